@@ -1,0 +1,34 @@
+# Installs the pinned conda-forge packages of deps.txt into HEXCAST_DEPS, and makes targets of them.
+
+set(HEXCAST_DEPS ${PROJECT_BINARY_DIR}/deps CACHE PATH "Where the libraries of cmake/deps.txt are installed")
+set(pins ${CMAKE_CURRENT_LIST_DIR}/deps.txt)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pins})
+
+file(SHA256 ${pins} pins_hash)
+if(NOT EXISTS ${HEXCAST_DEPS}/${pins_hash})
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+  set(python ${Python_EXECUTABLE})
+  execute_process(COMMAND ${python} -c "import rattler" RESULT_VARIABLE lacks_rattler ERROR_QUIET)
+  if(lacks_rattler)
+    set(fetcher ${PROJECT_BINARY_DIR}/fetcher)
+    execute_process(COMMAND ${python} -m pip install --quiet --upgrade --target ${fetcher} py-rattler==0.30.0
+                    COMMAND_ERROR_IS_FATAL ANY)
+    set(python ${CMAKE_COMMAND} -E env PYTHONPATH=${fetcher} ${python})
+  endif()
+  message(STATUS "Fetching the libraries of cmake/deps.txt")
+  execute_process(COMMAND ${python} ${CMAKE_CURRENT_LIST_DIR}/fetch_deps.py ${pins} ${HEXCAST_DEPS}
+                  COMMAND_ERROR_IS_FATAL ANY)
+  file(TOUCH ${HEXCAST_DEPS}/${pins_hash})
+endif()
+
+find_package(Threads REQUIRED)
+
+# CLI11, FlatBuffers, fmt, Highway, indicators, nlohmann_json and xxHash are used as headers alone.
+add_library(deps::headers INTERFACE IMPORTED)
+target_include_directories(deps::headers INTERFACE ${HEXCAST_DEPS}/include)
+target_compile_definitions(deps::headers INTERFACE HWY_HEADER_ONLY XXH_INLINE_ALL)
+
+foreach(name miniz reproc gtest gtest_main gmock)
+  add_library(deps::${name} SHARED IMPORTED)
+  set_target_properties(deps::${name} PROPERTIES IMPORTED_LOCATION ${HEXCAST_DEPS}/lib/lib${name}.so)
+endforeach()

@@ -1,0 +1,23 @@
+"""Install exactly the listed conda-forge packages into a prefix: fetch_deps.py LIST PREFIX."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from rattler import Gateway, MatchSpec, install
+
+
+async def fetch(pins: list[str], prefix: Path) -> None:
+    specs = [MatchSpec(pin) for pin in pins]
+    found = await Gateway().query(["conda-forge"], ["linux-64"], specs, recursive=False)
+    # A build can be listed twice, as .conda and as .tar.bz2.
+    records = {record.name.normalized: record for listing in found for record in listing}
+    missing = [pin for pin in pins if pin.split()[0] not in records]
+    if missing:
+        sys.exit(f"conda-forge does not list: {', '.join(missing)}")
+    await install(list(records.values()), prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    lines = Path(sys.argv[1]).read_text(encoding="utf-8").splitlines()
+    asyncio.run(fetch([line for line in lines if line and not line.startswith("#")], Path(sys.argv[2])))

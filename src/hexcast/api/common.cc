@@ -1,0 +1,86 @@
+#include "hexcast/api/common.h"
+
+#include "hexcast/aten/operators.h"
+#include "hexcast/formats/torch/pt2.h"
+#include "hexcast/passes/passes.h"
+#include "hexcast/quant/quantize.h"
+
+namespace hexcast {
+namespace api {
+
+qnn::Chip resolve(const ChipChoice& choice) {
+  if (!choice.name.empty()) {
+    if (choice.soc_id != 0 || choice.htp_arch != 0)
+      throw UsageError("name a chip with -m, or with --soc_id and --htp_arch, not both");
+    qnn::Chip chip = qnn::find_chip(choice.name);
+    if (choice.vtcm_mb > chip.vtcm_mb)
+      fail("{} has {} MB of VTCM, so --vtcm_mb cannot be {}", chip.name, chip.vtcm_mb, choice.vtcm_mb);
+    if (choice.vtcm_mb != 0) chip.vtcm_mb = choice.vtcm_mb;
+    return chip;
+  }
+  if (choice.soc_id == 0 || choice.htp_arch == 0 || choice.vtcm_mb == 0) {
+    throw UsageError("name the chip, as in -m SM8750; or describe it with all of --soc_id, --htp_arch and --vtcm_mb");
+  }
+  return qnn::make_chip(choice.soc_id, choice.htp_arch, choice.vtcm_mb);
+}
+
+qnn::Settings resolve(const QnnOptions& options) {
+  return {options.libraries, options.timeout_seconds, options.verbose};
+}
+
+void announce_shapes(const torch::Program& program, const InputShapes& shapes) {
+  for (const aten::Input& input : aten::inputs_of(program)) {
+    if (!input.meta.is_dynamic()) continue;
+    const bool is_given = shapes.contains(input.name);
+    warn(format("the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from {}", input.name,
+                to_string(is_given ? shapes.at(input.name) : input.meta.shape),
+                is_given ? "--shape" : "the archive's sample inputs; --shape chooses another"));
+  }
+}
+
+aten::Model load_for_npu(const Path& path, const InputShapes& shapes) {
+  torch::Program program = formats::read_pt2(path);
+  return with_context(path.string(), [&] {
+    aten::Model model = aten::import_program(program, shapes);
+    announce_shapes(program, shapes);
+    for (const size_t position : model.signature.changed_inputs) {
+      warn(format(
+          "the model changes its input {} in place; a .pte returns the new value as an extra first output instead",
+          model.graph.values[model.graph.inputs[position]].name));
+    }
+    program = {};
+    model.graph = passes::legalize(passes::simplify(std::move(model.graph)));
+    return model;
+  });
+}
+
+std::vector<formats::InputSpec> input_specs(const ir::Graph& graph) {
+  std::vector<formats::InputSpec> specs;
+  for (size_t i = 0; i < graph.user_input_count(); ++i) {
+    const ir::Value& value = graph.values[graph.inputs[i]];
+    specs.push_back({value.name, value.type.dtype, value.type.shape});
+  }
+  return specs;
+}
+
+compiler::Verdict check_for_chip(const ir::Graph& graph, const compiler::Options& target) {
+  if (target.chip.has_fp16 || graph.is_quantized()) return compiler::check(graph, target);
+  return compiler::check(quant::quantize(graph, {}, {.has_16x16 = target.chip.has_16x16()}), target);
+}
+
+}  // namespace api
+
+std::string operator_table() {
+  std::string table = "| Family | Operators |\n|---|---|\n";
+  for (const aten::Family& family : aten::operator_families()) {
+    std::vector<std::string> names;
+    for (const aten::Operator& each : family.operators) {
+      for (const std::string& name : split(each.names, ' ')) names.push_back(format("`{}`", name));
+    }
+    std::ranges::sort(names);
+    table += format("| {} | {} |\n", family.title, join(names, " "));
+  }
+  return table;
+}
+
+}  // namespace hexcast

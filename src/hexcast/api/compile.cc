@@ -1,0 +1,44 @@
+#include "hexcast/api/common.h"
+
+namespace hexcast {
+namespace {
+
+CompileResult save(const compiler::Compilation& compilation, const CompileOptions& options) {
+  const std::string stem = options.model.stem().string();
+  CompileResult result = {.pte = options.output_folder / (stem + ".pte"),
+                          .svg = options.output_folder / (stem + ".svg"),
+                          .chip = api::resolve(options.chip).describe(),
+                          .oldest_runtime = compilation.sdk_version,
+                          .node_count = compilation.verdict.node_count,
+                          .delegate_count = compilation.delegate_count,
+                          .on_cpu = compilation.verdict.on_cpu,
+                          .in_fp16 = compilation.verdict.in_fp16};
+  if (const auto& costs = compilation.costs)
+    result.estimate = {costs->read_bytes, costs->written_bytes, costs->microseconds};
+  pte::write_pte(result.pte, compilation.program);
+  write_file(result.svg, compilation.svg);
+  result.size = file_size(result.pte);
+  return result;
+}
+
+}  // namespace
+
+compiler::Options api::resolve(const CompileOptions& options) {
+  return {resolve(options.chip), resolve(options.qnn), options.settings.allow_fallback, options.settings.shared_buffer};
+}
+
+CompileResult compile(const CompileOptions& options) {
+  const compiler::Options settings = api::resolve(options);
+  const std::string name = options.model.string();
+  const std::string title = options.model.filename().string();
+  if (options.model.extension() == ".bin") {
+    const Bytes binary = map_file(options.model);
+    return save(with_context(name, [&] { return compiler::wrap_binary(binary, title, settings); }), options);
+  }
+  const aten::Model model = api::load_for_npu(options.model, options.shapes);
+  CompileResult result = save(with_context(name, [&] { return compiler::compile(model, title, settings); }), options);
+  result.buffer_count = model.graph.initial_state.size();
+  return result;
+}
+
+}  // namespace hexcast

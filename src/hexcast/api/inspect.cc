@@ -1,0 +1,132 @@
+#include "hexcast/api/session.h"
+#include "hexcast/formats/pte/facts.h"
+#include "hexcast/formats/pte/qnn_delegate.h"
+#include "hexcast/formats/torch/pt2.h"
+#include "hexcast/formats/torch/zip.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast {
+namespace {
+
+TensorInfo info_of(const std::string& name, const torch::TensorMeta& meta) {
+  Ints dynamic;
+  for (int64_t axis = 0; axis < std::ssize(meta.symbols); ++axis) {
+    if (!meta.symbols[axis].empty()) dynamic.push_back(axis);
+  }
+  return {name, std::string(meta.dtype ? name_of(*meta.dtype) : "unsupported"), meta.shape,
+          dynamic.empty() ? "" : "dynamic axes " + to_string(dynamic)};
+}
+
+void count_operators(const torch::Graph& graph, InspectResult& result) {
+  for (const torch::Node& node : graph.nodes) {
+    ++result.operators[node.target];
+    for (const torch::NamedArgument& input : node.inputs) {
+      if (input.value.graph) count_operators(*input.value.graph, result);
+    }
+  }
+}
+
+void inspect_model(const torch::Program& program, const InspectOptions& options, InspectResult& result) {
+  for (const aten::Input& input : aten::inputs_of(program)) result.inputs.push_back(info_of(input.name, input.meta));
+  for (size_t i = 0; i < program.graph.outputs.size(); ++i) {
+    const auto meta = program.graph.tensors.find(program.graph.outputs[i].text);
+    if (program.output_roles[i].kind != torch::Role::Kind::User || meta == program.graph.tensors.end()) continue;
+    result.outputs.push_back(info_of(meta->first, meta->second));
+  }
+  count_operators(program.graph, result);
+  for (const auto& [name, weight] : program.weights)
+    result.weights[std::string(name_of(weight.dtype()))] += weight.size();
+
+  const ir::Graph graph = aten::import_leniently(program, options.shapes, result.refused).graph;
+  result.kind = graph.is_quantized() ? "quantized PyTorch model" : "float PyTorch model";
+  if (!options.chip.is_given()) return;
+  api::announce_shapes(program, options.shapes);
+  const compiler::Options target = {api::resolve(options.chip), api::resolve(options.qnn)};
+  const compiler::Verdict verdict = api::check_for_chip(passes::legalize(passes::simplify(graph)), target);
+  result.chip = target.chip.describe();
+  result.on_cpu = verdict.on_cpu;
+  result.in_fp16 = verdict.in_fp16;
+  result.refused.insert(result.refused.end(), verdict.refused.begin(), verdict.refused.end());
+}
+
+qnn::BinaryInfo describe_binary(const Bytes& binary, const InspectOptions& options) {
+  return qnn::Worker(api::resolve(options.qnn), std::nullopt, "binary reader").describe(binary);
+}
+
+void inspect_program(const pte::Program& program, const InspectOptions& options, InspectResult& result) {
+  result.kind = "ExecuTorch program";
+  const pte::Facts facts = pte::read_facts(program);
+  const pte::Method& method = api::main_method(program);
+  const auto list = [&](const pte::Indices& indices, const std::vector<std::string>& names, std::string_view stem) {
+    std::vector<TensorInfo> tensors;
+    for (const int32_t index : indices) {
+      const pte::Value& value = method.values[index];
+      const std::string name =
+          tensors.size() < names.size() ? names[tensors.size()] : format("{}_{}", stem, tensors.size());
+      if (value.kind == pte::Value::Kind::Tensor)
+        tensors.push_back({name, std::string(name_of(value.dtype)), value.shape, ""});
+    }
+    return tensors;
+  };
+  result.inputs = list(method.inputs, facts.input_names, "input");
+  result.outputs = list(method.outputs, facts.changed_inputs, "output");
+
+  for (const pte::Instruction& call : method.instructions) {
+    if (call.kind == pte::Instruction::Kind::Delegate)
+      ++result.operators[method.delegates[call.index].backend + " delegate"];
+    if (call.kind == pte::Instruction::Kind::Kernel)
+      ++result.operators[method.kernels[call.index].name + " on the CPU"];
+  }
+  for (const std::string& line : facts.nodes) {
+    const std::vector<std::string> fields = split(line, '\t');
+    if (fields.size() == 4 && fields[3] == "CPU")
+      result.on_cpu.push_back({fields[1], fields[2], "", "compiled as a CPU kernel"});
+  }
+  if (method.delegates.empty()) return;
+  const pte::QnnDelegate delegate = pte::unpack(method.delegates[0]);
+  result.chip = qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb).describe();
+  result.oldest_runtime =
+      facts.sdk_version.empty() ? describe_binary(delegate.context_binary, options).sdk_version : facts.sdk_version;
+}
+
+void inspect_binary(const Bytes& binary, const InspectOptions& options, InspectResult& result) {
+  const qnn::BinaryInfo info = describe_binary(binary, options);
+  result.kind = "QNN context binary";
+  result.oldest_runtime = info.sdk_version;
+  if (info.arch != 0)
+    result.chip = format("{} (HTP v{})", qnn::make_chip(info.soc_model, info.arch, 0).name, info.arch);
+  const auto add = [](const qnn::TensorSpec& tensor, std::vector<TensorInfo>& list) {
+    const qnn::Quantization& encoding = tensor.quantization;
+    const std::string note =
+        encoding.scales.empty() ? "" : format("scale {:.3g} zero {}", encoding.scales[0], encoding.zero_points[0]);
+    list.push_back({tensor.name, std::string(name_of(storage_of(tensor.type))), tensor.shape, note});
+  };
+  for (const qnn::GraphInfo& graph : info.graphs) {
+    ++result.operators["graph " + graph.name];
+    for (const qnn::TensorSpec& tensor : graph.inputs) add(tensor, result.inputs);
+    for (const qnn::TensorSpec& tensor : graph.outputs) add(tensor, result.outputs);
+  }
+}
+
+}  // namespace
+
+InspectResult inspect(const InspectOptions& options) {
+  if (options.chip.is_given()) api::resolve(options.chip);
+  const Bytes file = map_file(options.file);
+  const std::string name = options.file.string();
+  InspectResult result = {.size = file.size()};
+  if (pte::is_pte(file) || options.file.extension() == ".pte") {
+    const pte::Program program = pte::read_pte(options.file);
+    with_context(name, [&] { inspect_program(program, options, result); });
+  } else if (formats::is_zip(file) || options.file.extension() == ".pt2") {
+    const torch::Program program = formats::read_pt2(options.file);
+    with_context(name, [&] { inspect_model(program, options, result); });
+  } else if (options.file.extension() == ".bin") {
+    with_context(name, [&] { inspect_binary(file, options, result); });
+  } else {
+    fail("{}: is no .pt2, .pte or QNN context binary (.bin)", name);
+  }
+  return result;
+}
+
+}  // namespace hexcast

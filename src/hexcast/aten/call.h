@@ -1,0 +1,106 @@
+#pragma once
+
+#include <set>
+
+#include "hexcast/base/error.h"
+#include "hexcast/formats/torch/program.h"
+#include "hexcast/ir/rewrite.h"
+
+namespace hexcast::aten {
+
+using ir::Var;
+using ir::Vars;
+
+/// The IR computes in float32, whatever float type the model names.
+constexpr DType working_type(DType dtype) { return is_float(dtype) ? DType::F32 : dtype; }
+
+/// What a call can ask of the import that it is part of.
+class Scope {
+ public:
+  virtual ~Scope() = default;
+  virtual ir::Builder& builder() = 0;
+  /// The current value of a tensor, after all writes so far.
+  virtual Var tensor(const std::string& name) = 0;
+  /// A number, or a tensor of one element if the number depends on data.
+  virtual const torch::Argument& symbol(const std::string& name) = 0;
+  virtual const torch::TensorMeta& meta(const std::string& name) = 0;
+
+  /// For the integers that a quantize operator made, the quantized value that they stand for.
+  std::map<ir::ValueId, Var> quantized_sources;
+};
+
+/// One ATen call, with its arguments by their schema names. An archive leaves out those at their default, so each
+/// getter takes the default; one that is None counts as left out.
+class Call {
+ public:
+  Call(const torch::Node& node, Scope& scope);
+
+  ir::Builder& builder() const { return scope_.builder(); }
+  Scope& scope() const { return scope_; }
+  /// "add" for aten.add_.Tensor; "view" for aten.view_copy.default.
+  const std::string& name() const { return name_; }
+  const std::string& overload() const { return overload_; }
+  bool is_in_place() const { return is_in_place_; }
+  bool is_copy() const { return is_copy_; }
+
+  bool has(std::string_view name) { return find(name) != nullptr; }
+  bool has_tensor(std::string_view name);
+  /// The name of the first argument, which operators call self, input or x.
+  std::string_view first() const;
+
+  Var self() { return complex_part_ ? *complex_part_ : tensor(first()); }
+  /// A number becomes a constant of rank 0.
+  Var tensor(std::string_view name) { return to_tensor(get(name)); }
+  Var floats(std::string_view name) { return cast(tensor(name), DType::F32); }
+  std::optional<Var> maybe_tensor(std::string_view name);
+  Vars tensors(std::string_view name);
+  std::vector<std::optional<Var>> maybe_tensors(std::string_view name);
+
+  int64_t integer(std::string_view name) { return to_integer(get(name)); }
+  int64_t integer(std::string_view name, int64_t fallback) { return has(name) ? integer(name) : fallback; }
+  double real(std::string_view name) { return to_real(get(name)); }
+  double real(std::string_view name, double fallback) { return has(name) ? real(name) : fallback; }
+  bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
+  std::string text(std::string_view name, std::string_view fallback = "");
+  /// One number counts as a list of one; a missing list is empty.
+  Ints integers(std::string_view name);
+  /// One number stands for all `count`.
+  Ints integers(std::string_view name, int64_t count, const Ints& fallback);
+  std::vector<double> reals(std::string_view name);
+  /// An axis of the first argument, from 0.
+  int64_t axis(std::string_view name, int64_t fallback = 0) {
+    return ir::resolve_axis(integer(name, fallback), self().rank());
+  }
+
+  /// For arguments that cannot change the result of inference.
+  void ignore(std::initializer_list<std::string_view> names);
+  /// Fails if the conversion never looked at an argument.
+  void check_all_read() const;
+
+  /// Runs a converter that sees only the real (0) or imaginary (1) part of the complex first argument.
+  ir::Replacement with_complex_part(int64_t part, ir::Replacement (*convert)(Call&));
+
+  /// The type that PyTorch gave the first result.
+  DType result_type() const;
+  const torch::TensorMeta& meta(std::string_view name) { return scope_.meta(get(name).text); }
+  const torch::Argument& get(std::string_view name);
+
+ private:
+  const torch::Argument* find(std::string_view name);
+  const torch::Argument& resolve(const torch::Argument& argument) const;
+  Var to_tensor(const torch::Argument& argument) const;
+  torch::Argument to_number(const torch::Argument& argument) const;
+  int64_t to_integer(const torch::Argument& argument) const;
+  double to_real(const torch::Argument& argument) const;
+
+  const torch::Node& node_;
+  Scope& scope_;
+  std::string name_;
+  std::string overload_;
+  bool is_in_place_ = false;
+  bool is_copy_ = false;
+  std::optional<Var> complex_part_;
+  std::set<std::string, std::less<>> read_;
+};
+
+}  // namespace hexcast::aten

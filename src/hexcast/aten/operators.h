@@ -1,0 +1,64 @@
+#pragma once
+
+#include "hexcast/aten/call.h"
+
+namespace hexcast::aten {
+
+/// The results of a call in order, with lists flattened. The importer casts each to the type that PyTorch gave it.
+using Results = ir::Replacement;
+
+/// Whether the results share the first argument's memory, so that a later write to one changes the other.
+enum class Aliases : uint8_t { Never, Always, IfViewable, IfUnchanged };
+
+/// How some ATen operators become IR. It serves all their overloads, and their in-place and `_copy` forms.
+struct Operator {
+  using Converter = Results (*)(Call&);
+
+  Operator(std::string_view names, Converter convert, Aliases aliases = Aliases::Never)
+      : names(names), convert(convert), aliases(aliases) {}
+
+  /// For a lambda that returns a Var or Vars.
+  template <std::default_initializable Lambda>
+  requires std::is_class_v<Lambda> Operator(std::string_view names, Lambda, Aliases aliases = Aliases::Never)
+      : Operator(
+            names, +[](Call& call) -> Results { return Lambda{}(call); }, aliases) {}
+
+  std::string_view names;  ///< Separated by spaces.
+  Converter convert;
+  Aliases aliases;
+};
+
+using Operators = std::vector<Operator>;
+
+// One list for each file of ops/.
+Operators activation_operators();
+Operators attention_operators();
+Operators convolution_operators();
+Operators creation_operators();
+Operators elementwise_operators();
+Operators indexing_operators();
+Operators movement_operators();
+Operators norm_operators();
+Operators pooling_operators();
+Operators product_operators();
+Operators quantized_operators();
+Operators recurrent_operators();
+Operators reduction_operators();
+Operators resize_operators();
+Operators signal_operators();
+Operators view_operators();
+
+struct Family {
+  std::string_view title;
+  Operators operators;
+};
+
+const std::vector<Family>& operator_families();
+
+/// Null if there is none.
+const Operator* find_operator(std::string_view name);
+
+/// For the few operators that take a complex tensor, which is held as real pairs along one more axis.
+const Operator* find_complex_operator(std::string_view name);
+
+}  // namespace hexcast::aten

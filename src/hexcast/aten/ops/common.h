@@ -1,0 +1,64 @@
+#pragma once
+
+#include "hexcast/aten/operators.h"
+#include "hexcast/ir/reference.h"
+
+// What several families of converters share.
+
+namespace hexcast::aten {
+
+using namespace ir;  // NOLINT(google-build-using-namespace): converters are written in the IR's vocabulary.
+
+/// The type in which PyTorch combines two tensors.
+DType common_type(Var a, Var b);
+/// Applies a function in that type.
+Var combine(const BinaryFunction& function, Var a, Var b);
+
+inline Var to_float(Var x) { return cast(x, DType::F32); }
+Var to_bool(Var x);
+Var logical_not(Var x);
+inline Var relu(Var x) { return clamp(x, 0, kInfinity); }
+inline Var sigmoid(Var x) { return apply(kSigmoid, x); }
+inline Var tanh(Var x) { return apply(kTanh, x); }
+inline Var exp(Var x) { return apply(kExp, x); }
+inline Var log(Var x) { return apply(kLog, x); }
+inline Var sqrt(Var x) { return apply(kSqrt, x); }
+inline Var abs(Var x) { return apply(kAbs, x); }
+Var power(Var x, double exponent);
+
+/// `x` where the mask is false, else the value.
+Var fill_where(Var x, Var mask, double value);
+
+Var softmax(Var x, int64_t axis, bool log = false);
+Var vector_norm(Var x, double order, const Ints& axes);
+
+/// [channels] as [channels, 1...], so that it broadcasts along axis 1 of a tensor of this rank.
+Var per_channel(Var values, int64_t rank);
+
+Var diagonal(Var x, int64_t offset, int64_t first_axis, int64_t second_axis);
+/// Widths are PyTorch's: pairs from the last axis backwards. A negative one crops.
+Var pad_like_torch(Var x, const Ints& widths, std::string_view mode, double value = 0);
+
+/// True on and below the diagonal, shifted by `offset`.
+Var lower_triangle(Builder& builder, int64_t rows, int64_t columns, int64_t offset);
+
+/// An output position along an axis is a weighted sum of input positions.
+struct Tap {
+  int64_t index;
+  double weight;
+};
+using Taps = std::vector<std::vector<Tap>>;
+
+Var resample(Var x, int64_t axis, const Taps& taps);
+
+/// The N of a name such as "max_pool2d_with_indices".
+int64_t spatial_axes_of(const Call& call);
+
+/// Runs `work` on x as [batch, channels, space...] with two or three spatial axes: a missing batch axis, and a
+/// height for a line, are added before and removed after.
+Var as_pictures(Var x, int64_t spatial_axes, const std::function<Var(Var)>& work);
+
+/// A list for one spatial axis, with `height` put in front; any other as it is.
+Ints with_height(const Ints& values, int64_t height);
+
+}  // namespace hexcast::aten

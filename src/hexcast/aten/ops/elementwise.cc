@@ -1,0 +1,246 @@
+#include "hexcast/aten/ops/common.h"
+
+namespace hexcast::aten {
+namespace {
+
+using std::numbers::pi;
+
+Var real_input(Call& call) { return to_float(call.self()); }
+
+template <const UnaryFunction& kFunction>
+Results on_reals(Call& call) {
+  return apply(kFunction, real_input(call));
+}
+
+template <const UnaryFunction& kFunction>
+Results on_own_type(Call& call) {
+  return apply(kFunction, call.self());
+}
+
+template <const UnaryFunction& kFunction>
+Results rounding(Call& call) {
+  return is_float(call.self().dtype()) ? apply(kFunction, call.self()) : call.self();
+}
+
+template <const BinaryFunction& kFunction>
+Results binary(Call& call) {
+  return combine(kFunction, call.self(), call.tensor("other"));
+}
+
+template <const BinaryFunction& kFunction>
+Results logical(Call& call) {
+  return apply(kFunction, to_bool(call.self()), to_bool(call.tensor("other")));
+}
+
+Var times_alpha(Call& call, Var x) { return call.real("alpha", 1) == 1 ? x : combine(kMul, x, call.tensor("alpha")); }
+
+Var truncate(Var x) { return is_float(x.dtype()) ? apply(kSign, x) * apply(kFloor, abs(x)) : x; }
+
+Var floor_divide(Var a, Var b) {
+  return is_float(common_type(a, b)) ? apply(kFloor, to_float(a) / to_float(b)) : combine(kFloorDiv, a, b);
+}
+
+Var truncating_divide(Var a, Var b) {
+  if (is_float(common_type(a, b))) return truncate(to_float(a) / to_float(b));
+  return combine(kMul, combine(kFloorDiv, abs(a), abs(b)), combine(kMul, apply(kSign, a), apply(kSign, b)));
+}
+
+Results divide(Call& call) {
+  const Var a = call.self();
+  const Var b = call.tensor("other");
+  const std::string mode = call.text("rounding_mode");
+  if (mode == "floor") return floor_divide(a, b);
+  return mode == "trunc" ? truncating_divide(a, b) : to_float(a) / to_float(b);
+}
+
+template <Var (*kDivide)(Var, Var)>
+Results remainder(Call& call) {
+  const Var a = call.self();
+  const Var b = call.tensor("other");
+  return combine(kSub, a, combine(kMul, kDivide(a, b), b));
+}
+
+Results pow(Call& call) {
+  const Var base = cast(call.self(), call.result_type());
+  if (!call.has_tensor("exponent")) return power(base, call.real("exponent"));
+  const Var exponent = cast(call.tensor("exponent"), base.dtype());
+  const bool is_exponential = !call.has_tensor("self") && call.real("self") > 0 && is_float(base.dtype());
+  return is_exponential && !try_evaluate(exponent) ? exp(exponent * std::log(call.real("self")))
+                                                   : apply(kPow, base, exponent);
+}
+
+Results round(Call& call) {
+  if (!is_float(call.self().dtype())) return call.self();
+  const double factor = std::pow(10.0, call.integer("decimals", 0));
+  const Var rounded = apply(kRound, call.self() * factor);
+  return factor == 1 ? rounded : apply(kDiv, rounded, factor);
+}
+
+Results clamp_between(Call& call) {
+  Var x = cast(call.self(), call.result_type());
+  if (!call.has_tensor("min") && !call.has_tensor("max")) {
+    return clamp(x, call.real("min", -kInfinity), call.real("max", kInfinity));
+  }
+  if (call.has("min")) x = combine(kMax, x, call.tensor("min"));
+  return call.has("max") ? combine(kMin, x, call.tensor("max")) : x;
+}
+
+Results atan2(Call& call) {
+  const Var y = real_input(call);
+  const Var x = call.floats("other");
+  // The smaller over the larger stays within ±1, which keeps a quantized ratio fine; the rest is symmetry.
+  const Var larger = apply(kMax, abs(x), abs(y));
+  const Var octant = apply(kAtan, apply(kMin, abs(x), abs(y)) / fill_where(larger, logical_not(larger), 1));
+  const Var quadrant = where(apply(kGreater, abs(y), abs(x)), pi / 2 - octant, octant);
+  const Var half = where(apply(kLess, x, 0), pi - quadrant, quadrant);
+  return where(apply(kLess, y, 0), -half, half);
+}
+
+Var is_nan(Var x) { return apply(kNotEqual, x, x); }
+
+Var is_infinite(Var x) { return apply(kEqual, abs(to_float(x)), kInfinity); }
+
+Results nan_to_num(Call& call) {
+  const Var x = call.self();
+  if (!is_float(x.dtype())) return x;
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  Var result = fill_where(x, is_nan(x), call.real("nan", 0));
+  result = fill_where(result, apply(kEqual, x, kInfinity), call.real("posinf", kLargest));
+  return fill_where(result, apply(kEqual, x, -kInfinity), call.real("neginf", -kLargest));
+}
+
+Results is_close(Call& call) {
+  const Var a = real_input(call);
+  const Var b = call.floats("other");
+  const Var bound = abs(b) * call.real("rtol", 1e-5) + call.real("atol", 1e-8);
+  const Var near = apply(kAnd, apply(kLessEqual, abs(a - b), bound), logical_not(is_infinite(b)));
+  const Var close = apply(kOr, near, apply(kEqual, a, b));
+  return call.flag("equal_nan") ? apply(kOr, close, apply(kAnd, is_nan(a), is_nan(b))) : close;
+}
+
+Results select_between(Call& call) {
+  if (!call.has("other")) fail("gives a shape that depends on the values; use where(condition, a, b)");
+  const DType dtype = call.result_type();
+  return where(to_bool(call.tensor("condition")), cast(call.tensor("self"), dtype), cast(call.tensor("other"), dtype));
+}
+
+Results logit(Call& call) {
+  Var x = real_input(call);
+  if (call.has("eps")) x = clamp(x, call.real("eps"), 1 - call.real("eps"));
+  return log(x / (1 - x));
+}
+
+Results log_add_exp(Call& call) {
+  const Var a = real_input(call);
+  const Var b = call.floats("other");
+  return apply(kMax, a, b) + log(exp(-abs(a - b)) + 1);
+}
+
+Var two_to_the(Call& call) {
+  const Var shift = cast(call.tensor("other"), call.result_type());
+  return apply(kPow, scalar_like(shift, 2), shift);
+}
+
+}  // namespace
+
+Operators elementwise_operators() {
+  return {
+      {"abs absolute", on_own_type<kAbs>},
+      {"neg negative", on_own_type<kNeg>},
+      {"sign sgn", on_own_type<kSign>},
+      {"ceil", rounding<kCeil>},
+      {"floor", rounding<kFloor>},
+      {"round", round},
+      {"trunc fix", [](Call& call) { return truncate(call.self()); }},
+      {"frac", [](Call& call) { return call.self() - truncate(call.self()); }},
+      {"sqrt", on_reals<kSqrt>},
+      {"rsqrt", on_reals<kRsqrt>},
+      {"reciprocal", [](Call& call) { return 1 / real_input(call); }},
+      {"square", [](Call& call) { return call.self() * call.self(); }},
+      {"exp", on_reals<kExp>},
+      {"exp2 special_exp2", [](Call& call) { return exp(real_input(call) * std::numbers::ln2); }},
+      {"expm1 special_expm1", [](Call& call) { return exp(real_input(call)) - 1; }},
+      {"log", on_reals<kLog>},
+      {"log2", [](Call& call) { return log(real_input(call)) * std::numbers::log2e; }},
+      {"log10", [](Call& call) { return log(real_input(call)) * std::numbers::log10e; }},
+      {"log1p special_log1p", [](Call& call) { return log(real_input(call) + 1); }},
+      {"logit special_logit", logit},
+      {"logaddexp", log_add_exp},
+      {"erf special_erf", on_reals<kErf>},
+      {"erfc special_erfc", [](Call& call) { return 1 - apply(kErf, real_input(call)); }},
+      {"sin", on_reals<kSin>},
+      {"cos", on_reals<kCos>},
+      {"tan", [](Call& call) { return apply(kSin, real_input(call)) / apply(kCos, real_input(call)); }},
+      {"asin arcsin", on_reals<kAsin>},
+      {"acos arccos", [](Call& call) { return pi / 2 - apply(kAsin, real_input(call)); }},
+      {"atan arctan", on_reals<kAtan>},
+      {"atan2 arctan2", atan2},
+      {"sinh", [](Call& call) { return (exp(real_input(call)) - exp(-real_input(call))) * 0.5; }},
+      {"cosh", [](Call& call) { return (exp(real_input(call)) + exp(-real_input(call))) * 0.5; }},
+      {"asinh arcsinh",
+       [](Call& call) {
+         const Var x = real_input(call);
+         return apply(kSign, x) * log(abs(x) + sqrt(x * x + 1));
+       }},
+      {"acosh arccosh", [](Call& call) { return log(real_input(call) + sqrt(power(real_input(call), 2) - 1)); }},
+      {"atanh arctanh", [](Call& call) { return (log(real_input(call) + 1) - log(1 - real_input(call))) * 0.5; }},
+      {"deg2rad", [](Call& call) { return real_input(call) * (pi / 180); }},
+      {"rad2deg", [](Call& call) { return real_input(call) * (180 / pi); }},
+
+      {"add", [](Call& call) { return combine(kAdd, call.self(), times_alpha(call, call.tensor("other"))); }},
+      {"sub subtract", [](Call& call) { return combine(kSub, call.self(), times_alpha(call, call.tensor("other"))); }},
+      {"rsub", [](Call& call) { return combine(kSub, call.tensor("other"), times_alpha(call, call.self())); }},
+      {"mul multiply", binary<kMul>},
+      {"div divide true_divide", divide},
+      {"floor_divide", [](Call& call) { return floor_divide(call.self(), call.tensor("other")); }},
+      {"remainder", remainder<floor_divide>},
+      {"fmod", remainder<truncating_divide>},
+      {"pow float_power", pow},
+      {"maximum", binary<kMax>},
+      {"minimum", binary<kMin>},
+      {"clamp clip clamp_min clamp_max", clamp_between},
+      {"hypot", [](Call& call) { return sqrt(power(real_input(call), 2) + power(call.floats("other"), 2)); }},
+      {"lerp", [](Call& call) { return call.self() + (call.floats("end") - call.self()) * call.floats("weight"); }},
+      {"addcmul",
+       [](Call& call) {
+         return real_input(call) + call.floats("tensor1") * call.floats("tensor2") * call.real("value", 1);
+       }},
+      {"addcdiv",
+       [](Call& call) {
+         return real_input(call) + call.floats("tensor1") / call.floats("tensor2") * call.real("value", 1);
+       }},
+
+      {"eq", binary<kEqual>},
+      {"ne not_equal", binary<kNotEqual>},
+      {"lt less", binary<kLess>},
+      {"le less_equal", binary<kLessEqual>},
+      {"gt greater", binary<kGreater>},
+      {"ge greater_equal", binary<kGreaterEqual>},
+      {"isnan", [](Call& call) { return is_nan(call.self()); }},
+      {"isinf", [](Call& call) { return is_infinite(call.self()); }},
+      {"isposinf", [](Call& call) { return apply(kEqual, real_input(call), kInfinity); }},
+      {"isneginf", [](Call& call) { return apply(kEqual, real_input(call), -kInfinity); }},
+      {"isfinite", [](Call& call) { return apply(kLess, abs(real_input(call)), kInfinity); }},
+      {"isclose", is_close},
+      {"nan_to_num", nan_to_num},
+      {"where", select_between},
+      {"masked_fill",
+       [](Call& call) {
+         return where(to_bool(call.tensor("mask")), cast(call.tensor("value"), call.self().dtype()), call.self());
+       }},
+
+      {"logical_not", [](Call& call) { return logical_not(call.self()); }},
+      {"logical_and", logical<kAnd>},
+      {"logical_or", logical<kOr>},
+      {"logical_xor", logical<kXor>},
+      {"bitwise_not",
+       [](Call& call) { return call.self().dtype() == DType::Bool ? logical_not(call.self()) : -1 - call.self(); }},
+      {"bitwise_and __and__", binary<kAnd>},
+      {"bitwise_or __or__", binary<kOr>},
+      {"bitwise_xor __xor__", binary<kXor>},
+      {"bitwise_left_shift __lshift__", [](Call& call) { return combine(kMul, call.self(), two_to_the(call)); }},
+      {"bitwise_right_shift __rshift__", [](Call& call) { return combine(kFloorDiv, call.self(), two_to_the(call)); }},
+  };
+}
+
+}  // namespace hexcast::aten

@@ -1,0 +1,231 @@
+#include "hexcast/aten/ops/common.h"
+
+namespace hexcast::aten {
+namespace {
+
+Var product(Call& call, std::string_view a, std::string_view b) { return matmul(call.floats(a), call.floats(b)); }
+
+/// beta * self + alpha * product
+Var accumulate(Call& call, Var product) {
+  const Var addend = to_float(call.self());
+  const double beta = call.real("beta", 1);
+  product = product * call.real("alpha", 1);
+  return beta == 0 ? product : product + addend * beta;
+}
+
+Results linear_layer(Call& call) {
+  const Var weights = call.tensor("weight");
+  const std::optional<Var> bias = call.maybe_tensor("bias");
+  if (weights.rank() == 2 && (!bias || bias->shape() == Shape{weights.size(0)}))
+    return linear(call.self(), weights, bias);
+  const Var result = matmul(call.self(), swap_axes(weights, 0, -1));
+  return bias ? result + *bias : result;
+}
+
+/// A tensor with a letter for each axis.
+struct Term {
+  Var x;
+  std::string letters;
+
+  int64_t axis_of(char letter) const { return static_cast<int64_t>(letters.find(letter)); }
+  bool has(char letter) const { return letters.find(letter) != std::string::npos; }
+
+  Shape sizes(const std::string& some) const {
+    Shape shape;
+    for (const char letter : some) shape.push_back(x.size(axis_of(letter)));
+    return shape;
+  }
+
+  Var ordered(const std::string& order) const {
+    Ints axes;
+    for (const char letter : order) axes.push_back(axis_of(letter));
+    return transpose(x, axes);
+  }
+};
+
+/// Takes the diagonal of repeated letters, and sums over those that nothing later needs.
+Term reduce_term(Term term, const std::string& needed) {
+  for (const char letter : std::string(term.letters)) {
+    while (term.has(letter) && term.letters.find(letter) != term.letters.rfind(letter)) {
+      const size_t last = term.letters.rfind(letter);
+      term.x = diagonal(term.x, 0, term.axis_of(letter), static_cast<int64_t>(last));
+      term.letters.erase(last, 1).erase(term.axis_of(letter), 1).push_back(letter);
+    }
+    if (!term.has(letter) || needed.find(letter) != std::string::npos) continue;
+    term.x = squeeze(reduce(Reduce::Kind::Sum, term.x, {term.axis_of(letter)}), term.axis_of(letter));
+    term.letters.erase(term.axis_of(letter), 1);
+  }
+  return term;
+}
+
+Term contract(Term a, Term b, const std::string& needed) {
+  a = reduce_term(a, needed + b.letters);
+  b = reduce_term(b, needed + a.letters);
+  std::string batch;
+  std::string inner;
+  std::string rows;
+  std::string columns;
+  for (const char letter : a.letters) {
+    if (!b.has(letter)) {
+      rows += letter;
+      continue;
+    }
+    (needed.find(letter) != std::string::npos ? batch : inner) += letter;
+    const int64_t size = std::max(a.x.size(a.axis_of(letter)), b.x.size(b.axis_of(letter)));
+    for (Term* term : {&a, &b})
+      term->x = broadcast_to(term->x, with_item(term->x.shape(), term->axis_of(letter), size));
+  }
+  for (const char letter : b.letters) {
+    if (!a.has(letter)) columns += letter;
+  }
+  const auto as_matrices = [&](const Term& term, const std::string& first, const std::string& second) {
+    const Shape matrix = {element_count(term.sizes(first)), element_count(term.sizes(second))};
+    return reshape(term.ordered(batch + first + second),
+                   batch.empty() ? matrix : joined({element_count(term.sizes(batch))}, matrix));
+  };
+  const Var left = as_matrices(a, rows, inner);
+  const Var right = as_matrices(b, inner, columns);
+  const Var result = inner.empty() ? left * right : matmul(left, right);
+  return {reshape(result, joined(a.sizes(batch + rows), b.sizes(columns))), batch + rows + columns};
+}
+
+/// The axes under an ellipsis get digits, counted from its end so that they broadcast.
+std::string expand_ellipsis(std::string letters, int64_t axes) {
+  constexpr std::string_view kDigits = "9876543210";
+  const size_t at = letters.find("...");
+  if (at == std::string::npos) return letters;
+  if (axes < 0 || axes > std::ssize(kDigits)) fail("its equation does not fit its operands");
+  return letters.replace(at, 3, kDigits.substr(kDigits.size() - axes));
+}
+
+Var einsum(std::string equation, const Vars& operands) {
+  std::erase(equation, ' ');
+  const size_t arrow = equation.find("->");
+  const std::vector<std::string> inputs = split(equation.substr(0, arrow), ',');
+  if (inputs.size() != operands.size()) fail("its equation does not fit its operands");
+  std::vector<Term> terms;
+  std::string all;
+  int64_t hidden = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int64_t axes = operands[i].rank() - (std::ssize(inputs[i]) - 3);
+    terms.push_back({to_float(operands[i]), expand_ellipsis(inputs[i], axes)});
+    if (std::ssize(terms.back().letters) != operands[i].rank()) fail("its equation does not fit its operands");
+    if (inputs[i].find("...") != std::string::npos) hidden = std::max(hidden, axes);
+    all += terms.back().letters;
+  }
+  std::string output = arrow == std::string::npos ? "..." : equation.substr(arrow + 2);
+  for (char letter = 'A'; arrow == std::string::npos && letter <= 'z'; ++letter) {
+    if (std::ranges::count(all, letter) == 1) output += letter;
+  }
+  output = expand_ellipsis(output, hidden);
+
+  Term result = terms.front();
+  for (size_t i = 1; i < terms.size(); ++i) {
+    std::string needed = output;
+    for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].letters;
+    result = contract(result, terms[i], needed);
+  }
+  return reduce_term(result, output).ordered(output);
+}
+
+Results tensordot(Call& call) {
+  Term a = {to_float(call.self()), ""};
+  Term b = {call.floats("other"), ""};
+  char next = 'A';
+  for (Term* term : {&a, &b}) {
+    while (std::ssize(term->letters) < term->x.rank()) term->letters += next++;
+  }
+  std::string kept = a.letters + b.letters;
+  const Ints a_axes = call.integers("dims_self");
+  const Ints b_axes = call.integers("dims_other");
+  for (size_t i = 0; i < a_axes.size(); ++i) {
+    char& letter = b.letters.at(resolve_axis(b_axes.at(i), b.x.rank()));
+    std::erase(kept, letter);
+    letter = a.letters.at(resolve_axis(a_axes[i], a.x.rank()));
+    std::erase(kept, letter);
+  }
+  return contract(a, b, kept).ordered(kept);
+}
+
+Results bilinear(Call& call) {
+  const Var result =
+      einsum("...i,oij,...j->...o", {call.tensor("input1"), call.tensor("weight"), call.tensor("input2")});
+  return call.has("bias") ? result + call.tensor("bias") : result;
+}
+
+Results cross(Call& call) {
+  const int64_t axis = call.axis("dim", -1);
+  const auto turned = [&](std::string_view name, const Ints& order) {
+    return gather(call.tensor(name), axis, indices_of(call.builder(), order));
+  };
+  return turned("self", {1, 2, 0}) * turned("other", {2, 0, 1}) -
+         turned("self", {2, 0, 1}) * turned("other", {1, 2, 0});
+}
+
+Var distances(Var differences, double order) { return squeeze(vector_norm(differences, order, {-1}), -1); }
+
+Results cdist(Call& call) {
+  call.ignore({"compute_mode"});
+  return distances(unsqueeze(call.tensor("x1"), -2) - unsqueeze(call.tensor("x2"), -3), call.real("p", 2));
+}
+
+Results pdist(Call& call) {
+  const Var x = call.self();
+  Ints first;
+  Ints second;
+  for (int64_t row = 0; row < x.size(0); ++row) {
+    first.insert(first.end(), x.size(0) - row - 1, row);
+    second = joined(second, sequence(row + 1, x.size(0)));
+  }
+  const auto rows = [&](const Ints& which) { return gather(x, 0, indices_of(call.builder(), which)); };
+  return distances(rows(first) - rows(second), call.real("p", 2));
+}
+
+Results pairwise_distance(Call& call) {
+  const Var result = distances(call.tensor("x1") - call.tensor("x2") + call.real("eps", 1e-6), call.real("p", 2));
+  return call.flag("keepdim") ? unsqueeze(result, -1) : result;
+}
+
+Results cosine_similarity(Call& call) {
+  const Shape shape = broadcast(call.tensor("x1").shape(), call.tensor("x2").shape());
+  const int64_t axis = call.integer("dim", 1);
+  const auto unit = [&](std::string_view name) {
+    const Var x = broadcast_to(call.floats(name), shape);
+    return x / clamp(vector_norm(x, 2, {axis}), call.real("eps", 1e-8), kInfinity);
+  };
+  return squeeze(reduce(Reduce::Kind::Sum, unit("x1") * unit("x2"), {axis}), axis);
+}
+
+}  // namespace
+
+Operators product_operators() {
+  return {
+      {"linear", linear_layer},
+      {"matmul linalg_matmul vdot", [](Call& call) { return product(call, "self", "other"); }},
+      {"mm bmm", [](Call& call) { return product(call, "self", "mat2"); }},
+      {"mv", [](Call& call) { return product(call, "self", "vec"); }},
+      {"dot", [](Call& call) { return product(call, "self", "tensor"); }},
+      {"addmm", [](Call& call) { return accumulate(call, product(call, "mat1", "mat2")); }},
+      {"addmv", [](Call& call) { return accumulate(call, product(call, "mat", "vec")); }},
+      {"baddbmm", [](Call& call) { return accumulate(call, product(call, "batch1", "batch2")); }},
+      {"addbmm",
+       [](Call& call) {
+         return accumulate(call, einsum("bij,bjk->ik", {call.tensor("batch1"), call.tensor("batch2")}));
+       }},
+      {"outer ger", [](Call& call) { return combine(kMul, unsqueeze(call.self(), 1), call.tensor("vec2")); }},
+      {"einsum",
+       [](Call& call) {
+         call.ignore({"path"});
+         return einsum(call.text("equation"), call.tensors("tensors"));
+       }},
+      {"tensordot", tensordot},
+      {"bilinear", bilinear},
+      {"linalg_cross", cross},
+      {"cdist _cdist_forward", cdist},
+      {"pdist _pdist_forward", pdist},
+      {"pairwise_distance", pairwise_distance},
+      {"cosine_similarity", cosine_similarity},
+  };
+}
+
+}  // namespace hexcast::aten

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "hexcast/formats/torch/program.h"
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::aten {
+
+/// Writes IR nodes as ATen calls. Each value keeps its name, and a quantized one passes through a quantize and a
+/// dequantize node.
+class Speller {
+ public:
+  explicit Speller(const ir::Graph& graph);
+
+  /// Declares a value that comes from outside the spelled nodes.
+  torch::Argument add_input(ir::ValueId id);
+  void spell(const ir::Node& node);
+  /// The tensor that holds a value. A constant is added when it is first asked for.
+  torch::Argument tensor(ir::ValueId id);
+
+  /// Its inputs and outputs are the caller's to set.
+  torch::Graph& result() { return result_; }
+  const std::vector<std::pair<std::string, Tensor>>& constants() const { return constants_; }
+
+  /// A tensor that is being spelled.
+  struct Term {
+    torch::Argument name;
+    ir::Type type;
+  };
+
+  /// Arguments are in the order of the schema. The result is quantized if its type says so.
+  Term call(std::string_view name, std::vector<torch::Argument> arguments, const ir::Type& type);
+  torch::Argument constant(const Tensor& data, const std::string& name);
+
+ private:
+  torch::Argument declare(const std::string& stem, DType dtype, const Shape& shape);
+  void add_node(std::string_view name, std::vector<torch::Argument> arguments, std::vector<torch::Argument> outputs);
+  torch::Argument through_encoding(torch::Argument value, const ir::Type& type, bool holds_integers);
+
+  const ir::Graph& graph_;
+  torch::Graph result_;
+  std::vector<std::pair<std::string, Tensor>> constants_;
+  std::vector<std::optional<torch::Argument>> tensors_;
+  std::shared_ptr<const ir::Origin> origin_ = std::make_shared<ir::Origin>();
+  std::string stem_ = "result";
+};
+
+/// The calls for an op with one output. This is the only place that knows the ATen form of each op.
+Speller::Term spell_op(Speller& speller, const ir::Op& op, const std::vector<Speller::Term>& inputs,
+                       const ir::Type& output);
+
+}  // namespace hexcast::aten

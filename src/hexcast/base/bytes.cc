@@ -1,0 +1,30 @@
+#include "hexcast/base/bytes.h"
+
+#include <new>
+
+#include "hexcast/base/error.h"
+
+namespace hexcast {
+
+Bytes Bytes::allocate(size_t size) {
+  static constexpr std::align_val_t kAlignment{64};
+  auto* memory = static_cast<std::byte*>(::operator new(size, kAlignment));
+  return {std::shared_ptr<std::byte>(memory, [](std::byte* data) { ::operator delete(data, kAlignment); }), size};
+}
+
+Bytes Bytes::copy_of(std::string_view text) { return copy_of(text.data(), text.size()); }
+
+Bytes Bytes::copy_of(const void* data, size_t size) {
+  Bytes bytes = allocate(size);
+  if (size > 0) std::memcpy(bytes.mutable_data(), data, size);
+  return bytes;
+}
+
+Bytes Bytes::slice(size_t offset, size_t size) const {
+  if (offset > size_ || size > size_ - offset) {
+    fail("the data is cut short or damaged: it has {} bytes, and refers to more", size_);
+  }
+  return {std::shared_ptr<std::byte>(data_, data_.get() + offset), size};
+}
+
+}  // namespace hexcast

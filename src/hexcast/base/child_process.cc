@@ -1,0 +1,140 @@
+#include "hexcast/base/child_process.h"
+
+#include <reproc/reproc.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <ctime>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/interrupt.h"
+
+namespace hexcast {
+namespace {
+
+constexpr int kPollMilliseconds = 50;
+
+std::chrono::nanoseconds processor_time(int pid) {
+  clockid_t clock = 0;
+  timespec time = {};
+  if (clock_getcpuclockid(pid, &clock) == 0) clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+std::string describe_exit(int status) {
+  constexpr int kSignalBase = 128;
+  if (status < 0) return "stopped answering";
+  if (status == kSignalBase + SIGKILL) return "was killed, perhaps for lack of memory";
+  if (status > kSignalBase) return format("crashed ({})", strsignal(status - kSignalBase));
+  return format("ended early with exit status {}", status);
+}
+
+}  // namespace
+
+ChildProcess::ChildProcess(Options options) : options_(std::move(options)), process_(reproc_new(), reproc_destroy) {
+  // Writing to a child that has died must be an error, not the end of this process.
+  std::signal(SIGPIPE, SIG_IGN);
+
+  std::vector<const char*> arguments;
+  for (const std::string& word : options_.command) arguments.push_back(word.c_str());
+  arguments.push_back(nullptr);
+
+  reproc_options settings = {};
+  settings.redirect.err.type = REPROC_REDIRECT_PIPE;
+  settings.stop.first = {REPROC_STOP_KILL, REPROC_INFINITE};
+  settings.nonblocking = true;
+  const int status = reproc_start(process_.get(), arguments.data(), settings);
+  if (status < 0) fail("cannot start {}: {}", options_.command.front(), reproc_strerror(status));
+}
+
+void ChildProcess::set_time_limit(std::chrono::duration<double> limit) {
+  time_limit_ = limit;
+  limit_start_ = Clock::now();
+}
+
+void ChildProcess::write(std::span<const std::byte> data) {
+  while (!data.empty()) {
+    const int count = reproc_write(process_.get(), reinterpret_cast<const uint8_t*>(data.data()), data.size());
+    if (count == REPROC_EWOULDBLOCK) {
+      wait_for(REPROC_EVENT_IN);
+    } else if (count < 0) {
+      fail_as_ended();
+    } else {
+      data = data.subspan(count);
+    }
+  }
+}
+
+void ChildProcess::read(std::span<std::byte> data) {
+  while (!data.empty()) {
+    const int count =
+        reproc_read(process_.get(), REPROC_STREAM_OUT, reinterpret_cast<uint8_t*>(data.data()), data.size());
+    if (count == REPROC_EWOULDBLOCK) {
+      wait_for(REPROC_EVENT_OUT);
+    } else if (count < 0) {
+      fail_as_ended();
+    } else {
+      data = data.subspan(count);
+    }
+  }
+}
+
+void ChildProcess::wait_for(int event) {
+  // A thread that only wakes to sleep again uses less than this in a whole idle limit.
+  const auto real_work = options_.idle_limit / 100;
+  const int pid = reproc_pid(process_.get());
+  auto used = processor_time(pid);
+  // Counted in polls, so that time during which we were suspended too is not held against the child.
+  std::chrono::milliseconds idle{0};
+  while (true) {
+    reproc_event_source source = {process_.get(), event | REPROC_EVENT_ERR, 0};
+    const int ready = reproc_poll(&source, 1, kPollMilliseconds);
+    check_interrupt();
+    if (ready == REPROC_EPIPE) fail_as_ended();
+    if (ready > 0 && (source.events & REPROC_EVENT_ERR) != 0) collect_stderr();
+    if (ready > 0 && (source.events & event) != 0) return;
+
+    if (ready == 0) idle += std::chrono::milliseconds(kPollMilliseconds);
+    if (const auto now_used = processor_time(pid); now_used - used > real_work) {
+      used = now_used;
+      idle = {};
+    }
+    if (idle > options_.idle_limit) {
+      fail_because(format("stalled: it did no work for {:g} s", options_.idle_limit.count()));
+    }
+    if (Clock::now() - limit_start_ > time_limit_) {
+      fail_because(format("did not finish within {:g} s; --timeout sets that limit", time_limit_.count()));
+    }
+  }
+}
+
+bool ChildProcess::collect_stderr() {
+  constexpr size_t kKept = 400;
+  std::array<uint8_t, 16384> buffer = {};
+  const int count = reproc_read(process_.get(), REPROC_STREAM_ERR, buffer.data(), buffer.size());
+  if (count <= 0) return false;
+  if (options_.verbose) std::fwrite(buffer.data(), 1, count, stderr);
+  stderr_tail_.append(buffer.begin(), buffer.begin() + count);
+  if (stderr_tail_.size() > kKept) stderr_tail_.erase(0, stderr_tail_.size() - kKept);
+  return true;
+}
+
+void ChildProcess::fail_as_ended() {
+  constexpr int kGraceMilliseconds = 2000;
+  const int status = reproc_wait(process_.get(), kGraceMilliseconds);
+  // Ctrl-C reaches the whole process group, and is then the real cause.
+  check_interrupt();
+  while (status >= 0 && collect_stderr()) {
+  }
+  fail_because(describe_exit(status));
+}
+
+void ChildProcess::fail_because(const std::string& cause) const {
+  const std::string last_line = split(trim(stderr_tail_), '\n').back();
+  if (last_line.empty()) fail("{} {}", options_.name, cause);
+  fail("{} {}. Its last words: {}", options_.name, cause, last_line);
+}
+
+}  // namespace hexcast

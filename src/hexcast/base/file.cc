@@ -1,0 +1,85 @@
+#include "hexcast/base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <utility>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/interrupt.h"
+
+namespace hexcast {
+namespace {
+
+std::string errno_text() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+Bytes map_file(const Path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) fail("cannot open {}: {}", path.string(), errno_text());
+  const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor, [](const int* file) { close(*file); });
+
+  struct stat status = {};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
+    fail("{} is {}, but a file is needed", path.string(), S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+  }
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (memory == MAP_FAILED) fail("cannot read {}: {}", path.string(), errno_text());
+  const auto unmap = [size](std::byte* data) { munmap(data, size); };
+  return {std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), unmap), size};
+}
+
+OutputFile::OutputFile(Path path) : path_(std::move(path)) {
+  const Path folder = path_.parent_path();
+  std::error_code error;
+  if (!folder.empty()) std::filesystem::create_directories(folder, error);
+  if (error) fail("cannot create the folder {}: {}", folder.string(), error.message());
+
+  static std::atomic<int> serial = 0;
+  temporary_ = folder / format(".hexcast-{}-{}.tmp", getpid(), serial++);
+  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666);
+  if (descriptor_ < 0) fail_with_errno();
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::write_at(uint64_t offset, std::string_view data) {
+  while (!data.empty()) {
+    const ssize_t written = pwrite(descriptor_, data.data(), data.size(), static_cast<off_t>(offset));
+    if (written < 0) fail_with_errno();
+    data.remove_prefix(written);
+    offset += written;
+  }
+}
+
+void OutputFile::commit() {
+  check_interrupt();
+  if (close(std::exchange(descriptor_, -1)) != 0 || std::rename(temporary_.c_str(), path_.c_str()) != 0) {
+    fail_with_errno();
+  }
+  temporary_.clear();
+}
+
+void OutputFile::fail_with_errno() const { fail("cannot write {}: {}", path_.string(), errno_text()); }
+
+void write_file(const Path& path, std::string_view data) {
+  OutputFile file(path);
+  file.write_at(0, data);
+  file.commit();
+}
+
+Path program_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
+
+}  // namespace hexcast

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "hexcast/base/bytes.h"
+
+namespace hexcast {
+
+using Path = std::filesystem::path;
+
+/// Maps a file read-only. The mapping lives as long as any slice of the result.
+Bytes map_file(const Path& path);
+
+/// A file that appears whole or not at all: it is written beside its place, and renamed by `commit`.
+class OutputFile {
+ public:
+  /// Creates the folders above `path`.
+  explicit OutputFile(Path path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write_at(uint64_t offset, std::string_view data);
+  void commit();
+
+ private:
+  [[noreturn]] void fail_with_errno() const;
+
+  Path path_;
+  Path temporary_;
+  int descriptor_ = -1;
+};
+
+void write_file(const Path& path, std::string_view data);
+
+/// The folder of the running program.
+Path program_folder();
+
+}  // namespace hexcast

@@ -1,0 +1,251 @@
+#include "hexcast/cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+namespace hexcast::cli {
+namespace {
+
+/// "x=1x3x224x224"
+void add_shape(const std::string& word, InputShapes& shapes) {
+  const size_t equals = word.find('=');
+  std::string sizes = word.substr(equals + 1);
+  std::ranges::replace(sizes, ',', 'x');
+  Shape shape;
+  for (const std::string& digits : split(sizes, 'x')) {
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), shape.emplace_back()).ptr;
+    if (equals == std::string::npos || end != digits.data() + digits.size() || shape.back() <= 0) {
+      throw UsageError(format("--shape needs a name and sizes, as in x=1x3x224x224, but got {}", word));
+    }
+  }
+  shapes[word.substr(0, equals)] = shape;
+}
+
+/// One command's flags. Each method adds a group that several commands share.
+class Command {
+ public:
+  Command(CLI::App& app, Invocation& invocation, const std::string& name, const std::string& summary,
+          const std::string& examples)
+      : app_(*app.add_subcommand(name, summary)), invocation_(invocation) {
+    app_.footer("Examples:\n" + examples);
+  }
+
+  /// Adds the flags of all commands, and runs `function` with the options once they are parsed.
+  template <class Options, class Output>
+  void runs(Output (*function)(const Options&), const std::shared_ptr<Options>& options) {
+    app_.add_flag("--json", invocation_.json, "Print the result as one JSON object");
+    app_.add_option("--threads", invocation_.threads, "Threads of the host engine [all cores]")
+        ->check(CLI::Range(1, 1024).description(""));
+    app_.add_option("--backend", "Only htp")->check(CLI::IsMember({"htp"}))->group("");
+    app_.callback([&invocation = invocation_, function, options] {
+      invocation.command = [=] { return Result(function(*options)); };
+    });
+  }
+
+  CLI::Option* path(const std::string& names, Path& value, const std::string& help) {
+    return app_
+        .add_option_function<std::string>(
+            names, [&value](const std::string& text) { value = text; }, help)
+        ->type_name("PATH");
+  }
+
+  void model(Path& value, const std::string& help) { path("-a,--artifact", value, help)->required(); }
+  void samples(Path& value) {
+    path("-i,--input_list", value, "A text file with the input files of one sample on each line")->required();
+  }
+  void output(Path& value) { path("-o,--output_folder", value, format("Where to write [{}]", value.string())); }
+
+  void chip(ChipChoice& chip) {
+    app_.add_option("-m,--soc_model", chip.name, "The chip, such as SM8750");
+    app_.add_option("--soc_id", chip.soc_id, "An unlisted chip's number in QNN");
+    app_.add_option("--htp_arch", chip.htp_arch, "An unlisted chip's NPU version, such as 79");
+    app_.add_option("--vtcm_mb", chip.vtcm_mb, "The NPU's fast memory, in MB");
+  }
+
+  void shapes(InputShapes& shapes) {
+    const auto add_all = [&shapes](const std::vector<std::string>& words) {
+      for (const std::string& word : words) add_shape(word, shapes);
+    };
+    app_.add_option_function<std::vector<std::string>>("--shape", add_all, "Fix a dynamic input, as in x=1x3x224x224")
+        ->allow_extra_args(false);
+  }
+
+  void quantization(QuantizeSettings& settings, const std::string& more_schemes) {
+    app_.add_option("-c,--config", settings.scheme,
+                    format("8a8w, 8a4w, 16a8w, 16a4w, 16a16w{} [{}]", more_schemes, settings.scheme));
+    app_.add_option("--activation_observer", settings.observer,
+                    "MinMaxObserver (default), MovingAverageMinMaxObserver or HistogramObserver");
+    CLI::Option* per_tensor =
+        app_.add_flag("--per_tensor{false}", settings.per_channel, "One scale for all channels of a weight");
+    app_.add_flag("--per_channel,--per_row", "One scale for each channel of a weight (default)")->excludes(per_tensor);
+    app_.add_flag("--per_channel_embedding", settings.per_channel_embedding,
+                  "8-bit embedding tables, with a scale for each row");
+    app_.add_flag("--act_symmetric", settings.symmetric_activations,
+                  "Put zero in the middle of each activation's range");
+    app_.add_option("--eps", settings.epsilon, "The least scale")->check(CLI::NonNegativeNumber.description(""));
+  }
+
+  void compilation(CompileSettings& settings) {
+    app_.add_flag("--no_fallback{false}", settings.allow_fallback, "Fail if any node would run on the CPU");
+    app_.add_flag("--shared_buffer", settings.shared_buffer, "Let the app share input and output memory with the NPU");
+  }
+
+  void libraries(QnnOptions& options) {
+    path("--qnn", options.libraries, "Qualcomm's libraries [QNN_SDK_ROOT, else the wheel onnxruntime-qnn]");
+    app_.add_option("--timeout", options.timeout_seconds, "Seconds for one compile or emulated sample [1800]")
+        ->check(CLI::PositiveNumber.description(""));
+    app_.add_flag("--verbose", options.verbose, "Show what Qualcomm's libraries print");
+  }
+
+  /// Flags of ExecuTorch's CLI that mean nothing here.
+  void ignores(const std::string& options, const std::string& flags) {
+    for (const std::string& names : split(options, ' ')) app_.add_option(names)->expected(1)->group("");
+    for (const std::string& names : split(flags, ' ')) app_.add_flag(names)->group("");
+  }
+
+  /// Flags for a device. Running elsewhere without a word would pass an emulator's result off as a device's.
+  void refuses_devices() {
+    const auto refuse = [](const auto&) {
+      fail("hexcast cannot run or profile on a device; leave out -s and --profile to run on the emulator");
+    };
+    app_.add_option_function<std::string>("-s,--device", refuse)->group("");
+    app_.add_flag_function("--profile", refuse)->group("");
+  }
+
+  CLI::App& app() { return app_; }
+
+ private:
+  CLI::App& app_;
+  Invocation& invocation_;
+};
+
+void add_build(CLI::App& app, Invocation& invocation) {
+  Command command(app, invocation, "build", "Quantize, compile and compare in one go",
+                  "  hexcast build -a model.pt2 -i samples.txt -m SM8750\n"
+                  "  hexcast build -a model.pt2 -i samples.txt -m SM8650 -c 16a8w --eval_list test.txt");
+  const auto options = std::make_shared<BuildOptions>();
+  command.model(options->model, "The float model (.pt2)");
+  command.samples(options->input_list);
+  command.path("--eval_list", options->eval_list, "The samples to measure accuracy on [those of -i]");
+  command.output(options->output_folder);
+  command.chip(options->chip);
+  command.quantization(options->quantization, ", fp16");
+  command.compilation(options->compilation);
+  command.app()
+      .add_option("--emulate", options->emulated_samples, "How many samples the slow emulator runs [2]")
+      ->check(CLI::NonNegativeNumber.description(""));
+  command.shapes(options->shapes);
+  command.libraries(options->qnn);
+  command.runs(build, options);
+}
+
+void add_quantize(CLI::App& app, Invocation& invocation) {
+  Command command(app, invocation, "quantize", "Calibrate a float model, and write it quantized",
+                  "  hexcast quantize -a model.pt2 -i samples.txt -c 16a8w -o out");
+  const auto options = std::make_shared<QuantizeOptions>();
+  command.model(options->model, "The float model (.pt2)");
+  command.samples(options->input_list);
+  command.output(options->output_folder);
+  command.quantization(options->settings, "");
+  command.chip(options->chip);
+  command.shapes(options->shapes);
+  command.ignores("--qnn", "--verbose");
+  command.runs(quantize, options);
+}
+
+void add_compile(CLI::App& app, Invocation& invocation) {
+  Command command(app, invocation, "compile", "Compile a model for a chip, into a .pte and a drawing",
+                  "  hexcast compile -a out/model_quantized.pt2 -m SM8750 -o out\n"
+                  "  hexcast compile -a model.pt2 -m SM8750      (a float model runs in fp16)");
+  const auto options = std::make_shared<CompileOptions>();
+  command.model(options->model, "A quantized or float .pt2, or a QNN context binary (.bin)");
+  command.output(options->output_folder);
+  command.chip(options->chip);
+  command.compilation(options->settings);
+  command.shapes(options->shapes);
+  command.libraries(options->qnn);
+  command.runs(compile, options);
+}
+
+void add_execute(CLI::App& app, Invocation& invocation) {
+  Command command(app, invocation, "execute", "Run a .pt2 on the host engine, or a .pte on the emulator",
+                  "  hexcast execute -a model.pt2 -i samples.txt -o outputs\n"
+                  "  hexcast execute -a out/model_quantized.pte -i samples.txt -o outputs");
+  const auto options = std::make_shared<ExecuteOptions>();
+  command.model(options->model, "The model (.pt2 or .pte)");
+  command.samples(options->input_list);
+  command.output(options->output_folder);
+  command.libraries(options->qnn);
+  command.ignores("-m,--soc_model -b,--build_folder -H,--host -t,--target", "--shared_buffer");
+  command.refuses_devices();
+  command.runs(execute, options);
+}
+
+void add_compare(CLI::App& app, Invocation& invocation) {
+  Command command(app, invocation, "compare", "Measure how closely two or three forms of a model agree",
+                  "  hexcast compare -i test.txt --float model.pt2 --quantized q.pt2 --compiled q.pte");
+  const auto options = std::make_shared<CompareOptions>();
+  command.samples(options->input_list);
+  command.path("--float", options->float_model, "The float model (.pt2)");
+  command.path("--quantized", options->quantized, "The quantized model (.pt2)");
+  command.path("--compiled", options->compiled, "The compiled model (.pte)");
+  command.output(options->output_folder);
+  command.app()
+      .add_option("--emulate", options->emulated_samples, "How many samples the slow emulator runs [all]")
+      ->check(CLI::PositiveNumber.description(""));
+  command.libraries(options->qnn);
+  command.runs(compare, options);
+}
+
+void add_inspect(CLI::App& app, Invocation& invocation) {
+  Command command(app, invocation, "inspect", "Describe a file; with a chip, list what its NPU cannot run",
+                  "  hexcast inspect model.pt2 -m SM8750\n"
+                  "  hexcast inspect out/model_quantized.pte");
+  const auto options = std::make_shared<InspectOptions>();
+  command.path("file,-a,--artifact", options->file, "A .pt2, a .pte or a QNN context binary (.bin)")->required();
+  command.chip(options->chip);
+  command.shapes(options->shapes);
+  command.libraries(options->qnn);
+  command.runs(inspect, options);
+}
+
+}  // namespace
+
+Invocation parse_arguments(std::vector<std::string> words) {
+  Invocation invocation;
+  CLI::App app("Takes a PyTorch model to the Hexagon NPU of a Snapdragon chip, and says how accurate it is.",
+               "hexcast");
+  app.get_formatter()->enable_footer_formatting(false);
+  app.footer(
+      "Example:\n  hexcast build -a model.pt2 -i samples.txt -m SM8750\n\n`hexcast COMMAND --help` shows a command's "
+      "flags.");
+  app.set_version_flag("--version", "hexcast " HEXCAST_VERSION);
+  app.add_flag_callback(
+      "--operators", [] { throw CLI::CallForVersion(operator_table(), 0); },
+      "List the PyTorch operators that hexcast knows");
+  app.require_subcommand(0, 1);
+  for (const auto add : {add_build, add_quantize, add_compile, add_execute, add_compare, add_inspect})
+    add(app, invocation);
+
+  // --per-tensor is --per_tensor.
+  for (std::string& word : words) {
+    if (word.starts_with("--")) std::replace(word.begin() + 2, std::ranges::find(word, '='), '-', '_');
+  }
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    return {.text = app.help()};
+  } catch (const CLI::CallForVersion& request) {
+    return {.text = std::string(trim(request.what())) + "\n"};
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw UsageError(
+        format("{}; see `hexcast {}--help`", error.what(), chosen.empty() ? "" : chosen[0]->get_name() + " "));
+  }
+  if (!invocation.command)
+    throw UsageError("name a command: build, quantize, compile, execute, compare or inspect; see `hexcast --help`");
+  return invocation;
+}
+
+}  // namespace hexcast::cli

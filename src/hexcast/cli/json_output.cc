@@ -1,0 +1,95 @@
+#include <nlohmann/json.hpp>
+
+#include "hexcast/cli/results.h"
+
+namespace hexcast::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+Json json_of(const NodeNotes& notes) {
+  Json list = Json::array();
+  for (const NodeNote& note : notes)
+    list.push_back({{"op", note.op}, {"module", note.module}, {"source", note.source_line}, {"reason", note.reason}});
+  return list;
+}
+
+Json json_of(const std::vector<TensorInfo>& tensors) {
+  Json list = Json::array();
+  for (const TensorInfo& tensor : tensors)
+    list.push_back({{"name", tensor.name}, {"dtype", tensor.dtype}, {"shape", tensor.shape}, {"note", tensor.note}});
+  return list;
+}
+
+Json json_of(const QuantizeResult& result) {
+  return {{"quantized", result.quantized},
+          {"quantized_bytes", result.size},
+          {"scheme", result.scheme},
+          {"calibration_samples", result.sample_count}};
+}
+
+Json json_of(const CompileResult& result) {
+  Json estimate;
+  if (const auto& costs = result.estimate) {
+    estimate = {{"read_bytes", costs->read_bytes},
+                {"written_bytes", costs->written_bytes},
+                {"microseconds", costs->microseconds ? Json(*costs->microseconds) : Json()}};
+  }
+  return {{"pte", result.pte},
+          {"svg", result.svg},
+          {"pte_bytes", result.size},
+          {"chip", result.chip},
+          {"oldest_runtime", result.oldest_runtime},
+          {"nodes", result.node_count},
+          {"delegates", result.delegate_count},
+          {"changed_buffers", result.buffer_count},
+          {"on_cpu", json_of(result.on_cpu)},
+          {"in_fp16", json_of(result.in_fp16)},
+          {"estimate", estimate}};
+}
+
+Json json_of(const ExecuteResult& result) {
+  return {{"ran_on", result.ran_on}, {"samples", result.sample_count}, {"outputs", result.files}};
+}
+
+Json json_of(const CompareResult& result) {
+  Json json = Json::parse(analysis::to_json(result.report));
+  json["report_html"] = result.html;
+  json["report_json"] = result.json;
+  return json;
+}
+
+Json json_of(const InspectResult& result) {
+  return {{"kind", result.kind},
+          {"bytes", result.size},
+          {"chip", result.chip},
+          {"oldest_runtime", result.oldest_runtime},
+          {"inputs", json_of(result.inputs)},
+          {"outputs", json_of(result.outputs)},
+          {"weights", result.weights},
+          {"operators", result.operators},
+          {"on_cpu", json_of(result.on_cpu)},
+          {"in_fp16", json_of(result.in_fp16)},
+          {"refused", json_of(result.refused)}};
+}
+
+Json json_of(const BuildResult& result) {
+  Json json = result.quantized ? json_of(*result.quantized) : Json{{"scheme", "fp16"}};
+  json.update(json_of(result.compiled));
+  if (result.compared) json.update(json_of(*result.compared));
+  return json;
+}
+
+}  // namespace
+
+std::string to_json(const Result& result, const std::vector<std::string>& warnings) {
+  Json json = std::visit([](const auto& each) { return json_of(each); }, result);
+  json["warnings"] = warnings;
+  return dump(json);
+}
+
+std::string error_to_json(const std::string& message) { return dump({{"error", message}}); }
+
+}  // namespace hexcast::cli

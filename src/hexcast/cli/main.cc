@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+
+#include "hexcast/base/interrupt.h"
+#include "hexcast/cli/arguments.h"
+#include "hexcast/cli/terminal.h"
+
+namespace hexcast::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kWrongUsage = 2;
+
+volatile std::sig_atomic_t received_signal = 0;
+
+void on_signal(int number) {
+  received_signal = number;
+  request_interrupt();
+}
+
+std::string run(const std::vector<std::string>& words) {
+  const Invocation invocation = parse_arguments(words);
+  if (!invocation.command) return invocation.text;
+  set_thread_count(invocation.threads);
+  Terminal terminal;
+  const Result result = invocation.command();
+  return invocation.json ? to_json(result, terminal.warnings()) : to_text(result);
+}
+
+int report(const std::string& message, int status, const std::vector<std::string>& words) {
+  std::fprintf(stderr, "error: %s\n", message.c_str());
+  if (std::ranges::count(words, "--json") > 0) std::fputs(error_to_json(message).c_str(), stdout);
+  return status;
+}
+
+int run_and_report(const std::vector<std::string>& words) {
+  try {
+    const std::string output = run(words);
+    if (std::fputs(output.c_str(), stdout) < 0 || std::fflush(stdout) != 0) fail("cannot write to standard output");
+    return 0;
+  } catch (const Interrupted&) {
+    // All is cleaned up. Dying of the signal tells a calling shell to stop too.
+    std::signal(received_signal, SIG_DFL);
+    std::raise(received_signal);
+    return kFailed;
+  } catch (const UsageError& error) {
+    return report(error.what(), kWrongUsage, words);
+  } catch (const Error& error) {
+    return report(error.what(), kFailed, words);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", kFailed, words);
+  } catch (const std::exception& error) {
+    return report(format("a file is damaged, or hexcast has a fault: {}", error.what()), kFailed, words);
+  }
+}
+
+}  // namespace
+}  // namespace hexcast::cli
+
+int main(int count, char** arguments) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    // A signal that the caller ignores, as nohup does, stays ignored.
+    if (std::signal(number, hexcast::cli::on_signal) == SIG_IGN) std::signal(number, SIG_IGN);
+  }
+  return hexcast::cli::run_and_report({arguments + 1, arguments + count});
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <variant>
+
+#include "hexcast/api/hexcast.h"
+
+namespace hexcast::cli {
+
+using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult>;
+
+std::string to_text(const Result& result);
+std::string to_json(const Result& result, const std::vector<std::string>& warnings);
+std::string error_to_json(const std::string& message);
+
+}  // namespace hexcast::cli

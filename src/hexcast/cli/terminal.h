@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "hexcast/base/progress.h"
+
+namespace indicators {
+class ProgressBar;
+}
+
+namespace hexcast::cli {
+
+/// Shows warnings on standard error, and progress bars too if that is a terminal.
+class Terminal : public Listener {
+ public:
+  Terminal();
+  ~Terminal() override;
+
+  void on_progress(const std::string& task, size_t done, size_t total) override;
+  void on_warning(const std::string& text) override;
+
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  void clear_bar();
+
+  std::unique_ptr<indicators::ProgressBar> bar_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace hexcast::cli

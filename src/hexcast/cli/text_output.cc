@@ -1,0 +1,107 @@
+#include "hexcast/analysis/sqnr.h"
+#include "hexcast/cli/results.h"
+
+namespace hexcast::cli {
+namespace {
+
+std::string line(std::string_view label, const std::string& text) { return format("{:<10} {}\n", label, text); }
+
+std::string notes(std::string_view label, std::string_view what, const NodeNotes& list) {
+  return list.empty() ? "" : line(label, format("{} {}:", count_of(list.size(), "node"), what)) + describe(list) + "\n";
+}
+
+std::string runtime_line(const std::string& version) {
+  return version.empty() ? "" : line("Runtime", format("needs QNN {} or later", version));
+}
+
+std::string text_of(const QuantizeResult& result) {
+  return line("Quantized", format("{} ({}, {}, calibrated on {})", result.quantized.string(), result.scheme,
+                                  describe_bytes(result.size), count_of(result.sample_count, "sample")));
+}
+
+std::string text_of(const CompileResult& result) {
+  std::string text = line("Compiled", format("{} ({}), drawn in {}", result.pte.string(), describe_bytes(result.size),
+                                             result.svg.filename().string()));
+  text += line("Chip", result.chip) + runtime_line(result.oldest_runtime);
+  if (result.on_cpu.empty()) {
+    text += line("NPU", result.node_count > 0 ? format("all {}; none on the CPU", count_of(result.node_count, "node"))
+                                              : "no node is on the CPU");
+  } else {
+    text += line("NPU", format("{} of {} nodes, in {}", result.node_count - result.on_cpu.size(), result.node_count,
+                               count_of(result.delegate_count, "piece")));
+  }
+  text += notes("CPU", "that the NPU cannot run", result.on_cpu) +
+          notes("fp16", "that cannot be quantized", result.in_fp16);
+  if (result.buffer_count > 0)
+    text +=
+        line("Buffers", format("the CPU stores {} after each call", count_of(result.buffer_count, "changed buffer")));
+  if (const auto& estimate = result.estimate) {
+    const std::string latency = estimate->microseconds
+                                    ? format("{:.3f} ms", static_cast<double>(*estimate->microseconds) / 1000)
+                                    : "no latency for this chip";
+    text += line("Estimate",
+                 format("{} read, {} written, {} (the compiler's figures, not measured)",
+                        describe_bytes(estimate->read_bytes), describe_bytes(estimate->written_bytes), latency));
+  }
+  return text;
+}
+
+std::string text_of(const ExecuteResult& result) {
+  std::string text = line("Ran", format("{} on the {}", count_of(result.sample_count, "sample"), result.ran_on));
+  if (result.files.size() == 1) return text + line("Wrote", result.files[0].string());
+  return result.files.empty() ? text
+                              : text + line("Wrote", format("{} to {}", result.files.front().string(),
+                                                            result.files.back().filename().string()));
+}
+
+std::string text_of(const CompareResult& result) {
+  std::string text;
+  for (const analysis::Comparison& each : result.report.comparisons) {
+    text += line(text.empty() ? "SQNR" : "",
+                 format("{:>8}  {} vs {} ({}, {})", analysis::describe_sqnr(each.sqnr_db()), each.reference,
+                        each.tested, each.source(), count_of(each.sample_count, "sample")));
+  }
+  return text + line("Report", result.html.string());
+}
+
+std::string tensor_lines(std::string_view label, const std::vector<TensorInfo>& tensors) {
+  std::string text;
+  for (const TensorInfo& tensor : tensors) {
+    text += line(text.empty() ? label : "", format("{}: {}{}{}{}", tensor.name, tensor.dtype, to_string(tensor.shape),
+                                                   tensor.note.empty() ? "" : ", ", tensor.note));
+  }
+  return text;
+}
+
+template <class Count>
+std::string count_lines(std::string_view label, const std::map<std::string, Count>& counts) {
+  std::string text;
+  for (const auto& [name, count] : counts) text += line(text.empty() ? label : "", format("{} x {}", count, name));
+  return text;
+}
+
+std::string text_of(const InspectResult& result) {
+  std::string text = line("File", format("{}, {}", result.kind, describe_bytes(result.size)));
+  text += tensor_lines("Inputs", result.inputs) + tensor_lines("Outputs", result.outputs);
+  text += count_lines("Weights", result.weights) + count_lines("Operators", result.operators);
+  if (!result.chip.empty()) text += line("Chip", result.chip);
+  text += runtime_line(result.oldest_runtime);
+  if (!result.chip.empty() && result.oldest_runtime.empty() && result.on_cpu.empty() && result.refused.empty())
+    text += line("NPU", "runs every node");
+  return text + notes("CPU", "that the NPU cannot run", result.on_cpu) +
+         notes("fp16", "that cannot be quantized", result.in_fp16) +
+         notes("Refused", "that nothing can run", result.refused);
+}
+
+std::string text_of(const BuildResult& result) {
+  return (result.quantized ? text_of(*result.quantized) : "") + text_of(result.compiled) +
+         (result.compared ? text_of(*result.compared) : "");
+}
+
+}  // namespace
+
+std::string to_text(const Result& result) {
+  return std::visit([](const auto& each) { return text_of(each); }, result);
+}
+
+}  // namespace hexcast::cli

@@ -1,0 +1,172 @@
+#include "hexcast/compiler/compiler.h"
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/compiler/boxes.h"
+#include "hexcast/compiler/lowering.h"
+#include "hexcast/compiler/method_builder.h"
+#include "hexcast/formats/pte/facts.h"
+#include "hexcast/formats/pte/qnn_delegate.h"
+
+namespace hexcast::compiler {
+namespace {
+
+Verdict judge(const Placement& placement) {
+  Verdict verdict = {placement.graph.nodes.size(), {}, placement.in_fp16, {}};
+  for (const auto& [index, reason] : placement.on_cpu) {
+    const ir::Node& node = placement.graph.nodes[index];
+    if (has_cpu_kernels(placement.graph, node)) {
+      verdict.on_cpu.push_back(node.origin->note(reason));
+    } else {
+      verdict.refused.push_back(
+          node.origin->note(reason + ", and ExecuTorch has no CPU kernel for it; write it with other operators"));
+    }
+  }
+  return verdict;
+}
+
+pte::Delegate make_delegate(const Bytes& binary, const Options& options, bool is_ready_made) {
+  const qnn::Chip& chip = options.chip;
+  return pte::pack(
+      {binary, chip.soc_model, chip.arch, chip.vtcm_mb, chip.has_fp16, options.shared_buffer, is_ready_made});
+}
+
+qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment) {
+  // ExecuTorch looks a graph up by the name of its method.
+  Lowering lowering(graph, "forward");
+  for (const ir::ValueId id : segment.inputs) lowering.add_input(id);
+  for (const ir::ValueId id : segment.outputs) lowering.add_output(id);
+  for (const ir::Node* node : segment.nodes) lowering.lower(*node);
+  return lowering.finish();
+}
+
+/// ExecuTorch matches outputs by position alone, so a binary that lists them otherwise would swap them silently.
+void check_output_order(const qnn::Graph& graph, const qnn::BinaryInfo& info) {
+  size_t next = 0;
+  for (const qnn::TensorSpec& tensor : graph.tensors) {
+    if (tensor.kind != qnn::TensorSpec::Kind::Output) continue;
+    const std::vector<qnn::TensorSpec>& listed = info.graphs.at(0).outputs;
+    if (next >= listed.size() || listed[next++].name != tensor.name)
+      fail("this QNN SDK reorders a graph's outputs; use the wheel onnxruntime-qnn");
+  }
+}
+
+void add_costs(const qnn::Costs& part, std::optional<qnn::Costs>& total) {
+  if (!total) {
+    total = part;
+    return;
+  }
+  total->read_bytes += part.read_bytes;
+  total->written_bytes += part.written_bytes;
+  if (total->microseconds) *total->microseconds += part.microseconds.value_or(0);
+}
+
+pte::Facts facts_of(const aten::Model& model, const Placement& placement, const std::string& chip,
+                    const std::string& sdk_version) {
+  const ir::Graph& graph = placement.graph;
+  pte::Facts facts = {.chip = chip, .sdk_version = sdk_version};
+  for (size_t i = 0; i < graph.user_input_count(); ++i) facts.input_names.push_back(graph.values[graph.inputs[i]].name);
+  for (const size_t position : model.signature.changed_inputs)
+    facts.changed_inputs.push_back(facts.input_names[position]);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const ir::Node& node = graph.nodes[i];
+    facts.nodes.push_back(join({graph.values[node.outputs[0]].name, node.origin->op, node.origin->module,
+                                placement.on_cpu.contains(i) ? "CPU" : "NPU"},
+                               "\t"));
+  }
+  return facts;
+}
+
+}  // namespace
+
+Verdict check(const ir::Graph& graph, const Options& options) {
+  qnn::Worker validator(options.qnn, options.chip, "compiler");
+  return judge(place(graph, options.chip, validator));
+}
+
+void require_runnable(const Verdict& verdict, const Options& options) {
+  if (!verdict.refused.empty()) {
+    fail("{} cannot run {}:\n{}", options.chip.name, count_of(verdict.refused.size(), "node"),
+         describe(verdict.refused));
+  }
+  if (!options.allow_fallback && !verdict.on_cpu.empty()) {
+    fail("{} would run on the CPU, which --no_fallback forbids:\n{}", count_of(verdict.on_cpu.size(), "node"),
+         describe(verdict.on_cpu));
+  }
+}
+
+Compilation compile(const aten::Model& model, const std::string& title, const Options& options) {
+  if (!options.chip.has_fp16 && !model.graph.is_quantized()) {
+    fail("is a float model, but {} has no fp16; run `hexcast quantize -m {}` first", options.chip.name,
+         options.chip.name);
+  }
+  std::optional<qnn::Worker> worker(std::in_place, options.qnn, options.chip, "compiler");
+  const Placement placement = place(model.graph, options.chip, *worker);
+  Compilation result = {.verdict = judge(placement)};
+  require_runnable(result.verdict, options);
+
+  const std::vector<Segment> segments = partition(placement);
+  MethodBuilder method(placement.graph);
+  Progress progress("Compiling", segments.size());
+  for (const Segment& segment : segments) {
+    if (segment.on_cpu) {
+      method.add_kernels(segment);
+    } else {
+      if (result.delegate_count++ > 0) worker.emplace(options.qnn, options.chip, "compiler");
+      const qnn::Graph lowered = lower_segment(placement.graph, segment);
+      const qnn::Compiled compiled = worker->compile(lowered);
+      const qnn::BinaryInfo info = worker->describe(compiled.binary);
+      check_output_order(lowered, info);
+      result.sdk_version = info.sdk_version;
+      add_costs(compiled.costs, result.costs);
+      method.add_delegate(segment, make_delegate(compiled.binary, options, false));
+    }
+    progress.step();
+  }
+
+  pte::Method& forward =
+      result.program.methods.emplace_back(method.finish(model.signature.changed_inputs.size(), options.shared_buffer));
+  forward.input_nesting = model.signature.nesting.inputs;
+  forward.output_nesting = model.signature.nesting.outputs;
+  add_facts(facts_of(model, placement, options.chip.name, result.sdk_version), result.program);
+  result.svg =
+      draw(format("{} for {}; pictures are channels-last inside", title, options.chip.describe()), boxes_of(placement));
+  return result;
+}
+
+Compilation wrap_binary(const Bytes& binary, const std::string& title, const Options& options) {
+  const qnn::BinaryInfo info = qnn::Worker(options.qnn, std::nullopt, "binary reader").describe(binary);
+  if (info.graphs.empty()) fail("holds no graph");
+  if (info.arch != 0 && info.arch != options.chip.arch) {
+    fail("was compiled for HTP v{}, but {} has v{}; name its own chip with -m", info.arch, options.chip.name,
+         options.chip.arch);
+  }
+  Compilation result = {.delegate_count = 1, .sdk_version = info.sdk_version};
+  const pte::Delegate delegate = make_delegate(binary, options, true);
+  for (const qnn::GraphInfo& graph : info.graphs) {
+    pte::Method& method = result.program.methods.emplace_back(pte::Method{graph.name});
+    pte::Indices arguments;
+    const auto add = [&](const qnn::TensorSpec& tensor, pte::Indices& list) {
+      arguments.push_back(static_cast<int32_t>(method.values.size()));
+      list.push_back(arguments.back());
+      method.values.push_back(
+          {.kind = pte::Value::Kind::Tensor, .dtype = storage_of(tensor.type), .shape = tensor.shape});
+    };
+    for (const qnn::TensorSpec& tensor : graph.inputs) add(tensor, method.inputs);
+    for (const qnn::TensorSpec& tensor : graph.outputs) {
+      if (tensor.name.find("output_") != std::string::npos && !tensor.name.starts_with("output_")) {
+        fail("ExecuTorch would skip the output {}, as its name has \"output_\" in the middle; rename it", tensor.name);
+      }
+      add(tensor, method.outputs);
+    }
+    method.instructions = {{pte::Instruction::Kind::Delegate, 0, arguments}};
+    method.delegates = {delegate};
+  }
+  pte::Facts facts = {.chip = options.chip.name, .sdk_version = info.sdk_version};
+  for (const qnn::TensorSpec& input : info.graphs[0].inputs) facts.input_names.push_back(input.name);
+  add_facts(facts, result.program);
+  result.svg = draw(format("{} for {}", title, options.chip.describe()), boxes_of(info.graphs[0]));
+  return result;
+}
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,176 @@
+#include "hexcast/compiler/conversions.h"
+
+#include "hexcast/base/progress.h"
+#include "hexcast/base/text.h"
+#include "hexcast/passes/masks.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::compiler {
+namespace {
+
+using namespace ir;
+
+Var converted(Var x, const std::optional<Encoding>& encoding) {
+  if (x.encoding() == encoding) return x;
+  return x.is_constant() ? x.builder().constant(x.value().reals(), encoding, x.value().name) : requantize(x, encoding);
+}
+
+Range range_of(Var x) {
+  if (!x.is_constant()) return {x.encoding()->lowest(), x.encoding()->highest()};
+  return ir::range_of(x.value().reals().values<float>());
+}
+
+/// Whether the encoding saturates at the clamp's bounds by itself.
+bool implies(const Encoding& encoding, const Clamp& clamp) {
+  const double slack = encoding.scale() / 2;
+  const bool fills_storage = encoding.grid.bits() == 8 * static_cast<int>(size_of(encoding.grid.storage));
+  return fills_storage && encoding.lowest() >= clamp.min - slack && encoding.highest() <= clamp.max + slack;
+}
+
+/// 16-bit weights that reach further than the NPU multiplies rightly get a slightly coarser scale.
+Var within_factor_limit(Var weights) {
+  Encoding encoding = *weights.encoding();
+  if (encoding.grid.storage != DType::I16 || encoding.grid.max <= kLargestFactor16) return weights;
+  for (float& scale : encoding.scales) scale *= static_cast<float>(encoding.grid.max) / kLargestFactor16;
+  encoding.grid = {DType::I16, -kLargestFactor16, kLargestFactor16};
+  return converted(weights, encoding);
+}
+
+/// The second operand of a product with 16-bit activations must be symmetric, and narrow on older chips.
+Var as_factor(Var x, const qnn::Chip& chip) {
+  const Encoding& encoding = *x.encoding();
+  const bool is_wide = size_of(encoding.grid.storage) == 2;
+  const bool is_symmetric = encoding.zero_point() == fit_symmetric(1, encoding.grid, 1).zero_point();
+  if (is_symmetric && (chip.has_16x16() || !is_wide)) return x.is_constant() ? within_factor_limit(x) : x;
+  if (is_wide && !chip.has_16x16()) {
+    warn(
+        format("{} cannot multiply two 16-bit tensors, so one side of each such product gets 8 bits; quantize with -m "
+               "{} to choose them well",
+               chip.name, chip.name));
+  }
+  const double magnitude = range_of(x).magnitude();
+  if (chip.has_16x16() && (is_wide || !x.is_constant()))
+    return converted(x, fit_symmetric(magnitude, kUnsigned16, kLargestFactor16));
+  return converted(x, fit_symmetric(magnitude, kUnsigned8, kUnsigned8.max / 2));
+}
+
+class Converter {
+ public:
+  Converter(const Graph& graph, const qnn::Chip& chip) : graph_(graph), chip_(chip) {}
+
+  Replacement operator()(const Node& node, Vars inputs) const {
+    const Type& output = graph_.type(node.outputs[0]);
+    if (node.as<Requantize>() != nullptr) return {};
+    const std::optional<Encoding> first = first_encoding(node, inputs);
+    if (!first) return compute_in_floats(graph_, node, inputs);
+    if (const auto* clamp = node.as<Clamp>(); clamp != nullptr && first == output.encoding && implies(*first, *clamp))
+      return inputs[0];
+
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].dtype() == DType::F32) inputs[i] = operand(node, i, inputs[i], *first);
+    }
+    Vars results = inputs[0].builder().add_node(node.op, inputs);
+    if (!results[0].encoding()) results[0].builder().set_encoding(results[0], output.encoding);
+    results[0] = requantize(results[0], output.encoding);
+    return results;
+  }
+
+ private:
+  /// The encoding of the node's first quantized operand; empty if the node must compute in floats.
+  std::optional<Encoding> first_encoding(const Node& node, const Vars& inputs) const {
+    const Type& output = graph_.type(node.outputs[0]);
+    if ((output.dtype == DType::F32 && !output.encoding) || node.as<Cast>() != nullptr) return std::nullopt;
+    if (node.is_product() && !inputs[1].encoding()) return std::nullopt;
+    std::optional<Encoding> first;
+    for (const Var input : inputs) {
+      if (input.dtype() == DType::F32 && !input.encoding() && !input.is_constant()) return std::nullopt;
+      if (!first) first = input.encoding();
+    }
+    return first;
+  }
+
+  Var operand(const Node& node, size_t index, Var x, const Encoding& first) const {
+    const std::optional<Encoding>& output = graph_.type(node.outputs[0]).encoding;
+    const bool has_factor = node.is_product() || node.as<LayerNorm>() != nullptr;
+    if (has_factor && index == 2) {
+      constexpr Grid kBias = {DType::I32, INT32_MIN, INT32_MAX};
+      const bool is_ready = x.encoding() && x.encoding()->grid.storage == DType::I32;
+      return is_ready ? x : converted(x, fit_symmetric(range_of(x).magnitude(), kBias, 1 << 24));
+    }
+    const bool is_per_channel = x.encoding() && x.encoding()->axis;
+    const bool may_be_per_channel = index == 1
+                                        ? weight_channel_axis(graph_, node) == (is_per_channel ? x.encoding()->axis : 0)
+                                        : node.as<Gather>() != nullptr;
+    const Grid grid = output ? output->grid : first.grid;
+    if (!x.encoding() || (is_per_channel && !may_be_per_channel)) x = converted(x, fit_range(range_of(x), grid));
+    if (has_factor && index == 1) return first.grid.bits() > 8 ? as_factor(x, chip_) : x;
+    // Only a cat rescales what it joins; the others copy integers.
+    if (flow_of(node.op) == Flow::Joins && node.as<Concat>() == nullptr) return converted(x, output);
+    if (flow_of(node.op) == Flow::Moves || x.encoding()->grid.storage == grid.storage) return x;
+    return converted(x, fit_range(range_of(x), grid));
+  }
+
+  const Graph& graph_;
+  const qnn::Chip& chip_;
+};
+
+Graph dequantize_outputs(Graph graph) {
+  const Uses uses(graph);
+  std::vector<Node> added;
+  for (ValueId& id : graph.outputs) {
+    if (!graph.type(id).encoding) continue;
+    const auto origin = uses.producer(id) != nullptr ? uses.producer(id)->origin : std::make_shared<Origin>();
+    added.push_back({Requantize{}, {id}, {graph.values.size()}, origin});
+    graph.values.push_back({"", {DType::F32, graph.type(id).shape}});
+    id = added.back().outputs[0];
+  }
+  graph.nodes.insert(graph.nodes.end(), added.begin(), added.end());
+  return without_dead_code(graph);
+}
+
+}  // namespace
+
+Vars compute_in_floats(const Graph& graph, const Node& node, Vars inputs) {
+  for (Var& input : inputs) {
+    const bool was_float = input.made_by<Requantize>() != nullptr && !input.operand(0).encoding();
+    input = was_float ? input.operand(0) : converted(input, std::nullopt);
+  }
+  Vars results = inputs[0].builder().add_node(node.op, inputs);
+  results[0] = requantize(results[0], graph.type(node.outputs[0]).encoding);
+  return results;
+}
+
+Graph make_conversions_explicit(const Graph& graph, const qnn::Chip& chip) {
+  return passes::merge_duplicates(passes::fold_constants(dequantize_outputs(rewrite(graph, Converter(graph, chip)))));
+}
+
+Graph fit_constants_to_fp16(const Graph& graph) {
+  constexpr float kLargest = 65504;
+  // Several masks may add up, and must still not overflow.
+  constexpr float kMask = -16000;
+  const passes::Masks masks = passes::find_masks(graph);
+  const Uses uses(graph);
+  Graph fitted = graph;
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    Value& value = fitted.values[id];
+    if (!value.data || value.data->dtype() != DType::F32 || uses.is_output(id)) continue;
+    const bool is_mask = masks.may_be_masked[id];
+    const auto must_change = [&](float each) {
+      return is_mask ? each < kMask : std::isfinite(each) && std::abs(each) > kLargest;
+    };
+    if (std::ranges::none_of(value.data->values<float>(), must_change)) continue;
+    value.data = value.data->clone();
+    for (float& each : value.data->mutable_values<float>()) {
+      // Those near the end of float32 stand for an infinity, and lose nothing.
+      if (!is_mask && must_change(each) && std::abs(each) < 1e30F) {
+        warn(format(
+            "{} has a constant beyond the ±65504 of fp16, which is cut to that; quantize the model, or rescale it",
+            uses.readers(id).front()->origin->describe()));
+      }
+      if (must_change(each)) each = is_mask ? kMask : std::copysign(kLargest, each);
+    }
+  }
+  return fitted;
+}
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,107 @@
+#include "hexcast/base/text.h"
+#include "hexcast/compiler/lowering.h"
+
+namespace hexcast::compiler {
+namespace {
+
+using namespace ir;
+using TensorId = Lowering::TensorId;
+
+/// How PyTorch's weights become QNN's [kernel..., in / groups, out]: seen as `shape`, their axes go into `order`.
+struct WeightLayout {
+  WeightLayout(const Conv& op, const Shape& weights) {
+    const Shape kernel = sub_list(weights, 2, std::ssize(weights));
+    if (op.transposed) {
+      shape = {op.groups, weights[0] / op.groups, weights[1], element_count(kernel)};
+      order = {3, 1, 0, 2};
+      result = joined(kernel, {shape[1], op.groups * weights[1]});
+    } else {
+      shape = {weights[0], weights[1], element_count(kernel)};
+      order = {2, 1, 0};
+      result = joined(kernel, {weights[1], weights[0]});
+    }
+  }
+
+  Shape shape;
+  Ints order;
+  Shape result;
+};
+
+TensorId reshaped(Lowering& lowering, TensorId tensor, Type type, const Shape& shape) {
+  if (type.shape == shape) return tensor;
+  type.shape = shape;
+  const TensorId result = lowering.temporary(type);
+  lowering.add("Reshape", {tensor}, {result});
+  return result;
+}
+
+TensorId convolution_weights(Lowering& lowering, const Conv& op, ValueId id) {
+  Value weights = lowering.graph().values[id];
+  const WeightLayout layout(op, weights.type.shape);
+  if (!weights.data) {
+    const TensorId flat = reshaped(lowering, lowering.tensor(id), weights.type, layout.shape);
+    weights.type.shape = permuted(layout.shape, layout.order);
+    const TensorId turned = lowering.temporary(weights.type);
+    lowering.add("Transpose", {flat}, {turned}, {list_parameter("perm", layout.order)});
+    return reshaped(lowering, turned, weights.type, layout.result);
+  }
+  weights.data = weights.data->reshaped(layout.shape).transposed(layout.order).reshaped(layout.result);
+  weights.type.shape = layout.result;
+  if (std::optional<Encoding>& encoding = weights.type.encoding; encoding && encoding->axis) {
+    encoding->axis = weights.type.rank() - 1;
+    // The groups of a transposed convolution share their scales.
+    for (size_t i = 0; std::ssize(encoding->scales) < layout.result.back(); ++i) {
+      encoding->scales.push_back(encoding->scales[i]);
+      encoding->zero_points.push_back(encoding->zero_points[i]);
+    }
+  }
+  return lowering.constant(weights);
+}
+
+void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
+  const Graph& graph = lowering.graph();
+  std::vector<TensorId> inputs = {lowering.tensor(node.inputs[0]), convolution_weights(lowering, op, node.inputs[1])};
+  if (node.inputs.size() == 3) inputs.push_back(lowering.tensor(node.inputs[2]));
+  std::vector<qnn::Parameter> parameters = {list_parameter("stride", op.stride),
+                                            padding_parameter(op.padding, op.padding)};
+  parameters.push_back(op.transposed ? list_parameter("output_padding", op.output_padding)
+                                     : list_parameter("dilation", op.dilation));
+
+  std::string type = format("{}Conv{}d", op.transposed ? "Transpose" : "", op.stride.size());
+  if (type == "Conv2d" && op.groups > 1 && op.groups == graph.type(node.inputs[0]).shape.back()) {
+    type = "DepthWiseConv2d";
+  } else {
+    parameters.push_back(number_parameter("group", op.groups));
+  }
+  lowering.add(type, inputs, {lowering.tensor(node.outputs[0])}, parameters);
+}
+
+void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
+  const Graph& graph = lowering.graph();
+  std::vector<TensorId> inputs;
+  for (const ValueId id : node.inputs) inputs.push_back(lowering.tensor(id));
+  const TensorId output = lowering.tensor(node.outputs[0]);
+  if (!weight_channel_axis(graph, node)) {
+    lowering.add("MatMul", inputs, {output}, {flag_parameter("transpose_in1", op.transpose_b)});
+    return;
+  }
+  const Type& x = graph.type(node.inputs[0]);
+  Type rows = graph.type(node.outputs[0]);
+  rows.shape = {element_count(x.shape, 0, x.rank() - 1), rows.shape.back()};
+  inputs[0] = reshaped(lowering, inputs[0], x, {rows.shape[0], x.shape.back()});
+  const TensorId product = x.rank() == 2 ? output : lowering.temporary(rows);
+  lowering.add("FullyConnected", inputs, {product});
+  if (product != output) lowering.add("Reshape", {product}, {output});
+}
+
+}  // namespace
+
+void lower_product(Lowering& lowering, const Node& node) {
+  if (const auto* conv = node.as<Conv>()) {
+    lower_convolution(lowering, *conv, node);
+  } else {
+    lower_matmul(lowering, *node.as<MatMul>(), node);
+  }
+}
+
+}  // namespace hexcast::compiler

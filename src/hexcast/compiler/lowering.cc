@@ -1,0 +1,128 @@
+#include "hexcast/compiler/lowering.h"
+
+#include <bit>
+#include <utility>
+
+#include "hexcast/base/error.h"
+
+namespace hexcast::compiler {
+namespace {
+
+using Kind = qnn::TensorSpec::Kind;
+
+constexpr int64_t kHighestRank = 5;
+
+/// Only reshapes touch a tensor of a higher rank, and they do not mind its shape.
+Shape shape_on_npu(const Shape& shape) {
+  return shape.empty() || std::ssize(shape) > kHighestRank ? Shape{element_count(shape)} : shape;
+}
+
+ir::Type narrowed(ir::Type type) {
+  if (type.dtype == DType::I64) type.dtype = DType::I32;
+  return type;
+}
+
+qnn::Quantization quantization_of(const ir::Encoding& encoding) {
+  const int bits = encoding.grid.bits();
+  qnn::Quantization result = {encoding.scales, encoding.zero_points};
+  if (encoding.axis) result.axis = static_cast<int32_t>(*encoding.axis);
+  if (bits == 2 || bits == 4) result.bits = bits;
+  return result;
+}
+
+}  // namespace
+
+Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, const ir::Type& type) {
+  if (element_count(type.shape) == 0) fail("the NPU has no empty tensors");
+  qnn::TensorSpec spec = {
+      name, kind,
+      qnn::data_type_for(type.encoding ? type.encoding->grid.storage : type.dtype, type.encoding.has_value()),
+      shape_on_npu(type.shape)};
+  if (type.encoding) spec.quantization = quantization_of(*type.encoding);
+  result_.tensors.push_back(std::move(spec));
+  return result_.tensors.size() - 1;
+}
+
+// ExecuTorch reads meaning from names: "input_<position>_", "output_" and "mutbuf_". So ours hold no user's words.
+void Lowering::add_input(ir::ValueId id) {
+  const ir::Type& type = graph_.type(id);
+  tensors_[id] = add_tensor(format("input_{}_", input_count_++), Kind::Input, type);
+  if (type.dtype != DType::I64) return;
+  const TensorId wide = std::exchange(tensors_[id], temporary(narrowed(type)));
+  add("Cast", {wide}, {tensors_[id]});
+}
+
+void Lowering::add_output(ir::ValueId id) {
+  const TensorId output = add_tensor(format("output_{}", result_.tensors.size()), Kind::Output, graph_.type(id));
+  if (graph_.type(id).dtype == DType::I64) {
+    wide_outputs_.emplace_back(id, output);
+  } else {
+    tensors_[id] = output;
+  }
+}
+
+Lowering::TensorId Lowering::tensor(ir::ValueId id) {
+  if (!tensors_.contains(id)) {
+    const TensorId added = graph_.is_constant(id) ? constant(graph_.values[id]) : temporary(graph_.type(id));
+    tensors_[id] = added;
+  }
+  return tensors_[id];
+}
+
+Lowering::TensorId Lowering::constant(const ir::Value& value) {
+  Tensor data = value.data.value();
+  if (data.dtype() == DType::I64) {
+    data = data.to(DType::I32);
+    if (data.to_vector<int64_t>() != value.data->to_vector<int64_t>())
+      fail("the NPU's integers have 32 bits, and a constant needs more");
+  }
+  const TensorId id = add_tensor(format("constant_{}", result_.tensors.size()), Kind::Constant, narrowed(value.type));
+  result_.tensors[id].data = data.bytes();
+  return id;
+}
+
+Lowering::TensorId Lowering::temporary(const ir::Type& type) {
+  return add_tensor(format("tensor_{}", result_.tensors.size()), Kind::Intermediate, narrowed(type));
+}
+
+void Lowering::add(std::string_view type, std::vector<TensorId> inputs, std::vector<TensorId> outputs,
+                   std::vector<qnn::Parameter> parameters) {
+  result_.operations.push_back({format("{}@{}", stem_, result_.operations.size()), std::string(type),
+                                std::move(parameters), std::move(inputs), std::move(outputs)});
+}
+
+void Lowering::lower(const ir::Node& node) {
+  stem_ = graph_.values[node.outputs[0]].name;
+  lower_op(*this, node);
+}
+
+qnn::Graph Lowering::finish() {
+  stem_ = "io";
+  for (const auto& [id, output] : wide_outputs_) add("Cast", {tensor(id)}, {output});
+  return std::move(result_);
+}
+
+qnn::Parameter number_parameter(std::string name, int64_t value, qnn::DataType type) {
+  return {std::move(name), type, {}, {static_cast<uint32_t>(value)}};
+}
+
+qnn::Parameter flag_parameter(std::string name, bool value) {
+  return number_parameter(std::move(name), value ? 1 : 0, qnn::DataType::Bool);
+}
+
+qnn::Parameter real_parameter(std::string name, double value) {
+  return number_parameter(std::move(name), std::bit_cast<uint32_t>(static_cast<float>(value)), qnn::DataType::F32);
+}
+
+qnn::Parameter list_parameter(std::string name, const Ints& values, int64_t columns, qnn::DataType type) {
+  const Shape shape = columns == 0 ? Shape{std::ssize(values)} : Shape{std::ssize(values) / columns, columns};
+  return {std::move(name), type, shape, {values.begin(), values.end()}};
+}
+
+qnn::Parameter padding_parameter(const Ints& before, const Ints& after) {
+  Ints pairs;
+  for (size_t axis = 0; axis < before.size(); ++axis) pairs = joined(pairs, {before[axis], after[axis]});
+  return list_parameter("pad_amount", pairs, 2);
+}
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "hexcast/ir/graph.h"
+#include "hexcast/qnn/graph.h"
+
+namespace hexcast::compiler {
+
+/// Builds one QNN graph from IR nodes. Inside it, int64 is int32, a scalar has rank 1, and a float is computed in fp16.
+class Lowering {
+ public:
+  using TensorId = size_t;
+
+  Lowering(const ir::Graph& graph, std::string name) : graph_(graph), result_{std::move(name), {}, {}} {}
+
+  /// Inputs and outputs come before all nodes, and keep this order in the binary.
+  void add_input(ir::ValueId id);
+  void add_output(ir::ValueId id);
+  /// Throws an Error with the reason if the NPU cannot run the node.
+  void lower(const ir::Node& node);
+  qnn::Graph finish();
+
+  size_t operation_count() const { return result_.operations.size(); }
+
+  // What the lowering of an op works with.
+  const ir::Graph& graph() const { return graph_; }
+  TensorId tensor(ir::ValueId id);
+  TensorId constant(const ir::Value& value);
+  TensorId temporary(const ir::Type& type);
+  void add(std::string_view type, std::vector<TensorId> inputs, std::vector<TensorId> outputs,
+           std::vector<qnn::Parameter> parameters = {});
+
+ private:
+  TensorId add_tensor(const std::string& name, qnn::TensorSpec::Kind kind, const ir::Type& type);
+
+  const ir::Graph& graph_;
+  qnn::Graph result_;
+  std::map<ir::ValueId, TensorId> tensors_;
+  /// The int64 outputs, which are widened at the end.
+  std::vector<std::pair<ir::ValueId, TensorId>> wide_outputs_;
+  size_t input_count_ = 0;
+  std::string stem_ = "io";
+};
+
+// These two are the only places that know the QNN form of each op.
+void lower_op(Lowering& lowering, const ir::Node& node);
+void lower_product(Lowering& lowering, const ir::Node& node);
+
+qnn::Parameter number_parameter(std::string name, int64_t value, qnn::DataType type = qnn::DataType::U32);
+qnn::Parameter flag_parameter(std::string name, bool value);
+qnn::Parameter real_parameter(std::string name, double value);
+/// A list, or a table of `columns` columns.
+qnn::Parameter list_parameter(std::string name, const Ints& values, int64_t columns = 0,
+                              qnn::DataType type = qnn::DataType::U32);
+/// "pad_amount", with a row for each axis.
+qnn::Parameter padding_parameter(const Ints& before, const Ints& after);
+
+}  // namespace hexcast::compiler

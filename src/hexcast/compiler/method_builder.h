@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+
+#include "hexcast/compiler/placement.h"
+#include "hexcast/formats/pte/program.h"
+#include "hexcast/formats/torch/program.h"
+
+namespace hexcast::compiler {
+
+/// Puts delegate calls and CPU kernel calls together into one ExecuTorch method.
+class MethodBuilder {
+ public:
+  explicit MethodBuilder(const ir::Graph& graph) : graph_(graph) {}
+
+  void add_delegate(const Segment& segment, pte::Delegate delegate);
+  void add_kernels(const Segment& segment);
+
+  /// The last `changed_inputs` of the user's outputs go first, as in ExecuTorch's own files. With `callers_memory`,
+  /// inputs and outputs get no place in the arena, so that the caller can give buffers that the NPU shares.
+  pte::Method finish(size_t changed_inputs, bool callers_memory);
+
+ private:
+  int32_t add_value(pte::Value value);
+  int32_t tensor(ir::ValueId id);
+  int32_t argument(const torch::Argument& source, const std::map<std::string, int32_t>& tensors);
+  void add_kernel(const pte::Kernel& kernel, pte::Indices arguments);
+  int32_t copy_of(ir::ValueId id);
+  void plan_memory(const pte::Indices& state, bool callers_memory);
+
+  const ir::Graph& graph_;
+  pte::Method method_ = {"forward"};
+  std::map<ir::ValueId, int32_t> tensors_;
+};
+
+/// Whether a stock ExecuTorch runtime has the kernels for a node.
+bool has_cpu_kernels(const ir::Graph& graph, const ir::Node& node);
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,111 @@
+#include "hexcast/engine/engine.h"
+
+#include "hexcast/base/arena.h"
+#include "hexcast/base/error.h"
+#include "hexcast/base/interrupt.h"
+#include "hexcast/base/parallel.h"
+#include "hexcast/kernels/pointwise.h"
+
+namespace hexcast::engine {
+namespace {
+
+size_t byte_size(const ir::Type& type) { return element_count(type.shape) * size_of(type.dtype); }
+
+void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding) {
+  float* values = mutable_floats(tensor);
+  const auto lowest = static_cast<float>(encoding.grid.min - encoding.zero_point());
+  const auto highest = static_cast<float>(encoding.grid.max - encoding.zero_point());
+  parallel_for(tensor.size(), grain_for(1), [&](int64_t begin, int64_t end) {
+    kernels::round_to_grid(values + begin, end - begin, encoding.scale(), lowest, highest, values + begin);
+  });
+}
+
+}  // namespace
+
+Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched)
+    : inputs_(graph.inputs), outputs_(graph.outputs), state_(graph.initial_state) {
+  for (const ir::Value& value : graph.values) {
+    slots_.push_back({value.name, {}, value.type.encoding, watched.contains(value.name)});
+  }
+  std::vector<Step> steps = plan_steps(graph, watched);
+  place_values(graph, steps);
+  for (Step& step : steps) {
+    BoundStep& bound = steps_.emplace_back(BoundStep{std::move(step), {}, {}});
+    for (const ir::ValueId id : bound.step.inputs) bound.inputs.push_back(slots_[id].tensor);
+    for (const ir::ValueId id : bound.step.outputs) bound.outputs.push_back(slots_[id].tensor);
+  }
+}
+
+void Engine::place_values(const ir::Graph& graph, const std::vector<Step>& steps) {
+  std::vector<Lifetime> buffers;
+  std::vector<std::optional<size_t>> buffer_of(graph.values.size());
+  const auto define = [&](ir::ValueId id, size_t step) {
+    buffer_of[id] = buffers.size();
+    buffers.push_back({byte_size(graph.type(id)), step, step});
+  };
+  const auto use = [&](ir::ValueId id, size_t step) {
+    if (buffer_of[id]) {
+      buffers[*buffer_of[id]].last_step = step;
+    } else if (slots_[id].tensor.shape() == Shape{0}) {
+      slots_[id].tensor = graph.values[id].reals();
+    }
+  };
+  for (const ir::ValueId id : inputs_) define(id, 0);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const ir::ValueId id : steps[i].inputs) use(id, i);
+    if (!steps[i].kernel) {
+      buffer_of[steps[i].outputs[0]] = buffer_of[steps[i].inputs[0]];
+      continue;
+    }
+    for (const ir::ValueId id : steps[i].outputs) define(id, i);
+  }
+  for (const ir::ValueId id : outputs_) use(id, steps.size());
+
+  const ArenaPlan plan = plan_arena(buffers);
+  const Bytes arena = Bytes::allocate(plan.size);
+  for (ir::ValueId id = 0; id < slots_.size(); ++id) {
+    if (!buffer_of[id]) continue;
+    const ir::Type& type = graph.type(id);
+    slots_[id].tensor = {type.dtype, type.shape, arena.slice(plan.offsets[*buffer_of[id]], byte_size(type))};
+  }
+}
+
+void Engine::settle(ir::ValueId id, bool needs_rounding, const Observer& observer) {
+  Slot& slot = slots_[id];
+  if (needs_rounding && slot.encoding) round_to_encoding(slot.tensor, *slot.encoding);
+  if (slot.is_watched && observer) observer(slot.name, slot.tensor);
+}
+
+Tensors Engine::run(const Tensors& inputs, const Observer& observer) {
+  const size_t expected = inputs_.size() - state_.size();
+  if (inputs.size() != expected) fail("the model takes {}, but got {}", count_of(expected, "input"), inputs.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Tensor& given = i < expected ? inputs[i] : state_[i - expected];
+    Slot& slot = slots_[inputs_[i]];
+    if (given.shape() != slot.tensor.shape()) {
+      fail("the input {} must have shape {}, but has {}", slot.name, to_string(slot.tensor.shape()),
+           to_string(given.shape()));
+    }
+    slot.tensor.assign(given);
+    settle(inputs_[i], true, observer);
+  }
+
+  for (BoundStep& bound : steps_) {
+    check_interrupt();
+    try {
+      if (bound.step.kernel && bound.outputs.front().size() > 0) bound.step.kernel(bound.inputs, bound.outputs);
+    } catch (const Error& error) {
+      fail("{}: {}", bound.step.origin->describe(), error.what());
+    }
+    for (const ir::ValueId id : bound.step.outputs) settle(id, bound.step.needs_rounding, observer);
+  }
+
+  Tensors outputs;
+  for (const ir::ValueId id : outputs_) outputs.push_back(slots_[id].tensor.clone());
+  const auto first_state = outputs.end() - std::ssize(state_);
+  state_.assign(first_state, outputs.end());
+  outputs.erase(first_state, outputs.end());
+  return outputs;
+}
+
+}  // namespace hexcast::engine

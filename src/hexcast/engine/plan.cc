@@ -1,0 +1,82 @@
+#include "hexcast/base/interrupt.h"
+#include "hexcast/engine/step.h"
+
+namespace hexcast::engine {
+namespace {
+
+bool is_product(const ir::Node& node) {
+  const auto* conv = node.as<ir::Conv>();
+  return node.as<ir::MatMul>() != nullptr || (conv != nullptr && conv->channels_last);
+}
+
+class Planner {
+ public:
+  Planner(const ir::Graph& graph, const std::set<std::string>& watched)
+      : graph_(graph), uses_(graph), watched_(watched) {}
+
+  std::vector<Step> plan() {
+    std::vector<Step> steps;
+    for (const ir::Node& node : graph_.nodes) {
+      check_interrupt();
+      if (!fused_.contains(&node)) steps.push_back(plan_node(node));
+    }
+    return steps;
+  }
+
+ private:
+  Step plan_node(const ir::Node& node) {
+    Step step = {node.inputs, node.outputs, nullptr, node.origin};
+    const bool keeps_encoding = graph_.type(node.inputs[0]).encoding == graph_.type(node.outputs[0]).encoding;
+    step.needs_rounding = flow_of(node.op) != ir::Flow::Moves || !keeps_encoding;
+    if (is_product(node)) {
+      prepare_product(graph_, node, fuse_tail(node, step.outputs[0]), step);
+    } else if (node.as<ir::Reshape>() == nullptr || step.needs_rounding || graph_.is_constant(node.inputs[0])) {
+      step.kernel = prepare_kernel(graph_, node);
+    }
+    return step;
+  }
+
+  /// The one reader of a value, if the value need not exist by itself.
+  const ir::Node* fusable_reader(ir::ValueId id) const {
+    return watched_.contains(graph_.values[id].name) ? nullptr : uses_.sole_reader(id);
+  }
+
+  /// Takes in an addition and a clamp that follow the product, and moves `result` past them.
+  Tail fuse_tail(const ir::Node& product, ir::ValueId& result) {
+    Tail tail;
+    const auto take = [&](const ir::Node* node) {
+      fused_.insert(node);
+      result = node->outputs[0];
+    };
+    if (const ir::Node* add = fusable_reader(result); add != nullptr && !graph_.type(result).encoding) {
+      const ir::ValueId other = add->inputs[0] == result ? add->inputs.back() : add->inputs[0];
+      const bool is_ready = uses_.producer(other) == nullptr || uses_.producer(other) < &product;
+      if (add->applies(ir::kAdd) && is_ready && graph_.type(other).shape == graph_.type(result).shape) {
+        tail.residual = other;
+        take(add);
+      }
+    }
+    if (const ir::Node* clamp = fusable_reader(result); clamp != nullptr && clamp->as<ir::Clamp>() != nullptr) {
+      // Rounding twice to one grid is rounding once.
+      const auto& encoding = graph_.type(result).encoding;
+      if (!encoding || encoding == graph_.type(clamp->outputs[0]).encoding) {
+        tail.clamp = *clamp->as<ir::Clamp>();
+        take(clamp);
+      }
+    }
+    return tail;
+  }
+
+  const ir::Graph& graph_;
+  ir::Uses uses_;
+  const std::set<std::string>& watched_;
+  std::set<const ir::Node*> fused_;
+};
+
+}  // namespace
+
+std::vector<Step> plan_steps(const ir::Graph& graph, const std::set<std::string>& watched) {
+  return Planner(graph, watched).plan();
+}
+
+}  // namespace hexcast::engine

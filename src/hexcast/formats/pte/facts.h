@@ -1,0 +1,24 @@
+#pragma once
+
+#include "hexcast/formats/pte/program.h"
+
+namespace hexcast::pte {
+
+/// What a .pte says about itself in constant methods, which any ExecuTorch runtime can call. A file from another
+/// tool has at most the input names.
+struct Facts {
+  std::vector<std::string> input_names;
+  /// The inputs that the model changes in place. Their new values are the method's first outputs.
+  std::vector<std::string> changed_inputs;
+  std::string chip;
+  std::string sdk_version;
+  /// For each node: its name, PyTorch operator, module, and "NPU" or "CPU", separated by tabs.
+  std::vector<std::string> nodes;
+};
+
+void add_facts(const Facts& facts, Program& program);
+
+/// Fails if a later hexcast wrote them in a format that this one does not know.
+Facts read_facts(const Program& program);
+
+}  // namespace hexcast::pte

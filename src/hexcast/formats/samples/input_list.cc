@@ -1,0 +1,136 @@
+#include "hexcast/formats/samples/input_list.h"
+
+#include "hexcast/base/error.h"
+#include "hexcast/formats/samples/npy.h"
+#include "hexcast/formats/torch/tensor_file.h"
+
+namespace hexcast::formats {
+namespace {
+
+std::vector<std::string> split_words(std::string_view line) {
+  std::vector<std::string> words = {""};
+  bool quoted = false;
+  for (const char character : line) {
+    if (character == '"') {
+      quoted = !quoted;
+    } else if (!quoted && (character == ' ' || character == '\t')) {
+      words.emplace_back();
+    } else {
+      words.back() += character;
+    }
+  }
+  std::erase(words, "");
+  return words;
+}
+
+std::string names_of(const std::vector<InputSpec>& inputs) {
+  std::vector<std::string> names;
+  for (const InputSpec& input : inputs) names.push_back(input.name);
+  return join(names, ", ");
+}
+
+Tensor read_tensor(const Bytes& file, const Path& extension, const InputSpec& spec) {
+  if (extension == ".raw" || extension == ".bin") {
+    const bool holds_reals = spec.takes_reals && file.size() == element_count(spec.shape) * sizeof(float);
+    return {holds_reals ? DType::F32 : spec.dtype, spec.shape, file};
+  }
+  if (is_npy(file)) return read_npy(file);
+  if (!is_zip(file) && extension != ".pt" && extension != ".pth") fail("is no .pt, .npy or .raw file");
+  return read_torch_tensor(file);
+}
+
+/// Floats convert to any float type, as NumPy's default float64 must; integers only if no value changes. Integers
+/// for a float input are more likely pixels that were never normalized, so they are refused.
+Tensor conform(const Tensor& tensor, const InputSpec& spec) {
+  Shape allowed = spec.shape;
+  for (const int64_t axis : spec.dynamic_axes) {
+    if (axis < tensor.rank()) allowed[axis] = tensor.shape()[axis];
+  }
+  const DType wanted = spec.takes_reals && is_float(tensor.dtype()) ? DType::F32 : spec.dtype;
+  bool fits = tensor.shape() == allowed && is_float(tensor.dtype()) == is_float(wanted);
+  Tensor converted = tensor.to(wanted);
+  if (fits && !is_float(wanted)) fits = converted.to_vector<int64_t>() == tensor.to_vector<int64_t>();
+  if (fits) return converted;
+  const bool lacks_batch = joined({1}, tensor.shape()) == spec.shape;
+  fail("the input {} must be {}, but this is {}; {}", spec.name, hexcast::describe(spec.dtype, spec.shape),
+       hexcast::describe(tensor.dtype(), tensor.shape()),
+       lacks_batch ? "add the batch axis with unsqueeze(0)" : "save samples as the model was exported");
+}
+
+}  // namespace
+
+InputList::InputList(Path path, std::vector<InputSpec> inputs) : path_(std::move(path)), inputs_(std::move(inputs)) {
+  const Bytes file = map_file(path_);
+  std::string_view text = file.text();
+  if (text.find('\0') != std::string_view::npos) {
+    fail("{}: is not UTF-8 text; an input list names the files of one sample on each line", path_.string());
+  }
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  size_t number = 0;
+  for (const std::string& raw_line : split(text, '\n')) {
+    ++number;
+    const std::string_view line = trim(raw_line);
+    if (line.empty() || line.starts_with('#')) continue;
+    samples_.push_back({number, {}});
+    samples_.back().files = with_context(describe(size() - 1), [&] { return parse_line(line); });
+  }
+  if (samples_.empty() && inputs_.empty()) samples_.push_back({1, {}});
+  if (samples_.empty()) fail("{}: has no samples; put the files of one sample on each line", path_.string());
+}
+
+std::vector<Path> InputList::parse_line(std::string_view line) const {
+  const bool named = line.find(":=") != std::string_view::npos;
+  std::vector<std::string> words = split_words(line);
+  if (inputs_.size() == 1 && words.size() > 1 && !named && line.find('"') == std::string_view::npos) {
+    // One path with spaces in it, if there is such a file.
+    std::error_code ignored;
+    if (exists(Path(line), ignored) || exists(path_.parent_path() / line, ignored)) words = {std::string(line)};
+  }
+  if (words.size() != inputs_.size()) {
+    fail("names {}, but the model takes {} ({}); a path with spaces needs double quotes",
+         count_of(words.size(), "file"), count_of(inputs_.size(), "input"), names_of(inputs_));
+  }
+
+  std::vector<Path> files(inputs_.size());
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (!named) {
+      files[i] = find_file(words[i]);
+      continue;
+    }
+    const size_t separator = words[i].find(":=");
+    if (separator == std::string::npos) fail("mixes name:=file with the plain path {}; name all or none", words[i]);
+    const std::string name = words[i].substr(0, separator);
+    const auto input = std::ranges::find(inputs_, name, &InputSpec::name);
+    if (input == inputs_.end()) fail("the model has no input named {}; it has {}", name, names_of(inputs_));
+    Path& file = files[input - inputs_.begin()];
+    if (!file.empty()) fail("names the input {} twice", name);
+    file = find_file(words[i].substr(separator + 2));
+  }
+  return files;
+}
+
+Path InputList::find_file(const std::string& name) const {
+  std::error_code ignored;
+  for (const Path& candidate : {Path(name), path_.parent_path() / name}) {
+    if (is_regular_file(candidate, ignored)) return candidate;
+  }
+  fail("there is no file {}, here or beside the list", name);
+}
+
+std::string InputList::describe(size_t index) const {
+  return format("{}, line {}", path_.string(), samples_.at(index).line);
+}
+
+Tensors InputList::read(size_t index) const {
+  Tensors tensors;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Path& path = samples_.at(index).files[i];
+    const Bytes file = map_file(path);
+    tensors.push_back(with_context(format("{} ({})", path.string(), describe(index)), [&] {
+      return conform(read_tensor(file, path.extension(), inputs_[i]), inputs_[i]);
+    }));
+  }
+  return tensors;
+}
+
+}  // namespace hexcast::formats

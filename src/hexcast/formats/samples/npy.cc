@@ -1,0 +1,73 @@
+#include "hexcast/formats/samples/npy.h"
+
+#include <charconv>
+#include <map>
+
+#include "hexcast/base/error.h"
+
+namespace hexcast::formats {
+namespace {
+
+[[noreturn]] void fail_as_damaged() { fail("its .npy header is damaged"); }
+
+/// The header is a Python dict. This gives the text between two delimiters after a key.
+std::string_view field(std::string_view header, std::string_view key, char open, char close) {
+  const size_t at = header.find(format("'{}'", key));
+  if (at == std::string_view::npos) fail_as_damaged();
+  const size_t begin = header.find(open, at + key.size() + 2);
+  const size_t end = header.find(close, begin + 1);
+  if (begin == std::string_view::npos || end == std::string_view::npos) fail_as_damaged();
+  return header.substr(begin + 1, end - begin - 1);
+}
+
+DType read_dtype(std::string_view description) {
+  static const std::map<std::string_view, DType> known = {
+      {"b1", DType::Bool}, {"u1", DType::U8},  {"i1", DType::I8},  {"u2", DType::U16}, {"i2", DType::I16},
+      {"i4", DType::I32},  {"i8", DType::I64}, {"f2", DType::F16}, {"f4", DType::F32}, {"f8", DType::F64}};
+  const auto found = description.empty() ? known.end() : known.find(description.substr(1));
+  if (found == known.end()) fail("has the NumPy type '{}'; save an array of float32 or int64", description);
+  return found->second;
+}
+
+Shape read_shape(std::string_view text) {
+  Shape shape;
+  for (const std::string& part : split(text, ',')) {
+    const std::string_view digits = trim(part);
+    if (digits.empty()) continue;
+    if (std::from_chars(digits.begin(), digits.end(), shape.emplace_back()).ec != std::errc()) fail_as_damaged();
+  }
+  return shape;
+}
+
+Bytes swap_bytes(const Bytes& data, size_t width) {
+  Bytes swapped = Bytes::copy_of(data.text());
+  for (size_t at = 0; at + width <= swapped.size(); at += width) {
+    std::reverse(swapped.mutable_data() + at, swapped.mutable_data() + at + width);
+  }
+  return swapped;
+}
+
+}  // namespace
+
+bool is_npy(const Bytes& file) { return file.text().starts_with("\x93NUMPY"); }
+
+Tensor read_npy(const Bytes& file) {
+  const bool first_version = file.read<uint8_t>(6) == 1;
+  const size_t start = first_version ? 10 : 12;
+  const size_t length = first_version ? file.read<uint16_t>(8) : file.read<uint32_t>(8);
+  const std::string_view header = file.slice(start, length).text();
+
+  const std::string_view description = field(header, "descr", '\'', '\'');
+  const DType dtype = read_dtype(description);
+  Bytes data = file.slice(start + length);
+  if (description.front() == '>') data = swap_bytes(data, size_of(dtype));
+  Shape shape = read_shape(field(header, "shape", '(', ')'));
+  if (trim(field(header, "fortran_order", ':', ',')) != "True") return {dtype, shape, data};
+
+  std::ranges::reverse(shape);
+  Ints order = sequence(0, std::ssize(shape));
+  std::ranges::reverse(order);
+  return Tensor(dtype, shape, data).transposed(order);
+}
+
+}  // namespace hexcast::formats

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hexcast/base/tensor.h"
+
+// PyTorch's ExportedProgram as plain data. It needs no library, so that aten/ does not depend on archives.
+
+namespace hexcast::torch {
+
+struct Graph;
+
+/// An argument or a result of an operator.
+struct Argument {
+  enum class Kind : uint8_t {
+    None,
+    Tensor,  ///< `text` names it.
+    Symbol,  ///< A number that an earlier node computes from dynamic sizes; `text` names it.
+    Int,
+    Float,
+    Bool,
+    String,
+    DType,
+    MemoryFormat,
+    Graph,
+    List,
+    Other,  ///< A device, a layout, or what hexcast does not know; `text` says which.
+  };
+
+  Kind kind = Kind::None;
+  int64_t integer = 0;
+  double real = 0;
+  std::string text = {};
+  std::vector<Argument> items = {};
+  std::shared_ptr<const Graph> graph = nullptr;
+
+  static Argument tensor(std::string name) { return {.kind = Kind::Tensor, .text = std::move(name)}; }
+  static Argument of_int(int64_t value) { return {Kind::Int, value}; }
+  static Argument of_float(double value) { return {.kind = Kind::Float, .real = value}; }
+  static Argument of_bool(bool value) { return {Kind::Bool, value ? 1 : 0}; }
+  static Argument of_string(std::string value) { return {.kind = Kind::String, .text = std::move(value)}; }
+  static Argument of_dtype(DType value) { return {Kind::DType, static_cast<int64_t>(value)}; }
+  static Argument list(std::vector<Argument> items) { return {.kind = Kind::List, .items = std::move(items)}; }
+  static Argument of_ints(const Ints& values) {
+    Argument result = list({});
+    for (const int64_t value : values) result.items.push_back(of_int(value));
+    return result;
+  }
+};
+
+struct NamedArgument {
+  std::string name;
+  Argument value;
+  bool keyword = false;
+};
+
+struct Node {
+  std::string target;  ///< "aten.conv2d.default", "higher_order.cond", "_operator.mul"
+  std::vector<NamedArgument> inputs;
+  std::vector<Argument> outputs;
+  std::string module_stack = {};
+  std::string stack_trace = {};
+};
+
+/// What PyTorch saw of a tensor while it exported.
+struct TensorMeta {
+  std::optional<DType> dtype;  ///< Empty for a type that hexcast lacks, such as a complex one.
+  /// A dynamic size is the sample input's, or -1 if it depends on data.
+  Shape shape;
+  Ints strides = {};
+  /// For each axis, the expression of a dynamic size; empty for a fixed one.
+  std::vector<std::string> symbols = {};
+  /// Where it starts in its storage, in elements.
+  int64_t offset = 0;
+
+  bool is_dynamic() const {
+    return std::ranges::any_of(symbols, [](const std::string& symbol) { return !symbol.empty(); });
+  }
+};
+
+struct Graph {
+  std::vector<Argument> inputs;
+  std::vector<Argument> outputs;
+  std::vector<Node> nodes;
+  std::map<std::string, TensorMeta> tensors;
+};
+
+/// What an input or output of the graph is to the module.
+struct Role {
+  enum class Kind : uint8_t { User, Constant, Parameter, Buffer, TensorConstant, ChangedBuffer, ChangedInput };
+
+  Kind kind = Kind::User;
+  /// The weight, or the input that is a constant or is changed.
+  std::string target = {};
+};
+
+struct Range {
+  std::optional<int64_t> min;
+  std::optional<int64_t> max;
+};
+
+/// How Python callers nest the flat inputs and outputs: two pytree specs, kept as they are.
+struct CallSignature {
+  std::string inputs;
+  std::string outputs;
+  std::vector<std::string> argument_names;
+};
+
+struct Program {
+  Graph graph;
+  std::vector<Role> input_roles;
+  std::vector<Role> output_roles;
+  std::map<std::string, Tensor> weights;
+  std::map<std::string, Range> symbol_ranges;
+  CallSignature signature;
+  /// A torch.save file of (args, kwargs). If it is empty, the writer makes one of zeros.
+  Bytes sample_inputs;
+};
+
+}  // namespace hexcast::torch

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+
+#include "hexcast/base/file.h"
+#include "hexcast/formats/torch/program.h"
+
+namespace hexcast::formats {
+
+/// Dense weights stay in the mapped file.
+torch::Program read_pt2(const Path& path);
+
+/// The program must be static, and its weights parameters or buffers.
+void write_pt2(const Path& path, const torch::Program& program);
+
+/// The schema's codes.
+inline constexpr std::array<std::pair<int, DType>, 11> kPt2DTypes = {{
+    {1, DType::U8},
+    {2, DType::I8},
+    {3, DType::I16},
+    {4, DType::I32},
+    {5, DType::I64},
+    {6, DType::F16},
+    {7, DType::F32},
+    {8, DType::F64},
+    {12, DType::Bool},
+    {13, DType::BF16},
+    {28, DType::U16},
+}};
+
+}  // namespace hexcast::formats

@@ -1,0 +1,196 @@
+#include <nlohmann/json.hpp>
+
+#include "hexcast/base/error.h"
+#include "hexcast/formats/torch/pt2.h"
+#include "hexcast/formats/torch/zip.h"
+
+namespace hexcast::formats {
+namespace {
+
+using Json = nlohmann::json;
+using torch::Argument;
+using Kind = Argument::Kind;
+
+constexpr int kSchemaMajor = 8;
+
+/// The schema's unions are objects with one key.
+std::pair<std::string, const Json&> alternative(const Json& json) {
+  if (!json.is_object() || json.size() != 1) fail("its graph is damaged near {}", json.dump().substr(0, 80));
+  return {json.begin().key(), json.begin().value()};
+}
+
+std::optional<DType> read_dtype(const Json& json) {
+  for (const auto& [code, dtype] : kPt2DTypes) {
+    if (json == code) return dtype;
+  }
+  return std::nullopt;
+}
+
+/// Infinities and NaN are strings.
+double read_float(const Json& json) {
+  return json.is_string() ? std::strtod(json.get<std::string>().c_str(), nullptr) : json.get<double>();
+}
+
+torch::Graph read_graph(const Json& json);
+Argument read_argument(const Json& json);
+
+Argument read_tagged(const std::string& tag, const Json& value) {
+  if (tag == "as_none") return {};
+  if (tag == "as_tensor") return Argument::tensor(value.at("name"));
+  if (tag == "as_name") return {.kind = Kind::Symbol, .text = value};
+  if (tag == "as_int") return Argument::of_int(value);
+  if (tag == "as_float") return Argument::of_float(read_float(value));
+  if (tag == "as_bool") return Argument::of_bool(value);
+  if (tag == "as_string") return Argument::of_string(value);
+  if (tag == "as_memory_format") return {Kind::MemoryFormat, value};
+  if (tag == "as_scalar_type" && read_dtype(value)) return Argument::of_dtype(*read_dtype(value));
+  if (tag == "as_graph") {
+    return {.kind = Kind::Graph, .graph = std::make_shared<torch::Graph>(read_graph(value.at("graph")))};
+  }
+  if (value.is_array() && tag.ends_with('s')) {
+    Argument list = Argument::list({});
+    for (const Json& item : value) list.items.push_back(read_tagged(tag.substr(0, tag.size() - 1), item));
+    return list;
+  }
+  if (tag.starts_with("as_sym_") || tag == "as_optional_tensor") return read_argument(value);
+  return {.kind = Kind::Other, .text = tag};
+}
+
+Argument read_argument(const Json& json) {
+  const auto [tag, value] = alternative(json);
+  return read_tagged(tag, value);
+}
+
+std::vector<Argument> read_arguments(const Json& json) {
+  std::vector<Argument> arguments;
+  for (const Json& item : json) arguments.push_back(read_argument(item));
+  return arguments;
+}
+
+int64_t read_size(const Json& json) {
+  const auto [tag, value] = alternative(json);
+  if (tag == "as_int") return value;
+  const Json hint = value.value("hint", Json());
+  return hint.is_null() ? -1 : read_size(hint);
+}
+
+torch::TensorMeta read_meta(const Json& json) {
+  torch::TensorMeta meta = {read_dtype(json.at("dtype")), {}};
+  for (const Json& size : json.at("sizes")) {
+    meta.shape.push_back(read_size(size));
+    meta.symbols.push_back(size.contains("as_expr") ? size["as_expr"].at("expr_str") : "");
+  }
+  for (const Json& stride : json.at("strides")) meta.strides.push_back(read_size(stride));
+  meta.offset = read_size(json.at("storage_offset"));
+  return meta;
+}
+
+torch::Node read_node(const Json& json) {
+  constexpr std::string_view kPrefix = "torch.ops.";
+  torch::Node node = {json.at("target"), {}, read_arguments(json.at("outputs"))};
+  if (node.target.starts_with(kPrefix)) node.target.erase(0, kPrefix.size());
+  for (const Json& input : json.at("inputs")) node.inputs.push_back({input.at("name"), read_argument(input.at("arg"))});
+  node.module_stack = json.at("metadata").value("nn_module_stack", "");
+  node.stack_trace = json.at("metadata").value("stack_trace", "");
+  return node;
+}
+
+torch::Graph read_graph(const Json& json) {
+  torch::Graph graph = {read_arguments(json.at("inputs")), read_arguments(json.at("outputs")), {}, {}};
+  for (const Json& node : json.at("nodes")) graph.nodes.push_back(read_node(node));
+  for (const auto& [name, meta] : json.at("tensor_values").items()) graph.tensors[name] = read_meta(meta);
+  return graph;
+}
+
+torch::Role read_role(const Json& json) {
+  using Role = torch::Role::Kind;
+  const auto [tag, spec] = alternative(json);
+  if (tag == "user_input" || tag == "user_output") return {};
+  if (tag == "constant_input") return {Role::Constant, spec.at("name")};
+  if (tag == "parameter") return {Role::Parameter, spec.at("parameter_name")};
+  if (tag == "buffer") return {Role::Buffer, spec.at("buffer_name")};
+  if (tag == "tensor_constant") return {Role::TensorConstant, spec.at("tensor_constant_name")};
+  if (tag == "buffer_mutation") return {Role::ChangedBuffer, spec.at("buffer_name")};
+  if (tag == "parameter_mutation") return {Role::ChangedBuffer, spec.at("parameter_name")};
+  if (tag == "user_input_mutation") return {Role::ChangedInput, spec.at("user_input_name")};
+  fail("the model's signature has a {}, which is no part of plain inference; export it without one", tag);
+}
+
+Tensor read_weight(const ZipReader& zip, const std::string& folder, const Json& entry) {
+  if (entry.at("use_pickle")) fail("is a pickled object, and hexcast never runs code from a file; use a plain tensor");
+  const torch::TensorMeta meta = read_meta(entry.at("tensor_meta"));
+  if (!meta.dtype) fail("has a type that hexcast cannot read; convert it to float32");
+  const Bytes storage = zip.read(folder + entry.at("path_name").get<std::string>());
+  if (storage.size() == 0 && element_count(meta.shape) > 0) fail("has no data; export with real weights");
+  return Tensor::from_view(*meta.dtype, storage, meta.shape, meta.strides, meta.offset);
+}
+
+void read_weights(const ZipReader& zip, const std::string& kind, torch::Program& program) {
+  const std::string folder = format("data/{}/", kind);
+  const std::string index = format("{}model_{}_config.json", folder, kind);
+  if (!zip.contains(index)) fail("was saved by a PyTorch older than 2.9; load it and save it again with a newer one");
+  const Json config = Json::parse(zip.read(index).text());
+  for (const auto& item : config.at("config").items()) {
+    program.weights[item.key()] = with_context(item.key(), [&] { return read_weight(zip, folder, item.value()); });
+  }
+}
+
+std::optional<int64_t> read_bound(const Json& json) {
+  return json.is_number() ? std::optional(json.get<int64_t>()) : std::nullopt;
+}
+
+torch::CallSignature read_signature(const Json& calls) {
+  const Json root = calls.empty() ? Json() : calls[0].value("signature", Json());
+  if (root.is_null()) return {};
+  torch::CallSignature signature = {root.at("in_spec"), root.at("out_spec"), {}};
+  for (const Json& name : root.value("forward_arg_names", Json())) signature.argument_names.push_back(name);
+  return signature;
+}
+
+torch::Program read_program(const Bytes& file) {
+  constexpr std::string_view kAdvice = "write one with torch.export.save(torch.export.export(model, inputs), path)";
+  if (!is_zip(file)) fail("is not a .pt2 archive; {}", kAdvice);
+  const ZipReader zip(file);
+  if (zip.contains("serialized_exported_program.json")) {
+    fail("was saved by a PyTorch older than 2.8; export it again with a newer one");
+  }
+  if (!zip.contains("models/model.json")) fail("holds no exported model; {}", kAdvice);
+  const Json model = Json::parse(zip.read("models/model.json").text());
+  if (const int major = model.at("schema_version").at("major"); major != kSchemaMajor) {
+    fail("has export schema {}, and this hexcast reads schema {} (PyTorch 2.9 to 2.15)", major, kSchemaMajor);
+  }
+
+  const Json& module = model.at("graph_module");
+  torch::Program program;
+  program.graph = read_graph(module.at("graph"));
+  for (const Json& spec : module.at("signature").at("input_specs")) program.input_roles.push_back(read_role(spec));
+  for (const Json& spec : module.at("signature").at("output_specs")) program.output_roles.push_back(read_role(spec));
+  if (program.input_roles.size() != program.graph.inputs.size() ||
+      program.output_roles.size() != program.graph.outputs.size()) {
+    fail("its signature does not fit its graph");
+  }
+  for (const auto& [symbol, range] : model.at("range_constraints").items()) {
+    program.symbol_ranges[symbol] = {read_bound(range.at("min_val")), read_bound(range.at("max_val"))};
+  }
+  program.signature = read_signature(module.at("module_call_graph"));
+  read_weights(zip, "weights", program);
+  read_weights(zip, "constants", program);
+  if (const std::string name = "data/sample_inputs/model.pt"; zip.contains(name))
+    program.sample_inputs = zip.read(name);
+  return program;
+}
+
+}  // namespace
+
+torch::Program read_pt2(const Path& path) {
+  const Bytes file = map_file(path);
+  return with_context(path.string(), [&] {
+    try {
+      return read_program(file);
+    } catch (const Json::exception& error) {
+      fail("its graph is damaged: {}", error.what());
+    }
+  });
+}
+
+}  // namespace hexcast::formats

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "hexcast/base/tensor.h"
+#include "hexcast/formats/torch/pickle.h"
+#include "hexcast/formats/torch/zip.h"
+
+// The files of torch.save.
+
+namespace hexcast::formats {
+
+/// The one tensor that the file holds, by itself or inside lists, tuples and dicts.
+Tensor read_torch_tensor(const Bytes& file);
+
+void write_torch_tensor(const Path& path, const Tensor& tensor);
+
+/// A pickle that can hold tensors.
+class TorchWriter : public PickleWriter {
+ public:
+  void tensor(const Tensor& value);
+  ZipEntries entries() const;
+
+ private:
+  void integers(const Ints& values);
+
+  ZipEntries storages_;
+};
+
+}  // namespace hexcast::formats

@@ -1,0 +1,98 @@
+#include "hexcast/ir/encoding.h"
+
+#include <bit>
+#include <cmath>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/parallel.h"
+
+namespace hexcast::ir {
+namespace {
+
+/// Calls `work(begin, end, scale, zero_point)` for each run of elements that share a scale.
+template <class Work>
+void for_each_run(const Tensor& tensor, const Encoding& encoding, const Work& work) {
+  const AxisView view = encoding.axis ? AxisView(tensor.shape(), *encoding.axis) : AxisView({1, tensor.size()}, 0);
+  if (std::ssize(encoding.scales) != view.size || std::ssize(encoding.zero_points) != view.size) {
+    fail("a tensor of shape {} needs {} scales, but has {}", hexcast::to_string(tensor.shape()), view.size,
+         encoding.scales.size());
+  }
+  parallel_for(view.outer * view.size, grain_for(view.inner), [&](int64_t begin, int64_t end) {
+    for (int64_t run = begin; run < end; ++run) {
+      const int64_t channel = run % view.size;
+      work(run * view.inner, (run + 1) * view.inner, encoding.scales[channel], encoding.zero_points[channel]);
+    }
+  });
+}
+
+/// A tensor of zeros could have any scale. This one leaves room for what calibration did not see.
+float usable_scale(double scale, const Grid& grid, double least) {
+  constexpr double kSmallest = 1e-30;
+  return static_cast<float>(
+      std::max({scale > 0 ? scale : 1 / (static_cast<double>(grid.max) - grid.min), least, kSmallest}));
+}
+
+}  // namespace
+
+Range range_of(std::span<const float> values) {
+  float min = 0;
+  float max = 0;
+  for (const float value : values) {
+    if (!std::isfinite(value)) continue;
+    min = std::min(min, value);
+    max = std::max(max, value);
+  }
+  return {min, max};
+}
+
+Encoding fit_range(Range range, const Grid& grid, double least_scale) {
+  range = {std::min(range.min, 0.0), std::max(range.max, 0.0)};
+  const float scale =
+      usable_scale((range.max - range.min) / (static_cast<double>(grid.max) - grid.min), grid, least_scale);
+  const double zero_point = std::clamp<double>(grid.min - std::rint(range.min / scale), grid.min, grid.max);
+  return {grid, {scale}, {static_cast<int32_t>(zero_point)}};
+}
+
+Encoding fit_symmetric(double magnitude, const Grid& grid, int32_t reach, double least_scale) {
+  return {grid, {usable_scale(magnitude / reach, grid, least_scale)}, {grid.min < 0 ? 0 : grid.max / 2 + 1}};
+}
+
+int Grid::bits() const { return static_cast<int>(std::bit_width(static_cast<uint64_t>(int64_t{max} - min))); }
+
+double Encoding::lowest() const { return (static_cast<double>(grid.min) - zero_point()) * scale(); }
+
+double Encoding::highest() const { return (static_cast<double>(grid.max) - zero_point()) * scale(); }
+
+Tensor quantize(const Tensor& reals, const Encoding& encoding) {
+  Tensor integers(DType::I32, reals.shape());
+  const std::span<const float> from = reals.values<float>();
+  const std::span<int32_t> to = integers.mutable_values<int32_t>();
+  const double min = encoding.grid.min;
+  const double max = encoding.grid.max;
+  for_each_run(reals, encoding, [&](int64_t begin, int64_t end, float scale, int32_t zero_point) {
+    const auto reciprocal = static_cast<float>(1.0 / scale);
+    for (int64_t i = begin; i < end; ++i) {
+      const double level = static_cast<double>(std::rint(from[i] * reciprocal)) + zero_point;
+      to[i] = std::isnan(level) ? zero_point : static_cast<int32_t>(std::clamp(level, min, max));
+    }
+  });
+  return integers.to(encoding.grid.storage);
+}
+
+Tensor dequantize(const Tensor& integers, const Encoding& encoding) {
+  Tensor reals(DType::F32, integers.shape());
+  reals.assign(integers);
+  const std::span<float> values = reals.mutable_values<float>();
+  for_each_run(reals, encoding, [&](int64_t begin, int64_t end, float scale, int32_t zero_point) {
+    for (int64_t i = begin; i < end; ++i) values[i] = (values[i] - static_cast<float>(zero_point)) * scale;
+  });
+  return reals;
+}
+
+std::string to_string(const Encoding& encoding) {
+  const std::string grid = format("{}{}", encoding.grid.min < 0 ? 'i' : 'u', encoding.grid.bits());
+  if (encoding.axis) return grid + " per channel";
+  return format("{} scale {:.3g} zero {}", grid, encoding.scale(), encoding.zero_point());
+}
+
+}  // namespace hexcast::ir

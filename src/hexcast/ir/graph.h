@@ -1,0 +1,101 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hexcast/ir/note.h"
+#include "hexcast/ir/op.h"
+
+namespace hexcast::ir {
+
+/// Where in the user's model a node came from. The two stacks are kept as PyTorch writes them.
+struct Origin {
+  std::string op;            ///< "aten.conv2d.default"
+  std::string module;        ///< "layer1.0.conv1"; empty for the top module.
+  std::string module_stack;  ///< nn_module_stack
+  std::string stack_trace;
+
+  /// "model.py:42", or empty.
+  std::string source_line() const;
+  NodeNote note(std::string reason) const { return {op, module, source_line(), std::move(reason)}; }
+  std::string describe() const { return note("").place(); }
+};
+
+using ValueId = size_t;
+
+struct Value {
+  std::string name;  ///< Unique in its graph. Passes keep it, so it ties a tensor to the same one in another graph.
+  Type type;
+  /// Present for a constant. A quantized one holds its integers.
+  std::optional<Tensor> data = std::nullopt;
+
+  /// A constant's real values.
+  Tensor reals() const;
+};
+
+struct Node {
+  Op op;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  std::shared_ptr<const Origin> origin;
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&op);
+  }
+
+  bool applies(const UnaryFunction& function) const { return op == Op(Unary{&function}); }
+  bool applies(const BinaryFunction& function) const { return op == Op(Binary{&function}); }
+  /// A convolution or a matrix product.
+  bool is_product() const { return as<Conv>() != nullptr || as<MatMul>() != nullptr; }
+};
+
+/// A functional graph with static shapes. Nodes stand in an order in which they can run.
+struct Graph {
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  /// The last `initial_state.size()` inputs are buffers that change between calls. The last as many outputs are
+  /// their values for the next call.
+  Tensors initial_state;
+
+  const Type& type(ValueId id) const { return values[id].type; }
+  Types types(const std::vector<ValueId>& ids) const;
+  bool is_constant(ValueId id) const { return values[id].data.has_value(); }
+  bool is_quantized() const;
+  size_t user_input_count() const { return inputs.size() - initial_state.size(); }
+  size_t user_output_count() const { return outputs.size() - initial_state.size(); }
+};
+
+/// Who makes and who reads each value of a graph.
+class Uses {
+ public:
+  explicit Uses(const Graph& graph);
+
+  /// Null for an input or a constant.
+  const Node* producer(ValueId id) const { return producers_[id]; }
+  /// A node that reads a value twice is listed twice.
+  const std::vector<const Node*>& readers(ValueId id) const { return readers_[id]; }
+  bool is_output(ValueId id) const { return is_output_[id]; }
+  /// The node that reads a value if nothing else does, the graph's caller included; otherwise null.
+  const Node* sole_reader(ValueId id) const;
+
+ private:
+  std::vector<const Node*> producers_;
+  std::vector<std::vector<const Node*>> readers_;
+  std::vector<bool> is_output_;
+};
+
+/// For a convolution or linear layer with constant weights, their axis of output channels.
+std::optional<int64_t> weight_channel_axis(const Graph& graph, const Node& node);
+
+/// Fails unless every value is defined before its use, has a name of its own, and has the type that its op gives.
+void verify(const Graph& graph);
+
+/// One line for each node, for people and tests.
+std::string to_string(const Graph& graph);
+
+}  // namespace hexcast::ir

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <variant>
+
+#include "hexcast/ir/ops/elementwise.h"
+#include "hexcast/ir/ops/grid_sample.h"
+#include "hexcast/ir/ops/indexing.h"
+#include "hexcast/ir/ops/linear.h"
+#include "hexcast/ir/ops/movement.h"
+#include "hexcast/ir/ops/normalize.h"
+#include "hexcast/ir/ops/reduce.h"
+#include "hexcast/ir/ops/spatial.h"
+
+namespace hexcast::ir {
+
+/// Each alternative is a struct of attributes with four members: `name`, `flow`, the shape rule `infer`, and the
+/// plain reference `evaluate`, which fills outputs that the caller has allocated.
+using Op = std::variant<Unary, Binary, Clamp, Where, Cast, Requantize,  // elementwise.h
+                        Reshape, Transpose, Slice, Tile, Concat, Pad,   // movement.h
+                        Gather, GatherElements, ScatterElements,        // indexing.h
+                        Conv, MatMul,                                   // linear.h
+                        Pool, Resize, DepthToSpace, SpaceToDepth,       // spatial.h
+                        GridSample,                                     // grid_sample.h
+                        Reduce, ArgReduce, CumSum, TopK,                // reduce.h
+                        Softmax, LayerNorm, RmsNorm>;                   // normalize.h
+
+template <class T>
+concept SpatialOp = requires(T op) {
+  op.channels_last;
+};
+
+/// The order that takes [batch, channels, space...] to [batch, space..., channels].
+Ints channels_last_order(int64_t rank);
+
+/// Returns whether that changed the op: false for one that is not spatial.
+bool set_channels_last(Op& op, bool channels_last);
+
+std::string_view name_of(const Op& op);
+Flow flow_of(const Op& op);
+
+/// Whether each output element depends only on the input elements at its own position.
+bool is_elementwise(const Op& op);
+
+/// The types of the outputs, without encodings. Fails with what the op needs and what it got.
+Types infer(const Op& op, const Types& inputs);
+
+/// On real values: neither side is quantized.
+void evaluate(const Op& op, const Tensors& inputs, Tensors& outputs);
+
+}  // namespace hexcast::ir

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "hexcast/ir/type.h"
+
+// All of these work along the last axis, the only one that the NPU takes; import moves any other there.
+
+namespace hexcast::ir {
+
+struct Softmax {
+  bool log = false;
+
+  std::string_view name() const { return log ? "log_softmax" : "softmax"; }
+  static Flow flow() { return Flow::Computes; }
+  static Types infer(const Types& inputs);
+  void evaluate(const Tensors& inputs, Tensors& outputs) const;
+  bool operator==(const Softmax&) const = default;
+};
+
+/// Inputs: x, gain, bias.
+struct LayerNorm {
+  double epsilon;
+
+  static std::string_view name() { return "layer_norm"; }
+  static Flow flow() { return Flow::Computes; }
+  static Types infer(const Types& inputs);
+  void evaluate(const Tensors& inputs, Tensors& outputs) const;
+  bool operator==(const LayerNorm&) const = default;
+};
+
+/// Inputs: x, gain.
+struct RmsNorm {
+  double epsilon;
+
+  static std::string_view name() { return "rms_norm"; }
+  static Flow flow() { return Flow::Computes; }
+  static Types infer(const Types& inputs);
+  void evaluate(const Tensors& inputs, Tensors& outputs) const;
+  bool operator==(const RmsNorm&) const = default;
+};
+
+}  // namespace hexcast::ir

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+#include "hexcast/ir/compose.h"
+
+namespace hexcast::ir {
+
+/// What stands in for a node's outputs in the new graph. Empty means: keep the node.
+struct Replacement {
+  Replacement() = default;
+  Replacement(Var output) : outputs{output} {}                // NOLINT(google-explicit-constructor)
+  Replacement(Vars results) : outputs(std::move(results)) {}  // NOLINT(google-explicit-constructor)
+  Vars outputs;
+};
+
+/// Gets a node of the old graph, and its inputs as they are in the new one.
+using Rule = std::function<Replacement(const Node& node, const Vars& inputs)>;
+
+/// Builds a new graph by putting each node, in order, to the rule. New nodes have the old node's origin, and a
+/// replacement gets the old value's name and encoding. Whatever is no longer needed goes.
+Graph rewrite(const Graph& graph, const Rule& rule);
+
+Graph without_dead_code(const Graph& graph);
+
+/// Adds the inputs and constants of `graph` to a builder. The result is indexed by old id, and empty for other values.
+std::vector<std::optional<Var>> copy_sources(const Graph& graph, Builder& builder);
+
+}  // namespace hexcast::ir

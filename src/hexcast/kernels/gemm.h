@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+
+#include "hexcast/base/bytes.h"
+#include "hexcast/kernels/epilogue.h"
+
+namespace hexcast::kernels {
+
+/// The right side of a matrix product, in panels of as many columns as the kernel holds in registers.
+class PackedMatrix {
+ public:
+  PackedMatrix(int64_t depth, int64_t columns);
+
+  /// Element (k, column) is `source[k * depth_stride + column * column_stride]`.
+  void pack(const float* source, int64_t depth_stride, int64_t column_stride);
+
+  int64_t depth() const { return depth_; }
+  int64_t columns() const { return columns_; }
+  /// The panel that starts at a column. Its rows are as many whole vectors as its columns need.
+  const float* panel(int64_t column) const { return reinterpret_cast<const float*>(data_.data()) + column * depth_; }
+
+ private:
+  int64_t depth_;
+  int64_t columns_;
+  Bytes data_;
+};
+
+/// The left side. A row may be scattered in equal segments, which lets a convolution read its picture in place.
+struct Rows {
+  const float* data;
+  int64_t count;
+  /// Where each row starts. If empty, the rows are dense.
+  std::span<const int64_t> starts = {};
+  /// Where each segment starts, from the start of its row. If empty, a row is in one piece.
+  std::span<const int64_t> segments = {};
+};
+
+/// c[row * c_stride + column] = epilogue(a · b)
+void gemm(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride);
+
+}  // namespace hexcast::kernels

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace hexcast::kernels {
+
+/// The baseline is SSE2 on x86-64, and NEON on 64-bit Arm.
+enum class InstructionSet : uint8_t { Baseline, Avx2, Avx512 };
+
+/// Those that this processor has, the best last.
+std::vector<InstructionSet> supported_instruction_sets();
+
+/// The best one, unless `use_instruction_set` chose another.
+InstructionSet active_instruction_set();
+
+/// For tests and benchmarks. Weights that were packed before are no longer valid.
+void use_instruction_set(InstructionSet set);
+
+std::string_view name_of(InstructionSet set);
+
+template <class Function>
+Function* choose(Function* baseline, Function* avx2, Function* avx512) {
+  const InstructionSet set = active_instruction_set();
+  if (set == InstructionSet::Avx512) return avx512;
+  return set == InstructionSet::Avx2 ? avx2 : baseline;
+}
+
+}  // namespace hexcast::kernels
+
+// Highway's own dispatch needs its shared library, so we choose among its targets ourselves.
+#ifdef __x86_64__
+#define HWY_DISABLED_TARGETS (~(HWY_SSE2 | HWY_AVX2 | HWY_AVX3 | HWY_EMU128 | HWY_SCALAR))
+#define HEXCAST_DISPATCH(name) choose(&HWY_STATIC_DISPATCH(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_AVX3(name))
+#else
+#define HWY_COMPILE_ONLY_STATIC
+#define HEXCAST_DISPATCH(name) HWY_STATIC_DISPATCH(name)
+#endif

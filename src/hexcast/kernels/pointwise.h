@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+// Loops over floats, on the caller's thread. The output may be an input.
+
+namespace hexcast::kernels {
+
+using UnaryKernel = void (*)(const float* x, int64_t count, float* y);
+
+/// A step of 0 repeats one value.
+using BinaryKernel = void (*)(const float* a, int64_t a_step, const float* b, int64_t b_step, int64_t count, float* y);
+
+/// By PyTorch's name, such as "gelu" or "mul". Null if there is no such kernel.
+UnaryKernel find_unary(std::string_view name);
+BinaryKernel find_binary(std::string_view name);
+
+void clamp(const float* x, int64_t count, float min, float max, float* y);
+
+/// Rounds to the nearest multiple of `scale`, from `lowest` to `highest` times it.
+void round_to_grid(const float* x, int64_t count, float scale, float lowest, float highest, float* y);
+
+struct Extremes {
+  float min;
+  float max;
+};
+
+/// Of the values whose magnitude is below `limit`; infinite and inverted if there are none.
+Extremes find_extremes(std::span<const float> values, float limit);
+
+// Each of these handles one row.
+void softmax(const float* x, int64_t count, bool log, float* y);
+/// A layer norm; or, without a bias, an RMS norm.
+void normalize(const float* x, int64_t count, const float* gain, const float* bias, float epsilon, float* y);
+float sum(const float* x, int64_t count);
+
+}  // namespace hexcast::kernels

@@ -1,0 +1,58 @@
+// Helpers for kernels. Highway includes a kernel's file, and so this one, once for each instruction set.
+
+#if defined(HEXCAST_KERNELS_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEXCAST_KERNELS_VECTORS_INL_H
+#undef HEXCAST_KERNELS_VECTORS_INL_H
+#else
+#define HEXCAST_KERNELS_VECTORS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "hexcast/kernels/epilogue.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hexcast::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
+
+/// `remaining` counts the elements up to the end of the row; lanes past it read as `filler`.
+HWY_INLINE Vector load(const float* from, int64_t remaining, Vector filler = splat(0)) {
+  return remaining >= kLanes ? hn::LoadU(kFloats, from) : hn::LoadNOr(filler, kFloats, from, remaining);
+}
+
+HWY_INLINE void store(Vector value, float* to, int64_t remaining) {
+  if (remaining >= kLanes) {
+    hn::StoreU(value, kFloats, to);
+  } else {
+    hn::StoreN(value, kFloats, to, remaining);
+  }
+}
+
+/// Keeps NaN, as PyTorch does.
+HWY_INLINE Vector clamp(Vector x, Vector min, Vector max) {
+  x = hn::IfThenElse(hn::Lt(x, min), min, x);
+  return hn::IfThenElse(hn::Gt(x, max), max, x);
+}
+
+HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
+
+/// Applies the epilogue to the sums for `y[offset...]`, which start at `column`, and stores them.
+HWY_INLINE void finish(Vector sum, const Epilogue& epilogue, float* y, int64_t offset, int64_t column,
+                       int64_t remaining) {
+  if (epilogue.bias != nullptr) sum = hn::Add(sum, load(epilogue.bias + column, remaining));
+  if (epilogue.residual != nullptr) sum = hn::Add(sum, load(epilogue.residual + offset, remaining));
+  store(clamp(sum, splat(epilogue.min), splat(epilogue.max)), y + offset, remaining);
+}
+
+}  // namespace hexcast::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

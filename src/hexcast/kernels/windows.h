@@ -1,0 +1,42 @@
+#pragma once
+
+#include "hexcast/base/shape.h"
+
+namespace hexcast::kernels {
+
+/// A window that slides over a channels-last tensor with any number of spatial axes.
+struct WindowShape {
+  int64_t batch;
+  int64_t channels;
+  Shape input_size;
+  Shape output_size;
+  Ints kernel;
+  Ints stride;
+  Ints padding;
+  Ints dilation;
+};
+
+/// Where the windows lie in a copy of the input that is padded so far that none needs a bounds check.
+class Windows {
+ public:
+  explicit Windows(WindowShape shape);
+
+  /// The padded copy, which is valid until this thread pads again; or `x` itself, if no window leaves it.
+  const float* pad(const float* x, float value) const;
+
+  const WindowShape& shape() const { return shape_; }
+  /// In elements: where each window starts, and where each tap lies from there.
+  const Ints& starts() const { return starts_; }
+  const Ints& taps() const { return taps_; }
+  /// The distance between neighbours along a spatial axis.
+  int64_t step(int64_t axis) const { return padded_strides_[axis + 1]; }
+
+ private:
+  WindowShape shape_;
+  Shape padded_shape_;
+  Ints padded_strides_;
+  Ints starts_;
+  Ints taps_;
+};
+
+}  // namespace hexcast::kernels

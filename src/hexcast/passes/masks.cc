@@ -1,0 +1,43 @@
+#include "hexcast/passes/masks.h"
+
+#include <ranges>
+
+namespace hexcast::passes {
+namespace {
+
+using namespace ir;
+
+bool carries_masks(const Node& node) {
+  return flow_of(node.op) != Flow::Computes || node.as<Clamp>() != nullptr || node.as<Requantize>() != nullptr ||
+         node.applies(kAdd) || node.applies(kSub) || node.applies(kMul) || node.applies(kDiv) || node.applies(kMax) ||
+         node.applies(kMin);
+}
+
+bool holds_mask(const Value& constant) {
+  if (constant.type.dtype != DType::F32) return false;
+  const Tensor reals = constant.reals();
+  return std::ranges::any_of(reals.values<float>(), [](float value) { return value < Masks::kThreshold; });
+}
+
+}  // namespace
+
+Masks find_masks(const Graph& graph) {
+  Masks masks = {std::vector<bool>(graph.values.size()), std::vector<bool>(graph.values.size())};
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const bool is_softmax = node.as<Softmax>() != nullptr && !node.as<Softmax>()->log;
+    if (!is_softmax && !(carries_masks(node) && masks.feeds_softmax[node.outputs[0]])) continue;
+    for (const ValueId id : node.inputs) masks.feeds_softmax[id] = graph.type(id).dtype == DType::F32;
+  }
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    masks.may_be_masked[id] = masks.feeds_softmax[id] && graph.is_constant(id) && holds_mask(graph.values[id]);
+  }
+  for (const Node& node : graph.nodes) {
+    if (!masks.feeds_softmax[node.outputs[0]] || !carries_masks(node)) continue;
+    const bool pads_with_mask = node.as<Pad>() != nullptr && node.as<Pad>()->value < Masks::kThreshold;
+    masks.may_be_masked[node.outputs[0]] =
+        pads_with_mask || std::ranges::any_of(node.inputs, [&](ValueId id) { return masks.may_be_masked[id]; });
+  }
+  return masks;
+}
+
+}  // namespace hexcast::passes

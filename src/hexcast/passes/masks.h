@@ -1,0 +1,21 @@
+#pragma once
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::passes {
+
+/// Attention masks add -inf, the lowest float or -10000 before a softmax. No encoding holds those beside the scores,
+/// and fp16 holds only the last; but any value far enough below the scores does the same.
+struct Masks {
+  /// On the way to a softmax, a value below this is a mask's.
+  static constexpr float kThreshold = -5000;
+
+  /// For each value: whether it reaches a softmax through sums, products, choices and moves alone.
+  std::vector<bool> feeds_softmax;
+  /// For each value: whether it feeds a softmax and can hold a mask's value, whatever the samples show.
+  std::vector<bool> may_be_masked;
+};
+
+Masks find_masks(const ir::Graph& graph);
+
+}  // namespace hexcast::passes

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+
+#include "hexcast/ir/graph.h"
+
+// Each pass keeps the graph's values, its inputs and outputs, and the names and origins of what remains.
+
+namespace hexcast::passes {
+
+struct Pass {
+  std::string_view name;
+  ir::Graph (*run)(const ir::Graph&);
+};
+
+/// Runs the passes in order, and verifies the graph after each.
+ir::Graph run_passes(ir::Graph graph, std::span<const Pass> passes);
+
+/// What every command does after import.
+std::span<const Pass> simplifying_passes();
+/// Rewrites into ops, ranks and types that the NPU has. They make new values, so they come before calibration.
+std::span<const Pass> legalizing_passes();
+/// What the engine and the compiler need last. They only move values.
+std::span<const Pass> layout_passes();
+
+inline ir::Graph simplify(ir::Graph graph) { return run_passes(std::move(graph), simplifying_passes()); }
+inline ir::Graph legalize(ir::Graph graph) { return run_passes(std::move(graph), legalizing_passes()); }
+inline ir::Graph lay_out(ir::Graph graph) { return run_passes(std::move(graph), layout_passes()); }
+
+/// Computes what depends on no input.
+ir::Graph fold_constants(const ir::Graph& graph);
+/// Drops ops that change nothing, merges neighbouring moves, and broadcasts in place of a tile.
+ir::Graph remove_no_ops(const ir::Graph& graph);
+/// Merges equal constants and equal nodes.
+ir::Graph merge_duplicates(const ir::Graph& graph);
+/// Makes a product with a constant a linear layer, and folds a scale or shift that follows a product or a norm, such
+/// as a batch norm, into its weights.
+ir::Graph fold_into_weights(const ir::Graph& graph);
+/// Finds layer norms and RMS norms that are spelled out.
+ir::Graph fuse_norms(const ir::Graph& graph);
+/// Finds GELU, hardswish and hardsigmoid, however they are spelled.
+ir::Graph fuse_activations(const ir::Graph& graph);
+/// Moves the encoding of each quantize node onto the op before it.
+ir::Graph absorb_quantization(const ir::Graph& graph);
+/// Builds ops that the NPU lacks from those that it has.
+ir::Graph replace_missing_ops(const ir::Graph& graph);
+/// Merges axes until only reshapes touch a tensor of too high a rank.
+ir::Graph lower_ranks(const ir::Graph& graph);
+/// Makes spatial ops channels-last, and puts off each transpose until an op needs it, so that most cancel.
+ir::Graph choose_layouts(const ir::Graph& graph);
+
+}  // namespace hexcast::passes

@@ -1,0 +1,119 @@
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::passes {
+namespace {
+
+using namespace ir;
+
+/// The input of the op that made `x`, if that op is a T and changed no encoding.
+template <class T>
+std::optional<Var> source_through(Var x) {
+  if (x.made_by<T>() == nullptr || x.operand(0).encoding() != x.encoding()) return std::nullopt;
+  return x.operand(0);
+}
+
+Var merged_reshape(Var x, const Shape& shape) { return reshape(source_through<Reshape>(x).value_or(x), shape); }
+
+Var merged_transpose(Var x, Ints order) {
+  const Shape shape = permuted(x.shape(), order);
+  if (const std::optional<Var> source = source_through<Transpose>(x)) {
+    order = permuted(x.made_by<Transpose>()->order, order);
+    x = *source;
+  }
+  Ints moving = order;
+  std::erase_if(moving, [&](int64_t axis) { return x.size(axis) == 1; });
+  return std::ranges::is_sorted(moving) ? merged_reshape(x, shape) : transpose(x, order);
+}
+
+Var merged_slice(Var x, Slice op) {
+  if (const std::optional<Var> source = source_through<Slice>(x)) {
+    const Slice& inner = *x.made_by<Slice>();
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      op.begin[axis] = inner.begin[axis] + op.begin[axis] * inner.step[axis];
+      op.step[axis] = op.size[axis] == 1 ? 1 : op.step[axis] * inner.step[axis];
+    }
+    x = *source;
+  }
+  return x.builder().add(op, {x});
+}
+
+bool repeats_along(const Tensor& data, int64_t axis) {
+  const AxisView view(data.shape(), axis);
+  const size_t row = view.inner * size_of(data.dtype());
+  for (int64_t outer = 0; outer < view.outer; ++outer) {
+    const std::byte* first = data.bytes().data() + outer * view.size * row;
+    if (std::memcmp(first, first + row, (view.size - 1) * row) != 0) return false;
+  }
+  return true;
+}
+
+/// `x` without its repetitions along the axes where `others` has the full size anyway.
+Var without_repeats(Var x, const Shape& others) {
+  if (const std::optional<Var> source = source_through<Tile>(x)) {
+    Ints repeats = x.made_by<Tile>()->repeats;
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      if (source->size(axis) == 1 && others[axis] == x.size(axis)) repeats[axis] = 1;
+    }
+    return repeats == x.made_by<Tile>()->repeats ? x : tile(*source, repeats);
+  }
+  if (!x.is_constant() || (x.encoding() && x.encoding()->axis)) return x;
+  Value value = x.value();
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.size(axis) <= 1 || others[axis] != x.size(axis) || !repeats_along(*value.data, axis)) continue;
+    const Ints strides = dense_strides(value.type.shape);
+    value.type.shape[axis] = 1;
+    value.data = Tensor::from_view(value.data->dtype(), value.data->bytes(), value.type.shape, strides, 0);
+  }
+  return value.type.shape == x.shape() ? x : x.builder().add_value(value);
+}
+
+Vars broadcast_operands(Vars inputs) {
+  for (size_t i = inputs.size(); i-- > 0;) {
+    Shape others(inputs[i].rank(), 1);
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      if (k != i) others = broadcast(others, inputs[k].shape());
+    }
+    inputs[i] = without_repeats(inputs[i], others);
+  }
+  return inputs;
+}
+
+Replacement simplify_choice(const Node& node, const Vars& given) {
+  const Vars inputs = broadcast_operands(given);
+  Shape shape;
+  for (const Var input : inputs) shape = broadcast(shape, input.shape());
+  const auto only = [&](Var operand) { return broadcast_to(operand, shape); };
+
+  if (node.as<Where>() != nullptr && inputs[0].scalar()) return only(inputs[*inputs[0].scalar() != 0 ? 1 : 2]);
+  const bool is_logic = inputs[0].dtype() == DType::Bool;
+  const bool adds = node.applies(kAdd) || (is_logic && node.applies(kOr));
+  const bool multiplies = node.applies(kMul) || (is_logic && node.applies(kAnd));
+  if (((adds || node.applies(kSub)) && inputs[1].scalar() == 0.0) ||
+      ((multiplies || node.applies(kDiv)) && inputs[1].scalar() == 1.0)) {
+    return only(inputs[0]);
+  }
+  if ((adds && inputs[0].scalar() == 0.0) || (multiplies && inputs[0].scalar() == 1.0)) return only(inputs[1]);
+  return inputs == given ? Replacement() : inputs[0].builder().add(node.op, inputs);
+}
+
+}  // namespace
+
+Graph remove_no_ops(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const Var x = inputs[0];
+    if (const auto* op = node.as<Reshape>()) return merged_reshape(x, op->shape);
+    if (const auto* op = node.as<Transpose>()) return merged_transpose(x, op->order);
+    if (const auto* op = node.as<Slice>()) return merged_slice(x, *op);
+    if (node.as<Requantize>() != nullptr && x.encoding() == graph.type(node.outputs[0]).encoding) return x;
+    if (node.as<Binary>() != nullptr || node.as<Where>() != nullptr) return simplify_choice(node, inputs);
+    if (node.applies(kNot) && x.is_made_by(kNot)) return x.operand(0);
+    if (const auto* op = node.as<Cast>(); op != nullptr && x.made_by<Cast>() != nullptr) {
+      // Booleans survive any type.
+      if (x.operand(0).dtype() == DType::Bool && !x.encoding()) return cast(x.operand(0), op->to);
+    }
+    return {};
+  });
+}
+
+}  // namespace hexcast::passes

@@ -1,0 +1,64 @@
+#include "hexcast/qnn/chips.h"
+
+#include <strings.h>
+
+#include <algorithm>
+
+#include "hexcast/base/error.h"
+
+namespace hexcast::qnn {
+
+std::string Chip::describe() const { return format("{} (HTP v{}, {} MB VTCM)", name, arch, vtcm_mb); }
+
+const std::vector<Chip>& known_chips() {
+  // `has_fp16` is what Qualcomm's validator answers; tests/integration/test_chips.py asks it again.
+  static const std::vector<Chip> chips = {
+      {"SA8295", 39, 68, 8},          //
+      {"SA8540", 62, 68, 8},          //
+      {"SM8350", 30, 68, 4},          //
+      {"QCM6490", 93, 68, 2, false},  //
+      {"SM8450", 36, 69, 8},          //
+      {"SM8475", 42, 69, 8},          //
+      {"SXR2230P", 53, 69, 8},        //
+      {"SM8550", 43, 73, 8},          //
+      {"SM7675", 70, 73, 4},          //
+      {"SM8635", 68, 73, 4},          //
+      {"SC8380XP", 60, 73, 8},        //
+      {"SA8255", 52, 73, 8},          //
+      {"QCS9100", 77, 73, 8},         //
+      {"SSG2115P", 46, 73, 2},        //
+      {"SSG2125P", 58, 73, 2},        //
+      {"SXR1230P", 45, 73, 2},        //
+      {"SM8650", 57, 75, 8},          //
+      {"SM8750", 69, 79, 8},          //
+      {"SXR2330P", 75, 79, 8},        //
+      {"SM8850", 87, 81, 8},          //
+      {"SM8845", 97, 81, 8},          //
+      {"SC8480XP", 88, 81, 8},        //
+      {"SA8797", 72, 81, 16},         //
+      {"SAR2230P", 95, 81, 4},        //
+      {"SW6100", 96, 81, 4},          //
+  };
+  return chips;
+}
+
+Chip find_chip(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Chip& chip : known_chips()) {
+    if (strcasecmp(chip.name.c_str(), name.c_str()) == 0) return chip;
+    names.push_back(chip.name);
+  }
+  std::ranges::sort(names);
+  fail("unknown chip {}; choose one of {}, or describe it with --soc_id, --htp_arch and --vtcm_mb", name,
+       join(names, ", "));
+}
+
+Chip make_chip(uint32_t soc_model, uint32_t arch, uint32_t vtcm_mb) {
+  const auto known = std::ranges::find(known_chips(), soc_model, &Chip::soc_model);
+  Chip chip = known != known_chips().end() ? *known : Chip{format("SoC {}", soc_model), soc_model};
+  chip.arch = arch;
+  chip.vtcm_mb = vtcm_mb;
+  return chip;
+}
+
+}  // namespace hexcast::qnn

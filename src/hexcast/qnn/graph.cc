@@ -1,0 +1,49 @@
+#include "hexcast/qnn/graph.h"
+
+#include <array>
+
+#include "hexcast/base/error.h"
+
+namespace hexcast::qnn {
+namespace {
+
+struct TypeRow {
+  DataType type;
+  DType storage;
+  bool quantized;
+};
+
+constexpr std::array<TypeRow, 15> kTypes = {{
+    {DataType::Bool, DType::Bool, false},
+    {DataType::I8, DType::I8, false},
+    {DataType::I16, DType::I16, false},
+    {DataType::I32, DType::I32, false},
+    {DataType::I64, DType::I64, false},
+    {DataType::U8, DType::U8, false},
+    {DataType::U16, DType::U16, false},
+    {DataType::U32, DType::I32, false},
+    {DataType::F16, DType::F16, false},
+    {DataType::F32, DType::F32, false},
+    {DataType::QuantizedI8, DType::I8, true},
+    {DataType::QuantizedI16, DType::I16, true},
+    {DataType::QuantizedI32, DType::I32, true},
+    {DataType::QuantizedU8, DType::U8, true},
+    {DataType::QuantizedU16, DType::U16, true},
+}};
+
+}  // namespace
+
+DType storage_of(DataType type) {
+  const auto* row = std::ranges::find(kTypes, type, &TypeRow::type);
+  if (row == kTypes.end()) fail("a tensor has the QNN type {:#x}, which hexcast does not know", uint32_t(type));
+  return row->storage;
+}
+
+DataType data_type_for(DType storage, bool quantized) {
+  for (const TypeRow& row : kTypes) {
+    if (row.storage == storage && row.quantized == quantized) return row.type;
+  }
+  fail("the NPU has no {}{} tensors", quantized ? "quantized " : "", name_of(storage));
+}
+
+}  // namespace hexcast::qnn

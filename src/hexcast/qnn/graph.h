@@ -1,0 +1,116 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hexcast/base/tensor.h"
+
+// What we tell Qualcomm's libraries and what they answer, as plain data.
+
+namespace hexcast::qnn {
+
+/// The values are QNN's own.
+enum class DataType : uint32_t {
+  I8 = 0x008,
+  I16 = 0x016,
+  I32 = 0x032,
+  I64 = 0x064,
+  U8 = 0x108,
+  U16 = 0x116,
+  U32 = 0x132,
+  F16 = 0x216,
+  F32 = 0x232,
+  QuantizedI8 = 0x308,
+  QuantizedI16 = 0x316,
+  QuantizedI32 = 0x332,
+  QuantizedU8 = 0x408,
+  QuantizedU16 = 0x416,
+  Bool = 0x508,
+};
+
+/// How the elements are stored. Unsigned 32-bit integers count as signed ones.
+DType storage_of(DataType type);
+DataType data_type_for(DType storage, bool quantized);
+
+/// real = (integer - zero point) * scale. Without scales, a tensor is not quantized.
+struct Quantization {
+  std::vector<float> scales = {};
+  std::vector<int32_t> zero_points = {};
+  std::optional<int32_t> axis = std::nullopt;
+  /// For integers that are narrower than their storage; otherwise 0.
+  uint32_t bits = 0;
+};
+
+struct TensorSpec {
+  enum class Kind : uint8_t { Input = 0, Output = 1, Intermediate = 3, Constant = 4 };
+
+  std::string name;
+  Kind kind = Kind::Intermediate;
+  DataType type = DataType::F32;
+  Shape shape = {};
+  Quantization quantization = {};
+  Bytes data = {};
+};
+
+/// A scalar if it has no shape. Every element has 32 bits.
+struct Parameter {
+  std::string name;
+  DataType type = DataType::U32;
+  Shape shape = {};
+  std::vector<uint32_t> words = {};
+};
+
+struct Operation {
+  std::string name;
+  std::string type;
+  std::vector<Parameter> parameters;
+  std::vector<size_t> inputs;
+  std::vector<size_t> outputs;
+};
+
+/// Operations stand in running order. The binary lists inputs and outputs in the order of `tensors`.
+struct Graph {
+  std::string name;
+  std::vector<TensorSpec> tensors;
+  std::vector<Operation> operations;
+};
+
+/// The compiler's own figures for one inference. They are estimates: nothing ran.
+struct Costs {
+  uint64_t read_bytes = 0;
+  uint64_t written_bytes = 0;
+  /// Only some chips have a latency model.
+  std::optional<uint64_t> microseconds = std::nullopt;
+};
+
+struct Compiled {
+  Bytes binary;
+  Costs costs;
+};
+
+struct GraphInfo {
+  std::string name;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+};
+
+struct BinaryInfo {
+  /// "2.51.0". A runtime must be at least as new to load the binary.
+  std::string sdk_version;
+  /// 0 where an older binary does not say.
+  uint32_t soc_model = 0;
+  uint32_t arch = 0;
+  std::vector<GraphInfo> graphs;
+};
+
+/// A context binary that is ready to run, on the emulator or on a device.
+class LoadedBinary {
+ public:
+  virtual ~LoadedBinary() = default;
+  virtual const BinaryInfo& info() const = 0;
+  /// The raw bytes of all inputs and outputs, in the order of `info`.
+  virtual std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) = 0;
+};
+
+}  // namespace hexcast::qnn

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+
+#include "hexcast/base/child_process.h"
+#include "hexcast/base/file.h"
+#include "hexcast/qnn/chips.h"
+#include "hexcast/qnn/graph.h"
+
+namespace hexcast::qnn {
+
+namespace wire {
+enum class Request : uint8_t;
+}
+
+struct Settings {
+  /// Qualcomm's libraries, or the root of an SDK. If empty: QNN_SDK_ROOT, else the wheel onnxruntime-qnn.
+  Path libraries;
+  /// The limit for one compile or one emulated sample.
+  double timeout_seconds = 1800;
+  /// Passes on to standard error what the libraries print.
+  bool verbose = false;
+};
+
+/// The folder that holds libQnnHtp.so.
+Path locate_libraries(const Path& given);
+
+/// Qualcomm's libraries in a process of their own, so that a crash or a hang becomes an Error. Only the first
+/// compile of a process is reproducible: use one Worker for each binary.
+class Worker {
+ public:
+  /// Without a chip it can only describe binaries.
+  Worker(const Settings& settings, const std::optional<Chip>& chip, std::string_view role);
+
+  /// For each operation, why Qualcomm's validator refuses it; empty if it does not.
+  std::vector<std::string> validate(Graph graph);
+  Compiled compile(const Graph& graph);
+  BinaryInfo describe(const Bytes& binary);
+  BinaryInfo load(const Bytes& binary);
+  std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs);
+
+ private:
+  template <class Result, class... Args>
+  Result ask(wire::Request request, const Args&... arguments);
+
+  double timeout_seconds_;
+  ChildProcess process_;
+};
+
+std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary);
+
+}  // namespace hexcast::qnn

@@ -1,0 +1,111 @@
+// hexcast-worker: the only process that loads Qualcomm's libraries. It serves the requests of qnn/worker.h.
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+#include "hexcast/base/error.h"
+#include "hexcast/qnn/direct/backend.h"
+#include "hexcast/qnn/wire.h"
+
+namespace hexcast::qnn {
+namespace {
+
+/// Standard input, and what was standard output. The libraries print there, so that now leads to standard error.
+class ParentPipe {
+ public:
+  ParentPipe() : replies_(fdopen(dup(STDOUT_FILENO), "w")) { dup2(STDERR_FILENO, STDOUT_FILENO); }
+
+  static void read(std::span<std::byte> data) {
+    if (!data.empty() && std::fread(data.data(), data.size(), 1, stdin) != 1) std::_Exit(0);
+  }
+
+  void write(std::span<const std::byte> data) {
+    if (!data.empty() && std::fwrite(data.data(), data.size(), 1, replies_) != 1) std::_Exit(0);
+  }
+
+  void flush() { std::fflush(replies_); }
+
+ private:
+  std::FILE* replies_;
+};
+
+/// Ends this process as soon as the parent is gone, even in the middle of a long compile.
+void watch_parent() {
+  pollfd requests = {STDIN_FILENO, 0, 0};
+  while (poll(&requests, 1, -1) <= 0) {
+  }
+  std::_Exit(0);
+}
+
+class Server {
+ public:
+  void serve_one() {
+    const auto request = wire::receive<wire::Request>(pipe_);
+    try {
+      answer(request);
+    } catch (const std::exception& error) {
+      wire::send(pipe_, std::string(error.what()));
+    }
+    pipe_.flush();
+  }
+
+ private:
+  template <class T>
+  T argument() {
+    return wire::receive<T>(pipe_);
+  }
+
+  template <class T>
+  void reply(const T& result) {
+    wire::send(pipe_, std::string());
+    wire::send(pipe_, result);
+  }
+
+  void open() {
+    folder_ = argument<std::string>();
+    const auto chip = argument<Chip>();
+    Library::echo_log(argument<bool>());
+    if (chip.soc_model != 0) backend_ = std::make_unique<Backend>(folder_, chip);
+    reply(true);
+  }
+
+  void answer(wire::Request request) {
+    switch (request) {
+      case wire::Request::Open: open(); break;
+      case wire::Request::Validate: reply(backend_->validate(argument<Graph>())); break;
+      case wire::Request::Compile: reply(backend_->compile(argument<Graph>())); break;
+      case wire::Request::Describe: reply(describe_binary(folder_, argument<Bytes>())); break;
+      case wire::Request::Load:
+        loaded_ = backend_->load(argument<Bytes>());
+        reply(loaded_->info());
+        break;
+      case wire::Request::Execute: {
+        const auto graph = argument<std::string>();
+        reply(loaded_->execute(graph, argument<std::vector<Bytes>>()));
+        break;
+      }
+    }
+  }
+
+  ParentPipe pipe_;
+  Path folder_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<LoadedBinary> loaded_;
+};
+
+}  // namespace
+}  // namespace hexcast::qnn
+
+int main() {
+  if (isatty(STDIN_FILENO) != 0) {
+    std::fputs("hexcast-worker is started by hexcast; run that instead\n", stderr);
+    return 2;
+  }
+  std::thread(hexcast::qnn::watch_parent).detach();
+  hexcast::qnn::Server server;
+  while (true) server.serve_one();
+}

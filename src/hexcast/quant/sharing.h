@@ -1,0 +1,19 @@
+#pragma once
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::quant {
+
+/// Which tensors of a float graph share an encoding. All lists are by value id.
+struct Sharing {
+  /// The value that this one's elements were moved from, by views, slices and the like; else itself.
+  std::vector<ir::ValueId> source;
+  /// For a source: the one node that computes from it or from its moves, if nothing else needs them.
+  std::vector<const ir::Node*> sole_consumer;
+  /// Whether the node of a value must see true floats, as a test for infinity must.
+  std::vector<bool> stays_float;
+};
+
+Sharing find_sharing(const ir::Graph& graph);
+
+}  // namespace hexcast::quant

@@ -1,0 +1,89 @@
+#include "hexcast/quant/statistics.h"
+
+#include <cmath>
+#include <mutex>
+
+#include "hexcast/base/parallel.h"
+#include "hexcast/kernels/pointwise.h"
+
+namespace hexcast::quant {
+namespace {
+
+constexpr int64_t kBins = 8192;
+
+ir::Range joined(ir::Range a, ir::Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
+
+}  // namespace
+
+void Statistics::add_sample(std::span<const float> values) {
+  constexpr int64_t kGrain = 65536;
+  ir::Range sample;
+  std::mutex mutex;
+  parallel_for(std::ssize(values), kGrain, [&](int64_t begin, int64_t end) {
+    const kernels::Extremes part = kernels::find_extremes(values.subspan(begin, end - begin), limit_);
+    const std::scoped_lock lock(mutex);
+    sample = joined(sample, {part.min, part.max});
+  });
+  if (observer_ == Observer::Histogram) add_to_histogram(values, sample.magnitude());
+
+  constexpr double kNewestShare = 0.01;
+  if (range_ && observer_ == Observer::MovingAverage) {
+    range_ = {std::lerp(range_->min, sample.min, kNewestShare), std::lerp(range_->max, sample.max, kNewestShare)};
+  } else {
+    range_ = joined(range_.value_or(sample), sample);
+  }
+}
+
+void Statistics::add_to_histogram(std::span<const float> values, double magnitude) {
+  if (magnitude == 0) return;
+  if (counts_.empty()) {
+    counts_.resize(kBins);
+    reach_ = std::exp2(std::floor(std::log2(magnitude)));
+  }
+  for (; reach_ <= magnitude; reach_ *= 2) {
+    std::vector<double> merged(kBins);
+    for (int64_t bin = 0; bin < kBins; ++bin) merged[kBins / 4 + bin / 2] += counts_[bin];
+    counts_ = std::move(merged);
+  }
+  const double bins_per_unit = kBins / (2 * reach_);
+  for (const float value : values) {
+    // Zero is exact in every encoding.
+    if (value == 0 || !(std::abs(value) < limit_)) continue;
+    ++counts_[std::min(static_cast<int64_t>((value + reach_) * bins_per_unit), kBins - 1)];
+  }
+}
+
+ir::Range Statistics::least_error_range(const ir::Grid& grid) const {
+  const auto error_of = [&](ir::Range range) {
+    const double step = (range.max - range.min) / (static_cast<double>(grid.max) - grid.min);
+    double total = 0;
+    for (int64_t bin = 0; bin < kBins; ++bin) {
+      const double centre =
+          std::clamp(reach_ * (static_cast<double>(2 * bin + 1) / kBins - 1), range_->min, range_->max);
+      const double clipped = centre - std::clamp(centre, range.min, range.max);
+      total += counts_[bin] * (clipped * clipped + step * step / 12);
+    }
+    return total;
+  };
+  // Each end in turn moves inwards to where the error is least.
+  constexpr int kSteps = 64;
+  ir::Range best = *range_;
+  double least = error_of(best);
+  for (double ir::Range::*end : {&ir::Range::max, &ir::Range::min, &ir::Range::max}) {
+    ir::Range candidate = best;
+    for (int step = kSteps; step > 0 && (*range_).*end != 0; --step) {
+      candidate.*end = (*range_).*end * step / kSteps;
+      if (const double error = error_of(candidate); error < least) {
+        least = error;
+        best = candidate;
+      }
+    }
+  }
+  return best;
+}
+
+ir::Range Statistics::range(const ir::Grid& grid) const {
+  return counts_.empty() ? range_.value_or(ir::Range()) : least_error_range(grid);
+}
+
+}  // namespace hexcast::quant

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+
+#include "hexcast/quant/scheme.h"
+
+namespace hexcast::quant {
+
+/// What one tensor held over the calibration samples. Infinities, and values of `limit` or more in magnitude, do not
+/// count: an encoding saturates there.
+class Statistics {
+ public:
+  Statistics(Observer observer, float limit) : observer_(observer), limit_(limit) {}
+
+  void add_sample(std::span<const float> values);
+  ir::Range range(const ir::Grid& grid) const;
+
+ private:
+  void add_to_histogram(std::span<const float> values, double magnitude);
+  ir::Range least_error_range(const ir::Grid& grid) const;
+
+  Observer observer_;
+  float limit_;
+  std::optional<ir::Range> range_;
+  /// Equal bins from -reach to reach. The reach is a power of two, so widening it merges whole bins.
+  std::vector<double> counts_;
+  double reach_ = 0;
+};
+
+}  // namespace hexcast::quant

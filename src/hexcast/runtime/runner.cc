@@ -1,0 +1,118 @@
+#include "hexcast/runtime/runner.h"
+
+#include <cstdlib>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/interrupt.h"
+
+namespace hexcast::runtime {
+namespace {
+
+/// The number that follows `marker` in a tensor's name.
+std::optional<int64_t> number_after(const std::string& name, std::string_view marker) {
+  const size_t at = name.find(marker);
+  if (at == std::string::npos) return std::nullopt;
+  return std::strtoll(name.c_str() + at + marker.size(), nullptr, 10);
+}
+
+}  // namespace
+
+Runner::Runner(pte::Method method, const Loader& load) : method_(std::move(method)) {
+  for (const pte::Value& value : method_.values) {
+    if (value.kind != pte::Value::Kind::Tensor) {
+      tensors_.emplace_back();
+    } else {
+      tensors_.push_back(value.data ? Tensor(value.dtype, value.shape, *value.data)
+                                    : Tensor::full(value.dtype, value.shape, 0));
+    }
+  }
+  std::vector<pte::QnnDelegate> delegates;
+  for (const pte::Delegate& delegate : method_.delegates)
+    binaries_.push_back(load(delegates.emplace_back(pte::unpack(delegate))));
+  for (size_t i = 0; i < method_.instructions.size(); ++i) {
+    const pte::Instruction& call = method_.instructions[i];
+    if (call.kind == pte::Instruction::Kind::Other) fail("has control flow, which hexcast does not run");
+    if (call.kind == pte::Instruction::Kind::Delegate)
+      bindings_[i] = bind(call, delegates[call.index].from_context_binary);
+  }
+}
+
+Runner::Binding Runner::bind(const pte::Instruction& call, bool by_position) {
+  Binding binding = {binaries_[call.index].get(), {}, {}};
+  const std::vector<qnn::GraphInfo>& graphs = binding.binary->info().graphs;
+  const auto graph = std::ranges::find(graphs, method_.name, &qnn::GraphInfo::name);
+  if (graph == graphs.end()) fail("its context binary has no graph named {}", method_.name);
+
+  size_t next_argument = 0;
+  std::map<int64_t, int32_t> own_buffers;
+  const auto value_for = [&](const qnn::TensorSpec& tensor, bool takes_argument) {
+    const std::optional<int64_t> buffer = number_after(tensor.name, "mutbuf_");
+    if (buffer && own_buffers.contains(*buffer)) return own_buffers[*buffer];
+    if (buffer || !takes_argument) {
+      tensors_.push_back(Tensor::full(storage_of(tensor.type), tensor.shape, 0));
+      return own_buffers[buffer.value_or(-1)] = static_cast<int32_t>(tensors_.size() - 1);
+    }
+    if (next_argument == call.arguments.size()) fail("a delegate call has fewer arguments than its graph has tensors");
+    const int32_t index = call.arguments[next_argument++];
+    quantizations_[index] = tensor.quantization;
+    return index;
+  };
+
+  // Inputs take their arguments in the order of the number in their names; outputs in the binary's order.
+  Ints order = sequence(0, std::ssize(graph->inputs));
+  if (!by_position)
+    std::ranges::stable_sort(order, {}, [&](int64_t i) { return number_after(graph->inputs[i].name, "_"); });
+  binding.inputs.resize(order.size());
+  for (const int64_t i : order) binding.inputs[i] = value_for(graph->inputs[i], true);
+  for (const qnn::TensorSpec& output : graph->outputs)
+    binding.outputs.push_back(value_for(output, by_position || output.name.starts_with("output_")));
+  return binding;
+}
+
+std::vector<Port> Runner::ports(const pte::Indices& indices) const {
+  std::vector<Port> result;
+  for (const int32_t index : indices) {
+    if (method_.values[index].kind != pte::Value::Kind::Tensor) continue;
+    const auto known = quantizations_.find(index);
+    result.push_back({tensors_[index].dtype(), tensors_[index].shape(),
+                      known != quantizations_.end() ? known->second : qnn::Quantization()});
+  }
+  return result;
+}
+
+void Runner::call_delegate(const Binding& binding) {
+  std::vector<Bytes> inputs;
+  for (const int32_t index : binding.inputs) inputs.push_back(tensors_[index].bytes());
+  const std::vector<Bytes> outputs = binding.binary->execute(method_.name, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Tensor& tensor = tensors_[binding.outputs[i]];
+    tensor = Tensor(tensor.dtype(), tensor.shape(), outputs[i]);
+  }
+}
+
+Tensors Runner::run(const Tensors& inputs) {
+  size_t next = 0;
+  for (const int32_t index : method_.inputs) {
+    if (method_.values[index].kind != pte::Value::Kind::Tensor) continue;
+    const Tensor& expected = tensors_[index];
+    if (next == inputs.size() || inputs[next].dtype() != expected.dtype() || inputs[next].shape() != expected.shape()) {
+      fail("input {} must be {}", next, describe(expected.dtype(), expected.shape()));
+    }
+    tensors_[index] = inputs[next++];
+  }
+  for (size_t i = 0; i < method_.instructions.size(); ++i) {
+    check_interrupt();
+    if (bindings_.contains(i)) {
+      call_delegate(bindings_[i]);
+    } else {
+      call_kernel(method_, method_.instructions[i], tensors_);
+    }
+  }
+  Tensors outputs;
+  for (const int32_t index : method_.outputs) {
+    if (method_.values[index].kind == pte::Value::Kind::Tensor) outputs.push_back(tensors_[index]);
+  }
+  return outputs;
+}
+
+}  // namespace hexcast::runtime

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "hexcast/formats/pte/qnn_delegate.h"
+#include "hexcast/qnn/graph.h"
+
+namespace hexcast::runtime {
+
+/// Makes a delegate's binary ready, on the emulator or on a device.
+using Loader = std::function<std::unique_ptr<qnn::LoadedBinary>(const pte::QnnDelegate&)>;
+
+/// An input or output of a method.
+struct Port {
+  DType dtype;
+  Shape shape;
+  /// If it holds quantized integers.
+  qnn::Quantization quantization;
+};
+
+/// Runs one method of a .pte as ExecuTorch's runtime does. Buffers keep their values between calls.
+class Runner {
+ public:
+  Runner(pte::Method method, const Loader& load);
+
+  std::vector<Port> inputs() const { return ports(method_.inputs); }
+  std::vector<Port> outputs() const { return ports(method_.outputs); }
+
+  Tensors run(const Tensors& inputs);
+
+ private:
+  /// Which value of the method each tensor of a binary's graph is.
+  struct Binding {
+    qnn::LoadedBinary* binary;
+    pte::Indices inputs;
+    pte::Indices outputs;
+  };
+
+  Binding bind(const pte::Instruction& call, bool by_position);
+  void call_delegate(const Binding& binding);
+  std::vector<Port> ports(const pte::Indices& indices) const;
+
+  pte::Method method_;
+  std::vector<std::unique_ptr<qnn::LoadedBinary>> binaries_;
+  /// By instruction.
+  std::map<size_t, Binding> bindings_;
+  /// By value.
+  Tensors tensors_;
+  std::map<int32_t, qnn::Quantization> quantizations_;
+};
+
+/// Computes one CPU kernel call with the IR's reference evaluation, and stores its results in `tensors`.
+void call_kernel(const pte::Method& method, const pte::Instruction& call, Tensors& tensors);
+
+}  // namespace hexcast::runtime

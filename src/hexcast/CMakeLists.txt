@@ -42,8 +42,10 @@ foreach(schema program delegate_options)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/formats/pte/${schema}.fbs)
   add_custom_command(OUTPUT ${header} DEPENDS ${source}
                      COMMAND ${HEXCAST_DEPS}/bin/flatc --cpp --scoped-enums -o ${PROJECT_BINARY_DIR}/generated ${source})
-  target_sources(hexcast_pte PRIVATE ${header})
+  list(APPEND schema_headers ${header})
 endforeach()
+add_custom_target(hexcast_schemas DEPENDS ${schema_headers})
+add_dependencies(hexcast_pte hexcast_schemas)
 target_include_directories(hexcast_pte SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_executable(hexcast-worker qnn/worker_main.cc)

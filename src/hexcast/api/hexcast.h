@@ -100,7 +100,7 @@ struct CompileResult {
   std::string oldest_runtime;
   size_t node_count = 0;
   size_t delegate_count = 0;
-  /// Buffers that change between calls. The CPU copies their new values back.
+  /// Buffers that change between calls.
   size_t buffer_count = 0;
   NodeNotes on_cpu;
   NodeNotes in_fp16;

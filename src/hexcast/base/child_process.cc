@@ -133,7 +133,8 @@ void ChildProcess::fail_as_ended() {
 
 void ChildProcess::fail_because(const std::string& cause) const {
   const std::string last_line = split(trim(stderr_tail_), '\n').back();
-  if (last_line.empty()) fail("{} {}", options_.name, cause);
+  // A line that starts with "#" is a banner, and no complaint.
+  if (last_line.empty() || last_line.starts_with('#')) fail("{} {}", options_.name, cause);
   fail("{} {}. Its last words: {}", options_.name, cause, last_line);
 }
 

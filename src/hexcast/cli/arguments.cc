@@ -43,9 +43,8 @@ class Command {
   }
 
   CLI::Option* path(const std::string& names, Path& value, const std::string& help) {
-    return app_
-        .add_option_function<std::string>(
-            names, [&value](const std::string& text) { value = text; }, help)
+    return app_.add_option_function<std::string>(
+                   names, [&value](const std::string& text) { value = text; }, help)
         ->type_name("PATH");
   }
 

@@ -33,8 +33,7 @@ std::string text_of(const CompileResult& result) {
   text += notes("CPU", "that the NPU cannot run", result.on_cpu) +
           notes("fp16", "that cannot be quantized", result.in_fp16);
   if (result.buffer_count > 0)
-    text +=
-        line("Buffers", format("the CPU stores {} after each call", count_of(result.buffer_count, "changed buffer")));
+    text += line("Buffers", format("the file keeps {} between calls", count_of(result.buffer_count, "changed buffer")));
   if (const auto& estimate = result.estimate) {
     const std::string latency = estimate->microseconds
                                     ? format("{:.3f} ms", static_cast<double>(*estimate->microseconds) / 1000)

@@ -2,6 +2,7 @@
 
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
+#include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/passes.h"
 
@@ -34,6 +35,19 @@ Var within_factor_limit(Var weights) {
   for (float& scale : encoding.scales) scale *= static_cast<float>(encoding.grid.max) / kLargestFactor16;
   encoding.grid = {DType::I16, -kLargestFactor16, kLargestFactor16};
   return converted(weights, encoding);
+}
+
+Var with_least_scale(Var weights, double least) {
+  Encoding encoding = *weights.encoding();
+  for (float& scale : encoding.scales) scale = std::max(scale, static_cast<float>(least));
+  return converted(weights, encoding);
+}
+
+/// The encoding in which the NPU computes a node rightly, and from which the wanted one is then converted.
+Encoding computed_encoding(const Node& node, const Encoding& input, const Encoding& wanted) {
+  // A 16-bit average overflows in a finer encoding than its input's.
+  if (node.as<Pool>() != nullptr && input.grid == kUnsigned16 && wanted.scale() < input.scale()) return input;
+  return passes::fixed_encoding(node, wanted.grid).value_or(wanted);
 }
 
 /// The second operand of a product with 16-bit activations must be symmetric, and narrow on older chips.
@@ -70,7 +84,9 @@ class Converter {
       if (inputs[i].dtype() == DType::F32) inputs[i] = operand(node, i, inputs[i], *first);
     }
     Vars results = inputs[0].builder().add_node(node.op, inputs);
-    if (!results[0].encoding()) results[0].builder().set_encoding(results[0], output.encoding);
+    if (!results[0].encoding() && output.encoding) {
+      results[0].builder().set_encoding(results[0], computed_encoding(node, *first, *output.encoding));
+    }
     results[0] = requantize(results[0], output.encoding);
     return results;
   }
@@ -79,8 +95,9 @@ class Converter {
   /// The encoding of the node's first quantized operand; empty if the node must compute in floats.
   std::optional<Encoding> first_encoding(const Node& node, const Vars& inputs) const {
     const Type& output = graph_.type(node.outputs[0]);
-    if ((output.dtype == DType::F32 && !output.encoding) || node.as<Cast>() != nullptr) return std::nullopt;
-    if (node.is_product() && !inputs[1].encoding()) return std::nullopt;
+    if (output.dtype == DType::F32 && (!output.encoding || node.as<Cast>() != nullptr)) return std::nullopt;
+    if ((node.is_product() && !inputs[1].encoding()) || passes::tests_for_special_values(graph_, node))
+      return std::nullopt;
     std::optional<Encoding> first;
     for (const Var input : inputs) {
       if (input.dtype() == DType::F32 && !input.encoding() && !input.is_constant()) return std::nullopt;
@@ -103,6 +120,8 @@ class Converter {
                                         : node.as<Gather>() != nullptr;
     const Grid grid = output ? output->grid : first.grid;
     if (!x.encoding() || (is_per_channel && !may_be_per_channel)) x = converted(x, fit_range(range_of(x), grid));
+    if (node.is_product() && index == 1 && x.is_constant())
+      x = with_least_scale(x, passes::least_weight_scale(first, x.encoding()->grid, *output));
     if (has_factor && index == 1) return first.grid.bits() > 8 ? as_factor(x, chip_) : x;
     // Only a cat rescales what it joins; the others copy integers.
     if (flow_of(node.op) == Flow::Joins && node.as<Concat>() == nullptr) return converted(x, output);

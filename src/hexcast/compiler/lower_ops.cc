@@ -3,6 +3,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/lowering.h"
+#include "hexcast/passes/masks.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -15,7 +16,7 @@ constexpr double kLargestHalf = 65504;
 
 const std::map<const UnaryFunction*, std::string_view> kUnaryTypes = {
     {&kAbs, "ElementWiseAbs"},
-    {&kAsin, "ElementWiseAsin"},
+
     {&kAtan, "ElementWiseAtan"},
     {&kCeil, "ElementWiseCeil"},
     {&kCos, "ElementWiseCos"},
@@ -43,7 +44,7 @@ const std::map<const BinaryFunction*, std::string_view> kBinaryTypes = {
     {&kSub, "ElementWiseSubtract"},
     {&kMul, "ElementWiseMultiply"},
     {&kDiv, "ElementWiseDivide"},
-    {&kFloorDiv, "ElementWiseFloorDiv"},
+
     {&kPow, "ElementWisePower"},
     {&kMax, "ElementWiseMaximum"},
     {&kMin, "ElementWiseMinimum"},
@@ -74,6 +75,9 @@ class OpLowerer {
                                 real_parameter("beta", 0.5)});
       return;
     }
+    if (op.function == &kSigmoid && !x_.encoding && comes_from_rank_5())
+      fail("the NPU cannot compile an fp16 sigmoid of a volume");
+    if (op.function == &kLog && has_bits(16)) fail("the NPU's 16-bit logarithm is wrong near zero");
     if (!kUnaryTypes.contains(op.function)) fail("the NPU has no {}", op.name());
     add(kUnaryTypes.at(op.function));
   }
@@ -81,6 +85,10 @@ class OpLowerer {
   void operator()(const Binary& op) {
     if (op.function->on_reals == nullptr && x_.dtype != DType::Bool)
       fail("the NPU has no bitwise operations on integers");
+    if (op.function == &kFloorDiv && !is_float(x_.dtype)) return lower_floor_divide(lowering_, node_);
+
+    if (op.function->gives_bool && x_.dtype == DType::F32 && !x_.encoding) return compare_floats(op);
+    if (op.function == &kPrelu && has_bits(16)) require_slope_by_channel();
     if (!kBinaryTypes.contains(op.function)) fail("the NPU has no {}", op.name());
     add(kBinaryTypes.at(op.function));
   }
@@ -95,10 +103,7 @@ class OpLowerer {
 
   void operator()(const Where&) { add("ElementWiseSelect"); }
 
-  void operator()(const Cast& op) {
-    const auto on_npu = [](DType dtype) { return dtype == DType::I64 ? DType::I32 : dtype; };
-    add(on_npu(x_.dtype) == on_npu(op.to) ? "Reshape" : "Cast");
-  }
+  void operator()(const Cast&) { lower_cast(lowering_, node_); }
 
   void operator()(const Requantize&) {
     if (x_.encoding && y_.encoding) return add("Convert");
@@ -120,11 +125,30 @@ class OpLowerer {
   }
 
   void operator()(const Pad& op) {
-    constexpr std::array<int64_t, 3> kSchemes = {0, 2, 3};
-    Parameters parameters = {number_parameter("scheme", kSchemes.at(static_cast<size_t>(op.mode))),
-                             padding_parameter(op.before, op.after)};
-    if (op.mode == Pad::Mode::Constant && op.value != 0) fail("the NPU pads only with zeros");
-    add("Pad", parameters);
+    constexpr int64_t kMirror = 2;
+    if (op.mode == Pad::Mode::Edge || op.flow() == Flow::Joins) fail("the NPU pads only with zeros or a mirror image");
+    const int64_t last = x_.rank() - 1;
+    if (op.mode == Pad::Mode::Reflect)
+      return add("Pad", {number_parameter("scheme", kMirror), padding_parameter(op.before, op.after)});
+
+    const auto pad_with_zeros = [&](TensorId from, TensorId to, const Ints& before, const Ints& after) {
+      lowering_.add("Pad", {from}, {to}, {number_parameter("scheme", 0), padding_parameter(before, after)});
+    };
+    if (x_.shape[last] == y_.shape[last]) return pad_with_zeros(inputs()[0], output(), op.before, op.after);
+
+    // Zeros that the NPU pads onto the last axis turn into garbage in a following transpose, so one more axis goes
+    // behind.
+    const Shape inner = with_item(y_.shape, last, x_.shape[last]);
+    TensorId x = inputs()[0];
+    if (inner != x_.shape) {
+      const TensorId padded = lowering_.temporary({y_.dtype, inner, y_.encoding});
+      pad_with_zeros(std::exchange(x, padded), padded, with_item(op.before, last, 0), with_item(op.after, last, 0));
+    }
+    const int64_t rows = element_count(inner, 0, last);
+    const TensorId wide = lowering_.temporary({y_.dtype, {rows, y_.shape[last], 1}, y_.encoding});
+    pad_with_zeros(lowering_.reshaped(x, {y_.dtype, {rows, x_.shape[last], 1}, y_.encoding}), wide,
+                   {0, op.before[last], 0}, {0, op.after[last], 0});
+    lowering_.add("Reshape", {wide}, {output()});
   }
 
   void operator()(const Gather& op) {
@@ -140,16 +164,22 @@ class OpLowerer {
   void operator()(const GatherElements& op) { add("GatherElements", {number_parameter("axis", op.axis)}); }
 
   void operator()(const ScatterElements& op) {
-    if (op.combine == ScatterElements::Combine::Min) fail("the NPU cannot scatter a minimum");
-    add("ScatterElements",
-        {number_parameter("axis", op.axis), number_parameter("reduction", static_cast<int64_t>(op.combine))});
+    if (op.combine != ScatterElements::Combine::Replace)
+      fail("the NPU scatters only by replacing, and this is too large to rewrite");
+    add("ScatterElements", {number_parameter("axis", op.axis)});
   }
 
   void operator()(const Pool& op) {
+    // The NPU's ceil mode keeps a last window that PyTorch drops, so more padding stands in for it.
+    Ints after;
+    for (size_t axis = 0; axis < op.kernel.size(); ++axis) {
+      const int64_t reach = (y_.shape[axis + 1] - 1) * op.stride[axis] + op.kernel[axis] - op.padding[axis];
+      after.push_back(std::max<int64_t>(reach - x_.shape[axis + 1], 0));
+    }
     Parameters parameters = {list_parameter("filter_size", op.kernel), list_parameter("stride", op.stride),
-                             padding_parameter(op.padding, op.padding),
-                             number_parameter("rounding_mode", op.ceil_mode ? 1 : 0)};
-    if (op.kind == Pool::Kind::Average) parameters.push_back(flag_parameter("count_pad_for_edges", op.count_padding));
+                             padding_parameter(op.padding, after)};
+    // The compiler merges a pad that comes before into the pool, and its zeros must still count.
+    if (op.kind == Pool::Kind::Average) parameters.push_back(flag_parameter("count_pad_for_edges", true));
     add(format("Pool{}{}d", op.kind == Pool::Kind::Max ? "Max" : "Avg", op.kernel.size()), parameters);
   }
 
@@ -180,6 +210,7 @@ class OpLowerer {
   }
 
   void operator()(const CumSum& op) {
+    if (has_bits(8)) fail("the NPU's 8-bit cumulative sum is wrong");
     add("CumulativeSum",
         {number_parameter("axis", op.axis), flag_parameter("exclusive", false), flag_parameter("reverse", false)});
   }
@@ -198,6 +229,44 @@ class OpLowerer {
   void operator()(const MatMul&) { lower_product(lowering_, node_); }
 
  private:
+  bool has_bits(int bits) const { return x_.encoding && x_.encoding->grid.bits() == bits; }
+
+  bool comes_from_rank_5() const {
+    const Node* producer = lowering_.uses().producer(node_.inputs[0]);
+    return producer != nullptr && producer->as<Reshape>() != nullptr &&
+           lowering_.graph().type(producer->inputs[0]).rank() == 5;
+  }
+
+  /// Whether the values are those of a graph input, however they were moved.
+  bool comes_from_input(ValueId id) const {
+    const Node* producer = lowering_.uses().producer(id);
+    if (producer == nullptr) return !lowering_.graph().is_constant(id);
+    return flow_of(producer->op) == Flow::Moves && comes_from_input(producer->inputs[0]);
+  }
+
+  /// The NPU gives every float32 input beyond fp16 one code, which counts as huge in sums, and as NaN in comparisons.
+  void compare_floats(const Binary& op) {
+    std::vector<TensorId> operands = inputs();
+    const bool is_special = passes::tests_for_special_values(lowering_.graph(), node_, static_cast<float>(kInfinity));
+    const bool is_equality = op.function == &kEqual || op.function == &kNotEqual;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (!comes_from_input(node_.inputs[i])) continue;
+      if (is_special && is_equality) fail("the NPU cannot tell an infinite input from NaN");
+      if (is_special) continue;
+      const TensorId limited = lowering_.temporary(lowering_.graph().type(node_.inputs[i]));
+      lowering_.add("ReluMinMax", {std::exchange(operands[i], limited)}, {limited},
+                    {real_parameter("min_value", -kLargestHalf), real_parameter("max_value", kLargestHalf)});
+    }
+    lowering_.add(kBinaryTypes.at(op.function), operands, {output()});
+  }
+
+  void require_slope_by_channel() const {
+    const Shape& slope = lowering_.graph().type(node_.inputs[1]).shape;
+    if (!lowering_.graph().is_constant(node_.inputs[1]) || (!slope.empty() && element_count(slope) != slope.back())) {
+      fail("the NPU's 16-bit PReLU needs a constant slope for each channel");
+    }
+  }
+
   std::vector<TensorId> inputs() {
     std::vector<TensorId> tensors;
     for (const ValueId id : node_.inputs) tensors.push_back(lowering_.tensor(id));

@@ -7,14 +7,15 @@ namespace {
 using namespace ir;
 using TensorId = Lowering::TensorId;
 
-/// How PyTorch's weights become QNN's [kernel..., in / groups, out]: seen as `shape`, their axes go into `order`.
+/// How PyTorch's weights become QNN's, which have the kernel first and outputs last: seen as `shape`, their axes go
+/// into `order`.
 struct WeightLayout {
   WeightLayout(const Conv& op, const Shape& weights) {
     const Shape kernel = sub_list(weights, 2, std::ssize(weights));
     if (op.transposed) {
-      shape = {op.groups, weights[0] / op.groups, weights[1], element_count(kernel)};
-      order = {3, 1, 0, 2};
-      result = joined(kernel, {shape[1], op.groups * weights[1]});
+      shape = {weights[0], weights[1], element_count(kernel)};
+      order = {2, 0, 1};
+      result = joined(kernel, {weights[0], weights[1]});
     } else {
       shape = {weights[0], weights[1], element_count(kernel)};
       order = {2, 1, 0};
@@ -27,33 +28,20 @@ struct WeightLayout {
   Shape result;
 };
 
-TensorId reshaped(Lowering& lowering, TensorId tensor, Type type, const Shape& shape) {
-  if (type.shape == shape) return tensor;
-  type.shape = shape;
-  const TensorId result = lowering.temporary(type);
-  lowering.add("Reshape", {tensor}, {result});
-  return result;
-}
-
 TensorId convolution_weights(Lowering& lowering, const Conv& op, ValueId id) {
   Value weights = lowering.graph().values[id];
   const WeightLayout layout(op, weights.type.shape);
   if (!weights.data) {
-    const TensorId flat = reshaped(lowering, lowering.tensor(id), weights.type, layout.shape);
+    const TensorId flat = lowering.reshaped(lowering.tensor(id), {DType::F32, layout.shape, weights.type.encoding});
     weights.type.shape = permuted(layout.shape, layout.order);
     const TensorId turned = lowering.temporary(weights.type);
     lowering.add("Transpose", {flat}, {turned}, {list_parameter("perm", layout.order)});
-    return reshaped(lowering, turned, weights.type, layout.result);
+    return lowering.reshaped(turned, {DType::F32, layout.result, weights.type.encoding});
   }
   weights.data = weights.data->reshaped(layout.shape).transposed(layout.order).reshaped(layout.result);
   weights.type.shape = layout.result;
   if (std::optional<Encoding>& encoding = weights.type.encoding; encoding && encoding->axis) {
     encoding->axis = weights.type.rank() - 1;
-    // The groups of a transposed convolution share their scales.
-    for (size_t i = 0; std::ssize(encoding->scales) < layout.result.back(); ++i) {
-      encoding->scales.push_back(encoding->scales[i]);
-      encoding->zero_points.push_back(encoding->zero_points[i]);
-    }
   }
   return lowering.constant(weights);
 }
@@ -88,7 +76,7 @@ void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
   const Type& x = graph.type(node.inputs[0]);
   Type rows = graph.type(node.outputs[0]);
   rows.shape = {element_count(x.shape, 0, x.rank() - 1), rows.shape.back()};
-  inputs[0] = reshaped(lowering, inputs[0], x, {rows.shape[0], x.shape.back()});
+  inputs[0] = lowering.reshaped(inputs[0], {x.dtype, {rows.shape[0], x.shape.back()}, x.encoding});
   const TensorId product = x.rank() == 2 ? output : lowering.temporary(rows);
   lowering.add("FullyConnected", inputs, {product});
   if (product != output) lowering.add("Reshape", {product}, {output});

@@ -22,6 +22,16 @@ ir::Type narrowed(ir::Type type) {
   return type;
 }
 
+/// A runtime passes only bytes, so the border of a graph may have any shape. The NPU fails on some ops beside a border
+/// of rank 5, and casts long rows of int64 by way of floats.
+ir::Type at_border(ir::Type type) {
+  constexpr int64_t kLongestExactRow = 1024;
+  if (type.rank() >= kHighestRank) type.shape = {element_count(type.shape)};
+  if (type.dtype == DType::I64 && type.rank() > 0 && type.shape.back() > kLongestExactRow)
+    type.shape = {element_count(type.shape), 1};
+  return type;
+}
+
 qnn::Quantization quantization_of(const ir::Encoding& encoding) {
   const int bits = encoding.grid.bits();
   qnn::Quantization result = {encoding.scales, encoding.zero_points};
@@ -46,16 +56,19 @@ Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, cons
 // ExecuTorch reads meaning from names: "input_<position>_", "output_" and "mutbuf_". So ours hold no user's words.
 void Lowering::add_input(ir::ValueId id) {
   const ir::Type& type = graph_.type(id);
-  tensors_[id] = add_tensor(format("input_{}_", input_count_++), Kind::Input, type);
-  if (type.dtype != DType::I64) return;
-  const TensorId wide = std::exchange(tensors_[id], temporary(narrowed(type)));
-  add("Cast", {wide}, {tensors_[id]});
+  tensors_[id] = add_tensor(format("input_{}_", input_count_++), Kind::Input, at_border(type));
+  if (type.dtype == DType::I64) {
+    const TensorId wide = std::exchange(tensors_[id], temporary(at_border(type)));
+    add("Cast", {wide}, {tensors_[id]});
+  }
+  tensors_[id] = reshaped(tensors_[id], type);
 }
 
 void Lowering::add_output(ir::ValueId id) {
-  const TensorId output = add_tensor(format("output_{}", result_.tensors.size()), Kind::Output, graph_.type(id));
-  if (graph_.type(id).dtype == DType::I64) {
-    wide_outputs_.emplace_back(id, output);
+  const TensorId output =
+      add_tensor(format("output_{}", result_.tensors.size()), Kind::Output, at_border(graph_.type(id)));
+  if (narrowed(at_border(graph_.type(id))) != graph_.type(id)) {
+    late_outputs_.emplace_back(id, output);
   } else {
     tensors_[id] = output;
   }
@@ -81,8 +94,20 @@ Lowering::TensorId Lowering::constant(const ir::Value& value) {
   return id;
 }
 
+Lowering::TensorId Lowering::zeros(const ir::Type& type) {
+  const Tensor data = Tensor::full(type.dtype, type.shape, 0);
+  return constant({"", type, type.encoding ? quantize(data, *type.encoding) : data});
+}
+
 Lowering::TensorId Lowering::temporary(const ir::Type& type) {
   return add_tensor(format("tensor_{}", result_.tensors.size()), Kind::Intermediate, narrowed(type));
+}
+
+Lowering::TensorId Lowering::reshaped(TensorId tensor, const ir::Type& type) {
+  if (result_.tensors[tensor].shape == shape_on_npu(type.shape)) return tensor;
+  const TensorId result = temporary(type);
+  add("Reshape", {tensor}, {result});
+  return result;
 }
 
 void Lowering::add(std::string_view type, std::vector<TensorId> inputs, std::vector<TensorId> outputs,
@@ -98,7 +123,13 @@ void Lowering::lower(const ir::Node& node) {
 
 qnn::Graph Lowering::finish() {
   stem_ = "io";
-  for (const auto& [id, output] : wide_outputs_) add("Cast", {tensor(id)}, {output});
+  for (const auto& [id, output] : late_outputs_) {
+    if (graph_.type(id).dtype == DType::I64) {
+      add("Cast", {reshaped(tensor(id), at_border(graph_.type(id)))}, {output});
+    } else {
+      add("Reshape", {tensor(id)}, {output});
+    }
+  }
   return std::move(result_);
 }
 

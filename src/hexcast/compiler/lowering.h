@@ -12,7 +12,7 @@ class Lowering {
  public:
   using TensorId = size_t;
 
-  Lowering(const ir::Graph& graph, std::string name) : graph_(graph), result_{std::move(name), {}, {}} {}
+  Lowering(const ir::Graph& graph, std::string name) : graph_(graph), uses_(graph), result_{std::move(name), {}, {}} {}
 
   /// Inputs and outputs come before all nodes, and keep this order in the binary.
   void add_input(ir::ValueId id);
@@ -25,9 +25,12 @@ class Lowering {
 
   // What the lowering of an op works with.
   const ir::Graph& graph() const { return graph_; }
+  const ir::Uses& uses() const { return uses_; }
   TensorId tensor(ir::ValueId id);
   TensorId constant(const ir::Value& value);
+  TensorId zeros(const ir::Type& type);
   TensorId temporary(const ir::Type& type);
+  TensorId reshaped(TensorId tensor, const ir::Type& type);
   void add(std::string_view type, std::vector<TensorId> inputs, std::vector<TensorId> outputs,
            std::vector<qnn::Parameter> parameters = {});
 
@@ -35,17 +38,20 @@ class Lowering {
   TensorId add_tensor(const std::string& name, qnn::TensorSpec::Kind kind, const ir::Type& type);
 
   const ir::Graph& graph_;
+  ir::Uses uses_;
   qnn::Graph result_;
   std::map<ir::ValueId, TensorId> tensors_;
-  /// The int64 outputs, which are widened at the end.
-  std::vector<std::pair<ir::ValueId, TensorId>> wide_outputs_;
+  /// The outputs that are widened or flattened at the end.
+  std::vector<std::pair<ir::ValueId, TensorId>> late_outputs_;
   size_t input_count_ = 0;
   std::string stem_ = "io";
 };
 
-// These two are the only places that know the QNN form of each op.
+// These are the only places that know the QNN form of each op.
 void lower_op(Lowering& lowering, const ir::Node& node);
 void lower_product(Lowering& lowering, const ir::Node& node);
+void lower_cast(Lowering& lowering, const ir::Node& node);
+void lower_floor_divide(Lowering& lowering, const ir::Node& node);
 
 qnn::Parameter number_parameter(std::string name, int64_t value, qnn::DataType type = qnn::DataType::U32);
 qnn::Parameter flag_parameter(std::string name, bool value);

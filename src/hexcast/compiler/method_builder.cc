@@ -102,24 +102,40 @@ int32_t MethodBuilder::copy_of(ir::ValueId id) {
   return copy;
 }
 
-pte::Method MethodBuilder::finish(size_t changed_inputs, bool callers_memory) {
-  const auto first_state = graph_.inputs.begin() + static_cast<ptrdiff_t>(graph_.user_input_count());
-  pte::Indices results;
-  for (const ir::ValueId id : graph_.outputs) {
-    // A buffer is about to be overwritten, and a caller's memory must be filled by an instruction.
-    const bool is_state = std::find(first_state, graph_.inputs.end(), id) != graph_.inputs.end();
-    const bool is_fresh = !graph_.is_constant(id) && std::ranges::count(graph_.inputs, id) == 0 &&
-                          std::ranges::count(results, tensor(id)) == 0;
-    results.push_back(is_state || (callers_memory && !is_fresh) ? copy_of(id) : tensor(id));
+void MethodBuilder::add_swap(int32_t a, int32_t b) {
+  const int32_t spare = add_value({});
+  for (const pte::Indices& move : {pte::Indices{a, spare}, {b, a}, {spare, b}}) {
+    method_.instructions.push_back({pte::Instruction::Kind::Move, 0, move});
   }
+}
+
+bool MethodBuilder::is_computed(ir::ValueId id) const {
+  return !graph_.is_constant(id) && std::ranges::count(graph_.inputs, id) == 0;
+}
+
+pte::Method MethodBuilder::finish(size_t changed_inputs, bool callers_memory) {
+  // Each buffer has two places: a call reads one and fills the other, and then they change roles.
   pte::Indices state;
   for (size_t i = 0; i < graph_.initial_state.size(); ++i) {
-    state.push_back(tensor(first_state[static_cast<ptrdiff_t>(i)]));
+    const ir::ValueId next = graph_.outputs[graph_.user_output_count() + i];
+    state.push_back(tensor(graph_.inputs[graph_.user_input_count() + i]));
     method_.values[state.back()].data = graph_.initial_state[i].bytes();
-    add_kernel({"aten::copy_", ""},
-               {state.back(), results[graph_.user_output_count() + i], add_value({Kind::Bool, 0}), state.back()});
+    state.push_back(is_computed(next) && std::ranges::count(state, tensor(next)) == 0 ? tensor(next) : copy_of(next));
   }
-  results.resize(graph_.user_output_count());
+  pte::Indices results;
+  for (size_t i = 0; i < graph_.user_output_count(); ++i) {
+    const ir::ValueId id = graph_.outputs[i];
+    const size_t in_state = std::ranges::find(state, tensor(id)) - state.begin();
+    const bool is_fresh = is_computed(id) && in_state == state.size() && std::ranges::count(results, tensor(id)) == 0;
+    if (callers_memory && !is_fresh) {
+      // A caller's memory must be filled by an instruction.
+      results.push_back(copy_of(id));
+    } else {
+      // The caller reads after the swap, so finds a buffer's value in its other place.
+      results.push_back(in_state < state.size() ? state[in_state ^ 1U] : tensor(id));
+    }
+  }
+  for (size_t i = 0; i < state.size(); i += 2) add_swap(state[i], state[i + 1]);
   std::ranges::rotate(results, results.end() - static_cast<ptrdiff_t>(changed_inputs));
   method_.outputs = results;
   for (size_t i = 0; i < graph_.user_input_count(); ++i) method_.inputs.push_back(tensor(graph_.inputs[i]));

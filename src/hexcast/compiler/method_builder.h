@@ -26,6 +26,8 @@ class MethodBuilder {
   int32_t argument(const torch::Argument& source, const std::map<std::string, int32_t>& tensors);
   void add_kernel(const pte::Kernel& kernel, pte::Indices arguments);
   int32_t copy_of(ir::ValueId id);
+  void add_swap(int32_t a, int32_t b);
+  bool is_computed(ir::ValueId id) const;
   void plan_memory(const pte::Indices& state, bool callers_memory);
 
   const ir::Graph& graph_;

@@ -67,10 +67,23 @@ Replacement small_integers_as_floats(const Node& node, Vars inputs) {
   return results;
 }
 
+/// Another way to compute a node that is not quantized.
+Replacement substitute(const Node& node, const Vars& inputs) {
+  const Var x = inputs[0];
+  if (node.applies(kSigmoid)) return 1 / (apply(kExp, -x) + 1);
+  if (node.applies(kSign) && !is_float(x.dtype())) return clamp(x, x.dtype() == DType::U8 ? 0 : -1, 1);
+  if (const auto* op = node.as<ArgReduce>();
+      op != nullptr && !op->largest && !is_float(x.dtype()) && size_of(x.dtype()) > 1) {
+    return x.builder().add(ArgReduce{true, op->axis}, {-1 - x});
+  }
+  return small_integers_as_floats(node, inputs);
+}
+
 }  // namespace
 
 Placement place(const Graph& source, const qnn::Chip& chip, qnn::Worker& validator) {
-  Placement placement = {make_conversions_explicit(passes::lay_out(source), chip), {}, {}};
+  Placement placement = {
+      make_conversions_explicit(passes::remove_no_ops(passes::lower_ranks(passes::lay_out(source))), chip), {}, {}};
   Graph& graph = placement.graph;
   std::map<const Origin*, std::string> reasons;
   for (bool changed = true; changed;) {
@@ -80,8 +93,8 @@ Placement place(const Graph& source, const qnn::Chip& chip, qnn::Worker& validat
       const auto refusal = placement.on_cpu.find(&node - graph.nodes.data());
       if (refusal == placement.on_cpu.end() || node.as<Requantize>() != nullptr) return {};
       reasons.emplace(node.origin.get(), refusal->second);
-      Replacement other = touches(graph, node, has_encoding) ? compute_in_floats(graph, node, inputs)
-                                                             : small_integers_as_floats(node, inputs);
+      Replacement other =
+          touches(graph, node, has_encoding) ? compute_in_floats(graph, node, inputs) : substitute(node, inputs);
       changed = changed || !other.outputs.empty();
       return other;
     });

@@ -24,6 +24,29 @@ std::string names_of(const Graph& graph, const std::vector<ValueId>& ids) {
   return join(names, ", ");
 }
 
+/// The attributes that the shapes do not show.
+struct AttributeText {
+  static std::string list(std::string_view name, const Ints& values) {
+    return format(" {} {}", name, hexcast::to_string(values));
+  }
+
+  std::string operator()(const Conv& op) const {
+    return list("stride", op.stride) + list("padding", op.padding) + list("dilation", op.dilation) +
+           format(" groups {}", op.groups);
+  }
+  std::string operator()(const Pool& op) const {
+    return list("kernel", op.kernel) + list("stride", op.stride) + list("padding", op.padding) +
+           (op.ceil_mode ? " ceil" : "") + (op.count_padding ? " counted" : "");
+  }
+  std::string operator()(const Transpose& op) const { return list("order", op.order); }
+  std::string operator()(const Slice& op) const { return list("from", op.begin) + list("step", op.step); }
+  std::string operator()(const Resize& op) const { return op.align_corners ? " corners" : ""; }
+  std::string operator()(const auto& op) const {
+    if constexpr (requires { op.axis; }) return format(" axis {}", op.axis);
+    return "";
+  }
+};
+
 }  // namespace
 
 std::string Origin::source_line() const {
@@ -108,8 +131,11 @@ std::string to_string(const Graph& graph) {
   std::string text = format("inputs {}\n", names_of(graph, graph.inputs));
   for (const Node& node : graph.nodes) {
     const Type& type = graph.type(node.outputs.front());
-    text += format("{} = {}({}): {}", names_of(graph, node.outputs), name_of(node.op), names_of(graph, node.inputs),
-                   describe(type.dtype, type.shape));
+    std::vector<std::string> inputs;
+    for (const ValueId id : node.inputs)
+      inputs.push_back(graph.values[id].name + hexcast::to_string(graph.type(id).shape));
+    text += format("{} = {}({}){}: {}", names_of(graph, node.outputs), name_of(node.op), join(inputs, ", "),
+                   std::visit(AttributeText(), node.op), describe(type.dtype, type.shape));
     text += type.encoding ? format(" {}\n", to_string(*type.encoding)) : "\n";
   }
   return text + format("outputs {}\n", names_of(graph, graph.outputs));

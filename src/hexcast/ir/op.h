@@ -25,9 +25,7 @@ using Op = std::variant<Unary, Binary, Clamp, Where, Cast, Requantize,  // eleme
                         Softmax, LayerNorm, RmsNorm>;                   // normalize.h
 
 template <class T>
-concept SpatialOp = requires(T op) {
-  op.channels_last;
-};
+concept SpatialOp = requires(T op) { op.channels_last; };
 
 /// The order that takes [batch, channels, space...] to [batch, space..., channels].
 Ints channels_last_order(int64_t rank);

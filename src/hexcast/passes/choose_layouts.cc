@@ -58,25 +58,25 @@ std::optional<Op> reordered(const Op& op, const Ints& order) {
     return each;
   };
   if (is_elementwise(op)) return op;
-  return std::visit(
-      Overloaded{
-          [&](const Slice& each) -> std::optional<Op> {
-            return Slice{permuted(each.begin, order), permuted(each.step, order), permuted(each.size, order)};
-          },
-          [&](const Pad& each) -> std::optional<Op> {
-            return Pad{permuted(each.before, order), permuted(each.after, order), each.mode, each.value};
-          },
-          [&](const Reduce& each) -> std::optional<Op> {
-            Ints axes = permuted(place, each.axes);
-            std::ranges::sort(axes);
-            return Reduce{each.kind, axes};
-          },
-          [&](const Concat& each) { return on_axis(each); },
-          [&](const ArgReduce& each) { return on_axis(each); },
-          [&](const CumSum& each) { return on_axis(each); },
-          [](const auto&) -> std::optional<Op> { return std::nullopt; },
-      },
-      op);
+  return std::visit(Overloaded{
+                        [&](const Slice& each) -> std::optional<Op> {
+                          return Slice{permuted(each.begin, order), permuted(each.step, order),
+                                       permuted(each.size, order)};
+                        },
+                        [&](const Pad& each) -> std::optional<Op> {
+                          return Pad{permuted(each.before, order), permuted(each.after, order), each.mode, each.value};
+                        },
+                        [&](const Reduce& each) -> std::optional<Op> {
+                          Ints axes = permuted(place, each.axes);
+                          std::ranges::sort(axes);
+                          return Reduce{each.kind, axes};
+                        },
+                        [&](const Concat& each) { return on_axis(each); },
+                        [&](const ArgReduce& each) { return on_axis(each); },
+                        [&](const CumSum& each) { return on_axis(each); },
+                        [](const auto&) -> std::optional<Op> { return std::nullopt; },
+                    },
+                    op);
 }
 
 class LayoutChooser {

@@ -9,7 +9,8 @@ using namespace ir;
 
 // The NPU takes some ops at rank 5, but computes at rank 4.
 constexpr int64_t kMostAxes = 4;
-constexpr int64_t kMostTransposedAxes = 5;
+
+int64_t most_transposed_axes(Var x) { return is_float(x.dtype()) ? kMostAxes + 1 : kMostAxes; }
 
 /// x as [outer, size, inner] around an axis.
 Var around(Var x, int64_t axis) { return reshape(x, AxisView(x.shape(), axis).shape()); }
@@ -41,7 +42,7 @@ Var transpose_in_steps(Var x, const Ints& order) {
   Shape shape;
   for (const int64_t run : stored) shape.push_back(element_count(permuted(x.shape(), permuted(large, runs[run]))));
   const Ints moves = inverse(stored);
-  if (std::ssize(runs) <= kMostTransposedAxes) return transpose(reshape(x, shape), moves);
+  if (std::ssize(runs) <= most_transposed_axes(x)) return transpose(reshape(x, shape), moves);
 
   // Bring the last axis into place, behind all others. The rest then has one axis fewer to move.
   size_t last = moves.size() - 1;
@@ -82,9 +83,8 @@ Vars merge_broadcasts(Vars inputs, const Shape& result) {
     const Shape tail = sub_list(shapes[i], merged, x.rank());
     if (element_count(shapes[i], 0, merged) > 1) {
       const Shape target = joined(sub_list(whole, 0, merged), tail);
-      x = axis_by_axis(x, target, [&](Var part, int64_t axis) {
-        return tile(part, {1, target[axis] / part.size(1), 1});
-      });
+      x = axis_by_axis(x, target,
+                       [&](Var part, int64_t axis) { return tile(part, {1, target[axis] / part.size(1), 1}); });
     }
     x = reshape(x, joined({-1}, tail));
   }
@@ -111,9 +111,8 @@ Vars flatten_batches(Vars inputs, const Shape& result) {
   }
   for (size_t i = 0; i < 2; ++i) {
     const Shape target = joined(batch, {inputs[i].size(-2), inputs[i].size(-1)});
-    const Var tiled = axis_by_axis(inputs[i], target, [&](Var part, int64_t axis) {
-      return tile(part, {1, target[axis] / part.size(1), 1});
-    });
+    const Var tiled = axis_by_axis(
+        inputs[i], target, [&](Var part, int64_t axis) { return tile(part, {1, target[axis] / part.size(1), 1}); });
     inputs[i] = reshape(tiled, {-1, target[batch.size()], target.back()});
   }
   return inputs;
@@ -133,9 +132,8 @@ Vars at_low_rank(const Node& node, Vars inputs, const Shape& result) {
             })};
           },
           [&](const Tile& op) -> Vars {
-            return {axis_by_axis(x, result, [&](Var part, int64_t axis) {
-              return tile(part, {1, op.repeats[axis], 1});
-            })};
+            return {
+                axis_by_axis(x, result, [&](Var part, int64_t axis) { return tile(part, {1, op.repeats[axis], 1}); })};
           },
           [&](const Pad& op) -> Vars {
             return {axis_by_axis(x, result, [&](Var part, int64_t axis) {
@@ -165,7 +163,7 @@ Vars at_low_rank(const Node& node, Vars inputs, const Shape& result) {
 Graph lower_ranks(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const Shape& shape = graph.type(node.outputs[0]).shape;
-    const int64_t most = node.as<Transpose>() != nullptr ? kMostTransposedAxes : kMostAxes;
+    const int64_t most = node.as<Transpose>() != nullptr ? most_transposed_axes(inputs[0]) : kMostAxes;
     const bool has_scalar_index = node.as<Gather>() != nullptr && inputs[1].rank() == 0;
     if (std::max(inputs[0].rank(), std::ssize(shape)) <= most && !has_scalar_index) return {};
     Vars results = at_low_rank(node, inputs, shape);

@@ -40,4 +40,15 @@ Masks find_masks(const Graph& graph) {
   return masks;
 }
 
+bool tests_for_special_values(const Graph& graph, const Node& node, float limit) {
+  const auto* op = node.as<Binary>();
+  if (op == nullptr || !op->function->gives_bool || graph.type(node.inputs[0]).dtype != DType::F32) return false;
+  const auto holds_special_value = [&](ValueId id) {
+    if (!graph.is_constant(id) || graph.type(id).encoding) return false;
+    return std::ranges::any_of(graph.values[id].data->values<float>(),
+                               [&](float value) { return !(std::abs(value) < limit); });
+  };
+  return node.inputs[0] == node.inputs[1] || std::ranges::any_of(node.inputs, holds_special_value);
+}
+
 }  // namespace hexcast::passes

@@ -18,4 +18,8 @@ struct Masks {
 
 Masks find_masks(const ir::Graph& graph);
 
+/// No encoding holds an infinity or NaN, so a quantized test for one would find the largest value instead.
+/// A constant of `limit` or more in magnitude counts as an infinity.
+bool tests_for_special_values(const ir::Graph& graph, const ir::Node& node, float limit = 1e30F);
+
 }  // namespace hexcast::passes

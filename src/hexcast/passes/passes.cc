@@ -31,6 +31,8 @@ std::span<const Pass> simplifying_passes() {
 std::span<const Pass> legalizing_passes() {
   static constexpr std::array kPasses = {
       Pass{"replace_missing_ops", replace_missing_ops},
+      Pass{"expand_grid_samples", expand_grid_samples},
+      Pass{"regularize_windows", regularize_windows},
       Pass{"lower_ranks", lower_ranks},
       kFoldConstants,
       kRemoveNoOps,

@@ -44,6 +44,10 @@ ir::Graph fuse_activations(const ir::Graph& graph);
 ir::Graph absorb_quantization(const ir::Graph& graph);
 /// Builds ops that the NPU lacks from those that it has.
 ir::Graph replace_missing_ops(const ir::Graph& graph);
+/// Spells the grid samples that the NPU lacks or gets wrong as gathers.
+ir::Graph expand_grid_samples(const ir::Graph& graph);
+/// Brings pools and convolutions into the forms that the NPU computes rightly.
+ir::Graph regularize_windows(const ir::Graph& graph);
 /// Merges axes until only reshapes touch a tensor of too high a rank.
 ir::Graph lower_ranks(const ir::Graph& graph);
 /// Makes spatial ops channels-last, and puts off each transpose until an op needs it, so that most cancel.

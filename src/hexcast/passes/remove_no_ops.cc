@@ -107,6 +107,8 @@ Graph remove_no_ops(const Graph& graph) {
     if (const auto* op = node.as<Slice>()) return merged_slice(x, *op);
     if (node.as<Requantize>() != nullptr && x.encoding() == graph.type(node.outputs[0]).encoding) return x;
     if (node.as<Binary>() != nullptr || node.as<Where>() != nullptr) return simplify_choice(node, inputs);
+    if (const auto* op = node.as<Softmax>(); op != nullptr && x.size(-1) == 1)
+      return full(x.builder(), x.dtype(), x.shape(), op->log ? 0 : 1);
     if (node.applies(kNot) && x.is_made_by(kNot)) return x.operand(0);
     if (const auto* op = node.as<Cast>(); op != nullptr && x.made_by<Cast>() != nullptr) {
       // Booleans survive any type.

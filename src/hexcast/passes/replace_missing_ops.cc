@@ -1,5 +1,3 @@
-#include <utility>
-
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/passes.h"
 
@@ -7,6 +5,7 @@ namespace hexcast::passes {
 namespace {
 
 using namespace ir;
+using Combine = ScatterElements::Combine;
 
 /// Within 4e-5, which is below the precision of fp16. From 4 on, erf is 1.
 Var erf_by_tanh(Var x) {
@@ -15,44 +14,81 @@ Var erf_by_tanh(Var x) {
   return apply(kTanh, x * ((square * -0.00178648 + 0.10414119) * square + 1.12814333));
 }
 
-/// Over height and width, then over depth.
-Var pool_volume(Var x, const Pool& op) {
-  const auto part = [&](const Ints& values, int64_t neutral, bool depth) {
-    return depth ? Ints{values[0], neutral} : sub_list(values, 1, 3);
-  };
-  const auto pool = [&](Var pictures, bool depth) {
-    const Pool flat = {op.kind,      part(op.kernel, 1, depth), part(op.stride, 1, depth), part(op.padding, 0, depth),
-                       op.ceil_mode, op.count_padding};
-    return flat.kernel == Ints{1, 1} && flat.stride == Ints{1, 1} ? pictures : x.builder().add(flat, {pictures});
-  };
-  const Var planes = pool(merge_axes(x, 1, 3), false);
-  const Var columns = pool(reshape(planes, {x.size(0), x.size(1), x.size(2), -1}), true);
-  return reshape(columns, {x.size(0), x.size(1), -1, planes.size(2), planes.size(3)});
+/// The NPU has no arcsine in fp16, and its quantized one is wrong if the encoding reaches beyond ±1.
+Var asin_by_atan(Var x) { return apply(kAtan, x / (apply(kSqrt, (1 - x) * (x + 1)) + 1)) * 2; }
+
+/// The NPU takes edge padding too, and gets it wrong along most axes.
+bool is_native(const Pad& op, DType dtype) {
+  return op.mode == Pad::Mode::Reflect || (op.mode == Pad::Mode::Constant && op.value == 0 && is_float(dtype));
 }
 
-/// Puts zeros between the taps of the kernel.
-Var without_dilation(Conv op, Vars inputs) {
-  Var& weights = inputs[1];
-  for (int64_t axis = 2; axis < weights.rank(); ++axis) {
-    const int64_t gap = std::exchange(op.dilation[axis - 2], 1);
-    const AxisView view(weights.shape(), axis);
-    const Var spaced =
-        pad(reshape(weights, {view.outer, view.size, 1, view.inner}), {{0, 0, 0, 0}, {0, 0, gap - 1, 0}});
-    weights =
-        narrow(reshape(spaced, with_item(weights.shape(), axis, view.size * gap)), axis, 0, (view.size - 1) * gap + 1);
+Var pad_by_concat(Var x, const Pad& op) {
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const auto border = [&](int64_t edge, int64_t width) {
+      const Shape shape = with_item(x.shape(), axis, width);
+      if (op.mode == Pad::Mode::Constant || width == 0) return full(x.builder(), x.dtype(), shape, op.value);
+      return broadcast_to(narrow(x, axis, edge, 1), shape);
+    };
+    x = concat({border(0, op.before[axis]), x, border(x.size(axis) - 1, op.after[axis])}, axis);
   }
-  return weights.builder().add(op, inputs);
+  return x;
 }
 
-bool is_dilated(const Conv& op) { return op.dilation != Ints(op.dilation.size(), 1); }
+/// The product along axis 2, by halves.
+Var product_of(Var x) {
+  while (x.size(2) > 1) {
+    const int64_t half = x.size(2) / 2;
+    x = concat({narrow(x, 2, 0, half) * narrow(x, 2, half, half), narrow(x, 2, 2 * half, x.size(2) % 2)}, 2);
+  }
+  return x;
+}
+
+/// The NPU combines no floats in a scatter. So each position compares itself with all indices of its line.
+Replacement scatter_by_comparison(const ScatterElements& op, const Vars& inputs) {
+  constexpr int64_t kMostComparisons = int64_t{1} << 24;
+  const Var x = inputs[0];
+  const AxisView view(x.shape(), op.axis);
+  const int64_t count = inputs[1].size(op.axis);
+  const Var positions = cast(indices_of(x.builder(), sequence(0, view.size)), inputs[1].dtype());
+
+  const bool takes_slices = inputs[1].made_by<Tile>() != nullptr && inputs[1].operand(0).size(op.axis) == count &&
+                            element_count(inputs[1].operand(0).shape()) == count;
+  if (takes_slices && op.combine == Combine::Add && is_float(x.dtype()) && view.size * count <= kMostComparisons) {
+    const Var hits = apply(kEqual, unsqueeze(positions, 1), reshape(inputs[1].operand(0), {1, count}));
+    return x + reshape(matmul(cast(hits, x.dtype()), reshape(inputs[2], {view.outer, count, view.inner})), x.shape());
+  }
+  if (element_count(x.shape()) * count > kMostComparisons) return {};
+
+  const Shape lines = {view.outer, 1, count, view.inner};
+  const Var hits = apply(kEqual, reshape(positions, {1, view.size, 1, 1}), reshape(inputs[1], lines));
+  const Var own = reshape(x, {view.outer, view.size, 1, view.inner});
+  const auto taken_or = [&](Var neutral) { return where(hits, reshape(inputs[2], lines), neutral); };
+  switch (op.combine) {
+    case Combine::Add: return reshape(own + reduce(Reduce::Kind::Sum, taken_or(scalar_like(x, 0)), {2}), x.shape());
+    case Combine::Multiply: return reshape(own * product_of(taken_or(scalar_like(x, 1))), x.shape());
+    case Combine::Max: return reshape(apply(kMax, own, reduce(Reduce::Kind::Max, taken_or(own), {2})), x.shape());
+    case Combine::Min: return reshape(apply(kMin, own, reduce(Reduce::Kind::Min, taken_or(own), {2})), x.shape());
+    case Combine::Replace: break;
+  }
+  return {};
+}
+
+/// The NPU adds a bias rightly only if it and the weights are constant.
+Var add_bias_after(const Node& node, const Vars& inputs) {
+  const Var product = inputs[0].builder().add(node.op, {inputs[0], inputs[1]});
+  const int64_t axes_after_channels = node.as<Conv>() != nullptr ? product.rank() - 2 : 0;
+  return product + reshape(inputs[2], joined({-1}, Ints(axes_after_channels, 1)));
+}
 
 Replacement replace(const Node& node, const Vars& inputs) {
   const Var x = inputs[0];
   if (node.applies(kErf)) return erf_by_tanh(x);
-  if (const auto* op = node.as<Pool>(); op != nullptr && x.rank() == 5) return pool_volume(x, *op);
-  if (const auto* op = node.as<Conv>(); op != nullptr && is_dilated(*op) && (op->transposed || x.rank() == 5)) {
-    return without_dilation(*op, inputs);
-  }
+  if (node.applies(kAsin)) return asin_by_atan(x);
+
+  if (node.is_product() && inputs.size() == 3 && !(inputs[1].is_constant() && inputs[2].is_constant()))
+    return add_bias_after(node, inputs);
+  if (const auto* op = node.as<ScatterElements>()) return scatter_by_comparison(*op, inputs);
+  if (const auto* op = node.as<Pad>(); op != nullptr && !is_native(*op, x.dtype())) return pad_by_concat(x, *op);
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/quant/weights.h"
 
@@ -55,10 +56,23 @@ class Quantizer {
 
   bool is_wide() const { return options_.scheme.activations == kUnsigned16; }
 
-  Encoding as_activation(Range range) const {
+  Encoding as_activation(Range range, double least_scale = 0) const {
     const Grid& grid = options_.scheme.activations;
-    if (!options_.symmetric_activations) return fit_range(range, grid, options_.least_scale);
-    return fit_symmetric(range.magnitude(), grid, grid.max / 2, options_.least_scale);
+    least_scale = std::max(least_scale, options_.least_scale);
+    if (!options_.symmetric_activations) return fit_range(range, grid, least_scale);
+    return fit_symmetric(range.magnitude(), grid, grid.max / 2, least_scale);
+  }
+
+  Encoding fit_source(ValueId id) const {
+    const Grid& grid = options_.scheme.activations;
+    if (const Node* producer = uses_.producer(id)) {
+      if (const std::optional<Encoding> fixed = passes::fixed_encoding(*producer, grid)) return *fixed;
+    }
+    const Encoding finest = as_activation(ranges_[id]);
+    if (!sharing_.keeps_whole_numbers[id]) return finest;
+    // One level to spare, as the zero point is rounded.
+    const double least = finest.scale() * (1 + 1.0 / grid.max);
+    return as_activation(ranges_[id], std::exp2(std::ceil(std::log2(least))));
   }
 
   /// The second operand of a product, or a layer norm's gain. Beside 16 bits, the NPU needs it symmetric.
@@ -71,7 +85,7 @@ class Quantizer {
 
   void choose_encoding(ValueId id) {
     if (graph_.type(id).dtype != DType::F32 || sharing_.source[id] != id) return;
-    encodings_[id] = as_activation(ranges_[id]);
+    encodings_[id] = fit_source(id);
     const Node* consumer = sharing_.sole_consumer[id];
     if (consumer == nullptr || graph_.type(consumer->outputs[0]).dtype != DType::F32) return;
     const bool is_join = uses_.producer(id) != nullptr && flow_of(uses_.producer(id)->op) == Flow::Joins;
@@ -96,7 +110,7 @@ class Quantizer {
     const ValueId id = node.inputs[index];
     const Var x = inputs[index];
     if (x.dtype() != DType::F32 || (x.encoding() && !x.is_constant())) return x;
-    return converted(x, x.is_constant() ? as_activation(ranges_[id]) : encodings_[sharing_.source[id]]);
+    return converted(x, x.is_constant() ? fit_source(id) : encodings_[sharing_.source[id]]);
   }
 
   Vars product_operands(const Node& node, Vars inputs) {
@@ -106,7 +120,9 @@ class Quantizer {
     std::optional<int64_t> axis = weight_channel_axis(graph_, node);
     if (axis) {
       if (!options_.per_channel) axis.reset();
-      std::vector<double> least = {options_.least_scale};
+      const double floor =
+          passes::least_weight_scale(*inputs[0].encoding(), options_.scheme.weights, *encodings_[node.outputs[0]]);
+      std::vector<double> least = {std::max(options_.least_scale, floor)};
       if (has_fixed_bias)
         least = least_weight_scales(*inputs[2].value().data, input_scale, axis ? inputs[1].size(*axis) : 1, least[0]);
       inputs[1] = converted(inputs[1], encode_weights(*inputs[1].value().data, axis, options_.scheme.weights, least));

@@ -3,34 +3,47 @@
 #include <numeric>
 #include <ranges>
 
+#include "hexcast/passes/masks.h"
+
 namespace hexcast::quant {
 namespace {
 
 using namespace ir;
 
-/// No encoding holds an infinity or NaN, so a quantized test for one would find the largest value instead.
-bool tests_for_special_values(const Graph& graph, const Node& node) {
-  const auto* op = node.as<Binary>();
-  if (op == nullptr || !op->function->gives_bool || graph.type(node.inputs[0]).dtype != DType::F32) return false;
-  return node.inputs[0] == node.inputs[1] || std::ranges::any_of(node.inputs, [&](ValueId id) {
-           const std::optional<Tensor>& data = graph.values[id].data;
-           return data &&
-                  std::ranges::any_of(data->values<float>(), [](float value) { return !(std::abs(value) < 1e30F); });
-         });
+bool has_steps(const Node& node) {
+  return node.applies(kFloor) || node.applies(kCeil) || node.applies(kRound) || node.as<Cast>() != nullptr;
+}
+
+/// At a step, the least error in an integer changes the result a lot.
+void find_whole_numbers(const Graph& graph, Sharing& sharing) {
+  const auto mark = [&](ValueId id) { sharing.keeps_whole_numbers[sharing.source[id]] = true; };
+  std::vector<bool> is_sensitive(graph.values.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (has_steps(node)) mark(node.outputs[0]);
+    const bool is_arithmetic = node.applies(kAdd) || node.applies(kSub) || node.applies(kMul) || node.applies(kDiv) ||
+                               node.applies(kAbs) || node.applies(kNeg) || flow_of(node.op) != Flow::Computes;
+    const bool compares = node.applies(kEqual) || node.applies(kNotEqual);
+    if (!has_steps(node) && !compares && !(is_arithmetic && is_sensitive[node.outputs[0]])) continue;
+    for (const ValueId id : node.inputs) {
+      is_sensitive[id] = graph.type(id).dtype == DType::F32;
+      mark(id);
+    }
+  }
 }
 
 }  // namespace
 
 Sharing find_sharing(const Graph& graph) {
   const size_t count = graph.values.size();
-  Sharing sharing = {std::vector<ValueId>(count), std::vector<const Node*>(count), std::vector<bool>(count)};
+  Sharing sharing = {std::vector<ValueId>(count), std::vector<const Node*>(count), std::vector<bool>(count),
+                     std::vector<bool>(count)};
   const Uses uses(graph);
   for (const Node& node : std::views::reverse(graph.nodes)) {
     const auto is_float_reader = [&](const Node* reader) { return sharing.stays_float[reader->outputs[0]]; };
     const bool only_serves_tests =
         !uses.is_output(node.outputs[0]) && std::ranges::all_of(uses.readers(node.outputs[0]), is_float_reader);
     sharing.stays_float[node.outputs[0]] =
-        tests_for_special_values(graph, node) || (node.applies(kAbs) && only_serves_tests);
+        passes::tests_for_special_values(graph, node) || (flow_of(node.op) == Flow::Moves && only_serves_tests);
   }
 
   std::iota(sharing.source.begin(), sharing.source.end(), 0);
@@ -46,6 +59,7 @@ Sharing find_sharing(const Graph& graph) {
     }
   }
   for (const ValueId id : graph.outputs) sharing.sole_consumer[sharing.source[id]] = nullptr;
+  find_whole_numbers(graph, sharing);
   return sharing;
 }
 

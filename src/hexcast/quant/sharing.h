@@ -12,6 +12,8 @@ struct Sharing {
   std::vector<const ir::Node*> sole_consumer;
   /// Whether the node of a value must see true floats, as a test for infinity must.
   std::vector<bool> stays_float;
+  /// For a source: whether its scale must be a power of two, so that integers stay exact.
+  std::vector<bool> keeps_whole_numbers;
 };
 
 Sharing find_sharing(const ir::Graph& graph);

@@ -69,7 +69,7 @@ ir::Range Statistics::least_error_range(const ir::Grid& grid) const {
   constexpr int kSteps = 64;
   ir::Range best = *range_;
   double least = error_of(best);
-  for (double ir::Range::*end : {&ir::Range::max, &ir::Range::min, &ir::Range::max}) {
+  for (double ir::Range::* end : {&ir::Range::max, &ir::Range::min, &ir::Range::max}) {
     ir::Range candidate = best;
     for (int step = kSteps; step > 0 && (*range_).*end != 0; --step) {
       candidate.*end = (*range_).*end * step / kSteps;

@@ -102,10 +102,13 @@ Tensors Runner::run(const Tensors& inputs) {
   }
   for (size_t i = 0; i < method_.instructions.size(); ++i) {
     check_interrupt();
-    if (bindings_.contains(i)) {
+    const pte::Instruction& call = method_.instructions[i];
+    if (call.kind == pte::Instruction::Kind::Delegate) {
       call_delegate(bindings_[i]);
+    } else if (call.kind == pte::Instruction::Kind::Move) {
+      tensors_[call.arguments[1]] = tensors_[call.arguments[0]];
     } else {
-      call_kernel(method_, method_.instructions[i], tensors_);
+      call_kernel(method_, call, tensors_);
     }
   }
   Tensors outputs;

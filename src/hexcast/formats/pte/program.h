@@ -33,11 +33,12 @@ struct Value {
 };
 
 struct Instruction {
-  enum class Kind : uint8_t { Kernel, Delegate, Other };
+  enum class Kind : uint8_t { Kernel, Delegate, Move, Other };
 
   Kind kind;
   size_t index;  ///< Into the method's kernels or delegates.
   /// A delegate's inputs, then its outputs. A kernel's arguments in schema order, then its result again.
+  /// A move makes its second value refer to the tensor of its first, and copies no data.
   Indices arguments;
 };
 

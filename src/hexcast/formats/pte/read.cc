@@ -136,6 +136,8 @@ class Reader {
       result = {Instruction::Kind::Delegate, static_cast<size_t>(call->delegate()), copy<int32_t>(call->arguments())};
       if (result.index >= method.delegates.size()) fail_as_damaged();
     }
+    if (const auto* move = instruction.action_as_Move())
+      result = {Instruction::Kind::Move, 0, {move->from(), move->to()}};
     check_indices(result.arguments, method);
     return result;
   }

@@ -130,6 +130,10 @@ class Writer {
       const auto call = wire::CreateKernelCallDirect(builder_, index, &instruction.arguments);
       return wire::CreateInstruction(builder_, wire::Action::KernelCall, call.Union());
     }
+    if (instruction.kind == Instruction::Kind::Move) {
+      const auto move = wire::CreateMove(builder_, instruction.arguments.at(0), instruction.arguments.at(1));
+      return wire::CreateInstruction(builder_, wire::Action::Move, move.Union());
+    }
     const auto call = wire::CreateDelegateCallDirect(builder_, index, &instruction.arguments);
     return wire::CreateInstruction(builder_, wire::Action::DelegateCall, call.Union());
   }

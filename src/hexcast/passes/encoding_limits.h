@@ -1,0 +1,24 @@
+#pragma once
+
+#include "hexcast/ir/graph.h"
+
+// What the NPU needs of encodings. The quantizer keeps to it, and the compiler repairs files that do not.
+
+namespace hexcast::passes {
+
+/// The one encoding in which the NPU gives a node's result on this grid; empty if any will do.
+inline std::optional<ir::Encoding> fixed_encoding(const ir::Node& node, const ir::Grid& grid) {
+  const auto levels = static_cast<float>(grid.max) + 1;
+  if (node.applies(ir::kHardSigmoid)) return ir::Encoding{grid, {1 / levels}, {0}};
+  if (node.applies(ir::kTanh) && grid == ir::kUnsigned16) return ir::Encoding{grid, {2 / levels}, {grid.max / 2 + 1}};
+  return std::nullopt;
+}
+
+/// With 16-bit activations, a channel turns to garbage once input scale x weight scale / output scale nears 2^-25.
+/// At this floor, rounding its weights still costs less than a step of the output.
+inline double least_weight_scale(const ir::Encoding& input, const ir::Grid& weights, const ir::Encoding& output) {
+  if (input.grid.bits() <= 8) return 0;
+  return (weights.bits() <= 8 ? 0x1p-22 : 0x1p-30) * output.scale() / input.scale();
+}
+
+}  // namespace hexcast::passes

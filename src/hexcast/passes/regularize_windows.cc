@@ -1,0 +1,127 @@
+#include <utility>
+
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::passes {
+namespace {
+
+using namespace ir;
+
+/// The NPU's average goes wrong unless its windows cover the picture exactly and all have one divisor. So the padding
+/// becomes explicit, and a factor corrects the windows that reach into it.
+Var pool_picture(Var x, const Pool& op) {
+  if (op.kind == Pool::Kind::Max) return x.builder().add(op, {x});
+  const Shape result = infer(op, {{x.dtype(), x.shape()}}).front().shape;
+  Pad padding = {Ints(4, 0), Ints(4, 0)};
+  for (int64_t axis = 2; axis < 4; ++axis) {
+    const int64_t reach = (result[axis] - 1) * op.stride[axis - 2] + op.kernel[axis - 2] - op.padding[axis - 2];
+    padding.before[axis] = op.padding[axis - 2];
+    padding.after[axis] = std::max<int64_t>(reach - x.size(axis), 0);
+  }
+  const Pool plain = {op.kind, op.kernel, op.stride, {0, 0}};
+  const auto pool_plainly = [&](Var picture) {
+    picture = pad(picture, padding);
+    for (int64_t axis = 2; axis < 4; ++axis) {
+      picture = narrow(picture, axis, 0, (result[axis] - 1) * op.stride[axis - 2] + op.kernel[axis - 2]);
+    }
+    return x.builder().add(plain, {picture});
+  };
+  const bool counts_all = op.count_padding && padding.after[2] <= op.padding[0] && padding.after[3] <= op.padding[1];
+  if (counts_all || (padding.before == Ints(4, 0) && padding.after == Ints(4, 0))) return pool_plainly(x);
+  const Var ones = full(x.builder(), x.dtype(), {1, 1, x.size(2), x.size(3)}, 1);
+  return pool_plainly(x) * (x.builder().add(op, {ones}) / pool_plainly(ones));
+}
+
+/// Over height and width, then over depth.
+Var pool_volume(Var x, const Pool& op) {
+  const auto part = [&](const Ints& values, int64_t neutral, bool depth) {
+    return depth ? Ints{values[0], neutral} : sub_list(values, 1, 3);
+  };
+  const auto pool = [&](Var pictures, bool depth) {
+    const Pool flat = {op.kind,      part(op.kernel, 1, depth), part(op.stride, 1, depth), part(op.padding, 0, depth),
+                       op.ceil_mode, op.count_padding};
+    return flat.kernel == Ints{1, 1} && flat.stride == Ints{1, 1} ? pictures : pool_picture(pictures, flat);
+  };
+  const Var planes = pool(merge_axes(x, 1, 3), false);
+  const Var columns = pool(reshape(planes, {x.size(0), x.size(1), x.size(2), -1}), true);
+  return reshape(columns, {x.size(0), x.size(1), -1, planes.size(2), planes.size(3)});
+}
+
+/// Puts `gap - 1` zeros between neighbours along an axis.
+Var spread(Var x, int64_t axis, int64_t gap) {
+  if (gap == 1 || x.size(axis) == 1) return x;
+  const AxisView view(x.shape(), axis);
+  const Var spaced = pad(reshape(x, {view.outer, view.size, 1, view.inner}), {{0, 0, 0, 0}, {0, 0, gap - 1, 0}});
+  return narrow(reshape(spaced, with_item(x.shape(), axis, view.size * gap)), axis, 0, (view.size - 1) * gap + 1);
+}
+
+void undilate(Conv& op, Var& weights) {
+  for (int64_t axis = 2; axis < weights.rank(); ++axis)
+    weights = spread(weights, axis, std::exchange(op.dilation[axis - 2], 1));
+}
+
+/// The NPU's transposed convolution is wrong with groups, on volumes, and wherever no tap reaches an output.
+bool is_safe_transposed(const Conv& op, Var weights) {
+  for (int64_t axis = 0; axis < std::ssize(op.stride); ++axis) {
+    if (op.stride[axis] > weights.size(axis + 2) || op.output_padding[axis] > op.padding[axis]) return false;
+  }
+  return op.groups == 1 && weights.rank() == 4;
+}
+
+/// The same as a plain convolution, with the kernel turned round, of the input with zeros between its elements.
+Var as_plain_convolution(const Conv& op, Vars inputs) {
+  Var& x = inputs[0];
+  Var& weights = inputs[1];
+  const int64_t axes = x.rank() - 2;
+  Conv plain = {Ints(axes, 1), Ints(axes, 0), Ints(axes, 1), op.groups};
+  for (int64_t axis = 2; axis < x.rank(); ++axis) {
+    const int64_t margin = weights.size(axis) - 1 - op.padding[axis - 2];
+    x = spread(x, axis, op.stride[axis - 2]);
+    const Ints none(x.rank(), 0);
+    x = pad(x, {with_item(none, axis, std::max<int64_t>(margin, 0)),
+                with_item(none, axis, std::max<int64_t>(margin, 0) + op.output_padding[axis - 2])});
+    if (margin < 0) x = narrow(x, axis, -margin, x.size(axis) + 2 * margin);
+    weights = flip(weights, axis);
+  }
+  const Shape shape = weights.shape();
+  const Var by_group = reshape(weights, {op.groups, shape[0] / op.groups, shape[1], -1});
+  weights =
+      reshape(swap_axes(by_group, 1, 2), with_item(with_item(shape, 0, op.groups * shape[1]), 1, shape[0] / op.groups));
+  return x.builder().add(plain, inputs);
+}
+
+/// The NPU refuses a depthwise convolution that has both strides and gaps, and is wrong if a stride skips inputs.
+bool is_unsafe_depthwise(const Conv& op, Var weights) {
+  if (op.groups == 1 || weights.size(1) != 1 || weights.rank() != 4 || op.stride == Ints{1, 1}) return false;
+  return op.dilation != Ints{1, 1} || op.stride[0] > weights.size(2) || op.stride[1] > weights.size(3);
+}
+
+Replacement convolve(const Conv& given, Vars inputs, const Type& result) {
+  Conv op = given;
+  // The NPU takes no gaps in the first two, and gets them wrong in the third.
+  const bool multiplies_channels = op.groups > 1 && inputs[1].size(1) == 1 && inputs[1].size(0) > op.groups;
+  if (op.transposed || result.rank() == 5 || multiplies_channels) undilate(op, inputs[1]);
+  if (op.transposed && !is_safe_transposed(op, inputs[1])) return as_plain_convolution(op, inputs);
+  if (is_unsafe_depthwise(op, inputs[1])) op.stride = {1, 1};
+  if (op == given) return {};
+  Var y = inputs[0].builder().add(op, inputs);
+  y.builder().set_encoding(y, result.encoding);
+  for (int64_t axis = 2; axis < y.rank() && op.stride != given.stride; ++axis) {
+    y = narrow(y, axis, 0, result.shape[axis], given.stride[axis - 2]);
+  }
+  return y;
+}
+
+}  // namespace
+
+Graph regularize_windows(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    if (const auto* op = node.as<Conv>()) return convolve(*op, inputs, graph.type(node.outputs[0]));
+    const auto* op = node.as<Pool>();
+    if (op == nullptr) return {};
+    return inputs[0].rank() == 5 ? pool_volume(inputs[0], *op) : pool_picture(inputs[0], *op);
+  });
+}
+
+}  // namespace hexcast::passes

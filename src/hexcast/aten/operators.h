@@ -19,9 +19,9 @@ struct Operator {
 
   /// For a lambda that returns a Var or Vars.
   template <std::default_initializable Lambda>
-  requires std::is_class_v<Lambda> Operator(std::string_view names, Lambda, Aliases aliases = Aliases::Never)
-      : Operator(
-            names, +[](Call& call) -> Results { return Lambda{}(call); }, aliases) {}
+    requires std::is_class_v<Lambda>
+  Operator(std::string_view names, Lambda, Aliases aliases = Aliases::Never)
+      : Operator(names, +[](Call& call) -> Results { return Lambda{}(call); }, aliases) {}
 
   std::string_view names;  ///< Separated by spaces.
   Converter convert;

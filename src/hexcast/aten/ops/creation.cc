@@ -71,6 +71,8 @@ Operators creation_operators() {
       {"scalar_tensor", [](Call& call) { return call.self(); }},
       {"arange", arange},
       {"linspace", linspace},
+      {"logspace",
+       [](Call& call) { return exp(to_float(linspace(call).outputs[0]) * std::log(call.real("base", 10))); }},
       {"eye", eye},
       {"one_hot", one_hot},
       {"hann_window hamming_window", cosine_window},

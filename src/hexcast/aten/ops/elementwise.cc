@@ -98,7 +98,9 @@ Results atan2(Call& call) {
 
 Var is_nan(Var x) { return apply(kNotEqual, x, x); }
 
-Var is_infinite(Var x) { return apply(kEqual, abs(to_float(x)), kInfinity); }
+Var is_infinite(Var x) {
+  return apply(kOr, apply(kEqual, to_float(x), kInfinity), apply(kEqual, to_float(x), -kInfinity));
+}
 
 Results nan_to_num(Call& call) {
   const Var x = call.self();
@@ -126,7 +128,8 @@ Results select_between(Call& call) {
 
 Results logit(Call& call) {
   Var x = real_input(call);
-  if (call.has("eps")) x = clamp(x, call.real("eps"), 1 - call.real("eps"));
+  if (const double least = call.real("eps", -1); least >= 0)
+    x = fill_where(clamp(x, -kInfinity, 1 - least), apply(kLess, x, least), least);
   return log(x / (1 - x));
 }
 
@@ -134,6 +137,24 @@ Results log_add_exp(Call& call) {
   const Var a = real_input(call);
   const Var b = call.floats("other");
   return apply(kMax, a, b) + log(exp(-abs(a - b)) + 1);
+}
+
+/// Of a number and NaN, the number.
+template <const BinaryFunction& kFunction>
+Results extreme_of_numbers(Call& call) {
+  const Var a = cast(call.self(), call.result_type());
+  const Var b = cast(call.tensor("other"), a.dtype());
+  return where(is_nan(a), b, where(is_nan(b), a, apply(kFunction, a, b)));
+}
+
+Results sinc(Call& call) {
+  const Var angle = real_input(call) * pi;
+  return fill_where(apply(kSin, angle) / fill_where(angle, logical_not(angle), 1), logical_not(angle), 1);
+}
+
+Results x_log_y(Call& call) {
+  const Var x = real_input(call);
+  return x * log(fill_where(call.floats("other"), logical_not(x), 1));
 }
 
 Var two_to_the(Call& call) {
@@ -198,6 +219,20 @@ Operators elementwise_operators() {
       {"pow float_power", pow},
       {"maximum", binary<kMax>},
       {"minimum", binary<kMin>},
+      {"fmax", extreme_of_numbers<kMax>},
+      {"fmin", extreme_of_numbers<kMin>},
+      {"copysign",
+       [](Call& call) {
+         return where(apply(kLess, call.floats("other"), 0), -abs(real_input(call)), abs(real_input(call)));
+       }},
+      {"heaviside",
+       [](Call& call) {
+         return where(to_bool(call.self()), cast(apply(kGreater, real_input(call), 0), call.result_type()),
+                      call.tensor("values"));
+       }},
+      {"ldexp", [](Call& call) { return real_input(call) * two_to_the(call); }},
+      {"xlogy", x_log_y},
+      {"sinc special_sinc", sinc},
       {"clamp clip clamp_min clamp_max", clamp_between},
       {"hypot", [](Call& call) { return sqrt(power(real_input(call), 2) + power(call.floats("other"), 2)); }},
       {"lerp", [](Call& call) { return call.self() + (call.floats("end") - call.self()) * call.floats("weight"); }},
@@ -220,7 +255,10 @@ Operators elementwise_operators() {
       {"isinf", [](Call& call) { return is_infinite(call.self()); }},
       {"isposinf", [](Call& call) { return apply(kEqual, real_input(call), kInfinity); }},
       {"isneginf", [](Call& call) { return apply(kEqual, real_input(call), -kInfinity); }},
-      {"isfinite", [](Call& call) { return apply(kLess, abs(real_input(call)), kInfinity); }},
+      {"isfinite",
+       [](Call& call) {
+         return apply(kAnd, apply(kLess, real_input(call), kInfinity), apply(kGreater, real_input(call), -kInfinity));
+       }},
       {"isclose", is_close},
       {"nan_to_num", nan_to_num},
       {"where", select_between},

@@ -76,6 +76,13 @@ Results index(Call& call) {
   return gather(indexing.merged, indexing.axis, indexing.positions);
 }
 
+Results masked_index(Call& call) {
+  const Indexing indexing(call.self(), call.maybe_tensors("indices"));
+  const Var inside = clamp(indexing.positions, 0, static_cast<double>(indexing.merged.size(indexing.axis) - 1));
+  return fill_where(gather(indexing.merged, indexing.axis, inside), logical_not(call.tensor("mask")),
+                    call.real("fill"));
+}
+
 Results index_put(Call& call) {
   const Var x = call.self();
   const Var values = cast(call.tensor("values"), x.dtype());
@@ -185,10 +192,10 @@ Results scatter(Call& call) {
 
 Results masked_scatter(Call& call) {
   const Var x = call.self();
-  const Var mask = broadcast_to(to_bool(call.tensor("mask")), x.shape());
+  const Var mask = broadcast_to(to_bool(call.tensor("mask")), broadcast(x.shape(), call.tensor("mask").shape()));
   const Var seen = x.builder().add(CumSum{0}, {cast(reshape(mask, {-1}), DType::I64)});
   const Var values = gather(reshape(call.tensor("source"), {-1}), 0, clamp(seen - 1, 0, kInfinity));
-  return where(mask, reshape(values, x.shape()), x);
+  return where(mask, reshape(values, mask.shape()), x);
 }
 
 Results embedding(Call& call) {
@@ -246,6 +253,7 @@ Operators indexing_operators() {
   return {
       {"index _unsafe_index", index},
       {"index_put _unsafe_index_put _index_put_impl", index_put},
+      {"_unsafe_masked_index", masked_index},
       {"index_select", index_select},
       {"index_copy index_add index_fill", index_slices},
       {"take",

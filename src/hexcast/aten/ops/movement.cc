@@ -14,6 +14,14 @@ Results horizontal_stack(Call& call) {
   return concat(parts, parts.at(0).rank() == 1 ? 0 : 1);
 }
 
+/// column_stack and dstack: a part that lacks the last axis gets one.
+template <int64_t kRank>
+Results stack_last(Call& call) {
+  Vars parts = parts_of(call, kRank - 1);
+  for (Var& part : parts) part = part.rank() < kRank ? unsqueeze(part, -1) : part;
+  return concat(parts, kRank - 1);
+}
+
 Results repeat_interleave(Call& call) {
   call.ignore({"output_size"});
   const bool repeats_positions = !call.has("self");
@@ -128,6 +136,10 @@ Results meshgrid(Call& call) {
 Results difference(Call& call) {
   const int64_t axis = call.axis("dim", -1);
   Var x = call.self();
+  if (call.integer("n", 1) == 0) {
+    call.ignore({"prepend", "append"});
+    return x;
+  }
   if (call.has("prepend")) x = concat({cast(call.tensor("prepend"), x.dtype()), x}, axis);
   if (call.has("append")) x = concat({x, cast(call.tensor("append"), x.dtype())}, axis);
   for (int64_t n = call.integer("n", 1); n > 0; --n) {
@@ -150,6 +162,8 @@ Operators movement_operators() {
       {"cat concat concatenate", [](Call& call) { return concat(parts_of(call), call.integer("dim", 0)); }},
       {"stack", [](Call& call) { return stack(parts_of(call), call.integer("dim", 0)); }},
       {"hstack", horizontal_stack},
+      {"column_stack", stack_last<2>},
+      {"dstack", stack_last<3>},
       {"vstack row_stack", [](Call& call) { return concat(parts_of(call, 2), 0); }},
       {"repeat", [](Call& call) { return tile(call.self(), call.integers("repeats")); }},
       {"tile", [](Call& call) { return tile(call.self(), call.integers("dims")); }},

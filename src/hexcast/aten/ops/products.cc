@@ -154,7 +154,8 @@ Results bilinear(Call& call) {
 }
 
 Results cross(Call& call) {
-  const int64_t axis = call.axis("dim", -1);
+  const Shape& shape = call.self().shape();
+  const int64_t axis = call.axis("dim", call.name() == "cross" ? std::ranges::find(shape, 3) - shape.begin() : -1);
   const auto turned = [&](std::string_view name, const Ints& order) {
     return gather(call.tensor(name), axis, indices_of(call.builder(), order));
   };
@@ -162,11 +163,43 @@ Results cross(Call& call) {
          turned("self", {2, 0, 1}) * turned("other", {1, 2, 0});
 }
 
+Var sum_over(Var x, int64_t axis) { return squeeze(reduce(Reduce::Kind::Sum, x, {axis}), axis); }
+
+Results inner(Call& call) {
+  const Var a = call.floats("self");
+  const Var b = call.floats("other");
+  if (a.rank() == 0 || b.rank() == 0) return a * b;
+  const Shape shape = joined(sub_list(a.shape(), 0, a.rank() - 1), sub_list(b.shape(), 0, b.rank() - 1));
+  return reshape(linear(a, reshape(b, {-1, b.size(-1)}), std::nullopt), shape);
+}
+
+Results kronecker(Call& call) {
+  const Var a = with_rank(call.self(), call.tensor("other").rank());
+  const Var b = with_rank(call.tensor("other"), a.rank());
+  Shape outer;
+  Shape inner;
+  Shape shape;
+  for (int64_t axis = 0; axis < a.rank(); ++axis) {
+    outer = joined(outer, {a.size(axis), 1});
+    inner = joined(inner, {1, b.size(axis)});
+    shape.push_back(a.size(axis) * b.size(axis));
+  }
+  return reshape(combine(kMul, reshape(a, outer), reshape(b, inner)), shape);
+}
+
 Var distances(Var differences, double order) { return squeeze(vector_norm(differences, order, {-1}), -1); }
 
 Results cdist(Call& call) {
-  call.ignore({"compute_mode"});
-  return distances(unsqueeze(call.tensor("x1"), -2) - unsqueeze(call.tensor("x2"), -3), call.real("p", 2));
+  const Var a = call.tensor("x1");
+  const Var b = call.tensor("x2");
+  const double order = call.real("p", 2);
+  // PyTorch's own rule for when a matrix product is worth its cancellation.
+  constexpr int64_t kFewRows = 25;
+  const int64_t mode = call.integer("compute_mode", 0);
+  const bool by_product = mode == 1 || (mode == 0 && std::max(a.size(-2), b.size(-2)) > kFewRows);
+  if (order != 2 || !by_product) return distances(unsqueeze(a, -2) - unsqueeze(b, -3), order);
+  const auto squares = [](Var x) { return reduce(Reduce::Kind::Sum, x * x, {-1}); };
+  return sqrt(relu(squares(a) + swap_axes(squares(b), -1, -2) - matmul(a, swap_axes(b, -1, -2)) * 2));
 }
 
 Results pdist(Call& call) {
@@ -193,7 +226,7 @@ Results cosine_similarity(Call& call) {
     const Var x = broadcast_to(call.floats(name), shape);
     return x / clamp(vector_norm(x, 2, {axis}), call.real("eps", 1e-8), kInfinity);
   };
-  return squeeze(reduce(Reduce::Kind::Sum, unit("x1") * unit("x2"), {axis}), axis);
+  return sum_over(unit("x1") * unit("x2"), axis);
 }
 
 }  // namespace
@@ -220,7 +253,14 @@ Operators product_operators() {
        }},
       {"tensordot", tensordot},
       {"bilinear", bilinear},
-      {"linalg_cross", cross},
+      {"cross linalg_cross", cross},
+      {"kron", kronecker},
+      {"inner", inner},
+      {"linalg_vecdot",
+       [](Call& call) { return sum_over(call.tensor("x") * call.tensor("y"), call.integer("dim", -1)); }},
+      {"addr", [](Call& call) { return accumulate(call, unsqueeze(call.floats("vec1"), 1) * call.floats("vec2")); }},
+      {"dist",
+       [](Call& call) { return distances(reshape(call.self() - call.floats("other"), {-1}), call.real("p", 2)); }},
       {"cdist _cdist_forward", cdist},
       {"pdist _pdist_forward", pdist},
       {"pairwise_distance", pairwise_distance},

@@ -115,19 +115,48 @@ Results count_nonzero(Call& call) {
 
 Results cumulative_sum(Call& call) {
   const Var x = cast(call.self(), call.result_type());
-  return x.rank() == 0 ? x : call.builder().add(CumSum{call.axis("dim")}, {x});
+  const int64_t axis = call.axis("dim");
+  return x.rank() == 0 ? x : call.builder().add(CumSum{axis}, {x});
 }
 
-/// In a logarithmic number of steps, each of which doubles the reach.
-Results cumulative_product(Call& call) {
-  Var x = cast(call.self(), call.result_type());
-  const int64_t axis = call.axis("dim");
+/// A running result along an axis, in a logarithmic number of steps, each of which doubles the reach.
+Var scan(Var x, int64_t axis, Var (*join)(Var, Var)) {
   const int64_t size = x.size(axis);
   for (int64_t reach = 1; reach < size; reach *= 2) {
-    x = concat({narrow(x, axis, 0, reach), narrow(x, axis, reach, size - reach) * narrow(x, axis, 0, size - reach)},
-               axis);
+    x = concat(
+        {narrow(x, axis, 0, reach), join(narrow(x, axis, reach, size - reach), narrow(x, axis, 0, size - reach))},
+        axis);
   }
   return x;
+}
+
+Results cumulative_product(Call& call) {
+  return scan(cast(call.self(), call.result_type()), call.axis("dim"), [](Var a, Var b) { return a * b; });
+}
+
+template <const BinaryFunction& kFunction>
+Results cumulative_extreme(Call& call) {
+  const Var x = with_rank(call.self(), 1);
+  const int64_t axis = call.axis("dim");
+  const Var values = scan(x, axis, [](Var a, Var b) { return apply(kFunction, a, b); });
+  const Var positions =
+      reshape(indices_of(call.builder(), sequence(0, x.size(axis))), with_item(Ints(x.rank(), 1), axis, -1));
+  const Var records = where(apply(kEqual, x, values), positions, scalar_like(positions, 0));
+  const Var indices = scan(records, axis, [](Var a, Var b) { return apply(kMax, a, b); });
+  return Vars{reshape(values, call.self().shape()), reshape(indices, call.self().shape())};
+}
+
+Results cumulative_log_sum_exp(Call& call) {
+  return scan(call.self(), call.axis("dim"),
+              [](Var a, Var b) { return apply(kMax, a, b) + log(exp(-abs(a - b)) + 1); });
+}
+
+/// mse_loss and l1_loss, which anomaly detectors return as their score.
+Results distance_loss(Call& call) {
+  const Var difference = call.self() - call.floats("target");
+  const Var each = call.name() == "l1_loss" ? abs(difference) : difference * difference;
+  const int64_t reduction = call.integer("reduction", 1);
+  return reduction == 0 ? each : reshape(reduce(reduction == 1 ? Kind::Mean : Kind::Sum, reshape(each, {-1}), {0}), {});
 }
 
 /// Values and indices.
@@ -156,7 +185,8 @@ Results order_statistic(Call& call) {
   const int64_t rank = call.integer("k", (x.size(axis) + 1) / 2);
   Vars results = top(x, axis, rank, false);
   for (Var& result : results) {
-    result = call.flag("keepdim") ? narrow(result, axis, rank - 1, 1) : select(result, axis, rank - 1);
+    const Var picked = narrow(with_rank(result, 1), axis, rank - 1, 1);
+    result = call.flag("keepdim") && x.rank() > 0 ? picked : squeeze(picked, axis);
   }
   return results;
 }
@@ -184,6 +214,10 @@ Operators reduction_operators() {
       {"trace", [](Call& call) { return reshape(reduce(Kind::Sum, diagonal(call.self(), 0, 0, 1), {0}), {}); }},
       {"cumsum", cumulative_sum},
       {"cumprod", cumulative_product},
+      {"cummax", cumulative_extreme<kMax>},
+      {"cummin", cumulative_extreme<kMin>},
+      {"logcumsumexp", cumulative_log_sum_exp},
+      {"mse_loss l1_loss", distance_loss},
       {"topk", top_k},
       {"sort", [](Call& call) { return sort(call); }},
       {"argsort", [](Call& call) { return sort(call)[1]; }},

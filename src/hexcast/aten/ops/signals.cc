@@ -174,9 +174,7 @@ const Operator* find_complex_operator(std::string_view name) {
       {"imag", [](Call& call) { return imaginary_part(call.self()); }},
       {"abs", [](Call& call) { return squeeze(vector_norm(call.self(), 2, {-1}), -1); }},
       {"conj _conj conj_physical",
-       [](Call& call) {
-         return stack({real_part(call.self()), -imaginary_part(call.self())}, -1);
-       }},
+       [](Call& call) { return stack({real_part(call.self()), -imaginary_part(call.self())}, -1); }},
       {"add", [](Call& call) { return pairs_of(call, "self") + pairs_of(call, "other"); }},
       {"sub", [](Call& call) { return pairs_of(call, "self") - pairs_of(call, "other"); }},
       {"mul", [](Call& call) { return multiply(pairs_of(call, "self"), pairs_of(call, "other")); }},

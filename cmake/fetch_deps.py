@@ -1,6 +1,7 @@
 """Install exactly the listed conda-forge packages into a prefix: fetch_deps.py LIST PREFIX."""
 
 import asyncio
+import shutil
 import sys
 from pathlib import Path
 
@@ -15,7 +16,11 @@ async def fetch(pins: list[str], prefix: Path) -> None:
     missing = [pin for pin in pins if pin.split()[0] not in records]
     if missing:
         sys.exit(f"conda-forge does not list: {', '.join(missing)}")
-    await install(list(records.values()), prefix, show_progress=False)
+    cache = prefix / "packages"
+    await install(list(records.values()), prefix, cache_dir=cache, show_progress=False)
+    for name, record in records.items():
+        notices = cache / f"{name}-{record.version}-{record.build}" / "info" / "licenses"
+        shutil.copytree(notices, prefix / "licenses" / name, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

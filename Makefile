@@ -1,0 +1,69 @@
+# Needs a C++20 compiler and Python 3.11 or later. All else is installed into .venv* and the build folders.
+
+PYTHON ?= python3
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+SEEDS ?= 100:12
+
+TOOLS := $(CURDIR)/.venv
+ORACLE := $(CURDIR)/.venv-test
+LINTERS := $(CURDIR)/.venv-lint
+export PATH := $(TOOLS)/bin:$(PATH)
+
+CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
+DEMO = examples/shapes
+
+.PHONY: all configure demo test fuzz lint format release-check clean
+
+all: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast
+
+configure: $(BUILD)/onnxruntime_qnn
+
+demo: all
+	$(BUILD)/bin/hexcast build -a $(DEMO)/shapes.pt2 -i $(DEMO)/calibration.txt --eval_list $(DEMO)/evaluation.txt \
+	  -m SM8750 -o $(BUILD)/demo
+
+test: configure $(ORACLE)/ready
+	cmake --build $(BUILD) --parallel $(JOBS)
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress
+	HEXCAST=$(abspath $(BUILD))/bin/hexcast $(ORACLE)/bin/pytest
+
+fuzz: configure
+	cmake --build $(BUILD) --parallel $(JOBS)
+	HEXCAST_SEEDS=$(SEEDS) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure -R Differential
+
+# clang-tidy reads the compile commands and the generated headers, and compiles nothing.
+lint: configure $(LINTERS)/ready $(ORACLE)/ready
+	cmake --build $(BUILD) --target hexcast_schemas
+	@$(LINTERS)/bin/clang-format --dry-run --Werror $(CXX_FILES)
+	$(LINTERS)/bin/ruff format --check
+	$(LINTERS)/bin/ruff check
+	$(LINTERS)/bin/mypy --python-executable $(ORACLE)/bin/python
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(LINTERS)/bin/clang-tidy -p $(BUILD) --quiet
+
+format: $(LINTERS)/ready
+	@$(LINTERS)/bin/clang-format -i $(CXX_FILES)
+	$(LINTERS)/bin/ruff format
+
+release-check: configure
+	tests/release/check.sh $(abspath $(BUILD))
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-* $(TOOLS) $(ORACLE) $(LINTERS)
+
+# The programs look for Qualcomm's libraries beside their own folder.
+$(BUILD)/onnxruntime_qnn: | $(TOOLS)/ready
+	cmake -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(TOOLS)/bin/python $(CMAKE_FLAGS)
+	ln -sfn $(TOOLS)/lib/python3*/site-packages/onnxruntime_qnn $@
+
+$(TOOLS)/ready: requirements/build.txt
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install --quiet --disable-pip-version-check --no-deps -r $<
+	touch $@
+
+$(CURDIR)/.venv-%/ready: requirements/%.txt | $(TOOLS)/ready
+	uv venv --quiet --clear --python $(TOOLS)/bin/python $(@D)
+	uv pip install --quiet --python $(@D)/bin/python -r $<
+	touch $@

@@ -1,0 +1,1 @@
+"""The hexcast program, packaged for pip."""

@@ -1,0 +1,46 @@
+"""Serves harness.StockRuntime: pickled calls on standard input, and their results on standard output."""
+
+import os
+import pickle
+import sys
+import traceback
+
+
+def run(pte, samples):
+    from executorch.runtime import Runtime
+
+    program = Runtime.get().load_program(pte)
+    method = program.load_method("forward")
+    return [[each.clone() for each in method.execute([x.contiguous() for x in sample])] for sample in samples]
+
+
+def cpu_kernels(pte):
+    from executorch.exir._serialize._program import deserialize_pte_binary
+
+    plans = deserialize_pte_binary(pte.read_bytes()).program.execution_plan
+    return sorted(kernel.name for plan in plans for kernel in plan.operators)
+
+
+def cli(*words):
+    from executorch.examples.qualcomm.util_scripts import cli as program
+
+    sys.argv = ["cli", *words]
+    program.main()
+
+
+def serve():
+    # Qualcomm's libraries print to standard output.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    while sys.stdin.buffer.peek():
+        name, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            reply = globals()[name](*arguments), None
+        except Exception:
+            reply = None, traceback.format_exc()
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    serve()

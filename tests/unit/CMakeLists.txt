@@ -1,0 +1,13 @@
+add_library(hexcast_random_graphs STATIC random.cc random_graphs.cc)
+target_include_directories(hexcast_random_graphs PUBLIC .)
+target_link_libraries(hexcast_random_graphs PUBLIC hexcast_analysis)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+add_executable(hexcast-tests ${sources} emulate.cc support.cc)
+target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_random_graphs deps::gmock deps::gtest deps::gtest_main)
+
+include(GoogleTest)
+gtest_discover_tests(hexcast-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+add_executable(hexcast-cross-check EXCLUDE_FROM_ALL ../release/cross_check.cc)
+target_link_libraries(hexcast-cross-check PRIVATE hexcast_engine hexcast_passes hexcast_random_graphs)

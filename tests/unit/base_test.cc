@@ -1,0 +1,65 @@
+#include "hexcast/base/arena.h"
+#include "hexcast/base/child_process.h"
+#include "hexcast/base/parallel.h"
+#include "support.h"
+
+namespace hexcast::test {
+namespace {
+
+TEST(OutputFile, KeepsTheOldFileUnlessItIsCommitted) {
+  const TemporaryFolder folder;
+  const Path path = folder.path() / "result";
+  write_file(path, "old");
+  OutputFile(path).write_at(0, "half of the new");
+  EXPECT_EQ(map_file(path).text(), "old");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {
+  Random random(1);
+  std::vector<Lifetime> buffers;
+  size_t total = 0;
+  for (size_t step = 0; step < 100; ++step) {
+    buffers.push_back({static_cast<size_t>(random.between(1, 5000)), step, step + random.between(0, 6)});
+    total += buffers.back().size;
+  }
+  const ArenaPlan plan = plan_arena(buffers);
+  EXPECT_LT(plan.size, total / 5);
+  for (size_t a = 0; a < buffers.size(); ++a) {
+    for (size_t b = a + 1; b <= std::min(buffers[a].last_step, buffers.size() - 1); ++b) {
+      EXPECT_TRUE(plan.offsets[a] + buffers[a].size <= plan.offsets[b] ||
+                  plan.offsets[b] + buffers[b].size <= plan.offsets[a]);
+    }
+  }
+}
+
+TEST(Parallel, AnErrorInAnyThreadReachesTheCaller) {
+  set_thread_count(3);
+  const auto work = [](int64_t, int64_t end) {
+    if (end == 1000) fail("the last part");
+  };
+  EXPECT_THAT([&] { parallel_for(1000, 1, work); }, fails_with("the last part"));
+}
+
+TEST(Tensor, AViewMayNotLeaveItsStorage) {
+  const Bytes storage = Tensor::full(DType::F32, {6}, 0).bytes();
+  EXPECT_EQ(Tensor::from_view(DType::F32, storage, {2, 2}, {1, 3}, 1).size(), 4);
+  EXPECT_THROW(Tensor::from_view(DType::F32, storage, {2, 2}, {1, 3}, 2), Error);
+}
+
+TEST(Tensor, HalvesRoundToEvenAndOverflow) {
+  const Tensor values = Tensor::of({4}, std::vector<float>{2049, 2051, 7e4F, 6e-8F});
+  EXPECT_THAT(values.to(DType::F16).to_vector<float>(), testing::ElementsAre(2048, 2052, ir::kInfinity, 0x1p-24F));
+}
+
+TEST(ChildProcess, OneThatDoesNoWorkIsFoundStalled) {
+  ChildProcess child(
+      {.name = "the sleeper", .command = {"sleep", "600"}, .idle_limit = std::chrono::milliseconds(200)});
+  std::byte answer{};
+  EXPECT_THAT([&] { child.read({&answer, 1}); }, fails_with("the sleeper stalled"));
+}
+
+TEST(Text, MarkupStaysText) { EXPECT_EQ(escape_markup("<a b=\"&\">"), "&#60;a b=&#34;&#38;&#34;&#62;"); }
+
+}  // namespace
+}  // namespace hexcast::test

@@ -1,0 +1,33 @@
+#include "emulate.h"
+
+#include "hexcast/aten/export.h"
+#include "hexcast/passes/passes.h"
+#include "hexcast/quant/quantize.h"
+#include "hexcast/runtime/runner.h"
+
+namespace hexcast::test {
+
+aten::Model model_of(const ir::Graph& graph) {
+  aten::Model model = {graph, {}};
+  model.signature.inputs.resize(graph.inputs.size(), {"", torch::Argument::tensor("")});
+  model.signature.outputs.resize(graph.outputs.size(), {"", torch::Argument::tensor("")});
+  return model;
+}
+
+ir::Graph quantized(const ir::Graph& graph, const Tensors& sample, const quant::Options& options) {
+  const ir::Graph result =
+      quant::quantize(passes::legalize(passes::simplify(graph)), {1, [&](size_t) { return sample; }}, options);
+  return aten::import_program(aten::export_program(model_of(result))).graph;
+}
+
+Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::string& chip) {
+  const compiler::Options options = {qnn::find_chip(chip), {}};
+  const compiler::Compilation compiled =
+      compiler::compile(model_of(passes::legalize(passes::simplify(graph))), "", options);
+  runtime::Runner runner(compiled.program.methods.front(), [&](const pte::QnnDelegate& delegate) {
+    return qnn::load_on_emulator({}, options.chip, delegate.context_binary);
+  });
+  return {runner.run(sample), compiled.verdict};
+}
+
+}  // namespace hexcast::test

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "hexcast/compiler/compiler.h"
+#include "hexcast/quant/scheme.h"
+
+namespace hexcast::test {
+
+/// The model of a graph whose inputs and outputs are flat tuples.
+aten::Model model_of(const ir::Graph& graph);
+
+/// Calibrated on one sample, and then taken through a .pt2's form and back.
+ir::Graph quantized(const ir::Graph& graph, const Tensors& sample, const quant::Options& options);
+
+struct Emulated {
+  Tensors outputs;
+  compiler::Verdict verdict;
+};
+
+/// Compiles with Qualcomm's compiler, and runs on its emulator.
+Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::string& chip = "SM8750");
+
+}  // namespace hexcast::test

@@ -1,0 +1,83 @@
+// The fast kernels at sizes where blocking, packing and threads come into play, against the reference evaluation.
+
+#include "hexcast/engine/engine.h"
+
+#include "hexcast/base/parallel.h"
+#include "hexcast/ir/reference.h"
+#include "hexcast/kernels/instruction_set.h"
+#include "hexcast/passes/passes.h"
+#include "support.h"
+
+namespace hexcast::test {
+namespace {
+
+using namespace ir;
+
+void expect_agreement(const Graph& graph, const Tensors& sample) {
+  const Tensors expected = run_reference(graph, sample);
+  for (const kernels::InstructionSet set : kernels::supported_instruction_sets()) {
+    kernels::use_instruction_set(set);
+    for (const int threads : {1, 3}) {
+      set_thread_count(threads);
+      engine::Engine engine(passes::lay_out(graph));
+      // A second run meets the buffers that the first has used.
+      engine.run(sample);
+      EXPECT_GT(sqnr_db(expected, engine.run(sample)), 100) << name_of(set) << " on " << threads << " threads";
+    }
+  }
+}
+
+struct Layer {
+  std::string name;
+  Shape picture;
+  Shape weights;
+  Conv op;
+};
+
+class Convolutions : public testing::TestWithParam<Layer> {};
+
+TEST_P(Convolutions, AgreeWithTheReference) {
+  const Layer& layer = GetParam();
+  Random random(1);
+  Builder builder;
+  const int64_t channels = layer.op.transposed ? layer.weights[1] * layer.op.groups : layer.weights[0];
+  const Var y = builder.add(
+      layer.op, {builder.input("x", {DType::F32, layer.picture}), builder.constant(random.tensor(layer.weights)),
+                 builder.constant(random.tensor({channels}))});
+  const Var skipped = builder.input("skipped", {DType::F32, y.shape()});
+  expect_agreement(builder.finish({clamp(y + skipped, 0, 6)}),
+                   {random.tensor(layer.picture), random.tensor(y.shape())});
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Engine, Convolutions,
+    testing::Values(Layer{"stem", {1, 3, 61, 57}, {33, 3, 7, 7}, {{2, 2}, {3, 3}, {1, 1}}},
+                    Layer{"winograd", {2, 64, 19, 22}, {70, 64, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
+                    Layer{"pointwise", {1, 530, 9, 13}, {130, 530, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},
+                    Layer{"depthwise", {2, 75, 23, 31}, {75, 1, 5, 5}, {{2, 1}, {2, 4}, {1, 2}, 75}},
+                    Layer{"grouped", {1, 96, 14, 15}, {60, 32, 3, 3}, {{1, 1}, {1, 0}, {1, 1}, 3}},
+                    Layer{"transposed", {1, 40, 13, 11}, {40, 35, 4, 3}, {{2, 3}, {1, 0}, {1, 1}, 1, true, {1, 2}}}),
+    [](const auto& info) { return info.param.name; });
+
+TEST(Engine, MatrixProductsAgreeAtEveryRemainder) {
+  Random random(1);
+  for (const int64_t rows : {1, 5, 7, 130}) {
+    for (const int64_t columns : {1, 15, 17, 64, 97}) {
+      SCOPED_TRACE(format("{} x {}", rows, columns));
+      Builder builder;
+      const Var x = builder.input("x", {DType::F32, {rows, 601}});
+      const Var y = linear(x, builder.constant(random.tensor({columns, 601})), std::nullopt);
+      expect_agreement(builder.finish({y, matmul(swap_axes(x, 0, 1), y)}), {random.tensor(x.shape())});
+    }
+  }
+}
+
+TEST(Engine, AnIndexOutOfRangeIsAnError) {
+  Builder builder;
+  const Var y = gather(full(builder, DType::F32, {4, 2}, 1), 0, builder.input("at", {DType::I64, {1}}));
+  engine::Engine engine(builder.finish({y}));
+  EXPECT_THAT([&] { engine.run({Tensor::of({1}, Ints{4})}); }, fails_with("out of range"));
+}
+
+}  // namespace
+}  // namespace hexcast::test

@@ -1,0 +1,45 @@
+#include "hexcast/quant/statistics.h"
+#include "hexcast/quant/weights.h"
+#include "support.h"
+
+namespace hexcast::test {
+namespace {
+
+using namespace ir;
+
+Range observed(quant::Observer observer, const std::vector<std::vector<float>>& samples) {
+  quant::Statistics statistics(observer, 1e30F);
+  for (const std::vector<float>& sample : samples) statistics.add_sample(sample);
+  return statistics.range(kUnsigned8);
+}
+
+TEST(Encoding, HoldsZeroExactlyAndRoundsTiesToEven) {
+  const Encoding encoding = fit_range({-10, 117.5}, kUnsigned8);
+  EXPECT_EQ(encoding.scale(), 0.5F);
+  const Tensor reals = Tensor::of({5}, std::vector<float>{0, 0.25F, 0.75F, -99, 999});
+  EXPECT_THAT(quantize(reals, encoding).to_vector<int64_t>(), testing::ElementsAre(20, 20, 22, 0, 255));
+}
+
+TEST(Observers, MinMaxLeavesOutInfinities) {
+  const Range range = observed(quant::Observer::MinMax, {{1, 2}, {-3, -std::numeric_limits<float>::infinity()}});
+  EXPECT_EQ(std::pair(range.min, range.max), std::pair(-3.0, 2.0));
+}
+
+TEST(Observers, TheMovingAverageGivesTheNewestSampleOnePercent) {
+  EXPECT_DOUBLE_EQ(observed(quant::Observer::MovingAverage, {{1}, {101}}).max, 2);
+}
+
+TEST(Observers, TheHistogramClipsARareOutlier) {
+  std::vector<float> values = Random(1).tensor({2'000'000}).to_vector<float>();
+  values[0] = 30;
+  EXPECT_THAT(observed(quant::Observer::Histogram, {values}).max, testing::AllOf(testing::Gt(1), testing::Lt(15)));
+}
+
+TEST(Weights, EachChannelFillsItsGrid) {
+  const Tensor weights = Tensor::of({2, 2}, std::vector<float>{100, -25, 0.004F, -0.01F});
+  const Encoding encoding = quant::encode_weights(weights, 0, quant::find_scheme("8a8w").weights, {0});
+  EXPECT_THAT(quantize(weights, encoding).to_vector<int64_t>(), testing::ElementsAre(127, -32, 51, -127));
+}
+
+}  // namespace
+}  // namespace hexcast::test

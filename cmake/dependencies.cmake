@@ -23,12 +23,16 @@ endif()
 
 find_package(Threads REQUIRED)
 
-# CLI11, FlatBuffers, fmt, Highway, indicators, nlohmann_json and xxHash are used as headers alone.
+# CLI11, FlatBuffers, fmt, Highway, indicators, nlohmann_json, toml++ and xxHash are used as headers alone.
 add_library(deps::headers INTERFACE IMPORTED)
 target_include_directories(deps::headers INTERFACE ${HEXCAST_DEPS}/include)
 target_compile_definitions(deps::headers INTERFACE HWY_HEADER_ONLY XXH_INLINE_ALL)
 
-foreach(name miniz reproc gtest gtest_main gmock)
+foreach(name miniz reproc turbojpeg gtest gtest_main gmock)
   add_library(deps::${name} SHARED IMPORTED)
   set_target_properties(deps::${name} PROPERTIES IMPORTED_LOCATION ${HEXCAST_DEPS}/lib/lib${name}.so)
 endforeach()
+
+# Static, as a process may already have loaded another zlib.
+add_library(deps::png INTERFACE IMPORTED)
+target_link_libraries(deps::png INTERFACE ${HEXCAST_DEPS}/lib/libpng16.a ${HEXCAST_DEPS}/lib/libz.a)

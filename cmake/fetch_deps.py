@@ -20,7 +20,9 @@ async def fetch(pins: list[str], prefix: Path) -> None:
     await install(list(records.values()), prefix, cache_dir=cache, show_progress=False)
     for name, record in records.items():
         notices = cache / f"{name}-{record.version}-{record.build}" / "info" / "licenses"
-        shutil.copytree(notices, prefix / "licenses" / name, dirs_exist_ok=True)
+        # A package that was installed before is not unpacked again.
+        if notices.exists():
+            shutil.copytree(notices, prefix / "licenses" / name, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

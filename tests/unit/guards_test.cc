@@ -60,8 +60,7 @@ TEST_F(Guards, AProductWithAnOffset8BitFactorIsExact) {
 
 TEST_F(Guards, WeightsAtTheEndOf16BitsAreExact) {
   const Tensor weights = Tensor::full(DType::F32, {32, 64, 1, 1}, 1);
-  const Var rounded =
-      builder_.constant(weights, quant::encode_weights(weights, 0, {DType::I16, -32767, 32767}, {0}), "");
+  const Var rounded = builder_.constant(weights, quant::encode_weights(weights, 0, {DType::I16, -32767, 32767}), "");
   const Var y = builder_.add(Conv{{1, 1}, {0, 0}, {1, 1}}, {quantized_input({1, 64, 4, 8}, -1, 1), rounded});
   EXPECT_GT(sqnr_on_npu(encoded(y, -16, 16)), 75);
 }
@@ -72,7 +71,7 @@ TEST_F(Guards, AChannelOfTinyWeightsStaysTiny) {
   const Var x = quantized_input({1, 64, 4, 8}, -1, 1);
   Vars results;
   for (const char* scheme : {"16a8w", "16a16w"}) {
-    const Encoding encoding = quant::encode_weights(weights, 0, quant::find_scheme(scheme).weights, {0});
+    const Encoding encoding = quant::encode_weights(weights, 0, *quant::find_scheme(scheme).weights);
     results.push_back(
         encoded(builder_.add(Conv{{1, 1}, {0, 0}, {1, 1}}, {x, builder_.constant(weights, encoding, "")}), -12, 12));
   }

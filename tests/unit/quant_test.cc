@@ -37,7 +37,7 @@ TEST(Observers, TheHistogramClipsARareOutlier) {
 
 TEST(Weights, EachChannelFillsItsGrid) {
   const Tensor weights = Tensor::of({2, 2}, std::vector<float>{100, -25, 0.004F, -0.01F});
-  const Encoding encoding = quant::encode_weights(weights, 0, quant::find_scheme("8a8w").weights, {0});
+  const Encoding encoding = quant::encode_weights(weights, 0, kSigned8);
   EXPECT_THAT(quantize(weights, encoding).to_vector<int64_t>(), testing::ElementsAre(127, -32, 51, -127));
 }
 

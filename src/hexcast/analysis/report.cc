@@ -1,73 +1,83 @@
 #include "hexcast/analysis/report.h"
 
-#include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "hexcast/analysis/sqnr.h"
-#include "hexcast/base/text.h"
-
 namespace hexcast::analysis {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 constexpr int kFormatVersion = 1;
 
 double finite(double decibels) { return std::clamp(decibels, -999.0, 999.0); }
 
-std::string table_row(std::string_view tag, const std::vector<std::string>& cells) {
-  std::string row = "<tr>";
-  for (const std::string& cell : cells) row += format("<{0}>{1}</{0}>", tag, escape_markup(cell));
-  return row + "</tr>\n";
+Json json_of(const Layer& layer, size_t rank) {
+  const auto figure = [](const std::optional<double>& decibels) { return decibels ? Json(finite(*decibels)) : Json(); };
+  Json json = {{"tensor", layer.tensor},
+               {"module", layer.module},
+               {"op", layer.op},
+               {"source", layer.source_line},
+               {"activation_type", layer.activation_type},
+               {"weight_type", layer.weight_type},
+               {"range", layer.range ? Json(*layer.range) : Json()},
+               {"rank", rank},
+               {"cause", cause_of(layer)},
+               {"sqnr_db",
+                {{"effect", figure(layer.effect)},
+                 {"accumulated", figure(layer.accumulated)},
+                 {"own", figure(layer.own)},
+                 {"weights", figure(layer.weights)},
+                 {"activations", figure(layer.activations)},
+                 {"clipping", figure(layer.clipping)},
+                 {"rounding", figure(layer.rounding)},
+                 {"back_end", figure(layer.back_end)}}}};
+  constexpr size_t kWithHistogram = 10;
+  if (rank <= kWithHistogram && !layer.histogram.counts.empty()) {
+    json["histogram"] = {
+        {"low", layer.histogram.low}, {"high", layer.histogram.high}, {"counts", layer.histogram.counts}};
+  }
+  return json;
 }
 
 }  // namespace
 
 double Comparison::sqnr_db() const {
-  return output_sqnr_db.empty() ? std::numeric_limits<double>::infinity() : std::ranges::min(output_sqnr_db);
+  double lowest = std::numeric_limits<double>::infinity();
+  for (const std::vector<double>& parts : part_sqnr_db) lowest = std::min(lowest, std::ranges::min(parts));
+  return lowest;
+}
+
+const Comparison* Report::find(std::string_view key) const {
+  const auto found = std::ranges::find(comparisons, key, &Comparison::key);
+  return found != comparisons.end() ? &*found : nullptr;
 }
 
 std::string to_json(const Report& report) {
-  nlohmann::ordered_json json = {{"format_version", kFormatVersion}, {"input_list", report.input_list}};
+  Json json = {{"format_version", kFormatVersion}, {"verdict", verdict_of(report)}, {"input_list", report.input_list}};
   for (const auto& [form, file] : report.files) json["files"][form] = file;
   for (const Comparison& comparison : report.comparisons) {
     json["sqnr_db"][comparison.key()] = finite(comparison.sqnr_db());
-    auto& details = json["comparisons"][comparison.key()];
+    Json& details = json["comparisons"][comparison.key()];
     details = {{"samples", comparison.sample_count}, {"ran_on", comparison.source()}};
-    for (const double decibels : comparison.output_sqnr_db) details["output_sqnr_db"].push_back(finite(decibels));
+    for (std::vector<double> parts : comparison.part_sqnr_db) {
+      std::ranges::transform(parts, parts.begin(), finite);
+      details["output_sqnr_db"].push_back(std::ranges::min(parts));
+      details["part_sqnr_db"].push_back(parts);
+    }
   }
-  return json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
-}
-
-std::string to_html(const Report& report) {
-  std::string figures = table_row("th", {"Reference", "Tested", "SQNR", "Each output", "Samples", "Ran on"});
-  for (const Comparison& comparison : report.comparisons) {
-    std::vector<std::string> outputs;
-    for (const double decibels : comparison.output_sqnr_db) outputs.push_back(describe_sqnr(decibels));
-    figures += table_row("td", {comparison.reference, comparison.tested, describe_sqnr(comparison.sqnr_db()),
-                                join(outputs, ", "), std::to_string(comparison.sample_count), comparison.source()});
+  for (const Score& score : report.top1)
+    json["top1"][score.form] = {{"percent", score.mean}, {"samples", score.sample_count}};
+  for (const Score& score : report.metric)
+    json["metric"][score.form] = {{"mean", score.mean}, {"samples", score.sample_count}};
+  if (!report.layers.empty()) json["layer_samples"] = report.layer_sample_count;
+  for (const size_t position : rank_layers(report.layers)) {
+    Json& layers = json["layers"];
+    layers.push_back(json_of(report.layers[position], layers.size() + 1));
+    layers.back()["depth"] = position;
   }
-  std::string files;
-  for (const auto& [form, file] : report.files) files += table_row("td", {form, file});
-  files += table_row("td", {"samples", report.input_list});
-
-  return format(R"(<!doctype html>
-<html lang="en"><meta charset="utf-8"><title>hexcast: accuracy</title>
-<style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; }}
-table {{ border-collapse: collapse; }}
-th, td {{ text-align: left; padding: 0.3em 1.5em 0.3em 0; border-bottom: 1px solid #ddd; }}
-</style>
-<h1>Accuracy</h1>
-<table>
-{}</table>
-<p>SQNR is 20 log10(‖reference‖ / ‖error‖) of an output, pooled over all samples; the lowest output counts.
-Every 20 dB is one more correct digit. None of these figures comes from a device.</p>
-<h2>Files</h2>
-<table>
-{}</table>
-</html>
-)",
-                figures, files);
+  json["advice"] = advice_for(report);
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace hexcast::analysis

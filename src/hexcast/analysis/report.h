@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "hexcast/analysis/layer.h"
+
 namespace hexcast::analysis {
 
 /// The agreement of two forms of a model.
@@ -11,14 +13,22 @@ struct Comparison {
   std::string reference;  ///< "float" or "quantized"
   std::string tested;     ///< "quantized" or "compiled"
   size_t sample_count = 0;
-  std::vector<double> output_sqnr_db;
+  /// For each output: one figure, or one for each part if it joins unlike ones.
+  std::vector<std::vector<double>> part_sqnr_db;
 
   /// "float_vs_quantized"
   std::string key() const { return reference + "_vs_" + tested; }
-  /// The lowest output counts.
+  /// The lowest output or part counts.
   double sqnr_db() const;
   /// Where the tested form ran: "host engine" or "emulator".
   std::string source() const { return tested == "compiled" ? "emulator" : "host engine"; }
+};
+
+/// How one form of the model does by top-1 or by the caller's own metric.
+struct Score {
+  std::string form;
+  size_t sample_count = 0;
+  double mean = 0;
 };
 
 struct Report {
@@ -26,10 +36,27 @@ struct Report {
   std::vector<std::pair<std::string, std::string>> files;
   std::string input_list;
   std::vector<Comparison> comparisons;
+  /// In percent.
+  std::vector<Score> top1 = {};
+  std::vector<Score> metric = {};
+  /// In running order; empty unless they were asked for.
+  std::vector<Layer> layers = {};
+  size_t layer_sample_count = 0;
+
+  /// Null if there is none.
+  const Comparison* find(std::string_view key) const;
 };
+
+/// One sentence on the whole.
+std::string verdict_of(const Report& report);
+/// What is wrong with a layer, in a few words.
+std::string cause_of(const Layer& layer);
+/// What to try next, the most promising first.
+std::vector<std::string> advice_for(const Report& report);
 
 /// JSON has no infinity, so ±999 dB stands for it.
 std::string to_json(const Report& report);
+/// One file that needs no network.
 std::string to_html(const Report& report);
 
 }  // namespace hexcast::analysis

@@ -1,23 +1,47 @@
 #include "hexcast/analysis/sqnr.h"
 
 #include <cmath>
-#include <limits>
 
 #include "hexcast/base/error.h"
+#include "hexcast/passes/output_parts.h"
 
 namespace hexcast::analysis {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+using ir::kInfinity;
+
+void add_element(Energy& energy, double expected, double actual) {
+  if (!std::isfinite(expected)) return;
+  const double error = expected - actual;
+  energy.signal += expected * expected;
+  energy.noise += std::isnan(error) ? kInfinity : error * error;
+  ++energy.count;
+}
 
 }  // namespace
+
+void Energy::add(std::span<const float> reference, std::span<const float> tested, float floor) {
+  Energy sums;
+  for (size_t i = 0; i < reference.size(); ++i) {
+    if (reference[i] >= floor) add_element(sums, reference[i], tested[i]);
+  }
+  add(sums);
+}
+
+void Energy::add(const Energy& other) {
+  signal += other.signal;
+  noise += other.noise;
+  count += other.count;
+}
+
+double Energy::sqnr_db() const { return noise == 0 ? kInfinity : 10 * std::log10(signal / noise); }
 
 void Agreement::add_sample(const Tensors& reference, const Tensors& tested) {
   if (reference.size() != tested.size()) {
     fail("one model has {} and the other {}; compare files of the same model", count_of(reference.size(), "output"),
          tested.size());
   }
-  outputs_.resize(reference.size());
+  outputs_.resize(reference.size(), {Energy()});
   for (size_t output = 0; output < reference.size(); ++output) {
     if (reference[output].shape() != tested[output].shape()) {
       fail("output {} has shape {} in one model and {} in the other; compare files of the same model", output,
@@ -25,22 +49,50 @@ void Agreement::add_sample(const Tensors& reference, const Tensors& tested) {
     }
     const std::vector<double> expected = reference[output].to_vector<double>();
     const std::vector<double> actual = tested[output].to_vector<double>();
-    for (size_t i = 0; i < expected.size(); ++i) {
-      if (!std::isfinite(expected[i])) continue;
-      const double error = expected[i] - actual[i];
-      outputs_[output].signal += expected[i] * expected[i];
-      outputs_[output].noise += std::isnan(error) ? kInfinity : error * error;
-    }
+    const bool has_parts =
+        output < parts_.size() && parts_[output].size() > 0 && parts_[output].shape() == reference[output].shape();
+    const std::span<const int32_t> labels = has_parts ? parts_[output].values<int32_t>() : std::span<const int32_t>();
+    if (has_parts) outputs_[output].resize(std::ranges::max(labels) + 1);
+    for (size_t i = 0; i < expected.size(); ++i)
+      add_element(outputs_[output][has_parts ? labels[i] : 0], expected[i], actual[i]);
   }
   ++sample_count_;
 }
 
-std::vector<double> Agreement::sqnr_db() const {
-  std::vector<double> result;
-  for (const Energy& output : outputs_)
-    result.push_back(output.noise == 0 ? kInfinity : 10 * std::log10(output.signal / output.noise));
+std::vector<std::vector<Energy>> Agreement::judged() const {
+  std::vector<std::vector<Energy>> result;
+  for (std::vector<Energy> parts : outputs_) {
+    Energy whole;
+    for (const Energy& part : parts) whole.add(part);
+    std::erase_if(parts, [](const Energy& part) { return part.signal == 0; });
+    const auto size_of_values = [](const Energy& part) {
+      return std::sqrt(part.signal / static_cast<double>(part.count));
+    };
+    const bool are_unlike =
+        !parts.empty() && size_of_values(std::ranges::max(parts, {}, size_of_values)) >
+                              passes::kUnlikeRatio * size_of_values(std::ranges::min(parts, {}, size_of_values));
+    result.push_back(are_unlike ? parts : std::vector{whole});
+  }
   return result;
 }
+
+std::vector<double> Agreement::sqnr_db() const {
+  std::vector<double> result;
+  for (const std::vector<Energy>& parts : judged())
+    result.push_back(std::ranges::min(parts, {}, &Energy::sqnr_db).sqnr_db());
+  return result;
+}
+
+double Agreement::noise_share() const {
+  constexpr double kHopeless = 1e6;
+  double total = 0;
+  for (const std::vector<Energy>& parts : judged()) {
+    for (const Energy& part : parts) total += part.noise > 0 ? std::min(part.noise / part.signal, kHopeless) : 0;
+  }
+  return total;
+}
+
+double decibels_of(double noise_share) { return -10 * std::log10(noise_share); }
 
 std::string describe_sqnr(double decibels) {
   if (std::isinf(decibels)) return decibels > 0 ? "exact" : "no signal";

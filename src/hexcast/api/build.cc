@@ -1,39 +1,110 @@
-#include "hexcast/api/common.h"
+#include "hexcast/api/pictures.h"
+#include "hexcast/api/quantizer.h"
 
 namespace hexcast {
 namespace {
 
+const Path& measured_list(const BuildOptions& options) {
+  return options.eval_list.empty() ? options.input_list : options.eval_list;
+}
+
+CompileOptions compile_options(const BuildOptions& options) {
+  return {options.model,  options.output_folder, options.chip,         options.compilation,
+          options.shapes, options.qnn,           options.preprocessing};
+}
+
 /// Finds whatever stands in the way before the time for calibration is spent.
-QuantizeResult check_and_quantize(const BuildOptions& options, const compiler::Options& target, const Path& eval_list) {
-  api::resolve(options.quantization, options.chip);
-  const aten::Model model = api::load_for_npu(options.model, options.shapes);
-  formats::InputList(eval_list, api::input_specs(model.graph)).read(0);
-  with_context(options.model.string(),
-               [&] { compiler::require_runnable(api::check_for_chip(model.graph, target), target); });
-  return api::quantize(model,
-                       {options.model, options.input_list, options.output_folder, options.quantization, options.chip});
+aten::Model load_and_check(const BuildOptions& options) {
+  const compiler::Options target = api::resolve(compile_options(options));
+  aten::Model model = api::load_for_npu(options.model, options.shapes);
+  const formats::InputList list(measured_list(options), api::input_specs(model.graph), options.preprocessing);
+  list.read(0);
+  api::top1_metric(options.scoring.labels, list);
+  with_context(options.model.string(), [&] {
+    api::picture_inputs(model, compile_options(options));
+    compiler::require_runnable(api::check_for_chip(model.graph, target), target);
+  });
+  return model;
+}
+
+BuildResult compile_and_compare(const BuildOptions& options, std::optional<QuantizeResult> quantized,
+                                const std::vector<size_t>& held_out) {
+  CompileOptions compilation = compile_options(options);
+  CompareOptions comparison = {options.model,
+                               {},
+                               {},
+                               measured_list(options),
+                               options.output_folder,
+                               options.emulated_samples,
+                               options.qnn,
+                               options.per_layer,
+                               options.preprocessing,
+                               options.scoring};
+  if (quantized) {
+    compilation.model = comparison.quantized = quantized->quantized;
+    compilation.shapes.clear();
+  }
+  BuildResult result = {std::move(quantized), compile(compilation), std::nullopt};
+  if (options.emulated_samples > 0) comparison.compiled = result.compiled.pte;
+  if (!result.quantized && options.emulated_samples == 0) return result;
+  result.compared = api::compare(comparison, options.eval_list.empty() ? held_out : std::vector<size_t>());
+  result.is_measured_on_calibration = result.quantized && options.eval_list.empty() && held_out.empty();
+  return result;
+}
+
+/// By how much the worst figure of the report lies below the target.
+double shortfall_of(const BuildResult& result) {
+  const std::optional<SearchResult>& search = result.quantized->search;
+  double shortfall = -ir::kInfinity;
+  for (const analysis::Comparison& comparison : result.compared->report.comparisons) {
+    if (comparison.reference == "float" && search && search->target.sqnr_db)
+      shortfall = std::max(shortfall, *search->target.sqnr_db - comparison.sqnr_db());
+  }
+  return shortfall;
+}
+
+/// The NPU is a little less exact than the host engine. While that misses the target, the search aims higher.
+BuildResult build_and_confirm(const BuildOptions& options, api::Quantizer& quantizer) {
+  constexpr int kMostRetries = 3;
+  constexpr double kSpareDb = 0.5;
+  const auto finish = [&](const search::Outcome& outcome) {
+    return compile_and_compare(options, quantizer.save(outcome), quantizer.held_out());
+  };
+  search::Outcome best = quantizer.run();
+  BuildResult result = finish(best);
+  if (!result.quantized->search) return result;
+
+  for (int retry = 0; retry < kMostRetries && result.quantized->search->is_met && shortfall_of(result) > 0; ++retry) {
+    const double reached = best.judgement.sqnr_db - best.judgement.doubt_db - *result.quantized->search->target.sqnr_db;
+    search::Outcome next = quantizer.run(reached + shortfall_of(result) + kSpareDb * (retry + 1));
+    if (next.judgement.sqnr_db <= best.judgement.sqnr_db) break;
+    BuildResult tried = finish(next);
+    if (shortfall_of(tried) >= shortfall_of(result)) {
+      // The files must be the better model's again.
+      result = finish(best);
+      break;
+    }
+    best = std::move(next);
+    result = std::move(tried);
+  }
+  if (SearchResult& search = *result.quantized->search; search.is_met && shortfall_of(result) > 0) {
+    search.is_met = false;
+    search.obstacles = quantizer.find_obstacles(best);
+  }
+  return result;
 }
 
 }  // namespace
 
 BuildResult build(const BuildOptions& options) {
-  const Path& eval_list = options.eval_list.empty() ? options.input_list : options.eval_list;
-  CompileOptions compilation = {options.model,       options.output_folder, options.chip,
-                                options.compilation, options.shapes,        options.qnn};
-  const compiler::Options target = api::resolve(compilation);
-  CompareOptions comparison = {options.model, {}, {}, eval_list, options.output_folder, options.emulated_samples,
-                               options.qnn};
-
-  BuildResult result;
-  if (options.quantization.scheme != "fp16") {
-    result.quantized = check_and_quantize(options, target, eval_list);
-    compilation.model = comparison.quantized = result.quantized->quantized;
-    compilation.shapes.clear();
-  }
-  result.compiled = compile(compilation);
-  if (options.emulated_samples > 0) comparison.compiled = result.compiled.pte;
-  if (result.quantized || options.emulated_samples > 0) result.compared = compare(comparison);
-  return result;
+  const QuantizeOptions quantization = {options.model,        options.input_list,    options.output_folder,
+                                        options.quantization, options.chip,          options.shapes,
+                                        options.eval_list,    options.preprocessing, options.scoring};
+  const api::Plan plan = api::make_plan(quantization, "auto");
+  if (!plan.recipe.options.scheme.weights && plan.recipe.rules.empty())
+    return compile_and_compare(options, std::nullopt, {});
+  api::Quantizer quantizer(load_and_check(options), quantization, plan);
+  return build_and_confirm(options, quantizer);
 }
 
 }  // namespace hexcast

@@ -3,7 +3,6 @@
 #include "hexcast/api/hexcast.h"
 #include "hexcast/compiler/compiler.h"
 #include "hexcast/formats/samples/input_list.h"
-#include "hexcast/quant/scheme.h"
 
 // What the commands share. None of it is public.
 
@@ -11,7 +10,7 @@ namespace hexcast::api {
 
 qnn::Chip resolve(const ChipChoice& choice);
 qnn::Settings resolve(const QnnOptions& options);
-quant::Options resolve(const QuantizeSettings& settings, const ChipChoice& choice);
+
 compiler::Options resolve(const CompileOptions& options);
 
 /// Says at which shapes dynamic inputs are fixed.
@@ -25,7 +24,13 @@ std::vector<formats::InputSpec> input_specs(const ir::Graph& graph);
 /// Where the nodes would run, without samples. On a chip that lacks fp16, a float graph is judged as a quantized one.
 compiler::Verdict check_for_chip(const ir::Graph& graph, const compiler::Options& target);
 
-/// For a model that is already loaded.
-QuantizeResult quantize(const aten::Model& model, const QuantizeOptions& options);
+/// On the listed samples only; on all if none is listed.
+CompareResult compare(const CompareOptions& options, std::vector<size_t> chosen);
+
+/// Each layer's figures, from the forms that the options name.
+std::vector<analysis::Layer> compare_layers(const CompareOptions& options, const std::vector<Tensors>& samples);
+
+/// Scores a sample 100 if its first output is highest at its label, and else 0. Null without labels.
+Metric top1_metric(const Path& labels, const formats::InputList& samples);
 
 }  // namespace hexcast::api

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/api/session.h"
 
@@ -9,12 +11,15 @@ struct Form {
   Path file;
   std::unique_ptr<api::Session> session;
   size_t sample_limit;
+  size_t sample_count = 0;
+  double top1_sum = 0;
+  double metric_sum = 0;
 };
 
 struct Pair {
   size_t reference;
   size_t tested;
-  analysis::Agreement agreement = {};
+  analysis::Agreement agreement;
 };
 
 std::vector<Form> open_forms(const CompareOptions& options) {
@@ -35,25 +40,63 @@ std::vector<Form> open_forms(const CompareOptions& options) {
   return forms;
 }
 
-}  // namespace
-
-CompareResult compare(const CompareOptions& options) {
-  const std::vector<Form> forms = open_forms(options);
+std::vector<Pair> pair_up(const std::vector<Form>& forms) {
+  const analysis::Agreement agreement(forms[0].session->output_parts());
   std::vector<Pair> pairs;
   for (size_t tested = 1; tested < forms.size(); ++tested) {
-    for (size_t reference = 0; reference < tested; ++reference) pairs.push_back({reference, tested});
+    for (size_t reference = 0; reference < tested; ++reference) pairs.push_back({reference, tested, agreement});
   }
+  return pairs;
+}
 
-  const formats::InputList list(options.input_list, forms[0].session->inputs());
-  const size_t count = std::min(list.size(), forms[1].sample_limit);
-  Progress progress("Comparing", count);
-  for (size_t sample = 0; sample < count; ++sample) {
+analysis::Report report_of(const std::vector<Form>& forms, const std::vector<Pair>& pairs,
+                           const CompareOptions& options) {
+  analysis::Report report = {{}, options.input_list.string(), {}};
+  for (const Form& form : forms) {
+    report.files.emplace_back(form.name, form.file.string());
+    if (form.sample_count == 0) continue;
+    const auto count = static_cast<double>(form.sample_count);
+    if (!options.scoring.labels.empty()) report.top1.push_back({form.name, form.sample_count, form.top1_sum / count});
+    if (options.scoring.metric) report.metric.push_back({form.name, form.sample_count, form.metric_sum / count});
+  }
+  for (const auto& [reference, tested, agreement] : pairs) {
+    if (agreement.sample_count() == 0) continue;
+    analysis::Comparison comparison = {forms[reference].name, forms[tested].name, agreement.sample_count(), {}};
+    for (const std::vector<analysis::Energy>& parts : agreement.judged()) {
+      std::vector<double>& figures = comparison.part_sqnr_db.emplace_back();
+      for (const analysis::Energy& part : parts) figures.push_back(part.sqnr_db());
+    }
+    report.comparisons.push_back(std::move(comparison));
+  }
+  return report;
+}
+
+}  // namespace
+
+CompareResult api::compare(const CompareOptions& options, std::vector<size_t> chosen) {
+  std::vector<Form> forms = open_forms(options);
+  const formats::InputList list(options.input_list, forms[0].session->inputs(), options.preprocessing);
+  const Metric top1 = top1_metric(options.scoring.labels, list);
+  if (chosen.empty()) {
+    chosen.resize(list.size());
+    std::iota(chosen.begin(), chosen.end(), 0);
+  }
+  chosen.resize(std::min(chosen.size(), forms[1].sample_limit));
+
+  std::vector<Pair> pairs;
+  Progress progress("Comparing", chosen.size());
+  for (const size_t sample : chosen) {
     const Tensors inputs = list.read(sample);
     with_context(list.describe(sample), [&] {
       std::vector<Tensors> outputs;
-      for (const Form& form : forms) {
-        if (sample < form.sample_limit) outputs.push_back(form.session->run(inputs));
+      for (Form& form : forms) {
+        if (form.sample_count == form.sample_limit) continue;
+        outputs.push_back(form.session->run(inputs));
+        ++form.sample_count;
+        if (top1) form.top1_sum += top1(sample, outputs.back());
+        if (options.scoring.metric) form.metric_sum += options.scoring.metric(sample, outputs.back());
       }
+      if (pairs.empty()) pairs = pair_up(forms);
       for (Pair& pair : pairs) {
         if (pair.tested < outputs.size()) pair.agreement.add_sample(outputs[pair.reference], outputs[pair.tested]);
       }
@@ -61,18 +104,21 @@ CompareResult compare(const CompareOptions& options) {
     progress.step();
   }
 
-  CompareResult result = {{{}, options.input_list.string(), {}},
-                          options.output_folder / "report.html",
+  CompareResult result = {report_of(forms, pairs, options), options.output_folder / "report.html",
                           options.output_folder / "report.json"};
-  for (const Form& form : forms) result.report.files.emplace_back(form.name, form.file.string());
-  for (const auto& [reference, tested, agreement] : pairs) {
-    if (agreement.sample_count() == 0) continue;
-    result.report.comparisons.push_back(
-        {forms[reference].name, forms[tested].name, agreement.sample_count(), agreement.sqnr_db()});
+  forms.clear();
+  if (options.per_layer) {
+    constexpr size_t kMostProbed = 8;
+    std::vector<Tensors> samples(std::min(kMostProbed, chosen.size()));
+    for (size_t i = 0; i < samples.size(); ++i) samples[i] = list.read(chosen[i * chosen.size() / samples.size()]);
+    result.report.layers = compare_layers(options, samples);
+    result.report.layer_sample_count = samples.size();
   }
   write_file(result.html, to_html(result.report));
   write_file(result.json, to_json(result.report));
   return result;
 }
+
+CompareResult compare(const CompareOptions& options) { return api::compare(options, {}); }
 
 }  // namespace hexcast

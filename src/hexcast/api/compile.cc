@@ -1,4 +1,4 @@
-#include "hexcast/api/common.h"
+#include "hexcast/api/pictures.h"
 
 namespace hexcast {
 namespace {
@@ -28,14 +28,17 @@ compiler::Options api::resolve(const CompileOptions& options) {
 }
 
 CompileResult compile(const CompileOptions& options) {
-  const compiler::Options settings = api::resolve(options);
+  compiler::Options settings = api::resolve(options);
   const std::string name = options.model.string();
   const std::string title = options.model.filename().string();
   if (options.model.extension() == ".bin") {
+    if (options.settings.input_uint8 || options.settings.input_channels_last)
+      throw UsageError("the inputs of a ready context binary cannot be changed");
     const Bytes binary = map_file(options.model);
     return save(with_context(name, [&] { return compiler::wrap_binary(binary, title, settings); }), options);
   }
   const aten::Model model = api::load_for_npu(options.model, options.shapes);
+  settings.pictures = with_context(name, [&] { return api::picture_inputs(model, options); });
   CompileResult result = save(with_context(name, [&] { return compiler::compile(model, title, settings); }), options);
   result.buffer_count = model.graph.initial_state.size();
   return result;

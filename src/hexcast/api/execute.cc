@@ -5,7 +5,7 @@ namespace hexcast {
 
 ExecuteResult execute(const ExecuteOptions& options) {
   const std::unique_ptr<api::Session> session = api::open_session(options.model, options.qnn);
-  const formats::InputList list(options.input_list, session->inputs());
+  const formats::InputList list(options.input_list, session->inputs(), options.preprocessing);
   ExecuteResult result = {session->place(), list.size(), {}};
   Progress progress("Running on the " + session->place(), list.size());
   for (size_t sample = 0; sample < list.size(); ++sample) {

@@ -10,7 +10,8 @@
 #include "hexcast/base/file.h"
 #include "hexcast/base/parallel.h"
 #include "hexcast/base/progress.h"
-#include "hexcast/base/shape.h"
+#include "hexcast/base/tensor.h"
+#include "hexcast/formats/samples/preprocessing.h"
 #include "hexcast/ir/note.h"
 
 // The public library: one function for each command. They throw Error for bad input or a failed step, and print
@@ -39,24 +40,73 @@ struct QnnOptions {
 /// By input name: the shape to fix a dynamic input at. Others keep that of the archive's sample inputs.
 using InputShapes = std::map<std::string, Shape>;
 
+/// A score for the outputs of one sample, which is numbered as in its list. Higher is better.
+using Metric = std::function<double(size_t sample, const Tensors& outputs)>;
+
+/// How the measured samples are scored, beside the SQNR.
+struct Scoring {
+  /// A text file with each sample's class, for top-1.
+  Path labels = {};
+  Metric metric = nullptr;
+};
+
+/// What the scheme "auto" must reach. If nothing is set, that is 30 dB.
+struct AccuracyTarget {
+  std::optional<double> sqnr_db = std::nullopt;
+  /// How far below the float model's the top-1 may lie, in points; or else the mean of the caller's metric.
+  std::optional<double> top1_drop = std::nullopt;
+  std::optional<double> metric_drop = std::nullopt;
+
+  bool is_given() const { return sqnr_db || top1_drop || metric_drop; }
+};
+
+/// What is set here overrides the recipe.
 struct QuantizeSettings {
-  std::string scheme = "8a8w";
-  std::string observer = "MinMaxObserver";
+  /// A scheme, or "auto". If empty: "auto" with a target; else the recipe's; else "auto" for `build`, and "8a8w".
+  std::string scheme = {};
+  /// If empty, MinMaxObserver; or what `refine` chooses.
+  std::string observer = {};
   bool per_channel = true;
   bool per_channel_embedding = false;
   bool symmetric_activations = false;
   /// The least scale.
   double epsilon = 0;
+  /// More passes over the samples, for less error. If empty, it is on for "auto" and for weights under 8 bits.
+  std::optional<bool> refine = std::nullopt;
+  Path recipe = {};
+  AccuracyTarget target = {};
 };
 
 struct QuantizeOptions {
   Path model;
+  /// An input list, or a folder of photos.
   Path input_list;
   Path output_folder = "output_quantized";
   QuantizeSettings settings = {};
   /// Without one, the result suits HTP v73 and later.
   ChipChoice chip = {};
   InputShapes shapes = {};
+  /// The samples that "auto" judges on; if empty, every fourth of `input_list` stays out of calibration for that.
+  Path eval_list = {};
+  Preprocessing preprocessing = {};
+  Scoring scoring = {};
+};
+
+/// What the scheme "auto" found.
+struct SearchResult {
+  /// It gives the same model again.
+  Path recipe;
+  AccuracyTarget target;
+  bool is_met = false;
+  /// On the host engine. The drop is in the target's unit.
+  size_t sample_count = 0;
+  double sqnr_db = 0;
+  double drop = 0;
+  /// How many layers have each scheme, and how many conversions lie between unlike ones.
+  std::map<std::string, size_t> layers = {};
+  size_t conversion_count = 0;
+  /// If the target is out of reach: the layers in the way, the worst first.
+  std::vector<analysis::Layer> obstacles = {};
 };
 
 struct QuantizeResult {
@@ -64,6 +114,7 @@ struct QuantizeResult {
   uint64_t size = 0;
   std::string scheme;
   size_t sample_count = 0;
+  std::optional<SearchResult> search = std::nullopt;
 };
 
 QuantizeResult quantize(const QuantizeOptions& options);
@@ -72,6 +123,10 @@ struct CompileSettings {
   bool allow_fallback = true;
   /// Leaves the memory of inputs and outputs to the app, which can then share it with the NPU.
   bool shared_buffer = false;
+  /// Picture inputs become uint8 pixels, which the .pte normalizes by the preprocessing's mean and deviation.
+  bool input_uint8 = false;
+  /// Picture inputs become [batch, height, width, channels].
+  bool input_channels_last = false;
 };
 
 struct CompileOptions {
@@ -82,6 +137,7 @@ struct CompileOptions {
   CompileSettings settings = {};
   InputShapes shapes = {};
   QnnOptions qnn = {};
+  Preprocessing preprocessing = {};
 };
 
 /// The compiler's figures for one inference. Nothing ran.
@@ -115,6 +171,7 @@ struct ExecuteOptions {
   Path input_list;
   Path output_folder = "output_data";
   QnnOptions qnn = {};
+  Preprocessing preprocessing = {};
 };
 
 struct ExecuteResult {
@@ -136,6 +193,9 @@ struct CompareOptions {
   /// The emulator is slow, so it may see only the first samples.
   std::optional<size_t> emulated_samples = std::nullopt;
   QnnOptions qnn = {};
+  bool per_layer = false;
+  Preprocessing preprocessing = {};
+  Scoring scoring = {};
 };
 
 struct CompareResult {
@@ -184,16 +244,18 @@ InspectResult inspect(const InspectOptions& options);
 struct BuildOptions {
   Path model;
   Path input_list;
-  /// The samples to measure on; if empty, those of `input_list`.
+  /// The samples to measure on. If empty: those of `input_list` that calibration left out, or else all of them.
   Path eval_list = {};
   Path output_folder = "output_build";
   ChipChoice chip = {};
-  /// The scheme may also be "fp16".
   QuantizeSettings quantization = {};
   CompileSettings compilation = {};
   size_t emulated_samples = 2;
   InputShapes shapes = {};
   QnnOptions qnn = {};
+  bool per_layer = false;
+  Preprocessing preprocessing = {};
+  Scoring scoring = {};
 };
 
 struct BuildResult {
@@ -202,6 +264,8 @@ struct BuildResult {
   CompileResult compiled;
   /// Empty if there was nothing to compare.
   std::optional<CompareResult> compared;
+  /// Then the figures flatter the model.
+  bool is_measured_on_calibration = false;
 };
 
 BuildResult build(const BuildOptions& options);

@@ -1,46 +1,127 @@
-#include "hexcast/quant/quantize.h"
-
-#include "hexcast/api/common.h"
+#include "hexcast/api/quantizer.h"
 #include "hexcast/aten/export.h"
 #include "hexcast/formats/torch/pt2.h"
 
 namespace hexcast {
 namespace api {
+namespace {
 
-quant::Options resolve(const QuantizeSettings& settings, const ChipChoice& choice) {
-  quant::Options options = {
-      quant::find_scheme(settings.scheme), quant::find_observer(settings.observer), settings.per_channel,
-      settings.per_channel_embedding,      settings.symmetric_activations,          settings.epsilon};
-  if (!choice.is_given()) return options;
-  const qnn::Chip chip = resolve(choice);
-  options.has_16x16 = chip.has_16x16();
-  if (!chip.has_16x16() && options.scheme.weights.bits() > 8) {
-    fail("{} cannot multiply two 16-bit tensors, so it cannot run {}; use -c 16a8w", chip.describe(),
-         options.scheme.name);
-  }
-  return options;
+quant::Samples samples_of(const formats::InputList& list) {
+  return {list.size(), [list = std::make_shared<formats::InputList>(list)](size_t index) { return list->read(index); }};
 }
 
-QuantizeResult quantize(const aten::Model& model, const QuantizeOptions& options) {
-  const quant::Options recipe = resolve(options.settings, options.chip);
-  if (model.graph.is_quantized())
-    fail("{}: is already quantized; pass it to `hexcast compile`, or start from the float model",
-         options.model.string());
-  const formats::InputList list(options.input_list, input_specs(model.graph));
-  const quant::Samples samples = {list.size(), [&](size_t index) { return list.read(index); }};
-  const aten::Model quantized = {quant::quantize(model.graph, samples, recipe), model.signature};
+/// Outputs with few values need more samples for a steady SQNR.
+size_t enough_to_judge(const ir::Graph& graph) {
+  int64_t fewest = INT64_MAX;
+  for (const ir::ValueId id : graph.outputs) fewest = std::min(fewest, element_count(graph.type(id).shape));
+  return std::clamp<int64_t>(1000 / std::max<int64_t>(fewest, 1), 24, 256);
+}
 
-  const Path path = options.output_folder / (options.model.stem().string() + "_quantized.pt2");
-  formats::write_pt2(path, aten::export_program(quantized));
-  return {path, file_size(path), recipe.scheme.name, list.size()};
+void count_precisions(const search::Outcome& outcome, const ir::Graph& float_graph, SearchResult& result) {
+  const quant::Choices choices = choices_of(float_graph, outcome.recipe);
+  for (size_t i = 0; i < choices.size(); ++i) {
+    const ir::Node& node = float_graph.nodes[i];
+    if (flow_of(node.op) == ir::Flow::Moves || float_graph.type(node.outputs[0]).dtype != DType::F32) continue;
+    ++result.layers[choices[i].on_cpu ? "cpu" : choices[i].scheme.name];
+  }
+  const ir::Graph& graph = outcome.graph;
+  const ir::Uses uses(graph);
+  const auto bits_of = [&](ir::ValueId id) {
+    return graph.type(id).encoding ? graph.type(id).encoding->grid.bits() : 0;
+  };
+  for (const ir::Node& node : graph.nodes) {
+    const bool is_inside = uses.producer(node.inputs[0]) != nullptr;
+    if (node.as<ir::Requantize>() != nullptr && is_inside && bits_of(node.inputs[0]) != bits_of(node.outputs[0]))
+      ++result.conversion_count;
+  }
+}
+
+}  // namespace
+
+Quantizer::Quantizer(const aten::Model& model, QuantizeOptions options, Plan plan)
+    : signature_(model.signature), options_(std::move(options)), plan_(std::move(plan)) {
+  if (model.graph.is_quantized()) {
+    fail("{}: is already quantized; pass it to `hexcast compile`, or start from the float model",
+         options_.model.string());
+  }
+  with_context(options_.settings.recipe.string(), [&] { match_rules(model.graph, plan_.recipe.rules); });
+  const formats::InputList list(options_.input_list, input_specs(model.graph), options_.preprocessing);
+  const size_t period = std::min(plan_.recipe.hold_out, list.size());
+  std::vector<size_t> kept;
+  for (size_t i = 0; i < list.size(); ++i) (period > 1 && (i + 1) % period == 0 ? held_out_ : kept).push_back(i);
+  sample_count_ = kept.size();
+
+  if (plan_.target)
+    prepare_judge(model.graph,
+                  options_.eval_list.empty()
+                      ? list
+                      : formats::InputList(options_.eval_list, input_specs(model.graph), options_.preprocessing));
+  calibrated_.emplace(model.graph, samples_of(list).picked(kept), plan_.recipe.options);
+  if (plan_.target) search_.emplace(*calibrated_, plan_.recipe, *judge_);
+}
+
+void Quantizer::prepare_judge(const ir::Graph& graph, const formats::InputList& list) {
+  const AccuracyTarget& target = *plan_.target;
+  std::vector<size_t> numbers = held_out_;
+  for (size_t i = 0; i < list.size() && held_out_.empty(); ++i) numbers.push_back(i);
+  if (held_out_.empty() && options_.eval_list.empty())
+    warn("one sample cannot both calibrate and judge fairly; give more, or an --eval_list");
+
+  target_.sqnr_db = target.sqnr_db;
+  const Metric top1 = top1_metric(options_.scoring.labels, list);
+  const quant::Samples samples = samples_of(list).picked(numbers);
+  if (!target.top1_drop && !target.metric_drop) {
+    judge_.emplace(graph, samples.spread(enough_to_judge(graph)));
+    return;
+  }
+  target_.allowed_drop = target.top1_drop ? *target.top1_drop : *target.metric_drop;
+  target_.metric = [numbers, metric = target.top1_drop ? top1 : options_.scoring.metric](
+                       size_t sample, const Tensors& outputs) { return metric(numbers[sample], outputs); };
+  judge_.emplace(graph, samples);
+}
+
+search::Outcome Quantizer::run(double margin_db) {
+  if (!search_)
+    return {plan_.recipe, quant::quantize(*calibrated_, choices_of(calibrated_->graph(), plan_.recipe)), {}};
+  search::Target raised = target_;
+  if (raised.sqnr_db) *raised.sqnr_db += margin_db;
+  return search_->run(raised);
+}
+
+QuantizeResult Quantizer::save(const search::Outcome& outcome) const {
+  const std::string stem = options_.model.stem().string();
+  const Path path = options_.output_folder / (stem + "_quantized.pt2");
+  formats::write_pt2(path, aten::export_program({outcome.graph, signature_}));
+  QuantizeResult result = {path, file_size(path), search_ ? "auto" : outcome.recipe.options.scheme.name, sample_count_};
+  if (!search_) return result;
+
+  const search::Judgement& judgement = outcome.judgement;
+  // The search also leaves room for doubt, but what was measured decides.
+  const bool is_met = search::Judgement{judgement.sqnr_db, 0, judgement.drop}.meets(target_);
+  result.search = {options_.output_folder / (stem + "_recipe.toml"),
+                   *plan_.target,
+                   is_met,
+                   judge_->samples().count,
+                   judgement.sqnr_db,
+                   judgement.drop};
+  if (!is_met) result.search->obstacles = search_->find_obstacles(outcome);
+  count_precisions(outcome, calibrated_->graph(), *result.search);
+  std::error_code ignored;
+  if (equivalent(result.search->recipe, options_.settings.recipe, ignored))
+    result.search->recipe.replace_extension(".found.toml");
+  write_file(result.search->recipe, to_toml(outcome.recipe));
+  return result;
 }
 
 }  // namespace api
 
 QuantizeResult quantize(const QuantizeOptions& options) {
-  // Wrong options fail before any work.
-  api::resolve(options.settings, options.chip);
-  return api::quantize(api::load_for_npu(options.model, options.shapes), options);
+  const api::Plan plan = api::make_plan(options, "8a8w");
+  if (!plan.target && !(options.eval_list.empty() && options.scoring.labels.empty())) {
+    throw UsageError("--eval_list and --labels serve only -c auto here; `hexcast compare` measures a model");
+  }
+  api::Quantizer quantizer(api::load_for_npu(options.model, options.shapes), options, plan);
+  return quantizer.save(quantizer.run());
 }
 
 }  // namespace hexcast

@@ -1,8 +1,10 @@
 #include "hexcast/api/session.h"
 
+#include "hexcast/api/pictures.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/formats/pte/facts.h"
 #include "hexcast/formats/torch/pt2.h"
+#include "hexcast/passes/output_parts.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/runtime/runner.h"
 
@@ -27,6 +29,7 @@ class HostSession : public Session {
 
   std::vector<formats::InputSpec> inputs() const override { return inputs_; }
   std::string place() const override { return "host engine"; }
+  Tensors output_parts() const override { return parts_; }
 
   Tensors run(const Tensors& sample) override {
     aten::Shapes shapes;
@@ -38,7 +41,9 @@ class HostSession : public Session {
  private:
   void prepare(const aten::Shapes& shapes) {
     with_context(path_.string(), [&] {
-      ir::Graph graph = passes::lay_out(passes::simplify(aten::import_program(program_, shapes).graph));
+      ir::Graph graph = passes::simplify(aten::import_program(program_, shapes).graph);
+      parts_ = passes::label_output_parts(graph);
+      graph = passes::lay_out(std::move(graph));
       if (engine_) graph.initial_state = engine_->state();
       engine_.emplace(graph);
     });
@@ -49,6 +54,7 @@ class HostSession : public Session {
   torch::Program program_;
   std::vector<formats::InputSpec> inputs_;
   aten::Shapes shapes_;
+  Tensors parts_;
   std::optional<engine::Engine> engine_;
 };
 
@@ -91,6 +97,10 @@ class EmulatorSession : public Session {
   Tensors run(const Tensors& sample) override {
     Tensors tensors = sample;
     const std::vector<runtime::Port> inputs = runner_.inputs();
+    for (const pte::PictureInput& picture : facts_.pictures) {
+      Tensor& tensor = tensors.at(picture.position);
+      tensor = as_picture(tensor, picture, inputs.at(picture.position).shape);
+    }
     for (size_t i = 0; i < std::min(inputs.size(), tensors.size()); ++i) {
       const std::optional<ir::Encoding> encoding = encoding_of(inputs[i]);
       if (!is_float(tensors[i].dtype())) continue;

@@ -14,6 +14,8 @@ class Session {
   virtual Tensors run(const Tensors& sample) = 0;
   /// "host engine" or "emulator"
   virtual std::string place() const = 0;
+  /// Those of passes::label_output_parts, at the shapes of the last run. A .pte does not know them.
+  virtual Tensors output_parts() const { return {}; }
 };
 
 /// A .pt2 runs on the host engine, a .pte on the emulator.

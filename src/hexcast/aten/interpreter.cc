@@ -31,7 +31,10 @@ std::shared_ptr<const ir::Origin> origin_of(const torch::Node& node) {
   // The stack is "key,path,class" for each module, outermost first.
   const std::vector<std::string> innermost = split(split(node.module_stack, ';').back(), ',');
   const std::string module = innermost.size() > 1 ? innermost[1] : "";
-  return std::make_shared<ir::Origin>(ir::Origin{node.target, module, node.module_stack, node.stack_trace});
+  using Unit = ir::Origin::Unit;
+  const Unit unit = node.unit.empty() ? Unit::Any : (node.unit == "cpu" ? Unit::Cpu : Unit::Fp16);
+  return std::make_shared<ir::Origin>(
+      ir::Origin{node.target, module, node.module_stack, node.stack_trace, unit, node.channel_scales});
 }
 
 bool is_assertion(const Call& call) {

@@ -48,6 +48,11 @@ void Speller::add_node(std::string_view name, std::vector<Argument> arguments, s
   const Spelling spelling = spelling_of(name);
   if (arguments.size() != spelling.parameters.size()) fail("internal error: {} has other parameters", name);
   torch::Node node = {spelling.target, {}, std::move(outputs), origin_->module_stack, origin_->stack_trace};
+  if (!name.starts_with("quantized_decomposed.")) {
+    using Unit = ir::Origin::Unit;
+    node.unit = origin_->unit == Unit::Any ? "" : (origin_->unit == Unit::Cpu ? "cpu" : "fp16");
+    node.channel_scales = origin_->channel_scales;
+  }
   for (size_t i = 0; i < arguments.size(); ++i) {
     node.inputs.push_back({spelling.parameters[i].name, std::move(arguments[i]), spelling.parameters[i].is_keyword});
   }

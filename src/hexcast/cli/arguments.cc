@@ -50,8 +50,35 @@ class Command {
 
   void model(Path& value, const std::string& help) { path("-a,--artifact", value, help)->required(); }
   void samples(Path& value) {
-    path("-i,--input_list", value, "A text file with the input files of one sample on each line")->required();
+    path("-i,--input_list", value, "A text file with the input files of one sample on each line, or a folder of photos")
+        ->required();
   }
+
+  void normalization(Preprocessing& steps) {
+    app_.add_option("--preprocess", steps.preset, "imagenet: torchvision's resize, crop, mean and deviation")
+        ->check(CLI::IsMember({"imagenet"}).description(""))
+        ->group("Photos");
+    app_.add_option("--mean", steps.mean, "For values from 0 to 1, as in 0.485,0.456,0.406")
+        ->delimiter(',')
+        ->group("Photos");
+    app_.add_option("--std", steps.deviation, "The same, as in 0.229,0.224,0.225")->delimiter(',')->group("Photos");
+  }
+
+  void photos(Preprocessing& steps) {
+    normalization(steps);
+    app_.add_option("--resize", steps.resize, "The shorter side, or both as in 224x320")
+        ->delimiter('x')
+        ->group("Photos");
+    app_.add_option("--crop", steps.crop, "From the centre: one side, or both")->delimiter('x')->group("Photos");
+    app_.add_flag("--letterbox", steps.letterbox, "Fit the whole photo into the model's size, on grey")
+        ->group("Photos");
+  }
+
+  void labels(Scoring& scoring) {
+    path("--labels", scoring.labels, "The class of each measured sample, one a line, for top-1");
+  }
+
+  void per_layer(bool& value) { app_.add_flag("--per_layer", value, "Measure each layer, and rank those to blame"); }
   void output(Path& value) { path("-o,--output_folder", value, format("Where to write [{}]", value.string())); }
 
   void chip(ChipChoice& chip) {
@@ -69,9 +96,16 @@ class Command {
         ->allow_extra_args(false);
   }
 
-  void quantization(QuantizeSettings& settings, const std::string& more_schemes) {
-    app_.add_option("-c,--config", settings.scheme,
-                    format("8a8w, 8a4w, 16a8w, 16a4w, 16a16w{} [{}]", more_schemes, settings.scheme));
+  void quantization(QuantizeSettings& settings, const std::string& default_scheme) {
+    app_.add_option(
+        "-c,--config", settings.scheme,
+        format("auto, 8a8w, 8a4w, 16a8w, 16a4w, 16a4w_block, 16a2w, 16a16w, fp16a8w or fp16 [{}]", default_scheme));
+    app_.add_option("--target_sqnr", settings.target.sqnr_db, "The SQNR in dB that auto must reach [30]");
+    app_.add_option("--target_top1_drop", settings.target.top1_drop,
+                    "The points of top-1 that auto may lose; needs --labels");
+    path("--recipe", settings.recipe, "A TOML file that sets the precision of single layers");
+    app_.add_flag("--refine,!--no_refine", settings.refine,
+                  "Less error for more time [on for auto, and for weights under 8 bits]");
     app_.add_option("--activation_observer", settings.observer,
                     "MinMaxObserver (default), MovingAverageMinMaxObserver or HistogramObserver");
     CLI::Option* per_tensor =
@@ -87,6 +121,9 @@ class Command {
   void compilation(CompileSettings& settings) {
     app_.add_flag("--no_fallback{false}", settings.allow_fallback, "Fail if any node would run on the CPU");
     app_.add_flag("--shared_buffer", settings.shared_buffer, "Let the app share input and output memory with the NPU");
+    app_.add_flag("--input_uint8", settings.input_uint8, "The .pte takes uint8 pixels, and normalizes them itself");
+    app_.add_flag("--input_channels_last", settings.input_channels_last,
+                  "The .pte takes pictures as [batch, height, width, channels]");
   }
 
   void libraries(QnnOptions& options) {
@@ -121,14 +158,18 @@ class Command {
 void add_build(CLI::App& app, Invocation& invocation) {
   Command command(app, invocation, "build", "Quantize, compile and compare in one go",
                   "  hexcast build -a model.pt2 -i samples.txt -m SM8750\n"
+                  "  hexcast build -a model.pt2 -i photos/ --preprocess imagenet -m SM8750 --target_sqnr 25\n"
                   "  hexcast build -a model.pt2 -i samples.txt -m SM8650 -c 16a8w --eval_list test.txt");
   const auto options = std::make_shared<BuildOptions>();
   command.model(options->model, "The float model (.pt2)");
   command.samples(options->input_list);
-  command.path("--eval_list", options->eval_list, "The samples to measure accuracy on [those of -i]");
+  command.path("--eval_list", options->eval_list, "The samples to measure accuracy on [some of -i]");
   command.output(options->output_folder);
   command.chip(options->chip);
-  command.quantization(options->quantization, ", fp16");
+  command.quantization(options->quantization, "auto");
+  command.labels(options->scoring);
+  command.per_layer(options->per_layer);
+  command.photos(options->preprocessing);
   command.compilation(options->compilation);
   command.app()
       .add_option("--emulate", options->emulated_samples, "How many samples the slow emulator runs [2]")
@@ -145,7 +186,10 @@ void add_quantize(CLI::App& app, Invocation& invocation) {
   command.model(options->model, "The float model (.pt2)");
   command.samples(options->input_list);
   command.output(options->output_folder);
-  command.quantization(options->settings, "");
+  command.quantization(options->settings, "8a8w");
+  command.path("--eval_list", options->eval_list, "The samples that auto judges on [every fourth of -i]");
+  command.labels(options->scoring);
+  command.photos(options->preprocessing);
   command.chip(options->chip);
   command.shapes(options->shapes);
   command.ignores("--qnn", "--verbose");
@@ -161,6 +205,7 @@ void add_compile(CLI::App& app, Invocation& invocation) {
   command.output(options->output_folder);
   command.chip(options->chip);
   command.compilation(options->settings);
+  command.normalization(options->preprocessing);
   command.shapes(options->shapes);
   command.libraries(options->qnn);
   command.runs(compile, options);
@@ -176,6 +221,7 @@ void add_execute(CLI::App& app, Invocation& invocation) {
   command.output(options->output_folder);
   command.libraries(options->qnn);
   command.ignores("-m,--soc_model -b,--build_folder -H,--host -t,--target", "--shared_buffer");
+  command.photos(options->preprocessing);
   command.refuses_devices();
   command.runs(execute, options);
 }
@@ -192,6 +238,9 @@ void add_compare(CLI::App& app, Invocation& invocation) {
   command.app()
       .add_option("--emulate", options->emulated_samples, "How many samples the slow emulator runs [all]")
       ->check(CLI::PositiveNumber.description(""));
+  command.per_layer(options->per_layer);
+  command.labels(options->scoring);
+  command.photos(options->preprocessing);
   command.libraries(options->qnn);
   command.runs(compare, options);
 }

@@ -23,11 +23,32 @@ Json json_of(const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
+Json json_of(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
+
+Json json_of(const SearchResult& result) {
+  Json obstacles = Json::array();
+  for (const analysis::Layer& layer : result.obstacles) {
+    obstacles.push_back(
+        {{"tensor", layer.tensor}, {"module", layer.module}, {"op", layer.op}, {"cause", cause_of(layer)}});
+  }
+  return {{"recipe", result.recipe},
+          {"target_sqnr_db", json_of(result.target.sqnr_db)},
+          {"target_top1_drop", json_of(result.target.top1_drop)},
+          {"met", result.is_met},
+          {"samples", result.sample_count},
+          {"sqnr_db", std::clamp(result.sqnr_db, -999.0, 999.0)},
+          {"top1_drop", result.target.top1_drop ? Json(result.drop) : Json()},
+          {"layers", result.layers},
+          {"conversions", result.conversion_count},
+          {"obstacles", obstacles}};
+}
+
 Json json_of(const QuantizeResult& result) {
   return {{"quantized", result.quantized},
           {"quantized_bytes", result.size},
           {"scheme", result.scheme},
-          {"calibration_samples", result.sample_count}};
+          {"calibration_samples", result.sample_count},
+          {"search", result.search ? json_of(*result.search) : Json()}};
 }
 
 Json json_of(const CompileResult& result) {
@@ -79,6 +100,7 @@ Json json_of(const BuildResult& result) {
   Json json = result.quantized ? json_of(*result.quantized) : Json{{"scheme", "fp16"}};
   json.update(json_of(result.compiled));
   if (result.compared) json.update(json_of(*result.compared));
+  json["measured_on_calibration"] = result.is_measured_on_calibration;
   return json;
 }
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongUsage = 2;
+constexpr int kMissedTarget = 3;
 
 volatile std::sig_atomic_t received_signal = 0;
 
@@ -19,13 +20,21 @@ void on_signal(int number) {
   request_interrupt();
 }
 
-std::string run(const std::vector<std::string>& words) {
+void print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) fail("cannot write to standard output");
+}
+
+int run(const std::vector<std::string>& words) {
   const Invocation invocation = parse_arguments(words);
-  if (!invocation.command) return invocation.text;
+  if (!invocation.command) {
+    print(invocation.text);
+    return 0;
+  }
   set_thread_count(invocation.threads);
   Terminal terminal;
   const Result result = invocation.command();
-  return invocation.json ? to_json(result, terminal.warnings()) : to_text(result);
+  print(invocation.json ? to_json(result, terminal.warnings()) : to_text(result));
+  return misses_target(result) ? kMissedTarget : 0;
 }
 
 int report(const std::string& message, int status, const std::vector<std::string>& words) {
@@ -36,9 +45,7 @@ int report(const std::string& message, int status, const std::vector<std::string
 
 int run_and_report(const std::vector<std::string>& words) {
   try {
-    const std::string output = run(words);
-    if (std::fputs(output.c_str(), stdout) < 0 || std::fflush(stdout) != 0) fail("cannot write to standard output");
-    return 0;
+    return run(words);
   } catch (const Interrupted&) {
     // All is cleaned up. Dying of the signal tells a calling shell to stop too.
     std::signal(received_signal, SIG_DFL);

@@ -8,6 +8,9 @@ namespace hexcast::cli {
 
 using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult>;
 
+/// Whether the files were written, but miss the accuracy that was asked for.
+bool misses_target(const Result& result);
+
 std::string to_text(const Result& result);
 std::string to_json(const Result& result, const std::vector<std::string>& warnings);
 std::string error_to_json(const std::string& message);

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/cli/results.h"
 
@@ -14,9 +16,41 @@ std::string runtime_line(const std::string& version) {
   return version.empty() ? "" : line("Runtime", format("needs QNN {} or later", version));
 }
 
+std::string layer_lines(std::string_view label, const std::vector<analysis::Layer>& layers) {
+  constexpr size_t kShown = 5;
+  std::string text;
+  for (const size_t position : rank_layers(layers) | std::views::take(kShown)) {
+    const analysis::Layer& layer = layers[position];
+    const std::optional<double> figure = layer.effect && !layer.has_back_end_fault() ? layer.effect : layer.back_end;
+    text += line(text.empty() ? label : "", format("{:>8}  {} ({}): {}", figure ? analysis::describe_sqnr(*figure) : "",
+                                                   layer.title(), layer.op, cause_of(layer)));
+  }
+  return text;
+}
+
+std::string text_of(const SearchResult& result) {
+  std::vector<std::string> layers;
+  for (const auto& [scheme, count] : result.layers)
+    layers.push_back(format("{} at {}", count_of(count, "layer"), scheme));
+  layers.push_back(count_of(result.conversion_count, "conversion"));
+  const AccuracyTarget& target = result.target;
+  std::vector<std::string> aims;
+  std::string found = analysis::describe_sqnr(result.sqnr_db);
+  if (target.sqnr_db) aims.push_back(format("{} dB", *target.sqnr_db));
+  if (target.top1_drop) {
+    aims.push_back(format("a top-1 drop of at most {}", *target.top1_drop));
+    found += format(" and a drop of {:.2f}", result.drop);
+  }
+  return line("Recipe", format("{} ({})", result.recipe.string(), join(layers, ", "))) +
+         line("Target", format("{}: {} (the search had {} on the host engine, over {})", join(aims, " and "),
+                               result.is_met ? "met" : "MISSED", found, count_of(result.sample_count, "sample"))) +
+         layer_lines("In the way", result.obstacles);
+}
+
 std::string text_of(const QuantizeResult& result) {
   return line("Quantized", format("{} ({}, {}, calibrated on {})", result.quantized.string(), result.scheme,
-                                  describe_bytes(result.size), count_of(result.sample_count, "sample")));
+                                  describe_bytes(result.size), count_of(result.sample_count, "sample"))) +
+         (result.search ? text_of(*result.search) : "");
 }
 
 std::string text_of(const CompileResult& result) {
@@ -60,7 +94,11 @@ std::string text_of(const CompareResult& result) {
                  format("{:>8}  {} vs {} ({}, {})", analysis::describe_sqnr(each.sqnr_db()), each.reference,
                         each.tested, each.source(), count_of(each.sample_count, "sample")));
   }
-  return text + line("Report", result.html.string());
+  for (const analysis::Score& score : result.report.top1) {
+    text += line(&score == result.report.top1.data() ? "Top-1" : "",
+                 format("{:7.1f}%  {} ({})", score.mean, score.form, count_of(score.sample_count, "sample")));
+  }
+  return text + layer_lines("To blame", result.report.layers) + line("Report", result.html.string());
 }
 
 std::string tensor_lines(std::string_view label, const std::vector<TensorInfo>& tensors) {
@@ -94,7 +132,10 @@ std::string text_of(const InspectResult& result) {
 
 std::string text_of(const BuildResult& result) {
   return (result.quantized ? text_of(*result.quantized) : "") + text_of(result.compiled) +
-         (result.compared ? text_of(*result.compared) : "");
+         (result.compared ? text_of(*result.compared) : "") +
+         (result.is_measured_on_calibration
+              ? line("Note", "measured on the calibration samples; --eval_list gives fairer figures")
+              : "");
 }
 
 }  // namespace

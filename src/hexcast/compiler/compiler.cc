@@ -5,7 +5,7 @@
 #include "hexcast/compiler/boxes.h"
 #include "hexcast/compiler/lowering.h"
 #include "hexcast/compiler/method_builder.h"
-#include "hexcast/formats/pte/facts.h"
+#include "hexcast/compiler/pictures.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
 
 namespace hexcast::compiler {
@@ -61,10 +61,13 @@ void add_costs(const qnn::Costs& part, std::optional<qnn::Costs>& total) {
   if (total->microseconds) *total->microseconds += part.microseconds.value_or(0);
 }
 
-pte::Facts facts_of(const aten::Model& model, const Placement& placement, const std::string& chip,
+pte::Facts facts_of(const aten::Model& model, const Placement& placement, const Options& options,
                     const std::string& sdk_version) {
   const ir::Graph& graph = placement.graph;
-  pte::Facts facts = {.chip = chip, .sdk_version = sdk_version};
+  pte::Facts facts = {.chip = options.chip.name,
+                      .sdk_version = sdk_version,
+                      .precision = model.graph.is_quantized() ? "quantized" : "fp16",
+                      .pictures = options.pictures};
   for (size_t i = 0; i < graph.user_input_count(); ++i) facts.input_names.push_back(graph.values[graph.inputs[i]].name);
   for (const size_t position : model.signature.changed_inputs)
     facts.changed_inputs.push_back(facts.input_names[position]);
@@ -101,7 +104,7 @@ Compilation compile(const aten::Model& model, const std::string& title, const Op
          options.chip.name);
   }
   std::optional<qnn::Worker> worker(std::in_place, options.qnn, options.chip, "compiler");
-  const Placement placement = place(model.graph, options.chip, *worker);
+  const Placement placement = place(with_picture_inputs(model.graph, options.pictures), options.chip, *worker);
   Compilation result = {.verdict = judge(placement)};
   require_runnable(result.verdict, options);
 
@@ -128,7 +131,7 @@ Compilation compile(const aten::Model& model, const std::string& title, const Op
       result.program.methods.emplace_back(method.finish(model.signature.changed_inputs.size(), options.shared_buffer));
   forward.input_nesting = model.signature.nesting.inputs;
   forward.output_nesting = model.signature.nesting.outputs;
-  add_facts(facts_of(model, placement, options.chip.name, result.sdk_version), result.program);
+  add_facts(facts_of(model, placement, options, result.sdk_version), result.program);
   result.svg =
       draw(format("{} for {}; pictures are channels-last inside", title, options.chip.describe()), boxes_of(placement));
   return result;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "hexcast/aten/import.h"
-#include "hexcast/formats/pte/program.h"
+#include "hexcast/formats/pte/facts.h"
 #include "hexcast/qnn/worker.h"
 
 namespace hexcast::compiler {
@@ -12,6 +12,7 @@ struct Options {
   /// Whether nodes that the NPU cannot run may go to the CPU.
   bool allow_fallback = true;
   bool shared_buffer = false;
+  std::vector<pte::PictureInput> pictures = {};
 };
 
 /// Where the nodes of a graph would run.

@@ -40,7 +40,10 @@ Var within_factor_limit(Var weights) {
 Var with_least_scale(Var weights, double least) {
   Encoding encoding = *weights.encoding();
   for (float& scale : encoding.scales) scale = std::max(scale, static_cast<float>(least));
-  return converted(weights, encoding);
+  if (encoding == weights.encoding()) return weights;
+  return weights.builder().add_value({weights.value().name,
+                                      {DType::F32, weights.shape(), encoding},
+                                      round_to_scales(weights.value().reals(), *weights.encoding(), encoding)});
 }
 
 /// The encoding in which the NPU computes a node rightly, and from which the wanted one is then converted.
@@ -76,6 +79,7 @@ class Converter {
     const Type& output = graph_.type(node.outputs[0]);
     if (node.as<Requantize>() != nullptr) return {};
     const std::optional<Encoding> first = first_encoding(node, inputs);
+    if (!first && keeps_integer_weights(node, inputs)) return compute_in_floats(graph_, node, inputs, true);
     if (!first) return compute_in_floats(graph_, node, inputs);
     if (const auto* clamp = node.as<Clamp>(); clamp != nullptr && first == output.encoding && implies(*first, *clamp))
       return inputs[0];
@@ -92,9 +96,16 @@ class Converter {
   }
 
  private:
+  /// The NPU multiplies fp16 activations with 8-bit weights, which halves their size.
+  bool keeps_integer_weights(const Node& node, const Vars& inputs) const {
+    return weight_channel_axis(graph_, node) && inputs[1].encoding() && inputs[1].encoding()->grid == kSigned8 &&
+           node.origin->unit != Origin::Unit::Cpu;
+  }
+
   /// The encoding of the node's first quantized operand; empty if the node must compute in floats.
   std::optional<Encoding> first_encoding(const Node& node, const Vars& inputs) const {
     const Type& output = graph_.type(node.outputs[0]);
+    if (node.origin->unit == Origin::Unit::Cpu && flow_of(node.op) != Flow::Moves) return std::nullopt;
     if (output.dtype == DType::F32 && (!output.encoding || node.as<Cast>() != nullptr)) return std::nullopt;
     if ((node.is_product() && !inputs[1].encoding()) || passes::tests_for_special_values(graph_, node))
       return std::nullopt;
@@ -110,9 +121,8 @@ class Converter {
     const std::optional<Encoding>& output = graph_.type(node.outputs[0]).encoding;
     const bool has_factor = node.is_product() || node.as<LayerNorm>() != nullptr;
     if (has_factor && index == 2) {
-      constexpr Grid kBias = {DType::I32, INT32_MIN, INT32_MAX};
       const bool is_ready = x.encoding() && x.encoding()->grid.storage == DType::I32;
-      return is_ready ? x : converted(x, fit_symmetric(range_of(x).magnitude(), kBias, 1 << 24));
+      return is_ready ? x : converted(x, fit_symmetric(range_of(x).magnitude(), kSigned32, 1 << 24));
     }
     const bool is_per_channel = x.encoding() && x.encoding()->axis;
     const bool may_be_per_channel = index == 1
@@ -149,8 +159,9 @@ Graph dequantize_outputs(Graph graph) {
 
 }  // namespace
 
-Vars compute_in_floats(const Graph& graph, const Node& node, Vars inputs) {
+Vars compute_in_floats(const Graph& graph, const Node& node, Vars inputs, bool keep_weights) {
   for (Var& input : inputs) {
+    if (keep_weights && &input == &inputs[1]) continue;
     const bool was_float = input.made_by<Requantize>() != nullptr && !input.operand(0).encoding();
     input = was_float ? input.operand(0) : converted(input, std::nullopt);
   }

@@ -11,7 +11,7 @@ namespace hexcast::compiler {
 ir::Graph make_conversions_explicit(const ir::Graph& graph, const qnn::Chip& chip);
 
 /// The node between a dequantize and a quantize.
-ir::Vars compute_in_floats(const ir::Graph& graph, const ir::Node& node, ir::Vars inputs);
+ir::Vars compute_in_floats(const ir::Graph& graph, const ir::Node& node, ir::Vars inputs, bool keep_weights = false);
 
 /// Brings float constants into the range of fp16.
 ir::Graph fit_constants_to_fp16(const ir::Graph& graph);

@@ -82,7 +82,39 @@ void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
   if (product != output) lowering.add("Reshape", {product}, {output});
 }
 
+/// 0 if the integers are not all one multiple of 4-bit levels.
+uint8_t multiple_of(std::span<const int8_t> block) {
+  for (int multiple = kMostBlockMultiple; multiple > 0; --multiple) {
+    const auto fits = [&](int value) {
+      return value % multiple == 0 && value / multiple >= kSigned4.min && value / multiple <= kSigned4.max;
+    };
+    if (std::ranges::all_of(block, fits)) return multiple;
+  }
+  return 0;
+}
+
 }  // namespace
+
+void factor_into_blocks(qnn::TensorSpec& weights) {
+  const std::optional<int32_t>& axis = weights.quantization.axis;
+  const auto rank = std::ssize(weights.shape);
+  if (!axis || rank < 2 || element_count(weights.shape, 0, rank - 2) != 1) return;
+  // A convolution has its outputs last, and a linear layer first.
+  const Ints order = *axis == rank - 1 ? Ints{1, 0} : Ints{0, 1};
+  Tensor levels = Tensor(DType::I8, sub_list(weights.shape, rank - 2, rank), weights.data).transposed(order).clone();
+  const std::span<int8_t> values = levels.mutable_values<int8_t>();
+  for (const int64_t size : kBlockSizes) {
+    if (levels.shape()[1] % size != 0) continue;
+    std::vector<uint8_t> multiples;
+    for (size_t first = 0; first < values.size(); first += size)
+      multiples.push_back(multiple_of(values.subspan(first, size)));
+    if (std::ranges::count(multiples, 0) > 0) continue;
+    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int8_t>(values[i] / multiples[i / size]);
+    weights.data = levels.transposed(order).bytes();
+    weights.quantization.block_multiples = std::move(multiples);
+    return;
+  }
+}
 
 void lower_product(Lowering& lowering, const Node& node) {
   if (const auto* conv = node.as<Conv>()) {

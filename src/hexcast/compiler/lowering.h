@@ -53,6 +53,9 @@ void lower_product(Lowering& lowering, const ir::Node& node);
 void lower_cast(Lowering& lowering, const ir::Node& node);
 void lower_floor_divide(Lowering& lowering, const ir::Node& node);
 
+/// Turns blockwise weights into their 4-bit levels and multiples. Others stay as they are.
+void factor_into_blocks(qnn::TensorSpec& weights);
+
 qnn::Parameter number_parameter(std::string name, int64_t value, qnn::DataType type = qnn::DataType::U32);
 qnn::Parameter flag_parameter(std::string name, bool value);
 qnn::Parameter real_parameter(std::string name, double value);

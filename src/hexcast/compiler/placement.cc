@@ -20,12 +20,19 @@ std::string describe_types(const Graph& graph, const Node& node) {
   return join(texts, ", ");
 }
 
+/// Conversions and changes of layout have the node's origin too, but are the NPU's own.
+bool is_sent_to_cpu(const Node& node) {
+  return node.origin->unit == Origin::Unit::Cpu && node.as<Requantize>() == nullptr &&
+         node.as<Transpose>() == nullptr && node.as<Reshape>() == nullptr;
+}
+
 std::map<size_t, std::string> find_refusals(const Graph& graph, qnn::Worker& validator) {
   std::map<size_t, std::string> refusals;
   Lowering lowering(graph, "check");
   std::vector<size_t> node_of_operation;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     try {
+      if (is_sent_to_cpu(graph.nodes[i])) fail("the recipe puts it there");
       lowering.lower(graph.nodes[i]);
     } catch (const Error& error) {
       refusals[i] = error.what();
@@ -93,6 +100,7 @@ Placement place(const Graph& source, const qnn::Chip& chip, qnn::Worker& validat
       const auto refusal = placement.on_cpu.find(&node - graph.nodes.data());
       if (refusal == placement.on_cpu.end() || node.as<Requantize>() != nullptr) return {};
       reasons.emplace(node.origin.get(), refusal->second);
+      if (is_sent_to_cpu(node) && !touches(graph, node, has_encoding)) return {};
       Replacement other =
           touches(graph, node, has_encoding) ? compute_in_floats(graph, node, inputs) : substitute(node, inputs);
       changed = changed || !other.outputs.empty();
@@ -110,6 +118,7 @@ Placement place(const Graph& source, const qnn::Chip& chip, qnn::Worker& validat
         flow_of(node.op) == Flow::Computes && node.as<Requantize>() == nullptr && node.as<Cast>() == nullptr;
     if (!computes || placement.on_cpu.contains(i) || !is_plain_float(graph.type(node.outputs[0]))) continue;
     const auto reason = reasons.find(node.origin.get());
+    if (reason == reasons.end() && node.origin->unit == Origin::Unit::Fp16) continue;
     placement.in_fp16.push_back(
         node.origin->note(reason != reasons.end() ? reason->second : "the file gives it no encoding"));
   }

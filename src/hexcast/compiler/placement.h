@@ -12,7 +12,7 @@ struct Placement {
   ir::Graph graph;
   /// By a node's position: why the NPU cannot run it.
   std::map<size_t, std::string> on_cpu;
-  /// The nodes of a quantized graph that the NPU computes in fp16.
+  /// The nodes of a quantized graph that the NPU computes in fp16, although no recipe asked for that.
   NodeNotes in_fp16;
 };
 

@@ -11,6 +11,8 @@ namespace {
 
 size_t byte_size(const ir::Type& type) { return element_count(type.shape) * size_of(type.dtype); }
 
+}  // namespace
+
 void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding) {
   float* values = mutable_floats(tensor);
   const auto lowest = static_cast<float>(encoding.grid.min - encoding.zero_point());
@@ -20,12 +22,14 @@ void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding) {
   });
 }
 
-}  // namespace
-
-Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched)
+Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched, Halves halves)
     : inputs_(graph.inputs), outputs_(graph.outputs), state_(graph.initial_state) {
   for (const ir::Value& value : graph.values) {
     slots_.push_back({value.name, {}, value.type.encoding, watched.contains(value.name)});
+  }
+  for (const ir::Node& node : graph.nodes) {
+    const bool is_half = halves == Halves::Rounded && node.origin->unit == ir::Origin::Unit::Fp16;
+    slots_[node.outputs[0]].is_half = is_half && graph.type(node.outputs[0]).dtype == DType::F32;
   }
   std::vector<Step> steps = plan_steps(graph, watched);
   place_values(graph, steps);
@@ -63,6 +67,7 @@ void Engine::place_values(const ir::Graph& graph, const std::vector<Step>& steps
 
   const ArenaPlan plan = plan_arena(buffers);
   const Bytes arena = Bytes::allocate(plan.size);
+  arena_ = {DType::U8, {static_cast<int64_t>(plan.size)}, arena};
   for (ir::ValueId id = 0; id < slots_.size(); ++id) {
     if (!buffer_of[id]) continue;
     const ir::Type& type = graph.type(id);
@@ -73,6 +78,7 @@ void Engine::place_values(const ir::Graph& graph, const std::vector<Step>& steps
 void Engine::settle(ir::ValueId id, bool needs_rounding, const Observer& observer) {
   Slot& slot = slots_[id];
   if (needs_rounding && slot.encoding) round_to_encoding(slot.tensor, *slot.encoding);
+  if (needs_rounding && slot.is_half) slot.tensor.assign(ir::as_halves(slot.tensor));
   if (slot.is_watched && observer) observer(slot.name, slot.tensor);
 }
 
@@ -89,8 +95,15 @@ Tensors Engine::run(const Tensors& inputs, const Observer& observer) {
     slot.tensor.assign(given);
     settle(inputs_[i], true, observer);
   }
+  run_steps(0, observer);
+  for (size_t i = 0; i < state_.size(); ++i)
+    state_[i] = slots_[outputs_[outputs_.size() - state_.size() + i]].tensor.clone();
+  return read_outputs();
+}
 
-  for (BoundStep& bound : steps_) {
+void Engine::run_steps(size_t first, const Observer& observer) {
+  for (current_ = first; current_ < steps_.size(); ++current_) {
+    BoundStep& bound = steps_[current_];
     check_interrupt();
     try {
       if (bound.step.kernel && bound.outputs.front().size() > 0) bound.step.kernel(bound.inputs, bound.outputs);
@@ -99,13 +112,41 @@ Tensors Engine::run(const Tensors& inputs, const Observer& observer) {
     }
     for (const ir::ValueId id : bound.step.outputs) settle(id, bound.step.needs_rounding, observer);
   }
+}
 
+Tensors Engine::read_outputs() const {
   Tensors outputs;
-  for (const ir::ValueId id : outputs_) outputs.push_back(slots_[id].tensor.clone());
-  const auto first_state = outputs.end() - std::ssize(state_);
-  state_.assign(first_state, outputs.end());
-  outputs.erase(first_state, outputs.end());
+  for (size_t i = 0; i < outputs_.size() - state_.size(); ++i) outputs.push_back(slots_[outputs_[i]].tensor.clone());
   return outputs;
+}
+
+Tensors Engine::finish_with(const Tensor& result) {
+  const size_t step = current_;
+  const Tensor saved = arena_.clone();
+  steps_.at(step).outputs.front().assign(result);
+  run_steps(step + 1, nullptr);
+  Tensors outputs = read_outputs();
+  arena_.assign(saved);
+  current_ = step;
+  return outputs;
+}
+
+Tensor Engine::recompute(const ir::Graph& other, const ir::Node& node) const {
+  const BoundStep& bound = steps_.at(current_);
+  Step step = {node.inputs, node.outputs, nullptr, node.origin};
+  if (node.is_product()) {
+    prepare_product(other, node, {}, step);
+  } else {
+    step.kernel = prepare_kernel(other, node);
+  }
+  // The two steps list their other inputs alike; only a bias may be missing from one, and that comes last.
+  Tensors inputs;
+  for (const ir::ValueId id : step.inputs)
+    inputs.push_back(other.is_constant(id) ? other.values[id].reals() : bound.inputs.at(inputs.size()));
+  Tensors outputs;
+  for (const ir::Type& type : other.types(node.outputs)) outputs.emplace_back(type.dtype, type.shape);
+  step.kernel(inputs, outputs);
+  return outputs.front();
 }
 
 }  // namespace hexcast::engine

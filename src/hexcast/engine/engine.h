@@ -8,18 +8,27 @@
 namespace hexcast::engine {
 
 /// Runs a graph on the host. A quantized one computes in floats, and rounds each tensor to its encoding.
-/// Convolutions, pools and resizes are fast only if they are channels-last: see passes/layout.h.
+/// Convolutions, pools and resizes are fast only if they are channels-last: see passes::lay_out.
 class Engine {
  public:
   using Observer = std::function<void(const std::string& name, const Tensor& value)>;
 
+  /// Whether the nodes that a recipe puts in fp16 round as the NPU does, or stay exact as in PyTorch.
+  enum class Halves : uint8_t { Exact, Rounded };
+
   /// The `watched` values are shown to the observer of `run`, so they are not fused away.
-  explicit Engine(const ir::Graph& graph, const std::set<std::string>& watched = {});
+  explicit Engine(const ir::Graph& graph, const std::set<std::string>& watched = {}, Halves halves = Halves::Exact);
 
   /// Takes the user's inputs and gives the user's outputs. Buffers that change keep their values for the next call.
   Tensors run(const Tensors& inputs, const Observer& observer = nullptr);
 
   const Tensors& state() const { return state_; }
+
+  // For an observer, about the node whose result it is being shown. Neither disturbs the run.
+  /// The outputs, if the result were this one.
+  Tensors finish_with(const Tensor& result);
+  /// The result with the constants of the same node in another form of the graph, and not rounded.
+  Tensor recompute(const ir::Graph& other, const ir::Node& node) const;
 
  private:
   /// A value in its place in the arena.
@@ -28,6 +37,7 @@ class Engine {
     Tensor tensor;
     std::optional<ir::Encoding> encoding;
     bool is_watched = false;
+    bool is_half = false;
   };
 
   struct BoundStep {
@@ -37,6 +47,8 @@ class Engine {
   };
 
   void place_values(const ir::Graph& graph, const std::vector<Step>& steps);
+  void run_steps(size_t first, const Observer& observer);
+  Tensors read_outputs() const;
   void settle(ir::ValueId id, bool needs_rounding, const Observer& observer);
 
   std::vector<Slot> slots_;
@@ -44,6 +56,11 @@ class Engine {
   std::vector<ir::ValueId> inputs_;
   std::vector<ir::ValueId> outputs_;
   Tensors state_;
+  Tensor arena_;
+  /// The step that is running.
+  size_t current_ = 0;
 };
+
+void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding);
 
 }  // namespace hexcast::engine

@@ -89,7 +89,34 @@ Tensor dequantize(const Tensor& integers, const Encoding& encoding) {
   return reals;
 }
 
+Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encoding& encoding) {
+  Tensor integers = quantize(reals, encoding);
+  if (encoding.grid != kBlockwise4) return integers;
+  const int64_t size = reals.size() / reals.shape()[0];
+  const int64_t block = size % kBlockSizes[0] == 0 ? kBlockSizes[0] : kBlockSizes[1];
+  for (int64_t first = 0; first + block <= reals.size(); first += block) {
+    if (fitted.scales.at(first / size) == encoding.scales.at(first / size)) continue;
+    const std::span<int8_t> levels = integers.mutable_values<int8_t>().subspan(first, block);
+    const auto [low, high] = std::ranges::minmax(levels);
+    const double multiple = std::max({std::ceil(1.0 * low / kSigned4.min), std::ceil(1.0 * high / kSigned4.max), 1.0});
+    for (int8_t& level : levels) level = static_cast<int8_t>(std::rint(level / multiple) * multiple);
+  }
+  return integers;
+}
+
+Tensor as_halves(const Tensor& reals) {
+  Tensor result = reals.clone();
+  const std::span<float> values = result.mutable_values<float>();
+  parallel_for(reals.size(), grain_for(4), [&](int64_t begin, int64_t end) {
+    for (float& value : values.subspan(begin, end - begin)) {
+      if (const auto rounded = static_cast<float>(Half(value)); std::isfinite(rounded)) value = rounded;
+    }
+  });
+  return result;
+}
+
 std::string to_string(const Encoding& encoding) {
+  if (encoding.grid == kBlockwise4) return "i4 in blocks";
   const std::string grid = format("{}{}", encoding.grid.min < 0 ? 'i' : 'u', encoding.grid.bits());
   if (encoding.axis) return grid + " per channel";
   return format("{} scale {:.3g} zero {}", grid, encoding.scale(), encoding.zero_point());

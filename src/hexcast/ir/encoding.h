@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +37,17 @@ struct Encoding {
 
 inline constexpr Grid kUnsigned8 = {DType::U8, 0, 255};
 inline constexpr Grid kUnsigned16 = {DType::U16, 0, 65535};
+inline constexpr Grid kSigned4 = {DType::I8, -8, 7};
+inline constexpr Grid kSigned8 = {DType::I8, -127, 127};
+inline constexpr Grid kSigned32 = {DType::I32, INT32_MIN, INT32_MAX};
+
+/// Blockwise 4-bit weights (LPBQ). In each block of input channels, the integers are those of kSigned4 times one
+/// multiple from 1 to 16. So they are ordinary 8-bit weights too, to whoever does not look for the blocks.
+inline constexpr int kMostBlockMultiple = 16;
+inline constexpr Grid kBlockwise4 = {DType::I8, kSigned4.min * kMostBlockMultiple, kSigned4.max * kMostBlockMultiple};
+/// The NPU miscomputes other sizes, or crashes on them.
+inline constexpr std::array<int64_t, 2> kBlockSizes = {32, 16};
+
 /// The NPU miscomputes products whose 16-bit second operand lies above this.
 inline constexpr int32_t kLargestFactor16 = 32639;
 
@@ -58,6 +70,13 @@ Encoding fit_symmetric(double magnitude, const Grid& grid, int32_t reach, double
 /// Rounds as PyTorch's quantize operators do: times the scale's reciprocal, ties to even, then clamped.
 Tensor quantize(const Tensor& reals, const Encoding& encoding);
 Tensor dequantize(const Tensor& integers, const Encoding& encoding);
+
+/// The integers for `reals`, which suit `fitted`, in an encoding that may have coarser scales. Blockwise weights keep
+/// their form: a channel with a coarser scale gets smaller multiples.
+Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encoding& encoding);
+
+/// The values that fp16 holds. Those beyond its range stay as they are.
+Tensor as_halves(const Tensor& reals);
 
 /// "u8 scale 0.0235 zero 114", "i4 per channel"
 std::string to_string(const Encoding& encoding);

@@ -17,6 +17,12 @@ struct Origin {
   std::string module_stack;  ///< nn_module_stack
   std::string stack_trace;
 
+  /// Where a recipe puts the node, if not on the NPU with its neighbours' encodings.
+  enum class Unit : uint8_t { Any, Fp16, Cpu };
+  Unit unit = Unit::Any;
+  /// The factors by which the node's output channels differ from those of the user's model, if they do.
+  std::vector<float> channel_scales = {};
+
   /// "model.py:42", or empty.
   std::string source_line() const;
   NodeNote note(std::string reason) const { return {op, module, source_line(), std::move(reason)}; }

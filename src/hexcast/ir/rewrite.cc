@@ -67,4 +67,10 @@ Graph without_dead_code(const Graph& graph) {
   return rewrite(graph, [](const Node&, const Vars&) { return Replacement(); });
 }
 
+Graph with_outputs(Graph graph, const std::vector<ValueId>& ids) {
+  graph.outputs.erase(graph.outputs.begin(), graph.outputs.end() - std::ssize(graph.initial_state));
+  graph.outputs.insert(graph.outputs.begin(), ids.begin(), ids.end());
+  return without_dead_code(graph);
+}
+
 }  // namespace hexcast::ir

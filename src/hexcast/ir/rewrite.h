@@ -23,6 +23,9 @@ Graph rewrite(const Graph& graph, const Rule& rule);
 
 Graph without_dead_code(const Graph& graph);
 
+/// The graph with these values as the user's outputs.
+Graph with_outputs(Graph graph, const std::vector<ValueId>& ids);
+
 /// Adds the inputs and constants of `graph` to a builder. The result is indexed by old id, and empty for other values.
 std::vector<std::optional<Var>> copy_sources(const Graph& graph, Builder& builder);
 

@@ -67,7 +67,7 @@ Replacement fold(const Node& node, Var x, Var constant) {
   const Var y = x.made_by<Reshape>() != nullptr ? x.operand(0) : x;
   const std::optional<int64_t> axis = foldable_axis(y);
   std::optional<std::vector<float>> values = axis ? channel_values(constant, x.shape(), y, *axis) : std::nullopt;
-  if (!values) return {};
+  if (!values || node.origin->unit != y.producer()->origin->unit) return {};
   for (float& value : *values) {
     if (node.applies(kSub)) value = -value;
     if (node.applies(kDiv)) value = 1 / value;

@@ -40,6 +40,8 @@ struct Quantization {
   std::optional<int32_t> axis = std::nullopt;
   /// For integers that are narrower than their storage; otherwise 0.
   uint32_t bits = 0;
+  /// For blockwise weights: channel by channel, the multiple of its scale that each block has.
+  std::vector<uint8_t> block_multiples = {};
 };
 
 struct TensorSpec {

@@ -18,7 +18,7 @@ template <class T, class Struct>
 concept Is = std::is_same_v<std::remove_const_t<T>, Struct>;
 
 auto fields(Is<Chip> auto& x) { return std::tie(x.name, x.soc_model, x.arch, x.vtcm_mb); }
-auto fields(Is<Quantization> auto& x) { return std::tie(x.scales, x.zero_points, x.axis, x.bits); }
+auto fields(Is<Quantization> auto& x) { return std::tie(x.scales, x.zero_points, x.axis, x.bits, x.block_multiples); }
 auto fields(Is<TensorSpec> auto& x) { return std::tie(x.name, x.kind, x.type, x.shape, x.quantization, x.data); }
 auto fields(Is<Parameter> auto& x) { return std::tie(x.name, x.type, x.shape, x.words); }
 auto fields(Is<Operation> auto& x) { return std::tie(x.name, x.type, x.parameters, x.inputs, x.outputs); }

@@ -23,7 +23,7 @@ bool is_weight(const Uses& uses, ValueId id) {
 
 /// Gives masked tensors room below their other values, so that a masked score saturates low enough to vanish.
 void make_room_for_masks(const Graph& graph, const Sharing& sharing, const std::vector<bool>& masked, const Grid& grid,
-                         Ranges& ranges) {
+                         std::vector<Range>& ranges) {
   // A score this far below all others gets less than the last bit of the softmax.
   const double margin = std::log(static_cast<double>(grid.max)) + 4;
   double widest_scores = 0;
@@ -40,17 +40,43 @@ void make_room_for_masks(const Graph& graph, const Sharing& sharing, const std::
   }
 }
 
-}  // namespace
-
-bool is_clamped(const Sharing& sharing, ValueId source) {
-  return sharing.sole_consumer[source] != nullptr && sharing.sole_consumer[source]->as<Clamp>() != nullptr;
+/// Whatever the observer, a cat holds all that its inputs can. A buffer has one range, before and after a call.
+void widen_joins(const Graph& graph, const Sharing& sharing, std::vector<Range>& ranges) {
+  const auto cover = [&](ValueId whole_id, ValueId part_id) {
+    Range& whole = ranges[sharing.source[whole_id]];
+    const Range& part = ranges[sharing.source[part_id]];
+    whole = {std::min(whole.min, part.min), std::max(whole.max, part.max)};
+  };
+  for (const Node& node : graph.nodes) {
+    if (node.as<Concat>() == nullptr) continue;
+    for (const ValueId id : node.inputs) cover(node.outputs[0], id);
+  }
+  for (size_t i = 0; i < graph.initial_state.size(); ++i) {
+    const ValueId before = graph.inputs[graph.user_input_count() + i];
+    const ValueId after = graph.outputs[graph.user_output_count() + i];
+    cover(before, after);
+    cover(after, before);
+  }
 }
+
+/// At 16 bits, one clipped value of an unseen sample costs more than half a bit of precision does.
+Range with_headroom(Range range, const Node* producer) {
+  constexpr double kHeadroom = 1.5;
+  Clamp bounds;
+  if (producer != nullptr && producer->as<Clamp>() != nullptr) bounds = *producer->as<Clamp>();
+  if (producer != nullptr && (producer->op == Op(Softmax{}) || producer->applies(kSigmoid))) bounds = {0, 1};
+  return {std::max(range.min * kHeadroom, std::min(bounds.min, 0.0)),
+          std::min(range.max * kHeadroom, std::max(bounds.max, 0.0))};
+}
+
+}  // namespace
 
 Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samples, const Options& options) {
   const Uses uses(graph);
   passes::Masks masks = passes::find_masks(graph);
   const auto limit_of = [&](ValueId id) { return masks.feeds_softmax[id] ? -passes::Masks::kThreshold : kLargestReal; };
-  Ranges ranges(graph.values.size());
+  const Observer observer = options.observer.value_or(options.refine ? Observer::Histogram : Observer::MinMax);
+  Ranges ranges = {std::vector<Range>(graph.values.size()), std::vector<Range>(graph.values.size())};
   std::map<std::string, std::pair<ValueId, Statistics>> observed;
   std::set<std::string> names;
   for (ValueId id = 0; id < graph.values.size(); ++id) {
@@ -58,13 +84,13 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
     if (value.type.dtype != DType::F32 || sharing.source[id] != id) continue;
     if (!value.data) {
       const bool needs_range =
-          !is_clamped(sharing, id) || uses.producer(id) == nullptr || flow_of(uses.producer(id)->op) != Flow::Computes;
+          !sharing.is_clamped(id) || uses.producer(id) == nullptr || flow_of(uses.producer(id)->op) != Flow::Computes;
       if (needs_range) names.insert(value.name);
-      observed.emplace(value.name, std::pair(id, Statistics(options.observer, limit_of(id))));
+      observed.emplace(value.name, std::pair(id, Statistics(observer, limit_of(id))));
     } else if (!is_weight(uses, id)) {
       Statistics statistics(Observer::MinMax, limit_of(id));
       statistics.add_sample(value.data->values<float>());
-      ranges[id] = statistics.range(options.scheme.activations);
+      ranges.narrow[id] = ranges.wide[id] = statistics.extremes();
     }
   }
 
@@ -82,8 +108,17 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
     });
     progress.step();
   }
-  for (const auto& [name, entry] : observed) ranges[entry.first] = entry.second.range(options.scheme.activations);
-  make_room_for_masks(graph, sharing, masks.may_be_masked, options.scheme.activations, ranges);
+  for (const auto& [name, entry] : observed) {
+    const auto& [id, statistics] = entry;
+    ranges.narrow[id] = statistics.range(kUnsigned8);
+    ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
+                                                          : statistics.range(kUnsigned16);
+  }
+  for (const Grid& grid : {kUnsigned8, kUnsigned16}) {
+    std::vector<Range>& own = grid == kUnsigned8 ? ranges.narrow : ranges.wide;
+    make_room_for_masks(graph, sharing, masks.may_be_masked, grid, own);
+    widen_joins(graph, sharing, own);
+  }
   return ranges;
 }
 

@@ -1,11 +1,11 @@
 #include "hexcast/quant/quantize.h"
 
-#include <map>
-#include <ranges>
-
+#include "hexcast/base/progress.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/quant/balance.h"
+#include "hexcast/quant/encodings.h"
 #include "hexcast/quant/weights.h"
 
 namespace hexcast::quant {
@@ -15,149 +15,90 @@ using namespace ir;
 
 class Quantizer {
  public:
-  Quantizer(const Graph& graph, const Samples& samples, const Options& options)
-      : graph_(graph),
-        options_(options),
-        uses_(graph),
-        sharing_(find_sharing(graph)),
-        ranges_(calibrate(graph, sharing_, samples, options)),
-        encodings_(graph.values.size()) {
-    widen_joins();
-    // A source may take its consumer's encoding, so consumers come first.
-    for (const Node& node : std::views::reverse(graph.nodes)) choose_encoding(node.outputs[0]);
-    for (const ValueId id : graph.inputs) choose_encoding(id);
-  }
+  Quantizer(const Calibrated& model, const Choices& choices)
+      : model_(model), graph_(model.graph()), options_(model.options()), encodings_(model, choices) {}
 
   Graph run() {
-    return passes::merge_duplicates(
-        rewrite(graph_, [&](const Node& node, const Vars& inputs) { return quantize_node(node, inputs); }));
+    Progress progress("Quantizing", graph_.nodes.size());
+    return passes::merge_duplicates(rewrite(graph_, [&](const Node& node, const Vars& inputs) {
+      progress.step();
+      return quantize_node(node, inputs);
+    }));
   }
 
  private:
-  Range& range_of(ValueId id) { return ranges_[sharing_.source[id]]; }
-
-  /// Whatever the observer, a cat holds all that its inputs can. A buffer has one range, before and after a call.
-  void widen_joins() {
-    const auto cover = [&](ValueId whole, ValueId part) {
-      range_of(whole) = {std::min(range_of(whole).min, range_of(part).min),
-                         std::max(range_of(whole).max, range_of(part).max)};
-    };
-    for (const Node& node : graph_.nodes) {
-      if (node.as<Concat>() == nullptr) continue;
-      for (const ValueId id : node.inputs) cover(node.outputs[0], id);
-    }
-    for (size_t i = 0; i < graph_.initial_state.size(); ++i) {
-      const ValueId before = graph_.inputs[graph_.user_input_count() + i];
-      const ValueId after = graph_.outputs[graph_.user_output_count() + i];
-      cover(before, after);
-      cover(after, before);
-    }
-  }
-
-  bool is_wide() const { return options_.scheme.activations == kUnsigned16; }
-
-  Encoding as_activation(Range range, double least_scale = 0) const {
-    const Grid& grid = options_.scheme.activations;
-    least_scale = std::max(least_scale, options_.least_scale);
-    if (!options_.symmetric_activations) return fit_range(range, grid, least_scale);
-    return fit_symmetric(range.magnitude(), grid, grid.max / 2, least_scale);
-  }
-
-  Encoding fit_source(ValueId id) const {
-    const Grid& grid = options_.scheme.activations;
-    if (const Node* producer = uses_.producer(id)) {
-      if (const std::optional<Encoding> fixed = passes::fixed_encoding(*producer, grid)) return *fixed;
-    }
-    const Encoding finest = as_activation(ranges_[id]);
-    if (!sharing_.keeps_whole_numbers[id]) return finest;
-    // One level to spare, as the zero point is rounded.
-    const double least = finest.scale() * (1 + 1.0 / grid.max);
-    return as_activation(ranges_[id], std::exp2(std::ceil(std::log2(least))));
-  }
-
-  /// The second operand of a product, or a layer norm's gain. Beside 16 bits, the NPU needs it symmetric.
-  Encoding as_factor(Range range) const {
-    if (!is_wide()) return as_activation(range);
-    if (options_.has_16x16)
-      return fit_symmetric(range.magnitude(), kUnsigned16, kLargestFactor16, options_.least_scale);
-    return fit_symmetric(range.magnitude(), kUnsigned8, kUnsigned8.max / 2, options_.least_scale);
-  }
-
-  void choose_encoding(ValueId id) {
-    if (graph_.type(id).dtype != DType::F32 || sharing_.source[id] != id) return;
-    encodings_[id] = fit_source(id);
-    const Node* consumer = sharing_.sole_consumer[id];
-    if (consumer == nullptr || graph_.type(consumer->outputs[0]).dtype != DType::F32) return;
-    const bool is_join = uses_.producer(id) != nullptr && flow_of(uses_.producer(id)->op) == Flow::Joins;
-    if (flow_of(consumer->op) == Flow::Joins || (is_clamped(sharing_, id) && !is_join)) {
-      encodings_[id] = encodings_[consumer->outputs[0]];
-    } else if (consumer->is_product() && sharing_.source[consumer->inputs[1]] == id && options_.has_16x16) {
-      encodings_[id] = as_factor(ranges_[id]);
-    }
-  }
-
   /// Each constant is quantized once for each encoding that its readers need, always from its floats.
   Var converted(Var x, const std::optional<Encoding>& encoding) {
-    if (!x.is_constant()) return requantize(x, encoding);
+    if (!x.is_constant() || !encoding) return requantize(x, encoding);
     Vars& known = constants_[x.id()];
     const auto found = std::ranges::find(known, encoding, &Var::encoding);
     return found != known.end() ? *found
                                 : known.emplace_back(x.builder().constant(*x.value().data, encoding, x.value().name));
   }
 
-  /// An input in its own encoding. Graph inputs, and casts from other types, arrive as floats.
-  Var own(const Node& node, const Vars& inputs, size_t index) {
-    const ValueId id = node.inputs[index];
+  Var on_grid(const Node& node, const Vars& inputs, size_t index, const Grid& grid) {
     const Var x = inputs[index];
-    if (x.dtype() != DType::F32 || (x.encoding() && !x.is_constant())) return x;
-    return converted(x, x.is_constant() ? fit_source(id) : encodings_[sharing_.source[id]]);
+    return x.encoding() && x.encoding()->grid == grid ? x : converted(x, encodings_.on(node.inputs[index], grid));
   }
 
-  Vars product_operands(const Node& node, Vars inputs) {
-    inputs[0] = own(node, inputs, 0);
+  /// Rounds a layer's constant weights, and corrects its bias for that.
+  void round_layer(const Node& node, Vars& inputs, const Grid& grid) {
+    Builder& builder = inputs[0].builder();
+    const RoundedWeights& rounded = model_.weights(node, grid);
+    if (!rounded.bias_shifts.empty()) {
+      std::vector<float> bias = rounded.bias_shifts;
+      if (inputs.size() == 3) {
+        std::ranges::transform(bias, inputs.back().value().data->values<float>(), bias.begin(), std::plus{});
+        inputs.pop_back();
+      }
+      inputs.push_back(builder.constant(Tensor::of({std::ssize(bias)}, bias), inputs[1].value().name + "_bias"));
+    }
+    Encoding encoding = rounded.encoding;
+    double least = options_.least_scale;
+    if (const std::optional<Encoding>& input = inputs[0].encoding()) {
+      least = std::max(least, passes::least_weight_scale(*input, encoding.grid, *encodings_.home(node.outputs[0])));
+      if (inputs.size() == 3) make_room_for_bias(encoding, *inputs[2].value().data, input->scale());
+    }
+    for (float& scale : encoding.scales) scale = std::max(scale, static_cast<float>(least));
+    inputs[1] = builder.add_value({inputs[1].value().name,
+                                   {DType::F32, inputs[1].shape(), encoding},
+                                   round_to_scales(rounded.reals, rounded.encoding, encoding)});
+  }
+
+  Vars product_operands(const Node& node, Vars inputs, const Grid& grid) {
+    inputs[0] = on_grid(node, inputs, 0, grid);
     const double input_scale = inputs[0].encoding()->scale();
-    const bool has_fixed_bias = inputs.size() == 3 && inputs[2].is_constant();
-    std::optional<int64_t> axis = weight_channel_axis(graph_, node);
-    if (axis) {
-      if (!options_.per_channel) axis.reset();
-      const double floor =
-          passes::least_weight_scale(*inputs[0].encoding(), options_.scheme.weights, *encodings_[node.outputs[0]]);
-      std::vector<double> least = {std::max(options_.least_scale, floor)};
-      if (has_fixed_bias)
-        least = least_weight_scales(*inputs[2].value().data, input_scale, axis ? inputs[1].size(*axis) : 1, least[0]);
-      inputs[1] = converted(inputs[1], encode_weights(*inputs[1].value().data, axis, options_.scheme.weights, least));
+    if (weight_channel_axis(graph_, node)) {
+      round_layer(node, inputs, *encodings_.choice(node).scheme.weights);
+    } else if (inputs[1].is_constant()) {
+      inputs[1] = converted(inputs[1], encodings_.as_factor(range_of(inputs[1].value().data->values<float>()), grid));
     } else {
-      const Range range =
-          inputs[1].is_constant() ? ir::range_of(inputs[1].value().data->values<float>()) : range_of(node.inputs[1]);
-      Encoding encoding = is_wide() || inputs[1].is_constant() ? as_factor(range) : *own(node, inputs, 1).encoding();
-      if (has_fixed_bias)
-        encoding.scales[0] =
-            static_cast<float>(least_weight_scales(*inputs[2].value().data, input_scale, 1, encoding.scale())[0]);
-      inputs[1] = converted(inputs[1], encoding);
+      inputs[1] = grid == kUnsigned8
+                      ? on_grid(node, inputs, 1, grid)
+                      : converted(inputs[1], encodings_.as_factor(encodings_.range_of(node.inputs[1], grid), grid));
     }
     if (inputs.size() == 3)
       inputs[2] = converted(inputs[2], encode_bias(inputs[2].size(0), input_scale, *inputs[1].encoding()));
     return inputs;
   }
 
-  Vars operands(const Node& node, const Vars& inputs) {
-    if (node.is_product()) return product_operands(node, inputs);
+  Vars operands(const Node& node, const Vars& inputs, const Grid& grid) {
+    if (node.is_product()) return product_operands(node, inputs, grid);
     Vars result;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Var x = inputs[i];
-      const Range range = range_of(node.inputs[i]);
       if (x.dtype() != DType::F32) {
         result.push_back(x);
       } else if (flow_of(node.op) == Flow::Joins) {
-        result.push_back(converted(x, encodings_[node.outputs[0]]));
+        result.push_back(converted(x, encodings_.home(node.outputs[0])));
       } else if (node.as<LayerNorm>() != nullptr && i > 0) {
-        constexpr Grid kBias = {DType::I32, INT32_MIN, INT32_MAX};
-        result.push_back(converted(x, i == 1 ? as_factor(range) : fit_symmetric(range.magnitude(), kBias, 1 << 24)));
+        const Range range = encodings_.range_of(node.inputs[i], grid);
+        result.push_back(converted(
+            x, i == 1 ? encodings_.as_factor(range, grid) : fit_symmetric(range.magnitude(), kSigned32, 1 << 24)));
       } else if (is_row_table(node) && options_.per_channel_embedding) {
-        result.push_back(
-            converted(x, encode_weights(*x.value().data, 0, find_scheme("8a8w").weights, {options_.least_scale})));
+        result.push_back(converted(x, encode_weights(*x.value().data, 0, kSigned8)));
       } else {
-        result.push_back(own(node, inputs, i));
+        result.push_back(on_grid(node, inputs, i, grid));
       }
     }
     return result;
@@ -167,34 +108,78 @@ class Quantizer {
     return node.op == Op(Gather{0}) && graph_.is_constant(node.inputs[0]) && graph_.type(node.inputs[0]).rank() == 2;
   }
 
+  /// The node's origin says where it must run, so that the compiler does not take its neighbours' encodings for its
+  /// own.
+  Vars in_floats(const Node& node, Vars inputs) {
+    const Choice& choice = encodings_.choice(node);
+    for (Var& input : inputs) input = requantize(input, std::nullopt);
+    if (weight_channel_axis(graph_, node) && !choice.on_cpu) {
+      if (choice.scheme.weights) round_layer(node, inputs, *choice.scheme.weights);
+      if (!choice.scheme.weights)
+        inputs[1] = inputs[1].builder().constant(as_halves(*inputs[1].value().data), inputs[1].value().name);
+    }
+    Origin origin = *node.origin;
+    origin.unit = choice.on_cpu ? Origin::Unit::Cpu : Origin::Unit::Fp16;
+    inputs[0].builder().set_origin(std::make_shared<Origin>(std::move(origin)));
+    return inputs[0].builder().add_node(node.op, inputs);
+  }
+
   Replacement quantize_node(const Node& node, const Vars& inputs) {
     const ValueId output = node.outputs[0];
-    if (node.as<Cast>() != nullptr || sharing_.stays_float[output]) return {};
+    const bool on_cpu = encodings_.choice(node).on_cpu;
+    if (!on_cpu && (node.as<Cast>() != nullptr || model_.sharing().stays_float[output])) return {};
+    std::optional<Grid> grid = encodings_.grid_of(node);
+    if (!on_cpu && model_.sharing().source[output] != output) {
+      // A move keeps whatever encoding its values have.
+      if (inputs[0].encoding() || !encodings_.home(output)) return {};
+      grid = encodings_.home(output)->grid;
+    }
+    if (!grid) return in_floats(node, inputs);
+
     Builder& builder = inputs[0].builder();
-    const Vars results = builder.add_node(node.op, operands(node, inputs));
+    const Vars results = builder.add_node(node.op, operands(node, inputs, *grid));
     if (results[0].dtype() == DType::F32 && !results[0].encoding()) {
       builder.set_encoding(results[0],
-                           is_row_table(node) ? as_activation(ranges_[node.inputs[0]]) : encodings_[output]);
+                           is_row_table(node) ? encodings_.on(node.inputs[0], *grid) : encodings_.home(output));
     }
     return results;
   }
 
+  const Calibrated& model_;
   const Graph& graph_;
   const Options& options_;
-  Uses uses_;
-  Sharing sharing_;
-  Ranges ranges_;
-  /// By source.
-  std::vector<std::optional<Encoding>> encodings_;
+  Encodings encodings_;
   std::map<ValueId, Vars> constants_;
 };
 
 }  // namespace
 
-Graph quantize(const Graph& graph, const Samples& samples, const Options& options) {
-  Graph quantized = Quantizer(graph, samples, options).run();
+Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options options)
+    : options_(std::move(options)),
+      graph_(options_.refine && options_.per_channel ? balance_channels(graph, samples, options_) : graph),
+      sharing_(find_sharing(graph_)),
+      ranges_(calibrate(graph_, sharing_, samples, options_)) {
+  if (options_.refine) moments_ = gather_moments(graph_, samples);
+}
+
+const RoundedWeights& Calibrated::weights(const Node& layer, const Grid& grid) const {
+  const auto key = std::pair(layer.outputs[0], grid.max);
+  if (!weights_.contains(key)) {
+    const auto moments = moments_.find(layer.outputs[0]);
+    weights_.emplace(key, round_weights(graph_, layer, grid, options_.per_channel,
+                                        moments != moments_.end() ? moments->second.get() : nullptr));
+  }
+  return weights_.at(key);
+}
+
+Graph quantize(const Calibrated& model, const Choices& choices) {
+  Graph quantized = Quantizer(model, choices).run();
   verify(quantized);
   return quantized;
+}
+
+Graph quantize(const Graph& graph, const Samples& samples, const Options& options) {
+  return quantize(Calibrated(graph, samples, options), Choices(graph.nodes.size(), {options.scheme}));
 }
 
 }  // namespace hexcast::quant

@@ -1,11 +1,38 @@
 #pragma once
 
 #include "hexcast/quant/calibrate.h"
+#include "hexcast/quant/rounding.h"
 
 namespace hexcast::quant {
 
-/// Calibrates a simplified, legalized float graph, and gives every float tensor an encoding. Inputs and outputs
-/// stay floats, and integers are never quantized.
+/// A simplified, legalized float graph with all that the samples told of it. It can then be quantized in many ways.
+class Calibrated {
+ public:
+  Calibrated(const ir::Graph& graph, const Samples& samples, Options options);
+  Calibrated(const Calibrated&) = delete;
+  Calibrated& operator=(const Calibrated&) = delete;
+
+  /// With the same nodes as the given graph, but perhaps with its channels scaled.
+  const ir::Graph& graph() const { return graph_; }
+  const Options& options() const { return options_; }
+  const Sharing& sharing() const { return sharing_; }
+  const Ranges& ranges() const { return ranges_; }
+  const RoundedWeights& weights(const ir::Node& layer, const ir::Grid& grid) const;
+
+ private:
+  Options options_;
+  ir::Graph graph_;
+  Sharing sharing_;
+  Ranges ranges_;
+  LayerMoments moments_;
+  /// By a layer's output and the grid's largest level.
+  mutable std::map<std::pair<ir::ValueId, int32_t>, RoundedWeights> weights_;
+};
+
+/// Inputs and outputs stay floats, and integers are never quantized.
+ir::Graph quantize(const Calibrated& model, const Choices& choices);
+
+/// With the options' scheme for every node.
 ir::Graph quantize(const ir::Graph& graph, const Samples& samples, const Options& options);
 
 }  // namespace hexcast::quant

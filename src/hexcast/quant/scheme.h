@@ -7,16 +7,20 @@
 
 namespace hexcast::quant {
 
+/// A side without a grid stays in floats, which the NPU computes in fp16.
 struct Scheme {
   std::string name;
-  ir::Grid activations;
-  ir::Grid weights;
+  std::optional<ir::Grid> activations;
+  std::optional<ir::Grid> weights;
+
+  bool has_narrow_weights() const { return weights && (weights->bits() < 8 || weights == ir::kBlockwise4); }
+  bool needs_16x16() const { return weights && weights->bits() > 8; }
 };
 
 const std::vector<Scheme>& schemes();
 
 /// Takes "8a8w" and "use_8a8w" alike. Throws a UsageError that lists the names.
-Scheme find_scheme(std::string_view name);
+const Scheme& find_scheme(std::string_view name);
 
 /// How the values that a tensor had in calibration become its range.
 enum class Observer : uint8_t {
@@ -27,17 +31,37 @@ enum class Observer : uint8_t {
 
 /// By PyTorch's class name, such as "MinMaxObserver".
 Observer find_observer(std::string_view name);
+std::string_view name_of(Observer observer);
 
 struct Options {
   Scheme scheme = schemes().front();
-  Observer observer = Observer::MinMax;
+  /// If empty: MinMax; with `refine`, the histogram for 8 bits, and room to spare for 16.
+  std::optional<Observer> observer = std::nullopt;
+  /// Scales channels, rounds weights by their effect on the layer's output, and corrects biases.
+  bool refine = false;
+  /// Scales channels to suit 8-bit and 16-bit activations alike, rather than the scheme's.
+  bool mixed = false;
   bool per_channel = true;
   /// Embedding tables get the weights' type and a scale for each row, in place of the activations' type.
   bool per_channel_embedding = false;
   bool symmetric_activations = false;
   double least_scale = 0;
-  /// Whether the chip multiplies two 16-bit tensors.
+  /// What the chip can do.
   bool has_16x16 = true;
+  bool has_fp16 = true;
 };
+
+/// How one node is quantized.
+struct Choice {
+  Scheme scheme;
+  bool on_cpu = false;
+  /// Of its output, in place of the observed one.
+  std::optional<ir::Range> range = std::nullopt;
+  /// For a cat: whether all inputs take its encoding, or none. Otherwise those do that have no other reader.
+  std::optional<bool> shares = std::nullopt;
+};
+
+/// By a node's position.
+using Choices = std::vector<Choice>;
 
 }  // namespace hexcast::quant

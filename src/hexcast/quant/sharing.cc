@@ -35,8 +35,8 @@ void find_whole_numbers(const Graph& graph, Sharing& sharing) {
 
 Sharing find_sharing(const Graph& graph) {
   const size_t count = graph.values.size();
-  Sharing sharing = {std::vector<ValueId>(count), std::vector<const Node*>(count), std::vector<bool>(count),
-                     std::vector<bool>(count)};
+  Sharing sharing = {std::vector<ValueId>(count), std::vector<std::vector<const Node*>>(count),
+                     std::vector<const Node*>(count), std::vector<bool>(count), std::vector<bool>(count)};
   const Uses uses(graph);
   for (const Node& node : std::views::reverse(graph.nodes)) {
     const auto is_float_reader = [&](const Node* reader) { return sharing.stays_float[reader->outputs[0]]; };
@@ -47,7 +47,7 @@ Sharing find_sharing(const Graph& graph) {
   }
 
   std::iota(sharing.source.begin(), sharing.source.end(), 0);
-  std::vector<int> consumers(count);
+
   for (const Node& node : graph.nodes) {
     // Indices from a top-k depend on all of its input, so it consumes as well as moves.
     const bool moves = flow_of(node.op) == Flow::Moves && !graph.is_constant(node.inputs[0]);
@@ -55,7 +55,8 @@ Sharing find_sharing(const Graph& graph) {
     if (moves && node.outputs.size() == 1) continue;
     for (const ValueId id : node.inputs) {
       const ValueId source = sharing.source[id];
-      sharing.sole_consumer[source] = ++consumers[source] == 1 ? &node : nullptr;
+      sharing.consumers[source].push_back(&node);
+      sharing.sole_consumer[source] = sharing.consumers[source].size() == 1 ? &node : nullptr;
     }
   }
   for (const ValueId id : graph.outputs) sharing.sole_consumer[sharing.source[id]] = nullptr;

@@ -8,12 +8,19 @@ namespace hexcast::quant {
 struct Sharing {
   /// The value that this one's elements were moved from, by views, slices and the like; else itself.
   std::vector<ir::ValueId> source;
+  /// For a source: the nodes that compute from it or from its moves.
+  std::vector<std::vector<const ir::Node*>> consumers;
   /// For a source: the one node that computes from it or from its moves, if nothing else needs them.
   std::vector<const ir::Node*> sole_consumer;
   /// Whether the node of a value must see true floats, as a test for infinity must.
   std::vector<bool> stays_float;
   /// For a source: whether its scale must be a power of two, so that integers stay exact.
   std::vector<bool> keeps_whole_numbers;
+
+  /// Whether a source takes the encoding of the clamp that consumes it, and so needs no range.
+  bool is_clamped(ir::ValueId id) const {
+    return sole_consumer[id] != nullptr && sole_consumer[id]->as<ir::Clamp>() != nullptr;
+  }
 };
 
 Sharing find_sharing(const ir::Graph& graph);

@@ -83,7 +83,7 @@ ir::Range Statistics::least_error_range(const ir::Grid& grid) const {
 }
 
 ir::Range Statistics::range(const ir::Grid& grid) const {
-  return counts_.empty() ? range_.value_or(ir::Range()) : least_error_range(grid);
+  return counts_.empty() ? extremes() : least_error_range(grid);
 }
 
 }  // namespace hexcast::quant

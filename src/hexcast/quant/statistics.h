@@ -14,6 +14,8 @@ class Statistics {
 
   void add_sample(std::span<const float> values);
   ir::Range range(const ir::Grid& grid) const;
+  /// Before any clipping by the histogram.
+  ir::Range extremes() const { return range_.value_or(ir::Range()); }
 
  private:
   void add_to_histogram(std::span<const float> values, double magnitude);

@@ -5,14 +5,8 @@
 #include "hexcast/kernels/pointwise.h"
 
 namespace hexcast::quant {
-namespace {
 
-constexpr ir::Grid kBiasGrid = {DType::I32, INT32_MIN, INT32_MAX};
-
-}  // namespace
-
-ir::Encoding encode_weights(const Tensor& weights, std::optional<int64_t> axis, const ir::Grid& grid,
-                            const std::vector<double>& least_scales) {
+ir::Encoding encode_weights(const Tensor& weights, std::optional<int64_t> axis, const ir::Grid& grid) {
   const AxisView view = axis ? AxisView(weights.shape(), *axis) : AxisView({1, weights.size()}, 0);
   std::vector<float> magnitudes(view.size);
   for (int64_t run = 0; run < view.outer * view.size; ++run) {
@@ -28,27 +22,25 @@ ir::Encoding encode_weights(const Tensor& weights, std::optional<int64_t> axis, 
   ir::Encoding encoding = {grid, {}, std::vector<int32_t>(view.size, 0), axis};
   for (int64_t channel = 0; channel < view.size; ++channel) {
     const float magnitude = magnitudes[channel] > 0 ? magnitudes[channel] : finest;
-    encoding.scales.push_back(
-        ir::fit_symmetric(magnitude, grid, grid.max, least_scales[channel % least_scales.size()]).scale());
+    encoding.scales.push_back(ir::fit_symmetric(magnitude, grid, grid.max).scale());
   }
   return encoding;
 }
 
-std::vector<double> least_weight_scales(const Tensor& bias, double input_scale, int64_t count, double least_scale) {
+void make_room_for_bias(ir::Encoding& weights, const Tensor& bias, double input_scale) {
   // Half of the range is left for the products that are added to the bias.
-  constexpr double kLargestBias = kBiasGrid.max / 2.0;
-  std::vector<double> scales(count, least_scale);
+  constexpr double kLargestBias = ir::kSigned32.max / 2.0;
   const std::span<const float> values = bias.values<float>();
   for (size_t channel = 0; channel < values.size(); ++channel) {
-    double& scale = scales[channel % count];
-    if (std::isfinite(values[channel])) scale = std::max(scale, std::abs(values[channel]) / kLargestBias / input_scale);
+    float& scale = weights.scales[channel % weights.scales.size()];
+    if (std::isfinite(values[channel]))
+      scale = std::max(scale, static_cast<float>(std::abs(values[channel]) / kLargestBias / input_scale));
   }
-  return scales;
 }
 
 ir::Encoding encode_bias(int64_t channels, double input_scale, const ir::Encoding& weights) {
   const int64_t count = weights.axis ? channels : 1;
-  ir::Encoding encoding = {kBiasGrid, {}, std::vector<int32_t>(count, 0)};
+  ir::Encoding encoding = {ir::kSigned32, {}, std::vector<int32_t>(count, 0)};
   if (weights.axis) encoding.axis = 0;
   for (int64_t channel = 0; channel < count; ++channel) {
     const auto scale = static_cast<float>(input_scale * weights.scales[channel % weights.scales.size()]);

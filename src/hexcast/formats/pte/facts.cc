@@ -1,5 +1,8 @@
 #include "hexcast/formats/pte/facts.h"
 
+#include <iterator>
+#include <sstream>
+
 #include "hexcast/base/error.h"
 
 namespace hexcast::pte {
@@ -32,6 +35,35 @@ std::vector<std::string> texts_of(const Program& program, const std::string& nam
   return texts;
 }
 
+/// Each has four values, as a constant method has no lists: position, channels-last, means, deviations.
+void add_pictures(const std::vector<PictureInput>& pictures, Program& program) {
+  std::vector<Value> values;
+  for (const PictureInput& picture : pictures) {
+    values.push_back({Value::Kind::Int, static_cast<int64_t>(picture.position)});
+    values.push_back({Value::Kind::Bool, picture.channels_last ? 1 : 0});
+    for (const std::vector<float>* numbers : {&picture.mean, &picture.deviation}) {
+      std::vector<std::string> words;
+      for (const float number : *numbers) words.push_back(format("{}", number));
+      values.push_back({.kind = Value::Kind::String, .text = join(words, " ")});
+    }
+  }
+  add_method("hexcast_pictures", std::move(values), program);
+}
+
+std::vector<PictureInput> pictures_of(const Program& program) {
+  const auto numbers_in = [](const Value& value) {
+    std::istringstream words(value.text);
+    return std::vector<float>(std::istream_iterator<float>(words), {});
+  };
+  const std::vector<Value> values = values_of(program, "hexcast_pictures");
+  std::vector<PictureInput> pictures;
+  for (size_t i = 0; i + 3 < values.size(); i += 4) {
+    pictures.push_back({static_cast<size_t>(values[i].integer), values[i + 1].integer != 0, numbers_in(values[i + 2]),
+                        numbers_in(values[i + 3])});
+  }
+  return pictures;
+}
+
 }  // namespace
 
 void add_facts(const Facts& facts, Program& program) {
@@ -41,6 +73,8 @@ void add_facts(const Facts& facts, Program& program) {
   add_texts("hexcast_chip", {facts.chip}, program);
   add_texts("hexcast_sdk_version", {facts.sdk_version}, program);
   add_texts("hexcast_nodes", facts.nodes, program);
+  add_texts("hexcast_precision", {facts.precision}, program);
+  add_pictures(facts.pictures, program);
 }
 
 Facts read_facts(const Program& program) {
@@ -53,7 +87,9 @@ Facts read_facts(const Program& program) {
           .changed_inputs = texts_of(program, "hexcast_changed_inputs"),
           .chip = join(texts_of(program, "hexcast_chip"), ""),
           .sdk_version = join(texts_of(program, "hexcast_sdk_version"), ""),
-          .nodes = texts_of(program, "hexcast_nodes")};
+          .nodes = texts_of(program, "hexcast_nodes"),
+          .precision = join(texts_of(program, "hexcast_precision"), ""),
+          .pictures = pictures_of(program)};
 }
 
 }  // namespace hexcast::pte

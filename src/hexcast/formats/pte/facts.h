@@ -4,6 +4,15 @@
 
 namespace hexcast::pte {
 
+/// An input that takes pictures in another form than the model did.
+struct PictureInput {
+  size_t position = 0;
+  bool channels_last = false;
+  /// For uint8 pixels: what the file normalizes each channel by, once they are divided by 255. Otherwise empty.
+  std::vector<float> mean = {};
+  std::vector<float> deviation = {};
+};
+
 /// What a .pte says about itself in constant methods, which any ExecuTorch runtime can call. A file from another
 /// tool has at most the input names.
 struct Facts {
@@ -14,6 +23,9 @@ struct Facts {
   std::string sdk_version;
   /// For each node: its name, PyTorch operator, module, and "NPU" or "CPU", separated by tabs.
   std::vector<std::string> nodes;
+  /// "quantized" or "fp16"
+  std::string precision;
+  std::vector<PictureInput> pictures;
 };
 
 void add_facts(const Facts& facts, Program& program);

@@ -1,7 +1,10 @@
 #include "hexcast/formats/samples/input_list.h"
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/formats/samples/decode.h"
 #include "hexcast/formats/samples/npy.h"
+#include "hexcast/formats/samples/photos.h"
 #include "hexcast/formats/torch/tensor_file.h"
 
 namespace hexcast::formats {
@@ -29,13 +32,15 @@ std::string names_of(const std::vector<InputSpec>& inputs) {
   return join(names, ", ");
 }
 
-Tensor read_tensor(const Bytes& file, const Path& extension, const InputSpec& spec) {
+Tensor read_tensor(const Bytes& file, const Path& extension, const InputSpec& spec, const Preprocessing& steps) {
   if (extension == ".raw" || extension == ".bin") {
     const bool holds_reals = spec.takes_reals && file.size() == element_count(spec.shape) * sizeof(float);
     return {holds_reals ? DType::F32 : spec.dtype, spec.shape, file};
   }
+  if (is_photo(file))
+    return prepare_photo(decode_photo(file), steps, spec.takes_reals ? DType::F32 : spec.dtype, spec.shape);
   if (is_npy(file)) return read_npy(file);
-  if (!is_zip(file) && extension != ".pt" && extension != ".pth") fail("is no .pt, .npy or .raw file");
+  if (!is_zip(file) && extension != ".pt" && extension != ".pth") fail("is no .pt, .npy, .raw, JPEG or PNG file");
   return read_torch_tensor(file);
 }
 
@@ -59,23 +64,58 @@ Tensor conform(const Tensor& tensor, const InputSpec& spec) {
 
 }  // namespace
 
-InputList::InputList(Path path, std::vector<InputSpec> inputs) : path_(std::move(path)), inputs_(std::move(inputs)) {
-  const Bytes file = map_file(path_);
+std::vector<std::pair<size_t, std::string>> lines_of(const Bytes& file) {
   std::string_view text = file.text();
-  if (text.find('\0') != std::string_view::npos) {
-    fail("{}: is not UTF-8 text; an input list names the files of one sample on each line", path_.string());
-  }
+  if (text.find('\0') != std::string_view::npos) fail("is not UTF-8 text");
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  std::vector<std::pair<size_t, std::string>> lines;
   size_t number = 0;
   for (const std::string& raw_line : split(text, '\n')) {
     ++number;
-    const std::string_view line = trim(raw_line);
-    if (line.empty() || line.starts_with('#')) continue;
-    samples_.push_back({number, {}});
-    samples_.back().files = with_context(describe(size() - 1), [&] { return parse_line(line); });
+    if (const std::string_view line = trim(raw_line); !line.empty() && !line.starts_with('#'))
+      lines.emplace_back(number, line);
+  }
+  return lines;
+}
+
+InputList::InputList(Path path, std::vector<InputSpec> inputs, Preprocessing preprocessing)
+    : path_(std::move(path)), inputs_(std::move(inputs)), preprocessing_(std::move(preprocessing)) {
+  if (std::error_code ignored; is_directory(path_, ignored)) {
+    with_context(path_.string(), [&] { find_photos(); });
+    return;
+  }
+  const Bytes file = map_file(path_);
+  for (const auto& line : with_context(path_.string() + ", which should name the files of one sample on each line",
+                                       [&] { return lines_of(file); })) {
+    samples_.push_back({line.first, {}});
+    samples_.back().files = with_context(describe(size() - 1), [&] { return parse_line(line.second); });
   }
   if (samples_.empty() && inputs_.empty()) samples_.push_back({1, {}});
   if (samples_.empty()) fail("{}: has no samples; put the files of one sample on each line", path_.string());
+}
+
+void InputList::find_photos() {
+  if (inputs_.size() != 1)
+    fail("a folder of photos suits a model with one input, but this one has {}; write an input list",
+         names_of(inputs_));
+  size_t others = 0;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator entry(path_, error), end; entry != end && !error;
+       entry.increment(error)) {
+    std::string extension = entry->path().extension().string();
+    std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (extension == ".jpg" || extension == ".jpeg" || extension == ".png") {
+      samples_.push_back({0, {entry->path()}});
+    } else if (!entry->is_directory() && extension != ".txt" && extension != ".csv") {
+      ++others;
+    }
+  }
+  if (error) fail("cannot be read: {}", error.message());
+  if (samples_.empty()) fail("has no JPEG or PNG photos; for tensors, write an input list");
+  if (others > 0) warn(format("{}: left out {} other than JPEG and PNG", path_.string(), count_of(others, "file")));
+  std::ranges::sort(samples_, {}, &Sample::files);
 }
 
 std::vector<Path> InputList::parse_line(std::string_view line) const {
@@ -118,7 +158,8 @@ Path InputList::find_file(const std::string& name) const {
 }
 
 std::string InputList::describe(size_t index) const {
-  return format("{}, line {}", path_.string(), samples_.at(index).line);
+  const size_t line = samples_.at(index).line;
+  return line > 0 ? format("{}, line {}", path_.string(), line) : format("photo {} of {}", index + 1, size());
 }
 
 Tensors InputList::read(size_t index) const {
@@ -127,7 +168,7 @@ Tensors InputList::read(size_t index) const {
     const Path& path = samples_.at(index).files[i];
     const Bytes file = map_file(path);
     tensors.push_back(with_context(format("{} ({})", path.string(), describe(index)), [&] {
-      return conform(read_tensor(file, path.extension(), inputs_[i]), inputs_[i]);
+      return conform(read_tensor(file, path.extension(), inputs_[i], preprocessing_), inputs_[i]);
     }));
   }
   return tensors;

@@ -64,7 +64,12 @@ struct Node {
   std::vector<Argument> outputs;
   std::string module_stack = {};
   std::string stack_trace = {};
+  /// What hexcast adds, as custom metadata: "fp16", "cpu" or nothing; and the factors of channels that it scaled.
+  std::string unit = {};
+  std::vector<float> channel_scales = {};
 };
+
+inline constexpr int kMarksVersion = 1;
 
 /// What PyTorch saw of a tensor while it exported.
 struct TensorMeta {

@@ -92,6 +92,13 @@ torch::Node read_node(const Json& json) {
   for (const Json& input : json.at("inputs")) node.inputs.push_back({input.at("name"), read_argument(input.at("arg"))});
   node.module_stack = json.at("metadata").value("nn_module_stack", "");
   node.stack_trace = json.at("metadata").value("stack_trace", "");
+  if (const Json custom = Json::parse(json.at("metadata").value("custom", "{}"), nullptr, false);
+      custom.contains("hexcast")) {
+    const Json& marks = custom.at("hexcast");
+    if (marks.at("version") > torch::kMarksVersion) fail("was quantized by a later hexcast; upgrade this one");
+    node.unit = marks.at("unit");
+    node.channel_scales = marks.at("channel_scales").get<std::vector<float>>();
+  }
   return node;
 }
 

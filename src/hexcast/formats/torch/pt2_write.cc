@@ -77,6 +77,11 @@ Json node_json(const torch::Node& node) {
   Json metadata = Json::object();
   if (!node.module_stack.empty()) metadata["nn_module_stack"] = node.module_stack;
   if (!node.stack_trace.empty()) metadata["stack_trace"] = node.stack_trace;
+  if (!node.unit.empty() || !node.channel_scales.empty()) {
+    const Json marks = {
+        {"version", torch::kMarksVersion}, {"unit", node.unit}, {"channel_scales", node.channel_scales}};
+    metadata["custom"] = Json{{"hexcast", marks}}.dump();
+  }
   return {{"target", "torch.ops." + node.target},
           {"inputs", inputs},
           {"outputs", arguments_json(node.outputs)},

@@ -41,7 +41,14 @@ struct Pair {
 };
 
 struct Quantization {
-  enum Layout : uint32_t { PerTensor = 0, PerAxis = 1, NarrowPerTensor = 2, NarrowPerAxis = 3, None = kUndefined };
+  enum Layout : uint32_t {
+    PerTensor = 0,
+    PerAxis = 1,
+    NarrowPerTensor = 2,
+    NarrowPerAxis = 3,
+    InBlocks = 5,
+    None = kUndefined
+  };
   struct Axis {
     int32_t axis;
     uint32_t count;
@@ -59,6 +66,15 @@ struct Quantization {
     const int32_t* offsets;
   };
 
+  struct Blocks {
+    int32_t axis;
+    const Pair* pairs;
+    uint32_t blocks_per_channel;
+    uint32_t multiple_bits;
+    uint32_t multiple_storage;  ///< 0 for bytes.
+    const uint8_t* multiples;
+  };
+
   uint32_t defined = kUndefined;
   Layout layout = None;
   union {
@@ -67,6 +83,7 @@ struct Quantization {
     Axis per_axis;
     Narrow narrow;
     NarrowAxis narrow_per_axis;
+    const Blocks* blocks;
   };
 };
 

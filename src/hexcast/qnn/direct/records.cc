@@ -15,7 +15,12 @@ abi::Quantization Records::quantization(const Quantization& source) {
   }
   const auto count = static_cast<uint32_t>(pairs.size());
   record.defined = 1;
-  if (source.axis && source.bits != 0) {
+  if (!source.block_multiples.empty()) {
+    record.layout = abi::Quantization::InBlocks;
+    const auto blocks = static_cast<uint32_t>(source.block_multiples.size() / count);
+    record.blocks = keep(std::vector<abi::Quantization::Blocks>{
+        {*source.axis, keep(pairs), blocks, 4, 0, keep(source.block_multiples)}});
+  } else if (source.axis && source.bits != 0) {
     record.layout = abi::Quantization::NarrowPerAxis;
     record.narrow_per_axis = {source.bits, *source.axis, count, keep(source.scales), keep(offsets)};
   } else if (source.axis) {

@@ -1,0 +1,180 @@
+#include <array>
+#include <cmath>
+
+#include "hexcast/analysis/plots.h"
+#include "hexcast/analysis/report.h"
+#include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/text.h"
+
+namespace hexcast::analysis {
+namespace {
+
+constexpr std::string_view kHead = R"(<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>hexcast: accuracy</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; color: #1f2328; max-width: 76em; margin: 2em auto; padding: 0 1em; }
+h1 { font-size: 1.5em; }
+h2 { font-size: 1.15em; margin-top: 1.8em; }
+table { border-collapse: collapse; }
+th, td { text-align: left; padding: 0.25em 1em 0.25em 0; border-bottom: 1px solid #ddd; }
+.note, figcaption span { color: #59636e; font-size: 0.9em; }
+.scroll { max-height: 32em; overflow: auto; }
+#layers { font-size: 0.85em; font-variant-numeric: tabular-nums; width: 100%; }
+#layers th { position: sticky; top: 0; background: #fff; }
+#layers button { all: unset; cursor: pointer; }
+#layers button:hover, #layers button:focus-visible { text-decoration: underline; }
+#layers td:nth-child(3) { overflow-wrap: anywhere; }
+th[aria-sort=ascending] button::after { content: " ▲"; }
+th[aria-sort=descending] button::after { content: " ▼"; }
+.histograms { display: grid; grid-template-columns: repeat(auto-fill, minmax(19em, 1fr)); gap: 1.5em; }
+figure { margin: 0; overflow-wrap: anywhere; }
+svg text { font-size: 11px; fill: #59636e; }
+svg .grid { stroke: #e5e7eb; }
+svg .range { fill: #d7f0dc; }
+svg .sum { fill: #0b5cad; }
+svg .own { fill: #d9730d; }
+svg .npu { fill: #8250df; }
+polyline { fill: none; stroke: #0b5cad; stroke-width: 1.5; }
+</style>
+)";
+
+constexpr std::string_view kSorter = R"(<script>
+const table = document.getElementById("layers");
+const headers = [...table.tHead.rows[0].cells];
+headers.forEach((header, column) => header.addEventListener("click", () => {
+  const rising = header.getAttribute("aria-sort") !== "ascending";
+  headers.forEach(each => each.removeAttribute("aria-sort"));
+  header.setAttribute("aria-sort", rising ? "ascending" : "descending");
+  const compare = (a, b) => "value" in a.dataset ? a.dataset.value - b.dataset.value
+      : a.textContent.localeCompare(b.textContent, "en", {numeric: true});
+  const rows = [...table.tBodies[0].rows].sort((a, b) => (rising ? 1 : -1) * compare(a.cells[column], b.cells[column]));
+  table.tBodies[0].append(...rows);
+}));
+</script>
+)";
+
+struct Column {
+  std::optional<double> Layer::* figure;
+  std::string_view name;
+  std::string_view meaning;
+};
+
+constexpr std::array<Column, 8> kColumns = {{
+    {&Layer::effect, "Effect", "the model's outputs, if this layer alone were quantized"},
+    {&Layer::accumulated, "Accumulated", "the layer's output in the quantized model"},
+    {&Layer::own, "Own", "the same, from exact inputs"},
+    {&Layer::weights, "Weights", "the part of that from its weights"},
+    {&Layer::activations, "Activations", "the part from its output's encoding"},
+    {&Layer::clipping, "Clipping", "of that, what lies outside the range"},
+    {&Layer::rounding, "Rounding", "and what lies inside"},
+    {&Layer::back_end, "NPU", "the emulator against the host engine, from the same inputs, on one sample"},
+}};
+
+std::string element(std::string_view tag, const std::string& text) {
+  return format("<{0}>{1}</{0}>", tag, escape_markup(text));
+}
+
+std::string table_row(std::string_view tag, const std::vector<std::string>& cells) {
+  std::string row = "<tr>";
+  for (const std::string& cell : cells) row += element(tag, cell);
+  return row + "</tr>\n";
+}
+
+std::string summary(const Report& report) {
+  std::string html = "<table>" + table_row("th", {"Reference", "Tested", "SQNR", "Each output", "Samples", "Ran on"});
+  for (const Comparison& comparison : report.comparisons) {
+    std::vector<std::string> outputs;
+    for (const std::vector<double>& parts : comparison.part_sqnr_db) {
+      std::vector<std::string> texts;
+      for (const double decibels : parts) texts.push_back(describe_sqnr(decibels));
+      outputs.push_back(parts.size() > 1 ? format("(parts: {})", join(texts, ", ")) : texts.at(0));
+    }
+    html += table_row("td", {comparison.reference, comparison.tested, describe_sqnr(comparison.sqnr_db()),
+                             join(outputs, ", "), std::to_string(comparison.sample_count), comparison.source()});
+  }
+  html += "</table>\n";
+  for (const auto& [name, scores, unit] :
+       {std::tuple("Top-1", &report.top1, "%"), std::tuple("Your metric", &report.metric, "")}) {
+    std::vector<std::string> texts;
+    for (const Score& score : *scores)
+      texts.push_back(
+          format("{} {:.4g}{} on {}", score.form, score.mean, unit, count_of(score.sample_count, "sample")));
+    if (!texts.empty()) html += element("p", format("{}: {}.", name, join(texts, "; ")));
+  }
+  return html +
+         R"(<p class="note">SQNR is 20 log10(‖reference‖ / ‖error‖) of an output, pooled over all samples; the lowest
+output or part counts. Every 20 dB is one more correct digit. None of these figures comes from a device.</p>
+)";
+}
+
+std::string layer_table(const Report& report, const std::vector<size_t>& ranking) {
+  std::vector<Column> columns;
+  std::ranges::copy_if(kColumns, std::back_inserter(columns), [&](const Column& column) {
+    return std::ranges::any_of(report.layers, [&](const Layer& layer) { return (layer.*column.figure).has_value(); });
+  });
+  std::string header = R"(<th aria-sort="ascending"><button>Rank</button></th>)";
+  for (const char* name : {"Depth", "Layer", "Op", "Bits"}) header += format("<th><button>{}</button></th>", name);
+  std::string meanings;
+  for (const Column& column : columns) {
+    header += format("<th><button>{}</button></th>", column.name);
+    meanings += format(" <b>{}</b>: {}.", column.name, column.meaning);
+  }
+  std::string rows;
+  for (size_t rank = 0; rank < ranking.size(); ++rank) {
+    const Layer& layer = report.layers[ranking[rank]];
+    rows +=
+        format(R"(<tr><td>{}</td><td>{}</td><td title="{}">{}</td>)", rank + 1, ranking[rank],
+               escape_markup(format("tensor {} {}", layer.tensor, layer.source_line)), escape_markup(layer.title()));
+    rows += element("td", layer.op) + element("td", layer.activation_type + " " + layer.weight_type);
+    for (const Column& column : columns) {
+      const std::optional<double>& decibels = layer.*column.figure;
+      const std::string text = decibels && std::isfinite(*decibels) ? format("{:.1f}", *decibels)
+                                                                    : (decibels ? describe_sqnr(*decibels) : "");
+      rows += format(R"(<td data-value="{:.2f}">{}</td>)", std::clamp(decibels.value_or(999), -999.0, 999.0), text);
+    }
+    rows += "</tr>\n";
+  }
+  return format(R"(<p class="note">SQNRs in dB, on {}; lower is worse. Click a heading to sort.{}</p>
+<div class="scroll"><table id="layers"><thead><tr>{}</tr></thead><tbody>
+{}</tbody></table></div>
+{})",
+                count_of(report.layer_sample_count, "sample"), meanings, header, rows, kSorter);
+}
+
+std::string histograms(const Report& report, const std::vector<size_t>& ranking) {
+  constexpr size_t kShown = 6;
+  std::string figures;
+  for (size_t rank = 0; rank < std::min(kShown, ranking.size()); ++rank) {
+    const Layer& layer = report.layers[ranking[rank]];
+    if (!(layer.histogram.high > layer.histogram.low)) continue;
+    const std::string range =
+        layer.range ? format(" from {:.3g} to {:.3g}", layer.range->first, layer.range->second) : "";
+    figures += format("<figure>{}<figcaption>{}. {}<br>{}</figcaption></figure>\n", plot_histogram(layer), rank + 1,
+                      escape_markup(layer.title()),
+                      element("span", format("{}, {}{}; {}", layer.op, layer.activation_type, range, cause_of(layer))));
+  }
+  if (figures.empty()) return "";
+  return format(R"(<h2>The worst tensors</h2>
+<p class="note">Float values, counted on a logarithmic scale. The green band is what the encoding holds.</p>
+<div class="histograms">{}</div>
+)",
+                figures);
+}
+
+}  // namespace
+
+std::string to_html(const Report& report) {
+  std::string html = std::string(kHead) + element("h1", verdict_of(report)) + "\n" + summary(report);
+  if (!report.layers.empty()) {
+    const std::vector<size_t> ranking = rank_layers(report.layers);
+    html += "<h2>SQNR by depth</h2>\n" + plot_by_depth(report.layers);
+    html += "<h2>Layers, those most to blame first</h2>\n" + layer_table(report, ranking) + histograms(report, ranking);
+  }
+  html += "<h2>What to try next</h2>\n<ol>\n";
+  for (const std::string& advice : advice_for(report)) html += element("li", advice) + "\n";
+  html += "</ol>\n<h2>Files</h2>\n<table>\n";
+  for (const auto& [form, file] : report.files) html += table_row("td", {form, file});
+  return html + table_row("td", {"samples", report.input_list}) + "</table>\n</html>\n";
+}
+
+}  // namespace hexcast::analysis

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "hexcast/analysis/layer.h"
+
+// Inline SVG for the report. Its style sheet gives the colours.
+
+namespace hexcast::analysis {
+
+std::string plot_by_depth(const std::vector<Layer>& layers);
+
+/// The values on a logarithmic scale, over a band that shows the encoding's range.
+std::string plot_histogram(const Layer& layer);
+
+}  // namespace hexcast::analysis

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "hexcast/api/common.h"
+#include "hexcast/search/search.h"
+
+namespace hexcast::api {
+
+/// The settings, with the recipe read and every default filled in.
+struct Plan {
+  quant::Recipe recipe;
+  /// Present for "auto".
+  std::optional<AccuracyTarget> target;
+};
+
+/// Fails before any work if the options make no sense, or do not suit the chip.
+Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme);
+
+/// Calibrates once, and can then quantize for several targets.
+class Quantizer {
+ public:
+  Quantizer(const aten::Model& model, QuantizeOptions options, Plan plan);
+
+  /// The samples of the input list that calibration left out.
+  const std::vector<size_t>& held_out() const { return held_out_; }
+
+  /// A search aims so much higher than the target's SQNR.
+  search::Outcome run(double margin_db = 0);
+  QuantizeResult save(const search::Outcome& outcome) const;
+  std::vector<analysis::Layer> find_obstacles(const search::Outcome& outcome) const {
+    return search_->find_obstacles(outcome);
+  }
+
+ private:
+  void prepare_judge(const ir::Graph& graph, const formats::InputList& list);
+
+  aten::Signature signature_;
+  QuantizeOptions options_;
+  Plan plan_;
+  std::vector<size_t> held_out_;
+  size_t sample_count_ = 0;
+  search::Target target_;
+  std::optional<quant::Calibrated> calibrated_;
+  std::optional<search::Judge> judge_;
+  std::optional<search::Search> search_;
+};
+
+}  // namespace hexcast::api

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "hexcast/base/tensor.h"
+
+namespace hexcast::formats {
+
+bool is_photo(const Bytes& file);
+
+/// A JPEG or PNG file as uint8 [height, width, 3]. As in Pillow's `convert("RGB")`, transparency is dropped, and an
+/// EXIF rotation is not applied.
+Tensor decode_photo(const Bytes& file);
+
+}  // namespace hexcast::formats

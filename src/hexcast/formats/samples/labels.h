@@ -1,0 +1,11 @@
+#pragma once
+
+#include "hexcast/formats/samples/input_list.h"
+
+namespace hexcast::formats {
+
+/// Each sample's class, from a text file. Its lines are either the classes in the samples' order, or each a file's
+/// name and its class, in any order.
+Ints read_labels(const Path& path, const InputList& samples);
+
+}  // namespace hexcast::formats

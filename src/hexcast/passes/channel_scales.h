@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::passes {
+
+/// A tensor whose channels can be scaled for free: its producer's constants take a factor, and its readers' weights
+/// take the inverse.
+struct ScalableTensor {
+  const ir::Node* producer;
+  /// The producer's output, or that of a ReLU after it.
+  ir::ValueId value;
+  int64_t channel_axis;
+  std::vector<const ir::Node*> readers;
+};
+
+std::vector<ScalableTensor> find_scalable_tensors(const ir::Graph& graph);
+
+/// Positive factors for each channel, by the name of the producer's output.
+using ChannelScales = std::map<std::string, std::vector<float>>;
+
+/// Keeps the graph's outputs, and records the factors in each producer's origin.
+ir::Graph scale_channels(const ir::Graph& graph, const ChannelScales& scales);
+
+}  // namespace hexcast::passes

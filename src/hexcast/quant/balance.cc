@@ -1,0 +1,137 @@
+#include "hexcast/quant/balance.h"
+
+#include <cmath>
+
+#include "hexcast/passes/channel_scales.h"
+
+namespace hexcast::quant {
+namespace {
+
+using namespace ir;
+
+struct Channel {
+  Range range;
+  double sum = 0;
+  double squares = 0;
+  double count = 0;
+
+  double variance() const { return std::max(squares / count - (sum / count) * (sum / count), 0.0); }
+};
+
+using Channels = std::vector<Channel>;
+
+void observe(const Tensor& tensor, int64_t axis, Channels& channels) {
+  const AxisView view(tensor.shape(), axis);
+  channels.resize(view.size);
+  const float* value = tensor.values<float>().data();
+  for (int64_t outer = 0; outer < view.outer; ++outer) {
+    for (Channel& channel : channels) {
+      for (const float* end = value + view.inner; value < end; ++value) {
+        channel.range = {std::min<double>(channel.range.min, *value), std::max<double>(channel.range.max, *value)};
+        channel.sum += *value;
+        channel.squares += static_cast<double>(*value) * *value;
+      }
+      channel.count += static_cast<double>(view.inner);
+    }
+  }
+}
+
+std::vector<float> factors_for(const Channels& channels, double strength) {
+  double largest = 0;
+  for (const Channel& channel : channels) largest = std::max(largest, channel.range.magnitude());
+  std::vector<float> factors;
+  for (const Channel& channel : channels) {
+    // A channel that the samples left nearly idle may still wake, so none grows without bound.
+    const double magnitude = std::max(channel.range.magnitude(), largest / 32);
+    factors.push_back(largest > 0 ? static_cast<float>(std::pow(largest / magnitude, strength)) : 1);
+  }
+  return factors;
+}
+
+/// At the readers' outputs, if each grid had a single step over its whole range.
+struct Noise {
+  double activations = 0;
+  double weights = 0;
+
+  double with_bits(int activation_bits, int weight_bits) const {
+    return activations * std::exp2(-2 * activation_bits) + weights * std::exp2(-2 * weight_bits);
+  }
+};
+
+Noise predict_noise(const Graph& graph, const passes::ScalableTensor& tensor, const Channels& channels,
+                    const std::vector<float>& factors) {
+  Range range;
+  Range gains;
+  for (size_t i = 0; i < channels.size(); ++i) {
+    range = {std::min(range.min, channels[i].range.min * factors[i]),
+             std::max(range.max, channels[i].range.max * factors[i])};
+    if (tensor.producer->is_product()) continue;
+    // A norm's gain has one scale too, and multiplies values of variance 1.
+    const double gain = graph.values[tensor.producer->inputs[1]].data->values<float>()[i] * factors[i];
+    gains = {std::min(gains.min, gain), std::max(gains.max, gain)};
+  }
+  const double span_squared = std::pow(range.max - range.min, 2) + std::pow(gains.max - gains.min, 2);
+  std::vector<double> variances;
+  for (size_t i = 0; i < channels.size(); ++i) variances.push_back(channels[i].variance() * factors[i] * factors[i]);
+
+  Noise noise;
+  for (const Node* reader : tensor.readers) {
+    const Tensor& weights = *graph.values[reader->inputs[1]].data;
+    const AxisView view(weights.shape(), 1);
+    const int64_t outputs_per_group = view.outer * view.size / std::ssize(channels);
+    const float* weight = weights.values<float>().data();
+    for (int64_t output = 0; output < view.outer; ++output) {
+      float largest = 0;
+      double variance = 0;
+      const int64_t first = output / outputs_per_group * view.size;
+      for (int64_t input = first; input < first + view.size; ++input) {
+        for (const float* end = weight + view.inner; weight < end; ++weight) {
+          const float scaled = std::abs(*weight) / factors[input];
+          largest = std::max(largest, scaled);
+          noise.activations += span_squared * scaled * scaled;
+          variance += variances[input];
+        }
+      }
+      noise.weights += 4 * variance * largest * largest;
+    }
+  }
+  return noise;
+}
+
+double loss_of(const Noise& noise, const Options& options) {
+  if (options.mixed) return std::sqrt(noise.with_bits(8, 8) * noise.with_bits(16, 8));
+  const Scheme& scheme = options.scheme;
+  const int weight_bits = scheme.weights == kBlockwise4 ? 5 : scheme.weights.value_or(kUnsigned16).bits();
+  return noise.with_bits(scheme.activations.value_or(kUnsigned16).bits(), weight_bits);
+}
+
+}  // namespace
+
+Graph balance_channels(const Graph& graph, const Samples& samples, const Options& options) {
+  constexpr size_t kEnoughSamples = 16;
+  const std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
+  std::vector<ValueId> ids;
+  for (const passes::ScalableTensor& tensor : tensors) ids.push_back(tensor.value);
+  std::vector<Channels> seen(ids.size());
+  collect_values(graph, ids, samples.spread(kEnoughSamples), "Measuring channels", [&](const Tensors& values) {
+    for (size_t i = 0; i < values.size(); ++i) observe(values[i], tensors[i].channel_axis, seen[i]);
+  });
+
+  passes::ChannelScales scales;
+  for (size_t i = 0; i < tensors.size() && samples.count > 0; ++i) {
+    const auto loss_at = [&](double strength) {
+      return loss_of(predict_noise(graph, tensors[i], seen[i], factors_for(seen[i], strength)), options);
+    };
+    // A gain below 1 dB is within the error of the prediction.
+    double least = loss_at(0) * 0.8;
+    for (const double strength : {0.25, 0.5, 0.75}) {
+      if (const double loss = loss_at(strength); loss < least) {
+        least = loss;
+        scales[graph.values[tensors[i].producer->outputs[0]].name] = factors_for(seen[i], strength);
+      }
+    }
+  }
+  return passes::scale_channels(graph, scales);
+}
+
+}  // namespace hexcast::quant

@@ -1,0 +1,127 @@
+#include "hexcast/quant/encodings.h"
+
+#include <ranges>
+
+#include "hexcast/passes/encoding_limits.h"
+#include "hexcast/passes/output_parts.h"
+
+namespace hexcast::quant {
+
+using namespace ir;
+
+Encodings::Encodings(const Calibrated& model, const Choices& choices)
+    : graph_(model.graph()),
+      options_(model.options()),
+      sharing_(model.sharing()),
+      ranges_(model.ranges()),
+      choices_(choices),
+      uses_(graph_),
+      homes_(graph_.values.size()) {
+  for (const Node& node : graph_.nodes) {
+    if (!choice(node).range) continue;
+    const ValueId source = sharing_.source[node.outputs[0]];
+    fixed_ranges_[source] = *choice(node).range;
+    if (sharing_.is_clamped(source)) fixed_ranges_[sharing_.sole_consumer[source]->outputs[0]] = *choice(node).range;
+  }
+  find_unlike_outputs();
+  // A source may take its consumer's encoding, so consumers come first.
+  for (const Node& node : std::views::reverse(graph_.nodes)) choose_home(node.outputs[0]);
+  for (const ValueId id : graph_.inputs) choose_home(id);
+}
+
+/// One scale would round the small part of such an output away, so its parts are dequantized before they are joined.
+void Encodings::find_unlike_outputs() {
+  for (size_t i = 0; i < graph_.user_output_count(); ++i) {
+    const passes::JoinedOutput output = passes::find_joined_output(graph_, uses_, graph_.outputs[i]);
+    double smallest = kInfinity;
+    double largest = 0;
+    for (const ValueId part : output.parts) {
+      const double magnitude = range_of(part, kUnsigned16).magnitude();
+      if (magnitude > 0) smallest = std::min(smallest, magnitude);
+      largest = std::max(largest, magnitude);
+    }
+    for (const Node* node : output.nodes) {
+      if (largest > passes::kUnlikeRatio * smallest && node->as<Concat>() != nullptr && !choice(*node).shares)
+        float_cats_.insert(node);
+    }
+  }
+}
+
+std::optional<Grid> Encodings::grid_of(const Node& node) const {
+  if (choice(node).on_cpu || float_cats_.contains(&node) || sharing_.stays_float[node.outputs[0]]) return std::nullopt;
+  return choice(node).scheme.activations;
+}
+
+Range Encodings::range_of(ValueId id, const Grid& grid) const {
+  const auto fixed = fixed_ranges_.find(sharing_.source[id]);
+  return fixed != fixed_ranges_.end() ? fixed->second : ranges_.on(grid)[sharing_.source[id]];
+}
+
+Encoding Encodings::as_activation(Range range, const Grid& grid, double least_scale) const {
+  least_scale = std::max(least_scale, options_.least_scale);
+  if (!options_.symmetric_activations) return fit_range(range, grid, least_scale);
+  return fit_symmetric(range.magnitude(), grid, grid.max / 2, least_scale);
+}
+
+Encoding Encodings::as_factor(Range range, const Grid& grid) const {
+  if (grid != kUnsigned16) return as_activation(range, grid);
+  if (options_.has_16x16) return fit_symmetric(range.magnitude(), kUnsigned16, kLargestFactor16, options_.least_scale);
+  return fit_symmetric(range.magnitude(), kUnsigned8, kUnsigned8.max / 2, options_.least_scale);
+}
+
+Encoding Encodings::fit(ValueId source, const Grid& grid) const {
+  const Range range = range_of(source, grid);
+  if (fixed_ranges_.contains(source)) return as_activation(range, grid);
+  if (const Node* producer = uses_.producer(source)) {
+    if (const std::optional<Encoding> fixed = passes::fixed_encoding(*producer, grid)) return *fixed;
+  }
+  Encoding finest = as_activation(range, grid);
+  if (!sharing_.keeps_whole_numbers[source]) return finest;
+  // One level to spare, as the zero point is rounded.
+  const double least = finest.scale() * (1 + 1.0 / grid.max);
+  return as_activation(range, grid, std::exp2(std::ceil(std::log2(least))));
+}
+
+Encoding Encodings::on(ValueId id, const Grid& grid) const {
+  const ValueId source = sharing_.source[id];
+  if (homes_[source] && homes_[source]->grid == grid) return *homes_[source];
+  // What a clamp consumes has no range of its own.
+  const bool is_clamped = sharing_.is_clamped(source) && ranges_.on(grid)[source].magnitude() == 0;
+  return is_clamped ? on(sharing_.sole_consumer[source]->outputs[0], grid) : fit(source, grid);
+}
+
+/// Graph inputs and casts arrive as floats, and take the finest grid that a reader needs.
+std::optional<Grid> Encodings::home_grid(ValueId source) const {
+  const Node* producer = uses_.producer(source);
+  if (producer != nullptr && producer->as<Cast>() == nullptr) return grid_of(*producer);
+  std::optional<Grid> finest;
+  for (const Node* consumer : sharing_.consumers[source]) {
+    const std::optional<Grid> grid = grid_of(*consumer);
+    if (!grid && !sharing_.stays_float[consumer->outputs[0]]) return std::nullopt;
+    if (grid && (!finest || grid->bits() > finest->bits())) finest = grid;
+  }
+  return sharing_.consumers[source].empty() ? options_.scheme.activations : finest;
+}
+
+void Encodings::choose_home(ValueId source) {
+  if (graph_.type(source).dtype != DType::F32 || sharing_.source[source] != source) return;
+  const std::optional<Grid> grid = home_grid(source);
+  if (!grid) return;
+  homes_[source] = on(source, *grid);
+  if (fixed_ranges_.contains(source)) return;
+  const bool is_join = uses_.producer(source) != nullptr && flow_of(uses_.producer(source)->op) == Flow::Joins;
+  for (const Node* consumer : sharing_.consumers[source]) {
+    const std::optional<Encoding>& next = homes_[consumer->outputs[0]];
+    if (!next || next->grid != grid) continue;
+    const bool is_sole = sharing_.sole_consumer[source] == consumer;
+    const bool joins = flow_of(consumer->op) == Flow::Joins && choice(*consumer).shares.value_or(is_sole);
+    if (joins || (sharing_.is_clamped(source) && !is_join)) {
+      homes_[source] = next;
+    } else if (is_sole && consumer->is_product() && sharing_.source[consumer->inputs[1]] == source &&
+               options_.has_16x16) {
+      homes_[source] = as_factor(range_of(source, *grid), *grid);
+    }
+  }
+}
+
+}  // namespace hexcast::quant

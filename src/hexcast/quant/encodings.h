@@ -1,0 +1,44 @@
+#pragma once
+
+#include <set>
+
+#include "hexcast/quant/quantize.h"
+
+namespace hexcast::quant {
+
+/// The encodings of a graph's activations under one set of choices.
+class Encodings {
+ public:
+  Encodings(const Calibrated& model, const Choices& choices);
+
+  const Choice& choice(const ir::Node& node) const { return choices_[&node - graph_.nodes.data()]; }
+  /// The grid on which a node reads and writes; empty for floats.
+  std::optional<ir::Grid> grid_of(const ir::Node& node) const;
+  /// The encoding in which a value is made; empty for floats.
+  const std::optional<ir::Encoding>& home(ir::ValueId id) const { return homes_[sharing_.source[id]]; }
+  /// For a reader on this grid.
+  ir::Encoding on(ir::ValueId id, const ir::Grid& grid) const;
+  /// For the second operand of a product, or a layer norm's gain. Beside 16 bits, the NPU needs it symmetric.
+  ir::Encoding as_factor(ir::Range range, const ir::Grid& grid) const;
+  ir::Range range_of(ir::ValueId id, const ir::Grid& grid) const;
+
+ private:
+  ir::Encoding as_activation(ir::Range range, const ir::Grid& grid, double least_scale = 0) const;
+  ir::Encoding fit(ir::ValueId source, const ir::Grid& grid) const;
+  std::optional<ir::Grid> home_grid(ir::ValueId source) const;
+  void choose_home(ir::ValueId source);
+  void find_unlike_outputs();
+
+  const ir::Graph& graph_;
+  const Options& options_;
+  const Sharing& sharing_;
+  const Ranges& ranges_;
+  const Choices& choices_;
+  ir::Uses uses_;
+  std::set<const ir::Node*> float_cats_;
+  /// Both by source.
+  std::map<ir::ValueId, ir::Range> fixed_ranges_;
+  std::vector<std::optional<ir::Encoding>> homes_;
+};
+
+}  // namespace hexcast::quant

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "hexcast/quant/samples.h"
+
+namespace hexcast::quant {
+
+/// The statistics of what a layer's weights multiply, for one group: a vector of `size` values, in the weights' order.
+struct Moments {
+  int64_t size = 0;
+  int64_t count = 0;
+  std::vector<double> sums = {};
+  /// The lower triangle of the sum of x xᵀ.
+  std::vector<float> products = {};
+
+  double mean(int64_t i) const { return sums[i] / static_cast<double>(count); }
+  double mean_product(int64_t i, int64_t j) const {
+    return products[std::max(i, j) * size + std::min(i, j)] / static_cast<double>(count);
+  }
+  double covariance(int64_t i, int64_t j) const { return mean_product(i, j) - mean(i) * mean(j); }
+};
+
+/// By a layer's output, one for each group. Layers that read the same input in the same way share theirs.
+using LayerMoments = std::map<ir::ValueId, std::shared_ptr<const std::vector<Moments>>>;
+
+/// For the linear layers and plain convolutions with constant weights.
+LayerMoments gather_moments(const ir::Graph& graph, const Samples& samples);
+
+}  // namespace hexcast::quant

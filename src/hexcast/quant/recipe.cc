@@ -1,0 +1,95 @@
+#include "hexcast/quant/recipe.h"
+
+#include <fnmatch.h>
+
+#include <set>
+
+#include "hexcast/base/error.h"
+
+namespace hexcast::quant {
+namespace {
+
+using namespace ir;
+using Names = std::vector<std::string>;
+
+/// A module's pattern covers all that lies inside it.
+Names module_names(const Graph&, const Node& node) {
+  Names names = {node.origin->module};
+  for (size_t dot = names.back().rfind('.'); dot != std::string::npos; dot = names.back().rfind('.')) {
+    names.push_back(names.back().substr(0, dot));
+  }
+  return names;
+}
+
+/// Ours, and PyTorch's in full and in short: "conv", "aten.conv2d.default", "aten.conv2d" and "conv2d".
+Names op_names(const Graph& graph, const Node& node) {
+  const bool is_linear = node.as<MatMul>() != nullptr && weight_channel_axis(graph, node);
+  Names names = {is_linear ? "linear" : std::string(name_of(node.op)), node.origin->op};
+  if (const Names words = split(node.origin->op, '.'); words.size() > 1)
+    names.insert(names.end(), {words[0] + "." + words[1], words[1]});
+  return names;
+}
+
+Names tensor_names(const Graph& graph, const Node& node) { return {graph.values[node.outputs[0]].name}; }
+
+/// Clears the flag of each node that matches none of the patterns.
+void narrow_down(const Graph& graph, std::string_view key, const Names& patterns,
+                 Names (*names_of)(const Graph&, const Node&), std::vector<bool>& matches) {
+  if (patterns.empty()) return;
+  std::set<std::string> unused(patterns.begin(), patterns.end());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    bool found = false;
+    for (const std::string& name : names_of(graph, graph.nodes[i])) {
+      for (const std::string& pattern : patterns) {
+        if (fnmatch(pattern.c_str(), name.c_str(), 0) != 0) continue;
+        found = true;
+        unused.erase(pattern);
+      }
+    }
+    matches[i] = matches[i] && found;
+  }
+  if (!unused.empty()) {
+    fail(
+        "{} = \"{}\" matches nothing; `hexcast compare --per_layer` lists the names, and a batch norm goes by that of "
+        "the layer before it",
+        key, *unused.begin());
+  }
+}
+
+}  // namespace
+
+std::vector<std::vector<const Rule*>> match_rules(const Graph& graph, const std::vector<Rule>& rules) {
+  std::vector<std::vector<const Rule*>> by_node(graph.nodes.size());
+  for (const Rule& rule : rules) {
+    std::vector<bool> matches(graph.nodes.size(), true);
+    with_context(format("the rule in line {}", rule.line), [&] {
+      narrow_down(graph, "module", rule.modules, module_names, matches);
+      narrow_down(graph, "op", rule.ops, op_names, matches);
+      narrow_down(graph, "tensor", rule.tensors, tensor_names, matches);
+      bool applies = false;
+      for (size_t i = 0; i < matches.size(); ++i) {
+        if (!matches[i]) continue;
+        by_node[i].push_back(&rule);
+        applies = applies || !rule.shares || graph.nodes[i].as<Concat>() != nullptr;
+      }
+      if (!applies) fail("matches no {}", rule.shares ? "cat" : "node with all its patterns");
+    });
+  }
+  return by_node;
+}
+
+Choices choices_of(const Graph& graph, const Recipe& recipe) {
+  Choices choices;
+  for (const std::vector<const Rule*>& rules : match_rules(graph, recipe.rules)) {
+    Choice& choice = choices.emplace_back(Choice{recipe.options.scheme});
+    for (const Rule* rule : rules) {
+      choice.scheme = rule->scheme.value_or(choice.scheme);
+      choice.on_cpu = rule->on_cpu.value_or(choice.on_cpu);
+      if (rule->range) choice.range = rule->range;
+      if (rule->shares) choice.shares = rule->shares;
+    }
+  }
+  return choices;
+}
+
+}  // namespace hexcast::quant

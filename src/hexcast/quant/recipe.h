@@ -1,0 +1,41 @@
+#pragma once
+
+#include "hexcast/base/file.h"
+#include "hexcast/ir/graph.h"
+#include "hexcast/quant/scheme.h"
+
+namespace hexcast::quant {
+
+/// Sets some fields of the Choice of each node that matches one pattern of every list that is not empty.
+struct Rule {
+  std::vector<std::string> modules = {};
+  std::vector<std::string> ops = {};
+  std::vector<std::string> tensors = {};
+
+  std::optional<Scheme> scheme = std::nullopt;
+  std::optional<bool> on_cpu = std::nullopt;
+  std::optional<ir::Range> range = std::nullopt;
+  std::optional<bool> shares = std::nullopt;
+  /// For messages.
+  size_t line = 0;
+};
+
+/// All that decides how a model is quantized, apart from the samples and the chip.
+struct Recipe {
+  Options options = {};
+  /// Whether the file says if it refines.
+  bool sets_refine = false;
+  /// Of each so many samples, the last stays out of calibration; 0 for none.
+  size_t hold_out = 0;
+  /// A later one wins.
+  std::vector<Rule> rules = {};
+};
+
+Recipe read_recipe(const Path& path);
+std::string to_toml(const Recipe& recipe);
+
+/// For each node, the rules that match it. Fails if a pattern matches nothing.
+std::vector<std::vector<const Rule*>> match_rules(const ir::Graph& graph, const std::vector<Rule>& rules);
+Choices choices_of(const ir::Graph& graph, const Recipe& recipe);
+
+}  // namespace hexcast::quant

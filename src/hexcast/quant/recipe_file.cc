@@ -1,0 +1,174 @@
+#include <toml++/toml.h>
+#include <cmath>
+#include <set>
+#include <sstream>
+
+#include "hexcast/base/error.h"
+#include "hexcast/quant/recipe.h"
+
+namespace hexcast::quant {
+namespace {
+
+constexpr int64_t kFormatVersion = 1;
+
+/// Reads a table's keys, and then refuses any that were not asked for.
+class Fields {
+ public:
+  explicit Fields(const toml::table& table) : table_(table) {}
+
+  const toml::node* find(const std::string& key) {
+    known_.push_back(key);
+    return table_.get(key);
+  }
+
+  [[noreturn]] void refuse(const std::string& key, std::string_view needed) const {
+    fail("line {}: {} must be {}", table_.get(key)->source().begin.line, key, needed);
+  }
+
+  template <class T>
+  std::optional<T> get(const std::string& key, std::string_view needed) {
+    const toml::node* node = find(key);
+    if (node == nullptr) return std::nullopt;
+    const std::optional<T> value = std::is_same_v<T, double> ? node->value<T>() : node->value_exact<T>();
+    if (!value) refuse(key, needed);
+    return value;
+  }
+
+  std::optional<bool> flag(const std::string& key) { return get<bool>(key, "true or false"); }
+  std::optional<std::string> text(const std::string& key) { return get<std::string>(key, "a string"); }
+
+  /// Looks a name up. What would be wrong usage on the command line is bad input here.
+  template <class Find>
+  auto named(const std::string& key, const Find& look_up) -> std::optional<std::remove_cvref_t<decltype(look_up(""))>> {
+    const std::optional<std::string> name = text(key);
+    try {
+      return name ? std::optional(look_up(*name)) : std::nullopt;
+    } catch (const UsageError& error) {
+      fail("line {}: {}", table_.get(key)->source().begin.line, error.what());
+    }
+  }
+
+  std::vector<std::string> patterns(const std::string& key) {
+    const toml::node* node = find(key);
+    if (node == nullptr) return {};
+    if (node->is_string()) return {*node->value<std::string>()};
+    if (!node->is_array() || !node->is_homogeneous(toml::node_type::string)) refuse(key, "a string, or a list of them");
+    std::vector<std::string> items;
+    for (const toml::node& item : *node->as_array()) items.push_back(*item.value<std::string>());
+    return items;
+  }
+
+  void finish() const {
+    for (const auto& [key, node] : table_) {
+      if (std::ranges::count(known_, key.str()) > 0) continue;
+      fail("line {}: unknown key {}; the keys here are {}", node.source().begin.line, key.str(), join(known_, ", "));
+    }
+  }
+
+ private:
+  const toml::table& table_;
+  std::vector<std::string> known_;
+};
+
+Rule read_rule(const toml::table& table) {
+  Fields fields(table);
+  Rule rule = {fields.patterns("module"), fields.patterns("op"), fields.patterns("tensor"),
+               fields.named("scheme", find_scheme), fields.flag("cpu")};
+  rule.line = table.source().begin.line;
+  if (const toml::node* node = fields.find("range")) {
+    const toml::node_view ends(node);
+    rule.range = {ends[0].value<double>().value_or(NAN), ends[1].value<double>().value_or(NAN)};
+    const bool is_range = rule.range->min < rule.range->max && std::isfinite(rule.range->max - rule.range->min);
+    if (!is_range || node->as_array()->size() != 2) fields.refuse("range", "two rising numbers, as in [-1, 6]");
+  }
+  if (const std::optional<std::string> cat = fields.text("cat")) {
+    if (cat != "share" && cat != "requantize") fields.refuse("cat", R"("share" or "requantize")");
+    rule.shares = cat == "share";
+  }
+  fields.finish();
+  if (rule.modules.empty() && rule.ops.empty() && rule.tensors.empty())
+    fail("line {}: a rule needs a module, op or tensor", rule.line);
+  if (!rule.scheme && !rule.on_cpu && !rule.range && !rule.shares)
+    fail("line {}: a rule needs a scheme, cpu, range or cat", rule.line);
+  return rule;
+}
+
+Recipe read_table(const toml::table& table) {
+  Fields fields(table);
+  const std::optional<int64_t> version = fields.get<int64_t>("version", "a whole number");
+  if (!version || *version < 1) fail("lacks its version; begin with `version = {}`", kFormatVersion);
+  if (*version > kFormatVersion)
+    fail("has version {}, and this release reads up to {}; upgrade hexcast", *version, kFormatVersion);
+
+  Recipe recipe;
+  Options& options = recipe.options;
+  options.scheme = fields.named("scheme", find_scheme).value_or(options.scheme);
+  options.observer = fields.named("activation_observer", find_observer);
+  const std::optional<bool> refine = fields.flag("refine");
+  recipe.sets_refine = refine.has_value();
+  options.refine = refine.value_or(false);
+  options.mixed = fields.flag("mixed").value_or(false);
+  options.per_channel = fields.flag("per_channel").value_or(true);
+  options.per_channel_embedding = fields.flag("per_channel_embedding").value_or(false);
+  options.symmetric_activations = fields.flag("act_symmetric").value_or(false);
+  options.least_scale = fields.get<double>("eps", "a number").value_or(0);
+  if (!(options.least_scale >= 0) || std::isinf(options.least_scale)) fields.refuse("eps", "0 or more");
+  const int64_t hold_out = fields.get<int64_t>("hold_out", "a whole number").value_or(0);
+  if (hold_out < 0 || hold_out == 1) fields.refuse("hold_out", "0, or at least 2");
+  recipe.hold_out = hold_out;
+  if (const toml::node* rules = fields.find("rule")) {
+    if (!rules->is_array_of_tables()) fields.refuse("rule", "written as [[rule]]");
+    for (const toml::node& rule : *rules->as_array()) recipe.rules.push_back(read_rule(*rule.as_table()));
+  }
+  fields.finish();
+  return recipe;
+}
+
+std::string quoted(const std::string& text) {
+  std::ostringstream stream;
+  stream << toml::toml_formatter(toml::value(text), toml::format_flags::allow_unicode_strings);
+  return stream.str();
+}
+
+std::string pattern_lines(std::string_view key, const std::vector<std::string>& patterns) {
+  if (patterns.size() <= 1) return patterns.empty() ? "" : format("{} = {}\n", key, quoted(patterns[0]));
+  std::string text = format("{} = [\n", key);
+  for (const std::string& pattern : patterns) text += format("  {},\n", quoted(pattern));
+  return text + "]\n";
+}
+
+}  // namespace
+
+Recipe read_recipe(const Path& path) {
+  const Bytes file = map_file(path);
+  return with_context(path.string(), [&] {
+    try {
+      return read_table(toml::parse(file.text()));
+    } catch (const toml::parse_error& error) {
+      fail("line {}: {}; a recipe is TOML, in UTF-8", error.source().begin.line, error.description());
+    }
+  });
+}
+
+std::string to_toml(const Recipe& recipe) {
+  const Options& options = recipe.options;
+  std::string text = format("version = {}\nscheme = \"{}\"\nrefine = {}\nmixed = {}\nhold_out = {}\n", kFormatVersion,
+                            options.scheme.name, options.refine, options.mixed, recipe.hold_out);
+  if (options.observer) text += format("activation_observer = \"{}\"\n", name_of(*options.observer));
+  if (!options.per_channel) text += "per_channel = false\n";
+  if (options.per_channel_embedding) text += "per_channel_embedding = true\n";
+  if (options.symmetric_activations) text += "act_symmetric = true\n";
+  if (options.least_scale > 0) text += format("eps = {}\n", options.least_scale);
+  for (const Rule& rule : recipe.rules) {
+    text += "\n[[rule]]\n";
+    if (rule.scheme) text += format("scheme = \"{}\"\n", rule.scheme->name);
+    if (rule.on_cpu) text += format("cpu = {}\n", *rule.on_cpu);
+    if (rule.range) text += format("range = [{}, {}]\n", rule.range->min, rule.range->max);
+    if (rule.shares) text += format("cat = \"{}\"\n", *rule.shares ? "share" : "requantize");
+    text +=
+        pattern_lines("module", rule.modules) + pattern_lines("op", rule.ops) + pattern_lines("tensor", rule.tensors);
+  }
+  return text;
+}
+
+}  // namespace hexcast::quant

@@ -1,0 +1,122 @@
+#include "hexcast/quant/rounding.h"
+
+#include <cmath>
+
+#include "hexcast/base/parallel.h"
+#include "hexcast/quant/gptq.h"
+#include "hexcast/quant/weights.h"
+
+namespace hexcast::quant {
+namespace {
+
+using namespace ir;
+
+/// Some weights of one channel, and how much an error in each matters.
+struct Run {
+  std::span<const float> weights;
+  std::span<const float> importance;
+
+  /// Of the steps `unit` times `fewest` to `most`, the one with the least error.
+  float best_step(float unit, int fewest, int most, const Grid& levels) const {
+    float best = 0;
+    float least = std::numeric_limits<float>::infinity();
+    for (int multiple = most; multiple >= fewest; --multiple) {
+      const float step = unit * static_cast<float>(multiple);
+      float total = 0;
+      for (size_t i = 0; i < weights.size(); ++i) {
+        const float error = weights[i] - step * std::clamp<float>(std::rint(weights[i] / step), levels.min, levels.max);
+        total += importance[i] * error * error;
+      }
+      if (multiple == most || total < least) {
+        least = total;
+        best = step;
+      }
+    }
+    return best;
+  }
+};
+
+std::vector<float> importance_of(const Moments* moments, int64_t size) {
+  std::vector<float> importance(size, 1);
+  if (moments == nullptr) return importance;
+  double average = 0;
+  for (int64_t i = 0; i < size; ++i) average += moments->covariance(i, i) / static_cast<double>(size);
+  // An input that the samples left idle may still wake.
+  for (int64_t i = 0; i < size && average > 0; ++i)
+    importance[i] = static_cast<float>(moments->covariance(i, i) / average + 0.1);
+  return importance;
+}
+
+/// Each weight's step, for the channels of one group. It may narrow their scales.
+std::vector<float> choose_steps(std::span<const float> weights, std::span<float> scales, const Grid& grid,
+                                int64_t block, bool may_clip, const Moments* moments) {
+  const int64_t size = std::ssize(weights) / std::ssize(scales);
+  const std::vector<float> importance = importance_of(moments, size);
+  std::vector<float> steps(weights.size());
+  parallel_for(std::ssize(scales), grain_for(16 * size), [&](int64_t begin, int64_t end) {
+    for (int64_t channel = begin; channel < end; ++channel) {
+      for (int64_t first = 0; first < size; first += block) {
+        const Run run = {weights.subspan(channel * size + first, block), std::span(importance).subspan(first, block)};
+        float step = scales[channel];
+        if (grid == kBlockwise4) {
+          step = run.best_step(step, 1, kMostBlockMultiple, kSigned4);
+        } else if (may_clip) {
+          constexpr int kFinest = 24;
+          step = scales[channel] = run.best_step(step / kFinest, grid.bits() > 2 ? 8 : 3, kFinest, grid);
+        }
+        std::fill_n(&steps[channel * size + first], block, step);
+      }
+    }
+  });
+  return steps;
+}
+
+/// 0 if the layer cannot have blocks.
+int64_t block_size_of(const Shape& weights, const Node& layer) {
+  const auto* conv = layer.as<Conv>();
+  if (conv != nullptr && (conv->transposed || conv->groups > 1 || element_count(weights) != weights[0] * weights[1]))
+    return 0;
+  const auto* size = std::ranges::find_if(kBlockSizes, [&](int64_t each) { return weights[1] % each == 0; });
+  return size != kBlockSizes.end() ? *size : 0;
+}
+
+}  // namespace
+
+RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, bool per_channel,
+                             const std::vector<Moments>* moments) {
+  const Tensor& given = *graph.values[layer.inputs[1]].data;
+  const int64_t block = per_channel ? block_size_of(given.shape(), layer) : 0;
+  if (grid == kBlockwise4 && block == 0) grid = kSigned4;
+  const std::optional<int64_t> axis = per_channel ? weight_channel_axis(graph, layer) : std::nullopt;
+  RoundedWeights result = {given, encode_weights(given, axis, grid)};
+  if (grid.bits() > 8 || (moments == nullptr && grid != kBlockwise4)) return result;
+
+  result.reals = given.clone();
+  const int64_t channels = given.shape()[0];
+  const int64_t size = given.size() / channels;
+  const int64_t groups = moments != nullptr ? std::ssize(*moments) : 1;
+  const Grid levels = grid == kBlockwise4 ? kSigned4 : grid;
+  std::vector<float> scales = axis ? result.encoding.scales : std::vector(channels, result.encoding.scale());
+  for (int64_t group = 0; group < groups; ++group) {
+    const Moments* own = moments != nullptr ? &(*moments)[group] : nullptr;
+    const int64_t count = channels / groups;
+    const std::span<float> weights = result.reals.mutable_values<float>().subspan(group * count * size, count * size);
+    const std::vector<float> steps = choose_steps(weights, std::span(scales).subspan(group * count, count), grid,
+                                                  grid == kBlockwise4 ? block : size, axis && grid.bits() < 8, own);
+    const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, levels, *own);
+    for (size_t i = 0; i < weights.size() && !is_rounded; ++i) {
+      weights[i] = steps[i] * std::clamp<float>(std::rint(weights[i] / steps[i]), levels.min, levels.max);
+    }
+    const std::span<const float> before = given.values<float>().subspan(group * count * size);
+    for (int64_t channel = 0; channel < count && own != nullptr; ++channel) {
+      double shift = 0;
+      for (int64_t i = 0; i < size && is_rounded; ++i)
+        shift += (before[channel * size + i] - weights[channel * size + i]) * own->mean(i);
+      result.bias_shifts.push_back(static_cast<float>(shift));
+    }
+  }
+  if (axis) result.encoding.scales = scales;
+  return result;
+}
+
+}  // namespace hexcast::quant

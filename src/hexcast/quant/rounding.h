@@ -1,0 +1,20 @@
+#pragma once
+
+#include "hexcast/quant/moments.h"
+
+namespace hexcast::quant {
+
+/// A layer's weights, with their encoding chosen. Rounding `reals` to it gives the integers.
+struct RoundedWeights {
+  Tensor reals;
+  ir::Encoding encoding;
+  /// For each output channel, what the bias must gain so that the mean output stays; empty if that is not known.
+  std::vector<float> bias_shifts = {};
+};
+
+/// With moments, the error at the layer's output is kept small; without, each weight goes to its nearest level. A
+/// layer that cannot have blocks gets plain 4-bit weights in place of blockwise ones.
+RoundedWeights round_weights(const ir::Graph& graph, const ir::Node& layer, ir::Grid grid, bool per_channel,
+                             const std::vector<Moments>* moments);
+
+}  // namespace hexcast::quant

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::quant {
+
+/// Calibration data, read one sample at a time.
+struct Samples {
+  size_t count = 0;
+  std::function<Tensors(size_t index)> read;
+
+  /// At most so many, evenly spaced.
+  Samples spread(size_t most) const;
+  Samples picked(const std::vector<size_t>& indices) const;
+};
+
+/// Runs the float graph, and hands over each sample's tensors for the listed values, in PyTorch's layout.
+void collect_values(const ir::Graph& graph, const std::vector<ir::ValueId>& ids, const Samples& samples,
+                    const std::string& task, const std::function<void(const Tensors&)>& take);
+
+}  // namespace hexcast::quant

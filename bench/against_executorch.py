@@ -4,7 +4,6 @@ Run it with the Python of .venv-test. ExecuTorch's `compile` also needs Graphviz
 """
 
 import argparse
-import importlib.util
 import os
 import statistics
 import subprocess
@@ -14,8 +13,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-HEXCAST = Path(__file__).resolve().parents[1] / "build" / "bin" / "hexcast"
-EXECUTORCH = [sys.executable, "-m", "executorch.examples.qualcomm.util_scripts.cli"]
+from tools import EXECUTORCH, HEXCAST, qnn_environment
+
 POLL_SECONDS = 0.01
 
 
@@ -51,17 +50,6 @@ def measure(command: list[str], environment: dict[str, str], folder: Path) -> Co
     if status != 0:
         sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-2000:]}")
     return Cost(time.perf_counter() - start, max(peak, usage.ru_maxrss * 1024) / 1e6)
-
-
-def qnn_environment(folder: Path) -> dict[str, str]:
-    """ExecuTorch opens Qualcomm's libraries by bare name, and downloads an SDK unless it is told of one."""
-    wheel = importlib.util.find_spec("onnxruntime_qnn")
-    if wheel is None or wheel.origin is None:
-        sys.exit("onnxruntime-qnn is not installed")
-    libraries = folder / "sdk" / "lib" / "x86_64-linux-clang"
-    libraries.parent.mkdir(parents=True)
-    libraries.symlink_to(Path(wheel.origin).parent)
-    return os.environ | {"LD_LIBRARY_PATH": str(libraries), "QNN_SDK_ROOT": str(folder / "sdk")}
 
 
 def quantize_and_compile(program: list[str], options: argparse.Namespace) -> Cost:

@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 import traceback
+from pathlib import Path
 
 
 def run(pte, samples):
@@ -17,7 +18,7 @@ def run(pte, samples):
 def cpu_kernels(pte):
     from executorch.exir._serialize._program import deserialize_pte_binary
 
-    plans = deserialize_pte_binary(pte.read_bytes()).program.execution_plan
+    plans = deserialize_pte_binary(Path(pte).read_bytes()).program.execution_plan
     return sorted(kernel.name for plan in plans for kernel in plan.operators)
 
 

@@ -129,5 +129,9 @@ def test_the_demo_ends_in_a_short_summary(tmp_path):
     assert len(done.stdout.splitlines()) <= 12
     for words in ["SA8255", "needs QNN 2.", " ms (the compiler's figures, not measured)", "emulator, 2 samples"]:
         assert words in done.stdout
-    written = {"shapes_quantized.pt2", "shapes_quantized.pte", "shapes_quantized.svg", "report.html", "report.json"}
+    written = {f"shapes_quantized.{kind}" for kind in ("pt2", "pte", "svg")} | {
+        "shapes_recipe.toml",
+        "report.html",
+        "report.json",
+    }
     assert {path.name for path in tmp_path.iterdir()} == written

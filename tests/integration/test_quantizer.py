@@ -35,7 +35,8 @@ def test_moves_add_no_error(save, stock):
     case = save(function(lambda x: (x.flatten(), moves(x))), (randn(1, 8, 6, 6),))
     [(flat, moved)] = case.execute(case.quantize("8a8w"))
     assert torch.equal(moved, moves(flat.view(1, 8, 6, 6)))
-    assert sqnr([[moved]], [on_npu(case, stock, "8a8w")[0][1:]]) > 60
+    # The NPU takes inputs through fp16, so near ties may round either way. These lie on the grid.
+    assert sqnr([[flat, moved]], stock.run(case.compile("8a8w"), [(flat.view(1, 8, 6, 6),)])) > 60
 
 
 @pytest.mark.parametrize("scheme", ["8a8w", "16a8w"])

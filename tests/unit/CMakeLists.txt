@@ -6,6 +6,8 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(hexcast-tests ${sources} emulate.cc support.cc)
 target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_random_graphs deps::gmock deps::gtest deps::gtest_main)
 
+set_source_files_properties(api_test.cc PROPERTIES COMPILE_DEFINITIONS HEXCAST_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+
 include(GoogleTest)
 gtest_discover_tests(hexcast-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 

@@ -52,6 +52,12 @@ double agreeing_share(const Tensor& expected, const Tensor& actual) {
   return equal / static_cast<double>(wanted.size());
 }
 
+/// Where an op amplifies one 8-bit level, as with a coordinate, two right results can lie far apart.
+bool is_as_near_the_floats(const RandomGraph& drawn, const Tensors& expected, const Tensors& actual) {
+  const Tensors floats = ir::run_reference(drawn.graph, drawn.sample);
+  return sqnr_db(floats, actual) > std::max(sqnr_db(floats, expected) - 3, 20.0);
+}
+
 void check_on_emulator(const RandomGraph& drawn, const std::string& scheme, double floor_db) {
   const bool has_floats =
       std::ranges::any_of(drawn.graph.values, [](const ir::Value& value) { return is_float(value.type.dtype); });
@@ -63,6 +69,7 @@ void check_on_emulator(const RandomGraph& drawn, const std::string& scheme, doub
     const Emulated emulated = emulate(graph, drawn.sample);
     EXPECT_EQ(describe(emulated.verdict.on_cpu), "") << scheme;
     if (is_float(expected[0].dtype())) {
+      if (scheme == "8a8w" && is_as_near_the_floats(drawn, expected, emulated.outputs)) return;
       EXPECT_GT(sqnr_db(expected, emulated.outputs), floor_db) << scheme;
     } else {
       EXPECT_GE(agreeing_share(expected[0], emulated.outputs[0]), has_floats ? 0.9 : 1) << scheme;

@@ -102,6 +102,17 @@ TEST_F(Guards, ZerosPaddedOntoTheLastAxisSurviveATranspose) {
   EXPECT_GT(sqnr_on_npu(transpose(pad(input({1, 5, 3, 5}), {{0, 0, 0, 0}, {0, 0, 1, 1}}), {0, 2, 3, 1})), 60);
 }
 
+TEST_F(Guards, AQuantizedMirrorImageOfRank3IsExact) {
+  EXPECT_GT(sqnr_on_npu(pad(quantized_input({16, 40, 16}, -1, 1), {{0, 3, 0}, {0, 3, 0}, Pad::Mode::Reflect})), 60);
+}
+
+TEST_F(Guards, AClampHoldsItsBoundsInsideAWiderEncoding) {
+  const Var x = quantized_input({8, 64}, -3, 3);
+  const Var sum = encoded(x + quantized_input({8, 64}, -3, 3), -8, 8);
+  const Var above_half = encoded(clamp(x, 0.5, kInfinity), -8, 8);
+  EXPECT_GT(sqnr_on_npu(encoded(concat({encoded(clamp(sum, -1, 1), -8, 8), above_half}, 0), -8, 8)), 60);
+}
+
 TEST_F(Guards, ADepthwiseStrideMaySkipInputs) {
   EXPECT_GT(
       sqnr_on_npu(builder_.add(Conv{{4, 4}, {0, 0}, {1, 1}, 64}, {input({1, 64, 20, 20}), constant({64, 1, 3, 3})})),

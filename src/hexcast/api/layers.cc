@@ -57,7 +57,7 @@ Layers probe_compiled(const CompareOptions& options, const ir::Graph& graph, con
 Layers compare_layers(const CompareOptions& options, const std::vector<Tensors>& samples) {
   const Tensors& first = samples.at(0);
   const ir::Graph graph = load_at_shapes_of(options.quantized.empty() ? options.float_model : options.quantized, first);
-  const Layers compiled = options.compiled.empty() ? Layers() : probe_compiled(options, graph, first);
+  Layers compiled = options.compiled.empty() ? Layers() : probe_compiled(options, graph, first);
   if (options.float_model.empty() || options.quantized.empty()) return compiled;
 
   Layers layers = analysis::probe_layers(load_at_shapes_of(options.float_model, first), graph, samples,

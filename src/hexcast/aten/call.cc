@@ -29,6 +29,7 @@ Call::Call(const torch::Node& node, Scope& scope) : node_(node), scope_(scope) {
 }
 
 const Argument& Call::resolve(const Argument& argument) const {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): arguments live in the node.
   return argument.kind == Kind::Symbol ? scope_.symbol(argument.text) : argument;
 }
 

@@ -5,6 +5,7 @@ namespace hexcast::aten {
 const std::vector<Family>& operator_families() {
   static const std::vector<Family> families = {
       {"Elementwise", elementwise_operators()},
+      {"Comparisons and logic", logic_operators()},
       {"Activations", activation_operators()},
       {"Views", view_operators()},
       {"Copies and movement", movement_operators()},

@@ -37,6 +37,7 @@ Operators convolution_operators();
 Operators creation_operators();
 Operators elementwise_operators();
 Operators indexing_operators();
+Operators logic_operators();
 Operators movement_operators();
 Operators norm_operators();
 Operators pooling_operators();

@@ -96,7 +96,7 @@ class Converter {
   }
 
  private:
-  /// The NPU multiplies fp16 activations with 8-bit weights, which halves their size.
+  /// The NPU multiplies fp16 activations with 8-bit weights.
   bool keeps_integer_weights(const Node& node, const Vars& inputs) const {
     return weight_channel_axis(graph_, node) && inputs[1].encoding() && inputs[1].encoding()->grid == kSigned8 &&
            node.origin->unit != Origin::Unit::Cpu;

@@ -93,7 +93,24 @@ class OpLowerer {
     add(kBinaryTypes.at(op.function));
   }
 
+  /// A quantized ReluMinMax ignores its bounds, and only saturates at the ends of its encoding.
+  bool clamp_within_encoding(const Clamp& op) {
+    const Encoding& encoding = *y_.encoding;
+    std::vector<std::pair<std::string_view, double>> limits;
+    if (encoding.lowest() < op.min - encoding.scale() / 2) limits.emplace_back("ElementWiseMaximum", op.min);
+    if (encoding.highest() > op.max + encoding.scale() / 2) limits.emplace_back("ElementWiseMinimum", op.max);
+    TensorId x = inputs()[0];
+    for (size_t i = 0; i < limits.size(); ++i) {
+      const Tensor bound = quantize(Tensor::full(DType::F32, {1}, limits[i].second), encoding);
+      const TensorId y = i + 1 == limits.size() ? output() : lowering_.temporary(y_);
+      lowering_.add(limits[i].first, {x, lowering_.constant({"bound", {DType::F32, {1}, encoding}, bound})}, {y});
+      x = y;
+    }
+    return !limits.empty();
+  }
+
   void operator()(const Clamp& op) {
+    if (y_.encoding && !op.is_relu() && clamp_within_encoding(op)) return;
     const double largest = y_.encoding ? std::numeric_limits<float>::max() : kLargestHalf;
     const auto bound = [&](const char* name, double value) {
       return real_parameter(name, std::clamp(value, -largest, largest));
@@ -124,12 +141,30 @@ class OpLowerer {
     add("StridedSlice", {list_parameter("ranges", ranges, 3, qnn::DataType::I32)});
   }
 
-  void operator()(const Pad& op) {
+  /// A quantized mirror image goes wrong at any rank but 4, so others are padded one axis at a time.
+  void mirror(const Pad& op) {
     constexpr int64_t kMirror = 2;
+    const auto parameters = [](const Ints& before, const Ints& after) {
+      return std::vector{number_parameter("scheme", kMirror), padding_parameter(before, after)};
+    };
+    if (x_.rank() == 4) return add("Pad", parameters(op.before, op.after));
+    TensorId x = inputs()[0];
+    Shape shape = x_.shape;
+    for (int64_t axis = 0; axis < x_.rank(); ++axis) {
+      if (shape[axis] == y_.shape[axis]) continue;
+      const AxisView view(shape, axis);
+      shape[axis] = y_.shape[axis];
+      const TensorId narrow = lowering_.reshaped(x, {x_.dtype, {1, view.outer, view.size, view.inner}, x_.encoding});
+      x = lowering_.temporary({y_.dtype, {1, view.outer, shape[axis], view.inner}, y_.encoding});
+      lowering_.add("Pad", {narrow}, {x}, parameters({0, 0, op.before[axis], 0}, {0, 0, op.after[axis], 0}));
+    }
+    lowering_.add("Reshape", {x}, {output()});
+  }
+
+  void operator()(const Pad& op) {
     if (op.mode == Pad::Mode::Edge || op.flow() == Flow::Joins) fail("the NPU pads only with zeros or a mirror image");
     const int64_t last = x_.rank() - 1;
-    if (op.mode == Pad::Mode::Reflect)
-      return add("Pad", {number_parameter("scheme", kMirror), padding_parameter(op.before, op.after)});
+    if (op.mode == Pad::Mode::Reflect) return mirror(op);
 
     const auto pad_with_zeros = [&](TensorId from, TensorId to, const Ints& before, const Ints& after) {
       lowering_.add("Pad", {from}, {to}, {number_parameter("scheme", 0), padding_parameter(before, after)});

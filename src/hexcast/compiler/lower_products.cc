@@ -64,8 +64,31 @@ void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
   lowering.add(type, inputs, {lowering.tensor(node.outputs[0])}, parameters);
 }
 
+/// FullyConnected miscomputes blockwise weights at many sizes.
+void lower_linear_as_convolution(Lowering& lowering, const Node& node) {
+  const Graph& graph = lowering.graph();
+  const auto as_picture = [&](ValueId id) {
+    Type type = graph.type(id);
+    type.shape = {1, 1, element_count(type.shape, 0, type.rank() - 1), type.shape.back()};
+    return type;
+  };
+  Value weights = graph.values[node.inputs[1]];
+  weights.type.shape = {1, 1, weights.type.shape[1], weights.type.shape[0]};
+  weights.data = weights.data->transposed({1, 0}).reshaped(weights.type.shape);
+  weights.type.encoding->axis = 3;
+  std::vector<TensorId> inputs = {lowering.reshaped(lowering.tensor(node.inputs[0]), as_picture(node.inputs[0])),
+                                  lowering.constant(weights)};
+  if (node.inputs.size() == 3) inputs.push_back(lowering.tensor(node.inputs[2]));
+  const TensorId product = lowering.temporary(as_picture(node.outputs[0]));
+  lowering.add("Conv2d", inputs, {product}, {list_parameter("stride", {1, 1}), padding_parameter({0, 0}, {0, 0})});
+  lowering.add("Reshape", {product}, {lowering.tensor(node.outputs[0])});
+}
+
 void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
   const Graph& graph = lowering.graph();
+  const std::optional<Encoding>& weights = graph.type(node.inputs[1]).encoding;
+  if (weights && weights->grid == kBlockwise4 && weights->axis == 0 && weight_channel_axis(graph, node) == 0)
+    return lower_linear_as_convolution(lowering, node);
   std::vector<TensorId> inputs;
   for (const ValueId id : node.inputs) inputs.push_back(lowering.tensor(id));
   const TensorId output = lowering.tensor(node.outputs[0]);
@@ -96,24 +119,18 @@ uint8_t multiple_of(std::span<const int8_t> block) {
 }  // namespace
 
 void factor_into_blocks(qnn::TensorSpec& weights) {
-  const std::optional<int32_t>& axis = weights.quantization.axis;
-  const auto rank = std::ssize(weights.shape);
-  if (!axis || rank < 2 || element_count(weights.shape, 0, rank - 2) != 1) return;
-  // A convolution has its outputs last, and a linear layer first.
-  const Ints order = *axis == rank - 1 ? Ints{1, 0} : Ints{0, 1};
-  Tensor levels = Tensor(DType::I8, sub_list(weights.shape, rank - 2, rank), weights.data).transposed(order).clone();
-  const std::span<int8_t> values = levels.mutable_values<int8_t>();
-  for (const int64_t size : kBlockSizes) {
-    if (levels.shape()[1] % size != 0) continue;
-    std::vector<uint8_t> multiples;
-    for (size_t first = 0; first < values.size(); first += size)
-      multiples.push_back(multiple_of(values.subspan(first, size)));
-    if (std::ranges::count(multiples, 0) > 0) continue;
-    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int8_t>(values[i] / multiples[i / size]);
-    weights.data = levels.transposed(order).bytes();
-    weights.quantization.block_multiples = std::move(multiples);
+  const Shape& shape = weights.shape;
+  if (shape.size() != 4 || weights.quantization.axis != 3 || shape[0] * shape[1] != 1 || shape[2] % kBlockSize != 0)
     return;
-  }
+  Tensor levels = Tensor(DType::I8, {shape[2], shape[3]}, weights.data).transposed({1, 0}).clone();
+  const std::span<int8_t> values = levels.mutable_values<int8_t>();
+  std::vector<uint8_t> multiples;
+  for (size_t first = 0; first < values.size(); first += kBlockSize)
+    multiples.push_back(multiple_of(values.subspan(first, kBlockSize)));
+  if (std::ranges::count(multiples, 0) > 0) return;
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int8_t>(values[i] / multiples[i / kBlockSize]);
+  weights.data = levels.transposed({1, 0}).bytes();
+  weights.quantization.block_multiples = std::move(multiples);
 }
 
 void lower_product(Lowering& lowering, const Node& node) {

@@ -93,10 +93,9 @@ Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encodi
   Tensor integers = quantize(reals, encoding);
   if (encoding.grid != kBlockwise4) return integers;
   const int64_t size = reals.size() / reals.shape()[0];
-  const int64_t block = size % kBlockSizes[0] == 0 ? kBlockSizes[0] : kBlockSizes[1];
-  for (int64_t first = 0; first + block <= reals.size(); first += block) {
+  for (int64_t first = 0; first + kBlockSize <= reals.size(); first += kBlockSize) {
     if (fitted.scales.at(first / size) == encoding.scales.at(first / size)) continue;
-    const std::span<int8_t> levels = integers.mutable_values<int8_t>().subspan(first, block);
+    const std::span<int8_t> levels = integers.mutable_values<int8_t>().subspan(first, kBlockSize);
     const auto [low, high] = std::ranges::minmax(levels);
     const double multiple = std::max({std::ceil(1.0 * low / kSigned4.min), std::ceil(1.0 * high / kSigned4.max), 1.0});
     for (int8_t& level : levels) level = static_cast<int8_t>(std::rint(level / multiple) * multiple);

@@ -45,8 +45,8 @@ inline constexpr Grid kSigned32 = {DType::I32, INT32_MIN, INT32_MAX};
 /// multiple from 1 to 16. So they are ordinary 8-bit weights too, to whoever does not look for the blocks.
 inline constexpr int kMostBlockMultiple = 16;
 inline constexpr Grid kBlockwise4 = {DType::I8, kSigned4.min * kMostBlockMultiple, kSigned4.max * kMostBlockMultiple};
-/// The NPU miscomputes other sizes, or crashes on them.
-inline constexpr std::array<int64_t, 2> kBlockSizes = {32, 16};
+/// The NPU miscomputes most other sizes, and layers whose inputs are no multiple of this.
+inline constexpr int64_t kBlockSize = 32;
 
 /// The NPU miscomputes products whose 16-bit second operand lies above this.
 inline constexpr int32_t kLargestFactor16 = 32639;

@@ -8,12 +8,13 @@ namespace hexcast::ir {
 namespace {
 
 template <class T>
-Types infer_in_layout(const T& op, Types inputs) {
+Types infer_in_layout(const T& op, const Types& inputs) {
   if constexpr (SpatialOp<T>) {
     if (op.channels_last) {
       const Ints order = channels_last_order(inputs.at(0).rank());
-      inputs[0].shape = permuted(inputs[0].shape, inverse(order));
-      Types outputs = op.infer(inputs);
+      Types turned = inputs;
+      turned[0].shape = permuted(inputs[0].shape, inverse(order));
+      Types outputs = op.infer(turned);
       outputs[0].shape = permuted(outputs[0].shape, order);
       return outputs;
     }

@@ -24,6 +24,8 @@ constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 // So much of a panel stays in the first-level cache while all rows of a block pass over it.
 constexpr int64_t kPassDepth = 24 * 1024 / sizeof(float) / kPanelWidth;
 constexpr int64_t kBlockRows = 16 * kTileRows;
+// Floats in a line of the cache.
+constexpr int64_t kLine = 16;
 
 /// A stretch of the depth: `length` elements from `skip` on, of each of some segments.
 struct Pass {
@@ -94,10 +96,20 @@ void store_rows(const Block& block, int64_t first_row, int64_t end_row, const fl
   }
 }
 
+/// Each row of a tile's results lies in another page, where the processor does not look ahead by itself.
+HWY_INLINE void prefetch_results(const Block& block, int64_t first_row) {
+  const float* results = block.epilogue.residual != nullptr ? block.epilogue.residual : block.c;
+  for (int64_t row = first_row; row < std::min(first_row + kTileRows, block.end_row); ++row) {
+    const float* start = results + row * block.c_stride + block.column;
+    for (int64_t i = 0; i < block.columns; i += kLine) __builtin_prefetch(start + i);
+    __builtin_prefetch(start + block.columns - 1);
+  }
+}
+
 template <int kVectors>
 void multiply_pass(const Block& block, const Pass& pass, float* partial) {
   // The weights of the next pass come from main memory. Each tile asks for its share of them ahead of time.
-  constexpr int64_t kLine = 16;
+
   const int64_t weight_count = std::ssize(pass.segments) * pass.length * kVectors * kLanes;
   const int64_t lines_per_tile = divide_up(weight_count / kLine, divide_up(block.end_row - block.first_row, kTileRows));
   const float* ahead = pass.weights + weight_count;
@@ -105,6 +117,7 @@ void multiply_pass(const Block& block, const Pass& pass, float* partial) {
   for (int64_t row = block.first_row; row < block.end_row;) {
     const bool is_short = block.end_row - row < kTileRows - 1;
     float* sums = partial + (row - block.first_row) * kPanelWidth;
+    if (pass.is_last) prefetch_results(block, row);
     if (is_short) {
       multiply_tile<2, kVectors>(block, pass, row, sums);
     } else {

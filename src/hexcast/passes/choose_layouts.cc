@@ -35,7 +35,8 @@ std::optional<Ints> order_after_reshape(const Shape& from, const Ints& order, co
       if (want < have) {
         groups[start].push_back(targets.at(target));
         want *= to[targets[target++]];
-      } else if (++position < std::ssize(stored) && stored[position] == sources.at(source)) {
+      } else if (position + 1 < std::ssize(stored) && stored[position + 1] == sources.at(source)) {
+        ++position;
         have *= from[sources[source++]];
       } else {
         return std::nullopt;

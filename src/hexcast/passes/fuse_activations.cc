@@ -37,8 +37,10 @@ bool computes(Var y, Var source, const UnaryFunction& function) {
     const std::optional<double> value = value_at(y, source, x);
     return value && std::abs(*value - function.apply(x)) <= kTolerance * std::max(1.0, std::abs(function.apply(x)));
   };
-  for (double magnitude = 1e30; magnitude > 1e-3; magnitude /= magnitude > 100 ? 10 : 1.05) {
+  double magnitude = 1e30;
+  while (magnitude > 1e-3) {
     if (!agrees(magnitude) || !agrees(-magnitude)) return false;
+    magnitude /= magnitude > 100 ? 10 : 1.05;
   }
   return true;
 }

@@ -19,6 +19,17 @@ struct Channel {
 };
 
 using Channels = std::vector<Channel>;
+/// Of the even and of the odd samples.
+using Halves = std::array<Channels, 2>;
+
+Channels merged(const Halves& halves) {
+  Channels channels;
+  std::ranges::transform(halves[0], halves[1], std::back_inserter(channels), [](const Channel& a, const Channel& b) {
+    const Range range = {std::min(a.range.min, b.range.min), std::max(a.range.max, b.range.max)};
+    return Channel{range, a.sum + b.sum, a.squares + b.squares, a.count + b.count};
+  });
+  return channels;
+}
 
 void observe(const Tensor& tensor, int64_t axis, Channels& channels) {
   const AxisView view(tensor.shape(), axis);
@@ -98,11 +109,47 @@ Noise predict_noise(const Graph& graph, const passes::ScalableTensor& tensor, co
   return noise;
 }
 
+/// How far the samples of one half reach beyond the other half's range, if that half alone had chosen the factors.
+double overshoot(const Channels& chooser, const Channels& other, double strength) {
+  const std::vector<float> factors = factors_for(chooser, strength);
+  double expected = 0;
+  double found = 0;
+  for (size_t i = 0; i < other.size(); ++i) {
+    expected = std::max(expected, chooser[i].range.magnitude() * factors[i]);
+    found = std::max(found, other[i].range.magnitude() * factors[i]);
+  }
+  return found > expected ? found / expected : 1;
+}
+
 double loss_of(const Noise& noise, const Options& options) {
   if (options.mixed) return std::sqrt(noise.with_bits(8, 8) * noise.with_bits(16, 8));
   const Scheme& scheme = options.scheme;
   const int weight_bits = scheme.weights == kBlockwise4 ? 5 : scheme.weights.value_or(kUnsigned16).bits();
   return noise.with_bits(scheme.activations.value_or(kUnsigned16).bits(), weight_bits);
+}
+
+double best_strength(const Graph& graph, const passes::ScalableTensor& tensor, const Halves& halves,
+                     const Options& options) {
+  const Channels channels = merged(halves);
+  const auto loss_at = [&](double strength) {
+    return loss_of(predict_noise(graph, tensor, channels, factors_for(channels, strength)), options);
+  };
+  const auto risk_at = [&](double strength) {
+    return std::max(overshoot(halves[0], halves[1], strength), overshoot(halves[1], halves[0], strength));
+  };
+  // A gain below 1 dB is within the error of the prediction.
+  double least = loss_at(0) * 0.8;
+  double best = 0;
+  for (const double strength : {0.25, 0.5, 0.75}) {
+    // Where channels wake only for some samples, scaling them up makes unseen samples clip.
+    constexpr double kMostRisk = 1.25;
+    if (risk_at(strength) > kMostRisk * risk_at(0)) break;
+    if (const double loss = loss_at(strength); loss < least) {
+      least = loss;
+      best = strength;
+    }
+  }
+  return best;
 }
 
 }  // namespace
@@ -112,24 +159,19 @@ Graph balance_channels(const Graph& graph, const Samples& samples, const Options
   const std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
   std::vector<ValueId> ids;
   for (const passes::ScalableTensor& tensor : tensors) ids.push_back(tensor.value);
-  std::vector<Channels> seen(ids.size());
+
+  std::vector<Halves> halves(ids.size());
+  size_t sample = 0;
   collect_values(graph, ids, samples.spread(kEnoughSamples), "Measuring channels", [&](const Tensors& values) {
-    for (size_t i = 0; i < values.size(); ++i) observe(values[i], tensors[i].channel_axis, seen[i]);
+    for (size_t i = 0; i < values.size(); ++i) observe(values[i], tensors[i].channel_axis, halves[i][sample % 2]);
+    ++sample;
   });
 
   passes::ChannelScales scales;
-  for (size_t i = 0; i < tensors.size() && samples.count > 0; ++i) {
-    const auto loss_at = [&](double strength) {
-      return loss_of(predict_noise(graph, tensors[i], seen[i], factors_for(seen[i], strength)), options);
-    };
-    // A gain below 1 dB is within the error of the prediction.
-    double least = loss_at(0) * 0.8;
-    for (const double strength : {0.25, 0.5, 0.75}) {
-      if (const double loss = loss_at(strength); loss < least) {
-        least = loss;
-        scales[graph.values[tensors[i].producer->outputs[0]].name] = factors_for(seen[i], strength);
-      }
-    }
+  for (size_t i = 0; i < tensors.size() && samples.count > 1; ++i) {
+    const double strength = best_strength(graph, tensors[i], halves[i], options);
+    if (strength > 0)
+      scales[graph.values[tensors[i].producer->outputs[0]].name] = factors_for(merged(halves[i]), strength);
   }
   return passes::scale_channels(graph, scales);
 }

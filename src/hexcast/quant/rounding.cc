@@ -71,13 +71,11 @@ std::vector<float> choose_steps(std::span<const float> weights, std::span<float>
   return steps;
 }
 
-/// 0 if the layer cannot have blocks.
-int64_t block_size_of(const Shape& weights, const Node& layer) {
+bool can_have_blocks(const Shape& weights, const Node& layer) {
   const auto* conv = layer.as<Conv>();
-  if (conv != nullptr && (conv->transposed || conv->groups > 1 || element_count(weights) != weights[0] * weights[1]))
-    return 0;
-  const auto* size = std::ranges::find_if(kBlockSizes, [&](int64_t each) { return weights[1] % each == 0; });
-  return size != kBlockSizes.end() ? *size : 0;
+  const bool is_pointwise =
+      conv == nullptr || (!conv->transposed && conv->groups == 1 && element_count(weights) == weights[0] * weights[1]);
+  return is_pointwise && weights[1] % kBlockSize == 0;
 }
 
 }  // namespace
@@ -85,8 +83,7 @@ int64_t block_size_of(const Shape& weights, const Node& layer) {
 RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, bool per_channel,
                              const std::vector<Moments>* moments) {
   const Tensor& given = *graph.values[layer.inputs[1]].data;
-  const int64_t block = per_channel ? block_size_of(given.shape(), layer) : 0;
-  if (grid == kBlockwise4 && block == 0) grid = kSigned4;
+  if (grid == kBlockwise4 && !(per_channel && can_have_blocks(given.shape(), layer))) grid = kSigned4;
   const std::optional<int64_t> axis = per_channel ? weight_channel_axis(graph, layer) : std::nullopt;
   RoundedWeights result = {given, encode_weights(given, axis, grid)};
   if (grid.bits() > 8 || (moments == nullptr && grid != kBlockwise4)) return result;
@@ -101,8 +98,9 @@ RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, b
     const Moments* own = moments != nullptr ? &(*moments)[group] : nullptr;
     const int64_t count = channels / groups;
     const std::span<float> weights = result.reals.mutable_values<float>().subspan(group * count * size, count * size);
-    const std::vector<float> steps = choose_steps(weights, std::span(scales).subspan(group * count, count), grid,
-                                                  grid == kBlockwise4 ? block : size, axis && grid.bits() < 8, own);
+    const std::vector<float> steps =
+        choose_steps(weights, std::span(scales).subspan(group * count, count), grid,
+                     grid == kBlockwise4 ? kBlockSize : size, axis && grid.bits() < 8, own);
     const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, levels, *own);
     for (size_t i = 0; i < weights.size() && !is_rounded; ++i) {
       weights[i] = steps[i] * std::clamp<float>(std::rint(weights[i] / steps[i]), levels.min, levels.max);
@@ -115,7 +113,7 @@ RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, b
       result.bias_shifts.push_back(static_cast<float>(shift));
     }
   }
-  if (axis) result.encoding.scales = scales;
+  if (axis) result.encoding.scales = std::move(scales);
   return result;
 }
 

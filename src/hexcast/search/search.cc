@@ -32,9 +32,10 @@ Judgement Judge::judge(const ir::Graph& quantized, const Target& target) const {
   for (size_t i = 0; i < samples_.count; ++i) {
     const Tensors outputs = engine.run(samples_.read(i));
     agreement.add_sample(references_[i], outputs);
-    if (target.metric)
-      result.drop +=
-          (target.metric(i, references_[i]) - target.metric(i, outputs)) / static_cast<double>(samples_.count);
+    if (target.metric) {
+      const double wanted = target.metric(i, references_[i]);
+      result.drop += (wanted - target.metric(i, outputs)) / static_cast<double>(samples_.count);
+    }
     progress.step();
   }
   double surely = ir::kInfinity;

@@ -245,6 +245,11 @@ Operators elementwise_operators() {
          return real_input(call) + call.floats("tensor1") / call.floats("tensor2") * call.real("value", 1);
        }},
 
+  };
+}
+
+Operators logic_operators() {
+  return {
       {"eq", binary<kEqual>},
       {"ne not_equal", binary<kNotEqual>},
       {"lt less", binary<kLess>},

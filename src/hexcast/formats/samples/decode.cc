@@ -23,12 +23,21 @@ Tensor allocate_pixels(int64_t height, int64_t width) {
 Tensor decode_jpeg(const Bytes& file) {
   const std::unique_ptr<void, void (*)(tjhandle)> decoder(tj3Init(TJINIT_DECOMPRESS), tj3Destroy);
   const auto check = [&](int status) {
-    if (status != 0) fail("cannot be read as an RGB or grey JPEG: {}", tj3GetErrorStr(decoder.get()));
+    if (status != 0) fail("cannot be read as a JPEG: {}", tj3GetErrorStr(decoder.get()));
   };
   const auto* data = reinterpret_cast<const uint8_t*>(file.data());
   check(tj3DecompressHeader(decoder.get(), data, file.size()));
   Tensor pixels = allocate_pixels(tj3Get(decoder.get(), TJPARAM_JPEGHEIGHT), tj3Get(decoder.get(), TJPARAM_JPEGWIDTH));
-  check(tj3Decompress8(decoder.get(), data, file.size(), pixels.mutable_values<uint8_t>().data(), 0, TJPF_RGB));
+  const int colours = tj3Get(decoder.get(), TJPARAM_COLORSPACE);
+  const std::span<uint8_t> rgb = pixels.mutable_values<uint8_t>();
+  if (colours != TJCS_CMYK && colours != TJCS_YCCK) {
+    check(tj3Decompress8(decoder.get(), data, file.size(), rgb.data(), 0, TJPF_RGB));
+    return pixels;
+  }
+  // ImageNet has a few photos in printers' inks. They are stored inverted.
+  std::vector<uint8_t> inks(rgb.size() / 3 * 4);
+  check(tj3Decompress8(decoder.get(), data, file.size(), inks.data(), 0, TJPF_CMYK));
+  for (size_t i = 0; i < rgb.size(); ++i) rgb[i] = (inks[i / 3 * 4 + i % 3] * inks[i / 3 * 4 + 3] + 127) / 255;
   return pixels;
 }
 

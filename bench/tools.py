@@ -1,0 +1,43 @@
+"""How the benchmarks call hexcast and ExecuTorch's CLI."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+HEXCAST = Path(os.environ.get("HEXCAST", Path(__file__).resolve().parents[1] / "build" / "bin" / "hexcast"))
+EXECUTORCH = [sys.executable, "-m", "executorch.examples.qualcomm.util_scripts.cli"]
+MISSED_TARGET = 3
+
+
+def hexcast(*words: object) -> Any:
+    """The JSON result of a command that wrote its files."""
+    done = subprocess.run([HEXCAST, *map(str, words), "--json"], capture_output=True, text=True)
+    if done.returncode not in (0, MISSED_TARGET):
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def qnn_environment(folder: Path) -> dict[str, str]:
+    """ExecuTorch opens Qualcomm's libraries by bare name, and downloads an SDK unless it is told of one."""
+    wheel = importlib.util.find_spec("onnxruntime_qnn")
+    if wheel is None or wheel.origin is None:
+        sys.exit("onnxruntime-qnn is not installed")
+    libraries = folder / "sdk" / "lib" / "x86_64-linux-clang"
+    if not libraries.exists():
+        libraries.parent.mkdir(parents=True)
+        libraries.symlink_to(Path(wheel.origin).parent)
+    return os.environ | {"LD_LIBRARY_PATH": str(libraries), "QNN_SDK_ROOT": str(folder / "sdk")}
+
+
+def spread_list(source: Path, count: int, folder: Path) -> Path:
+    """Writes a list of at most `count` evenly spaced samples, as data sets are often sorted by class."""
+    lines = source.read_text().splitlines(keepends=True)
+    count = min(count, len(lines))
+    path = folder / f"{source.stem}_{count}.txt"
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(lines[i * len(lines) // count] for i in range(count)))
+    return path

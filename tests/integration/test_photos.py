@@ -1,0 +1,135 @@
+"""Photos as samples, labels, and .pte files that take pixels."""
+
+import pytest
+import torch
+from harness import CHIP, Case, failure, function, hexcast, sqnr
+from PIL import Image, ImageOps
+from torch import nn
+from torchvision import transforms
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+NORMALIZE = transforms.Normalize(MEAN, DEVIATION)
+SIDE = 28
+PHOTOS = {
+    "a.jpg": ("RGB", (90, 61)),
+    "b.JPEG": ("L", (40, 77)),
+    "c.png": ("RGBA", (33, 33)),
+    "more/d.png": ("P", (19, 24)),
+    "more/e.jpg": ("CMYK", (50, 45)),
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("photos")
+    (folder / "more").mkdir()
+    for name, (mode, size) in PHOTOS.items():
+        coarse = transforms.functional.to_pil_image(torch.rand(3, 9, 9))
+        coarse.resize(size).convert(mode).save(folder / name)
+    return folder
+
+
+def tensors_by(folder, *steps):
+    return [transforms.Compose(steps)(Image.open(folder / name).convert("RGB"))[None] for name in PHOTOS]
+
+
+def imagenet_tensors(folder):
+    return tensors_by(folder, transforms.Resize(32), transforms.CenterCrop(SIDE), transforms.ToTensor(), NORMALIZE)
+
+
+def execute(model, folder, out, *flags):
+    hexcast("execute", "-a", model, "-i", folder, "-o", out, *flags)
+    return [torch.load(out / f"output_{number}_0.pt") for number in range(len(PHOTOS))]
+
+
+def letterbox(photo):
+    fitted = ImageOps.contain(photo, (SIDE, SIDE), Image.BILINEAR)
+    canvas = Image.new("RGB", (SIDE, SIDE), (114, 114, 114))
+    canvas.paste(fitted, ((SIDE - fitted.width) // 2, (SIDE - fitted.height) // 2))
+    return canvas
+
+
+@pytest.mark.parametrize(
+    ("flags", "steps"),
+    [
+        (
+            "--preprocess imagenet",
+            [transforms.Resize(32), transforms.CenterCrop(SIDE), transforms.ToTensor(), NORMALIZE],
+        ),
+        (
+            "--resize 28x28 --mean 0.5 --std 0.5",
+            [transforms.Resize((SIDE, SIDE)), transforms.ToTensor(), transforms.Normalize(0.5, 0.5)],
+        ),
+        (
+            "--crop 28 --mean 0.485,0.456,0.406 --std 0.229 0.224 0.225",
+            [transforms.CenterCrop(SIDE), transforms.ToTensor(), NORMALIZE],
+        ),
+        ("--letterbox", [letterbox, transforms.ToTensor()]),
+    ],
+)
+def test_photos_give_torchvisions_tensors(save, folder, flags, steps):
+    case = save(function(torch.neg), (torch.zeros(1, 3, SIDE, SIDE),))
+    for found, wanted in zip(
+        execute(case.model, folder, case.folder, *flags.split()), tensors_by(folder, *steps), strict=True
+    ):
+        # Pillow's releases differ in which axis they resize first, and so by one grey level.
+        levels = 1 if "28x28" in flags else 0
+        torch.testing.assert_close(-found, wanted, atol=1e-5 + levels * 2 / 255, rtol=0)
+
+
+def test_a_photo_of_the_wrong_size_or_a_cut_one_is_named(save, folder):
+    case = save(function(torch.neg), (torch.zeros(1, 3, SIDE, SIDE),))
+    words = ["execute", "-a", case.model, "-o", case.folder / "out", "-i"]
+    assert "a.jpg" in (message := failure(*words, folder)) and "--preprocess imagenet" in message
+    for name in ("a.jpg", "c.png"):
+        (case.folder / name).mkdir()
+        whole = (folder / name).read_bytes()
+        (case.folder / name / name).write_bytes(whole[: len(whole) * 3 // 4])
+        assert name in failure(*words, case.folder / name, "--preprocess", "imagenet")
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory, folder):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1), nn.ReLU(), nn.Flatten(), nn.Linear(8 * 14 * 14, 50))
+    return Case.export(tmp_path_factory.mktemp("classifier"), module, [(x,) for x in imagenet_tensors(folder)])
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_labels_give_top1(classifier, folder, tmp_path, by_name):
+    classes = [int(scores.argmax()) for [scores] in classifier.expected()]
+    classes[1] = (classes[1] + 1) % 50
+    lines = (
+        [f"{name},{label}" for name, label in zip(PHOTOS, classes, strict=True)][::-1] if by_name else map(str, classes)
+    )
+    (tmp_path / "labels.txt").write_text("\r\n".join(lines))
+    files = [
+        "--float",
+        classifier.model,
+        "--quantized",
+        classifier.quantize("16a16w"),
+        "--labels",
+        tmp_path / "labels.txt",
+    ]
+    result = hexcast("compare", "-i", folder, "--preprocess", "imagenet", *files, "-o", tmp_path)
+    assert result["top1"] == {form: {"percent": 80, "samples": 5} for form in ("float", "quantized")}
+
+
+@pytest.mark.parametrize(
+    ("scheme", "chip", "floor"), [("8a8w", "QCM6490", 30), ("16a8w", CHIP, 40), ("fp16", CHIP, 50)]
+)
+@pytest.mark.parametrize("flags", ["--input_uint8", "--input_channels_last", "--input_uint8 --input_channels_last"])
+def test_the_pte_takes_pictures_as_a_camera_gives_them(classifier, folder, stock, tmp_path, scheme, chip, floor, flags):
+    words = ["-a", classifier.model, "-i", folder, "--preprocess", "imagenet", "-m", chip, "-c", scheme, "-o", tmp_path]
+    result = hexcast("build", *words, *flags.split())
+    assert result["sqnr_db"]["float_vs_compiled"] > floor and result["on_cpu"] == result["warnings"] == []
+
+    pictures = imagenet_tensors(folder)
+    if "uint8" in flags:
+        pictures = tensors_by(folder, transforms.Resize(32), transforms.CenterCrop(SIDE), transforms.PILToTensor())
+    if "channels_last" in flags:
+        pictures = [each.permute(0, 2, 3, 1).contiguous() for each in pictures]
+    outputs = stock.run(result["pte"], [(each,) for each in pictures])
+    assert sqnr(classifier.expected(), outputs) > floor
+    assert sqnr(outputs, [[each] for each in execute(result["pte"], folder, tmp_path, "--preprocess", "imagenet")]) > 60

@@ -1,0 +1,120 @@
+"""`compare --per_layer`, and the two reports."""
+
+import html
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+import torch
+from harness import CHIP, Case, Lambda, failure, hexcast, run_in_pytorch, sqnr
+from models import Transformer
+from torch import nn, randn
+
+
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    torch.manual_seed(0)
+    return Case.export(tmp_path_factory.mktemp("report"), Transformer(), [(randn(1, 3, 16, 16),) for _ in range(4)])
+
+
+def compare(case, *files):
+    return hexcast("compare", "-i", case.list, "--float", case.model, *files, "--per_layer", "-o", case.folder)
+
+
+def with_range(case, module, reach):
+    recipe = case.folder / "planted.toml"
+    recipe.write_text(f"version = 1\n[[rule]]\nmodule = '{module}'\nrange = [{-reach}, {reach}]")
+    return case.quantize("8a8w", "--recipe", recipe)
+
+
+@pytest.mark.parametrize("module", ["embed", "encoder.layers.0.linear1", "encoder.layers.1.norm2", "head"])
+@pytest.mark.parametrize(("reach", "cause"), [(0.1, "narrow"), (200, "wide")])
+def test_a_planted_bad_range_ranks_first(case, module, reach, cause):
+    worst = compare(case, "--quantized", with_range(case, module, reach))["layers"][0]
+    assert worst["module"] == module and cause in worst["cause"]
+    assert (worst["sqnr_db"]["clipping"] < worst["sqnr_db"]["rounding"]) == (cause == "narrow")
+
+
+def test_a_layers_figures_are_those_of_pytorch(save):
+    case = save(nn.Sequential(nn.Linear(32, 32)), (randn(200, 32),))
+    quantized = case.quantize("16a4w", "--no_refine")
+    [figures] = [
+        layer["sqnr_db"] for layer in compare(case, "--quantized", quantized)["layers"] if layer["op"] == "linear"
+    ]
+    expected = sqnr(case.expected(), run_in_pytorch(quantized, case.samples))
+    for name in ("accumulated", "own", "weights", "effect"):
+        assert figures[name] == pytest.approx(expected, abs=0.2)
+    assert figures["activations"] > 80
+
+
+@pytest.mark.parametrize("scheme", ["16a8w", "fp16"])
+def test_the_back_end_is_measured_layer_by_layer(case, scheme):
+    pte = case.compile(scheme)
+    quantized = [] if scheme == "fp16" else ["--quantized", pte.with_suffix(".pt2")]
+    layers = compare(case, *quantized, "--compiled", pte)["layers"]
+    assert len(layers) > 20
+    assert min(layer["sqnr_db"]["back_end"] for layer in layers) > 40
+
+
+def test_a_fault_of_the_back_end_ranks_first(save):
+    # fp16 ends at 65504.
+    module = Lambda(
+        lambda m, x: m.last(m.large(m.first(x) * 1e3)), first=nn.Linear(8, 8), large=nn.Linear(8, 8), last=nn.Tanh()
+    )
+    module.large.weight.data *= 1e3
+    case = save(module, (randn(16, 8),))
+    worst = compare(case, "--compiled", case.compile())["layers"][0]
+    assert (worst["module"], worst["cause"]) == ("large", "the NPU computes it differently")
+
+
+def test_a_quantized_pte_needs_its_pt2(case):
+    words = ["compare", "-i", case.list, "--float", case.model, "--compiled", case.compile("8a8w"), "--per_layer"]
+    assert "add --quantized" in failure(*words, "-o", case.folder)
+
+
+def test_the_layers_of_a_model_that_executorch_quantized_are_found(case, stock):
+    stock.cli("quantize", "-a", case.model, "-i", case.list, "-c", "use_8a8w", "-m", CHIP, "-o", case.folder / "theirs")
+    layers = compare(case, "--quantized", case.folder / "theirs" / "model_quantized.pt2")["layers"]
+    [head] = [layer for layer in layers if layer["module"] == "head" and layer["op"] == "linear"]
+    assert 25 < head["sqnr_db"]["weights"] < 70
+
+
+def test_module_names_stay_text(save):
+    case = save(Lambda(lambda m, x: getattr(m, "<b>&")(x), **{"<b>&": nn.Linear(4, 4)}), (randn(8, 4),))
+    compare(case, "--quantized", case.quantize("8a8w"))
+    page = (case.folder / "report.html").read_text()
+    assert "<b>&" in html.unescape(page) and "<b>&" not in page
+
+
+@pytest.mark.skipif(shutil.which("chromium") is None, reason="needs Chromium")
+def test_the_page_works_in_a_browser(case, tmp_path):
+    report = compare(case, "--quantized", with_range(case, "head", 0.1))
+    assert json.loads((case.folder / "report.json").read_text())["format_version"] == 1
+    page = (case.folder / "report.html").read_text()
+    assert not re.search(r"https?:|src=|href=", page)
+    probe = """<script>
+        const column = number => [...table.tBodies[0].rows].map(row => row.cells[number].textContent);
+        const found = {first: document.body.firstElementChild.textContent, worst: column(2)[0]};
+        found.plot = document.getElementById("depth").getBoundingClientRect().height;
+        found.histograms = document.querySelectorAll("figure svg").length;
+        headers[1].querySelector("button").click();
+        found.depths = column(1).map(Number);
+        document.body.textContent = JSON.stringify(found);
+        </script>"""
+    (tmp_path / "page.html").write_text(page + probe)
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        f"--user-data-dir={tmp_path}",
+        "--dump-dom",
+    ]
+    done = subprocess.run(
+        ["chromium", *flags, (tmp_path / "page.html").as_uri()], capture_output=True, text=True, timeout=120
+    )
+    found = json.loads(re.search(r"<body>(.*)</body>", done.stdout)[1])
+    assert (found["first"], found["worst"]) == (report["verdict"], "head")
+    assert found["plot"] > 100 and found["histograms"] == 6
+    assert found["depths"] == list(range(len(report["layers"])))

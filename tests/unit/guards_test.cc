@@ -102,8 +102,9 @@ TEST_F(Guards, ZerosPaddedOntoTheLastAxisSurviveATranspose) {
   EXPECT_GT(sqnr_on_npu(transpose(pad(input({1, 5, 3, 5}), {{0, 0, 0, 0}, {0, 0, 1, 1}}), {0, 2, 3, 1})), 60);
 }
 
-TEST_F(Guards, AQuantizedMirrorImageOfRank3IsExact) {
-  EXPECT_GT(sqnr_on_npu(pad(quantized_input({16, 40, 16}, -1, 1), {{0, 3, 0}, {0, 3, 0}, Pad::Mode::Reflect})), 60);
+TEST_F(Guards, AGatherTakesManyRowsOf32Bytes) {
+  const Var x = quantized_input({16, 40, 16}, -1, 1);
+  EXPECT_GT(sqnr_on_npu(gather(x, 1, builder_.constant(random_.tensor({46}, 0, 39, DType::I64)))), 60);
 }
 
 TEST_F(Guards, AClampHoldsItsBoundsInsideAWiderEncoding) {

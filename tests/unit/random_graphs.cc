@@ -152,8 +152,8 @@ Var scattered(Drawer& draw, Var x, ScatterElements::Combine combine) {
 
 Var gathered(Drawer& draw, Var x) {
   const int64_t axis = draw.axis(x);
-  return gather(x, axis,
-                draw.either(draw.each(draw.between(0, 2), 1, 5), 0, static_cast<double>(x.size(axis) - 1), DType::I64));
+  return gather(
+      x, axis, draw.either(draw.each(draw.between(0, 2), 1, 12), 0, static_cast<double>(x.size(axis) - 1), DType::I64));
 }
 
 Var gathered_elements(Drawer& draw, Var x) {

@@ -141,30 +141,12 @@ class OpLowerer {
     add("StridedSlice", {list_parameter("ranges", ranges, 3, qnn::DataType::I32)});
   }
 
-  /// A quantized mirror image goes wrong at any rank but 4, so others are padded one axis at a time.
-  void mirror(const Pad& op) {
-    constexpr int64_t kMirror = 2;
-    const auto parameters = [](const Ints& before, const Ints& after) {
-      return std::vector{number_parameter("scheme", kMirror), padding_parameter(before, after)};
-    };
-    if (x_.rank() == 4) return add("Pad", parameters(op.before, op.after));
-    TensorId x = inputs()[0];
-    Shape shape = x_.shape;
-    for (int64_t axis = 0; axis < x_.rank(); ++axis) {
-      if (shape[axis] == y_.shape[axis]) continue;
-      const AxisView view(shape, axis);
-      shape[axis] = y_.shape[axis];
-      const TensorId narrow = lowering_.reshaped(x, {x_.dtype, {1, view.outer, view.size, view.inner}, x_.encoding});
-      x = lowering_.temporary({y_.dtype, {1, view.outer, shape[axis], view.inner}, y_.encoding});
-      lowering_.add("Pad", {narrow}, {x}, parameters({0, 0, op.before[axis], 0}, {0, 0, op.after[axis], 0}));
-    }
-    lowering_.add("Reshape", {x}, {output()});
-  }
-
   void operator()(const Pad& op) {
+    constexpr int64_t kMirror = 2;
     if (op.mode == Pad::Mode::Edge || op.flow() == Flow::Joins) fail("the NPU pads only with zeros or a mirror image");
     const int64_t last = x_.rank() - 1;
-    if (op.mode == Pad::Mode::Reflect) return mirror(op);
+    if (op.mode == Pad::Mode::Reflect)
+      return add("Pad", {number_parameter("scheme", kMirror), padding_parameter(op.before, op.after)});
 
     const auto pad_with_zeros = [&](TensorId from, TensorId to, const Ints& before, const Ints& after) {
       lowering_.add("Pad", {from}, {to}, {number_parameter("scheme", 0), padding_parameter(before, after)});
@@ -186,7 +168,35 @@ class OpLowerer {
     lowering_.add("Reshape", {wide}, {output()});
   }
 
+  /// For some indices, the NPU gathers rows of 8, 16 or 32 bytes of integers wrongly. So they get one more element.
+  void gather_longer_rows(const AxisView& view) {
+    const Type& indices = lowering_.graph().type(node_.inputs[1]);
+    const int64_t count = element_count(indices.shape);
+    const auto rows = [&](int64_t size, int64_t length) {
+      return Type{y_.dtype, {view.outer, size, length}, y_.encoding};
+    };
+    const auto first_columns = [&](TensorId from, int64_t size, int64_t length) {
+      const TensorId to = lowering_.temporary(rows(size, length));
+      const Ints ranges = {0, view.outer, 1, 0, size, 1, 0, length, 1};
+      lowering_.add("StridedSlice", {from}, {to}, {list_parameter("ranges", ranges, 3, qnn::DataType::I32)});
+      return to;
+    };
+    const TensorId table = lowering_.reshaped(inputs()[0], rows(view.size, view.inner));
+    const TensorId longer = lowering_.temporary(rows(view.size, view.inner + 1));
+    lowering_.add("Concat", {table, first_columns(table, view.size, 1)}, {longer}, {number_parameter("axis", 2)});
+    const TensorId picked = lowering_.temporary(rows(count, view.inner + 1));
+    lowering_.add("Gather", {longer, lowering_.reshaped(inputs()[1], {indices.dtype, {count}})}, {picked},
+                  {number_parameter("axis", 1, qnn::DataType::I32)});
+    lowering_.add("Reshape", {first_columns(picked, count, view.inner)}, {output()});
+  }
+
   void operator()(const Gather& op) {
+    const AxisView view(x_.shape, op.axis);
+    if (x_.encoding ? !x_.encoding->axis : !is_float(x_.dtype)) {
+      const size_t size = x_.encoding ? size_of(x_.encoding->grid.storage) : std::min<size_t>(size_of(x_.dtype), 4);
+      const int64_t bytes = view.inner * static_cast<int64_t>(size);
+      if (bytes == 8 || bytes == 16 || bytes == 32) return gather_longer_rows(view);
+    }
     std::vector<TensorId> operands = inputs();
     if (x_.encoding && x_.encoding->axis) {
       // The table stays in its narrow form in the binary, although this converts all of it.

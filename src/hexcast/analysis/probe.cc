@@ -34,18 +34,7 @@ float floor_of(const passes::Masks& masks, const Node& node) {
 
 size_t affordable_samples(const Graph& graph, size_t layer_count) {
   constexpr double kBudget = 4e12;
-  double work = 0;
-  for (const Node& node : graph.nodes) {
-    const Type& output = graph.type(node.outputs[0]);
-    double cost = 30;
-    if (node.as<MatMul>() != nullptr) cost += static_cast<double>(graph.type(node.inputs[0]).shape.back());
-    if (const Shape& weights = graph.type(node.inputs.size() > 1 ? node.inputs[1] : 0).shape;
-        node.as<Conv>() != nullptr) {
-      cost += static_cast<double>(element_count(weights, 1, std::ssize(weights)));
-    }
-    work += cost * static_cast<double>(element_count(output.shape)) + 1e5;
-  }
-  const double samples = kBudget / (work / 2 * static_cast<double>(std::max<size_t>(layer_count, 1)));
+  const double samples = kBudget / (engine::work_of(graph) / 2 * static_cast<double>(std::max<size_t>(layer_count, 1)));
   return samples < 0.1 ? 0 : static_cast<size_t>(std::clamp(samples, 1.0, 1e3));
 }
 

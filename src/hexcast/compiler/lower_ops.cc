@@ -266,7 +266,16 @@ class OpLowerer {
   }
 
   void operator()(const Softmax& op) {
-    add(op.log ? "LogSoftmax" : "Softmax", {number_parameter("axis", x_.rank() - 1)});
+    const int64_t last = x_.rank() - 1;
+    TensorId x = inputs()[0];
+    if (!x_.encoding) {
+      // In fp16, the NPU's softmax loses 25 dB on scores near 100, unless their maximum is taken off first.
+      const TensorId largest = lowering_.temporary({x_.dtype, with_item(x_.shape, last, 1)});
+      lowering_.add("ReduceMax", {x}, {largest}, {list_parameter("axes", {last}), flag_parameter("keep_dims", true)});
+      const TensorId lowered = lowering_.temporary(x_);
+      lowering_.add("ElementWiseSubtract", {std::exchange(x, lowered), largest}, {lowered});
+    }
+    lowering_.add(op.log ? "LogSoftmax" : "Softmax", {x}, {output()}, {number_parameter("axis", last)});
   }
   void operator()(const LayerNorm& op) { add_norm("LayerNorm", op.epsilon); }
   void operator()(const RmsNorm& op) { add_norm("RmsNorm", op.epsilon); }

@@ -22,6 +22,20 @@ void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding) {
   });
 }
 
+double work_of(const ir::Graph& graph) {
+  double work = 0;
+  for (const ir::Node& node : graph.nodes) {
+    int64_t cost = 30;
+    if (node.as<ir::MatMul>() != nullptr) cost += graph.type(node.inputs[0]).shape.back();
+    if (node.as<ir::Conv>() != nullptr) {
+      const Shape& weights = graph.type(node.inputs[1]).shape;
+      cost += element_count(weights, 1, std::ssize(weights));
+    }
+    work += static_cast<double>(cost * element_count(graph.type(node.outputs[0]).shape)) + 1e5;
+  }
+  return work;
+}
+
 Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched, Halves halves)
     : inputs_(graph.inputs), outputs_(graph.outputs), state_(graph.initial_state) {
   for (const ir::Value& value : graph.values) {

@@ -63,4 +63,7 @@ class Engine {
 
 void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding);
 
+/// About how long one run takes, counted in the multiplications of a product.
+double work_of(const ir::Graph& graph);
+
 }  // namespace hexcast::engine

@@ -7,6 +7,7 @@
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/quant/statistics.h"
+#include "hexcast/quant/tune_ranges.h"
 
 namespace hexcast::quant {
 namespace {
@@ -114,11 +115,20 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
     ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
                                                           : statistics.range(kUnsigned16);
   }
-  for (const Grid& grid : {kUnsigned8, kUnsigned16}) {
-    std::vector<Range>& own = grid == kUnsigned8 ? ranges.narrow : ranges.wide;
-    make_room_for_masks(graph, sharing, masks.may_be_masked, grid, own);
-    widen_joins(graph, sharing, own);
+  make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned8, ranges.narrow);
+  make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned16, ranges.wide);
+  // The search for a target gives the harmful tensors 16 bits instead.
+  if (options.refine && !options.observer && !options.mixed && options.scheme.activations == kUnsigned8) {
+    std::vector<TunableRange> tunable;
+    for (const std::string& name : names) {
+      const auto& [id, statistics] = observed.at(name);
+      if (uses.producer(id) == nullptr || sharing.keeps_whole_numbers[id]) continue;
+      tunable.push_back({id, &ranges.narrow[id], statistics.extremes(), masks.may_be_masked[id]});
+    }
+    tune_ranges(graph, samples, tunable);
   }
+  widen_joins(graph, sharing, ranges.narrow);
+  widen_joins(graph, sharing, ranges.wide);
   return ranges;
 }
 

@@ -114,6 +114,21 @@ TEST_F(Guards, AClampHoldsItsBoundsInsideAWiderEncoding) {
   EXPECT_GT(sqnr_on_npu(encoded(concat({encoded(clamp(sum, -1, 1), -8, 8), above_half}, 0), -8, 8)), 60);
 }
 
+TEST_F(Guards, AnFp16ActivationAfterAProductIsAsExactAsAlone) {
+  const Var x = input({256, 32}, -1, 1);
+  Vars results;
+  for (const UnaryFunction* function : {&kGelu, &kSigmoid, &kTanh}) {
+    results.push_back(apply(*function, linear(x, constant({64, 32}), constant({64}))));
+  }
+  EXPECT_GT(sqnr_on_npu(concat(results, 1)), 60);
+}
+
+TEST_F(Guards, AnFp16SoftmaxTakesLargeScores) {
+  const Var scores = input({64, 256}, 96, 104);
+  sample_[0] = as_halves(sample_[0]);
+  EXPECT_GT(sqnr_on_npu(builder_.add(Softmax{}, {scores})), 55);
+}
+
 TEST_F(Guards, ADepthwiseStrideMaySkipInputs) {
   EXPECT_GT(
       sqnr_on_npu(builder_.add(Conv{{4, 4}, {0, 0}, {1, 1}, 64}, {input({1, 64, 20, 20}), constant({64, 1, 3, 3})})),

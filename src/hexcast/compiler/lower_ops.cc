@@ -79,7 +79,15 @@ class OpLowerer {
       fail("the NPU cannot compile an fp16 sigmoid of a volume");
     if (op.function == &kLog && has_bits(16)) fail("the NPU's 16-bit logarithm is wrong near zero");
     if (!kUnaryTypes.contains(op.function)) fail("the NPU has no {}", op.name());
-    add(kUnaryTypes.at(op.function));
+    TensorId x = inputs()[0];
+    const std::array fusable = {&kGelu, &kGeluTanh, &kSigmoid, &kTanh};
+    if (!x_.encoding && std::ranges::count(fusable, op.function) > 0) {
+      // Fused into the product before them, these lose 10 to 25 dB. A clamp takes that one place instead.
+      const TensorId apart = lowering_.temporary(x_);
+      lowering_.add("ReluMinMax", {std::exchange(x, apart)}, {apart},
+                    {real_parameter("min_value", -kLargestHalf), real_parameter("max_value", kLargestHalf)});
+    }
+    lowering_.add(kUnaryTypes.at(op.function), {x}, {output()});
   }
 
   void operator()(const Binary& op) {

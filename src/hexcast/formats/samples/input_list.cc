@@ -70,7 +70,8 @@ std::vector<std::pair<size_t, std::string>> lines_of(const Bytes& file) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::vector<std::pair<size_t, std::string>> lines;
   size_t number = 0;
-  for (const std::string& raw_line : split(text, '\n')) {
+  // Spreadsheets on a Mac can end lines with a carriage return alone.
+  for (const std::string& raw_line : split(text, text.find('\n') == std::string_view::npos ? '\r' : '\n')) {
     ++number;
     if (const std::string_view line = trim(raw_line); !line.empty() && !line.starts_with('#'))
       lines.emplace_back(number, line);

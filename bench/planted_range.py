@@ -1,0 +1,47 @@
+"""Plants a bad range in one layer at a time, and checks that the report ranks that layer first."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tools import hexcast, spread_list
+
+# Too narrow and too wide, in turn. Sixteen bits take far more width to spoil.
+FACTORS = {"8a8w": (1 / 30, 100), "16a8w": (1 / 30, 30000)}
+
+
+def ranked_layers(case: Path, scheme: str, rule: str, out: Path) -> list[Any]:
+    model = case / f"{case.name}.pt2"
+    recipe = out / "recipe.toml"
+    recipe.write_text(f'version = 1\nscheme = "{scheme}"\n{rule}')
+    samples = spread_list(case / "calibration.txt", 8, out)
+    quantized = hexcast("quantize", "-a", model, "-i", samples, "--recipe", recipe, "-o", out)["quantized"]
+    unseen = spread_list(case / "evaluation.txt", 1, out)
+    hexcast("compare", "-i", unseen, "--float", model, "--quantized", quantized, "--per_layer", "-o", out)
+    return list(json.loads((out / "report.json").read_text())["layers"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", type=Path, help="a case folder")
+    parser.add_argument("--scheme", default="8a8w", choices=FACTORS)
+    parser.add_argument("--every", type=int, default=1, help="try only each so many layers")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as name:
+        layers = sorted(ranked_layers(options.case, options.scheme, "", Path(name)), key=lambda each: each["depth"])
+        tried = [layer for layer in layers if layer["op"] != "input"][:: options.every]
+        found = 0
+        for number, layer in enumerate(tried):
+            factor = FACTORS[options.scheme][number % 2]
+            rule = f'[[rule]]\ntensor = "{layer["tensor"]}"\nrange = {[end * factor for end in layer["range"]]}\n'
+            first = ranked_layers(options.case, options.scheme, rule, Path(name))[0]["tensor"]
+            found += first == layer["tensor"]
+            print(f"{layer['tensor']} ({layer['module']}) x {factor:.3g}: {first} ranks first", flush=True)
+    print(f"{found} of {len(tried)} found")
+
+
+if __name__ == "__main__":
+    main()

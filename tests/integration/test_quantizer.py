@@ -86,3 +86,11 @@ def test_a_spelled_out_norm_does_not_overflow_fp16(save, stock, norm):
 
     case = save(function(body), (randn(4, 64) * 2000,))
     assert sqnr(case.expected(), on_npu(case, stock, "fp16")) > 50
+
+
+def test_a_kernel_keeps_its_sum_so_smooth_pictures_lose_less(save):
+    conv = nn.Conv2d(16, 32, 5, bias=False)
+    case = save(conv, (F.interpolate(randn(1, 16, 3, 3), size=32, mode="bilinear"),))
+    scales = conv.weight.abs().amax((1, 2, 3), keepdim=True) / 127
+    nearest = F.conv2d(case.samples[0][0], (conv.weight / scales).round() * scales).detach()
+    assert sqnr(case.expected(), case.execute(case.quantize("16a8w"))) > sqnr(case.expected(), [[nearest]]) + 6

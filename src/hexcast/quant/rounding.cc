@@ -1,6 +1,7 @@
 #include "hexcast/quant/rounding.h"
 
 #include <cmath>
+#include <utility>
 
 #include "hexcast/base/parallel.h"
 #include "hexcast/quant/gptq.h"
@@ -71,6 +72,40 @@ std::vector<float> choose_steps(std::span<const float> weights, std::span<float>
   return steps;
 }
 
+/// Rounds to whole numbers, but turns those nearest a tie the other way until the errors add up to less than a half.
+void round_keeping_sum(std::span<float> values, const Grid& grid, std::vector<float>& errors) {
+  float missing = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const float exact = std::exchange(values[i], std::rint(values[i]));
+    missing += errors[i] = exact - values[i];
+  }
+  while (std::abs(missing) > 0.5F) {
+    const float direction = missing > 0 ? 1 : -1;
+    const size_t i =
+        (missing > 0 ? std::ranges::max_element(errors) : std::ranges::min_element(errors)) - errors.begin();
+    values[i] = std::clamp<float>(values[i] + direction, grid.min, grid.max);
+    errors[i] -= direction;
+    missing -= direction;
+  }
+}
+
+/// Neighbouring pixels are much alike, so a kernel's errors matter mostly by their sum (SQuant: Guo and others, 2022).
+Tensor round_by_kernels(const Tensor& weights, const Encoding& encoding) {
+  Tensor rounded = weights.clone();
+  const AxisView view(weights.shape(), 1);
+  parallel_for(view.outer, grain_for(8 * view.size * view.inner), [&](int64_t begin, int64_t end) {
+    std::vector<float> errors(view.inner);
+    for (int64_t index = begin * view.size; index < end * view.size; ++index) {
+      const std::span<float> kernel = rounded.mutable_values<float>().subspan(index * view.inner, view.inner);
+      const float scale = encoding.scales[encoding.axis ? index / view.size : 0];
+      for (float& weight : kernel) weight /= scale;
+      round_keeping_sum(kernel, encoding.grid, errors);
+      for (float& weight : kernel) weight *= scale;
+    }
+  });
+  return rounded;
+}
+
 bool can_have_blocks(const Shape& weights, const Node& layer) {
   const auto* conv = layer.as<Conv>();
   const bool is_pointwise =
@@ -86,7 +121,13 @@ RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, b
   if (grid == kBlockwise4 && !(per_channel && can_have_blocks(given.shape(), layer))) grid = kSigned4;
   const std::optional<int64_t> axis = per_channel ? weight_channel_axis(graph, layer) : std::nullopt;
   RoundedWeights result = {given, encode_weights(given, axis, grid)};
-  if (grid.bits() > 8 || (moments == nullptr && grid != kBlockwise4)) return result;
+  if (grid.bits() > 8) return result;
+  if (moments == nullptr && grid != kBlockwise4) {
+    const auto* conv = layer.as<Conv>();
+    if (conv != nullptr && !conv->transposed && AxisView(given.shape(), 1).inner > 1)
+      result.reals = round_by_kernels(given, result.encoding);
+    return result;
+  }
 
   result.reals = given.clone();
   const int64_t channels = given.shape()[0];

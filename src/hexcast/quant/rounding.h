@@ -12,7 +12,7 @@ struct RoundedWeights {
   std::vector<float> bias_shifts = {};
 };
 
-/// With moments, the error at the layer's output is kept small; without, each weight goes to its nearest level. A
+/// With moments, the error at the layer's output is kept small; without, that in each kernel's sum. A
 /// layer that cannot have blocks gets plain 4-bit weights in place of blockwise ones.
 RoundedWeights round_weights(const ir::Graph& graph, const ir::Node& layer, ir::Grid grid, bool per_channel,
                              const std::vector<Moments>* moments);

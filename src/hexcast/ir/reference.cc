@@ -1,6 +1,7 @@
 #include "hexcast/ir/reference.h"
 
 #include <unordered_map>
+#include <unordered_set>
 
 namespace hexcast::ir {
 namespace {
@@ -30,9 +31,23 @@ bool evaluate_into(Var var, std::unordered_map<ValueId, Tensor>& known) {
   return true;
 }
 
+bool reaches_an_input(Var var) {
+  std::unordered_set<ValueId> seen;
+  for (Vars pending = {var}; !pending.empty();) {
+    const Var next = pending.back();
+    pending.pop_back();
+    if (next.is_constant() || !seen.insert(next.id()).second) continue;
+    if (next.producer() == nullptr) return true;
+    for (const Var operand : next.operands()) pending.push_back(operand);
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<Tensor> try_evaluate(Var var) {
+  // First, as evaluating would dequantize every weight on the way to an input.
+  if (reaches_an_input(var)) return std::nullopt;
   std::unordered_map<ValueId, Tensor> known;
   return evaluate_into(var, known) ? std::optional(known.at(var.id())) : std::nullopt;
 }

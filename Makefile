@@ -53,14 +53,16 @@ release-check: configure
 clean:
 	rm -rf $(BUILD) $(BUILD)-* $(TOOLS) $(ORACLE) $(LINTERS)
 
-# The programs look for Qualcomm's libraries beside their own folder.
+# The programs look beside their own folder for Qualcomm's libraries, and for a Python with Hugging Face's client.
 $(BUILD)/onnxruntime_qnn: | $(TOOLS)/ready
 	cmake -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(TOOLS)/bin/python $(CMAKE_FLAGS)
+	ln -sfn $(TOOLS) $(BUILD)/python
 	ln -sfn $(TOOLS)/lib/python3*/site-packages/onnxruntime_qnn $@
 
 $(TOOLS)/ready: requirements/build.txt
 	$(PYTHON) -m venv $(TOOLS)
 	$(TOOLS)/bin/pip install --quiet --disable-pip-version-check --no-deps -r $<
+	$(TOOLS)/bin/uv pip install --quiet --python $(TOOLS)/bin/python huggingface_hub==2.8.0
 	touch $@
 
 $(CURDIR)/.venv-%/ready: requirements/%.txt | $(TOOLS)/ready

@@ -18,7 +18,8 @@ CHIP = ["-m", "SM8750"]
 
 def sqnr_in_executorch(case: Path, pte: str, work: Path) -> str:
     samples = spread_list(case / "evaluation.txt", 8, work / case.name)
-    command = [sys.executable, Path(__file__).with_name("stock_sqnr.py"), case / f"{case.name}.pt2", pte, samples]
+    script = Path(__file__).with_name("stock_sqnr.py")
+    command = [sys.executable, str(script), str(case / f"{case.name}.pt2"), pte, str(samples)]
     done = subprocess.run(command, env=qnn_environment(work), capture_output=True, text=True, check=True)
     return done.stdout.splitlines()[-1]
 

@@ -28,11 +28,13 @@ add_library(deps::headers INTERFACE IMPORTED)
 target_include_directories(deps::headers INTERFACE ${HEXCAST_DEPS}/include)
 target_compile_definitions(deps::headers INTERFACE HWY_HEADER_ONLY XXH_INLINE_ALL)
 
-foreach(name miniz reproc turbojpeg gtest gtest_main gmock)
+foreach(name miniz reproc turbojpeg utf8proc gtest gtest_main gmock)
   add_library(deps::${name} SHARED IMPORTED)
   set_target_properties(deps::${name} PROPERTIES IMPORTED_LOCATION ${HEXCAST_DEPS}/lib/lib${name}.so)
 endforeach()
 
-# Static, as a process may already have loaded another zlib.
+# Static, as a process may already have loaded another zlib or PCRE2.
 add_library(deps::png INTERFACE IMPORTED)
 target_link_libraries(deps::png INTERFACE ${HEXCAST_DEPS}/lib/libpng16.a ${HEXCAST_DEPS}/lib/libz.a)
+add_library(deps::pcre2 INTERFACE IMPORTED)
+target_link_libraries(deps::pcre2 INTERFACE ${HEXCAST_DEPS}/lib/libpcre2-8.a)

@@ -6,7 +6,7 @@ install(TARGETS hexcast hexcast-worker DESTINATION hexcast/bin)
 # A wheel holds no links, so each library is copied under the name that the programs ask for.
 install(CODE "
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:hexcast> RESOLVED_DEPENDENCIES_VAR libraries
-       PRE_INCLUDE_REGEXES miniz reproc turbojpeg PRE_EXCLUDE_REGEXES .)
+       PRE_INCLUDE_REGEXES miniz reproc turbojpeg utf8proc PRE_EXCLUDE_REGEXES .)
   foreach(library IN LISTS libraries)
     cmake_path(GET library FILENAME name)
     file(REAL_PATH \${library} real)

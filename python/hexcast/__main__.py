@@ -1,4 +1,4 @@
-"""Starts the native program, and tells it where pip put Qualcomm's libraries."""
+"""Starts the native program, and tells it where pip put Qualcomm's libraries and Hugging Face's client."""
 
 import importlib.util
 import os
@@ -10,6 +10,7 @@ def main() -> None:
     wheel = importlib.util.find_spec("onnxruntime_qnn")
     if wheel is not None and wheel.origin is not None:
         os.environ["HEXCAST_QNN_WHEEL"] = str(Path(wheel.origin).parent)
+    os.environ["HEXCAST_PYTHON"] = sys.executable
     program = Path(__file__).parent / "bin" / "hexcast"
     os.execv(program, ["hexcast", *sys.argv[1:]])
 

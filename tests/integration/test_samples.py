@@ -40,7 +40,9 @@ def test_each_kind_of_tensor_file(case, name):
     assert sqnr(case.expected(), case.execute()) > 100
 
 
-@pytest.mark.parametrize("text", ['\ufeff"my x.pt"\r\n\r\n', "# one\rmy x.pt\r", '# samples\n\t"my x.pt" \n', "my x.pt"])
+@pytest.mark.parametrize(
+    "text", ['\ufeff"my x.pt"\r\n\r\n', "# one\rmy x.pt\r", '# samples\n\t"my x.pt" \n', "my x.pt"]
+)
 def test_lists_from_editors(case, text):
     torch.save(X, case.folder / "my x.pt")
     case.list.write_bytes(text.encode())

@@ -42,8 +42,9 @@ std::vector<size_t> rank_layers(const std::vector<Layer>& layers) {
   std::ranges::stable_sort(order, {}, [&](size_t i) {
     const Layer& layer = layers[i];
     const bool is_fault = layer.has_back_end_fault();
-    return std::tuple(!is_fault, !layer.has_bad_range(),
-                      is_fault ? *layer.back_end : layer.effect.value_or(layer.back_end.value_or(INFINITY)));
+    return std::tuple(
+        !is_fault, !layer.has_bad_range(),
+        is_fault ? *layer.back_end : layer.effect.value_or(layer.back_end.value_or(layer.own.value_or(INFINITY))));
   });
   return order;
 }
@@ -52,12 +53,19 @@ std::string cause_of(const Layer& layer) {
   if (layer.has_back_end_fault()) return "the NPU computes it differently";
   if (layer.has_bad_range()) return clips(layer) ? "its range is far too narrow" : "its range is far too wide";
   if (!layer.own) return "the NPU's own rounding";
+  if (!layer.activations) return "its weights and activations are rounded";
   if (weights_dominate(layer)) return "its weights are rounded";
   return clips(layer) ? "its output is clipped" : "its output is rounded";
 }
 
 std::string verdict_of(const Report& report) {
   const Comparison* headline = headline_of(report);
+  const auto perplexity = std::ranges::find(report.figures, "perplexity", &Figure::group);
+  if (perplexity != report.figures.end()) {
+    const double exact = perplexity[0].value;
+    return format("Quantization changes the perplexity by {:+.1f}%, from {:.2f} to {:.2f}, on the host engine.",
+                  100 * (perplexity[1].value / exact - 1), exact, perplexity[1].value);
+  }
   if (headline == nullptr) return "Nothing was compared.";
   const double decibels = headline->sqnr_db();
   std::string_view relation = decibels >= kGoodEnough ? "is close to" : "differs noticeably from";
@@ -67,6 +75,10 @@ std::string verdict_of(const Report& report) {
 }
 
 std::vector<std::string> advice_for(const Report& report) {
+  if (!report.figures.empty()) {
+    return {"Judge a language model by its perplexity on text like yours: --eval_methods perplexity --text FILE.",
+            "If that rises too much, calibrate on such text, or try --ptq 16a8w and --kv_bits 16."};
+  }
   constexpr size_t kNamed = 3;
   std::vector<std::string> advice;
   const Comparison* headline = headline_of(report);

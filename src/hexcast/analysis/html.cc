@@ -107,6 +107,19 @@ output or part counts. Every 20 dB is one more correct digit. None of these figu
 )";
 }
 
+std::string language_figures(const Report& report) {
+  if (report.figures.empty()) return "";
+  std::string html = "<table>";
+  for (const Figure& figure : report.figures)
+    html += table_row("td", {figure.group, figure.name, format("{:.4g}", figure.value)});
+  html += "</table>\n";
+  for (const std::string& note : report.notes) html += element("p", note);
+  std::vector<Layer> points;
+  for (const Position& position : report.positions)
+    points.push_back({.module = format("{}: {}", points.size(), position.token), .accumulated = position.sqnr_db});
+  return points.empty() ? html : html + "<h2>SQNR by position</h2>\n" + plot_by_depth(points, "position");
+}
+
 std::string layer_table(const Report& report, const std::vector<size_t>& ranking) {
   std::vector<Column> columns;
   std::ranges::copy_if(kColumns, std::back_inserter(columns), [&](const Column& column) {
@@ -164,7 +177,8 @@ std::string histograms(const Report& report, const std::vector<size_t>& ranking)
 }  // namespace
 
 std::string to_html(const Report& report) {
-  std::string html = std::string(kHead) + element("h1", verdict_of(report)) + "\n" + summary(report);
+  std::string html =
+      std::string(kHead) + element("h1", verdict_of(report)) + "\n" + summary(report) + language_figures(report);
   if (!report.layers.empty()) {
     const std::vector<size_t> ranking = rank_layers(report.layers);
     html += "<h2>SQNR by depth</h2>\n" + plot_by_depth(report.layers);
@@ -174,7 +188,8 @@ std::string to_html(const Report& report) {
   for (const std::string& advice : advice_for(report)) html += element("li", advice) + "\n";
   html += "</ol>\n<h2>Files</h2>\n<table>\n";
   for (const auto& [form, file] : report.files) html += table_row("td", {form, file});
-  return html + table_row("td", {"samples", report.input_list}) + "</table>\n</html>\n";
+  if (!report.input_list.empty()) html += table_row("td", {"samples", report.input_list});
+  return html + "</table>\n</html>\n";
 }
 
 }  // namespace hexcast::analysis

@@ -22,7 +22,7 @@ struct Series {
 
 }  // namespace
 
-std::string plot_by_depth(const std::vector<Layer>& layers) {
+std::string plot_by_depth(const std::vector<Layer>& layers, std::string_view axis) {
   constexpr double kLeft = 56;
   constexpr double kWidth = 890;
   constexpr double kBottom = 270;
@@ -36,7 +36,7 @@ std::string plot_by_depth(const std::vector<Layer>& layers) {
     return kBottom - kHeight * (std::clamp<double>(decibels, kLowest, kHighest) - kLowest) / (kHighest - kLowest);
   };
 
-  std::string svg = R"(<svg id="depth" viewBox="0 0 960 296" role="img" aria-label="SQNR by depth">)";
+  std::string svg = format(R"(<svg id="{0}" viewBox="0 0 960 296" role="img" aria-label="SQNR by {0}">)", axis);
   for (int decibels = 0; decibels <= kHighest; decibels += 20) {
     svg += format(R"(<path class="grid" d="M{} {:.1f}h{}"/>)", kLeft, y_of(decibels), kWidth);
     svg += label(kLeft - 6, y_of(decibels) + 4, "end", format("{} dB", decibels));

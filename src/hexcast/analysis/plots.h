@@ -6,7 +6,8 @@
 
 namespace hexcast::analysis {
 
-std::string plot_by_depth(const std::vector<Layer>& layers);
+/// `axis` says what the layers stand for.
+std::string plot_by_depth(const std::vector<Layer>& layers, std::string_view axis = "depth");
 
 /// The values on a logarithmic scale, over a band that shows the encoding's range.
 std::string plot_histogram(const Layer& layer);

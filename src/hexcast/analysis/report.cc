@@ -76,6 +76,11 @@ std::string to_json(const Report& report) {
     layers.push_back(json_of(report.layers[position], layers.size() + 1));
     layers.back()["depth"] = position;
   }
+  for (const Figure& figure : report.figures)
+    json[figure.group][figure.name] = figure.group.ends_with("_db") ? finite(figure.value) : figure.value;
+  for (const Position& position : report.positions)
+    json["positions"].push_back({{"token", position.token}, {"sqnr_db", finite(position.sqnr_db)}});
+  if (!report.notes.empty()) json["notes"] = report.notes;
   json["advice"] = advice_for(report);
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -31,6 +31,19 @@ struct Score {
   double mean = 0;
 };
 
+/// A further number, such as the "perplexity" of the "float" model.
+struct Figure {
+  std::string group;
+  std::string name;
+  double value;
+};
+
+/// A language model's logits after one token.
+struct Position {
+  std::string token;
+  double sqnr_db;
+};
+
 struct Report {
   /// Each form's name and file.
   std::vector<std::pair<std::string, std::string>> files;
@@ -42,6 +55,10 @@ struct Report {
   /// In running order; empty unless they were asked for.
   std::vector<Layer> layers = {};
   size_t layer_sample_count = 0;
+  /// For a language model. The notes say how its figures were measured.
+  std::vector<Figure> figures = {};
+  std::vector<Position> positions = {};
+  std::vector<std::string> notes = {};
 
   /// Null if there is none.
   const Comparison* find(std::string_view key) const;

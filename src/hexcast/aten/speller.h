@@ -42,6 +42,7 @@ class Speller {
   std::vector<std::optional<torch::Argument>> tensors_;
   std::shared_ptr<const ir::Origin> origin_ = std::make_shared<ir::Origin>();
   std::string stem_ = "result";
+  bool gives_integers_ = false;
 };
 
 /// The calls for an op with one output. This is the only place that knows the ATen form of each op.

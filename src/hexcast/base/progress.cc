@@ -8,6 +8,7 @@ namespace hexcast {
 namespace {
 
 thread_local Listener* current_listener = nullptr;
+thread_local int unreported_depth = 0;
 
 }  // namespace
 
@@ -19,6 +20,10 @@ void warn(const std::string& text) {
   if (current_listener != nullptr && current_listener->heard_.insert(text).second) current_listener->on_warning(text);
 }
 
+Unreported::Unreported() { ++unreported_depth; }
+
+Unreported::~Unreported() { --unreported_depth; }
+
 Progress::Progress(std::string task, size_t total) : task_(std::move(task)), total_(total) { report(); }
 
 void Progress::step() {
@@ -28,7 +33,7 @@ void Progress::step() {
 
 void Progress::report() const {
   check_interrupt();
-  if (current_listener != nullptr) current_listener->on_progress(task_, done_, total_);
+  if (current_listener != nullptr && unreported_depth == 0) current_listener->on_progress(task_, done_, total_);
 }
 
 }  // namespace hexcast

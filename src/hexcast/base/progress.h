@@ -27,6 +27,15 @@ class Listener {
 /// A listener hears each text once.
 void warn(const std::string& text);
 
+/// While it lives, the tasks of this thread are not reported, as they are the parts of a larger one.
+class Unreported {
+ public:
+  Unreported();
+  ~Unreported();
+  Unreported(const Unreported&) = delete;
+  Unreported& operator=(const Unreported&) = delete;
+};
+
 /// A task of `total` steps. Each step is also a point where Ctrl-C takes effect.
 class Progress {
  public:

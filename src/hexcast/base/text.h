@@ -20,6 +20,7 @@ std::string format(fmt::format_string<Args...> pattern, Args&&... arguments) {
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
+std::string replaced(std::string_view text, std::string_view part, std::string_view replacement);
 
 /// "[1, 3, 224]"
 std::string to_string(const std::vector<int64_t>& numbers);

@@ -25,6 +25,12 @@ Json json_of(const std::vector<TensorInfo>& tensors) {
 
 Json json_of(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
 
+Json json_of(const CostEstimate& costs) {
+  return {{"read_bytes", costs.read_bytes},
+          {"written_bytes", costs.written_bytes},
+          {"microseconds", costs.microseconds ? Json(*costs.microseconds) : Json()}};
+}
+
 Json json_of(const SearchResult& result) {
   Json obstacles = Json::array();
   for (const analysis::Layer& layer : result.obstacles) {
@@ -52,12 +58,7 @@ Json json_of(const QuantizeResult& result) {
 }
 
 Json json_of(const CompileResult& result) {
-  Json estimate;
-  if (const auto& costs = result.estimate) {
-    estimate = {{"read_bytes", costs->read_bytes},
-                {"written_bytes", costs->written_bytes},
-                {"microseconds", costs->microseconds ? Json(*costs->microseconds) : Json()}};
-  }
+  const Json estimate = result.estimate ? json_of(*result.estimate) : Json();
   return {{"pte", result.pte},
           {"svg", result.svg},
           {"pte_bytes", result.size},
@@ -101,6 +102,46 @@ Json json_of(const BuildResult& result) {
   json.update(json_of(result.compiled));
   if (result.compared) json.update(json_of(*result.compared));
   json["measured_on_calibration"] = result.is_measured_on_calibration;
+  return json;
+}
+
+Json json_of(const LlmBuildResult& result) {
+  Json json = {{"bundle", result.bundle},
+               {"pte", result.pte},
+               {"quantized", result.quantized},
+               {"pte_bytes", result.size},
+               {"predicted_bytes", result.predicted_size},
+               {"shards", result.shards},
+               {"scheme", result.scheme},
+               {"kv_bits", result.kv_bits},
+               {"context", result.context},
+               {"calibration_tokens", result.calibration_tokens},
+               {"chip", result.chip},
+               {"oldest_runtime", result.oldest_runtime},
+               {"in_fp16", json_of(result.in_fp16)}};
+  for (const auto& [bits, count] : result.layers_by_bits) json["layers_by_bits"][std::to_string(bits)] = count;
+  for (const auto& [method, estimate] : result.estimates) json["estimates"][method] = json_of(estimate);
+  return json;
+}
+
+Json json_of(const LlmRunResult& result) {
+  Json json = result.built ? json_of(*result.built) : Json::object();
+  json["ran_on"] = result.ran_on;
+  json["text"] = result.answers.empty() ? "" : result.answers.back().text;
+  json["answers"] = Json::array();
+  for (const LlmAnswer& answer : result.answers) {
+    json["answers"].push_back({{"text", answer.text},
+                               {"prompt_tokens", answer.prompt_tokens},
+                               {"tokens", answer.tokens},
+                               {"cut", answer.is_cut},
+                               {"timings", Json::parse(answer.timings.to_json())}});
+  }
+  return json;
+}
+
+Json json_of(const LlmEvalResult& result) {
+  Json json = result.built ? json_of(*result.built) : Json::object();
+  json.update(json_of(result.compared));
   return json;
 }
 

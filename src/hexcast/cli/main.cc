@@ -20,10 +20,6 @@ void on_signal(int number) {
   request_interrupt();
 }
 
-void print(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) fail("cannot write to standard output");
-}
-
 int run(const std::vector<std::string>& words) {
   const Invocation invocation = parse_arguments(words);
   if (!invocation.command) {

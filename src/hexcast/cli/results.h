@@ -2,11 +2,12 @@
 
 #include <variant>
 
-#include "hexcast/api/hexcast.h"
+#include "hexcast/api/llm.h"
 
 namespace hexcast::cli {
 
-using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult>;
+using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult,
+                            LlmBuildResult, LlmRunResult, LlmEvalResult>;
 
 /// Whether the files were written, but miss the accuracy that was asked for.
 bool misses_target(const Result& result);

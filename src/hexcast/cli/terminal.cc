@@ -1,12 +1,14 @@
 #include "hexcast/cli/terminal.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include <cstdint>
 #include <indicators/progress_bar.hpp>
 #include <iostream>
 
-#include "hexcast/base/text.h"
+#include "hexcast/base/error.h"
+#include "hexcast/base/interrupt.h"
 
 namespace hexcast::cli {
 
@@ -37,6 +39,28 @@ void Terminal::on_warning(const std::string& text) {
   clear_bar();
   std::cerr << "warning: " << text << '\n';
   warnings_.push_back(text);
+}
+
+void print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    fail("cannot write to standard output");
+}
+
+std::optional<std::string> read_prompt() {
+  const bool is_typed = isatty(STDIN_FILENO) != 0;
+  std::string line;
+  for (bool has_ended = false; trim(line).empty();) {
+    if (has_ended) return std::nullopt;
+    if (is_typed) std::cerr << "> " << std::flush;
+    for (char byte = 0; byte != '\n' && !has_ended;) {
+      // Unlike a blocking read, poll returns on Ctrl-C.
+      pollfd input = {STDIN_FILENO, POLLIN, 0};
+      while (poll(&input, 1, 200) <= 0) check_interrupt();
+      has_ended = read(STDIN_FILENO, &byte, 1) != 1;
+      if (!has_ended) line += byte;
+    }
+  }
+  return std::string(trim(line));
 }
 
 }  // namespace hexcast::cli

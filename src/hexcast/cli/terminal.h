@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "hexcast/base/progress.h"
@@ -28,5 +29,11 @@ class Terminal : public Listener {
   std::unique_ptr<indicators::ProgressBar> bar_;
   std::vector<std::string> warnings_;
 };
+
+/// To standard output, at once.
+void print(const std::string& text);
+
+/// The next line of standard input that is not blank; empty at its end.
+std::optional<std::string> read_prompt();
 
 }  // namespace hexcast::cli

@@ -16,12 +16,21 @@ std::string runtime_line(const std::string& version) {
   return version.empty() ? "" : line("Runtime", format("needs QNN {} or later", version));
 }
 
+std::string estimate_line(const CostEstimate& estimate, const std::string& subject = "") {
+  const std::string latency = estimate.microseconds
+                                  ? format("{:.3f} ms", static_cast<double>(*estimate.microseconds) / 1000)
+                                  : "no latency for this chip";
+  return line("Estimate", format("{}{} read, {} written, {} (the compiler's figures, not measured)", subject,
+                                 describe_bytes(estimate.read_bytes), describe_bytes(estimate.written_bytes), latency));
+}
+
 std::string layer_lines(std::string_view label, const std::vector<analysis::Layer>& layers) {
   constexpr size_t kShown = 5;
   std::string text;
   for (const size_t position : rank_layers(layers) | std::views::take(kShown)) {
     const analysis::Layer& layer = layers[position];
-    const std::optional<double> figure = layer.effect && !layer.has_back_end_fault() ? layer.effect : layer.back_end;
+    std::optional<double> figure = layer.effect && !layer.has_back_end_fault() ? layer.effect : layer.back_end;
+    if (!figure) figure = layer.own;
     text += line(text.empty() ? label : "", format("{:>8}  {} ({}): {}", figure ? analysis::describe_sqnr(*figure) : "",
                                                    layer.title(), layer.op, cause_of(layer)));
   }
@@ -68,15 +77,7 @@ std::string text_of(const CompileResult& result) {
           notes("fp16", "that cannot be quantized", result.in_fp16);
   if (result.buffer_count > 0)
     text += line("Buffers", format("the file keeps {} between calls", count_of(result.buffer_count, "changed buffer")));
-  if (const auto& estimate = result.estimate) {
-    const std::string latency = estimate->microseconds
-                                    ? format("{:.3f} ms", static_cast<double>(*estimate->microseconds) / 1000)
-                                    : "no latency for this chip";
-    text += line("Estimate",
-                 format("{} read, {} written, {} (the compiler's figures, not measured)",
-                        describe_bytes(estimate->read_bytes), describe_bytes(estimate->written_bytes), latency));
-  }
-  return text;
+  return result.estimate ? text + estimate_line(*result.estimate) : text;
 }
 
 std::string text_of(const ExecuteResult& result) {
@@ -98,6 +99,10 @@ std::string text_of(const CompareResult& result) {
     text += line(&score == result.report.top1.data() ? "Top-1" : "",
                  format("{:7.1f}%  {} ({})", score.mean, score.form, count_of(score.sample_count, "sample")));
   }
+  for (const analysis::Figure& figure : result.report.figures)
+    text += line(&figure == result.report.figures.data() ? "Figures" : "",
+                 format("{:8.4g}  {}, {}", figure.value, figure.group, figure.name));
+  for (const std::string& note : result.report.notes) text += line("Note", note);
   return text + layer_lines("To blame", result.report.layers) + line("Report", result.html.string());
 }
 
@@ -136,6 +141,41 @@ std::string text_of(const BuildResult& result) {
          (result.is_measured_on_calibration
               ? line("Note", "measured on the calibration samples; --eval_list gives fairer figures")
               : "");
+}
+
+std::string text_of(const LlmBuildResult& result) {
+  std::vector<std::string> layers;
+  for (const auto& [bits, count] : result.layers_by_bits)
+    layers.push_back(format("{} at {} bits", count_of(count, "layer"), bits));
+  std::string text = line("Bundle", result.bundle.string());
+  text += line("Quantized",
+               format("{} ({}), {}-bit cache of {} tokens, calibrated on {}", result.scheme, join(layers, ", "),
+                      result.kv_bits, result.context, count_of(result.calibration_tokens, "token")));
+  text += line("Compiled", format("{} ({} in {}; {} predicted)", result.pte.string(), describe_bytes(result.size),
+                                  count_of(result.shards, "shard"), describe_bytes(result.predicted_size)));
+  text += line("Chip", result.chip) + runtime_line(result.oldest_runtime);
+  for (const auto& [method, estimate] : result.estimates) text += estimate_line(estimate, method + ": ");
+  return text + notes("fp16", "that cannot be quantized", result.in_fp16);
+}
+
+/// The answers were streamed before.
+std::string text_of(const LlmRunResult& result) {
+  std::string text = result.built ? text_of(*result.built) : "";
+  if (result.answers.empty()) return text;
+  const generate::Timings& timings = result.answers.back().timings;
+  text += format("PyTorchObserver {}\n", timings.to_json()) + line("Ran on", "the " + result.ran_on + ", not a device");
+  text += line("Load", format("{:.2f} s", (timings.load_end_ms - timings.load_start_ms) / 1000));
+  text += line("Prefill",
+               format("{} at {:.1f} a second; {:.2f} s to the first token", count_of(timings.prompt_tokens, "token"),
+                      timings.prefill_rate(), (timings.first_token_ms - timings.start_ms) / 1000));
+  text +=
+      line("Decode", format("{} at {:.1f} a second{}", count_of(timings.generated_tokens, "token"),
+                            timings.decode_rate(), result.answers.back().is_cut ? "; the answer ran out of room" : ""));
+  return text + line("Sampling", format("{:.0f} ms in all", timings.sampling_ms));
+}
+
+std::string text_of(const LlmEvalResult& result) {
+  return (result.built ? text_of(*result.built) : "") + text_of(result.compared);
 }
 
 }  // namespace

@@ -3,10 +3,9 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/compiler/boxes.h"
-#include "hexcast/compiler/lowering.h"
+#include "hexcast/compiler/delegates.h"
 #include "hexcast/compiler/method_builder.h"
 #include "hexcast/compiler/pictures.h"
-#include "hexcast/formats/pte/qnn_delegate.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -23,42 +22,6 @@ Verdict judge(const Placement& placement) {
     }
   }
   return verdict;
-}
-
-pte::Delegate make_delegate(const Bytes& binary, const Options& options, bool is_ready_made) {
-  const qnn::Chip& chip = options.chip;
-  return pte::pack(
-      {binary, chip.soc_model, chip.arch, chip.vtcm_mb, chip.has_fp16, options.shared_buffer, is_ready_made});
-}
-
-qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment) {
-  // ExecuTorch looks a graph up by the name of its method.
-  Lowering lowering(graph, "forward");
-  for (const ir::ValueId id : segment.inputs) lowering.add_input(id);
-  for (const ir::ValueId id : segment.outputs) lowering.add_output(id);
-  for (const ir::Node* node : segment.nodes) lowering.lower(*node);
-  return lowering.finish();
-}
-
-/// ExecuTorch matches outputs by position alone, so a binary that lists them otherwise would swap them silently.
-void check_output_order(const qnn::Graph& graph, const qnn::BinaryInfo& info) {
-  size_t next = 0;
-  for (const qnn::TensorSpec& tensor : graph.tensors) {
-    if (tensor.kind != qnn::TensorSpec::Kind::Output) continue;
-    const std::vector<qnn::TensorSpec>& listed = info.graphs.at(0).outputs;
-    if (next >= listed.size() || listed[next++].name != tensor.name)
-      fail("this QNN SDK reorders a graph's outputs; use the wheel onnxruntime-qnn");
-  }
-}
-
-void add_costs(const qnn::Costs& part, std::optional<qnn::Costs>& total) {
-  if (!total) {
-    total = part;
-    return;
-  }
-  total->read_bytes += part.read_bytes;
-  total->written_bytes += part.written_bytes;
-  if (total->microseconds) *total->microseconds += part.microseconds.value_or(0);
 }
 
 pte::Facts facts_of(const aten::Model& model, const Placement& placement, const Options& options,
@@ -116,12 +79,13 @@ Compilation compile(const aten::Model& model, const std::string& title, const Op
       method.add_kernels(segment);
     } else {
       if (result.delegate_count++ > 0) worker.emplace(options.qnn, options.chip, "compiler");
-      const qnn::Graph lowered = lower_segment(placement.graph, segment);
+      const qnn::Graph lowered = lower_segment(placement.graph, segment, "forward");
       const qnn::Compiled compiled = worker->compile(lowered);
       const qnn::BinaryInfo info = worker->describe(compiled.binary);
-      check_output_order(lowered, info);
+      check_output_order("forward", output_names(lowered), info);
       result.sdk_version = info.sdk_version;
-      add_costs(compiled.costs, result.costs);
+      if (!result.costs) result.costs = qnn::Costs{0, 0, std::nullopt};
+      *result.costs += compiled.costs;
       method.add_delegate(segment, make_delegate(compiled.binary, options, false));
     }
     progress.step();

@@ -35,6 +35,11 @@ std::vector<Segment> partition(const Placement& placement) {
   std::vector<Segment> segments =
       std::ranges::min(schedule(placement, false), schedule(placement, true), {}, delegates);
 
+  connect(graph, segments);
+  return segments;
+}
+
+void connect(const Graph& graph, std::vector<Segment>& segments) {
   std::set<ValueId> crossing(graph.outputs.begin(), graph.outputs.end());
   for (Segment& segment : segments) {
     std::set<ValueId> known;
@@ -53,7 +58,6 @@ std::vector<Segment> partition(const Placement& placement) {
                            [&](ValueId id) { return crossing.contains(id); });
     }
   }
-  return segments;
 }
 
 }  // namespace hexcast::compiler

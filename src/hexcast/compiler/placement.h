@@ -32,4 +32,7 @@ struct Segment {
 /// As few segments as the dependencies allow, in running order.
 std::vector<Segment> partition(const Placement& placement);
 
+/// Sets the segments' inputs and outputs, from their nodes.
+void connect(const ir::Graph& graph, std::vector<Segment>& segments);
+
 }  // namespace hexcast::compiler

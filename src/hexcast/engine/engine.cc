@@ -36,7 +36,7 @@ double work_of(const ir::Graph& graph) {
   return work;
 }
 
-Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched, Halves halves)
+Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched, Halves halves, Weights weights)
     : inputs_(graph.inputs), outputs_(graph.outputs), state_(graph.initial_state) {
   for (const ir::Value& value : graph.values) {
     slots_.push_back({value.name, {}, value.type.encoding, watched.contains(value.name)});
@@ -45,7 +45,7 @@ Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched, Hal
     const bool is_half = halves == Halves::Rounded && node.origin->unit == ir::Origin::Unit::Fp16;
     slots_[node.outputs[0]].is_half = is_half && graph.type(node.outputs[0]).dtype == DType::F32;
   }
-  std::vector<Step> steps = plan_steps(graph, watched);
+  std::vector<Step> steps = plan_steps(graph, watched, weights);
   place_values(graph, steps);
   for (Step& step : steps) {
     BoundStep& bound = steps_.emplace_back(BoundStep{std::move(step), {}, {}});

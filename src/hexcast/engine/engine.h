@@ -17,7 +17,8 @@ class Engine {
   enum class Halves : uint8_t { Exact, Rounded };
 
   /// The `watched` values are shown to the observer of `run`, so they are not fused away.
-  explicit Engine(const ir::Graph& graph, const std::set<std::string>& watched = {}, Halves halves = Halves::Exact);
+  explicit Engine(const ir::Graph& graph, const std::set<std::string>& watched = {}, Halves halves = Halves::Exact,
+                  Weights weights = Weights::Packed);
 
   /// Takes the user's inputs and gives the user's outputs. Buffers that change keep their values for the next call.
   Tensors run(const Tensors& inputs, const Observer& observer = nullptr);

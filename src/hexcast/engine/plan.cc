@@ -11,8 +11,8 @@ bool is_product(const ir::Node& node) {
 
 class Planner {
  public:
-  Planner(const ir::Graph& graph, const std::set<std::string>& watched)
-      : graph_(graph), uses_(graph), watched_(watched) {}
+  Planner(const ir::Graph& graph, const std::set<std::string>& watched, Weights weights)
+      : graph_(graph), uses_(graph), watched_(watched), weights_(weights) {}
 
   std::vector<Step> plan() {
     std::vector<Step> steps;
@@ -28,6 +28,7 @@ class Planner {
     Step step = {node.inputs, node.outputs, nullptr, node.origin};
     const bool keeps_encoding = graph_.type(node.inputs[0]).encoding == graph_.type(node.outputs[0]).encoding;
     step.needs_rounding = flow_of(node.op) != ir::Flow::Moves || !keeps_encoding;
+    if (weights_ == Weights::InPlace && prepare_in_place(graph_, node, step)) return step;
     if (is_product(node)) {
       prepare_product(graph_, node, fuse_tail(node, step.outputs[0]), step);
     } else if (node.as<ir::Reshape>() == nullptr || step.needs_rounding || graph_.is_constant(node.inputs[0])) {
@@ -70,13 +71,14 @@ class Planner {
   const ir::Graph& graph_;
   ir::Uses uses_;
   const std::set<std::string>& watched_;
+  Weights weights_;
   std::set<const ir::Node*> fused_;
 };
 
 }  // namespace
 
-std::vector<Step> plan_steps(const ir::Graph& graph, const std::set<std::string>& watched) {
-  return Planner(graph, watched).plan();
+std::vector<Step> plan_steps(const ir::Graph& graph, const std::set<std::string>& watched, Weights weights) {
+  return Planner(graph, watched, weights).plan();
 }
 
 }  // namespace hexcast::engine

@@ -22,7 +22,14 @@ struct Step {
   bool needs_rounding = true;
 };
 
-std::vector<Step> plan_steps(const ir::Graph& graph, const std::set<std::string>& watched);
+/// Packed weights are fastest for many rows. In place, they take no memory of their own, and several engines share
+/// them.
+enum class Weights : uint8_t { Packed, InPlace };
+
+std::vector<Step> plan_steps(const ir::Graph& graph, const std::set<std::string>& watched, Weights weights);
+
+/// For a linear layer or an embedding table. Returns false for a node that it does not take.
+bool prepare_in_place(const ir::Graph& graph, const ir::Node& node, Step& step);
 
 /// What follows a product in the same kernel.
 struct Tail {

@@ -84,6 +84,13 @@ struct Costs {
   uint64_t written_bytes = 0;
   /// Only some chips have a latency model.
   std::optional<uint64_t> microseconds = std::nullopt;
+
+  Costs& operator+=(const Costs& part) {
+    read_bytes += part.read_bytes;
+    written_bytes += part.written_bytes;
+    if (part.microseconds) microseconds = microseconds.value_or(0) + *part.microseconds;
+    return *this;
+  }
 };
 
 struct Compiled {

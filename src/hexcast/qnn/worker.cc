@@ -57,7 +57,17 @@ std::vector<std::string> Worker::validate(Graph graph) {
   return ask<std::vector<std::string>>(wire::Request::Validate, graph);
 }
 
-Compiled Worker::compile(const Graph& graph) { return ask<Compiled>(wire::Request::Compile, graph); }
+Compiled Worker::compile(const Graph& graph) {
+  begin_binary(false);
+  const Costs costs = add_graph(graph);
+  return {finish_binary(), costs};
+}
+
+void Worker::begin_binary(bool share_weights) { ask<bool>(wire::Request::BeginBinary, share_weights); }
+
+Costs Worker::add_graph(const Graph& graph) { return ask<Costs>(wire::Request::AddGraph, graph); }
+
+Bytes Worker::finish_binary() { return ask<Bytes>(wire::Request::FinishBinary); }
 
 BinaryInfo Worker::describe(const Bytes& binary) { return ask<BinaryInfo>(wire::Request::Describe, binary); }
 

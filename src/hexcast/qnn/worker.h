@@ -34,7 +34,12 @@ class Worker {
 
   /// For each operation, why Qualcomm's validator refuses it; empty if it does not.
   std::vector<std::string> validate(Graph graph);
+  /// A binary of one graph.
   Compiled compile(const Graph& graph);
+  /// A binary of several. One that stores equal weights once cannot be loaded on x86.
+  void begin_binary(bool share_weights);
+  Costs add_graph(const Graph& graph);
+  Bytes finish_binary();
   BinaryInfo describe(const Bytes& binary);
   BinaryInfo load(const Bytes& binary);
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs);

@@ -77,7 +77,12 @@ class Server {
     switch (request) {
       case wire::Request::Open: open(); break;
       case wire::Request::Validate: reply(backend_->validate(argument<Graph>())); break;
-      case wire::Request::Compile: reply(backend_->compile(argument<Graph>())); break;
+      case wire::Request::BeginBinary:
+        backend_->begin_binary(argument<bool>());
+        reply(true);
+        break;
+      case wire::Request::AddGraph: reply(backend_->add_graph(argument<Graph>())); break;
+      case wire::Request::FinishBinary: reply(backend_->finish_binary()); break;
       case wire::Request::Describe: reply(describe_binary(folder_, argument<Bytes>())); break;
       case wire::Request::Load:
         loaded_ = backend_->load(argument<Bytes>());

@@ -76,7 +76,9 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   const Uses uses(graph);
   passes::Masks masks = passes::find_masks(graph);
   const auto limit_of = [&](ValueId id) { return masks.feeds_softmax[id] ? -passes::Masks::kThreshold : kLargestReal; };
-  const Observer observer = options.observer.value_or(options.refine ? Observer::Histogram : Observer::MinMax);
+  const bool has_8_bits = options.mixed || options.scheme.activations != kUnsigned16 || !options.has_16x16;
+  const Observer observer =
+      options.observer.value_or(options.refine && has_8_bits ? Observer::Histogram : Observer::MinMax);
   Ranges ranges = {std::vector<Range>(graph.values.size()), std::vector<Range>(graph.values.size())};
   std::map<std::string, std::pair<ValueId, Statistics>> observed;
   std::set<std::string> names;

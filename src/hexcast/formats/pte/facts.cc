@@ -10,28 +10,15 @@ namespace {
 
 constexpr int64_t kFormatVersion = 1;
 
-void add_method(const std::string& name, std::vector<Value> values, Program& program) {
-  Method& method = program.methods.emplace_back(Method{name, std::move(values)});
-  for (int32_t i = 0; i < std::ssize(method.values); ++i) method.outputs.push_back(i);
-}
-
 void add_texts(const std::string& name, const std::vector<std::string>& texts, Program& program) {
   std::vector<Value> values;
   for (const std::string& text : texts) values.push_back({.kind = Value::Kind::String, .text = text});
-  add_method(name, std::move(values), program);
-}
-
-std::vector<Value> values_of(const Program& program, const std::string& name) {
-  std::vector<Value> values;
-  if (const auto method = std::ranges::find(program.methods, name, &Method::name); method != program.methods.end()) {
-    for (const int32_t index : method->outputs) values.push_back(method->values[index]);
-  }
-  return values;
+  add_constants(name, std::move(values), program);
 }
 
 std::vector<std::string> texts_of(const Program& program, const std::string& name) {
   std::vector<std::string> texts;
-  for (const Value& value : values_of(program, name)) texts.push_back(value.text);
+  for (const Value& value : constants_of(program, name)) texts.push_back(value.text);
   return texts;
 }
 
@@ -47,7 +34,7 @@ void add_pictures(const std::vector<PictureInput>& pictures, Program& program) {
       values.push_back({.kind = Value::Kind::String, .text = join(words, " ")});
     }
   }
-  add_method("hexcast_pictures", std::move(values), program);
+  add_constants("hexcast_pictures", std::move(values), program);
 }
 
 std::vector<PictureInput> pictures_of(const Program& program) {
@@ -55,7 +42,7 @@ std::vector<PictureInput> pictures_of(const Program& program) {
     std::istringstream words(value.text);
     return std::vector<float>(std::istream_iterator<float>(words), {});
   };
-  const std::vector<Value> values = values_of(program, "hexcast_pictures");
+  const std::vector<Value> values = constants_of(program, "hexcast_pictures");
   std::vector<PictureInput> pictures;
   for (size_t i = 0; i + 3 < values.size(); i += 4) {
     pictures.push_back({static_cast<size_t>(values[i].integer), values[i + 1].integer != 0, numbers_in(values[i + 2]),
@@ -66,9 +53,22 @@ std::vector<PictureInput> pictures_of(const Program& program) {
 
 }  // namespace
 
+void add_constants(const std::string& name, std::vector<Value> values, Program& program) {
+  Method& method = program.methods.emplace_back(Method{name, std::move(values)});
+  for (int32_t i = 0; i < std::ssize(method.values); ++i) method.outputs.push_back(i);
+}
+
+std::vector<Value> constants_of(const Program& program, const std::string& name) {
+  std::vector<Value> values;
+  if (const auto method = std::ranges::find(program.methods, name, &Method::name); method != program.methods.end()) {
+    for (const int32_t index : method->outputs) values.push_back(method->values[index]);
+  }
+  return values;
+}
+
 void add_facts(const Facts& facts, Program& program) {
   add_texts("input_order", facts.input_names, program);
-  add_method("hexcast_format", {{Value::Kind::Int, kFormatVersion}}, program);
+  add_constants("hexcast_format", {{Value::Kind::Int, kFormatVersion}}, program);
   add_texts("hexcast_changed_inputs", facts.changed_inputs, program);
   add_texts("hexcast_chip", {facts.chip}, program);
   add_texts("hexcast_sdk_version", {facts.sdk_version}, program);
@@ -78,7 +78,7 @@ void add_facts(const Facts& facts, Program& program) {
 }
 
 Facts read_facts(const Program& program) {
-  for (const Value& version : values_of(program, "hexcast_format")) {
+  for (const Value& version : constants_of(program, "hexcast_format")) {
     if (version.integer > kFormatVersion) {
       fail("has hexcast format {}, and this release reads up to {}; upgrade hexcast", version.integer, kFormatVersion);
     }

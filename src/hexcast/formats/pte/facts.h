@@ -28,6 +28,11 @@ struct Facts {
   std::vector<PictureInput> pictures;
 };
 
+/// Adds a method that only returns these values.
+void add_constants(const std::string& name, std::vector<Value> values, Program& program);
+/// Empty if there is no such method.
+std::vector<Value> constants_of(const Program& program, const std::string& name);
+
 void add_facts(const Facts& facts, Program& program);
 
 /// Fails if a later hexcast wrote them in a format that this one does not know.

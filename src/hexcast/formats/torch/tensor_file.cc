@@ -69,15 +69,37 @@ Tensors find_tensors(const ZipReader& zip, const Pickled& root) {
   return found;
 }
 
-}  // namespace
-
-Tensor read_torch_tensor(const Bytes& file) {
+Bytes as_zip(const Bytes& file) {
   if (!is_zip(file)) {
     fail("is not in the zip format of torch.save; save it again with PyTorch 1.6 or later, or as .npy");
   }
-  const ZipReader zip(file);
+  return file;
+}
+
+Bytes pickle_in(const ZipReader& zip) {
   if (zip.contains("byteorder") && zip.read("byteorder").text() != "little") fail("was saved on a big-endian machine");
-  const Pickle pickle(zip.read("data.pkl"));
+  return zip.read("data.pkl");
+}
+
+}  // namespace
+
+std::map<std::string, Tensor> read_state_dict(const Bytes& file) {
+  const ZipReader zip(as_zip(file));
+  const Pickle pickle(pickle_in(zip));
+  const Pickled& dict = pickle.root();
+  if (dict.kind != Kind::Dict && dict.text != "collections.OrderedDict") fail("holds no dict of tensors");
+  std::map<std::string, Tensor> tensors;
+  for (size_t i = 0; i + 1 < dict.items.size(); i += 2) {
+    const Tensors found = find_tensors(zip, *dict.items[i + 1]);
+    if (found.size() != 1) fail("its entry {} is not one tensor", dict.items[i]->text);
+    tensors[dict.at(i, Kind::Text).text] = found.front();
+  }
+  return tensors;
+}
+
+Tensor read_torch_tensor(const Bytes& file) {
+  const ZipReader zip(as_zip(file));
+  const Pickle pickle(pickle_in(zip));
   const Tensors found = find_tensors(zip, pickle.root());
   if (found.size() != 1)
     fail("holds {}, but one is needed; save each in its own file", count_of(found.size(), "tensor"));

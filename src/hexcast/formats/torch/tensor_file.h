@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "hexcast/base/tensor.h"
 #include "hexcast/formats/torch/pickle.h"
 #include "hexcast/formats/torch/zip.h"
@@ -10,6 +12,9 @@ namespace hexcast::formats {
 
 /// The one tensor that the file holds, by itself or inside lists, tuples and dicts.
 Tensor read_torch_tensor(const Bytes& file);
+
+/// A state dict: tensors by name, which stay in the mapped file.
+std::map<std::string, Tensor> read_state_dict(const Bytes& file);
 
 void write_torch_tensor(const Path& path, const Tensor& tensor);
 

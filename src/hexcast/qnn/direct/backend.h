@@ -16,8 +16,10 @@ class Backend {
   /// For each operation, why the validator refuses it; empty if it does not.
   std::vector<std::string> validate(const Graph& graph) const;
 
+  void begin_binary(bool share_weights);
   /// Releases the graph once the compiler has copied it.
-  Compiled compile(Graph graph) const;
+  Costs add_graph(Graph graph) const;
+  Bytes finish_binary() const;
 
   std::unique_ptr<LoadedBinary> load(const Bytes& binary) const;
 
@@ -27,6 +29,7 @@ class Backend {
   Library library_;
   abi::Handle backend_ = nullptr;
   abi::Handle device_ = nullptr;
+  abi::Handle context_ = nullptr;
 };
 
 BinaryInfo describe_binary(const Path& folder, const Bytes& binary);

@@ -114,16 +114,21 @@ std::vector<std::string> Backend::validate(const Graph& graph) const {
   return reasons;
 }
 
-Compiled Backend::compile(Graph graph) const {
+void Backend::begin_binary(bool share_weights) {
+  constexpr uint32_t kSharingOption = 1;
+  const ConfigList sharing({abi::HtpSetting{kSharingOption, {1}}});
+  library_.call(abi::kContextCreate, backend_, device_, share_weights ? sharing.get() : nullptr, &context_);
+}
+
+Costs Backend::add_graph(Graph graph) const {
   constexpr uint32_t kOptimizationOption = 1;
   constexpr uint32_t kLevelType = 3;
   constexpr uint32_t kVtcmOption = 3;
   const ConfigList settings({{kOptimizationOption, {kLevelType, std::bit_cast<uint32_t>(3.0F)}},  //
                              {kVtcmOption, {chip_.vtcm_mb}}});
-  abi::Handle context = nullptr;
+
   abi::Handle handle = nullptr;
-  library_.call(abi::kContextCreate, backend_, device_, nullptr, &context);
-  library_.call(abi::kGraphCreate, context, graph.name.c_str(), settings.get(), &handle);
+  library_.call(abi::kGraphCreate, context_, graph.name.c_str(), settings.get(), &handle);
 
   Records records;
   std::vector<abi::Tensor> tensors;
@@ -144,13 +149,15 @@ Compiled Backend::compile(Graph graph) const {
   abi::Handle profile = nullptr;
   library_.call(abi::kProfileCreate, backend_, 1, &profile);
   library_.call(abi::kFinalize, handle, profile, nullptr);
-  const Costs costs = read_costs(library_, profile);
+  return read_costs(library_, profile);
+}
 
+Bytes Backend::finish_binary() const {
   uint64_t size = 0;
-  library_.call(abi::kBinarySize, context, &size);
+  library_.call(abi::kBinarySize, context_, &size);
   Bytes binary = Bytes::allocate(size);
-  library_.call(abi::kGetBinary, context, binary.mutable_data(), binary.size(), &size);
-  return {binary.slice(0, size), costs};
+  library_.call(abi::kGetBinary, context_, binary.mutable_data(), binary.size(), &size);
+  return binary.slice(0, size);
 }
 
 }  // namespace hexcast::qnn

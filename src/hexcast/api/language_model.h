@@ -1,0 +1,51 @@
+#pragma once
+
+#include "hexcast/api/llm.h"
+#include "hexcast/llm/bundle.h"
+#include "hexcast/llm/checkpoint/checkpoint.h"
+#include "hexcast/llm/host.h"
+
+namespace hexcast::api {
+
+/// What `llm run` and `llm eval` work on: a bundle, a .pte by itself, or a checkpoint by itself.
+class LanguageModel {
+ public:
+  /// Without `needs_build`, a checkpoint is taken as it is.
+  LanguageModel(const LlmChoice& choice, bool needs_build);
+  LanguageModel(const LanguageModel&) = delete;
+  LanguageModel& operator=(const LanguageModel&) = delete;
+
+  const std::optional<LlmBuildResult>& built() const { return built_; }
+  const std::optional<llm::Bundle>& bundle() const { return bundle_; }
+  const Path& pte() const { return pte_; }
+  int64_t prefill_tokens() const;
+
+  /// Another float model than the recorded one.
+  void use_floats_of(const std::string& model);
+  std::string float_name() const;
+
+  generate::Language language();
+  const llm::Config& config();
+  llm::GraphMaker floats();
+  /// Null without a bundle.
+  llm::GraphMaker quantized();
+  /// A binary that shares weights does not load on x86. With `needs_prefill`, one without that method will not do
+  /// either.
+  bool needs_twin(bool needs_prefill) const;
+  /// On the emulator: the .pte, or else a twin that is compiled from the same quantized model.
+  generate::Decoder compiled(bool needs_prefill);
+
+ private:
+  const llm::Checkpoint& checkpoint();
+
+  LlmBuildOptions options_;
+  std::optional<LlmBuildResult> built_;
+  std::optional<llm::Bundle> bundle_;
+  Path pte_;
+  int64_t context_;
+  bool is_float_chosen_ = false;
+  std::optional<llm::Checkpoint> checkpoint_;
+  std::optional<llm::Config> config_;
+};
+
+}  // namespace hexcast::api

@@ -1,0 +1,137 @@
+#include <xxhash.h>
+
+#include "hexcast/api/common.h"
+#include "hexcast/api/llm.h"
+#include "hexcast/formats/torch/tensor_file.h"
+#include "hexcast/llm/bundle.h"
+#include "hexcast/llm/calibration.h"
+#include "hexcast/llm/checkpoint/checkpoint.h"
+#include "hexcast/llm/quantize.h"
+
+namespace hexcast {
+namespace {
+
+llm::Precision precision_of(const LlmBuildOptions& options, const qnn::Chip& chip) {
+  const quant::Scheme& scheme = quant::find_scheme(options.scheme);
+  if (scheme.name != "16a8w" && scheme.name != "16a4w" && scheme.name != "16a4w_block")
+    throw UsageError(format("--ptq takes 16a8w, 16a4w or 16a4w_block, but got {}", options.scheme));
+  if (options.kv_bits != 0 && options.kv_bits != 8 && options.kv_bits != 16)
+    throw UsageError("--kv_bits takes 8 or 16");
+  if (options.kv_bits == 16 && !chip.has_16x16())
+    fail("{} cannot multiply two 16-bit tensors, so its cache needs --kv_bits 8", chip.describe());
+  return {scheme, options.kv_bits != 0 ? options.kv_bits : (chip.has_16x16() ? 16 : 8)};
+}
+
+llm::Methods methods_of(const LlmBuildOptions& options) {
+  if (options.mode != "hybrid" && options.mode != "kv")
+    throw UsageError(format("--model_mode takes hybrid or kv, but got {}", options.mode));
+  constexpr int64_t kLongest = 1 << 17;
+  if (options.context < 4 || options.context > kLongest)
+    throw UsageError(format("--max_seq_len must be from 4 to {}", kLongest));
+  if (options.calibration_tokens < 1) throw UsageError("--calibration_tokens must be positive");
+  if (options.mode == "kv") return {0, false, options.shards};
+  if (options.prefill_tokens < 1 || options.prefill_tokens >= options.context)
+    throw UsageError(format("--prefill_ar_len must be from 1 to {}, below --max_seq_len", options.context - 1));
+  return {options.prefill_tokens, options.share_weights, options.shards};
+}
+
+/// Where an unfinished build keeps its stages. Whatever changes them changes the name.
+Path scratch_for(const llm::Bundle& bundle, const std::optional<Tensor>& windows, int64_t token_count) {
+  std::string key = format("{} {} {} {} {} {} {}", HEXCAST_VERSION, bundle.hash, bundle.config.dump(), bundle.scheme,
+                           bundle.kv_bits, bundle.context, token_count);
+  if (windows) key += windows->bytes().text();
+  return bundle.folder / ".unfinished" / format("{:016x}", XXH3_64bits(key.data(), key.size()));
+}
+
+void refuse_to_overwrite_a_model(const Path& folder) {
+  if (exists(folder / "config.json") || exists(folder / "params.json"))
+    fail("{}: holds a model, whose tokenizer files a bundle would replace; give -o a folder of its own",
+         folder.string());
+}
+
+void count_layers(const ir::Graph& graph, LlmBuildResult& result) {
+  for (const ir::Node& node : graph.nodes) {
+    if (!weight_channel_axis(graph, node)) continue;
+    const ir::Grid& grid = graph.type(node.inputs[1]).encoding->grid;
+    ++result.layers_by_bits[grid == ir::kBlockwise4 ? 4 : grid.bits()];
+  }
+}
+
+void compile_and_save(llm::Bundle& bundle, const llm::Config& config, const quant::QuantizedNodes& nodes,
+                      const generate::Language& language, const LlmBuildOptions& options, LlmBuildResult& result) {
+  const llm::SizePlan plan = plan_size(config, nodes, bundle.methods);
+  if (plan.shards > 1 && options.shards < plan.shards)
+    warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), plan.shards));
+  result.predicted_size = plan.bytes;
+  result.shards = bundle.methods.shards = plan.shards;
+  const compiler::CompiledMethods compiled = compile_program(
+      config, nodes, bundle.methods, {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer});
+  result.oldest_runtime = compiled.sdk_version;
+  result.in_fp16 = compiled.in_fp16;
+  for (size_t i = 0; i < compiled.costs.size(); ++i) {
+    const qnn::Costs& costs = compiled.costs[i];
+    result.estimates[compiled.program.methods[i].name] = {costs.read_bytes, costs.written_bytes, costs.microseconds};
+  }
+  const ir::Graph whole = quantized_graph(config, nodes, {window_length(config), window_length(config)});
+  count_layers(whole, result);
+
+  // An older bundle stays whole up to here. From here on, the folder is none until all its files are new.
+  remove(bundle.description());
+  pte::write_pte(bundle.pte(), compiled.program);
+  llm::save_graph(bundle.quantized(), whole);
+  write_language(language, bundle.folder);
+  write_bundle(bundle);
+  result.size = file_size(bundle.pte());
+}
+
+}  // namespace
+
+LlmBuildResult llm_build(const LlmBuildOptions& options) {
+  const qnn::Chip chip = api::resolve(options.chip);
+  const llm::Precision precision = precision_of(options, chip);
+  const llm::Methods methods = methods_of(options);
+  qnn::locate_libraries(options.qnn.libraries);
+  refuse_to_overwrite_a_model(options.output_folder);
+
+  std::optional<llm::Checkpoint> checkpoint = open_checkpoint(options.source);
+  const llm::Config config = llm::parse_config(checkpoint->config, options.context);
+  check_tensors(*checkpoint, config);
+  const generate::Language language = generate::read_language(checkpoint->tokenizer_file);
+  llm::Bundle bundle = {options.output_folder,
+                        checkpoint->source,
+                        checkpoint->hash(),
+                        checkpoint->config,
+                        options.context,
+                        precision.scheme.name,
+                        precision.kv_bits,
+                        can_rotate(config),
+                        methods,
+                        chip,
+                        language.tokenizer_file.extension() == ".json" ? "tokenizer.json" : "tokenizer.model"};
+
+  std::optional<Tensor> windows;
+  if (!options.calibration.empty())
+    windows = read_calibration(options.calibration, config, language, options.calibration_tokens);
+  const Path scratch = scratch_for(bundle, windows, options.calibration_tokens);
+  if (exists(scratch)) warn("going on with an interrupted build");
+  const llm::Weights weights = float_weights(*checkpoint, config, bundle.is_rotated);
+  if (const Path written = scratch / "tokens.pt"; !windows) {
+    if (!exists(written))
+      formats::write_torch_tensor(written, write_calibration(weights, config, language, options.calibration_tokens));
+    windows = formats::read_torch_tensor(map_file(written));
+  }
+  const quant::QuantizedNodes nodes = quantize_in_stages(config, weights, precision, *windows, scratch);
+  checkpoint.reset();
+
+  LlmBuildResult result = {bundle.folder, bundle.pte(), bundle.quantized()};
+  result.scheme = bundle.scheme;
+  result.kv_bits = bundle.kv_bits;
+  result.context = bundle.context;
+  result.calibration_tokens = windows->size();
+  result.chip = chip.describe();
+  compile_and_save(bundle, config, nodes, language, options, result);
+  remove_all(scratch.parent_path());
+  return result;
+}
+
+}  // namespace hexcast

@@ -1,0 +1,95 @@
+#include <random>
+
+#include "hexcast/api/language_model.h"
+#include "hexcast/generate/answer.h"
+
+namespace hexcast {
+namespace {
+
+void check(const LlmRunOptions& options) {
+  const std::string& place = options.place;
+  if (!place.empty() && place != "host" && place != "emulator" && place != "float")
+    throw UsageError(format("--on takes host, emulator or float, but got {}", place));
+  if (!(options.temperature >= 0) || !(options.top_p > 0 && options.top_p <= 1) || options.most_tokens < 0)
+    throw UsageError("--temperature and --seq_len must be 0 or more, and --top_p above 0 and at most 1");
+}
+
+generate::Decoder open_decoder(api::LanguageModel& model, const std::string& place, std::string& ran_on) {
+  if (place == "emulator" || (place.empty() && !model.bundle())) {
+    ran_on = model.needs_twin(false) ? "emulator (a twin of the .pte, without shared weights)" : "emulator";
+    return model.compiled(false);
+  }
+  if (place == "host" && !model.bundle())
+    fail("{}: runs only on the emulator, as it has no bundle", model.pte().string());
+  ran_on = format("host engine ({} model)", place == "float" ? "float" : "quantized");
+  return host_decoder(model.config(), place == "float" ? model.floats() : model.quantized(),
+                      {model.prefill_tokens(), 1});
+}
+
+class Conversation {
+ public:
+  Conversation(const LlmRunOptions& options, generate::Language language, generate::Decoder decoder)
+      : options_(options),
+        language_(std::move(language)),
+        decoder_(std::move(decoder)),
+        sampler_(options.temperature, options.top_p, options.seed.value_or(std::random_device()())),
+        limit_(options.most_tokens > 0 ? std::min(options.most_tokens, decoder_.capacity()) : decoder_.capacity()) {
+    if (options.is_raw) language_.chat_template.clear();
+    if (!options.system_prompt.empty()) messages_.push_back({"system", options.system_prompt});
+  }
+
+  LlmAnswer reply_to(const std::string& prompt) {
+    generate::Messages messages = messages_;
+    messages.push_back({"user", prompt});
+    const generate::Tokens tokens = fit(messages);
+    const generate::Answer answer =
+        generate::answer(decoder_, language_, tokens, sampler_, {limit_, options_.ignore_eos, options_.on_text});
+    if (options_.on_text) options_.on_text("\n");
+    messages_ = messages;
+    messages_.push_back({"assistant", answer.text});
+    return {answer.text, tokens, answer.tokens, answer.is_cut, answer.timings};
+  }
+
+ private:
+  /// Drops the oldest turns until a quarter of the room is left for the answer.
+  generate::Tokens fit(generate::Messages& messages) const {
+    const ptrdiff_t first = options_.system_prompt.empty() ? 0 : 1;
+    while (true) {
+      generate::Tokens tokens = language_.encode(messages, true);
+      if (std::ssize(tokens) <= limit_ * 3 / 4 || std::ssize(messages) == first + 1) return tokens;
+      messages.erase(messages.begin() + first, messages.begin() + first + 2);
+      warn("the context is full, so the model forgets the oldest turns");
+    }
+  }
+
+  const LlmRunOptions& options_;
+  generate::Language language_;
+  generate::Decoder decoder_;
+  generate::Sampler sampler_;
+  int64_t limit_;
+  generate::Messages messages_;
+};
+
+}  // namespace
+
+LlmRunResult llm_run(const LlmRunOptions& options) {
+  check(options);
+  api::LanguageModel model(options.model, options.place != "float");
+  LlmRunResult result = {model.built(), {}, {}};
+  const double load_start = generate::now_ms();
+  generate::Language language = model.language();
+  Conversation conversation(options, std::move(language), open_decoder(model, options.place, result.ran_on));
+  const double load_end = generate::now_ms();
+
+  const auto reply_to = [&](const std::string& prompt) {
+    generate::Timings& timings = result.answers.emplace_back(conversation.reply_to(prompt)).timings;
+    timings.load_start_ms = load_start;
+    timings.load_end_ms = load_end;
+  };
+  std::ranges::for_each(options.prompts, reply_to);
+  while (const std::optional<std::string> prompt = options.next_prompt ? options.next_prompt() : std::nullopt)
+    reply_to(*prompt);
+  return result;
+}
+
+}  // namespace hexcast

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/file.h"
+
+namespace hexcast {
+
+using Json = nlohmann::ordered_json;
+
+/// Runs `work`, and turns a fault in JSON, such as a missing key, into an Error that names `where`.
+template <class Work>
+auto with_json_context(std::string_view where, Work&& work) {
+  return with_context(where, [&] {
+    try {
+      return work();
+    } catch (const Json::exception& error) {
+      // The library's messages begin with a code in brackets.
+      const std::string_view message = error.what();
+      fail("{}", trim(message.substr(message.find(']') + 1)));
+    }
+  });
+}
+
+/// Fails unless the file holds an object.
+inline Json read_json(const Path& path) {
+  const Bytes file = map_file(path);
+  return with_json_context(path.string(), [&] {
+    Json json = Json::parse(file.text());
+    if (!json.is_object()) fail("must hold a JSON object");
+    return json;
+  });
+}
+
+inline void write_json(const Path& path, const Json& json) { write_file(path, json.dump(2) + "\n"); }
+
+}  // namespace hexcast

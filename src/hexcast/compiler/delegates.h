@@ -1,0 +1,20 @@
+#pragma once
+
+#include "hexcast/compiler/compiler.h"
+#include "hexcast/compiler/placement.h"
+
+// From a segment to a delegate of ExecuTorch.
+
+namespace hexcast::compiler {
+
+/// ExecuTorch looks a graph up by the name of its method.
+qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment, const std::string& method);
+
+std::vector<std::string> output_names(const qnn::Graph& graph);
+
+/// ExecuTorch matches outputs by position alone, so a binary that lists them otherwise would swap them silently.
+void check_output_order(const std::string& method, const std::vector<std::string>& names, const qnn::BinaryInfo& info);
+
+pte::Delegate make_delegate(const Bytes& binary, const Options& options, bool is_ready_made);
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,78 @@
+#include "hexcast/compiler/methods.h"
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/compiler/delegates.h"
+#include "hexcast/compiler/method_builder.h"
+#include "hexcast/ir/rewrite.h"
+
+namespace hexcast::compiler {
+namespace {
+
+/// Placing ends each output in a conversion to floats.
+ir::Graph with_encoded_outputs(ir::Graph graph) {
+  const ir::Uses uses(graph);
+  for (ir::ValueId& id : graph.outputs) id = uses.producer(id)->inputs[0];
+  return without_dead_code(graph);
+}
+
+std::vector<Segment> cut_into_shards(const ir::Graph& graph, const std::vector<std::string>& cuts) {
+  std::vector<Segment> shards = {{false}};
+  for (const ir::Node& node : graph.nodes) {
+    shards.back().nodes.push_back(&node);
+    if (std::ranges::count(cuts, graph.values[node.outputs[0]].name) > 0) shards.push_back({false});
+  }
+  if (shards.size() != cuts.size() + 1) fail("internal error: a tensor to cut at is gone");
+  connect(graph, shards);
+  return shards;
+}
+
+}  // namespace
+
+CompiledMethods compile_methods(const std::vector<NamedGraph>& graphs, const std::vector<std::string>& cuts,
+                                bool share_weights, const Options& options) {
+  CompiledMethods result = {.costs = std::vector<qnn::Costs>(graphs.size())};
+  std::vector<ir::Graph> placed;
+  for (const NamedGraph& each : graphs) {
+    qnn::Worker validator(options.qnn, options.chip, "compiler");
+    const Placement placement = place(each.graph, options.chip, validator);
+    for (const auto& [index, reason] : placement.on_cpu)
+      fail("{} cannot run {}: {}", options.chip.name, placement.graph.nodes[index].origin->describe(), reason);
+    result.in_fp16 = placement.in_fp16;
+    placed.push_back(with_encoded_outputs(placement.graph));
+  }
+  std::vector<std::vector<Segment>> shards;
+  std::vector<MethodBuilder> methods;
+  for (const ir::Graph& graph : placed) {
+    shards.push_back(cut_into_shards(graph, cuts));
+    methods.emplace_back(graph);
+  }
+
+  Progress progress("Compiling", (cuts.size() + 1) * graphs.size());
+  for (size_t shard = 0; shard <= cuts.size(); ++shard) {
+    qnn::Worker worker(options.qnn, options.chip, "compiler");
+    worker.begin_binary(share_weights && graphs.size() > 1);
+    std::vector<std::vector<std::string>> outputs;
+    for (size_t i = 0; i < graphs.size(); ++i, progress.step()) {
+      const qnn::Graph lowered = lower_segment(placed[i], shards[i][shard], graphs[i].name);
+      outputs.push_back(output_names(lowered));
+      result.costs[i] += worker.add_graph(lowered);
+    }
+    const Bytes binary = worker.finish_binary();
+    const qnn::BinaryInfo info = worker.describe(binary);
+    result.sdk_version = info.sdk_version;
+    const pte::Delegate delegate = make_delegate(binary, options, false);
+    for (size_t i = 0; i < graphs.size(); ++i) {
+      check_output_order(graphs[i].name, outputs[i], info);
+      methods[i].add_delegate(shards[i][shard], delegate);
+    }
+  }
+  for (size_t i = 0; i < graphs.size(); ++i)
+    result.program.methods.emplace_back(methods[i].finish(0, true)).name = graphs[i].name;
+  pte::Facts facts = {.chip = options.chip.name, .sdk_version = result.sdk_version, .precision = "quantized"};
+  for (const ir::ValueId id : placed[0].inputs) facts.input_names.push_back(placed[0].values[id].name);
+  add_facts(facts, result.program);
+  return result;
+}
+
+}  // namespace hexcast::compiler

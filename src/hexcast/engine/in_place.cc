@@ -1,0 +1,52 @@
+#include "hexcast/engine/step.h"
+#include "hexcast/kernels/linear.h"
+
+namespace hexcast::engine {
+namespace {
+
+Kernel linear_kernel(const ir::Value& weights, const std::optional<Tensor>& bias) {
+  const std::optional<ir::Encoding>& encoding = weights.type.encoding;
+  const auto is_offset = [](int32_t zero_point) { return zero_point != 0; };
+  if (encoding && (encoding->grid.storage != DType::I8 || encoding->axis != 0 ||
+                   std::ranges::any_of(encoding->zero_points, is_offset))) {
+    return nullptr;
+  }
+  return [weights, bias](const Tensors& inputs, Tensors& outputs) {
+    kernels::LinearWeights view = {weights.type.shape[0], weights.type.shape[1]};
+    if (weights.type.encoding) {
+      view.integers = weights.data->values<int8_t>().data();
+      view.scales = weights.type.encoding->scales.data();
+    } else {
+      view.floats = floats(*weights.data);
+    }
+    if (bias) view.bias = floats(*bias);
+    kernels::apply_linear(floats(inputs[0]), inputs[0].size() / view.depth, view, mutable_floats(outputs[0]));
+  };
+}
+
+Kernel table_kernel(const ir::Value& table) {
+  return [table](const Tensors& inputs, Tensors& outputs) {
+    Tensors rows = {{table.data->dtype(), outputs[0].shape()}};
+    ir::Gather{0}.evaluate({*table.data, inputs[0]}, rows);
+    outputs[0].assign(dequantize(rows[0], *table.type.encoding));
+  };
+}
+
+}  // namespace
+
+bool prepare_in_place(const ir::Graph& graph, const ir::Node& node, Step& step) {
+  const ir::Value& first = graph.values[node.inputs[0]];
+  if (node.op == ir::Op(ir::Gather{0}) && first.data && first.type.encoding && !first.type.encoding->axis) {
+    step.kernel = table_kernel(first);
+    step.inputs = {node.inputs[1]};
+    return true;
+  }
+  if (node.as<ir::MatMul>() == nullptr || !weight_channel_axis(graph, node) || !graph.is_constant(node.inputs.back()))
+    return false;
+  const auto bias = node.inputs.size() == 3 ? std::optional(graph.values[node.inputs[2]].reals()) : std::nullopt;
+  step.kernel = linear_kernel(graph.values[node.inputs[1]], bias);
+  if (step.kernel) step.inputs = {node.inputs[0]};
+  return step.kernel != nullptr;
+}
+
+}  // namespace hexcast::engine

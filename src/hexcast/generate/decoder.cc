@@ -1,0 +1,99 @@
+#include "hexcast/generate/decoder.h"
+
+#include <limits>
+
+#include "hexcast/base/error.h"
+
+namespace hexcast::generate {
+namespace {
+
+/// Copies the first `count` entries along an axis to `slot` and on, as far as the cache reaches.
+void copy_entries(const Tensor& fresh, Tensor& cache, int64_t axis, int64_t slot, int64_t count) {
+  const AxisView from(fresh.shape(), axis);
+  const AxisView to(cache.shape(), axis);
+  const int64_t entry = from.inner * static_cast<int64_t>(size_of(cache.dtype()));
+  count = std::min(count, to.size - slot);
+  for (int64_t outer = 0; outer < from.outer && count > 0; ++outer) {
+    std::memcpy(cache.mutable_data() + (outer * to.size + slot) * entry,
+                fresh.bytes().data() + outer * from.size * entry, count * entry);
+  }
+}
+
+}  // namespace
+
+Tensor rows_of(const Tensor& matrix, int64_t first, int64_t count) {
+  const int64_t columns = matrix.shape().back();
+  const size_t row = columns * size_of(matrix.dtype());
+  return {matrix.dtype(), {count, columns}, matrix.bytes().slice(first * row, count * row)};
+}
+
+Decoder::Decoder(std::vector<Method> methods, Options options) : methods_(std::move(methods)), options_(options) {}
+
+void Decoder::fill_mask(Tensor& mask, int64_t window) const {
+  const int64_t rows = mask.shape()[mask.rank() - 2];
+  const int64_t columns = mask.shape().back();
+  const int64_t past = std::ssize(tokens_);
+  const bool holds_floats = is_float(mask.dtype());
+  const float open = holds_floats ? 0 : (mask.dtype() == DType::U8 ? UINT8_MAX : UINT16_MAX);
+  std::vector<float> values(rows * columns, holds_floats ? kBlocked : 0);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t seen = 0, slot = past + row; slot >= 0 && seen < window; ++seen, slot -= options_.streams) {
+      // The new entries follow the whole cache, however full that is.
+      values[row * columns + (slot < past ? slot : columns - rows + slot - past)] = open;
+    }
+  }
+  mask.assign(Tensor::of(mask.shape(), values));
+}
+
+void Decoder::store(const Tensors& outputs, int64_t count) {
+  const size_t caches = outputs.size() - 1;
+  for (Method& method : methods_) {
+    for (size_t i = 0; i < caches; ++i) {
+      Tensor& cache = method.inputs[method.inputs.size() - caches + i];
+      const bool holds_keys = i < caches / 2;
+      copy_entries(outputs[i + 1], cache, cache.rank() - (holds_keys ? 1 : 2), std::ssize(tokens_), count);
+    }
+  }
+}
+
+Tensor Decoder::step(Method& method, std::span<const Token> tokens) {
+  const int64_t width = method.token_count();
+  Tokens padded(tokens.begin(), tokens.end());
+  padded.resize(width);
+  Ints positions = sequence(std::ssize(tokens_), std::ssize(tokens_) + width);
+  for (int64_t& position : positions) position /= options_.streams;
+
+  auto input = method.inputs.begin();
+  (input++)->assign(Tensor::of({width}, padded));
+  fill_mask(*input++, capacity());
+  if (options_.window > 0) fill_mask(*input++, options_.window);
+  input->assign(Tensor::of({width}, positions));
+
+  const Tensors outputs = method.run(method.inputs);
+  store(outputs, std::ssize(tokens));
+  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+  return rows_of(outputs[0], 0, std::ssize(tokens));
+}
+
+void Decoder::feed(std::span<const Token> tokens, const std::function<void(const Tensor&)>& take) {
+  while (!tokens.empty()) {
+    const auto suits = [&](const Method& method) {
+      const bool is_wasteful = tokens.size() == 1 && &method != &methods_.back();
+      return std::ssize(tokens_) + method.token_count() <= capacity() && !is_wasteful;
+    };
+    const auto method = std::ranges::find_if(methods_, suits);
+    if (method == methods_.end())
+      fail("{} do not fit the context of {}", count_of(tokens_.size() + tokens.size(), "token"), capacity());
+    const size_t count = std::min<size_t>(tokens.size(), method->token_count());
+    take(step(*method, tokens.first(count)));
+    tokens = tokens.subspan(count);
+  }
+}
+
+Tensor Decoder::feed(std::span<const Token> tokens) {
+  Tensor last;
+  feed(tokens, [&](const Tensor& logits) { last = rows_of(logits, logits.shape()[0] - 1, 1); });
+  return last;
+}
+
+}  // namespace hexcast::generate

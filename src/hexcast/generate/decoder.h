@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "hexcast/base/tensor.h"
+#include "hexcast/generate/tokenizer/bpe.h"
+
+namespace hexcast::generate {
+
+/// Added to a float model's scores where they must not count.
+inline constexpr float kBlocked = -65535;
+
+/// One of a model's methods. Its inputs are tokens, one or two masks, positions, and each layer's keys and then values.
+/// Its outputs are logits, and the new keys and values.
+struct Method {
+  /// The types and shapes of its inputs; the decoder keeps the caches in these tensors.
+  Tensors inputs;
+  /// The logits must be floats.
+  std::function<Tensors(const Tensors&)> run;
+
+  int64_t token_count() const { return inputs[0].size(); }
+  int64_t slot_count() const { return inputs[1].shape().back(); }
+};
+
+/// Feeds tokens to a model, and keeps its cache, as ExecuTorch's qnn_llama_runner does.
+class Decoder {
+ public:
+  struct Options {
+    /// With a window, the methods have a second mask, in which a token sees only so many, itself included.
+    int64_t window = 0;
+    /// So many texts take turns, one token each, and do not see each other.
+    int64_t streams = 1;
+  };
+
+  /// The first method that suits is taken, so the widest comes first.
+  Decoder(std::vector<Method> methods, Options options);
+
+  int64_t capacity() const { return methods_.front().slot_count(); }
+  const Tokens& tokens() const { return tokens_; }
+
+  /// Hands over the logits [count, vocabulary] of each step.
+  void feed(std::span<const Token> tokens, const std::function<void(const Tensor& logits)>& take);
+  /// The logits that follow the last token.
+  Tensor feed(std::span<const Token> tokens);
+  /// Forgets all but so many tokens.
+  void rewind(size_t count) { tokens_.resize(std::min(count, tokens_.size())); }
+
+ private:
+  Tensor step(Method& method, std::span<const Token> tokens);
+  void fill_mask(Tensor& mask, int64_t window) const;
+  void store(const Tensors& outputs, int64_t count);
+
+  std::vector<Method> methods_;
+  Options options_;
+  Tokens tokens_;
+};
+
+/// Rows of a tensor [rows, columns], without a copy.
+Tensor rows_of(const Tensor& matrix, int64_t first, int64_t count);
+
+}  // namespace hexcast::generate

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+namespace hexcast::jinja {
+
+/// Renders the part of Jinja that chat templates use, with the settings and functions of Hugging Face. Anything else
+/// is an Error, once it is reached.
+std::string render(const std::string& source, const nlohmann::ordered_json& variables);
+
+}  // namespace hexcast::jinja

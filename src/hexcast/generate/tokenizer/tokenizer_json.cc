@@ -1,0 +1,184 @@
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "hexcast/base/error.h"
+#include "hexcast/generate/tokenizer/tokenizer.h"
+
+namespace hexcast::generate {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kSpaceMark = "▁";
+constexpr const char* kGpt2Words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+/// A stage is null, one step, or a sequence of them under some key.
+std::vector<Json> steps_of(const Json& stage, const char* key) {
+  if (stage.is_null()) return {};
+  if (stage.at("type") != "Sequence") return {stage};
+  std::vector<Json> steps;
+  for (const Json& item : stage.at(key)) std::ranges::move(steps_of(item, key), std::back_inserter(steps));
+  return steps;
+}
+
+Pattern pattern_of(const Json& step) {
+  const Json& pattern = step.at("pattern");
+  return {pattern.begin().value(), pattern.contains("String")};
+}
+
+Tokenizer::Normalizer read_normalizer(const Json& step) {
+  const std::string type = step.at("type");
+  if (type.starts_with("NF")) return [type](const std::string& text) { return normalize(text, type); };
+  if (type == "Prepend")
+    return [start = step.at("prepend").get<std::string>()](const std::string& text) { return start + text; };
+  if (type != "Replace") fail("hexcast lacks the normalizer {}", type);
+  return [pattern = pattern_of(step), content = step.at("content").get<std::string>()](const std::string& text) {
+    std::string result;
+    const char* end = text.data();
+    for (const std::string_view match : pattern.find_all(text)) {
+      result.append(end, match.begin()).append(content);
+      end = match.end();
+    }
+    return result.append(end, text.data() + text.size());
+  };
+}
+
+Tokenizer::Splitter read_metaspace(const Json& step) {
+  const std::string mark = step.at("replacement");
+  const std::string scheme = step.value("prepend_scheme", step.value("add_prefix_space", true) ? "always" : "never");
+  const Tokenizer::Splitter words = step.value("split", true) ? split_at({mark, true}, "MergedWithNext") : nullptr;
+  return [=](const std::string& text, bool is_first) {
+    std::string marked = replaced(text, " ", mark);
+    if ((scheme == "always" || (scheme == "first" && is_first)) && !marked.starts_with(mark)) marked.insert(0, mark);
+    return words ? words(marked, is_first) : std::vector{marked};
+  };
+}
+
+Tokenizer::Splitter read_splitter(const Json& step) {
+  const std::string type = step.at("type");
+  if (type == "Split") return split_at(pattern_of(step), step.at("behavior"), step.value("invert", false));
+  if (type == "Digits")
+    return split_at({step.at("individual_digits") == true ? R"(\p{N})" : R"(\p{N}+)", false}, "Isolated");
+  if (type == "Metaspace") return read_metaspace(step);
+  if (type != "ByteLevel") fail("hexcast lacks the pre-tokenizer {}", type);
+  const Tokenizer::Splitter words = step.value("use_regex", true) ? split_at({kGpt2Words, false}, "Isolated") : nullptr;
+  return [words, adds_space = step.value("add_prefix_space", false)](const std::string& text, bool is_first) {
+    const std::string spaced = adds_space && !text.starts_with(' ') ? " " + text : text;
+    return words ? words(spaced, is_first) : std::vector{spaced};
+  };
+}
+
+/// A byte-level vocabulary spells each byte as a visible character.
+std::string bytes_spelled_by(std::string_view text) {
+  static const std::map<std::string, char, std::less<>> kBytes = [] {
+    std::map<std::string, char, std::less<>> bytes;
+    char32_t spare = 256;
+    for (char32_t byte = 0; byte < 256; ++byte) {
+      const bool is_visible = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+      bytes[utf8_of(is_visible ? byte : spare++)] = static_cast<char>(byte);
+    }
+    return bytes;
+  }();
+  std::string bytes;
+  for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(character_length(rest))) {
+    const auto found = kBytes.find(rest.substr(0, character_length(rest)));
+    if (found == kBytes.end()) return std::string(text);
+    bytes += found->second;
+  }
+  return bytes;
+}
+
+void set_bytes(Tokenizer& tokenizer, int64_t token, const std::string& text) {
+  constexpr int64_t kMostTokens = 1 << 24;
+  if (token < 0 || token >= kMostTokens) fail("has the token number {}", token);
+  if (token >= std::ssize(tokenizer.bytes)) tokenizer.bytes.resize(token + 1);
+  const bool is_byte = tokenizer.bpe.falls_back_to_bytes && text.size() == 6 && text.starts_with("<0x");
+  if (is_byte) {
+    tokenizer.bytes[token] = {static_cast<char>(std::strtol(text.c_str() + 3, nullptr, 16))};
+  } else {
+    tokenizer.bytes[token] = tokenizer.bpe.symbols_are_bytes ? text : replaced(text, kSpaceMark, " ");
+  }
+}
+
+void read_model(const Json& model, Tokenizer& tokenizer) {
+  if (model.value("type", "BPE") != "BPE")
+    fail("is a {} tokenizer, and hexcast reads only BPE", model.value("type", ""));
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix", "dropout"}) {
+    const Json value = model.value(key, Json());
+    if (value.is_string() ? !value.get<std::string>().empty() : !value.is_null()) fail("hexcast lacks {}", key);
+  }
+  Bpe& bpe = tokenizer.bpe;
+  bpe.prefers_whole_words = model.value("ignore_merges", false);
+  bpe.falls_back_to_bytes = model.value("byte_fallback", false);
+  bpe.fuses_unknowns = model.value("fuse_unk", false);
+  const Json& vocabulary = model.at("vocab");
+  for (const auto& [spelling, token] : vocabulary.items()) {
+    const std::string text = bpe.symbols_are_bytes ? bytes_spelled_by(spelling) : spelling;
+    set_bytes(tokenizer, token, text);
+    bpe.vocabulary[text] = token;
+  }
+  if (const Json unknown = model.value("unk_token", Json()); unknown.is_string()) bpe.unknown = bpe.find(unknown);
+  int32_t rank = 0;
+  for (const Json& merge : model.at("merges")) {
+    const auto pair = merge.is_string() ? split(merge.get<std::string>(), ' ') : merge.get<std::vector<std::string>>();
+    const uint64_t key = Bpe::pair_of(vocabulary.at(pair.at(0)), vocabulary.at(pair.at(1)));
+    bpe.merges[key] = {rank++, vocabulary.at(pair[0] + pair[1])};
+  }
+}
+
+void read_added(const Json& entry, Tokenizer& tokenizer) {
+  if (entry.value("single_word", false)) fail("hexcast lacks added tokens that match only single words");
+  Tokenizer::Added added = {entry.at("content"), entry.at("id"), entry.value("normalized", false),
+                            entry.value("lstrip", false), entry.value("rstrip", false)};
+  set_bytes(tokenizer, added.token, added.text);
+  if (entry.value("special", false)) tokenizer.special.insert(added.token);
+  for (const Tokenizer::Normalizer& normalizer : tokenizer.normalizers) {
+    if (added.is_normalized) added.text = normalizer(added.text);
+  }
+  tokenizer.added.push_back(added);
+}
+
+void read_post_processor(const Json& step, Tokenizer& tokenizer) {
+  if (step.at("type") == "ByteLevel") return;
+  if (step.at("type") != "TemplateProcessing") fail("hexcast lacks the post-processor {}", step.value("type", ""));
+  Tokens* side = &tokenizer.before;
+  for (const Json& item : step.at("single")) {
+    if (item.contains("Sequence")) {
+      side = &tokenizer.after;
+      continue;
+    }
+    const std::string name = item.at("SpecialToken").at("id");
+    for (const Json& token : step.at("special_tokens").at(name).at("ids")) side->push_back(token);
+  }
+}
+
+Tokenizer read_stages(const Json& json) {
+  Tokenizer tokenizer;
+  const auto stage = [&](const char* name, const char* key) { return steps_of(json.value(name, Json()), key); };
+  for (const Json& step : stage("normalizer", "normalizers")) tokenizer.normalizers.push_back(read_normalizer(step));
+  for (const Json& step : stage("pre_tokenizer", "pretokenizers")) {
+    if (tokenizer.bpe.symbols_are_bytes) fail("hexcast lacks pre-tokenizers that follow ByteLevel");
+    tokenizer.splitters.push_back(read_splitter(step));
+    tokenizer.bpe.symbols_are_bytes = step.at("type") == "ByteLevel";
+  }
+  read_model(json.at("model"), tokenizer);
+  for (const Json& entry : json.value("added_tokens", Json::array())) read_added(entry, tokenizer);
+  for (const Json& step : stage("post_processor", "processors")) read_post_processor(step, tokenizer);
+  for (const Json& step : stage("decoder", "decoders")) {
+    const bool is_prefixed = step.at("type") == "Metaspace" && step.value("prepend_scheme", "always") != "never";
+    if (is_prefixed || (step.at("type") == "Strip" && step.value("start", 0) > 0)) tokenizer.strips_first_space = true;
+  }
+  return tokenizer;
+}
+
+}  // namespace
+
+Tokenizer parse_tokenizer_json(std::string_view text) {
+  try {
+    return read_stages(Json::parse(text));
+  } catch (const Json::exception& error) {
+    fail("is not a tokenizer.json of Hugging Face: {}", error.what());
+  }
+}
+
+}  // namespace hexcast::generate

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hexcast::generate {
+
+/// The length of the character that the text starts with; 0 unless that is whole and valid UTF-8.
+size_t character_length(std::string_view text);
+bool is_utf8(std::string_view text);
+std::string utf8_of(char32_t code_point);
+/// Without Unicode's white space at one end.
+std::string_view strip_left(std::string_view text);
+std::string_view strip_right(std::string_view text);
+/// NFC, NFD, NFKC or NFKD.
+std::string normalize(const std::string& text, std::string_view form);
+
+/// Turns bytes that arrive in pieces into whole characters. Invalid ones become U+FFFD.
+class Utf8Stream {
+ public:
+  std::string add(std::string_view bytes);
+  std::string finish();
+
+ private:
+  std::string pending_;
+};
+
+/// A regular expression over valid UTF-8, with Unicode's classes.
+class Pattern {
+ public:
+  Pattern(const std::string& source, bool is_literal);
+
+  /// Views into the text. None is empty.
+  std::vector<std::string_view> find_all(std::string_view text) const;
+
+ private:
+  std::shared_ptr<void> code_;
+};
+
+}  // namespace hexcast::generate

@@ -1,0 +1,148 @@
+#include "hexcast/llm/calibration.h"
+
+#include "hexcast/base/json.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/generate/sampler.h"
+#include "hexcast/llm/host.h"
+
+namespace hexcast::llm {
+namespace {
+
+using generate::Language;
+using generate::Tokens;
+
+void append(Tokens& tokens, std::span<const generate::Token> more) {
+  tokens.insert(tokens.end(), more.begin(), more.end());
+}
+
+/// A chat up to the user's first word.
+Tokens chat_opening(const Language& language) {
+  const Tokens one = language.encode({{"user", "A"}}, false);
+  const Tokens other = language.encode({{"user", "B"}}, false);
+  return {one.begin(), std::ranges::mismatch(one, other).in1};
+}
+
+generate::Messages messages_of(const Json& chat) {
+  generate::Messages messages;
+  for (const Json& message : chat.is_array() ? chat : chat.at("messages"))
+    messages.push_back({message.at("role"), message.at("content")});
+  if (messages.empty()) fail("has no messages");
+  return messages;
+}
+
+std::vector<Tokens> read_chats(const std::string& text, const Language& language) {
+  std::vector<Tokens> documents;
+  const auto add = [&](const Json& entry) {
+    documents.push_back(entry.contains("text") ? language.tokenizer.encode_whole(entry["text"].get<std::string>())
+                                               : language.encode(messages_of(entry), false));
+  };
+  if (const Json whole = Json::parse(text, nullptr, false);
+      whole.is_array() && !whole.empty() && !whole[0].contains("role")) {
+    with_json_context("its list of chats", [&] { std::ranges::for_each(whole, add); });
+    return documents;
+  }
+  size_t number = 0;
+  for (const std::string& line : split(text, '\n')) {
+    ++number;
+    if (!trim(line).empty()) with_json_context(format("line {}", number), [&] { add(Json::parse(line)); });
+  }
+  return documents;
+}
+
+/// Evenly spaced pieces. A text's first token draws huge activations, so some pieces begin as a chat does.
+std::vector<Tokens> cut_text(const std::string& text, const Language& language, int64_t length, int64_t count) {
+  const Tokens all = language.tokenizer.encode(text);
+  count = std::min(count, divide_up(std::ssize(all), length));
+  std::vector<Tokens> documents;
+  for (int64_t i = 0; i < count; ++i) {
+    Tokens& document = documents.emplace_back(language.tokenizer.before);
+    if (i % 4 == 0) document = language.encode({{"user", "Please write an article."}}, true);
+    if (std::ssize(document) > length / 2) document.resize(length / 2);
+    const std::span rest = std::span(all).subspan(i * all.size() / count);
+    append(document, rest.first(std::min<size_t>(rest.size(), length - document.size())));
+  }
+  return documents;
+}
+
+/// Each window begins with a document, and is filled up with those that follow.
+Tensor fill_windows(std::vector<Tokens> documents, const Config& config, int64_t token_count) {
+  std::erase_if(documents, [](const Tokens& each) { return each.empty(); });
+  if (documents.empty()) fail("holds no text");
+  const int64_t length = window_length(config);
+  Tokens tokens;
+  size_t next = 0;
+  while (std::ssize(tokens) < token_count && next < documents.size()) {
+    const size_t end = tokens.size() + length;
+    while (tokens.size() < end) append(tokens, documents[next++ % documents.size()]);
+    tokens.resize(end);
+  }
+  if (std::ssize(tokens) < token_count)
+    warn(format("the calibration text fills only {} of {} tokens", tokens.size(), token_count));
+  if (std::ranges::max(tokens) >= config.vocabulary)
+    fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);
+  return Tensor::of({std::ssize(tokens) / length, length}, tokens);
+}
+
+}  // namespace
+
+std::string read_text(const Path& path) {
+  const Bytes file = map_file(path);
+  std::string_view text = file.text();
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  if (!generate::is_utf8(text) || text.find('\0') != std::string_view::npos)
+    fail("{}: is not UTF-8 text", path.string());
+  return replaced(text, "\r\n", "\n");
+}
+
+Tensor read_calibration(const Path& path, const Config& config, const Language& language, int64_t token_count) {
+  const std::string text = read_text(path);
+  const int64_t length = window_length(config);
+  return with_context(path.string(), [&] {
+    const bool holds_chats = path.extension() == ".jsonl" || path.extension() == ".json";
+    return fill_windows(
+        holds_chats ? read_chats(text, language) : cut_text(text, language, length, divide_up(token_count, length)),
+        config, token_count);
+  });
+}
+
+Tensor write_calibration(const Weights& weights, const Config& config, const Language& language, int64_t token_count) {
+  // Many short texts grow side by side, as a step takes hardly longer for them than for one.
+  constexpr int64_t kStreams = 16;
+  const int64_t length = std::min<int64_t>(config.context, 128);
+  const int64_t documents_needed =
+      divide_up(token_count, window_length(config)) * divide_up(window_length(config), length);
+  const int64_t rounds = divide_up(documents_needed, kStreams);
+  generate::Decoder decoder({host_method(whole_graph(config, compact_weights(weights), {kStreams, kStreams * length}))},
+                            {config.window, kStreams});
+  // After the opening of a chat, a model makes up the question too.
+  std::vector<Tokens> openings = {chat_opening(language), language.tokenizer.encode_whole("The")};
+  for (const Tokens& opening : openings) {
+    if (!opening.empty() && std::ranges::max(opening) >= config.vocabulary)
+      fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);
+  }
+  std::erase_if(openings, [](const Tokens& each) { return each.empty(); });
+  if (openings.empty()) fail("the tokenizer cannot begin a text; give one with --calibration");
+
+  generate::Sampler sampler(1, 0.95, 0);
+  std::vector<Tokens> documents;
+  Progress progress("Writing text to calibrate on", rounds * length);
+  for (int64_t round = 0; round < rounds; ++round) {
+    for (int64_t i = 0; i < kStreams; ++i) documents.push_back(openings[(i + round) % openings.size()]);
+    const std::span<Tokens> texts = std::span(documents).last(kStreams);
+    decoder.rewind(0);
+    for (int64_t position = 0; position < length; ++position, progress.step()) {
+      Tokens step;
+      for (const Tokens& text : texts) step.push_back(text[position]);
+      decoder.feed(step, [&](const Tensor& logits) {
+        for (int64_t i = 0; i < kStreams; ++i) {
+          if (std::ssize(texts[i]) == position + 1)
+            texts[i].push_back(sampler.draw(generate::rows_of(logits, i, 1).values<float>()));
+        }
+      });
+    }
+    for (Tokens& text : texts) text.resize(length);
+  }
+  return fill_windows(documents, config, token_count);
+}
+
+}  // namespace hexcast::llm

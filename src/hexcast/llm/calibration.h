@@ -1,0 +1,24 @@
+#pragma once
+
+#include "hexcast/generate/chat.h"
+#include "hexcast/llm/weights.h"
+
+// Both give about `token_count` tokens, as int32 [windows, length].
+
+namespace hexcast::llm {
+
+/// A longer window costs much memory, and shows nothing new.
+inline int64_t window_length(const Config& config) { return std::min<int64_t>(config.context, 1024); }
+
+/// From plain text, or from chats: JSON with one {"messages": [{"role": ..., "content": ...}]} on each line.
+Tensor read_calibration(const Path& path, const Config& config, const generate::Language& language,
+                        int64_t token_count);
+
+/// The model writes them itself.
+Tensor write_calibration(const Weights& weights, const Config& config, const generate::Language& language,
+                         int64_t token_count);
+
+/// Without a byte order mark. Fails unless it is UTF-8.
+std::string read_text(const Path& path);
+
+}  // namespace hexcast::llm

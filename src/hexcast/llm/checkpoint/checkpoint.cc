@@ -1,0 +1,109 @@
+#include "hexcast/llm/checkpoint/checkpoint.h"
+
+#include <xxhash.h>
+
+#include <set>
+
+#include "hexcast/kernels/gemm.h"
+
+namespace hexcast::llm {
+namespace {
+
+bool looks_like_a_hub_name(const std::string& text) {
+  const std::vector<std::string> parts = split(text, '/');
+  std::error_code ignored;
+  return parts.size() == 2 && !parts[0].empty() && !parts[1].empty() && !text.starts_with('.') &&
+         !is_directory(Path(parts[0]), ignored);
+}
+
+std::set<Path> weight_files(const Path& folder) {
+  const Path index = folder / "model.safetensors.index.json";
+  if (exists(folder / "model.safetensors")) return {folder / "model.safetensors"};
+  if (!exists(index)) {
+    fail("{}: has no model.safetensors; save the model with transformers' save_pretrained", folder.string());
+  }
+  std::set<Path> files;
+  for (const Json& name : read_json(index).value("weight_map", Json::object()))
+    files.insert(folder / name.get<std::string>());
+  return files;
+}
+
+Checkpoint open_weights(Source& source) {
+  if (!source.checkpoint.empty()) return open_meta(source);
+  if (source.model.empty()) throw UsageError("name a model with -a, or Meta's files with --checkpoint and --params");
+  std::error_code ignored;
+  if (is_directory(Path(source.model), ignored)) {
+    source.model = canonical(Path(source.model)).string();
+    return open_hugging_face(source.model);
+  }
+  if (!looks_like_a_hub_name(source.model))
+    fail("{}: is neither a folder nor a hub name such as HuggingFaceTB/SmolLM2-135M-Instruct", source.model);
+  return open_hugging_face(fetch_from_hub(source.model));
+}
+
+}  // namespace
+
+std::string plain_name(std::string name) {
+  for (const std::string_view prefix : {"base_model.model.", "model.", "language_model.", "model."}) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  const bool is_foreign = name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.");
+  return is_foreign || name.ends_with("rotary_emb.inv_freq") ? "" : name;
+}
+
+Checkpoint open_hugging_face(const Path& folder) {
+  if (!exists(folder / "config.json") && exists(folder / "adapter_config.json"))
+    fail("{}: is an adapter; pass it with --lora, and its base model with -a", folder.string());
+  Checkpoint checkpoint = {{}, read_json(folder / "config.json"), folder / "tokenizer.json", {}};
+  if (checkpoint.config.contains("quantization_config"))
+    fail("{}: is quantized already (quantization_config); start from the float model", folder.string());
+  for (const Path& file : weight_files(folder)) {
+    for (const auto& [name, tensor] : formats::read_safetensors(file)) checkpoint.tensors[plain_name(name)] = tensor;
+  }
+  checkpoint.tensors.erase("");
+  return checkpoint;
+}
+
+Checkpoint open_checkpoint(const Source& given) {
+  Source source = given;
+  for (Path* path : {&source.checkpoint, &source.params, &source.tokenizer, &source.lora}) {
+    if (!path->empty()) *path = absolute(*path);
+  }
+  Checkpoint checkpoint = open_weights(source);
+  checkpoint.source = source;
+  if (!source.tokenizer.empty()) checkpoint.tokenizer_file = source.tokenizer;
+  if (!source.lora.empty()) add_adapter(source.lora, checkpoint);
+  return checkpoint;
+}
+
+Tensor Checkpoint::floats(const std::string& name) const {
+  Tensor result(DType::F32, tensors.at(name).shape());
+  result.assign(tensors.at(name));
+  if (!adapters.contains(name)) return result;
+  const Adapter& adapter = adapters.at(name);
+  std::vector<float> up = adapter.up.to_vector<float>();
+  for (float& value : up) value *= adapter.scale;
+  const int64_t columns = result.shape()[1];
+  kernels::PackedMatrix down(adapter.down.shape()[0], columns);
+  down.pack(adapter.down.to_vector<float>().data(), columns, 1);
+  float* sums = result.mutable_values<float>().data();
+  kernels::gemm({up.data(), result.shape()[0]}, down, {.residual = sums}, sums, columns);
+  return result;
+}
+
+std::string Checkpoint::hash() const {
+  uint64_t hash = 0;
+  const auto add = [&](std::string_view bytes) { hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash); };
+  for (const auto& [name, tensor] : tensors) {
+    add(name);
+    add(tensor.bytes().text());
+  }
+  for (const auto& [name, adapter] : adapters) {
+    add(format("{} {}", name, adapter.scale));
+    add(adapter.up.bytes().text());
+    add(adapter.down.bytes().text());
+  }
+  return format("{:016x}", hash);
+}
+
+}  // namespace hexcast::llm

@@ -1,0 +1,134 @@
+#include "hexcast/llm/config.h"
+
+#include <cmath>
+#include <map>
+
+#include "hexcast/base/json.h"
+#include "hexcast/base/progress.h"
+
+namespace hexcast::llm {
+namespace {
+
+/// What transformers assumes for a key that the file lacks. Other model types differ in ways that no key shows.
+const std::map<std::string, const char*> kFamilies = {
+    {"llama", "{}"},
+    {"mistral", R"({"sliding_window": 4096, "num_key_value_heads": 8})"},
+    {"qwen2", R"({"use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28})"},
+    {"qwen3", R"({"use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28, "head_dim": 128})"},
+    {"smollm3", R"({"use_sliding_window": false, "rope_theta": 2e6, "no_rope_layer_interval": 4,
+                    "num_key_value_heads": 4, "tie_word_embeddings": true})"},
+    {"phi3", R"({"rms_norm_eps": 1e-5, "original_max_position_embeddings": 4096})"},
+    {"gemma3_text", R"({"head_dim": 256, "query_pre_attn_scalar": 256, "sliding_window": 4096, "rope_theta": 1e6,
+                        "sliding_window_pattern": 6, "rope_local_base_freq": 1e4, "tie_word_embeddings": true,
+                        "hidden_activation": "gelu_pytorch_tanh", "vocab_size": 262208, "num_attention_heads": 8,
+                        "num_key_value_heads": 4})"},
+};
+
+/// With its family's defaults, and without nulls.
+Json completed(const Json& given) {
+  const Json& own = given.value("model_type", "") == "gemma3" ? given.at("text_config") : given;
+  const std::string family = own.value("model_type", "");
+  if (!kFamilies.contains(family)) {
+    std::vector<std::string> known;
+    for (const auto& [name, defaults] : kFamilies) known.push_back(name);
+    fail("has the model_type \"{}\", and hexcast implements {}", family, join(known, ", "));
+  }
+  Json json = Json::parse(kFamilies.at(family));
+  json.merge_patch(own);
+  for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention",
+                          "rope_interleaved", "quantization_config"}) {
+    const Json value = json.value(key, given.value(key, Json()));
+    if (!value.is_null() && value != false) fail("sets {}, which hexcast does not implement", key);
+  }
+  return json;
+}
+
+int64_t size_at(const Json& json, const char* key, int64_t fallback = 0) {
+  constexpr int64_t kLargest = 1 << 24;
+  const int64_t size = json.value(key, fallback);
+  if (size < 1 || size > kLargest) fail("needs a positive {}", key);
+  return size;
+}
+
+bool has_rope(const Json& json, int64_t layer) {
+  if (json.at("model_type") != "smollm3") return true;
+  if (json.contains("no_rope_layers")) return json.at("no_rope_layers").at(layer) != 0;
+  return (layer + 1) % size_at(json, "no_rope_layer_interval") != 0;
+}
+
+bool slides(const Json& json, int64_t layer) {
+  const std::string family = json.at("model_type");
+  if (family == "llama") return false;
+  if (family == "mistral" || family == "phi3") return json.contains("sliding_window");
+  if (json.contains("layer_types")) {
+    const std::string type = json.at("layer_types").at(layer);
+    if (type != "full_attention" && type != "sliding_attention") fail("hexcast does not implement {}", type);
+    return type == "sliding_attention";
+  }
+  if (family == "gemma3_text") return (layer + 1) % size_at(json, "sliding_window_pattern") != 0;
+  if (!json.value("use_sliding_window", false) || !json.contains("sliding_window")) return false;
+  return family == "smollm3" ? !has_rope(json, layer) : layer >= json.value("max_window_layers", 0);
+}
+
+/// Older files keep the parts of this under several keys.
+Json rope_parameters(const Json& json, bool is_sliding) {
+  const bool is_local = is_sliding && json.at("model_type") == "gemma3_text";
+  Json parameters = {{"rope_theta", json.value(is_local ? "rope_local_base_freq" : "rope_theta", 1e4)}};
+  if (json.contains("partial_rotary_factor")) parameters["partial_rotary_factor"] = json["partial_rotary_factor"];
+  const Json given = json.value("rope_parameters", Json::object());
+  parameters.merge_patch(given.value(is_sliding ? "sliding_attention" : "full_attention", given));
+  if (!is_local) parameters.merge_patch(json.value("rope_scaling", Json::object()));
+  if (json.contains("original_max_position_embeddings"))
+    parameters["original_max_position_embeddings"] = json["original_max_position_embeddings"];
+
+  std::string type = parameters.value("rope_type", parameters.value("type", "default"));
+  const bool is_phi = json.at("model_type") == "phi3";
+  if (is_phi && (type == "su" || type == "yarn")) type = "longrope";
+  parameters["rope_type"] = type;
+  if (!is_phi && parameters.value("partial_rotary_factor", 1.0) != 1)
+    fail("sets partial_rotary_factor, which hexcast implements only for phi3");
+  return parameters;
+}
+
+void add_blocks(const Json& json, Config& config) {
+  const int64_t longest = json.value("max_position_embeddings", config.context);
+  if (config.context > longest) warn(format("the model was trained on at most {} tokens at once", longest));
+  for (int64_t layer = 0; layer < size_at(json, "num_hidden_layers"); ++layer) {
+    Config::Block& block = config.blocks.emplace_back();
+    const bool is_sliding = slides(json, layer);
+    block.slides = is_sliding && size_at(json, "sliding_window") < config.context;
+    if (block.slides) config.window = size_at(json, "sliding_window");
+    if (!has_rope(json, layer)) continue;
+    const Rope rope = parse_rope(rope_parameters(json, is_sliding), config.head_size, longest, config.context);
+    block.rope = std::ranges::find(config.ropes, rope) - config.ropes.begin();
+    if (block.rope == config.ropes.size()) config.ropes.push_back(rope);
+  }
+}
+
+Config parse_completed(const Json& json, int64_t context) {
+  Config config = {context, size_at(json, "vocab_size"), size_at(json, "hidden_size"),
+                   size_at(json, "intermediate_size"), size_at(json, "num_attention_heads")};
+  config.kv_heads = size_at(json, "num_key_value_heads", config.heads);
+  config.head_size = size_at(json, "head_dim", config.width / config.heads);
+  if (config.heads % config.kv_heads != 0) fail("its heads are no multiple of num_key_value_heads");
+  config.epsilon = json.value("rms_norm_eps", 1e-6);
+  config.is_gemma = json.at("model_type") == "gemma3_text";
+  config.has_qk_norms = config.is_gemma || json.at("model_type") == "qwen3";
+  config.score_scale =
+      1 / std::sqrt(config.is_gemma ? json.value("query_pre_attn_scalar", 1.0) : static_cast<double>(config.head_size));
+  config.ties_embeddings = json.value("tie_word_embeddings", false);
+  const std::string activation = json.value(config.is_gemma ? "hidden_activation" : "hidden_act", "silu");
+  config.uses_gelu = activation == "gelu_pytorch_tanh" || activation == "gelu_new";
+  if (!config.uses_gelu && activation != "silu" && activation != "swish")
+    fail("has the activation {}, which hexcast does not implement", activation);
+  add_blocks(json, config);
+  return config;
+}
+
+}  // namespace
+
+Config parse_config(const Json& json, int64_t context) {
+  return with_json_context("the model's configuration", [&] { return parse_completed(completed(json), context); });
+}
+
+}  // namespace hexcast::llm

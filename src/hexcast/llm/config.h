@@ -1,0 +1,51 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <vector>
+
+namespace hexcast::llm {
+
+/// How queries and keys turn with their position. Elements beyond twice the frequencies stay as they are.
+struct Rope {
+  std::vector<float> frequencies;
+  float amplitude = 1;
+
+  bool operator==(const Rope&) const = default;
+};
+
+/// All that decides a decoder's maths, at one length of context.
+struct Config {
+  struct Block {
+    /// Among `ropes`.
+    std::optional<size_t> rope;
+    bool slides = false;
+  };
+
+  int64_t context = 0;
+  int64_t vocabulary = 0;
+  int64_t width = 0;
+  int64_t mlp_width = 0;
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_size = 0;
+  /// 0 if no block slides, or if the window holds the whole context.
+  int64_t window = 0;
+  double epsilon = 0;
+  double score_scale = 0;
+  bool uses_gelu = false;
+  bool has_qk_norms = false;
+  /// Gemma: a norm follows each branch, gains are stored less one, and embeddings grow by the root of the width.
+  bool is_gemma = false;
+  bool ties_embeddings = false;
+  std::vector<Rope> ropes;
+  std::vector<Block> blocks;
+};
+
+/// From Hugging Face's config.json. Fails on a setting that changes the maths and is not implemented.
+Config parse_config(const nlohmann::ordered_json& json, int64_t context);
+
+/// `parameters` are in the form of transformers 5, with "rope_type" and "rope_theta".
+Rope parse_rope(const nlohmann::ordered_json& parameters, int64_t head_size, int64_t longest, int64_t context);
+
+}  // namespace hexcast::llm

@@ -1,0 +1,86 @@
+#include "hexcast/llm/evaluations/evaluations.h"
+
+#include <cmath>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/parallel.h"
+#include "hexcast/kernels/pointwise.h"
+
+namespace hexcast::llm {
+
+// Each is in a file of its own.
+void evaluate_sqnr(const Subject& subject, analysis::Report& report);
+void evaluate_perplexity(const Subject& subject, analysis::Report& report);
+
+Evaluation find_evaluation(std::string name) {
+  const std::map<std::string, Evaluation> all = {
+      {"perplexity", evaluate_perplexity},
+      {"sqnr", evaluate_sqnr},
+  };
+  // ExecuTorch says sqnr_eval.
+  name = replaced(name, "_eval", "");
+  if (all.contains(name)) return all.at(name);
+  std::vector<std::string> names;
+  for (const auto& [each, function] : all) names.push_back(each);
+  throw UsageError(format("unknown evaluation {}; there are {}", name, join(names, ", ")));
+}
+
+generate::Tokens Subject::checked(generate::Tokens tokens) const {
+  if (!tokens.empty() && std::ranges::max(tokens) >= config.vocabulary)
+    fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);
+  return tokens;
+}
+
+namespace {
+
+struct Distribution {
+  explicit Distribution(std::span<const float> row)
+      : logits(row), top(std::ranges::max_element(row) - row.begin()), chances(row.size()) {
+    kernels::softmax(row.data(), std::ssize(row), false, chances.data());
+    log_total = row[top] - std::log(static_cast<double>(chances[top]));
+  }
+
+  double log_chance(size_t token) const { return logits[token] - log_total; }
+
+  std::span<const float> logits;
+  int64_t top;
+  std::vector<float> chances;
+  double log_total;
+};
+
+}  // namespace
+
+void Predictions::add(const Tensor& reference, const Tensor& tested, std::span<const generate::Token> following) {
+  std::vector<Predictions> rows(reference.shape()[0]);
+  parallel_for(std::ssize(rows), 1, [&](int64_t row, int64_t end) {
+    for (; row < end; ++row) {
+      const Distribution wanted(generate::rows_of(reference, row, 1).values<float>());
+      const Distribution found(generate::rows_of(tested, row, 1).values<float>());
+      Predictions& own = rows[row];
+      own.agreeing_ = wanted.top == found.top ? 1 : 0;
+      for (size_t i = 0; i < wanted.chances.size(); ++i)
+        own.divergence_ += wanted.chances[i] * (wanted.log_chance(i) - found.log_chance(i));
+      if (row >= std::ssize(following)) continue;
+      own.reference_loss_ = -wanted.log_chance(following[row]);
+      own.tested_loss_ = -found.log_chance(following[row]);
+    }
+  });
+  for (const Predictions& row : rows) {
+    divergence_ += row.divergence_;
+    agreeing_ += row.agreeing_;
+    reference_loss_ += row.reference_loss_;
+    tested_loss_ += row.tested_loss_;
+  }
+  positions_ += static_cast<double>(rows.size());
+  predicted_ += static_cast<double>(std::min(rows.size(), following.size()));
+}
+
+void Predictions::report(const std::string& name, analysis::Report& report) const {
+  report.figures.push_back({"kl_divergence", name, divergence_ / positions_});
+  report.figures.push_back({"top_token_agreement", name, agreeing_ / positions_});
+}
+
+double Predictions::reference_perplexity() const { return std::exp(reference_loss_ / predicted_); }
+double Predictions::tested_perplexity() const { return std::exp(tested_loss_ / predicted_); }
+
+}  // namespace hexcast::llm

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "hexcast/analysis/report.h"
+#include "hexcast/generate/chat.h"
+#include "hexcast/llm/host.h"
+
+namespace hexcast::llm {
+
+/// One model in its three forms, and what to measure it on. Any form but the float one may be null.
+struct Subject {
+  Config config;
+  generate::Language language;
+  GraphMaker floats;
+  GraphMaker quantized;
+  std::function<generate::Decoder()> open_compiled;
+  /// Whether the quantized model's hidden state is turned.
+  bool is_rotated = false;
+  int64_t prefill_tokens = 1;
+
+  std::string prompt;
+  Path text_file;
+
+  /// Fails if the tokenizer gave one that the model lacks.
+  generate::Tokens checked(generate::Tokens tokens) const;
+};
+
+/// Adds its figures to the report.
+using Evaluation = void (*)(const Subject& subject, analysis::Report& report);
+
+/// Throws a UsageError that lists the names.
+Evaluation find_evaluation(std::string name);
+
+/// How alike two models predict the next token, as means over positions.
+class Predictions {
+ public:
+  /// Logits [count, vocabulary], and the tokens that really follow, which may be fewer.
+  void add(const Tensor& reference, const Tensor& tested, std::span<const generate::Token> following = {});
+
+  /// Adds the KL divergence and the agreement of the top tokens, under this name.
+  void report(const std::string& name, analysis::Report& report) const;
+  double reference_perplexity() const;
+  double tested_perplexity() const;
+
+ private:
+  double positions_ = 0;
+  double divergence_ = 0;
+  double agreeing_ = 0;
+  double predicted_ = 0;
+  double reference_loss_ = 0;
+  double tested_loss_ = 0;
+};
+
+}  // namespace hexcast::llm

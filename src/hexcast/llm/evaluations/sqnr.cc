@@ -1,0 +1,121 @@
+// The logits of the three forms, on one prompt and on two further tokens. The first tests prefill, the others decode.
+
+#include "hexcast/analysis/sqnr.h"
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/llm/evaluations/evaluations.h"
+#include "hexcast/llm/rotation.h"
+
+namespace hexcast::llm {
+namespace {
+
+using generate::rows_of;
+using generate::Tokens;
+
+constexpr int64_t kFurther = 2;
+
+double sqnr_of(const Tensor& reference, const Tensor& tested) {
+  analysis::Energy energy;
+  energy.add(reference.values<float>(), tested.values<float>());
+  return energy.sqnr_db();
+}
+
+/// One row for each position. Further tokens that are still missing become this model's likeliest.
+Tensor logits_of(generate::Decoder decoder, const Tokens& prompt, Tokens& further) {
+  std::vector<float> all;
+  int64_t vocabulary = 0;
+  Progress progress("Running the prompt", prompt.size() + kFurther);
+  const auto keep = [&](const Tensor& logits) {
+    vocabulary = logits.shape()[1];
+    all.insert(all.end(), logits.values<float>().begin(), logits.values<float>().end());
+    for (int64_t row = 0; row < logits.shape()[0]; ++row) progress.step();
+  };
+  decoder.feed(prompt, keep);
+  for (size_t i = 0; i < kFurther; ++i) {
+    const std::span<const float> last = std::span(all).last(vocabulary);
+    if (further.size() == i)
+      further.push_back(static_cast<generate::Token>(std::ranges::max_element(last) - last.begin()));
+    decoder.feed({&further[i], 1}, keep);
+  }
+  return Tensor::of({std::ssize(all) / vocabulary, vocabulary}, all);
+}
+
+/// The first position is left out, as its huge values would hide all others.
+std::vector<analysis::Layer> compare_blocks(const Subject& subject, const Tokens& prompt) {
+  const int64_t count = std::ssize(prompt);
+  std::set<std::string> names;
+  std::vector<analysis::Layer> layers;
+  for (size_t i = 0; i < subject.config.blocks.size(); ++i) {
+    layers.push_back({tensor_name(i, "output"), format("model.layers.{}", i), "block", "", "u16"});
+    names.insert(layers.back().tensor);
+  }
+  const auto watch = [&](const GraphMaker& graphs, const engine::Engine::Observer& observer) {
+    generate::Decoder({host_method(graphs({count, count}), names, observer)}, {subject.config.window}).feed(prompt);
+  };
+  std::map<std::string, Tensor> exact;
+  const Rotation rotation(subject.config.width);
+  watch(subject.floats, [&](const std::string& name, const Tensor& value) {
+    exact[name] = value.clone();
+    if (subject.is_rotated) rotation.apply(exact[name]);
+  });
+  for (const auto figure : {&analysis::Layer::accumulated, &analysis::Layer::own}) {
+    watch(subject.quantized, [&](const std::string& name, Tensor value) {
+      analysis::Layer& layer = *std::ranges::find(layers, name, &analysis::Layer::tensor);
+      layer.*figure = sqnr_of(rows_of(exact[name], 1, count - 1), rows_of(value, 1, count - 1));
+      if (figure == &analysis::Layer::own) value.assign(exact[name]);
+    });
+  }
+  return layers;
+}
+
+}  // namespace
+
+void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
+  const Tokens prompt = subject.checked(subject.language.encode({{"user", subject.prompt}}, false));
+  const int64_t count = std::ssize(prompt);
+  if (count < 2 || count + kFurther > subject.config.context) {
+    fail("the prompt has {}, but must have from 2 to {} to fit the context", count_of(count, "token"),
+         subject.config.context - kFurther);
+  }
+  Tokens further;
+  std::vector<std::pair<std::string, Tensor>> forms;
+  for (const auto& [name, graphs] : {std::pair("float", subject.floats), {"quantized", subject.quantized}}) {
+    if (graphs)
+      forms.emplace_back(name,
+                         logits_of(host_decoder(subject.config, graphs, {subject.prefill_tokens, 1}), prompt, further));
+  }
+  if (subject.open_compiled) forms.emplace_back("compiled", logits_of(subject.open_compiled(), prompt, further));
+  if (forms.back().second.shape() != forms.front().second.shape())
+    fail("the .pte has another vocabulary than the float model");
+
+  for (size_t a = 0; a < forms.size(); ++a) {
+    for (size_t b = a + 1; b < forms.size(); ++b) {
+      const auto sqnr_at = [&](int64_t first, int64_t rows) {
+        return sqnr_of(rows_of(forms[a].second, first, rows), rows_of(forms[b].second, first, rows));
+      };
+      report.comparisons.push_back({forms[a].first, forms[b].first, 1, {{sqnr_at(0, count)}}});
+      report.figures.push_back({"decode_sqnr_db", report.comparisons.back().key(), sqnr_at(count, kFurther)});
+    }
+  }
+  const Tensor& reference = forms.front().second;
+  const Tensor& tested = forms.back().second;
+  Predictions predictions;
+  predictions.add(reference, tested);
+  predictions.report("prompt", report);
+  for (int64_t i = 0; i < count + kFurther; ++i) {
+    const generate::Token token = i < count ? prompt[i] : further[i - count];
+    const std::vector<std::string>& texts = subject.language.tokenizer.bytes;
+    report.positions.push_back({token < std::ssize(texts) ? generate::Utf8Stream().add(texts[token]) : "",
+                                sqnr_of(rows_of(reference, i, 1), rows_of(tested, i, 1))});
+  }
+  report.notes.push_back(
+      format("SQNRs are of the logits at the prompt's {} positions, and decode_sqnr_db at {} further ones. "
+             "Figures by position, and on the prompt, are of the {} model.",
+             count, kFurther, forms.back().first));
+  if (!subject.quantized) return;
+  report.layers = compare_blocks(subject, prompt);
+  report.layer_sample_count = 1;
+}
+
+}  // namespace hexcast::llm

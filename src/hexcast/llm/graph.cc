@@ -1,0 +1,234 @@
+#include "hexcast/llm/graph.h"
+
+#include <cmath>
+
+#include "hexcast/base/text.h"
+#include "hexcast/ir/compose.h"
+
+namespace hexcast::llm {
+namespace {
+
+using namespace ir;
+
+/// One block's keys [1, heads, size, slots] and values [1, heads, slots, size].
+struct Cache {
+  Var keys;
+  Var values;
+};
+
+/// The sines of a head's first half are negated, so that a turn is x cos + swapped(x) sin.
+Tensor rope_table(const Config& config, const Rope& rope, bool holds_sines) {
+  const int64_t half = std::ssize(rope.frequencies);
+  std::vector<float> table(config.context * config.head_size, holds_sines ? 0 : 1);
+  for (int64_t position = 0; position < config.context; ++position) {
+    for (int64_t i = 0; i < half; ++i) {
+      const float angle = static_cast<float>(position) * rope.frequencies[i];
+      const float value = rope.amplitude * (holds_sines ? std::sin(angle) : std::cos(angle));
+      table[position * config.head_size + i] = holds_sines ? -value : value;
+      table[position * config.head_size + half + i] = value;
+    }
+  }
+  return Tensor::of({config.context, config.head_size}, table);
+}
+
+class Maker {
+ public:
+  Maker(const Config& config, const Weights& weights, int64_t tokens)
+      : config_(config), weights_(weights), tokens_(tokens) {}
+
+  Builder& builder() { return builder_; }
+  Var integers(const std::string& name) { return builder_.input(name, {DType::I32, {1, tokens_}}); }
+  Var floats(const std::string& name, const Shape& shape) { return builder_.input(name, {DType::F32, shape}); }
+  Var hidden_input() { return floats("hidden", {1, tokens_, config_.width}); }
+
+  Var embed(Var tokens) {
+    enter("model.embed_tokens", "embedding");
+    const Var indices = reshape(tokens, {tokens_});
+    const Var table = weight("embed_tokens.weight", {config_.vocabulary, config_.width});
+    const Var rows = named(gather(table, 0, indices), kEmbeddingRows);
+    const Var scales = named(gather(weight(kEmbeddingScales, {config_.vocabulary, 1}), 0, indices), "embedding_scales");
+    return unsqueeze(named(rows * scales, kEmbedded), 0);
+  }
+
+  /// Each rope's cosines and sines, as [1, 1, tokens, head size].
+  Vars turns(Var positions) {
+    enter("model.rotary_emb", "index_select");
+    Vars result;
+    for (size_t i = 0; i < 2 * config_.ropes.size(); ++i) {
+      const Var table =
+          builder_.constant(rope_table(config_, config_.ropes[i / 2], i % 2 == 1), format("rope_table_{}", i));
+      result.push_back(with_rank(named(gather(table, 0, reshape(positions, {tokens_})), format("rope_{}", i)), 4));
+    }
+    return result;
+  }
+
+  /// Replaces the cache by the new entries.
+  Var block(size_t layer, Var hidden, Var mask, const Vars& turn, std::optional<Cache>& cache) {
+    layer_ = layer;
+    Var branch = attend(norm("input_layernorm", hidden), mask, turn, cache);
+    if (config_.is_gemma) branch = norm("post_attention_layernorm", branch);
+    enter(module(""), "add");
+    hidden = part(hidden + branch, "attended");
+
+    branch = mlp(norm(config_.is_gemma ? "pre_feedforward_layernorm" : "post_attention_layernorm", hidden));
+    if (config_.is_gemma) branch = norm("post_feedforward_layernorm", branch);
+    enter(module(""), "add");
+    return part(hidden + branch, "output");
+  }
+
+  Var head(Var hidden) {
+    layer_.reset();
+    return project("lm_head", norm("norm", hidden), config_.vocabulary);
+  }
+
+ private:
+  std::string path(const std::string& name) const { return layer_ ? format("layers.{}.{}", *layer_, name) : name; }
+
+  /// As transformers names it.
+  std::string module(const std::string& name) const {
+    if (name == "lm_head") return name;
+    return name.empty() ? format("model.layers.{}", *layer_) : "model." + path(name);
+  }
+
+  void enter(const std::string& module, std::string_view op) {
+    builder_.set_origin(
+        std::make_shared<Origin>(Origin{format("aten.{}", op), module, format("{0},{0},torch.nn.Module", module), ""}));
+  }
+
+  Var named(Var x, const std::string& name) {
+    builder_.set_name(x, name);
+    return x;
+  }
+
+  Var part(Var x, std::string name) {
+    name.erase(0, name.find('.') + 1);
+    return named(x, layer_ ? tensor_name(*layer_, name) : name);
+  }
+
+  Var weight(const std::string& name, const Shape& shape) { return builder_.add_value(weights_(name, shape).value()); }
+
+  Var norm(const std::string& name, Var x) {
+    enter(module(name), "rms_norm");
+    return part(builder_.add(RmsNorm{config_.epsilon}, {x, weight(path(name) + ".weight", {x.size(-1)})}), name);
+  }
+
+  Var project(const std::string& name, Var x, int64_t outputs) {
+    enter(module(name), "linear");
+    Vars inputs = {x, weight(path(name) + ".weight", {outputs, x.size(-1)})};
+    if (const auto bias = weights_(path(name) + ".bias", {outputs})) inputs.push_back(builder_.add_value(*bias));
+    return part(builder_.add(MatMul{true}, inputs), name);
+  }
+
+  /// [1, heads, tokens, size]
+  Var heads_of(const std::string& letter, Var x, int64_t count) {
+    x = reshape(project(format("self_attn.{}_proj", letter), x, count * config_.head_size), {1, tokens_, count, -1});
+    if (config_.has_qk_norms && letter != "v") x = norm(format("self_attn.{}_norm", letter), x);
+    return swap_axes(x, 1, 2);
+  }
+
+  Var turned(const std::string& letter, Var x, const Vars& turn) {
+    if (turn.empty()) return x;
+    enter(module("self_attn"), "mul");
+    const int64_t half = std::ssize(config_.ropes[*config_.blocks[*layer_].rope].frequencies);
+    Vars pieces = {narrow(x, 3, half, half), narrow(x, 3, 0, half)};
+    if (2 * half < x.size(3)) pieces.push_back(narrow(x, 3, 2 * half, x.size(3) - 2 * half));
+    const Var swapped = part(concat(pieces, 3), letter + "_swapped");
+    const Var along = part(x * turn[0], letter + "_cos");
+    return part(along + part(swapped * turn[1], letter + "_sin"), letter + "_turned");
+  }
+
+  Var attend(Var x, Var mask, const Vars& turn, std::optional<Cache>& cache) {
+    const Var queries = turned("q", heads_of("q", x, config_.heads), turn);
+    const Cache fresh = {swap_axes(turned("k", heads_of("k", x, config_.kv_heads), turn), 2, 3),
+                         heads_of("v", x, config_.kv_heads)};
+    enter(module("self_attn"), "scaled_dot_product_attention");
+    const Cache all =
+        cache ? Cache{concat({cache->keys, fresh.keys}, 3), concat({cache->values, fresh.values}, 2)} : fresh;
+    cache = fresh;
+
+    // The heads that share keys form one matrix, so that no key is copied.
+    const auto grouped = [&](Var each) { return reshape(each, {1, config_.kv_heads, -1, each.size(3)}); };
+    const auto apart = [&](Var each) { return reshape(each, {1, config_.heads, tokens_, each.size(3)}); };
+    const Var scores = part(builder_.add(MatMul{}, {grouped(queries), all.keys}), "scores");
+    const Var shares = part(builder_.add(Softmax{}, {part(apart(scores) + mask, "masked")}), "shares");
+    const Var mixed = part(builder_.add(MatMul{}, {grouped(shares), all.values}), "mixed");
+    return project("self_attn.o_proj", reshape(swap_axes(apart(mixed), 1, 2), {1, tokens_, -1}), config_.width);
+  }
+
+  Var mlp(Var x) {
+    const Var gate = project("mlp.gate_proj", x, config_.mlp_width);
+    const Var up = project("mlp.up_proj", x, config_.mlp_width);
+    enter(module("mlp.act_fn"), config_.uses_gelu ? "gelu" : "silu");
+    const Var opened = config_.uses_gelu ? apply(kGeluTanh, gate) : gate * part(apply(kSigmoid, gate), "sigmoid");
+    enter(module("mlp"), "mul");
+    return project("mlp.down_proj", part(part(opened, "opened") * up, "gated"), config_.width);
+  }
+
+  const Config& config_;
+  const Weights& weights_;
+  int64_t tokens_;
+  Builder builder_;
+  std::optional<size_t> layer_;
+};
+
+}  // namespace
+
+std::string tensor_name(size_t layer, std::string_view part) { return format("block{}_{}", layer, part); }
+
+Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
+  Maker maker(config, weights, extent.tokens);
+  const Var tokens = maker.integers("tokens");
+  const Shape mask_shape = {1, 1, extent.tokens, extent.slots};
+  const Var mask = maker.floats("mask", mask_shape);
+  const Var window_mask = config.window > 0 ? maker.floats("window_mask", mask_shape) : mask;
+  const Var positions = maker.integers("positions");
+  const size_t count = config.blocks.size();
+  const int64_t past = extent.slots - extent.tokens;
+  Vars caches;
+  for (size_t i = 0; i < count && past > 0; ++i)
+    caches.push_back(maker.floats(format("keys_{}", i), {1, config.kv_heads, config.head_size, past}));
+  for (size_t i = 0; i < count && past > 0; ++i)
+    caches.push_back(maker.floats(format("values_{}", i), {1, config.kv_heads, past, config.head_size}));
+
+  Var hidden = maker.embed(tokens);
+  const Vars turns = maker.turns(positions);
+  for (size_t i = 0; i < count; ++i) {
+    const Config::Block& block = config.blocks[i];
+    std::optional<Cache> cache;
+    if (past > 0) cache = {caches[i], caches[count + i]};
+    const Vars turn = block.rope ? Vars{turns[2 * *block.rope], turns[2 * *block.rope + 1]} : Vars();
+    hidden = maker.block(i, hidden, block.slides ? window_mask : mask, turn, cache);
+    if (past == 0) continue;
+    caches[i] = cache->keys;
+    caches[count + i] = cache->values;
+  }
+  caches.insert(caches.begin(), maker.head(hidden));
+  return maker.builder().finish(caches);
+}
+
+Graph embedding_stage(const Config& config, const Weights& weights, int64_t tokens) {
+  Maker maker(config, weights, tokens);
+  const Var hidden = maker.embed(maker.integers("tokens"));
+  Vars outputs = maker.turns(maker.integers("positions"));
+  outputs.insert(outputs.begin(), hidden);
+  return maker.builder().finish(outputs);
+}
+
+Graph block_stage(const Config& config, const Weights& weights, size_t layer, int64_t tokens) {
+  Maker maker(config, weights, tokens);
+  const Var hidden = maker.hidden_input();
+  const Var mask = maker.floats("mask", {1, 1, tokens, tokens});
+  Vars turn;
+  for (const char* name : {"cosines", "sines"}) {
+    if (config.blocks[layer].rope) turn.push_back(maker.floats(name, {1, 1, tokens, config.head_size}));
+  }
+  std::optional<Cache> none;
+  return maker.builder().finish({maker.block(layer, hidden, mask, turn, none)});
+}
+
+Graph head_stage(const Config& config, const Weights& weights, int64_t tokens) {
+  Maker maker(config, weights, tokens);
+  return maker.builder().finish({maker.head(maker.hidden_input())});
+}
+
+}  // namespace hexcast::llm

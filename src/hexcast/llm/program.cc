@@ -1,0 +1,124 @@
+#include "hexcast/llm/program.h"
+
+#include <cmath>
+
+#include "hexcast/base/error.h"
+#include "hexcast/generate/compiled_decoder.h"
+
+namespace hexcast::llm {
+namespace {
+
+using Kind = pte::Value::Kind;
+
+/// ExecuTorch's limit is 4 GB, but models in the field keep to 2.
+constexpr double kLargestShard = 2e9;
+
+double stored_bytes(const ir::Value& constant) {
+  const auto count = static_cast<double>(element_count(constant.type.shape));
+  if (!constant.type.encoding) return 2 * count;
+  const ir::Grid& grid = constant.type.encoding->grid;
+  return count * (grid == ir::kBlockwise4 ? 0.5 + 1.0 / ir::kBlockSize : grid.bits() / 8.0);
+}
+
+/// For the embedding, each block and the head, in that order.
+std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
+  // What the compiler adds to one method, fitted to its output.
+  constexpr double kForEachChannel = 8;
+  constexpr double kForEachNode = 4000;
+  const double copies = methods.prefill_tokens > 0 ? 2 : 1;
+  const auto bytes_of = [&](const ir::Graph& stage) {
+    double weights = 0;
+    double rest = kForEachNode * static_cast<double>(stage.nodes.size());
+    for (const ir::Node& node : stage.nodes) {
+      const auto entry = nodes.entries().find(stage.values[node.outputs[0]].name);
+      if (entry == nodes.entries().end()) continue;
+      for (const ir::Value& operand : entry->second.operands) weights += operand.data ? stored_bytes(operand) : 0;
+      if (weight_channel_axis(stage, node))
+        rest += kForEachChannel * static_cast<double>(stage.type(node.outputs[0]).shape.back());
+    }
+    return weights * (methods.share_weights ? 1 : copies) + rest * copies;
+  };
+  const Weights hollow = hollow_weights();
+  std::vector<double> sizes = {bytes_of(embedding_stage(config, hollow, 1))};
+  for (size_t i = 0; i < config.blocks.size(); ++i) sizes.push_back(bytes_of(block_stage(config, hollow, i, 1)));
+  sizes.push_back(bytes_of(head_stage(config, hollow, 1)));
+  return sizes;
+}
+
+double sum_of(const std::vector<double>& sizes) {
+  double total = 0;
+  for (const double size : sizes) total += size;
+  return total;
+}
+
+/// The blocks after which a shard ends, for shards of about equal size.
+std::vector<std::string> find_cuts(const std::vector<double>& sizes, int64_t shards) {
+  std::vector<std::string> cuts;
+  double done = sizes.front();
+  for (size_t block = 0; block + 2 < sizes.size() && std::ssize(cuts) + 1 < shards; ++block) {
+    done += sizes[block + 1];
+    const double due = sum_of(sizes) * static_cast<double>(cuts.size() + 1) / static_cast<double>(shards);
+    const bool is_last_chance = std::ssize(sizes) - 2 - static_cast<int64_t>(block) <= shards - 1 - std::ssize(cuts);
+    if (done + sizes[block + 2] / 2 >= due || is_last_chance) cuts.push_back(tensor_name(block, "output"));
+  }
+  return cuts;
+}
+
+void add_conventions(const Config& config, const ir::Graph& graph, pte::Program& program) {
+  const ir::Encoding& logits = *graph.type(graph.outputs[0]).encoding;
+  std::vector<std::pair<std::string, int64_t>> numbers = {
+      {"get_ar_len", 1},
+      // ExecuTorch writes these two whatever the model; its runner asks the tokenizer.
+      {"get_bos_id", 1},
+      {"get_eos_id", 2},
+      {"get_dim", config.width},
+      {"get_head_dim", config.head_size},
+      {"get_max_batch_size", 1},
+      {"get_max_seq_len", config.context},
+      {"get_max_context_len", config.context},
+      {"get_n_bos", 1},
+      {"get_n_eos", 1},
+      {"get_n_kv_heads", config.kv_heads},
+      {"get_n_layers", std::ssize(config.blocks)},
+      {"get_vocab_size", config.vocabulary},
+      {"get_kv_io_bit_width", graph.type(graph.outputs[1]).encoding->grid.bits()},
+      {"get_logits_zero_point", logits.zero_point()}};
+  if (config.window > 0) numbers.emplace_back("get_sliding_window", config.window);
+  for (const auto& [name, number] : numbers) add_constants(name, {{Kind::Int, number}}, program);
+  add_constants("get_use_kv_cache", {{Kind::Bool, 1}}, program);
+  add_constants("get_logits_scale", {{.kind = Kind::Double, .real = logits.scale()}}, program);
+  for (size_t i = 1; i < graph.outputs.size(); ++i) {
+    const ir::Encoding& cache = *graph.type(graph.outputs[i]).encoding;
+    add_constants(format("get_kv_output_{}_quant_attr", i - 1),
+                  {{.kind = Kind::Double, .real = cache.scale()},
+                   {Kind::Int, cache.zero_point()},
+                   {Kind::Int, cache.grid.min},
+                   {Kind::Int, cache.grid.max},
+                   {.kind = Kind::String, .text = cache.grid.bits() == 8 ? "torch.uint8" : "torch.int32"}},
+                  program);
+  }
+}
+
+}  // namespace
+
+SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
+  const std::vector<double> sizes = stage_bytes(config, nodes, methods);
+  const auto needed = static_cast<int64_t>(std::ceil(sum_of(sizes) / kLargestShard));
+  return {static_cast<uint64_t>(sum_of(sizes)), std::ssize(find_cuts(sizes, std::max(methods.shards, needed))) + 1};
+}
+
+compiler::CompiledMethods compile_program(const Config& config, const quant::QuantizedNodes& nodes,
+                                          const Methods& methods, const compiler::Options& options) {
+  std::vector<compiler::NamedGraph> graphs = {
+      {generate::kDecodeMethod, quantized_graph(config, nodes, {1, config.context})}};
+  if (methods.prefill_tokens > 0)
+    graphs.push_back(
+        {generate::kPrefillMethod, quantized_graph(config, nodes, {methods.prefill_tokens, config.context})});
+  const std::vector<std::string> cuts =
+      find_cuts(stage_bytes(config, nodes, methods), plan_size(config, nodes, methods).shards);
+  compiler::CompiledMethods result = compiler::compile_methods(graphs, cuts, methods.share_weights, options);
+  add_conventions(config, graphs[0].graph, result.program);
+  return result;
+}
+
+}  // namespace hexcast::llm

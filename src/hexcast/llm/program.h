@@ -1,0 +1,29 @@
+#pragma once
+
+#include "hexcast/compiler/methods.h"
+#include "hexcast/llm/quantized.h"
+
+namespace hexcast::llm {
+
+/// Which methods a .pte has, and how they are stored.
+struct Methods {
+  /// 0 for kv_forward alone.
+  int64_t prefill_tokens = 0;
+  bool share_weights = true;
+  /// 0 for the fewest that fit.
+  int64_t shards = 0;
+};
+
+struct SizePlan {
+  uint64_t bytes;
+  int64_t shards;
+};
+
+/// Without compiling.
+SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
+
+/// With the constant methods that ExecuTorch's runner and scripts read.
+compiler::CompiledMethods compile_program(const Config& config, const quant::QuantizedNodes& nodes,
+                                          const Methods& methods, const compiler::Options& options);
+
+}  // namespace hexcast::llm

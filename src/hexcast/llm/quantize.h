@@ -1,0 +1,19 @@
+#pragma once
+
+#include "hexcast/llm/quantized.h"
+#include "hexcast/quant/scheme.h"
+
+namespace hexcast::llm {
+
+struct Precision {
+  quant::Scheme scheme;
+  int kv_bits = 16;
+};
+
+/// Quantizes one stage after the other, each on the results of the quantized ones before it. `windows` holds the
+/// calibration tokens, as [count, length]. Each stage is kept in `scratch`, and one that is there already is not
+/// redone.
+quant::QuantizedNodes quantize_in_stages(const Config& config, const Weights& weights, const Precision& precision,
+                                         const Tensor& windows, const Path& scratch);
+
+}  // namespace hexcast::llm

@@ -1,0 +1,66 @@
+#include "hexcast/llm/quantized.h"
+
+#include "hexcast/aten/export.h"
+#include "hexcast/base/json.h"
+#include "hexcast/formats/torch/pt2.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::llm {
+namespace {
+
+/// The runner writes the grid's two ends. The lower one must take any score to the bottom of its block's range.
+ir::Encoding mask_encoding(const Config& config, const quant::QuantizedNodes& nodes) {
+  double depth = 0;
+  for (size_t i = 0; i < config.blocks.size(); ++i) {
+    const double highest = nodes.at(tensor_name(i, "scores")).output.value().highest();
+    depth = std::max(depth, highest - nodes.at(tensor_name(i, "masked")).output.value().lowest());
+  }
+  return ir::fit_range({-depth, 0}, ir::kUnsigned16);
+}
+
+/// PyTorch's description of how tensors are nested.
+Json tree(const Json& type, const Json& context, const std::vector<Json>& children) {
+  return {{"type", type}, {"context", context}, {"children_spec", children}};
+}
+
+}  // namespace
+
+ir::Graph quantized_graph(const Config& config, const quant::QuantizedNodes& nodes, Extent extent) {
+  ir::Graph graph = whole_graph(config, hollow_weights(), extent);
+  if (extent.tokens == extent.slots) return nodes.put_into(graph);
+
+  std::vector<ir::Encoding> caches;
+  for (const char* product : {"scores", "mixed"}) {
+    for (size_t i = 0; i < config.blocks.size(); ++i)
+      caches.push_back(nodes.at(tensor_name(i, product)).operands.at(1).type.encoding.value());
+  }
+  const size_t first_cache = graph.inputs.size() - caches.size();
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    ir::Type& type = graph.values[graph.inputs[i]].type;
+    if (type.dtype == DType::F32)
+      type.encoding = i < first_cache ? mask_encoding(config, nodes) : caches[i - first_cache];
+  }
+  return nodes.put_into(graph, caches);
+}
+
+void save_graph(const Path& path, const ir::Graph& graph) {
+  aten::Model model = {graph, {}};
+  aten::Signature& signature = model.signature;
+  signature.inputs.resize(graph.inputs.size(), {"", torch::Argument::tensor("")});
+  signature.outputs.resize(graph.outputs.size(), {"", torch::Argument::tensor("")});
+  const Json leaf = tree(nullptr, nullptr, {});
+  const auto tuple = [](const std::vector<Json>& items) { return tree("builtins.tuple", "null", items); };
+  const Json arguments = tuple({tuple(std::vector(graph.inputs.size(), leaf)), tree("builtins.dict", "[]", {})});
+  const Json results = graph.outputs.size() == 1 ? leaf : tuple(std::vector(graph.outputs.size(), leaf));
+  signature.nesting = {Json::array({1, arguments}).dump(), Json::array({1, results}).dump(), {}};
+  formats::write_pt2(path, aten::export_program(model));
+}
+
+ir::Graph load_graph(const Path& path) {
+  const torch::Program program = formats::read_pt2(path);
+  return with_context(path.string(), [&] {
+    return passes::absorb_quantization(passes::fold_constants(aten::import_program(program).graph));
+  });
+}
+
+}  // namespace hexcast::llm

@@ -1,0 +1,76 @@
+#include "hexcast/quant/transplant.h"
+
+#include "hexcast/base/error.h"
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::quant {
+namespace {
+
+using namespace ir;
+
+bool is_plain_move(const Graph& graph, const Node& node) {
+  return flow_of(node.op) == Flow::Moves && !graph.is_constant(node.inputs[0]);
+}
+
+/// Products and cats need their operands' very encodings. For other nodes, any on the same grid will do.
+Var suited(Var x, const Node& node, const std::optional<Encoding>& wanted) {
+  const bool is_close = x.encoding() && wanted && x.encoding()->grid == wanted->grid;
+  return is_close && !node.is_product() && flow_of(node.op) != Flow::Joins ? x : requantize(x, wanted);
+}
+
+Var quantized_node(const Node& node, const Vars& inputs, const QuantizedNodes::Entry& entry) {
+  Builder& builder = inputs[0].builder();
+  Vars operands;
+  for (const Value& operand : entry.operands) {
+    operands.push_back(operand.data ? builder.add_value(operand)
+                                    : suited(inputs.at(operands.size()), node, operand.type.encoding));
+  }
+  const Var result = builder.add(node.op, operands);
+  builder.set_encoding(result, entry.output);
+  return result;
+}
+
+}  // namespace
+
+void QuantizedNodes::add(const Graph& quantized) {
+  for (const Node& node : quantized.nodes) {
+    if (is_plain_move(quantized, node) || node.as<Requantize>() != nullptr) continue;
+    const Value& output = quantized.values[node.outputs[0]];
+    Entry& entry = entries_[output.name] = {output.type.encoding, {}};
+    for (const ValueId id : node.inputs) entry.operands.push_back(quantized.values[id]);
+  }
+}
+
+const QuantizedNodes::Entry& QuantizedNodes::at(const std::string& name) const {
+  if (!entries_.contains(name)) fail("the quantized model lacks the tensor {}", name);
+  return entries_.at(name);
+}
+
+Graph QuantizedNodes::put_into(const Graph& graph, const std::vector<Encoding>& last_outputs) const {
+  const Uses uses(graph);
+  Graph result = rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    if (is_plain_move(graph, node)) return {};
+    if (node.as<Concat>() == nullptr || uses.producer(node.inputs[0]) != nullptr)
+      return quantized_node(node, inputs, at(graph.values[node.outputs[0]].name));
+    for (Var& input : inputs) input = requantize(input, inputs[0].encoding());
+    const Var joined = inputs[0].builder().add(node.op, inputs);
+    joined.builder().set_encoding(joined, inputs[0].encoding());
+    return joined;
+  });
+  const Uses made(result);
+  std::vector<Node> conversions;
+  for (size_t i = 0; i < last_outputs.size(); ++i) {
+    ValueId& id = result.outputs[result.outputs.size() - last_outputs.size() + i];
+    if (result.type(id).encoding == last_outputs[i]) continue;
+    conversions.push_back({Requantize{}, {id}, {result.values.size()}, made.producer(id)->origin});
+    result.values.push_back({"", {DType::F32, result.type(id).shape, last_outputs[i]}});
+    id = conversions.back().outputs[0];
+  }
+  result.nodes.insert(result.nodes.end(), conversions.begin(), conversions.end());
+  result = passes::merge_duplicates(result);
+  verify(result);
+  return result;
+}
+
+}  // namespace hexcast::quant

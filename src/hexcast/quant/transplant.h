@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::quant {
+
+/// The encodings and constants of quantized nodes, by the names of their outputs. They can be put into a graph that has
+/// the same nodes at other shapes, or that joins several quantized ones.
+class QuantizedNodes {
+ public:
+  struct Entry {
+    std::optional<ir::Encoding> output;
+    std::vector<ir::Value> operands;
+  };
+
+  void add(const ir::Graph& quantized);
+  const Entry& at(const std::string& name) const;
+  const std::map<std::string, Entry>& entries() const { return entries_; }
+
+  /// The graph's own constants are not read. Inputs may have encodings; a cat of such an input, which the quantized
+  /// graphs need not have, takes that one. The last outputs are converted to `last_outputs`.
+  ir::Graph put_into(const ir::Graph& graph, const std::vector<ir::Encoding>& last_outputs = {}) const;
+
+ private:
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace hexcast::quant

@@ -1,0 +1,166 @@
+"""From a tiny decoder to a bundle, and that on the host engine, on the emulator and in stock ExecuTorch."""
+
+import json
+import math
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+import torch
+from decoders import BUILD_FLAGS, TEXT, VOCABULARY, Saved, agreement, answer, byte_tokenizer, random_model
+from harness import PROGRAM, failure, hexcast, run, run_in_pytorch, sqnr
+
+CONTEXT, PREFILL, WINDOW = 64, 8, 12
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    torch.manual_seed(0)
+    settings = {"use_sliding_window": True, "sliding_window": WINDOW, "max_window_layers": 1}
+    return Saved.of(tmp_path_factory.mktemp("model"), random_model("qwen2", **settings))
+
+
+@pytest.fixture(scope="module")
+def shared(saved, tmp_path_factory):
+    return saved.build(tmp_path_factory.mktemp("shared"))
+
+
+@pytest.fixture(scope="module")
+def unshared(saved, tmp_path_factory):
+    return saved.build(tmp_path_factory.mktemp("unshared"), "--no_weight_sharing", "--num_sharding", 2)
+
+
+def evaluate(bundle, *flags):
+    return hexcast("llm", "eval", "-a", bundle, "--prompt", "which chips have no model then?", *flags)
+
+
+def test_the_three_sqnrs_hold_in_prefill_and_in_decode(shared):
+    report = evaluate(shared["bundle"])
+    for figures in (report["sqnr_db"], report["decode_sqnr_db"]):
+        assert figures["float_vs_quantized"] > 28 and figures["float_vs_compiled"] > 28
+        assert figures["quantized_vs_compiled"] > 40
+    assert len(report["positions"]) > 2 * PREFILL > WINDOW and min(each["sqnr_db"] for each in report["positions"]) > 25
+    assert {layer["module"] for layer in report["layers"]} == {"model.layers.0", "model.layers.1"}
+    assert all(layer["sqnr_db"]["accumulated"] > 28 for layer in report["layers"])
+    assert "twin" in " ".join(report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "floor"),
+    [
+        (["--ptq", "16a4w"], 10),
+        (["--ptq", "16a4w_block"], 12),
+        (["--kv_bits", 8], 25),
+        (["-m", "SM8450", "--model_mode", "kv"], 25),
+    ],
+)
+def test_other_precisions_and_modes(saved, tmp_path, flags, floor):
+    build_flags = BUILD_FLAGS[2:] if "-m" in flags else BUILD_FLAGS
+    report = evaluate(saved.folder, "-o", tmp_path, "--calibration", TEXT, *build_flags, *flags)
+    assert report["sqnr_db"]["float_vs_compiled"] > floor
+    assert report["sqnr_db"]["quantized_vs_compiled"] > 28
+
+
+def test_perplexity_is_that_of_transformers(saved, shared):
+    tokens = byte_tokenizer().encode(TEXT.read_text()).ids
+    windows = torch.tensor(tokens[: len(tokens) // CONTEXT * CONTEXT]).view(-1, CONTEXT)
+    figures = evaluate(shared["bundle"], "--eval_methods", "perplexity", "--text", TEXT)
+    assert figures["perplexity"]["float"] == pytest.approx(math.exp(saved.model(windows, labels=windows).loss), 1e-4)
+    assert figures["perplexity"]["quantized"] == pytest.approx(figures["perplexity"]["float"], 0.01)
+    assert 0 < figures["kl_divergence"]["text"] < 1e-3 and figures["top_token_agreement"]["text"] > 0.9
+
+
+def test_pytorch_loads_the_quantized_model(saved, shared):
+    tokens = torch.tensor([byte_tokenizer().encode(TEXT.read_text()).ids[100 : 100 + CONTEXT]], dtype=torch.int32)
+    distance = torch.arange(CONTEXT)[:, None] - torch.arange(CONTEXT)
+    masks = [torch.where((distance >= 0) & (distance < size), 0, -65535.0)[None, None] for size in (CONTEXT, WINDOW)]
+    found = run_in_pytorch(shared["quantized"], [(tokens, *masks, torch.arange(CONTEXT, dtype=torch.int32)[None])])
+    assert sqnr([[saved.model(tokens.long()).logits]], found) > 28
+
+
+def test_weights_are_stored_once(shared, unshared):
+    weights = 2 * (2 * 96 * 96 + 2 * 32 * 96 + 3 * 96 * 128) + 2 * 96 * VOCABULARY
+    assert shared["pte_bytes"] < unshared["pte_bytes"] - weights / 2
+    assert (shared["shards"], unshared["shards"]) == (1, 2)
+
+
+def test_stock_executorch_runs_both_methods_as_its_runner_does(saved, unshared, stock):
+    ours = answer("-a", unshared["bundle"], "--on", "emulator", length=40)
+    tokens = ours["prompt_tokens"] + ours["tokens"][:-1]
+    logits = stock.ask("run_decoder", unshared["pte"], tokens, len(ours["prompt_tokens"]))
+    assert logits[len(ours["prompt_tokens"]) - 1 :].argmax(-1).tolist() == ours["tokens"]
+    assert sqnr([[saved.model(torch.tensor([tokens])).logits[0]]], [[logits]]) > 28
+
+
+def test_the_context_can_be_filled_to_its_end(saved, shared):
+    found = answer("-a", shared["bundle"], "--raw", prompt="x" * (CONTEXT - 5), length=CONTEXT)
+    assert len(found["prompt_tokens"]) > CONTEXT - PREFILL
+    assert len(found["prompt_tokens"] + found["tokens"]) == CONTEXT and found["cut"]
+    assert agreement(saved.model, found) > 0.7
+    assert "does not fit" in failure("llm", "run", "-a", shared["bundle"], "--prompt", "the model " * 99)
+
+
+def test_a_pte_by_itself(saved, shared, unshared, tmp_path):
+    shutil.copy(unshared["pte"], tmp_path / "alone.pte")
+    alone = answer("--pre_gen_pte", tmp_path, "-a", saved.folder, length=36)
+    assert alone["tokens"] == answer("--pre_gen_pte", unshared["bundle"], "--on", "emulator", length=36)["tokens"]
+    shutil.copy(shared["pte"], tmp_path / "alone.pte")
+    assert "needs a device" in failure("llm", "run", "--pre_gen_pte", tmp_path, "-a", saved.folder, "--prompt", "a")
+
+
+def test_a_chat_streams_whole_characters_and_ends_with_its_figures(shared):
+    words = ["llm", "run", "-a", shared["bundle"], "--seed", 5, "--temperature", 2]
+    done = run(*words, input="hello\n\nand then?\n")
+    assert done.returncode == 0
+    observed = json.loads(done.stdout.split("PyTorchObserver ")[1].splitlines()[0])
+    assert observed["decode_token_per_sec"] > 0 and observed["SCALING_FACTOR_UNITS_PER_SECOND"] == 1000
+    assert "host engine" in done.stdout
+    texts = [[each["text"] for each in hexcast(*words, "--prompt", "hello", *more)["answers"]] for more in ([], ["x"])]
+    assert texts[0][0] == texts[1][0] and len(texts[1]) == 2
+    assert (
+        answer("-a", shared["bundle"])["tokens"]
+        == hexcast(*words, "--top_p", 1e-9, "--ignore_eos", "--seq_len", 60, "--prompt", "the model")["answers"][0][
+            "tokens"
+        ]
+    )
+
+
+def test_calibration_on_chats_or_on_nothing(saved, tmp_path):
+    chats = tmp_path / "chats.jsonl"
+    lines = [line for line in TEXT.read_text().splitlines() if line]
+    chats.write_text("".join(json.dumps({"messages": [{"role": "user", "content": each}]}) + "\r\n" for each in lines))
+    for flags in (["--calibration", chats], []):
+        report = evaluate(saved.folder, "-o", tmp_path / "out", "--no_emulate", *BUILD_FLAGS, *flags)
+        assert report["calibration_tokens"] == 2048 and report["sqnr_db"]["float_vs_quantized"] > 28
+    chats.write_text('{"messages": [{"role": "user", "content": "a"}]}\n{"message": 1}\n')
+    assert "line 2" in failure("llm", "build", "-a", saved.folder, "-o", tmp_path, "--calibration", chats, *BUILD_FLAGS)
+
+
+def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tmp_path):
+    words = ["llm", "build", "-a", saved.folder, "-o", tmp_path, "--calibration", TEXT, *BUILD_FLAGS]
+    process = subprocess.Popen([PROGRAM, *map(str, words)])
+    while process.poll() is None and not list(tmp_path.glob(".unfinished/*/stage_1.pt2")):
+        time.sleep(0.005)
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == -signal.SIGINT and not (tmp_path / "bundle.json").exists()
+    assert "interrupted build" in hexcast(*words)["warnings"][0]
+    for name in ("pte", "quantized"):
+        with open(shared[name], "rb") as whole:
+            assert (tmp_path / shared[name].split("/")[-1]).read_bytes() == whole.read()
+    assert not (tmp_path / ".unfinished").exists()
+
+
+def test_a_bundle_knows_its_float_model_and_its_version(saved, shared, tmp_path):
+    bundle = shutil.copytree(shared["bundle"], tmp_path / "bundle")
+    torch.manual_seed(1)
+    other = Saved.of(tmp_path / "other", random_model("qwen2"))
+    description = json.loads((bundle / "bundle.json").read_text())
+    description["float"]["model"] = str(other.folder)
+    (bundle / "bundle.json").write_text(json.dumps(description))
+    assert "has changed since" in failure("llm", "eval", "-a", bundle)
+    assert evaluate(bundle, "--float", saved.folder, "--no_emulate")["sqnr_db"]["float_vs_quantized"] > 28
+    (bundle / "bundle.json").write_text(json.dumps(description | {"format_version": 2}))
+    assert "upgrade hexcast" in failure("llm", "run", "-a", bundle, "--prompt", "a")
+    assert "holds a model" in failure("llm", "build", "-a", saved.folder, "-o", saved.folder, *BUILD_FLAGS)

@@ -1,0 +1,151 @@
+"""Each family and each form of checkpoint, in floats against transformers."""
+
+import json
+
+import pytest
+import torch
+from decoders import Saved, agreement, answer, random_model
+from harness import failure
+from safetensors.torch import load_file, save_file
+
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 32.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+    "rope_theta": 500.0,
+}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64, "rope_theta": 100.0}
+LONGROPE = {
+    "rope_type": "longrope",
+    "short_factor": [1.0, 1.5, 2.0, 2.5, 3.0, 3.5],
+    "long_factor": [9.0] * 6,
+    "partial_rotary_factor": 0.75,
+    "rope_theta": 100.0,
+}
+GEMMA = {
+    "head_dim": 32,
+    "sliding_window": 12,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "query_pre_attn_scalar": 20,
+    "tie_word_embeddings": False,
+}
+FAMILIES = {
+    "llama2": ("llama", {"num_key_value_heads": 6, "attention_bias": True, "mlp_bias": True}),
+    "llama3": ("llama", {"rope_parameters": LLAMA3, "tie_word_embeddings": True}),
+    "smollm3": ("smollm3", {"no_rope_layer_interval": 2}),
+    "mistral": ("mistral", {"sliding_window": 12, "head_dim": 32}),
+    "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": 12, "max_window_layers": 1}),
+    "qwen3": ("qwen3", {"head_dim": 32, "rope_parameters": YARN}),
+    "gemma3": ("gemma3_text", GEMMA),
+    "phi3": ("phi3", {"sliding_window": 12}),
+    "phi4": ("phi3", {"rope_parameters": LONGROPE, "original_max_position_embeddings": 64}),
+}
+IN_FLOATS = ["--on", "float", "--max_seq_len", 64]
+
+
+def edit_config(folder, drop=(), **changes):
+    config = json.loads((folder / "config.json").read_text()) | changes
+    (folder / "config.json").write_text(json.dumps({key: value for key, value in config.items() if key not in drop}))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_family_gives_the_tokens_of_transformers_in_floats_and_quantized(tmp_path, name):
+    family, settings = FAMILIES[name]
+    saved = Saved.of(tmp_path / "model", random_model(family, **settings))
+    assert agreement(saved.model, answer("-a", saved.folder, *IN_FLOATS)) == 1
+    assert agreement(saved.model, answer("-a", saved.build(tmp_path / "bundle")["bundle"])) > 0.8
+
+
+def test_sharded_bfloat16(tmp_path):
+    saved = Saved.of(tmp_path, random_model().bfloat16(), max_shard_size="100KB")
+    reloaded = type(saved.model).from_pretrained(tmp_path, dtype=torch.float32)
+    assert len(list(tmp_path.glob("*.safetensors"))) > 2
+    assert agreement(reloaded, answer("-a", tmp_path, *IN_FLOATS)) == 1
+
+
+def test_the_keys_of_older_configurations(tmp_path):
+    saved = Saved.of(tmp_path / "llama", random_model(rope_parameters=LLAMA3))
+    scaling = {key: value for key, value in LLAMA3.items() if key != "rope_theta"}
+    edit_config(saved.folder, ["rope_parameters", "head_dim"], rope_theta=500, rope_scaling=scaling)
+    assert agreement(saved.model, answer("-a", saved.folder, *IN_FLOATS)) == 1
+
+    saved = Saved.of(tmp_path / "gemma", random_model("gemma3_text", **GEMMA))
+    edit_config(saved.folder, ["rope_parameters", "layer_types"], sliding_window_pattern=2, rope_scaling=None)
+    assert agreement(saved.model, answer("-a", saved.folder, *IN_FLOATS)) == 1
+
+
+def test_metas_files(tmp_path):
+    rope = LLAMA3 | {"original_max_position_embeddings": 8192, "rope_theta": 5e5}
+    saved = Saved.of(tmp_path, random_model(rope_parameters=rope, rms_norm_eps=1e-5))
+    names = {
+        "model.": "",
+        "embed_tokens": "tok_embeddings",
+        "lm_head": "output",
+        "input_layernorm": "attention_norm",
+        "post_attention_layernorm": "ffn_norm",
+        "mlp.gate_proj": "feed_forward.w1",
+        "mlp.down_proj": "feed_forward.w2",
+        "mlp.up_proj": "feed_forward.w3",
+    } | {f"self_attn.{letter}_proj": f"attention.w{letter}" for letter in "qkvo"}
+    tensors = {}
+    for name, tensor in saved.model.state_dict().items():
+        for theirs, metas in names.items():
+            name = name.replace(theirs, metas)
+        turns = "wq" in name or "wk" in name
+        tensors[name] = tensor.view(-1, 2, 8, 96).transpose(1, 2).reshape(-1, 96) if turns else tensor
+    torch.save(tensors, tmp_path / "consolidated.00.pth")
+    params = {"dim": 96, "n_layers": 2, "n_heads": 6, "n_kv_heads": 2, "rope_theta": 5e5, "use_scaled_rope": True}
+    (tmp_path / "params.json").write_text(json.dumps(params))
+    files = ["--checkpoint", tmp_path / "consolidated.00.pth", "--params", tmp_path / "params.json"]
+    found = answer(*files, "--tokenizer_model", tmp_path / "tokenizer.json", "--model_size", "1B", *IN_FLOATS)
+    assert agreement(saved.model, found) == 1
+
+
+def test_an_adapter_is_merged(tmp_path):
+    saved = Saved.of(tmp_path / "model", random_model("phi3"))
+    tensors = {}
+    for name, layer in saved.model.named_modules():
+        if name.endswith(("qkv_proj", "down_proj")):
+            down, up = 0.1 * torch.randn(4, layer.in_features), 0.1 * torch.randn(layer.out_features, 4)
+            tensors |= {f"base_model.model.{name}.lora_A.weight": down, f"base_model.model.{name}.lora_B.weight": up}
+            layer.weight += 16 / 4 * up @ down
+    save_file(tensors, tmp_path / "adapter_model.safetensors")
+    (tmp_path / "adapter_config.json").write_text(
+        '{"peft_type": "LORA", "r": 4, "lora_alpha": 16, "alpha_pattern": {}}'
+    )
+    assert agreement(saved.model, answer("-a", saved.folder, *IN_FLOATS)) < 0.5
+    assert agreement(saved.model, answer("-a", saved.folder, "--lora", tmp_path, *IN_FLOATS)) == 1
+
+    (tmp_path / "adapter_config.json").write_text('{"use_dora": true}')
+    assert "use_dora" in failure("llm", "run", "-a", saved.folder, "--lora", tmp_path, "--prompt", "a", *IN_FLOATS)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"model_type": "granite"}, "granite"),
+        ({"hidden_act": "relu"}, "relu"),
+        ({"final_logit_softcapping": 30}, "final_logit_softcapping"),
+        ({"quantization_config": {"bits": 4}}, "quantized already"),
+        ({"rope_parameters": {"rope_type": "new", "rope_theta": 1e4}}, "rope_type new"),
+        ({"rope_parameters": {"rope_type": "dynamic"}, "max_position_embeddings": 32}, "--max_seq_len 32"),
+        ({"intermediate_size": 64}, "mlp.gate_proj.weight has shape [128, 96]"),
+        ({"num_hidden_layers": 1}, "has a tensor layers.1."),
+        ({"hidden_size": "wide"}, "configuration"),
+    ],
+)
+def test_what_would_change_the_maths_is_refused(tmp_path, changes, words):
+    Saved.of(tmp_path, random_model())
+    edit_config(tmp_path, **changes)
+    assert words in failure("llm", "run", "-a", tmp_path, "--prompt", "a", *IN_FLOATS)
+
+
+def test_missing_and_cut_weights_are_named(tmp_path):
+    Saved.of(tmp_path, random_model())
+    file, words = tmp_path / "model.safetensors", ["llm", "run", "-a", tmp_path, "--prompt", "a", *IN_FLOATS]
+    save_file({name: each.clone() for name, each in load_file(file).items() if "lm_head" not in name}, file)
+    assert "lacks the tensor lm_head.weight" in failure(*words)
+    file.write_bytes(file.read_bytes()[:-100])
+    assert "model.safetensors: is cut short" in failure(*words)

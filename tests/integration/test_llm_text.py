@@ -1,0 +1,179 @@
+"""Tokenizers and chat templates, against Hugging Face's own."""
+
+import base64
+import json
+import random
+
+import pytest
+import tiktoken
+import tokenizers
+import transformers
+from decoders import TEXT, Saved, byte_tokenizer, random_model, save_tokenizer
+from harness import failure, hexcast
+from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"  # noqa: E501
+PIECES = [
+    "the",
+    " model",
+    "'S",
+    "2024",
+    "٣",
+    " ",
+    "  ",
+    "\n",
+    "\t",
+    "\r\n",
+    "é",
+    "e\u0301",
+    "日本",
+    "🙂",
+    "\u00a0",
+    "!?",
+    "<s>",
+]
+CONTEXT = ["--on", "float", "--max_seq_len", 2048]
+
+
+def mixed_text():
+    return "Hi " + "".join(random.Random(0).choices(PIECES + TEXT.read_text().split()[:20], k=300))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    model = random_model(vocab_size=1024, num_hidden_layers=1, max_position_embeddings=2048)
+    return Saved.of(tmp_path_factory.mktemp("model"), model).folder
+
+
+def run(folder, length, *flags):
+    return hexcast("llm", "run", "-a", folder, *CONTEXT, "--seq_len", length, "--ignore_eos", "--seed", 1, *flags)
+
+
+def trained(normalizer=None, splitter=None, decoder=None, by_bytes=True):
+    tokenizer = tokenizers.Tokenizer(models.BPE())
+    tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = normalizer, splitter, decoder
+    specials = ["<unk>", "<s>"] + [f"<0x{byte:02X}>" for byte in range(256)] * (not by_bytes)
+    alphabet = pre_tokenizers.ByteLevel.alphabet() * by_bytes
+    tokenizer.train(
+        [str(TEXT)], trainers.BpeTrainer(vocab_size=700, special_tokens=specials, initial_alphabet=alphabet)
+    )
+    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
+    stages = json.loads(tokenizer.to_str())
+    stages["added_tokens"] = stages["added_tokens"][:2]
+    if not by_bytes:
+        stages["model"] |= {"byte_fallback": True, "unk_token": "<unk>", "fuse_unk": True}
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(stages))
+    tokenizer.add_tokens([AddedToken("!?", lstrip=True, rstrip=True, normalized=False)])
+    return tokenizer
+
+
+def bytes_after(*splitters, regex=False):
+    return pre_tokenizers.Sequence([*splitters, pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=regex)])
+
+
+def spaces_decoder():
+    return decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+    )
+
+
+TOKENIZERS = {
+    "smollm2": lambda: trained(None, bytes_after(pre_tokenizers.Digits(True), regex=True), decoders.ByteLevel()),
+    "qwen": lambda: trained(
+        normalizers.NFC(), bytes_after(pre_tokenizers.Split(Regex(WORDS), "isolated")), decoders.ByteLevel()
+    ),
+    "phi4": lambda: trained(
+        None, bytes_after(pre_tokenizers.Split(Regex(WORDS), "removed", True)), decoders.ByteLevel()
+    ),
+    "llama2": lambda: trained(
+        normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]), None, spaces_decoder(), False
+    ),
+    "mistral": lambda: trained(None, pre_tokenizers.Metaspace("▁", "first", False), spaces_decoder(), False),
+    "gemma": lambda: trained(
+        normalizers.Replace(" ", "▁"), pre_tokenizers.Split(" ", "merged_with_previous"), spaces_decoder(), False
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TOKENIZERS)
+def test_ids_equal_hugging_faces(folder, name):
+    tokenizer = TOKENIZERS[name]()
+    save_tokenizer(folder, tokenizer, template=None)
+    wanted = tokenizer.encode(mixed_text()).ids
+    [found] = run(folder, len(wanted) + 40, "--prompt", mixed_text())["answers"]
+    assert found["prompt_tokens"] == wanted
+    # A random model emits broken characters. Hugging Face replaces whole runs of them, so only the rest is compared.
+    text = tokenizer.decode(found["tokens"])
+    if isinstance(tokenizer.decoder, decoders.ByteLevel):
+        assert found["text"].replace("\ufffd", "") == text.replace("\ufffd", "")
+
+
+def test_llama_3s_tokenizer_model(folder, tmp_path):
+    bytes_of = {letter: byte for byte, letter in bytes_to_unicode().items()}
+    spellings = sorted(byte_tokenizer().get_vocab(), key=byte_tokenizer().token_to_id)[2:]
+    ranks = {bytes(bytes_of[letter] for letter in each): rank for rank, each in enumerate(spellings)}
+    file = tmp_path / "tokenizer.model"
+    file.write_text("".join(f"{base64.b64encode(token).decode()} {rank}\n" for token, rank in ranks.items()))
+    places = {"<|begin_of_text|>": 0, "<|start_header_id|>": 6, "<|end_header_id|>": 7, "<|eot_id|>": 9}
+    specials = {name: len(ranks) + place for name, place in places.items()}
+    encoding = tiktoken.Encoding("", pat_str=WORDS, mergeable_ranks=ranks, special_tokens=specials)
+    chat = (
+        f"<|begin_of_text|><|start_header_id|>user<|end_header_id|>\n\n{mixed_text().strip()}<|eot_id|>"
+        "<|start_header_id|>assistant<|end_header_id|>\n\n"
+    )
+    wanted = encoding.encode(chat, allowed_special="all")
+    [found] = run(folder, len(wanted) + 1, "--tokenizer_model", file, "--prompt", mixed_text())["answers"]
+    assert found["prompt_tokens"] == wanted
+
+
+ELABORATE = r"""{#- The constructs of today's templates. -#}
+{%- macro turn(role, text, close=true) -%}
+  {{- '<|im_start|>' ~ role | upper ~ '\n' + text -}}{{ eos_token if close }}
+{% endmacro -%}
+{%- set state = namespace(last_user=-1, seen=[]) %}
+{%- if tools %}{{ tools | dictsort }}{% endif %}
+{%- if messages[0]['role'] == 'system' %}
+    {%- set rules, rest = (messages[0].content | trim, messages[1:]) %}
+{%- elif strftime_now is defined %}
+    {%- set rules = "It is " + strftime_now("%Y") %}
+    {%- set rest = messages %}
+{%- endif %}
+{{ turn("system", rules.replace('a', 'A', 1)) }}
+{% for message in rest[::-1] if message.role in ['user', "tool"] %}
+    {% set state.last_user = rest | length - 1 - loop.index0 %}
+    {% break %}
+{% endfor %}
+{% for message in rest %}
+    {% if (message.role == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('out of turn') }}{% endif %}
+    {% if message.content is string and not message.content.startswith(('<x', '<y')) and 'z' not in message %}
+{{ turn(message.role, message.content.split('</think>')[-1].lstrip('\n '), close=not loop.last or 1 < 2) }}
+    {%+ endif %}
+{% endfor %}
+{{ {'last': state.last_user, 'roles': rest | selectattr('role', 'equalto', 'user') | map(attribute='role') | list} | tojson }}
+{% if add_generation_prompt and enable_thinking | default(none) is none %}<|im_start|>assistant{% endif %}
+"""  # noqa: E501
+
+
+@pytest.mark.parametrize("system", ["", " Act as a guide. "])
+def test_a_chat_is_formatted_as_by_transformers(folder, system):
+    save_tokenizer(folder, template=ELABORATE)
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": list(range(0, 1024, 8))}))
+    reference = transformers.PreTrainedTokenizerFast(tokenizer_object=byte_tokenizer(), eos_token="<|im_end|>")
+    prompts = ["\n {{ 1 + 1 }} is {% no %} code", "<think>a</think> héllo"]
+    flags = ["--prompt", *prompts, "--system_prompt", system, "--temperature", 9, "--seed", 3]
+    answers = hexcast("llm", "run", "-a", folder, *CONTEXT, *flags)["answers"]
+    messages = [{"role": "system", "content": system}] * bool(system)
+    for prompt, found in zip(prompts, answers, strict=True):
+        messages.append({"role": "user", "content": prompt})
+        text = reference.apply_chat_template(
+            messages, chat_template=ELABORATE, add_generation_prompt=True, tokenize=False
+        )
+        assert found["prompt_tokens"] == byte_tokenizer().encode(text).ids
+        messages.append({"role": "assistant", "content": found["text"]})
+
+
+def test_a_templates_own_complaint_and_an_unknown_tag_are_named(folder):
+    for template, words in [("{{ raise_exception('No system role') }}", "No system role"), ("{% raw %}", "tag raw")]:
+        save_tokenizer(folder, template=template)
+        assert words in failure("llm", "run", "-a", folder, *CONTEXT, "--prompt", "a")

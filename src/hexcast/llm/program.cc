@@ -22,7 +22,7 @@ double stored_bytes(const ir::Value& constant) {
 
 /// For the embedding, each block and the head, in that order.
 std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
-  // What the compiler adds to one method, fitted to its output.
+  // Roughly what the compiler adds to one method.
   constexpr double kForEachChannel = 8;
   constexpr double kForEachNode = 4000;
   const double copies = methods.prefill_tokens > 0 ? 2 : 1;

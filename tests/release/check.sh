@@ -1,6 +1,5 @@
 #!/bin/sh
 # The slow checks: check.sh BUILD [install] [sanitizers] [cross]. `make release-check` runs all three.
-# The cross build needs Debian's g++-aarch64-linux-gnu and qemu-user.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$1
@@ -31,6 +30,10 @@ check_sanitizers() {
 
 # The runtime and the engine build for 64-bit Arm, and the NEON kernels agree with the reference.
 check_cross() {
+  if ! command -v aarch64-linux-gnu-g++ >/dev/null || ! command -v qemu-aarch64 >/dev/null; then
+    apt-get update -qq
+    apt-get install -y -qq g++-aarch64-linux-gnu qemu-user
+  fi
   cmake -S "$root" -B "$build-aarch64" -G Ninja -DHEXCAST_DEPS="$build/deps" -DCMAKE_SYSTEM_NAME=Linux \
     -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
   cmake --build "$build-aarch64" --parallel "$(nproc)" --target hexcast_runtime hexcast-cross-check

@@ -45,6 +45,9 @@ def tokens() -> dict[str, Tensor]:
 def classifier(model: nn.Module, *shape: int) -> Case:
     """Batch norms get statistics that keep the activations from vanishing or exploding."""
     for module in model.modules():
+        # A head of zeros would give the right answer whatever came before it.
+        if isinstance(module, nn.Linear) and not module.weight.any():
+            module.reset_parameters()
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.momentum = 1.0
     with torch.no_grad():

@@ -90,6 +90,10 @@ TEST_F(Guards, ALayerNormTakesAnAsymmetricGain) {
   EXPECT_GT(sqnr_on_npu(encoded(y, -6, 6)), 60);
 }
 
+TEST_F(Guards, AnRmsNormTakesABatchOfRank4) {
+  EXPECT_GT(sqnr_on_npu(builder_.add(RmsNorm{1e-5}, {input({4, 17, 2, 32}), constant({32})})), 55);
+}
+
 TEST_F(Guards, A16BitLogarithmIsRightNearZero) {
   EXPECT_GT(sqnr_on_npu(encoded(apply(kLog, quantized_input({512}, 0.002, 1)), -7, 0)), 50);
 }
@@ -121,6 +125,17 @@ TEST_F(Guards, AnFp16ActivationAfterAProductIsAsExactAsAlone) {
     results.push_back(apply(*function, linear(x, constant({64, 32}), constant({64}))));
   }
   EXPECT_GT(sqnr_on_npu(concat(results, 1)), 60);
+}
+
+TEST_F(Guards, A16BitGeluIsZeroFarBelowZero) {
+  EXPECT_GT(sqnr_on_npu(encoded(apply(kGelu, quantized_input({64, 64}, -100, 4)), -0.2, 4)), 55);
+}
+
+TEST_F(Guards, ATransposedConvolutionTakesQuantizedWeightsAtRunTime) {
+  const Vars operands = {input({3, 5, 16, 2}), input({5, 3, 5, 5})};
+  const Graph floats = builder_.finish({builder_.add(Conv{{3, 1}, {1, 0}, {1, 1}, 1, true, {0, 0}}, operands)});
+  const Graph graph = quantized(floats, sample_, {quant::find_scheme("16a8w")});
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 45);
 }
 
 TEST_F(Guards, AnFp16SoftmaxTakesLargeScores) {

@@ -1,3 +1,5 @@
+#include "emulate.h"
+#include "hexcast/ir/reference.h"
 #include "hexcast/quant/statistics.h"
 #include "hexcast/quant/weights.h"
 #include "support.h"
@@ -39,6 +41,23 @@ TEST(Weights, EachChannelFillsItsGrid) {
   const Tensor weights = Tensor::of({2, 2}, std::vector<float>{100, -25, 0.004F, -0.01F});
   const Encoding encoding = quant::encode_weights(weights, 0, kSigned8);
   EXPECT_THAT(quantize(weights, encoding).to_vector<int64_t>(), testing::ElementsAre(127, -32, 51, -127));
+}
+
+TEST(Ranges, LargeCoordinatesStayWholeAt8Bits) {
+  Builder builder;
+  const Var at = builder.input("x", {DType::F32, {256}}) * 500;
+  const Graph graph = builder.finish({apply(kFloor, at)});
+  const Tensors sample = {Random(1).tensor({256}, 0, 1)};
+  const Graph rounded = quantized(graph, sample, {quant::find_scheme("8a8w")});
+  EXPECT_GT(sqnr_db(run_reference(graph, sample), run_reference(rounded, sample)), 60);
+}
+
+TEST(Ranges, AGeluSpendsNoLevelsFarBelowZero) {
+  Builder builder;
+  const Graph graph = builder.finish({apply(kGelu, builder.input("x", {DType::F32, {4096}}))});
+  const Tensors sample = {Random(1).tensor({4096}, -100, 4)};
+  const Graph rounded = quantized(graph, sample, {quant::find_scheme("8a8w")});
+  EXPECT_GT(sqnr_db(run_reference(graph, sample), run_reference(rounded, sample)), 38);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "hexcast/base/text.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/kernels/pointwise.h"
+#include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/output_parts.h"
 #include "hexcast/passes/passes.h"
@@ -19,12 +20,13 @@ using namespace ir;
 
 std::span<const float> floats(const Tensor& tensor) { return tensor.values<float>(); }
 
-/// The clamp that a node's values reach, and nothing else does.
-const Node* following_clamp(const Uses& uses, const Node& node) {
+/// The bounds beyond which the one reader of a node's values tells none apart.
+Clamp following_clamp(const Uses& uses, const Node& node) {
   const Node* next = uses.sole_reader(node.outputs[0]);
   while (next != nullptr && (flow_of(next->op) == Flow::Moves || next->as<Requantize>() != nullptr))
     next = uses.sole_reader(next->outputs[0]);
-  return next != nullptr && next->as<Clamp>() != nullptr ? next : nullptr;
+  if (next != nullptr && passes::is_gate(*next)) return {passes::kLowestGated, kInfinity};
+  return next != nullptr && next->as<Clamp>() != nullptr ? *next->as<Clamp>() : Clamp();
 }
 
 /// Masked scores saturate on purpose, so what lies below this is left out of a layer's figures.
@@ -82,12 +84,12 @@ class Prober {
     for (const Node* node : find_layers(graph_)) {
       const Value& output = graph_.values[node->outputs[0]];
       if (twin_shapes[output.name] != output.type.shape) continue;
-      const Node* clamp = following_clamp(uses, *node);
+
       const bool has_weights = std::ranges::any_of(
           node->inputs, [&](ValueId id) { return graph_.is_constant(id) && graph_.type(id).dtype == DType::F32; });
       names.insert(output.name);
       positions_[output.name] = tallies_.size();
-      tallies_.push_back({node, clamp != nullptr ? *clamp->as<Clamp>() : Clamp(), floor_of(masks, *node), has_weights,
+      tallies_.push_back({node, following_clamp(uses, *node), floor_of(masks, *node), has_weights,
                           describe_layer(graph_, *node), agreement});
     }
     exact_.emplace(twin, names);

@@ -71,6 +71,12 @@ Var as_factor(Var x, const qnn::Chip& chip) {
   return converted(x, fit_symmetric(magnitude, kUnsigned8, kUnsigned8.max / 2));
 }
 
+Var as_gelu_input(Var x) {
+  const Encoding& encoding = *x.encoding();
+  const bool is_safe = encoding.grid != kUnsigned16 || encoding.lowest() >= passes::kLowestGated - encoding.scale();
+  return is_safe ? x : converted(x, fit_range({passes::kLowestGated, encoding.highest()}, encoding.grid));
+}
+
 class Converter {
  public:
   Converter(const Graph& graph, const qnn::Chip& chip) : graph_(graph), chip_(chip) {}
@@ -87,6 +93,7 @@ class Converter {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].dtype() == DType::F32) inputs[i] = operand(node, i, inputs[i], *first);
     }
+    if (passes::is_gelu(node)) inputs[0] = as_gelu_input(inputs[0]);
     Vars results = inputs[0].builder().add_node(node.op, inputs);
     if (!results[0].encoding() && output.encoding) {
       results[0].builder().set_encoding(results[0], computed_encoding(node, *first, *output.encoding));

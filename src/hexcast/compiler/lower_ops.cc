@@ -285,8 +285,20 @@ class OpLowerer {
     }
     lowering_.add(op.log ? "LogSoftmax" : "Softmax", {x}, {output()}, {number_parameter("axis", last)});
   }
-  void operator()(const LayerNorm& op) { add_norm("LayerNorm", op.epsilon); }
-  void operator()(const RmsNorm& op) { add_norm("RmsNorm", op.epsilon); }
+
+  void operator()(const LayerNorm& op) { add("LayerNorm", norm_parameters(x_, op.epsilon)); }
+
+  void operator()(const RmsNorm& op) {
+    if (x_.rank() < 4 || x_.shape[0] == 1) return add("RmsNorm", norm_parameters(x_, op.epsilon));
+    // At rank 4, the NPU is wrong on a batch of more than one.
+    const Type rows = {y_.dtype, {element_count(x_.shape, 0, x_.rank() - 1), x_.shape.back()}, y_.encoding};
+    std::vector<TensorId> operands = inputs();
+    operands[0] = lowering_.reshaped(operands[0], {x_.dtype, rows.shape, x_.encoding});
+    const TensorId normed = lowering_.temporary(rows);
+    lowering_.add("RmsNorm", operands, {normed}, norm_parameters(rows, op.epsilon));
+    lowering_.add("Reshape", {normed}, {output()});
+  }
+
   void operator()(const Conv&) { lower_product(lowering_, node_); }
   void operator()(const MatMul&) { lower_product(lowering_, node_); }
 
@@ -347,8 +359,8 @@ class OpLowerer {
     add(type, {list_parameter("block_size", {block, block}), number_parameter("mode", kChannelsOutermost)});
   }
 
-  void add_norm(std::string_view type, double epsilon) {
-    add(type, {real_parameter("epsilon", epsilon), list_parameter("axes", {x_.rank() - 1})});
+  static Parameters norm_parameters(const Type& x, double epsilon) {
+    return {real_parameter("epsilon", epsilon), list_parameter("axes", {x.rank() - 1})};
   }
 
   Lowering& lowering_;

@@ -14,6 +14,13 @@ inline std::optional<ir::Encoding> fixed_encoding(const ir::Node& node, const ir
   return std::nullopt;
 }
 
+/// Below this, a GELU or hardswish gives 0. The NPU's 16-bit GELU gives x / 4096 there instead, and the next layer sums
+/// that over all idle channels.
+inline constexpr double kLowestGated = -4.25;
+
+inline bool is_gelu(const ir::Node& node) { return node.applies(ir::kGelu) || node.applies(ir::kGeluTanh); }
+inline bool is_gate(const ir::Node& node) { return is_gelu(node) || node.applies(ir::kHardSwish); }
+
 /// With 16-bit activations, a channel turns to garbage once input scale x weight scale / output scale nears 2^-25.
 /// At this floor, rounding its weights still costs less than a step of the output.
 inline double least_weight_scale(const ir::Encoding& input, const ir::Grid& weights, const ir::Encoding& output) {

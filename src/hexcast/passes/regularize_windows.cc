@@ -61,7 +61,8 @@ void undilate(Conv& op, Var& weights) {
     weights = spread(weights, axis, std::exchange(op.dilation[axis - 2], 1));
 }
 
-/// The NPU's transposed convolution is wrong with groups, on volumes, and wherever no tap reaches an output.
+/// The NPU's transposed convolution is wrong with groups, on volumes, and wherever no tap reaches an output. So it is
+/// with quantized weights that are given at run time.
 bool is_safe_transposed(const Conv& op, Var weights) {
   for (int64_t axis = 0; axis < std::ssize(op.stride); ++axis) {
     if (op.stride[axis] > weights.size(axis + 2) || op.output_padding[axis] > op.padding[axis]) return false;
@@ -101,8 +102,10 @@ Replacement convolve(const Conv& given, Vars inputs, const Type& result) {
   Conv op = given;
   // The NPU takes no gaps in the first two, and gets them wrong in the third.
   const bool multiplies_channels = op.groups > 1 && inputs[1].size(1) == 1 && inputs[1].size(0) > op.groups;
+  const bool has_fixed_weights = inputs[1].is_constant();
   if (op.transposed || result.rank() == 5 || multiplies_channels) undilate(op, inputs[1]);
-  if (op.transposed && !is_safe_transposed(op, inputs[1])) return as_plain_convolution(op, inputs);
+  if (op.transposed && !(has_fixed_weights && is_safe_transposed(op, inputs[1])))
+    return as_plain_convolution(op, inputs);
   if (is_unsafe_depthwise(op, inputs[1])) op.stride = {1, 1};
   if (op == given) return {};
   Var y = inputs[0].builder().add(op, inputs);

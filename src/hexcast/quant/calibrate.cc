@@ -4,6 +4,7 @@
 
 #include "hexcast/base/progress.h"
 #include "hexcast/engine/engine.h"
+#include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/quant/statistics.h"
@@ -58,6 +59,10 @@ void widen_joins(const Graph& graph, const Sharing& sharing, std::vector<Range>&
     cover(before, after);
     cover(after, before);
   }
+}
+
+bool is_gated(const Sharing& sharing, ValueId id) {
+  return sharing.sole_consumer[id] != nullptr && passes::is_gate(*sharing.sole_consumer[id]);
 }
 
 /// At 16 bits, one clipped value of an unseen sample costs more than half a bit of precision does.
@@ -116,6 +121,8 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
     ranges.narrow[id] = statistics.range(kUnsigned8);
     ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
                                                           : statistics.range(kUnsigned16);
+    if (!is_gated(sharing, id)) continue;
+    for (Range* range : {&ranges.narrow[id], &ranges.wide[id]}) range->min = std::max(range->min, passes::kLowestGated);
   }
   make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned8, ranges.narrow);
   make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned16, ranges.wide);
@@ -125,7 +132,8 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
     for (const std::string& name : names) {
       const auto& [id, statistics] = observed.at(name);
       if (uses.producer(id) == nullptr || sharing.keeps_whole_numbers[id]) continue;
-      tunable.push_back({id, &ranges.narrow[id], statistics.extremes(), masks.may_be_masked[id]});
+      const bool keeps_its_minimum = masks.may_be_masked[id] || is_gated(sharing, id);
+      tunable.push_back({id, &ranges.narrow[id], statistics.extremes(), keeps_its_minimum});
     }
     tune_ranges(graph, samples, tunable);
   }

@@ -49,7 +49,17 @@ void Encodings::find_unlike_outputs() {
 
 std::optional<Grid> Encodings::grid_of(const Node& node) const {
   if (choice(node).on_cpu || float_cats_.contains(&node) || sharing_.stays_float[node.outputs[0]]) return std::nullopt;
-  return choice(node).scheme.activations;
+  const std::optional<Grid> grid = choice(node).scheme.activations;
+  return grid == kUnsigned8 && !node.is_product() && handles_coordinates(node) ? kUnsigned16 : grid;
+}
+
+/// Such as those of pixels: 8 bits would leave them few fractions, or even skip whole numbers.
+bool Encodings::handles_coordinates(const Node& node) const {
+  constexpr double kLargestAt8Bits = 16;
+  const auto is_coordinate = [&](ValueId id) {
+    return sharing_.keeps_whole_numbers[sharing_.source[id]] && range_of(id, kUnsigned16).magnitude() > kLargestAt8Bits;
+  };
+  return is_coordinate(node.outputs[0]) || std::ranges::any_of(node.inputs, is_coordinate);
 }
 
 Range Encodings::range_of(ValueId id, const Grid& grid) const {

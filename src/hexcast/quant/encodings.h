@@ -28,6 +28,7 @@ class Encodings {
   std::optional<ir::Grid> home_grid(ir::ValueId source) const;
   void choose_home(ir::ValueId source);
   void find_unlike_outputs();
+  bool handles_coordinates(const ir::Node& node) const;
 
   const ir::Graph& graph_;
   const Options& options_;

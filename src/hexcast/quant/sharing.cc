@@ -21,7 +21,8 @@ void find_whole_numbers(const Graph& graph, Sharing& sharing) {
   for (const Node& node : std::views::reverse(graph.nodes)) {
     if (has_steps(node)) mark(node.outputs[0]);
     const bool is_arithmetic = node.applies(kAdd) || node.applies(kSub) || node.applies(kMul) || node.applies(kDiv) ||
-                               node.applies(kAbs) || node.applies(kNeg) || flow_of(node.op) != Flow::Computes;
+                               node.applies(kAbs) || node.applies(kNeg) || node.applies(kMax) || node.applies(kMin) ||
+                               node.as<Clamp>() != nullptr || flow_of(node.op) != Flow::Computes;
     const bool compares = node.applies(kEqual) || node.applies(kNotEqual);
     if (!has_steps(node) && !compares && !(is_arithmetic && is_sensitive[node.outputs[0]])) continue;
     for (const ValueId id : node.inputs) {

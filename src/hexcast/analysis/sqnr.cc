@@ -6,35 +6,6 @@
 #include "hexcast/passes/output_parts.h"
 
 namespace hexcast::analysis {
-namespace {
-
-using ir::kInfinity;
-
-void add_element(Energy& energy, double expected, double actual) {
-  if (!std::isfinite(expected)) return;
-  const double error = expected - actual;
-  energy.signal += expected * expected;
-  energy.noise += std::isnan(error) ? kInfinity : error * error;
-  ++energy.count;
-}
-
-}  // namespace
-
-void Energy::add(std::span<const float> reference, std::span<const float> tested, float floor) {
-  Energy sums;
-  for (size_t i = 0; i < reference.size(); ++i) {
-    if (reference[i] >= floor) add_element(sums, reference[i], tested[i]);
-  }
-  add(sums);
-}
-
-void Energy::add(const Energy& other) {
-  signal += other.signal;
-  noise += other.noise;
-  count += other.count;
-}
-
-double Energy::sqnr_db() const { return noise == 0 ? kInfinity : 10 * std::log10(signal / noise); }
 
 void Agreement::add_sample(const Tensors& reference, const Tensors& tested) {
   if (reference.size() != tested.size()) {
@@ -54,7 +25,7 @@ void Agreement::add_sample(const Tensors& reference, const Tensors& tested) {
     const std::span<const int32_t> labels = has_parts ? parts_[output].values<int32_t>() : std::span<const int32_t>();
     if (has_parts) outputs_[output].resize(std::ranges::max(labels) + 1);
     for (size_t i = 0; i < expected.size(); ++i)
-      add_element(outputs_[output][has_parts ? labels[i] : 0], expected[i], actual[i]);
+      outputs_[output][has_parts ? labels[i] : 0].add(expected[i], actual[i]);
   }
   ++sample_count_;
 }
@@ -84,10 +55,9 @@ std::vector<double> Agreement::sqnr_db() const {
 }
 
 double Agreement::noise_share() const {
-  constexpr double kHopeless = 1e6;
   double total = 0;
   for (const std::vector<Energy>& parts : judged()) {
-    for (const Energy& part : parts) total += part.noise > 0 ? std::min(part.noise / part.signal, kHopeless) : 0;
+    for (const Energy& part : parts) total += part.noise_share();
   }
   return total;
 }

@@ -1,24 +1,9 @@
 #pragma once
 
-#include <limits>
-
+#include "hexcast/base/energy.h"
 #include "hexcast/base/tensor.h"
 
 namespace hexcast::analysis {
-
-/// Sums of squares.
-struct Energy {
-  double signal = 0;
-  double noise = 0;
-  int64_t count = 0;
-
-  /// Where the reference is not finite, or is below `floor`, nothing counts.
-  void add(std::span<const float> reference, std::span<const float> tested,
-           float floor = std::numeric_limits<float>::lowest());
-  void add(const Energy& other);
-  /// 20 log10(‖reference‖ / ‖error‖): infinite if they are equal.
-  double sqnr_db() const;
-};
 
 /// How close one model's outputs are to another's, pooled over samples.
 class Agreement {
@@ -35,7 +20,7 @@ class Agreement {
   std::vector<std::vector<Energy>> judged() const;
   /// For each output, of its lowest part.
   std::vector<double> sqnr_db() const;
-  /// Noise over signal, summed over all that is judged. Unlike decibels, such shares of several causes add up.
+  /// Summed over all that is judged.
   double noise_share() const;
 
  private:

@@ -62,9 +62,9 @@ analysis::Report report_of(const std::vector<Form>& forms, const std::vector<Pai
   for (const auto& [reference, tested, agreement] : pairs) {
     if (agreement.sample_count() == 0) continue;
     analysis::Comparison comparison = {forms[reference].name, forms[tested].name, agreement.sample_count(), {}};
-    for (const std::vector<analysis::Energy>& parts : agreement.judged()) {
+    for (const std::vector<Energy>& parts : agreement.judged()) {
       std::vector<double>& figures = comparison.part_sqnr_db.emplace_back();
-      for (const analysis::Energy& part : parts) figures.push_back(part.sqnr_db());
+      for (const Energy& part : parts) figures.push_back(part.sqnr_db());
     }
     report.comparisons.push_back(std::move(comparison));
   }

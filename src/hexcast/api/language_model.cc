@@ -109,14 +109,16 @@ bool LanguageModel::needs_twin(bool needs_prefill) const {
   return bundle_ && (bundle_->methods.prefill_tokens > 0 ? bundle_->methods.share_weights : needs_prefill);
 }
 
+pte::Program LanguageModel::compile_twin(const qnn::Settings& settings) {
+  const quant::QuantizedNodes nodes = bundle_->read_nodes();
+  const llm::Methods methods = {prefill_tokens(), false, bundle_->methods.shards};
+  return compile_program(config(), nodes, methods, plan_size(config(), nodes, methods), {bundle_->chip, settings})
+      .program;
+}
+
 generate::Decoder LanguageModel::compiled(bool needs_prefill) {
   const qnn::Settings settings = resolve(options_.qnn);
-  const pte::Program program =
-      needs_twin(needs_prefill)
-          ? compile_program(config(), bundle_->read_nodes(), {prefill_tokens(), false, bundle_->methods.shards},
-                            {bundle_->chip, settings})
-                .program
-          : pte::read_pte(pte_);
+  const pte::Program program = needs_twin(needs_prefill) ? compile_twin(settings) : pte::read_pte(pte_);
   const bool is_hybrid = std::ranges::count(program.methods, generate::kPrefillMethod, &pte::Method::name) > 0;
   return with_context(pte_.string(), [&] {
     return generate::open_compiled(program, [&](const pte::QnnDelegate& delegate) {

@@ -36,6 +36,8 @@ class LanguageModel {
   generate::Decoder compiled(bool needs_prefill);
 
  private:
+  /// The same methods, each with weights of its own.
+  pte::Program compile_twin(const qnn::Settings& settings);
   const llm::Checkpoint& checkpoint();
 
   LlmBuildOptions options_;

@@ -60,12 +60,12 @@ void count_layers(const ir::Graph& graph, LlmBuildResult& result) {
 void compile_and_save(llm::Bundle& bundle, const llm::Config& config, const quant::QuantizedNodes& nodes,
                       const generate::Language& language, const LlmBuildOptions& options, LlmBuildResult& result) {
   const llm::SizePlan plan = plan_size(config, nodes, bundle.methods);
-  if (plan.shards > 1 && options.shards < plan.shards)
-    warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), plan.shards));
   result.predicted_size = plan.bytes;
-  result.shards = bundle.methods.shards = plan.shards;
+  result.shards = bundle.methods.shards = std::ssize(plan.cuts) + 1;
+  if (result.shards > std::max<int64_t>(options.shards, 1))
+    warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), result.shards));
   const compiler::CompiledMethods compiled = compile_program(
-      config, nodes, bundle.methods, {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer});
+      config, nodes, bundle.methods, plan, {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer});
   result.oldest_runtime = compiled.sdk_version;
   result.in_fp16 = compiled.in_fp16;
   for (size_t i = 0; i < compiled.costs.size(); ++i) {

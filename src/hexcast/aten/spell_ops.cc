@@ -200,7 +200,8 @@ class OpSpeller {
 
   Term wide(const Term& indices) {
     if (indices.type.dtype == DType::I64) return indices;
-    return call("_to_copy", {DType::I64, indices.type.shape}, indices, DType::I64, false, kNone);
+    return speller_.call("_to_copy", {indices.name, argument(DType::I64), argument(false), kNone},
+                         {DType::I64, indices.type.shape}, "_indices");
   }
 
   Argument bias() const { return inputs_.size() == 3 ? inputs_[2].name : kNone; }

@@ -84,10 +84,9 @@ Argument Speller::through_encoding(Argument value, const ir::Type& type, bool ho
   return value;
 }
 
-Speller::Term Speller::call(std::string_view name, std::vector<Argument> arguments, const ir::Type& type) {
-  // The node's name is left for the call that gives its result, and not for a cast of its indices.
-  const bool widens_indices = name == "_to_copy" && type.dtype == DType::I64 && !gives_integers_;
-  const Argument output = declare(widens_indices ? stem_ + "_indices" : stem_, type.dtype, type.shape);
+Speller::Term Speller::call(std::string_view name, std::vector<Argument> arguments, const ir::Type& type,
+                            std::string_view suffix) {
+  const Argument output = declare(stem_ + std::string(suffix), type.dtype, type.shape);
   add_node(name, std::move(arguments), {output});
   return {through_encoding(output, type, false), type};
 }
@@ -96,7 +95,6 @@ void Speller::spell(const ir::Node& node) {
   origin_ = node.origin;
   stem_ = graph_.values[node.outputs[0]].name;
   const ir::Type& type = graph_.type(node.outputs[0]);
-  gives_integers_ = !is_float(type.dtype);
   std::vector<Term> inputs;
   for (const ir::ValueId id : node.inputs) inputs.push_back({tensor(id), graph_.type(id)});
 

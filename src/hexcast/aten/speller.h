@@ -27,8 +27,10 @@ class Speller {
     ir::Type type;
   };
 
-  /// Arguments are in the order of the schema. The result is quantized if its type says so.
-  Term call(std::string_view name, std::vector<torch::Argument> arguments, const ir::Type& type);
+  /// Arguments are in the order of the schema. The result is quantized if its type says so. The first result without a
+  /// `suffix` takes the name of the node's value.
+  Term call(std::string_view name, std::vector<torch::Argument> arguments, const ir::Type& type,
+            std::string_view suffix = "");
   torch::Argument constant(const Tensor& data, const std::string& name);
 
  private:
@@ -42,7 +44,6 @@ class Speller {
   std::vector<std::optional<torch::Argument>> tensors_;
   std::shared_ptr<const ir::Origin> origin_ = std::make_shared<ir::Origin>();
   std::string stem_ = "result";
-  bool gives_integers_ = false;
 };
 
 /// The calls for an op with one output. This is the only place that knows the ATen form of each op.

@@ -10,17 +10,13 @@ Tensor rounded(const Tensor& reals, const std::optional<Encoding>& encoding) {
   return encoding ? dequantize(quantize(reals, *encoding), *encoding) : reals;
 }
 
-/// Adds `var` to `known`, with all that it depends on. Returns false on meeting an input.
-bool evaluate_into(Var var, std::unordered_map<ValueId, Tensor>& known) {
-  if (known.contains(var.id())) return true;
-  if (var.is_constant()) return known.emplace(var.id(), var.value().reals()).second;
+/// `known` holds what is evaluated already.
+Tensor evaluate_constant(Var var, std::unordered_map<ValueId, Tensor>& known) {
+  if (known.contains(var.id())) return known.at(var.id());
+  if (var.is_constant()) return known[var.id()] = var.value().reals();
   const Node* node = var.producer();
-  if (node == nullptr) return false;
   Tensors inputs;
-  for (const ValueId id : node->inputs) {
-    if (!evaluate_into({var.builder(), id}, known)) return false;
-    inputs.push_back(known.at(id));
-  }
+  for (const Var operand : var.operands()) inputs.push_back(evaluate_constant(operand, known));
   Tensors outputs;
   for (const ValueId id : node->outputs)
     outputs.emplace_back(Var(var.builder(), id).dtype(), Var(var.builder(), id).shape());
@@ -28,7 +24,7 @@ bool evaluate_into(Var var, std::unordered_map<ValueId, Tensor>& known) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     known.emplace(node->outputs[i], rounded(outputs[i], Var(var.builder(), node->outputs[i]).encoding()));
   }
-  return true;
+  return known.at(var.id());
 }
 
 bool reaches_an_input(Var var) {
@@ -49,7 +45,7 @@ std::optional<Tensor> try_evaluate(Var var) {
   // First, as evaluating would dequantize every weight on the way to an input.
   if (reaches_an_input(var)) return std::nullopt;
   std::unordered_map<ValueId, Tensor> known;
-  return evaluate_into(var, known) ? std::optional(known.at(var.id())) : std::nullopt;
+  return evaluate_constant(var, known);
 }
 
 Tensors run_reference(const Graph& graph, const Tensors& inputs) {

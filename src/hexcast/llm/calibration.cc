@@ -78,8 +78,7 @@ Tensor fill_windows(std::vector<Tokens> documents, const Config& config, int64_t
   }
   if (std::ssize(tokens) < token_count)
     warn(format("the calibration text fills only {} of {} tokens", tokens.size(), token_count));
-  if (std::ranges::max(tokens) >= config.vocabulary)
-    fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);
+  check_tokens(config, tokens);
   return Tensor::of({std::ssize(tokens) / length, length}, tokens);
 }
 
@@ -116,10 +115,7 @@ Tensor write_calibration(const Weights& weights, const Config& config, const Lan
                             {config.window, kStreams});
   // After the opening of a chat, a model makes up the question too.
   std::vector<Tokens> openings = {chat_opening(language), language.tokenizer.encode_whole("The")};
-  for (const Tokens& opening : openings) {
-    if (!opening.empty() && std::ranges::max(opening) >= config.vocabulary)
-      fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);
-  }
+  for (const Tokens& opening : openings) check_tokens(config, opening);
   std::erase_if(openings, [](const Tokens& each) { return each.empty(); });
   if (openings.empty()) fail("the tokenizer cannot begin a text; give one with --calibration");
 

@@ -127,6 +127,11 @@ Config parse_completed(const Json& json, int64_t context) {
 
 }  // namespace
 
+void check_tokens(const Config& config, std::span<const int32_t> tokens) {
+  if (!tokens.empty() && std::ranges::max(tokens) >= config.vocabulary)
+    fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);
+}
+
 Config parse_config(const Json& json, int64_t context) {
   return with_json_context("the model's configuration", [&] { return parse_completed(completed(json), context); });
 }

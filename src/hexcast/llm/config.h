@@ -2,6 +2,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace hexcast::llm {
@@ -41,6 +42,9 @@ struct Config {
   std::vector<Rope> ropes;
   std::vector<Block> blocks;
 };
+
+/// Fails on a token that the model lacks.
+void check_tokens(const Config& config, std::span<const int32_t> tokens);
 
 /// From Hugging Face's config.json. Fails on a setting that changes the maths and is not implemented.
 Config parse_config(const nlohmann::ordered_json& json, int64_t context);

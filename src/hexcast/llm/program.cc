@@ -104,19 +104,18 @@ void add_conventions(const Config& config, const ir::Graph& graph, pte::Program&
 SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
   const std::vector<double> sizes = stage_bytes(config, nodes, methods);
   const auto needed = static_cast<int64_t>(std::ceil(sum_of(sizes) / kLargestShard));
-  return {static_cast<uint64_t>(sum_of(sizes)), std::ssize(find_cuts(sizes, std::max(methods.shards, needed))) + 1};
+  return {static_cast<uint64_t>(sum_of(sizes)), find_cuts(sizes, std::max(methods.shards, needed))};
 }
 
 compiler::CompiledMethods compile_program(const Config& config, const quant::QuantizedNodes& nodes,
-                                          const Methods& methods, const compiler::Options& options) {
+                                          const Methods& methods, const SizePlan& plan,
+                                          const compiler::Options& options) {
   std::vector<compiler::NamedGraph> graphs = {
       {generate::kDecodeMethod, quantized_graph(config, nodes, {1, config.context})}};
   if (methods.prefill_tokens > 0)
     graphs.push_back(
         {generate::kPrefillMethod, quantized_graph(config, nodes, {methods.prefill_tokens, config.context})});
-  const std::vector<std::string> cuts =
-      find_cuts(stage_bytes(config, nodes, methods), plan_size(config, nodes, methods).shards);
-  compiler::CompiledMethods result = compiler::compile_methods(graphs, cuts, methods.share_weights, options);
+  compiler::CompiledMethods result = compiler::compile_methods(graphs, plan.cuts, methods.share_weights, options);
   add_conventions(config, graphs[0].graph, result.program);
   return result;
 }

@@ -16,7 +16,8 @@ struct Methods {
 
 struct SizePlan {
   uint64_t bytes;
-  int64_t shards;
+  /// The tensors after which a shard ends.
+  std::vector<std::string> cuts;
 };
 
 /// Without compiling.
@@ -24,6 +25,7 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
 
 /// With the constant methods that ExecuTorch's runner and scripts read.
 compiler::CompiledMethods compile_program(const Config& config, const quant::QuantizedNodes& nodes,
-                                          const Methods& methods, const compiler::Options& options);
+                                          const Methods& methods, const SizePlan& plan,
+                                          const compiler::Options& options);
 
 }  // namespace hexcast::llm

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "hexcast/base/energy.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/passes/passes.h"
@@ -31,16 +32,9 @@ double noise_share(const Tensors& reference, const Tensors& tested) {
   double share = 0;
   for (size_t i = 0; i < reference.size(); ++i) {
     if (reference[i].dtype() != DType::F32) continue;
-    const std::span<const float> wanted = reference[i].values<float>();
-    const std::span<const float> found = tested[i].values<float>();
-    double signal = 0;
-    double noise = 0;
-    for (size_t j = 0; j < wanted.size(); ++j) {
-      if (!std::isfinite(wanted[j])) continue;
-      signal += std::pow(wanted[j], 2);
-      noise += std::pow(wanted[j] - found[j], 2);
-    }
-    if (signal > 0) share += std::isfinite(noise) ? noise / signal : 1;
+    Energy energy;
+    energy.add(reference[i].values<float>(), tested[i].values<float>());
+    if (energy.signal > 0) share += energy.noise_share();
   }
   return share;
 }

@@ -39,8 +39,8 @@ Judgement Judge::judge(const ir::Graph& quantized, const Target& target) const {
     progress.step();
   }
   double surely = ir::kInfinity;
-  for (const std::vector<analysis::Energy>& parts : agreement.judged()) {
-    for (const analysis::Energy& part : parts) {
+  for (const std::vector<Energy>& parts : agreement.judged()) {
+    for (const Energy& part : parts) {
       // Two standard deviations of a mean of so many squares. The values of one sample are far from independent.
       const double independent = std::min(static_cast<double>(part.count), 50.0 * static_cast<double>(samples_.count));
       result.sqnr_db = std::min(result.sqnr_db, part.sqnr_db());

@@ -25,12 +25,6 @@ Evaluation find_evaluation(std::string name) {
   throw UsageError(format("unknown evaluation {}; there are {}", name, join(names, ", ")));
 }
 
-generate::Tokens Subject::checked(generate::Tokens tokens) const {
-  if (!tokens.empty() && std::ranges::max(tokens) >= config.vocabulary)
-    fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);
-  return tokens;
-}
-
 namespace {
 
 struct Distribution {

@@ -19,9 +19,6 @@ struct Subject {
 
   std::string prompt;
   Path text_file;
-
-  /// Fails if the tokenizer gave one that the model lacks.
-  generate::Tokens checked(generate::Tokens tokens) const;
 };
 
 /// Adds its figures to the report.

@@ -16,7 +16,7 @@ using generate::Tokens;
 constexpr int64_t kFurther = 2;
 
 double sqnr_of(const Tensor& reference, const Tensor& tested) {
-  analysis::Energy energy;
+  Energy energy;
   energy.add(reference.values<float>(), tested.values<float>());
   return energy.sqnr_db();
 }
@@ -72,7 +72,8 @@ std::vector<analysis::Layer> compare_blocks(const Subject& subject, const Tokens
 }  // namespace
 
 void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
-  const Tokens prompt = subject.checked(subject.language.encode({{"user", subject.prompt}}, false));
+  const Tokens prompt = subject.language.encode({{"user", subject.prompt}}, false);
+  check_tokens(subject.config, prompt);
   const int64_t count = std::ssize(prompt);
   if (count < 2 || count + kFurther > subject.config.context) {
     fail("the prompt has {}, but must have from 2 to {} to fit the context", count_of(count, "token"),

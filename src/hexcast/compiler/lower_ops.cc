@@ -78,6 +78,7 @@ class OpLowerer {
     if (op.function == &kSigmoid && !x_.encoding && comes_from_rank_5())
       fail("the NPU cannot compile an fp16 sigmoid of a volume");
     if (op.function == &kLog && has_bits(16)) fail("the NPU's 16-bit logarithm is wrong near zero");
+    if (op.function == &kSign && has_bits(8)) fail("the NPU's 8-bit sign is wrong near zero");
     if (!kUnaryTypes.contains(op.function)) fail("the NPU has no {}", op.name());
     TensorId x = inputs()[0];
     const std::array fusable = {&kGelu, &kGeluTanh, &kSigmoid, &kTanh};

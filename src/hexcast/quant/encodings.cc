@@ -55,7 +55,8 @@ std::optional<Grid> Encodings::grid_of(const Node& node) const {
 
 /// Such as those of pixels: 8 bits would leave them few fractions, or even skip whole numbers.
 bool Encodings::handles_coordinates(const Node& node) const {
-  constexpr double kLargestAt8Bits = 16;
+  // Masks and signs fit.
+  constexpr double kLargestAt8Bits = 2;
   const auto is_coordinate = [&](ValueId id) {
     return sharing_.keeps_whole_numbers[sharing_.source[id]] && range_of(id, kUnsigned16).magnitude() > kLargestAt8Bits;
   };

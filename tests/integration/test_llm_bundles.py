@@ -140,7 +140,10 @@ def test_calibration_on_chats_or_on_nothing(saved, tmp_path):
 
 def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tmp_path):
     words = ["llm", "build", "-a", saved.folder, "-o", tmp_path, "--calibration", TEXT, *BUILD_FLAGS]
-    process = subprocess.Popen([PROGRAM, *map(str, words)])
+    # A shell's background job inherits an ignored SIGINT.
+    process = subprocess.Popen(
+        [PROGRAM, *map(str, words)], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    )
     while process.poll() is None and not list(tmp_path.glob(".unfinished/*/stage_1.pt2")):
         time.sleep(0.005)
     process.send_signal(signal.SIGINT)

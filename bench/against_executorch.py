@@ -4,52 +4,12 @@ Run it with the Python of .venv-test. ExecuTorch's `compile` also needs Graphviz
 """
 
 import argparse
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
+from cost import Cost, measure
 from tools import EXECUTORCH, HEXCAST, qnn_environment
-
-POLL_SECONDS = 0.01
-
-
-@dataclass
-class Cost:
-    seconds: float
-    megabytes: float
-
-
-def resident_bytes(pid: int) -> int:
-    """Of a process and all its descendants."""
-    try:
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    except (FileNotFoundError, ProcessLookupError):
-        return 0
-    return pages * os.sysconf("SC_PAGE_SIZE") + sum(resident_bytes(int(child)) for child in children.split())
-
-
-def measure(command: list[str], environment: dict[str, str], folder: Path) -> Cost:
-    """The peak is the larger of the kernel's figure for one process and the sampled sum over all."""
-    log = folder / "log.txt"
-    start = time.perf_counter()
-    with log.open("w") as output:
-        process = subprocess.Popen(command, env=environment, cwd=folder, stdout=output, stderr=output)
-    peak = 0
-    while True:
-        pid, status, usage = os.wait4(process.pid, os.WNOHANG)
-        if pid != 0:
-            break
-        peak = max(peak, resident_bytes(process.pid))
-        time.sleep(POLL_SECONDS)
-    if status != 0:
-        sys.exit(f"{' '.join(command)} failed:\n{log.read_text()[-2000:]}")
-    return Cost(time.perf_counter() - start, max(peak, usage.ru_maxrss * 1024) / 1e6)
 
 
 def quantize_and_compile(program: list[str], options: argparse.Namespace) -> Cost:

@@ -2,11 +2,14 @@
 
 import importlib.util
 import json
+import math
 import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
+
+from cost import Cost, measure
 
 HEXCAST = Path(os.environ.get("HEXCAST", Path(__file__).resolve().parents[1] / "build" / "bin" / "hexcast"))
 EXECUTORCH = [sys.executable, "-m", "executorch.examples.qualcomm.util_scripts.cli"]
@@ -19,6 +22,22 @@ def hexcast(*words: object) -> Any:
     if done.returncode not in (0, MISSED_TARGET):
         sys.exit(done.stderr)
     return json.loads(done.stdout)
+
+
+def measured_hexcast(folder: Path, *words: object) -> tuple[Any, Cost]:
+    """The same, with its time and memory. It runs in the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    cost = measure([str(HEXCAST), *map(str, words), "--json"], os.environ, folder)
+    return json.loads((folder / "output.txt").read_text()), cost
+
+
+def misses(name: str, value: float, least: float = -math.inf, most: float = math.inf) -> bool:
+    """Prints a figure, and whether it lies outside its bars."""
+    is_missed = not least <= value <= most
+    print(
+        f"{name}: {value:.5g}" + (f"; MISSED, as the bars are {least:g} and {most:g}" if is_missed else ""), flush=True
+    )
+    return is_missed
 
 
 def qnn_environment(folder: Path) -> dict[str, str]:

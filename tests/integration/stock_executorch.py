@@ -15,39 +15,11 @@ def run(pte, samples):
     return [[each.clone() for each in method.execute([x.contiguous() for x in sample])] for sample in samples]
 
 
-def run_decoder(pte, tokens, prompt_length):
-    """The logits of each position, with the masks and caches that ExecuTorch's qnn_llama_runner would pass."""
-    import torch
-    from executorch.runtime import Runtime
+def run_decoder(*arguments):
+    sys.path.append(str(Path(__file__).parents[2] / "bench"))
+    import stock_decoder
 
-    program = Runtime.get().load_program(pte)
-
-    def constant(name):
-        return program.load_method(name).execute([])[0]
-
-    layers, context = constant("get_n_layers"), constant("get_max_context_len")
-    heads, size = constant("get_n_kv_heads"), constant("get_head_dim")
-    windows = [context, constant("get_sliding_window")]
-    axes = [3] * layers + [2] * layers
-    caches = [torch.zeros(1, heads, context, size).transpose(2, axis) for axis in axes]
-    methods = {name: program.load_method(name) for name in ("prefill_forward", "kv_forward")}
-    rows = []
-    while len(rows) < len(tokens):
-        past = len(rows)
-        method = methods["prefill_forward" if past < prompt_length else "kv_forward"]
-        width = method.metadata.input_tensor_meta(0).sizes()[1]
-        chunk = tokens[past : min(past + width, prompt_length) if past < prompt_length else past + 1]
-        positions, slots = torch.arange(past, past + width), torch.arange(context - width)
-        distance = positions[:, None] - torch.cat([slots.where(slots < past, context), positions])
-        masks = [(((distance >= 0) & (distance < each)) * 65535)[None, None].to(torch.uint16) for each in windows]
-        padded = torch.tensor([chunk + [0] * (width - len(chunk))], dtype=torch.int32)
-        inputs = [cache.narrow(axis, 0, context - width).contiguous() for cache, axis in zip(caches, axes, strict=True)]
-        inputs = [padded, *masks, positions[None].int(), *(each.to(torch.uint16) for each in inputs)]
-        logits, *entries = method.execute(inputs)
-        for cache, entry, axis in zip(caches, entries, axes, strict=True):
-            cache.narrow(axis, past, width).copy_(entry.float())
-        rows += list(logits[0, : len(chunk)].float())
-    return (torch.stack(rows) - constant("get_logits_zero_point")) * constant("get_logits_scale")
+    return stock_decoder.run_decoder(*arguments)
 
 
 def cpu_kernels(pte):

@@ -86,11 +86,11 @@ def test_weights_are_stored_once(shared, unshared):
     assert (shared["shards"], unshared["shards"]) == (1, 2)
 
 
-def test_stock_executorch_runs_both_methods_as_its_runner_does(saved, unshared, stock):
-    ours = answer("-a", unshared["bundle"], "--on", "emulator", length=40)
+def test_stock_executorch_runs_both_methods_as_its_runner_does(saved, unshared, stock, tmp_path):
+    ours = answer("-a", unshared["bundle"], "--on", "emulator", "--save_logits", tmp_path / "logits.pt", length=40)
     tokens = ours["prompt_tokens"] + ours["tokens"][:-1]
     logits = stock.ask("run_decoder", unshared["pte"], tokens, len(ours["prompt_tokens"]))
-    assert logits[len(ours["prompt_tokens"]) - 1 :].argmax(-1).tolist() == ours["tokens"]
+    assert torch.equal(logits[len(ours["prompt_tokens"]) - 1 :], torch.load(tmp_path / "logits.pt"))
     assert sqnr([[saved.model(torch.tensor([tokens])).logits[0]]], [[logits]]) > 28
 
 

@@ -6,6 +6,7 @@
 #include "hexcast/ir/reference.h"
 #include "hexcast/kernels/instruction_set.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/quant/weights.h"
 #include "support.h"
 
 namespace hexcast::test {
@@ -13,13 +14,13 @@ namespace {
 
 using namespace ir;
 
-void expect_agreement(const Graph& graph, const Tensors& sample) {
+void expect_agreement(const Graph& graph, const Tensors& sample, engine::Weights weights = engine::Weights::Packed) {
   const Tensors expected = run_reference(graph, sample);
   for (const kernels::InstructionSet set : kernels::supported_instruction_sets()) {
     kernels::use_instruction_set(set);
     for (const int threads : {1, 3}) {
       set_thread_count(threads);
-      engine::Engine engine(passes::lay_out(graph));
+      engine::Engine engine(passes::lay_out(graph), {}, engine::Engine::Halves::Exact, weights);
       // A second run meets the buffers that the first has used.
       engine.run(sample);
       EXPECT_GT(sqnr_db(expected, engine.run(sample)), 100) << name_of(set) << " on " << threads << " threads";
@@ -68,6 +69,23 @@ TEST(Engine, MatrixProductsAgreeAtEveryRemainder) {
       const Var x = builder.input("x", {DType::F32, {rows, 601}});
       const Var y = linear(x, builder.constant(random.tensor({columns, 601})), std::nullopt);
       expect_agreement(builder.finish({y, matmul(swap_axes(x, 0, 1), y)}), {random.tensor(x.shape())});
+    }
+  }
+}
+
+TEST(Engine, WeightsInPlaceAgreeAtEveryRemainder) {
+  Random random(1);
+  for (const int64_t rows : {1, 2, 33}) {
+    for (const Shape& shape : {Shape{1, 3}, Shape{49, 64}, Shape{150, 601}}) {
+      SCOPED_TRACE(format("{} rows, weights {}", rows, to_string(shape)));
+      Builder builder;
+      const Tensor weights = random.tensor(shape);
+      const Var x = builder.input("x", {DType::F32, {rows, shape[1]}});
+      const Var bias = builder.constant(random.tensor({shape[0]}));
+      const Var integers = builder.constant(weights, quant::encode_weights(weights, 0, kSigned8), "integers");
+      const Graph graph =
+          builder.finish({linear(x, builder.constant(weights), bias), linear(x, integers, std::nullopt)});
+      expect_agreement(graph, {random.tensor(x.shape())}, engine::Weights::InPlace);
     }
   }
 }

@@ -79,6 +79,8 @@ struct LlmRunOptions {
   bool ignore_eos = false;
   /// Gets each answer as it grows, in whole characters, and then a line break.
   std::function<void(const std::string&)> on_text = nullptr;
+  /// A .pt file for the logits that the answers' tokens were drawn from, as floats [tokens, vocabulary].
+  Path logits_file = {};
 };
 
 struct LlmAnswer {

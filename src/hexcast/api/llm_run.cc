@@ -1,6 +1,7 @@
 #include <random>
 
 #include "hexcast/api/language_model.h"
+#include "hexcast/formats/torch/tensor_file.h"
 #include "hexcast/generate/answer.h"
 
 namespace hexcast {
@@ -42,8 +43,11 @@ class Conversation {
     generate::Messages messages = messages_;
     messages.push_back({"user", prompt});
     const generate::Tokens tokens = fit(messages);
-    const generate::Answer answer =
-        generate::answer(decoder_, language_, tokens, sampler_, {limit_, options_.ignore_eos, options_.on_text});
+    generate::AnswerOptions wishes = {limit_, options_.ignore_eos, options_.on_text};
+    if (!options_.logits_file.empty()) wishes.on_logits = [this](const Tensor& row) { keep(row); };
+    const generate::Answer answer = generate::answer(decoder_, language_, tokens, sampler_, wishes);
+    if (wishes.on_logits)
+      formats::write_torch_tensor(options_.logits_file, Tensor::of({rows_, std::ssize(logits_) / rows_}, logits_));
     if (options_.on_text) options_.on_text("\n");
     messages_ = messages;
     messages_.push_back({"assistant", answer.text});
@@ -51,6 +55,11 @@ class Conversation {
   }
 
  private:
+  void keep(const Tensor& row) {
+    logits_.insert(logits_.end(), row.values<float>().begin(), row.values<float>().end());
+    ++rows_;
+  }
+
   /// Drops the oldest turns until a quarter of the room is left for the answer.
   generate::Tokens fit(generate::Messages& messages) const {
     const ptrdiff_t first = options_.system_prompt.empty() ? 0 : 1;
@@ -68,6 +77,8 @@ class Conversation {
   generate::Sampler sampler_;
   int64_t limit_;
   generate::Messages messages_;
+  std::vector<float> logits_;
+  int64_t rows_ = 0;
 };
 
 }  // namespace

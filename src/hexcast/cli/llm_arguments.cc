@@ -91,6 +91,7 @@ void add_run(CLI::App& app, Invocation& invocation) {
   flags.add_option("--seed", options->seed, "For the same answer again");
   flags.add_option("--seq_len", options->most_tokens, "The most tokens of prompt and answer together [the context]");
   flags.add_flag("--ignore_eos", options->ignore_eos, "Go on past the answer's end");
+  command.path("--save_logits", options->logits_file, "A .pt file for the logits of the answers' tokens");
   choice_flags(command, options->model);
   const auto streams = std::make_shared<bool>(true);
   command.runs([streams](const LlmRunOptions& chosen) { return run_on_terminal(chosen, *streams); }, options);

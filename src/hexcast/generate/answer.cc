@@ -39,6 +39,7 @@ Answer answer(Decoder& decoder, const Language& language, const Tokens& prompt, 
     if (options.on_text && !text.empty()) options.on_text(text);
   };
   while (true) {
+    if (options.on_logits) options.on_logits(logits);
     const Token token = timed(timings.sampling_ms, [&] { return sampler.draw(logits.values<float>()); });
     if (result.tokens.empty()) timings.first_token_ms = now_ms();
     result.tokens.push_back(token);

@@ -13,6 +13,8 @@ struct AnswerOptions {
   bool ignores_stop_tokens = false;
   /// Gets the text as it grows, in whole characters.
   std::function<void(const std::string&)> on_text = nullptr;
+  /// Gets the logits that each token is drawn from.
+  std::function<void(const Tensor&)> on_logits = nullptr;
 };
 
 struct Answer {

@@ -12,6 +12,8 @@ using Kind = pte::Value::Kind;
 
 /// ExecuTorch's limit is 4 GB, but models in the field keep to 2.
 constexpr double kLargestShard = 2e9;
+/// Qualcomm's compiler takes up to 8 bytes of memory for each weight of a binary. So many fit a laptop.
+constexpr double kMostWeightsAtOnce = 6e8;
 
 double stored_bytes(const ir::Value& constant) {
   const auto count = static_cast<double>(element_count(constant.type.shape));
@@ -49,6 +51,15 @@ double sum_of(const std::vector<double>& sizes) {
   double total = 0;
   for (const double size : sizes) total += size;
   return total;
+}
+
+double count_weights(const quant::QuantizedNodes& nodes) {
+  double count = 0;
+  for (const auto& [name, entry] : nodes.entries()) {
+    for (const ir::Value& operand : entry.operands)
+      count += operand.data ? static_cast<double>(operand.data->size()) : 0;
+  }
+  return count;
 }
 
 /// The blocks after which a shard ends, for shards of about equal size.
@@ -104,7 +115,9 @@ void add_conventions(const Config& config, const ir::Graph& graph, pte::Program&
 SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
   const std::vector<double> sizes = stage_bytes(config, nodes, methods);
   const auto needed = static_cast<int64_t>(std::ceil(sum_of(sizes) / kLargestShard));
-  return {static_cast<uint64_t>(sum_of(sizes)), find_cuts(sizes, std::max(methods.shards, needed))};
+  const int64_t wanted =
+      methods.shards > 0 ? methods.shards : static_cast<int64_t>(std::ceil(count_weights(nodes) / kMostWeightsAtOnce));
+  return {static_cast<uint64_t>(sum_of(sizes)), find_cuts(sizes, std::max(wanted, needed))};
 }
 
 compiler::CompiledMethods compile_program(const Config& config, const quant::QuantizedNodes& nodes,

@@ -133,20 +133,24 @@ RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, b
   const int64_t channels = given.shape()[0];
   const int64_t size = given.size() / channels;
   const int64_t groups = moments != nullptr ? std::ssize(*moments) : 1;
+  const int64_t per_group = channels / groups;
+  // Channels are rounded apart from each other, so a language model's huge head can go in parts, in less memory.
+  constexpr int64_t kMostWeightsAtOnce = 1 << 25;
+  const int64_t per_part = divide_up(kMostWeightsAtOnce, size);
   const Grid levels = grid == kBlockwise4 ? kSigned4 : grid;
   std::vector<float> scales = axis ? result.encoding.scales : std::vector(channels, result.encoding.scale());
-  for (int64_t group = 0; group < groups; ++group) {
-    const Moments* own = moments != nullptr ? &(*moments)[group] : nullptr;
-    const int64_t count = channels / groups;
-    const std::span<float> weights = result.reals.mutable_values<float>().subspan(group * count * size, count * size);
+  for (int64_t first = 0, count = 0; first < channels; first += count) {
+    const Moments* own = moments != nullptr ? &(*moments)[first / per_group] : nullptr;
+    count = std::min(per_part, per_group - first % per_group);
+    const std::span<float> weights = result.reals.mutable_values<float>().subspan(first * size, count * size);
     const std::vector<float> steps =
-        choose_steps(weights, std::span(scales).subspan(group * count, count), grid,
-                     grid == kBlockwise4 ? kBlockSize : size, axis && grid.bits() < 8, own);
+        choose_steps(weights, std::span(scales).subspan(first, count), grid, grid == kBlockwise4 ? kBlockSize : size,
+                     axis && grid.bits() < 8, own);
     const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, levels, *own);
     for (size_t i = 0; i < weights.size() && !is_rounded; ++i) {
       weights[i] = steps[i] * std::clamp<float>(std::rint(weights[i] / steps[i]), levels.min, levels.max);
     }
-    const std::span<const float> before = given.values<float>().subspan(group * count * size);
+    const std::span<const float> before = given.values<float>().subspan(first * size);
     for (int64_t channel = 0; channel < count && own != nullptr; ++channel) {
       double shift = 0;
       for (int64_t i = 0; i < size && is_rounded; ++i)

@@ -14,7 +14,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
 DEMO = examples/shapes
 
-.PHONY: all configure demo test fuzz lint format release-check clean
+.PHONY: all configure demo test fuzz lint format runner-android runner-aarch64-linux release-check clean
 
 all: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast
@@ -25,7 +25,7 @@ demo: all
 	$(BUILD)/bin/hexcast build -a $(DEMO)/shapes.pt2 -i $(DEMO)/calibration.txt --eval_list $(DEMO)/evaluation.txt \
 	  -m SM8750 -o $(BUILD)/demo
 
-test: configure $(ORACLE)/ready
+test: configure $(ORACLE)/ready $(BUILD)/adb/ready
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress
 	HEXCAST=$(abspath $(BUILD))/bin/hexcast $(ORACLE)/bin/pytest
@@ -47,6 +47,12 @@ format: $(LINTERS)/ready
 	@$(LINTERS)/bin/clang-format -i $(CXX_FILES)
 	$(LINTERS)/bin/ruff format
 
+# hexcast looks for a device's runner beside itself. The Android one needs ANDROID_NDK.
+runner-android runner-aarch64-linux: runner-%: configure
+	cmake --preset $* -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
+	cmake --build --preset $* --parallel $(JOBS)
+	install -D build-$*/bin/hexcast-run $(BUILD)/bin/hexcast-run-$*
+
 release-check: configure
 	tests/release/check.sh $(abspath $(BUILD))
 
@@ -58,6 +64,9 @@ $(BUILD)/onnxruntime_qnn: | $(TOOLS)/ready
 	cmake -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(TOOLS)/bin/python $(CMAKE_FLAGS)
 	ln -sfn $(TOOLS) $(BUILD)/python
 	ln -sfn $(TOOLS)/lib/python3*/site-packages/onnxruntime_qnn $@
+
+$(BUILD)/adb/ready:
+	tests/integration/fetch_adb.sh $(@D) || echo "adb could not be fetched, so the tests with a real adbd will be skipped"
 
 $(TOOLS)/ready: requirements/build.txt
 	$(PYTHON) -m venv $(TOOLS)

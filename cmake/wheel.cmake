@@ -1,7 +1,7 @@
-# The wheel: both programs in hexcast/bin, their shared libraries in hexcast/lib, and the licences of all libraries.
+# The wheel: the programs in hexcast/bin, their shared libraries in hexcast/lib, and the licences of all libraries.
 
-set_target_properties(hexcast hexcast-worker PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-install(TARGETS hexcast hexcast-worker DESTINATION hexcast/bin)
+set_target_properties(hexcast hexcast-run hexcast-worker PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+install(TARGETS hexcast hexcast-run hexcast-worker DESTINATION hexcast/bin)
 
 # A wheel holds no links, so each library is copied under the name that the programs ask for.
 install(CODE "

@@ -1,8 +1,12 @@
 """These tests run the hexcast program, and judge it by real PyTorch, ExecuTorch and Qualcomm's emulator."""
 
+from pathlib import Path
+
 import pytest
 import torch
-from harness import Case, StockRuntime
+from harness import CHIP, Case, Lambda, StockRuntime, hexcast
+from phones import RealAdbd, StandInPhone
+from torch import nn
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +25,34 @@ def stock():
 def save(tmp_path):
     """Exports a module with its samples into this test's folder."""
     return lambda module, *samples, **options: Case.export(tmp_path, module, list(samples), **options)
+
+
+@pytest.fixture
+def phone(tmp_path, monkeypatch):
+    return StandInPhone(tmp_path / "phone", monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def adbd(tmp_path_factory):
+    daemon = RealAdbd(tmp_path_factory.mktemp("adbd"))
+    yield daemon
+    daemon.close()
+
+
+@pytest.fixture(scope="session")
+def mixed(tmp_path_factory):
+    """A case and its .pte, with two inputs and outputs, a changing buffer, and a CPU kernel between two delegates."""
+
+    def body(self, x, y):
+        self.total.add_(y)
+        hidden = self.body_layers(x).mean((2, 3))
+        return self.head(self.on_cpu(hidden)) + self.total, hidden
+
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3))
+    model = Lambda(body, body_layers=layers, on_cpu=nn.Tanh(), head=nn.Linear(8, 4), total=torch.zeros(1, 4))
+    folder = tmp_path_factory.mktemp("mixed")
+    case = Case.export(folder, model, [(torch.randn(1, 3, 12, 12), torch.randn(1, 4)) for _ in range(3)])
+    (folder / "recipe.toml").write_text('version = 1\n[[rule]]\nmodule = "on_cpu"\ncpu = true\n')
+    case.quantize("16a8w", "--recipe", folder / "recipe.toml")
+    return case, Path(hexcast("compile", "-a", folder / "16a8w/model_quantized.pt2", "-m", CHIP, "-o", folder)["pte"])

@@ -22,6 +22,31 @@ def run_decoder(*arguments):
     return stock_decoder.run_decoder(*arguments)
 
 
+def constants(pte, names):
+    from executorch.runtime import Runtime
+
+    program = Runtime.get().load_program(pte)
+    return [program.load_method(name).execute([])[0] for name in names]
+
+
+def profile_portably(folder):
+    """Writes ExecuTorch's own ETDump and ETRecord of a model that runs on its CPU kernels."""
+    import torch
+    from executorch import exir
+    from executorch.runtime import Runtime
+
+    model, sample = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.ReLU()), (torch.randn(2, 4),)
+    lowered = exir.to_edge_transform_and_lower(
+        torch.export.export(model, sample), generate_etrecord=True
+    ).to_executorch()
+    lowered.get_etrecord().save(str(folder / "etrecord.bin"))
+    program = Runtime.get().load_program(lowered.buffer, enable_etdump=True, debug_buffer_size=1 << 20)
+    method = program.load_method("forward")
+    for _ in range(5):
+        method.execute(sample)
+    program.write_etdump_result_to_file(str(folder / "etdump.etdp"), str(folder / "debug.bin"))
+
+
 def cpu_kernels(pte):
     from executorch.exir._serialize._program import deserialize_pte_binary
 

@@ -28,17 +28,24 @@ check_sanitizers() {
     ctest --test-dir "$build-sanitizers" --parallel "$(nproc)" --output-on-failure --progress
 }
 
-# The runtime and the engine build for 64-bit Arm, and the NEON kernels agree with the reference.
-check_cross() {
-  if ! command -v aarch64-linux-gnu-g++ >/dev/null || ! command -v qemu-aarch64 >/dev/null; then
+# hexcast-run builds for 64-bit Arm with its tokenizer, and is small. The runtime's and the kernels' tests pass there.
+check_cross() (
+  packages="g++-aarch64-linux-gnu qemu-user googletest libpcre2-dev:arm64 libutf8proc-dev:arm64"
+  if ! dpkg -s $packages >/dev/null 2>&1; then
+    dpkg --add-architecture arm64
     apt-get update -qq
-    apt-get install -y -qq g++-aarch64-linux-gnu qemu-user
+    apt-get install -y -qq --no-install-recommends $packages
   fi
-  cmake -S "$root" -B "$build-aarch64" -G Ninja -DHEXCAST_DEPS="$build/deps" -DCMAKE_SYSTEM_NAME=Linux \
-    -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
-  cmake --build "$build-aarch64" --parallel "$(nproc)" --target hexcast_runtime hexcast-cross-check
-  qemu-aarch64 -L /usr/aarch64-linux-gnu "$build-aarch64/bin/hexcast-cross-check"
-}
+  cd "$root"
+  cmake --preset aarch64-linux -DHEXCAST_DEPS="$build/deps" -DHEXCAST_TESTS=ON
+  cmake --build --preset aarch64-linux --parallel "$(nproc)" --target hexcast-run hexcast-tests
+  programs=build-aarch64-linux/bin
+  size=$(stat -c %s $programs/hexcast-run)
+  echo "hexcast-run has $size bytes"
+  [ "$size" -lt 5000000 ]
+  qemu-aarch64 $programs/hexcast-tests --gtest_brief=1
+  qemu-aarch64 $programs/hexcast-run --prompt a --tokenizer_path absent.json 2>&1 | grep 'cannot open absent.json'
+)
 
 for name in "$@"; do
   echo "== $name"

@@ -2,6 +2,14 @@ add_library(hexcast_random_graphs STATIC random.cc random_graphs.cc)
 target_include_directories(hexcast_random_graphs PUBLIC .)
 target_link_libraries(hexcast_random_graphs PUBLIC hexcast_analysis)
 
+if(CMAKE_CROSSCOMPILING)
+  # The tests of what runs on a device. The pinned GoogleTest is the host's, so Debian's source is built.
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+  add_executable(hexcast-tests engine_test.cc runtime_test.cc support.cc)
+  target_link_libraries(hexcast-tests PRIVATE gmock_main hexcast_decoder hexcast_quant hexcast_random_graphs)
+  return()
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(hexcast-tests ${sources} emulate.cc support.cc)
 target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_random_graphs deps::gmock deps::gtest deps::gtest_main)
@@ -10,6 +18,3 @@ set_source_files_properties(api_test.cc PROPERTIES COMPILE_DEFINITIONS HEXCAST_E
 
 include(GoogleTest)
 gtest_discover_tests(hexcast-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
-
-add_executable(hexcast-cross-check EXCLUDE_FROM_ALL ../release/cross_check.cc)
-target_link_libraries(hexcast-cross-check PRIVATE hexcast_engine hexcast_passes hexcast_random_graphs)

@@ -7,6 +7,7 @@
 #include "hexcast/kernels/instruction_set.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/quant/weights.h"
+#include "random_graphs.h"
 #include "support.h"
 
 namespace hexcast::test {
@@ -87,6 +88,14 @@ TEST(Engine, WeightsInPlaceAgreeAtEveryRemainder) {
           builder.finish({linear(x, builder.constant(weights), bias), linear(x, integers, std::nullopt)});
       expect_agreement(graph, {random.tensor(x.shape())}, engine::Weights::InPlace);
     }
+  }
+}
+
+TEST(Engine, RandomGraphsAgree) {
+  for (int seed = 0; seed < 200; ++seed) {
+    const RandomGraph drawn = draw_graph(seed);
+    const Tensors found = engine::Engine(passes::lay_out(drawn.graph)).run(drawn.sample);
+    EXPECT_GT(sqnr_db(run_reference(drawn.graph, drawn.sample), found), 90) << to_string(drawn.graph);
   }
 }
 

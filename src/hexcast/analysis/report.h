@@ -15,13 +15,14 @@ struct Comparison {
   size_t sample_count = 0;
   /// For each output: one figure, or one for each part if it joins unlike ones.
   std::vector<std::vector<double>> part_sqnr_db;
+  std::string compiled_on = "emulator";
 
   /// "float_vs_quantized"
   std::string key() const { return reference + "_vs_" + tested; }
   /// The lowest output or part counts.
   double sqnr_db() const;
-  /// Where the tested form ran: "host engine" or "emulator".
-  std::string source() const { return tested == "compiled" ? "emulator" : "host engine"; }
+  /// Where the tested form ran.
+  std::string source() const { return tested == "compiled" ? compiled_on : "host engine"; }
 };
 
 /// How one form of the model does by top-1 or by the caller's own metric.

@@ -1,5 +1,6 @@
 #include "hexcast/api/pictures.h"
 #include "hexcast/api/quantizer.h"
+#include "hexcast/device/device.h"
 
 namespace hexcast {
 namespace {
@@ -11,6 +12,12 @@ const Path& measured_list(const BuildOptions& options) {
 CompileOptions compile_options(const BuildOptions& options) {
   return {options.model,  options.output_folder, options.chip,         options.compilation,
           options.shapes, options.qnn,           options.preprocessing};
+}
+
+void check_device(const BuildOptions& options) {
+  device::Device device(options.device, api::resolve(options.qnn));
+  const std::string release = qnn::Worker(api::resolve(options.qnn), std::nullopt, "compiler").release();
+  device.prepare_for({.chip = api::resolve(options.chip), .sdk_version = release});
 }
 
 /// Finds whatever stands in the way before the time for calibration is spent.
@@ -39,14 +46,15 @@ BuildResult compile_and_compare(const BuildOptions& options, std::optional<Quant
                                options.qnn,
                                options.per_layer,
                                options.preprocessing,
-                               options.scoring};
+                               options.scoring,
+                               options.device};
   if (quantized) {
     compilation.model = comparison.quantized = quantized->quantized;
     compilation.shapes.clear();
   }
   BuildResult result = {std::move(quantized), compile(compilation), std::nullopt};
-  if (options.emulated_samples > 0) comparison.compiled = result.compiled.pte;
-  if (!result.quantized && options.emulated_samples == 0) return result;
+  if (options.emulated_samples > 0 || options.device.is_given()) comparison.compiled = result.compiled.pte;
+  if (!result.quantized && comparison.compiled.empty()) return result;
   result.compared = api::compare(comparison, options.eval_list.empty() ? held_out : std::vector<size_t>());
   result.is_measured_on_calibration = result.quantized && options.eval_list.empty() && held_out.empty();
   return result;
@@ -100,6 +108,7 @@ BuildResult build(const BuildOptions& options) {
   const QuantizeOptions quantization = {options.model,        options.input_list,    options.output_folder,
                                         options.quantization, options.chip,          options.shapes,
                                         options.eval_list,    options.preprocessing, options.scoring};
+  if (options.device.is_given()) check_device(options);
   const api::Plan plan = api::make_plan(quantization, "auto");
   if (!plan.recipe.options.scheme.weights && plan.recipe.rules.empty())
     return compile_and_compare(options, std::nullopt, {});

@@ -22,7 +22,7 @@ struct Pair {
   analysis::Agreement agreement;
 };
 
-std::vector<Form> open_forms(const CompareOptions& options) {
+std::vector<Form> open_forms(const CompareOptions& options, device::Device* device) {
   const std::vector<std::pair<std::string, Path>> given = {
       {"float", options.float_model}, {"quantized", options.quantized}, {"compiled", options.compiled}};
   if (std::ranges::count(given, Path(), &std::pair<std::string, Path>::second) > 1) {
@@ -32,10 +32,10 @@ std::vector<Form> open_forms(const CompareOptions& options) {
   for (const auto& [name, file] : given) {
     if (file.empty()) continue;
     const bool is_compiled = name == "compiled";
-    forms.push_back({name, file, api::open_session(file, options.qnn),
-                     is_compiled ? options.emulated_samples.value_or(SIZE_MAX) : SIZE_MAX});
-    if (is_compiled != (forms.back().session->place() == "emulator"))
+    if (is_compiled != api::is_program(file))
       fail("{}: --{} needs a {} file", file.string(), name, is_compiled ? ".pte" : ".pt2");
+    forms.push_back({name, file, api::open_session(file, options.qnn, device),
+                     is_compiled && device == nullptr ? options.emulated_samples.value_or(SIZE_MAX) : SIZE_MAX});
   }
   return forms;
 }
@@ -61,7 +61,8 @@ analysis::Report report_of(const std::vector<Form>& forms, const std::vector<Pai
   }
   for (const auto& [reference, tested, agreement] : pairs) {
     if (agreement.sample_count() == 0) continue;
-    analysis::Comparison comparison = {forms[reference].name, forms[tested].name, agreement.sample_count(), {}};
+    analysis::Comparison comparison = {
+        forms[reference].name, forms[tested].name, agreement.sample_count(), {}, forms[tested].session->place()};
     for (const std::vector<Energy>& parts : agreement.judged()) {
       std::vector<double>& figures = comparison.part_sqnr_db.emplace_back();
       for (const Energy& part : parts) figures.push_back(part.sqnr_db());
@@ -74,7 +75,10 @@ analysis::Report report_of(const std::vector<Form>& forms, const std::vector<Pai
 }  // namespace
 
 CompareResult api::compare(const CompareOptions& options, std::vector<size_t> chosen) {
-  std::vector<Form> forms = open_forms(options);
+  if (options.device.is_given() && options.compiled.empty())
+    throw UsageError("-s needs --compiled, as only a .pte runs on a device");
+  const std::unique_ptr<device::Device> device = connect(options.device, options.qnn);
+  std::vector<Form> forms = open_forms(options, device.get());
   const formats::InputList list(options.input_list, forms[0].session->inputs(), options.preprocessing);
   const Metric top1 = top1_metric(options.scoring.labels, list);
   if (chosen.empty()) {
@@ -82,6 +86,7 @@ CompareResult api::compare(const CompareOptions& options, std::vector<size_t> ch
     std::iota(chosen.begin(), chosen.end(), 0);
   }
   chosen.resize(std::min(chosen.size(), forms[1].sample_limit));
+  forms.back().session->expect(chosen.size(), [&](size_t index) { return list.read(chosen[index]); });
 
   std::vector<Pair> pairs;
   Progress progress("Comparing", chosen.size());

@@ -1,23 +1,124 @@
-#include "hexcast/api/session.h"
+#include "hexcast/api/language_model.h"
+#include "hexcast/api/profile.h"
+#include "hexcast/api/program_session.h"
 #include "hexcast/formats/torch/tensor_file.h"
 
 namespace hexcast {
+namespace {
 
-ExecuteResult execute(const ExecuteOptions& options) {
-  const std::unique_ptr<api::Session> session = api::open_session(options.model, options.qnn);
-  const formats::InputList list(options.input_list, session->inputs(), options.preprocessing);
-  ExecuteResult result = {session->place(), list.size(), {}};
-  Progress progress("Running on the " + session->place(), list.size());
-  for (size_t sample = 0; sample < list.size(); ++sample) {
+void write_outputs(api::Session& session, const formats::InputList& list, const Path& folder, ExecuteResult& result) {
+  session.expect(list.size(), [&](size_t sample) { return list.read(sample); });
+  Progress progress("Running on the " + session.place(), list.size());
+  for (size_t sample = 0; sample < list.size(); ++sample, progress.step()) {
     const Tensors inputs = list.read(sample);
-    const Tensors outputs = with_context(list.describe(sample), [&] { return session->run(inputs); });
+    const Tensors outputs = with_context(list.describe(sample), [&] { return session.run(inputs); });
     for (size_t i = 0; i < outputs.size(); ++i) {
-      result.files.push_back(options.output_folder / format("output_{}_{}.pt", sample, i));
+      result.files.push_back(folder / format("output_{}_{}.pt", sample, i));
       formats::write_torch_tensor(result.files.back(), outputs[i]);
     }
-    progress.step();
   }
+  result.sample_count = list.size();
+}
+
+/// The NPU takes as long for zeros as for anything else.
+void run_on_zeros(api::Session& session) {
+  Tensors sample;
+  for (const formats::InputSpec& input : session.inputs()) sample.push_back(Tensor::full(input.dtype, input.shape, 0));
+  session.expect(1, [&](size_t) { return sample; });
+  session.run(sample);
+}
+
+ExecuteResult execute_on_host(const ExecuteOptions& options) {
+  if (options.device.is_given() || options.profile || options.warm_up > 0 || options.iterations ||
+      !options.method.empty())
+    fail("{}: -s, --profile, --warm_up, --iterations and --method need a .pte; compile the model first",
+         options.model.string());
+  const std::unique_ptr<api::Session> session = api::open_session(options.model, options.qnn, nullptr);
+  ExecuteResult result = {session->place()};
+  write_outputs(*session, {options.input_list, session->inputs(), options.preprocessing}, options.output_folder,
+                result);
   return result;
+}
+
+/// A profile without samples covers each method of a file that has no `forward`.
+std::vector<std::string> methods_to_run(const pte::Program& program, const ExecuteOptions& options) {
+  if (!options.method.empty()) return {options.method};
+  const std::string& main =
+      with_context(options.model.string(), [&] { return std::cref(api::main_method(program)); }).get().name;
+  if (main == "forward" || !options.input_list.empty()) return {main};
+  std::vector<std::string> names;
+  for (const pte::Method& method : program.methods) {
+    if (!method.instructions.empty()) names.push_back(method.name);
+  }
+  return names;
+}
+
+class Execution {
+ public:
+  Execution(const ExecuteOptions& options, Path pte, device::Device* device)
+      : options_(options), pte_(std::move(pte)), device_(device), program_(pte::read_pte(pte_)) {
+    if (device != nullptr) {
+      device->prepare_for(api::needs_of(pte_, program_, options.qnn));
+    } else if (pte_.filename() == "model.pte" && llm::is_bundle(absolute(pte_).parent_path())) {
+      api::LanguageModel model({.build = {.qnn = options.qnn}, .ready = pte_}, false);
+      if (model.needs_twin(false)) warn("the emulator runs a twin of the .pte, without shared weights");
+      program_ = model.emulated_program(false);
+    }
+  }
+
+  ExecuteResult run() {
+    const std::vector<std::string> methods = methods_to_run(program_, options_);
+    for (const std::string& method : methods)
+      run_method(method, methods.size() > 1 ? options_.output_folder / folder_name(method) : options_.output_folder);
+    return result_;
+  }
+
+ private:
+  static std::string folder_name(const std::string& method) { return replaced(replaced(method, "/", "_"), ".", "_"); }
+
+  void run_method(const std::string& method, const Path& folder) {
+    const api::RunSettings settings = {method, {options_.warm_up, options_.iterations.value_or(1)}, options_.profile};
+    const auto session = with_context(pte_.string(), [&] {
+      return std::make_unique<api::ProgramSession>(pte_, program_, options_.qnn, device_, settings);
+    });
+    result_.ran_on = session->place();
+    result_.is_emulated = device_ == nullptr || device_->is_emulated();
+    std::optional<formats::InputList> list;
+    if (!options_.input_list.empty()) list.emplace(options_.input_list, session->inputs(), options_.preprocessing);
+    if (options_.profile && !options_.iterations) {
+      const int64_t calls = result_.is_emulated ? 3 : 20;
+      session->set_iterations(divide_up(calls, list ? static_cast<int64_t>(list->size()) : 1));
+    }
+    list ? write_outputs(*session, *list, folder, result_) : run_on_zeros(*session);
+
+    const std::vector<double> latencies = analysis::latencies_of(session->dump());
+    if (device_ != nullptr || options_.profile || options_.iterations) {
+      result_.latencies[method] =
+          latencies.empty() ? analysis::Spread{.mean = session->mean_milliseconds()} : analysis::spread_of(latencies);
+    }
+    if (!options_.profile) return;
+    if (latencies.empty())
+      fail("the runner wrote no times; build ExecuTorch with EXECUTORCH_ENABLE_EVENT_TRACER, or leave -b out");
+    result_.profiles.push_back(api::write_profile(session->dump(), program_, method, folder));
+  }
+
+  const ExecuteOptions& options_;
+  Path pte_;
+  device::Device* device_;
+  pte::Program program_;
+  ExecuteResult result_;
+};
+
+}  // namespace
+
+ExecuteResult execute(const ExecuteOptions& options) {
+  if (options.input_list.empty() && !options.profile)
+    throw UsageError("--input_list is required; only --profile can do without");
+  if (options.warm_up < 0 || options.iterations.value_or(1) < 1)
+    throw UsageError("--warm_up must be 0 or more, and --iterations 1 or more");
+  const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
+  const Path file = llm::is_bundle(options.model) ? llm::read_bundle(options.model).pte() : options.model;
+  return api::is_program(file) ? Execution(options, file, device.get()).run() : execute_on_host(options);
 }
 
 }  // namespace hexcast

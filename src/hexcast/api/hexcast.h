@@ -5,12 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "hexcast/analysis/profile.h"
 #include "hexcast/analysis/report.h"
 #include "hexcast/base/error.h"
 #include "hexcast/base/file.h"
 #include "hexcast/base/parallel.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/base/tensor.h"
+#include "hexcast/device/options.h"
 #include "hexcast/formats/samples/preprocessing.h"
 #include "hexcast/ir/note.h"
 
@@ -166,12 +168,29 @@ struct CompileResult {
 CompileResult compile(const CompileOptions& options);
 
 struct ExecuteOptions {
-  /// A .pt2 runs on the host engine, a .pte on the emulator.
+  /// A .pt2 runs on the host engine. A .pte, or a language model's bundle, runs on the device, or else on the emulator.
   Path model;
+  /// A profile can do without, and then runs on zeros.
   Path input_list;
   Path output_folder = "output_data";
   QnnOptions qnn = {};
   Preprocessing preprocessing = {};
+  DeviceOptions device = {};
+  /// Calls for each sample: untimed, and then timed. The latter are 1 by default, or enough for a profile.
+  int64_t warm_up = 0;
+  std::optional<int64_t> iterations = std::nullopt;
+  bool profile = false;
+  /// If empty, `forward`; a profile on zeros of a file without that takes each method.
+  std::string method = {};
+};
+
+struct ProfileResult {
+  std::string method;
+  analysis::Profile table;
+  Path etdump;
+  Path etrecord;
+  Path csv;
+  Path trace;
 };
 
 struct ExecuteResult {
@@ -179,6 +198,11 @@ struct ExecuteResult {
   size_t sample_count = 0;
   /// output_<sample>_<index>.pt. The new values of inputs that the model changes follow its own outputs.
   std::vector<Path> files;
+  /// Then the times are no guide to a device.
+  bool is_emulated = false;
+  /// Of one call, in milliseconds, by method. With a count of 0, the runner told only the mean.
+  std::map<std::string, analysis::Spread> latencies = {};
+  std::vector<ProfileResult> profiles = {};
 };
 
 ExecuteResult execute(const ExecuteOptions& options);
@@ -196,6 +220,8 @@ struct CompareOptions {
   bool per_layer = false;
   Preprocessing preprocessing = {};
   Scoring scoring = {};
+  /// It takes the emulator's place, for all samples. Only `per_layer` still uses the emulator.
+  DeviceOptions device = {};
 };
 
 struct CompareResult {
@@ -207,12 +233,14 @@ struct CompareResult {
 CompareResult compare(const CompareOptions& options);
 
 struct InspectOptions {
-  /// A .pt2, a .pte or a QNN context binary.
+  /// A .pt2, a .pte, a QNN context binary or an ETDump.
   Path file;
   /// With a chip, the nodes of a .pt2 are checked against it.
   ChipChoice chip = {};
   InputShapes shapes = {};
   QnnOptions qnn = {};
+  /// For an ETDump's op types and modules. If empty, the etrecord.bin beside it, if there is one.
+  Path etrecord = {};
 };
 
 struct TensorInfo {
@@ -237,6 +265,7 @@ struct InspectResult {
   NodeNotes on_cpu;
   NodeNotes in_fp16;
   NodeNotes refused;
+  std::optional<analysis::Profile> profile = std::nullopt;
 };
 
 InspectResult inspect(const InspectOptions& options);
@@ -256,6 +285,8 @@ struct BuildOptions {
   bool per_layer = false;
   Preprocessing preprocessing = {};
   Scoring scoring = {};
+  /// As in CompareOptions.
+  DeviceOptions device = {};
 };
 
 struct BuildResult {
@@ -269,6 +300,23 @@ struct BuildResult {
 };
 
 BuildResult build(const BuildOptions& options);
+
+struct DoctorOptions {
+  /// A .pte or a bundle, if one is to be checked.
+  Path model = {};
+  DeviceOptions device = {};
+  QnnOptions qnn = {};
+};
+
+struct DoctorResult {
+  /// In the order in which they must be fixed.
+  std::vector<Finding> findings;
+
+  bool has_problem() const;
+};
+
+/// What stands in the way of a run is a finding, and no exception.
+DoctorResult doctor(const DoctorOptions& options);
 
 /// A Markdown table of the ATen operators that import knows.
 std::string operator_table();

@@ -108,6 +108,16 @@ void inspect_binary(const Bytes& binary, const InspectOptions& options, InspectR
   }
 }
 
+void inspect_dump(const InspectOptions& options, InspectResult& result) {
+  const etdump::Dump dump = etdump::read_etdump(options.file);
+  const Path record = options.etrecord.empty() ? options.file.parent_path() / "etrecord.bin" : options.etrecord;
+  const bool has_record = !options.etrecord.empty() || exists(record);
+  result.kind = "ETDump";
+  result.profile = analysis::tabulate(dump, has_record ? etrecord::read_etrecord(record) : etrecord::Record());
+  result.profile->notes.push_back(has_record ? format("Op types and modules are from {}.", record.string())
+                                             : "--etrecord adds op types and modules.");
+}
+
 }  // namespace
 
 InspectResult inspect(const InspectOptions& options) {
@@ -121,10 +131,12 @@ InspectResult inspect(const InspectOptions& options) {
   } else if (formats::is_zip(file) || options.file.extension() == ".pt2") {
     const torch::Program program = formats::read_pt2(options.file);
     with_context(name, [&] { inspect_model(program, options, result); });
+  } else if (etdump::is_etdump(file) || options.file.extension() == ".etdp") {
+    inspect_dump(options, result);
   } else if (options.file.extension() == ".bin") {
     with_context(name, [&] { inspect_binary(file, options, result); });
   } else {
-    fail("{}: is no .pt2, .pte or QNN context binary (.bin)", name);
+    fail("{}: is no .pt2, .pte, QNN context binary (.bin) or ETDump (.etdp)", name);
   }
   return result;
 }

@@ -1,6 +1,6 @@
 #include "hexcast/api/language_model.h"
 
-#include "hexcast/api/common.h"
+#include "hexcast/api/session.h"
 #include "hexcast/generate/compiled_decoder.h"
 
 namespace hexcast::api {
@@ -20,17 +20,14 @@ Path find_pte(const Path& given) {
 }
 
 int64_t context_of(const Path& pte) {
-  for (const pte::Method& method : pte::read_pte(pte).methods) {
-    const bool decodes = method.name == generate::kDecodeMethod && method.inputs.size() > 1;
-    if (decodes && !method.values[method.inputs[1]].shape.empty()) return method.values[method.inputs[1]].shape.back();
-  }
-  fail("{}: has no method {}, so it is no language model", pte.string(), generate::kDecodeMethod);
+  const pte::Program program = pte::read_pte(pte);
+  return with_context(pte.string(), [&] { return generate::describe_decoder(program).context; });
 }
 
 }  // namespace
 
 LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build)
-    : options_(choice.build), context_(options_.context) {
+    : options_(choice.build), device_(connect(choice.device, options_.qnn)), context_(options_.context) {
   Path folder = options_.source.model;
   if (!choice.ready.empty()) {
     pte_ = absolute(find_pte(choice.ready));
@@ -38,6 +35,7 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build)
   } else if (!llm::is_bundle(folder) && needs_build) {
     if (exists(folder / ".unfinished"))
       fail("{}: its build did not finish; run `hexcast llm build` again", folder.string());
+    if (device_) device_->prepare_for({.chip = resolve(options_.chip), .is_language_model = true});
     built_ = llm_build(options_);
     folder = built_->bundle;
   }
@@ -109,7 +107,9 @@ bool LanguageModel::needs_twin(bool needs_prefill) const {
   return bundle_ && (bundle_->methods.prefill_tokens > 0 ? bundle_->methods.share_weights : needs_prefill);
 }
 
-pte::Program LanguageModel::compile_twin(const qnn::Settings& settings) {
+pte::Program LanguageModel::emulated_program(bool needs_prefill) {
+  if (!needs_twin(needs_prefill)) return pte::read_pte(pte_);
+  const qnn::Settings settings = resolve(options_.qnn);
   const quant::QuantizedNodes nodes = bundle_->read_nodes();
   const llm::Methods methods = {prefill_tokens(), false, bundle_->methods.shards};
   return compile_program(config(), nodes, methods, plan_size(config(), nodes, methods), {bundle_->chip, settings})
@@ -118,17 +118,18 @@ pte::Program LanguageModel::compile_twin(const qnn::Settings& settings) {
 
 generate::Decoder LanguageModel::compiled(bool needs_prefill) {
   const qnn::Settings settings = resolve(options_.qnn);
-  const pte::Program program = needs_twin(needs_prefill) ? compile_twin(settings) : pte::read_pte(pte_);
-  const bool is_hybrid = std::ranges::count(program.methods, generate::kPrefillMethod, &pte::Method::name) > 0;
+  const pte::Program program = emulated_program(needs_prefill);
   return with_context(pte_.string(), [&] {
     return generate::open_compiled(program, [&](const pte::QnnDelegate& delegate) {
       const qnn::Chip chip = qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb);
       try {
         return qnn::load_on_emulator(settings, chip, delegate.context_binary);
       } catch (const Error& error) {
-        if (bundle_ || !is_hybrid) throw;
-        fail("the emulator cannot load methods that share weights, so such a file needs a device, or its bundle ({})",
-             error.what());
+        if (bundle_ || !generate::describe_decoder(program).is_hybrid) throw;
+        fail(
+            "the emulator cannot load methods that share weights, so such a file needs a device (-s), or its bundle "
+            "({})",
+            error.what());
       }
     });
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/api/llm.h"
+#include "hexcast/device/device.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/checkpoint/checkpoint.h"
 #include "hexcast/llm/host.h"
@@ -18,6 +19,8 @@ class LanguageModel {
   const std::optional<LlmBuildResult>& built() const { return built_; }
   const std::optional<llm::Bundle>& bundle() const { return bundle_; }
   const Path& pte() const { return pte_; }
+  /// Null if none is named.
+  device::Device* device() const { return device_.get(); }
   int64_t prefill_tokens() const;
 
   /// Another float model than the recorded one.
@@ -32,15 +35,16 @@ class LanguageModel {
   /// A binary that shares weights does not load on x86. With `needs_prefill`, one without that method will not do
   /// either.
   bool needs_twin(bool needs_prefill) const;
-  /// On the emulator: the .pte, or else a twin that is compiled from the same quantized model.
+  /// The .pte, or else a twin that is compiled from the same quantized model, with weights for each method.
+  pte::Program emulated_program(bool needs_prefill);
+  /// That, on the emulator.
   generate::Decoder compiled(bool needs_prefill);
 
  private:
-  /// The same methods, each with weights of its own.
-  pte::Program compile_twin(const qnn::Settings& settings);
   const llm::Checkpoint& checkpoint();
 
   LlmBuildOptions options_;
+  std::unique_ptr<device::Device> device_;
   std::optional<LlmBuildResult> built_;
   std::optional<llm::Bundle> bundle_;
   Path pte_;

@@ -25,7 +25,7 @@ struct LlmBuildOptions {
   int64_t context = 512;
   /// Without, the file is twice as large, but loads on the emulator.
   bool share_weights = true;
-  /// 0 for the fewest binaries that fit.
+  /// The least number of binaries; 0 for as many as keep the compiler within 8 GB.
   int64_t shards = 0;
   bool shared_buffer = false;
   QnnOptions qnn = {};
@@ -59,6 +59,8 @@ struct LlmChoice {
   LlmBuildOptions build = {};
   /// A ready .pte, or its folder. One of ExecuTorch's takes its tokenizer from `build.source`, or from beside it.
   Path ready = {};
+  /// The .pte runs there, in place of the host engine or the emulator. Perplexity stays on the host.
+  DeviceOptions device = {};
 };
 
 struct LlmRunOptions {
@@ -96,6 +98,8 @@ struct LlmRunResult {
   std::optional<LlmBuildResult> built;
   std::string ran_on;
   std::vector<LlmAnswer> answers;
+  /// Else its times are no guide to one.
+  bool ran_on_device = false;
 };
 
 LlmRunResult llm_run(const LlmRunOptions& options);

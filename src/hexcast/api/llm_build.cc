@@ -62,7 +62,7 @@ void compile_and_save(llm::Bundle& bundle, const llm::Config& config, const quan
   const llm::SizePlan plan = plan_size(config, nodes, bundle.methods);
   result.predicted_size = plan.bytes;
   result.shards = bundle.methods.shards = std::ssize(plan.cuts) + 1;
-  if (result.shards > std::max<int64_t>(options.shards, 1))
+  if (options.shards > 0 && result.shards > options.shards)
     warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), result.shards));
   const compiler::CompiledMethods compiled = compile_program(
       config, nodes, bundle.methods, plan, {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer});

@@ -1,4 +1,4 @@
-#include "hexcast/api/language_model.h"
+#include "hexcast/api/device_decoder.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 
 namespace hexcast {
@@ -18,6 +18,15 @@ std::vector<llm::Evaluation> evaluations_of(const LlmEvalOptions& options) {
   return evaluations;
 }
 
+std::string describe_compiled_run(const api::LanguageModel& model) {
+  if (const device::Device* device = model.device()) {
+    return device->uses_executorch() ? "qnn_llama_runner ran the .pte itself, and all positions through kv_forward."
+                                     : "hexcast-run ran the .pte itself.";
+  }
+  return model.needs_twin(true) ? "The emulator ran a twin of the .pte, with both methods and without shared weights."
+                                : "The emulator ran the .pte itself.";
+}
+
 }  // namespace
 
 LlmEvalResult llm_eval(const LlmEvalOptions& options) {
@@ -25,21 +34,28 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   api::LanguageModel model(options.model, true);
   if (!options.float_model.empty()) model.use_floats_of(options.float_model);
   const std::optional<llm::Bundle>& bundle = model.bundle();
-  if (!bundle && !options.emulate) throw UsageError("a .pte without its bundle can be measured only on the emulator");
+  device::Device* device = model.device();
+  if (!bundle && !options.emulate && device == nullptr)
+    throw UsageError("a .pte without its bundle can be measured only on the emulator or a device");
 
   analysis::Report report = {{{"float", model.float_name()}}, options.text.string(), {}};
   if (bundle) report.files.emplace_back("quantized", bundle->quantized().string());
-  const auto open_compiled = [&] {
-    report.files.emplace_back("compiled", model.pte().string());
-    report.notes.emplace_back(model.needs_twin(true)
-                                  ? "The emulator ran a twin of the .pte, with both methods and without shared weights."
-                                  : "The emulator ran the .pte itself.");
-    return model.compiled(true);
-  };
   llm::Subject subject = {model.config(),         model.language(), model.floats(),
                           model.quantized(),      nullptr,          bundle && bundle->is_rotated,
                           model.prefill_tokens(), options.prompt,   options.text};
-  if (options.emulate) subject.open_compiled = open_compiled;
+  std::optional<api::DeviceDecoder> on_device;
+  if (device != nullptr) {
+    on_device.emplace(*device, model.pte(), subject.language, options.model.build.qnn);
+    subject.compiled_on = device->place();
+  }
+  const auto run_compiled = [&](const generate::Tokens& prompt, const generate::Tokens& further) {
+    report.files.emplace_back("compiled", model.pte().string());
+    report.notes.push_back(describe_compiled_run(model));
+    if (on_device) return on_device->logits_of(prompt, further);
+    generate::Decoder decoder = model.compiled(true);
+    return logits_of(decoder, prompt, further);
+  };
+  if (options.emulate || on_device) subject.compiled = run_compiled;
   for (const llm::Evaluation evaluation : evaluations) evaluation(subject, report);
 
   Path folder = options.report_folder;

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "hexcast/api/language_model.h"
+#include "hexcast/api/device_decoder.h"
 #include "hexcast/formats/torch/tensor_file.h"
 #include "hexcast/generate/answer.h"
 
@@ -11,6 +11,7 @@ void check(const LlmRunOptions& options) {
   const std::string& place = options.place;
   if (!place.empty() && place != "host" && place != "emulator" && place != "float")
     throw UsageError(format("--on takes host, emulator or float, but got {}", place));
+  if (!place.empty() && options.model.device.is_given()) throw UsageError("give --on or -s, not both");
   if (!(options.temperature >= 0) || !(options.top_p > 0 && options.top_p <= 1) || options.most_tokens < 0)
     throw UsageError("--temperature and --seq_len must be 0 or more, and --top_p above 0 and at most 1");
 }
@@ -27,15 +28,36 @@ generate::Decoder open_decoder(api::LanguageModel& model, const std::string& pla
                       {model.prefill_tokens(), 1});
 }
 
+/// What writes the answers, and how many tokens it can hold.
+struct Author {
+  generate::Writer write;
+  int64_t capacity;
+};
+
+Author open_author(api::LanguageModel& model, const generate::Language& language, const LlmRunOptions& options,
+                   std::string& ran_on) {
+  const uint64_t seed = options.seed.value_or(std::random_device()());
+  if (model.device() != nullptr) {
+    ran_on = model.device()->place();
+    const api::DeviceDecoder decoder(*model.device(), model.pte(), language, options.model.build.qnn);
+    const auto write = [decoder, &options, next_seed = seed](const auto& prompt, const auto& wishes) mutable {
+      return decoder.write(prompt, wishes, {options.temperature, options.top_p, next_seed++});
+    };
+    return {write, decoder.capacity()};
+  }
+  const auto decoder = std::make_shared<generate::Decoder>(open_decoder(model, options.place, ran_on));
+  const auto sampler = std::make_shared<generate::Sampler>(options.temperature, options.top_p, seed);
+  return {[=](const auto& prompt, const auto& wishes) { return continue_prompt(*decoder, prompt, *sampler, wishes); },
+          decoder->capacity()};
+}
+
 class Conversation {
  public:
-  Conversation(const LlmRunOptions& options, generate::Language language, generate::Decoder decoder)
+  Conversation(const LlmRunOptions& options, const generate::Language& language, Author author)
       : options_(options),
-        language_(std::move(language)),
-        decoder_(std::move(decoder)),
-        sampler_(options.temperature, options.top_p, options.seed.value_or(std::random_device()())),
-        limit_(options.most_tokens > 0 ? std::min(options.most_tokens, decoder_.capacity()) : decoder_.capacity()) {
-    if (options.is_raw) language_.chat_template.clear();
+        language_(language),
+        writer_(std::move(author.write)),
+        limit_(options.most_tokens > 0 ? std::min(options.most_tokens, author.capacity) : author.capacity) {
     if (!options.system_prompt.empty()) messages_.push_back({"system", options.system_prompt});
   }
 
@@ -43,9 +65,10 @@ class Conversation {
     generate::Messages messages = messages_;
     messages.push_back({"user", prompt});
     const generate::Tokens tokens = fit(messages);
-    generate::AnswerOptions wishes = {limit_, options_.ignore_eos, options_.on_text};
+    generate::Wishes wishes = {limit_};
+    if (!options_.ignore_eos) wishes.stop_tokens = language_.stop_tokens;
     if (!options_.logits_file.empty()) wishes.on_logits = [this](const Tensor& row) { keep(row); };
-    const generate::Answer answer = generate::answer(decoder_, language_, tokens, sampler_, wishes);
+    const generate::Answer answer = generate::answer(writer_, language_.tokenizer, tokens, wishes, options_.on_text);
     if (wishes.on_logits)
       formats::write_torch_tensor(options_.logits_file, Tensor::of({rows_, std::ssize(logits_) / rows_}, logits_));
     if (options_.on_text) options_.on_text("\n");
@@ -72,9 +95,8 @@ class Conversation {
   }
 
   const LlmRunOptions& options_;
-  generate::Language language_;
-  generate::Decoder decoder_;
-  generate::Sampler sampler_;
+  const generate::Language& language_;
+  generate::Writer writer_;
   int64_t limit_;
   generate::Messages messages_;
   std::vector<float> logits_;
@@ -89,11 +111,15 @@ LlmRunResult llm_run(const LlmRunOptions& options) {
   LlmRunResult result = {model.built(), {}, {}};
   const double load_start = generate::now_ms();
   generate::Language language = model.language();
-  Conversation conversation(options, std::move(language), open_decoder(model, options.place, result.ran_on));
+  if (options.is_raw) language.chat_template.clear();
+  Conversation conversation(options, language, open_author(model, language, options, result.ran_on));
+  result.ran_on_device = model.device() != nullptr && !model.device()->is_emulated();
   const double load_end = generate::now_ms();
 
   const auto reply_to = [&](const std::string& prompt) {
     generate::Timings& timings = result.answers.emplace_back(conversation.reply_to(prompt)).timings;
+    // A device tells its own.
+    if (model.device() != nullptr) return;
     timings.load_start_ms = load_start;
     timings.load_end_ms = load_end;
   };

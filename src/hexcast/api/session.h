@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/api/common.h"
+#include "hexcast/device/device.h"
 
 namespace hexcast::api {
 
@@ -10,16 +11,23 @@ class Session {
   virtual ~Session() = default;
 
   virtual std::vector<formats::InputSpec> inputs() const = 0;
+  /// Comes first, with the samples that `run` will get, so that a device can take them all at once.
+  virtual void expect(size_t /*count*/, const std::function<Tensors(size_t)>& /*read*/) {}
   /// The model's outputs, then the new values of the inputs that it changes.
   virtual Tensors run(const Tensors& sample) = 0;
-  /// "host engine" or "emulator"
+  /// "host engine", "emulator", or that of a device.
   virtual std::string place() const = 0;
   /// Those of passes::label_output_parts, at the shapes of the last run. A .pte does not know them.
   virtual Tensors output_parts() const { return {}; }
 };
 
-/// A .pt2 runs on the host engine, a .pte on the emulator.
-std::unique_ptr<Session> open_session(const Path& path, const QnnOptions& qnn);
+/// Null if none is named.
+std::unique_ptr<device::Device> connect(const DeviceOptions& device, const QnnOptions& qnn);
+
+bool is_program(const Path& path);
+
+/// A .pt2 runs on the host engine. A .pte runs on the device, or on the emulator if that is null.
+std::unique_ptr<Session> open_session(const Path& path, const QnnOptions& qnn, device::Device* device);
 
 /// `forward`, or else the first method that computes something.
 const pte::Method& main_method(const pte::Program& program);

@@ -1,5 +1,7 @@
 #include "hexcast/aten/spellings.h"
 
+#include <algorithm>
+
 #include "hexcast/base/text.h"
 
 namespace hexcast::aten {
@@ -171,6 +173,10 @@ Spelling spelling_of(std::string_view name) {
   }
   const std::string plain = split(name.starts_with("aten.") ? name.substr(5) : name, '.').front();
   return parse({plain, plain + ".out", "self"});
+}
+
+bool has_spelling(std::string_view target) {
+  return std::ranges::any_of(kRows, [&](const Row& row) { return full_target(row.target) == target; });
 }
 
 Spelling spelling_of_kernel(std::string_view kernel, std::string_view overload) {

@@ -25,5 +25,9 @@ struct Spelling {
 /// By a target, or a short name such as "add.Tensor". One that the table lacks is taken to have a single tensor.
 Spelling spelling_of(std::string_view name);
 Spelling spelling_of_kernel(std::string_view kernel, std::string_view overload);
+bool has_spelling(std::string_view target);
+
+/// All of an operator's parameters that have no default, and perhaps other names too.
+std::vector<std::string> parameter_names(std::string_view target);
 
 }  // namespace hexcast::aten

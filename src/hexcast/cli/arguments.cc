@@ -28,6 +28,7 @@ void add_build(CLI::App& app, Invocation& invocation) {
       ->check(CLI::NonNegativeNumber.description(""));
   command.shapes(options->shapes);
   command.libraries(options->qnn);
+  command.device(options->device);
   command.runs(build, options);
 }
 
@@ -64,17 +65,24 @@ void add_compile(CLI::App& app, Invocation& invocation) {
 }
 
 void add_execute(CLI::App& app, Invocation& invocation) {
-  Command command(app, invocation, "execute", "Run a .pt2 on the host engine, or a .pte on the emulator",
+  Command command(app, invocation, "execute", "Run a .pt2 on the host engine, or a .pte on the emulator or a device",
                   "  hexcast execute -a model.pt2 -i samples.txt -o outputs\n"
-                  "  hexcast execute -a out/model_quantized.pte -i samples.txt -o outputs");
+                  "  hexcast execute -a out/model_quantized.pte -i samples.txt -o outputs\n"
+                  "  hexcast execute -a out/model_quantized.pte -i samples.txt -s SERIAL --profile");
   const auto options = std::make_shared<ExecuteOptions>();
-  command.model(options->model, "The model (.pt2 or .pte)");
-  command.samples(options->input_list);
+  CLI::App& flags = command.app();
+  command.model(options->model, "The model (.pt2 or .pte), or a language model's bundle");
+  command.samples(options->input_list)->required(false);
   command.output(options->output_folder);
+  flags.add_option("--warm_up", options->warm_up, "Untimed calls for each sample [0]");
+  flags.add_option("--iterations,--iteration", options->iterations,
+                   "Timed calls for each sample [1, or enough for a profile]");
+  flags.add_flag("--profile", options->profile, "Time each operator; without -i, on zeros");
+  flags.add_option("--method", options->method, "The .pte's method [forward]");
   command.libraries(options->qnn);
-  command.ignores("-m,--soc_model -b,--build_folder -H,--host -t,--target", "--shared_buffer");
+  command.ignores("-m,--soc_model", "");
   command.photos(options->preprocessing);
-  command.refuses_devices();
+  command.device(options->device);
   command.runs(execute, options);
 }
 
@@ -94,6 +102,7 @@ void add_compare(CLI::App& app, Invocation& invocation) {
   command.labels(options->scoring);
   command.photos(options->preprocessing);
   command.libraries(options->qnn);
+  command.device(options->device);
   command.runs(compare, options);
 }
 
@@ -102,11 +111,24 @@ void add_inspect(CLI::App& app, Invocation& invocation) {
                   "  hexcast inspect model.pt2 -m SM8750\n"
                   "  hexcast inspect out/model_quantized.pte");
   const auto options = std::make_shared<InspectOptions>();
-  command.path("file,-a,--artifact", options->file, "A .pt2, a .pte or a QNN context binary (.bin)")->required();
+  command.path("file,-a,--artifact", options->file, "A .pt2, a .pte, a QNN context binary (.bin) or a profile (.etdp)")
+      ->required();
+  command.path("--etrecord", options->etrecord, "A profile's op types and modules [etrecord.bin beside it]");
   command.chip(options->chip);
   command.shapes(options->shapes);
   command.libraries(options->qnn);
   command.runs(inspect, options);
+}
+
+void add_doctor(CLI::App& app, Invocation& invocation) {
+  Command command(app, invocation, "doctor", "Check the host, a device and a .pte, and say what to fix",
+                  "  hexcast doctor\n"
+                  "  hexcast doctor -s SERIAL -a out/model_quantized.pte");
+  const auto options = std::make_shared<DoctorOptions>();
+  command.path("-a,--artifact", options->model, "A .pte, or a language model's bundle");
+  command.libraries(options->qnn);
+  command.device(options->device);
+  command.runs(doctor, options);
 }
 
 }  // namespace
@@ -138,7 +160,8 @@ Invocation parse_arguments(std::vector<std::string> words) {
       "--operators", [] { throw CLI::CallForVersion(operator_table(), 0); },
       "List the PyTorch operators that hexcast knows");
   app.require_subcommand(0, 1);
-  for (const auto add : {add_build, add_quantize, add_compile, add_execute, add_compare, add_inspect, add_llm})
+  for (const auto add :
+       {add_build, add_quantize, add_compile, add_execute, add_compare, add_inspect, add_doctor, add_llm})
     add(app, invocation);
 
   // --per-tensor is --per_tensor.
@@ -162,7 +185,7 @@ Invocation parse_arguments(std::vector<std::string> words) {
   }
   if (!invocation.command)
     throw UsageError(
-        "name a command: build, quantize, compile, execute, compare, inspect or llm; see `hexcast --help`");
+        "name a command: build, quantize, compile, execute, compare, inspect, doctor or llm; see `hexcast --help`");
   return invocation;
 }
 

@@ -37,8 +37,9 @@ class Command {
   }
 
   void model(Path& value, const std::string& help) { path("-a,--artifact", value, help)->required(); }
-  void samples(Path& value) {
-    path("-i,--input_list", value, "A text file with the input files of one sample on each line, or a folder of photos")
+  CLI::Option* samples(Path& value) {
+    return path("-i,--input_list", value,
+                "A text file with the input files of one sample on each line, or a folder of photos")
         ->required();
   }
 
@@ -127,13 +128,26 @@ class Command {
     for (const std::string& names : split(flags, ' ')) app_.add_flag(names)->group("");
   }
 
-  /// Flags for a device. Running elsewhere without a word would pass an emulator's result off as a device's.
-  void refuses_devices() {
-    const auto refuse = [](const auto&) {
-      fail("hexcast cannot run or profile on a device; leave out -s and --profile to run on the emulator");
-    };
-    app_.add_option_function<std::string>("-s,--device", refuse)->group("");
-    app_.add_flag_function("--profile", refuse)->group("");
+  /// It comes after `libraries`, and after any other use of --shared_buffer.
+  void device(DeviceOptions& options) {
+    app_.option_defaults()->group("Device");
+    app_.add_option("-s,--device", options.serial, "Run on this device, by its serial in `adb devices`")
+        ->check([](const std::string& serial) { return serial.empty() ? "the serial is empty" : ""; });
+    app_.add_option("-H,--host", options.host, "The machine of adb's server [this one]");
+    app_.add_option("-t,--target", options.target,
+                    "The SDK's folder of libraries, such as aarch64-android [by the device]");
+    path("-b,--build_folder", options.build_folder, "A build of ExecuTorch, whose runners replace hexcast-run");
+    path("--runner", options.runner, "hexcast-run, built for the device [beside hexcast]");
+    app_.add_option("--device_folder", options.folder, format("Where to work on the device [{}]", options.folder));
+    app_.add_option("--htp_performance_mode", options.performance_mode,
+                    "0 (no vote), 1 or 3 (high), 2 (burst), 7 (balanced) [2]");
+    CLI::Option* shared = app_.get_option_no_throw("--shared_buffer");
+    if (shared == nullptr) shared = app_.add_flag("--shared_buffer", "Pass tensors through memory that the NPU shares");
+    shared->each([&options](const std::string&) { options.shared_buffer = true; });
+    app_.get_option("--timeout")
+        ->description("Seconds for one compile or emulated sample [1800], or one step on a device [60]")
+        ->each([&options](const std::string& text) { options.timeout_seconds = std::strtod(text.c_str(), nullptr); });
+    app_.option_defaults()->group("OPTIONS");
   }
 
   CLI::App& app() { return app_; }

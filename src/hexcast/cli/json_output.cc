@@ -72,8 +72,57 @@ Json json_of(const CompileResult& result) {
           {"estimate", estimate}};
 }
 
+Json json_of(const analysis::Spread& spread) {
+  if (spread.count == 0) return {{"mean", spread.mean}};
+  return {{"runs", spread.count}, {"p10", spread.p10}, {"p50", spread.p50}, {"p90", spread.p90},
+          {"mean", spread.mean},  {"min", spread.min}, {"max", spread.max}};
+}
+
+Json json_of(const std::vector<analysis::ProfileRow>& rows) {
+  Json list = Json::array();
+  for (const analysis::ProfileRow& row : rows) {
+    list.push_back({{"block", row.block},
+                    {"name", row.name},
+                    {"unit", row.unit},
+                    {"delegated", row.is_delegated},
+                    {"op_types", row.op_types},
+                    {"modules", row.modules}});
+    list.back().update(json_of(row.spread));
+  }
+  return list;
+}
+
+Json json_of(const analysis::Profile& profile) {
+  return {{"notes", profile.notes},
+          {"totals", json_of(profile.totals)},
+          {"operators", json_of(profile.operators)},
+          {"op_types", json_of(profile.op_types)},
+          {"modules", json_of(profile.modules)}};
+}
+
 Json json_of(const ExecuteResult& result) {
-  return {{"ran_on", result.ran_on}, {"samples", result.sample_count}, {"outputs", result.files}};
+  Json json = {{"ran_on", result.ran_on}, {"samples", result.sample_count}, {"outputs", result.files}};
+  for (const auto& [method, spread] : result.latencies) json["latency_ms"][method] = json_of(spread);
+  if (result.is_emulated && !result.latencies.empty()) json["note"] = etdump::kEmulatorMark;
+  for (const ProfileResult& profile : result.profiles) {
+    Json& entry = json["profiles"][profile.method];
+    entry = {
+        {"etdump", profile.etdump}, {"etrecord", profile.etrecord}, {"csv", profile.csv}, {"trace", profile.trace}};
+    entry.update(json_of(profile.table));
+  }
+  return json;
+}
+
+Json json_of(const DoctorResult& result) {
+  constexpr std::array kLevels = {"fine", "warning", "problem"};
+  Json findings = Json::array();
+  for (const Finding& finding : result.findings) {
+    findings.push_back({{"topic", finding.topic},
+                        {"level", kLevels[static_cast<size_t>(finding.level)]},
+                        {"text", finding.text},
+                        {"fix", finding.fix}});
+  }
+  return {{"ok", !result.has_problem()}, {"findings", findings}};
 }
 
 Json json_of(const CompareResult& result) {
@@ -84,6 +133,7 @@ Json json_of(const CompareResult& result) {
 }
 
 Json json_of(const InspectResult& result) {
+  if (result.profile) return {{"kind", result.kind}, {"bytes", result.size}, {"profile", json_of(*result.profile)}};
   return {{"kind", result.kind},
           {"bytes", result.size},
           {"chip", result.chip},

@@ -40,7 +40,7 @@ void build_flags(Command& command, LlmBuildOptions& options, const std::string& 
   app.add_option("--prefill_ar_len,--prefill_seq_len", options.prefill_tokens, "A prompt's tokens in one step [32]");
   app.add_option("--max_seq_len,--kv_seq_len,--max_context_len", options.context, "The context, in tokens [512]");
   app.add_flag("--no_weight_sharing{false}", options.share_weights, "Twice the size, but the emulator loads the file");
-  app.add_option("--num_sharding", options.shards, "The least number of context binaries [1]");
+  app.add_option("--num_sharding", options.shards, "The least number of context binaries [one for 600M weights]");
   app.add_flag("--shared_buffer", options.shared_buffer, "Let the app share input and output memory with the NPU");
   command.path("--lora", source.lora, "The folder of a PEFT adapter to merge");
   command.path("--checkpoint", source.checkpoint, "Meta's consolidated.00.pth")->group("Meta's files");
@@ -50,14 +50,14 @@ void build_flags(Command& command, LlmBuildOptions& options, const std::string& 
   app.add_option("--model_size", source.model_size, "As in 1B; it decides how the rope is scaled")
       ->group("Meta's files");
   command.libraries(options.qnn);
-  command.ignores("--decoder_model -b,--build_folder -H,--host -t,--target --tokenizer_bin", "");
-  command.refuses_devices();
+  command.ignores("--decoder_model --tokenizer_bin", "");
   app.parse_complete_callback([&app, &options] { settle_source(app, options); });
 }
 
 void choice_flags(Command& command, LlmChoice& choice) {
   build_flags(command, choice.build, "A bundle; or a Hugging Face folder or hub name, to build one first");
   command.path("--pre_gen_pte", choice.ready, "A ready .pte or its folder, hexcast's or ExecuTorch's");
+  command.device(choice.device);
 }
 
 void add_build(CLI::App& app, Invocation& invocation) {
@@ -67,6 +67,7 @@ void add_build(CLI::App& app, Invocation& invocation) {
   const auto options = std::make_shared<LlmBuildOptions>();
   build_flags(command, *options, "A Hugging Face folder, or a name on its hub");
   command.ignores("--prompt --system_prompt --temperature --seq_len", "-c,--compile_only");
+  command.ignores("-s,--device -b,--build_folder -H,--host -t,--target", "");
   command.runs(llm_build, options);
 }
 

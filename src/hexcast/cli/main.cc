@@ -30,6 +30,7 @@ int run(const std::vector<std::string>& words) {
   Terminal terminal;
   const Result result = invocation.command();
   print(invocation.json ? to_json(result, terminal.warnings()) : to_text(result));
+  if (const auto* checked = std::get_if<DoctorResult>(&result)) return checked->has_problem() ? kFailed : 0;
   return misses_target(result) ? kMissedTarget : 0;
 }
 

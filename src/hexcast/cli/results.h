@@ -7,7 +7,7 @@
 namespace hexcast::cli {
 
 using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult,
-                            LlmBuildResult, LlmRunResult, LlmEvalResult>;
+                            LlmBuildResult, LlmRunResult, LlmEvalResult, DoctorResult>;
 
 /// Whether the files were written, but miss the accuracy that was asked for.
 bool misses_target(const Result& result);

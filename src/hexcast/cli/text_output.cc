@@ -1,6 +1,7 @@
 #include <ranges>
 
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/cli/profile_text.h"
 #include "hexcast/cli/results.h"
 
 namespace hexcast::cli {
@@ -80,12 +81,40 @@ std::string text_of(const CompileResult& result) {
   return result.estimate ? text + estimate_line(*result.estimate) : text;
 }
 
+std::string describe_latency(const analysis::Spread& spread) {
+  if (spread.count == 0) return format("{:.3f} ms on the mean; the runner tells no more", spread.mean);
+  return format("p10 {:.3f}, p50 {:.3f}, p90 {:.3f}, mean {:.3f}, min {:.3f}, max {:.3f} ms, over {}", spread.p10,
+                spread.p50, spread.p90, spread.mean, spread.min, spread.max, count_of(spread.count, "call"));
+}
+
 std::string text_of(const ExecuteResult& result) {
-  std::string text = line("Ran", format("{} on the {}", count_of(result.sample_count, "sample"), result.ran_on));
-  if (result.files.size() == 1) return text + line("Wrote", result.files[0].string());
-  return result.files.empty() ? text
-                              : text + line("Wrote", format("{} to {}", result.files.front().string(),
-                                                            result.files.back().filename().string()));
+  std::string text =
+      line("Ran", format("{} on the {}", result.sample_count > 0 ? count_of(result.sample_count, "sample") : "zeros",
+                         result.ran_on));
+  if (result.files.size() == 1) text += line("Wrote", result.files[0].string());
+  if (result.files.size() > 1)
+    text += line("Wrote", format("{} to {}", result.files.front().string(), result.files.back().filename().string()));
+  for (const auto& [method, spread] : result.latencies)
+    text += line("Latency", (method == "forward" ? "" : method + ": ") + describe_latency(spread));
+  if (result.is_emulated && !result.latencies.empty()) text += line("Note", std::string(etdump::kEmulatorMark));
+  for (const ProfileResult& profile : result.profiles) {
+    text += "\n" + line("Profile", format("of {}, in {}, with {}, {} and {}", profile.method, profile.csv.string(),
+                                          profile.trace.filename().string(), profile.etdump.filename().string(),
+                                          profile.etrecord.filename().string()));
+    text += profile_text(profile.table);
+  }
+  return text;
+}
+
+std::string text_of(const DoctorResult& result) {
+  std::string text;
+  for (const Finding& finding : result.findings) {
+    const char* mark = finding.level == Finding::Level::Problem
+                           ? "PROBLEM: "
+                           : (finding.level == Finding::Level::Warning ? "warning: " : "");
+    text += line(finding.topic, mark + finding.text) + (finding.fix.empty() ? "" : line("", "Fix: " + finding.fix));
+  }
+  return text;
 }
 
 std::string text_of(const CompareResult& result) {
@@ -124,6 +153,10 @@ std::string count_lines(std::string_view label, const std::map<std::string, Coun
 
 std::string text_of(const InspectResult& result) {
   std::string text = line("File", format("{}, {}", result.kind, describe_bytes(result.size)));
+  if (result.profile) {
+    for (const std::string& note : result.profile->notes) text += line("Note", note);
+    return text + profile_text(*result.profile);
+  }
   text += tensor_lines("Inputs", result.inputs) + tensor_lines("Outputs", result.outputs);
   text += count_lines("Weights", result.weights) + count_lines("Operators", result.operators);
   if (!result.chip.empty()) text += line("Chip", result.chip);
@@ -163,7 +196,8 @@ std::string text_of(const LlmRunResult& result) {
   std::string text = result.built ? text_of(*result.built) : "";
   if (result.answers.empty()) return text;
   const generate::Timings& timings = result.answers.back().timings;
-  text += format("PyTorchObserver {}\n", timings.to_json()) + line("Ran on", "the " + result.ran_on + ", not a device");
+  text += format("PyTorchObserver {}\n", timings.to_json()) +
+          line("Ran on", "the " + result.ran_on + (result.ran_on_device ? "" : ", not an NPU"));
   text += line("Load", format("{:.2f} s", (timings.load_end_ms - timings.load_start_ms) / 1000));
   text += line("Prefill",
                format("{} at {:.1f} a second; {:.2f} s to the first token", count_of(timings.prompt_tokens, "token"),

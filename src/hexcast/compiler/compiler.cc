@@ -34,12 +34,7 @@ pte::Facts facts_of(const aten::Model& model, const Placement& placement, const 
   for (size_t i = 0; i < graph.user_input_count(); ++i) facts.input_names.push_back(graph.values[graph.inputs[i]].name);
   for (const size_t position : model.signature.changed_inputs)
     facts.changed_inputs.push_back(facts.input_names[position]);
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const ir::Node& node = graph.nodes[i];
-    facts.nodes.push_back(join({graph.values[node.outputs[0]].name, node.origin->op, node.origin->module,
-                                placement.on_cpu.contains(i) ? "CPU" : "NPU"},
-                               "\t"));
-  }
+  facts.nodes = list_nodes(placement);
   return facts;
 }
 
@@ -95,7 +90,9 @@ Compilation compile(const aten::Model& model, const std::string& title, const Op
       result.program.methods.emplace_back(method.finish(model.signature.changed_inputs.size(), options.shared_buffer));
   forward.input_nesting = model.signature.nesting.inputs;
   forward.output_nesting = model.signature.nesting.outputs;
-  add_facts(facts_of(model, placement, options, result.sdk_version), result.program);
+  pte::Facts facts = facts_of(model, placement, options, result.sdk_version);
+  facts.kernel_nodes = method.kernel_nodes();
+  add_facts(facts, result.program);
   result.svg =
       draw(format("{} for {}; pictures are channels-last inside", title, options.chip.describe()), boxes_of(placement));
   return result;

@@ -28,6 +28,17 @@ void check_output_order(const std::string& method, const std::vector<std::string
     fail("this QNN SDK reorders a graph's outputs; use the wheel onnxruntime-qnn");
 }
 
+std::vector<std::string> list_nodes(const Placement& placement) {
+  const ir::Graph& graph = placement.graph;
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const ir::Node& node = graph.nodes[i];
+    const char* unit = placement.on_cpu.contains(i) ? "CPU" : "NPU";
+    lines.push_back(join({graph.values[node.outputs[0]].name, node.origin->op, node.origin->module, unit}, "\t"));
+  }
+  return lines;
+}
+
 pte::Delegate make_delegate(const Bytes& binary, const Options& options, bool is_ready_made) {
   const qnn::Chip& chip = options.chip;
   return pte::pack(

@@ -17,4 +17,7 @@ void check_output_order(const std::string& method, const std::vector<std::string
 
 pte::Delegate make_delegate(const Bytes& binary, const Options& options, bool is_ready_made);
 
+/// As pte::Facts has them.
+std::vector<std::string> list_nodes(const Placement& placement);
+
 }  // namespace hexcast::compiler

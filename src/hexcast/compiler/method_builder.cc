@@ -77,7 +77,12 @@ void MethodBuilder::add_kernels(const Segment& segment) {
   aten::Speller speller(graph_);
   std::map<std::string, int32_t> tensors;
   for (const ir::ValueId id : segment.inputs) tensors[speller.add_input(id).text] = tensor(id);
-  for (const ir::Node* node : segment.nodes) speller.spell(*node);
+  kernel_nodes_.resize(method_.instructions.size());
+  for (const ir::Node* node : segment.nodes) {
+    speller.spell(*node);
+    kernel_nodes_.resize(method_.instructions.size() + speller.result().nodes.size(),
+                         graph_.values[node->outputs[0]].name);
+  }
   for (const auto& [name, meta] : speller.result().tensors) {
     if (!tensors.contains(name)) tensors[name] = add_value(tensor_value(*meta.dtype, meta.shape));
   }

@@ -15,6 +15,8 @@ class MethodBuilder {
 
   void add_delegate(const Segment& segment, pte::Delegate delegate);
   void add_kernels(const Segment& segment);
+  /// See pte::Facts.
+  const std::vector<std::string>& kernel_nodes() const { return kernel_nodes_; }
 
   /// The last `changed_inputs` of the user's outputs go first, as in ExecuTorch's own files. With `callers_memory`,
   /// inputs and outputs get no place in the arena, so that the caller can give buffers that the NPU shares.
@@ -33,6 +35,7 @@ class MethodBuilder {
   const ir::Graph& graph_;
   pte::Method method_ = {"forward"};
   std::map<ir::ValueId, int32_t> tensors_;
+  std::vector<std::string> kernel_nodes_;
 };
 
 /// Whether a stock ExecuTorch runtime has the kernels for a node.

@@ -33,12 +33,14 @@ CompiledMethods compile_methods(const std::vector<NamedGraph>& graphs, const std
                                 bool share_weights, const Options& options) {
   CompiledMethods result = {.costs = std::vector<qnn::Costs>(graphs.size())};
   std::vector<ir::Graph> placed;
+  std::vector<std::vector<std::string>> nodes;
   for (const NamedGraph& each : graphs) {
     qnn::Worker validator(options.qnn, options.chip, "compiler");
     const Placement placement = place(each.graph, options.chip, validator);
     for (const auto& [index, reason] : placement.on_cpu)
       fail("{} cannot run {}: {}", options.chip.name, placement.graph.nodes[index].origin->describe(), reason);
     result.in_fp16 = placement.in_fp16;
+    nodes.push_back(list_nodes(placement));
     placed.push_back(with_encoded_outputs(placement.graph));
   }
   std::vector<std::vector<Segment>> shards;
@@ -72,6 +74,7 @@ CompiledMethods compile_methods(const std::vector<NamedGraph>& graphs, const std
   pte::Facts facts = {.chip = options.chip.name, .sdk_version = result.sdk_version, .precision = "quantized"};
   for (const ir::ValueId id : placed[0].inputs) facts.input_names.push_back(placed[0].values[id].name);
   add_facts(facts, result.program);
+  for (size_t i = 0; i < graphs.size(); ++i) add_nodes(graphs[i].name, nodes[i], result.program);
   return result;
 }
 

@@ -1,32 +1,19 @@
 #pragma once
 
 #include "hexcast/generate/chat.h"
-#include "hexcast/generate/decoder.h"
-#include "hexcast/generate/sampler.h"
-#include "hexcast/generate/timings.h"
+#include "hexcast/generate/continuation.h"
 
 namespace hexcast::generate {
 
-struct AnswerOptions {
-  /// Of prompt and answer together.
-  int64_t most_tokens;
-  bool ignores_stop_tokens = false;
-  /// Gets the text as it grows, in whole characters.
-  std::function<void(const std::string&)> on_text = nullptr;
-  /// Gets the logits that each token is drawn from.
-  std::function<void(const Tensor&)> on_logits = nullptr;
-};
+/// Continues a prompt, here or on a device.
+using Writer = std::function<Continuation(const Tokens& prompt, const Wishes& wishes)>;
 
-struct Answer {
+struct Answer : Continuation {
   std::string text;
-  Tokens tokens;
-  /// Whether it ran out of room before the model had ended it.
-  bool is_cut = false;
-  Timings timings;
 };
 
-/// What the decoder holds of the prompt already, as in a chat, is not computed again.
-Answer answer(Decoder& decoder, const Language& language, const Tokens& prompt, Sampler& sampler,
-              const AnswerOptions& options);
+/// `on_text` gets the text as it grows, in whole characters.
+Answer answer(const Writer& writer, const Tokenizer& tokenizer, const Tokens& prompt, Wishes wishes,
+              const std::function<void(const std::string&)>& on_text);
 
 }  // namespace hexcast::generate

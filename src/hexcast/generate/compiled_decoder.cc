@@ -43,6 +43,18 @@ Method open_method(const pte::Method& source, const runtime::Loader& load, size_
 
 }  // namespace
 
+DecoderFacts describe_decoder(const pte::Program& program) {
+  const auto method = std::ranges::find(program.methods, kDecodeMethod, &pte::Method::name);
+  if (method == program.methods.end() || method->inputs.size() < 2 || method->outputs.empty())
+    fail("has no method {}, so it is no language model", kDecodeMethod);
+  const pte::Value& mask = method->values[method->inputs[1]];
+  const pte::Value& logits = method->values[method->outputs[0]];
+  if (mask.shape.empty() || logits.shape.empty()) fail("{} has no mask or no logits", kDecodeMethod);
+  const std::vector<pte::Value> windows = pte::constants_of(program, "get_sliding_window");
+  return {mask.shape.back(), logits.shape.back(), logits.dtype, windows.empty() ? 0 : windows[0].integer,
+          std::ranges::count(program.methods, kPrefillMethod, &pte::Method::name) > 0};
+}
+
 Decoder open_compiled(const pte::Program& program, const runtime::Loader& load) {
   std::map<const std::byte*, std::shared_ptr<qnn::LoadedBinary>> loaded;
   const runtime::Loader load_once = [&](const pte::QnnDelegate& delegate) {
@@ -50,14 +62,12 @@ Decoder open_compiled(const pte::Program& program, const runtime::Loader& load) 
     if (binary == nullptr) binary = load(delegate);
     return std::make_unique<SharedBinary>(binary);
   };
-  const std::vector<pte::Value> windows = pte::constants_of(program, "get_sliding_window");
-  const int64_t window = windows.empty() ? 0 : windows[0].integer;
+  const int64_t window = describe_decoder(program).window;
   std::vector<Method> methods;
   for (const char* name : {kPrefillMethod, kDecodeMethod}) {
     const auto found = std::ranges::find(program.methods, name, &pte::Method::name);
     if (found != program.methods.end()) methods.push_back(open_method(*found, load_once, window > 0 ? 4 : 3));
   }
-  if (methods.empty()) fail("has no method {}, so it is no language model", kDecodeMethod);
   return {std::move(methods), {.window = window}};
 }
 

@@ -8,6 +8,18 @@ namespace hexcast::generate {
 inline constexpr const char* kPrefillMethod = "prefill_forward";
 inline constexpr const char* kDecodeMethod = "kv_forward";
 
+struct DecoderFacts {
+  int64_t context;
+  int64_t vocabulary;
+  DType logits_type;
+  /// 0 if no block has a sliding window.
+  int64_t window;
+  bool is_hybrid;
+};
+
+/// Fails for a .pte that is no language model.
+DecoderFacts describe_decoder(const pte::Program& program);
+
 /// Runs a .pte that has ExecuTorch's conventions for LLMs. A binary that both methods share is loaded once.
 Decoder open_compiled(const pte::Program& program, const runtime::Loader& load);
 

@@ -70,6 +70,7 @@ Tensor Decoder::step(Method& method, std::span<const Token> tokens) {
   input->assign(Tensor::of({width}, positions));
 
   const Tensors outputs = method.run(method.inputs);
+  if (after_step_) after_step_();
   store(outputs, std::ssize(tokens));
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   return rows_of(outputs[0], 0, std::ssize(tokens));

@@ -43,6 +43,7 @@ class Decoder {
   void feed(std::span<const Token> tokens, const std::function<void(const Tensor& logits)>& take);
   /// The logits that follow the last token.
   Tensor feed(std::span<const Token> tokens);
+  void after_each_step(std::function<void()> callback) { after_step_ = std::move(callback); }
   /// Forgets all but so many tokens.
   void rewind(size_t count) { tokens_.resize(std::min(count, tokens_.size())); }
 
@@ -54,6 +55,7 @@ class Decoder {
   std::vector<Method> methods_;
   Options options_;
   Tokens tokens_;
+  std::function<void()> after_step_;
 };
 
 /// Rows of a tensor [rows, columns], without a copy.

@@ -8,6 +8,20 @@
 namespace hexcast::generate {
 namespace {
 
+constexpr std::array<std::pair<const char*, double Timings::*>, 10> kTimes = {{
+    {"model_load_start_ms", &Timings::load_start_ms},
+    {"model_load_end_ms", &Timings::load_end_ms},
+    {"model_execution_start_ms", &Timings::start_ms},
+    {"model_execution_end_ms", &Timings::end_ms},
+    // Of two names for one time, the later one is read.
+    {"inference_start_ms", &Timings::start_ms},
+    {"inference_end_ms", &Timings::end_ms},
+    {"prompt_eval_end_ms", &Timings::prompt_end_ms},
+    {"first_token_ms", &Timings::first_token_ms},
+    {"aggregate_sampling_time_ms", &Timings::sampling_ms},
+    {"aggregate_model_execution_time_ms", &Timings::model_ms},
+}};
+
 double rate(int64_t tokens, double milliseconds) {
   return milliseconds > 0 ? 1000 * static_cast<double>(tokens) / milliseconds : 0;
 }
@@ -26,20 +40,18 @@ std::string Timings::to_json() const {
                {"decode_token_per_sec", decode_rate()},
                {"prompt_tokens", prompt_tokens},
                {"generated_tokens", generated_tokens}};
-  for (const auto& [name, time] : {std::pair("model_load_start_ms", load_start_ms),
-                                   {"model_load_end_ms", load_end_ms},
-                                   {"inference_start_ms", start_ms},
-                                   {"inference_end_ms", end_ms},
-                                   {"model_execution_start_ms", start_ms},
-                                   {"model_execution_end_ms", end_ms},
-                                   {"prompt_eval_end_ms", prompt_end_ms},
-                                   {"first_token_ms", first_token_ms},
-                                   {"aggregate_sampling_time_ms", sampling_ms},
-                                   {"aggregate_model_execution_time_ms", model_ms}}) {
-    json[name] = std::llround(time);
-  }
+  for (const auto& [name, time] : kTimes) json[name] = std::llround(this->*time);
   json["SCALING_FACTOR_UNITS_PER_SECOND"] = 1000;
   return json.dump();
+}
+
+Timings Timings::from_json(const std::string& text) {
+  return with_json_context("the runner's PyTorchObserver line", [&] {
+    const Json json = Json::parse(text);
+    Timings timings = {json.at("prompt_tokens"), json.at("generated_tokens")};
+    for (const auto& [name, time] : kTimes) timings.*time = json.value(name, 0.0);
+    return timings;
+  });
 }
 
 }  // namespace hexcast::generate

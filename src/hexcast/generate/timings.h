@@ -26,6 +26,7 @@ struct Timings {
   double decode_rate() const;
   /// The JSON object of ExecuTorch's PyTorchObserver line.
   std::string to_json() const;
+  static Timings from_json(const std::string& text);
 };
 
 }  // namespace hexcast::generate

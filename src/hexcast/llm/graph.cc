@@ -42,7 +42,7 @@ class Maker {
   Var hidden_input() { return floats("hidden", {1, tokens_, config_.width}); }
 
   Var embed(Var tokens) {
-    enter("model.embed_tokens", "embedding");
+    enter("model.embed_tokens", "embedding.default");
     const Var indices = reshape(tokens, {tokens_});
     const Var table = weight("embed_tokens.weight", {config_.vocabulary, config_.width});
     const Var rows = named(gather(table, 0, indices), kEmbeddingRows);
@@ -52,7 +52,7 @@ class Maker {
 
   /// Each rope's cosines and sines, as [1, 1, tokens, head size].
   Vars turns(Var positions) {
-    enter("model.rotary_emb", "index_select");
+    enter("model.rotary_emb", "index_select.default");
     Vars result;
     for (size_t i = 0; i < 2 * config_.ropes.size(); ++i) {
       const Var table =
@@ -67,12 +67,12 @@ class Maker {
     layer_ = layer;
     Var branch = attend(norm("input_layernorm", hidden), mask, turn, cache);
     if (config_.is_gemma) branch = norm("post_attention_layernorm", branch);
-    enter(module(""), "add");
+    enter(module(""), "add.Tensor");
     hidden = part(hidden + branch, "attended");
 
     branch = mlp(norm(config_.is_gemma ? "pre_feedforward_layernorm" : "post_attention_layernorm", hidden));
     if (config_.is_gemma) branch = norm("post_feedforward_layernorm", branch);
-    enter(module(""), "add");
+    enter(module(""), "add.Tensor");
     return part(hidden + branch, "output");
   }
 
@@ -108,12 +108,12 @@ class Maker {
   Var weight(const std::string& name, const Shape& shape) { return builder_.add_value(weights_(name, shape).value()); }
 
   Var norm(const std::string& name, Var x) {
-    enter(module(name), "rms_norm");
+    enter(module(name), "rms_norm.default");
     return part(builder_.add(RmsNorm{config_.epsilon}, {x, weight(path(name) + ".weight", {x.size(-1)})}), name);
   }
 
   Var project(const std::string& name, Var x, int64_t outputs) {
-    enter(module(name), "linear");
+    enter(module(name), "linear.default");
     Vars inputs = {x, weight(path(name) + ".weight", {outputs, x.size(-1)})};
     if (const auto bias = weights_(path(name) + ".bias", {outputs})) inputs.push_back(builder_.add_value(*bias));
     return part(builder_.add(MatMul{true}, inputs), name);
@@ -128,7 +128,7 @@ class Maker {
 
   Var turned(const std::string& letter, Var x, const Vars& turn) {
     if (turn.empty()) return x;
-    enter(module("self_attn"), "mul");
+    enter(module("self_attn"), "mul.Tensor");
     const int64_t half = std::ssize(config_.ropes[*config_.blocks[*layer_].rope].frequencies);
     Vars pieces = {narrow(x, 3, half, half), narrow(x, 3, 0, half)};
     if (2 * half < x.size(3)) pieces.push_back(narrow(x, 3, 2 * half, x.size(3) - 2 * half));
@@ -141,7 +141,7 @@ class Maker {
     const Var queries = turned("q", heads_of("q", x, config_.heads), turn);
     const Cache fresh = {swap_axes(turned("k", heads_of("k", x, config_.kv_heads), turn), 2, 3),
                          heads_of("v", x, config_.kv_heads)};
-    enter(module("self_attn"), "scaled_dot_product_attention");
+    enter(module("self_attn"), "scaled_dot_product_attention.default");
     const Cache all =
         cache ? Cache{concat({cache->keys, fresh.keys}, 3), concat({cache->values, fresh.values}, 2)} : fresh;
     cache = fresh;
@@ -158,9 +158,9 @@ class Maker {
   Var mlp(Var x) {
     const Var gate = project("mlp.gate_proj", x, config_.mlp_width);
     const Var up = project("mlp.up_proj", x, config_.mlp_width);
-    enter(module("mlp.act_fn"), config_.uses_gelu ? "gelu" : "silu");
+    enter(module("mlp.act_fn"), config_.uses_gelu ? "gelu.default" : "silu.default");
     const Var opened = config_.uses_gelu ? apply(kGeluTanh, gate) : gate * part(apply(kSigmoid, gate), "sigmoid");
-    enter(module("mlp"), "mul");
+    enter(module("mlp"), "mul.Tensor");
     return project("mlp.down_proj", part(part(opened, "opened") * up, "gated"), config_.width);
   }
 

@@ -113,6 +113,19 @@ struct BinaryInfo {
   std::vector<GraphInfo> graphs;
 };
 
+/// What QNN measured in one call. The name ends in the unit, as in "conv@3:OpId_17 (cycles)".
+struct ProfileEvent {
+  std::string name;
+  uint64_t value = 0;
+};
+
+struct LoadOptions {
+  /// Measures each operator, which slows a call down.
+  bool profile = false;
+  /// Passes inputs and outputs through memory that the NPU shares.
+  bool shared_buffer = false;
+};
+
 /// A context binary that is ready to run, on the emulator or on a device.
 class LoadedBinary {
  public:
@@ -120,6 +133,8 @@ class LoadedBinary {
   virtual const BinaryInfo& info() const = 0;
   /// The raw bytes of all inputs and outputs, in the order of `info`.
   virtual std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) = 0;
+  /// Of the last call; empty unless it was loaded to be profiled.
+  virtual std::vector<ProfileEvent> last_profile() { return {}; }
 };
 
 }  // namespace hexcast::qnn

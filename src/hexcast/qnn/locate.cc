@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 
 #include "hexcast/base/error.h"
@@ -19,12 +20,22 @@ Path libraries_in(const Path& folder, std::string_view advice) {
   fail("Qualcomm's libQnnHtp.so is not in {}; {}", folder.string(), advice);
 }
 
+/// Some copy only the folders for their device out of an SDK.
+bool is_only_for_devices(const Path& sdk) {
+  std::error_code ignored;
+  const auto is_for_arm = [](const Path& folder) { return folder.filename().string().starts_with("aarch64-"); };
+  const std::filesystem::directory_iterator folders(sdk / "lib", ignored);
+  return !exists(sdk / "lib" / "x86_64-linux-clang", ignored) && std::any_of(begin(folders), end(folders), is_for_arm);
+}
+
 }  // namespace
 
+Path named_sdk(const Path& given) { return given.empty() ? from_environment("QNN_SDK_ROOT") : given; }
+
 Path locate_libraries(const Path& given) {
-  if (!given.empty()) return libraries_in(given, "--qnn must name its folder, or the root of a QNN SDK");
-  if (const Path sdk = from_environment("QNN_SDK_ROOT"); !sdk.empty()) {
-    return libraries_in(sdk, "correct QNN_SDK_ROOT, or unset it to use the wheel onnxruntime-qnn");
+  if (const Path sdk = named_sdk(given); !sdk.empty() && !is_only_for_devices(sdk)) {
+    return libraries_in(sdk, given.empty() ? "correct QNN_SDK_ROOT, or unset it to use the wheel onnxruntime-qnn"
+                                           : "--qnn must name its folder, or the root of a QNN SDK");
   }
   // The Python launcher knows where pip put the wheel. `make` puts it beside the programs' folder.
   Path wheel = from_environment("HEXCAST_QNN_WHEEL");

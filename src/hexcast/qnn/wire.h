@@ -12,7 +12,18 @@
 
 namespace hexcast::qnn::wire {
 
-enum class Request : uint8_t { Open, Validate, BeginBinary, AddGraph, FinishBinary, Describe, Load, Execute };
+enum class Request : uint8_t {
+  Open,
+  Validate,
+  BeginBinary,
+  AddGraph,
+  FinishBinary,
+  Describe,
+  Load,
+  Execute,
+  Profile,
+  Release
+};
 
 template <class T, class Struct>
 concept Is = std::is_same_v<std::remove_const_t<T>, Struct>;
@@ -24,6 +35,7 @@ auto fields(Is<Parameter> auto& x) { return std::tie(x.name, x.type, x.shape, x.
 auto fields(Is<Operation> auto& x) { return std::tie(x.name, x.type, x.parameters, x.inputs, x.outputs); }
 auto fields(Is<Graph> auto& x) { return std::tie(x.name, x.tensors, x.operations); }
 
+auto fields(Is<ProfileEvent> auto& x) { return std::tie(x.name, x.value); }
 auto fields(Is<GraphInfo> auto& x) { return std::tie(x.name, x.inputs, x.outputs); }
 auto fields(Is<BinaryInfo> auto& x) { return std::tie(x.sdk_version, x.soc_model, x.arch, x.graphs); }
 

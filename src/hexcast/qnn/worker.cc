@@ -16,14 +16,16 @@ std::string worker_program() {
 
 class Emulated : public LoadedBinary {
  public:
-  Emulated(const Settings& settings, const Chip& chip, const Bytes& binary)
-      : worker_(settings, chip, "emulator"), info_(worker_.load(binary)) {}
+  Emulated(const Settings& settings, const Chip& chip, const Bytes& binary, LoadOptions options)
+      : worker_(settings, chip, "emulator"), info_(worker_.load(binary, options)) {}
 
   const BinaryInfo& info() const override { return info_; }
 
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) override {
     return worker_.execute(graph, inputs);
   }
+
+  std::vector<ProfileEvent> last_profile() override { return worker_.last_profile(); }
 
  private:
   Worker worker_;
@@ -71,14 +73,21 @@ Bytes Worker::finish_binary() { return ask<Bytes>(wire::Request::FinishBinary); 
 
 BinaryInfo Worker::describe(const Bytes& binary) { return ask<BinaryInfo>(wire::Request::Describe, binary); }
 
-BinaryInfo Worker::load(const Bytes& binary) { return ask<BinaryInfo>(wire::Request::Load, binary); }
+BinaryInfo Worker::load(const Bytes& binary, LoadOptions options) {
+  return ask<BinaryInfo>(wire::Request::Load, options, binary);
+}
 
 std::vector<Bytes> Worker::execute(const std::string& graph, const std::vector<Bytes>& inputs) {
   return ask<std::vector<Bytes>>(wire::Request::Execute, graph, inputs);
 }
 
-std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary) {
-  return std::make_unique<Emulated>(settings, chip, binary);
+std::vector<ProfileEvent> Worker::last_profile() { return ask<std::vector<ProfileEvent>>(wire::Request::Profile); }
+
+std::string Worker::release() { return ask<std::string>(wire::Request::Release); }
+
+std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary,
+                                               LoadOptions options) {
+  return std::make_unique<Emulated>(settings, chip, binary, options);
 }
 
 }  // namespace hexcast::qnn

@@ -22,7 +22,10 @@ struct Settings {
   bool verbose = false;
 };
 
-/// The folder that holds libQnnHtp.so.
+/// The given folder, else QNN_SDK_ROOT; empty if there is neither.
+Path named_sdk(const Path& given);
+
+/// The folder that holds the host's libQnnHtp.so.
 Path locate_libraries(const Path& given);
 
 /// Qualcomm's libraries in a process of their own, so that a crash or a hang becomes an Error. Only the first
@@ -41,8 +44,11 @@ class Worker {
   Costs add_graph(const Graph& graph);
   Bytes finish_binary();
   BinaryInfo describe(const Bytes& binary);
-  BinaryInfo load(const Bytes& binary);
+  BinaryInfo load(const Bytes& binary, LoadOptions options = {});
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs);
+  std::vector<ProfileEvent> last_profile();
+  /// Of the libraries, as in "2.51.0".
+  std::string release();
 
  private:
   template <class Result, class... Args>
@@ -52,6 +58,7 @@ class Worker {
   ChildProcess process_;
 };
 
-std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary);
+std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary,
+                                               LoadOptions options = {});
 
 }  // namespace hexcast::qnn

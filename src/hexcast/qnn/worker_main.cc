@@ -84,10 +84,14 @@ class Server {
       case wire::Request::AddGraph: reply(backend_->add_graph(argument<Graph>())); break;
       case wire::Request::FinishBinary: reply(backend_->finish_binary()); break;
       case wire::Request::Describe: reply(describe_binary(folder_, argument<Bytes>())); break;
-      case wire::Request::Load:
-        loaded_ = backend_->load(argument<Bytes>());
+      case wire::Request::Load: {
+        const auto options = argument<LoadOptions>();
+        loaded_ = backend_->load(argument<Bytes>(), options);
         reply(loaded_->info());
         break;
+      }
+      case wire::Request::Profile: reply(loaded_->last_profile()); break;
+      case wire::Request::Release: reply(Library::open_backend(folder_).release()); break;
       case wire::Request::Execute: {
         const auto graph = argument<std::string>();
         reply(loaded_->execute(graph, argument<std::vector<Bytes>>()));

@@ -1,5 +1,6 @@
 #include "hexcast/runtime/runner.h"
 
+#include <chrono>
 #include <cstdlib>
 
 #include "hexcast/base/error.h"
@@ -14,6 +15,8 @@ std::optional<int64_t> number_after(const std::string& name, std::string_view ma
   if (at == std::string::npos) return std::nullopt;
   return std::strtoll(name.c_str() + at + marker.size(), nullptr, 10);
 }
+
+uint64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 }  // namespace
 
@@ -90,18 +93,36 @@ void Runner::call_delegate(const Binding& binding) {
   }
 }
 
-Tensors Runner::run(const Tensors& inputs) {
+void Runner::record_instruction(int32_t index, uint64_t start, etdump::Run& record) const {
+  const uint64_t end = now_ns();
+  const pte::Instruction& call = method_.instructions[index];
+  if (call.kind == pte::Instruction::Kind::Kernel) {
+    const pte::Kernel& kernel = method_.kernels[call.index];
+    const std::string name = kernel.name.substr(kernel.name.rfind(':') + 1);
+    record.events.push_back({format("{}{}.{}", etdump::kKernelPrefix, name, kernel.overload), index, start, end});
+  } else if (call.kind == pte::Instruction::Kind::Delegate) {
+    record.events.push_back({std::string(etdump::kDelegateCall), index, start, end});
+  }
+}
+
+void Runner::check_inputs(const Tensors& given) const {
+  const std::vector<Port> expected = inputs();
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (i == given.size() || given[i].dtype() != expected[i].dtype || given[i].shape() != expected[i].shape)
+      fail("input {} must be {}", i, describe(expected[i].dtype, expected[i].shape));
+  }
+}
+
+Tensors Runner::run(const Tensors& inputs, etdump::Run* record) {
+  check_inputs(inputs);
+  const uint64_t method_start = now_ns();
   size_t next = 0;
   for (const int32_t index : method_.inputs) {
-    if (method_.values[index].kind != pte::Value::Kind::Tensor) continue;
-    const Tensor& expected = tensors_[index];
-    if (next == inputs.size() || inputs[next].dtype() != expected.dtype() || inputs[next].shape() != expected.shape()) {
-      fail("input {} must be {}", next, describe(expected.dtype(), expected.shape()));
-    }
-    tensors_[index] = inputs[next++];
+    if (method_.values[index].kind == pte::Value::Kind::Tensor) tensors_[index] = inputs[next++];
   }
   for (size_t i = 0; i < method_.instructions.size(); ++i) {
     check_interrupt();
+    const uint64_t start = now_ns();
     const pte::Instruction& call = method_.instructions[i];
     if (call.kind == pte::Instruction::Kind::Delegate) {
       call_delegate(bindings_[i]);
@@ -110,10 +131,31 @@ Tensors Runner::run(const Tensors& inputs) {
     } else {
       call_kernel(method_, call, tensors_);
     }
+    if (record != nullptr) record_instruction(static_cast<int32_t>(i), start, *record);
+  }
+  if (record != nullptr) {
+    record->events.push_back({std::string(etdump::kWholeMethod), -1, method_start, now_ns()});
+    for (const auto& [index, binding] : bindings_) {
+      for (const qnn::ProfileEvent& event : binding.binary->last_profile())
+        record->events.push_back({event.name, static_cast<int32_t>(index), 0, event.value, true});
+    }
   }
   Tensors outputs;
   for (const int32_t index : method_.outputs) {
     if (method_.values[index].kind == pte::Value::Kind::Tensor) outputs.push_back(tensors_[index]);
+  }
+  return outputs;
+}
+
+Tensors Runner::run_repeatedly(const Tensors& inputs, Repeats repeats, etdump::Dump& dump,
+                               const std::function<void()>& after_each) {
+  // A call replaces tensors, and writes into none.
+  const Tensors before = tensors_;
+  Tensors outputs;
+  for (int64_t i = -repeats.warm_up; i < repeats.iterations; ++i) {
+    tensors_ = before;
+    outputs = run(inputs, i < 0 ? nullptr : &dump.emplace_back(etdump::Run{std::string(etdump::kExecuteRun)}));
+    if (after_each) after_each();
   }
   return outputs;
 }

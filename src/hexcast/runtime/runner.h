@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "hexcast/formats/profile/etdump.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
 #include "hexcast/qnn/graph.h"
 
@@ -20,6 +21,12 @@ struct Port {
   qnn::Quantization quantization;
 };
 
+/// How often each sample is run.
+struct Repeats {
+  int64_t warm_up = 0;
+  int64_t iterations = 1;
+};
+
 /// Runs one method of a .pte as ExecuTorch's runtime does. Buffers keep their values between calls.
 class Runner {
  public:
@@ -28,7 +35,12 @@ class Runner {
   std::vector<Port> inputs() const { return ports(method_.inputs); }
   std::vector<Port> outputs() const { return ports(method_.outputs); }
 
-  Tensors run(const Tensors& inputs);
+  void check_inputs(const Tensors& inputs) const;
+  /// Adds its times to `record`, if that is given.
+  Tensors run(const Tensors& inputs, etdump::Run* record = nullptr);
+  /// Adds each iteration's times to the dump. The buffers move on as by a single call.
+  Tensors run_repeatedly(const Tensors& inputs, Repeats repeats, etdump::Dump& dump,
+                         const std::function<void()>& after_each = nullptr);
 
  private:
   /// Which value of the method each tensor of a binary's graph is.
@@ -40,6 +52,7 @@ class Runner {
 
   Binding bind(const pte::Instruction& call, bool by_position);
   void call_delegate(const Binding& binding);
+  void record_instruction(int32_t index, uint64_t start, etdump::Run& record) const;
   std::vector<Port> ports(const pte::Indices& indices) const;
 
   pte::Method method_;

@@ -22,6 +22,10 @@ std::vector<std::string> texts_of(const Program& program, const std::string& nam
   return texts;
 }
 
+std::string name_of_nodes(const std::string& method) {
+  return method == "forward" ? "hexcast_nodes" : "hexcast_nodes_" + method;
+}
+
 /// Each has four values, as a constant method has no lists: position, channels-last, means, deviations.
 void add_pictures(const std::vector<PictureInput>& pictures, Program& program) {
   std::vector<Value> values;
@@ -66,15 +70,24 @@ std::vector<Value> constants_of(const Program& program, const std::string& name)
   return values;
 }
 
+void add_nodes(const std::string& method, const std::vector<std::string>& nodes, Program& program) {
+  add_texts(name_of_nodes(method), nodes, program);
+}
+
+std::vector<std::string> nodes_of(const Program& program, const std::string& method) {
+  return texts_of(program, name_of_nodes(method));
+}
+
 void add_facts(const Facts& facts, Program& program) {
   add_texts("input_order", facts.input_names, program);
   add_constants("hexcast_format", {{Value::Kind::Int, kFormatVersion}}, program);
   add_texts("hexcast_changed_inputs", facts.changed_inputs, program);
   add_texts("hexcast_chip", {facts.chip}, program);
   add_texts("hexcast_sdk_version", {facts.sdk_version}, program);
-  add_texts("hexcast_nodes", facts.nodes, program);
+  add_nodes("forward", facts.nodes, program);
   add_texts("hexcast_precision", {facts.precision}, program);
   add_pictures(facts.pictures, program);
+  add_texts("hexcast_kernel_nodes", facts.kernel_nodes, program);
 }
 
 Facts read_facts(const Program& program) {
@@ -87,9 +100,10 @@ Facts read_facts(const Program& program) {
           .changed_inputs = texts_of(program, "hexcast_changed_inputs"),
           .chip = join(texts_of(program, "hexcast_chip"), ""),
           .sdk_version = join(texts_of(program, "hexcast_sdk_version"), ""),
-          .nodes = texts_of(program, "hexcast_nodes"),
+          .nodes = nodes_of(program, "forward"),
           .precision = join(texts_of(program, "hexcast_precision"), ""),
-          .pictures = pictures_of(program)};
+          .pictures = pictures_of(program),
+          .kernel_nodes = texts_of(program, "hexcast_kernel_nodes")};
 }
 
 }  // namespace hexcast::pte

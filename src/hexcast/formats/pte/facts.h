@@ -26,12 +26,18 @@ struct Facts {
   /// "quantized" or "fp16"
   std::string precision;
   std::vector<PictureInput> pictures;
+  /// For each instruction of `forward`: the node that it computes on the CPU, if any. The list may end early.
+  std::vector<std::string> kernel_nodes;
 };
 
 /// Adds a method that only returns these values.
 void add_constants(const std::string& name, std::vector<Value> values, Program& program);
 /// Empty if there is no such method.
 std::vector<Value> constants_of(const Program& program, const std::string& name);
+
+/// Facts::nodes for any method.
+void add_nodes(const std::string& method, const std::vector<std::string>& nodes, Program& program);
+std::vector<std::string> nodes_of(const Program& program, const std::string& method);
 
 void add_facts(const Facts& facts, Program& program);
 

@@ -57,7 +57,7 @@ void write_entries(const Sink& sink, const std::string& folder, const ZipEntries
   MZ_TIME_T date = 1'000'000'000;
   for (const auto& [name, data] : entries) {
     check_interrupt();
-    const std::string path = format("{}/{}", folder, name);
+    const std::string path = folder.empty() ? name : format("{}/{}", folder, name);
     const std::string extra = alignment_field(zip.m_archive_size + kLocalHeaderSize + path.size());
     check(mz_zip_writer_add_mem_ex_v2(&zip, path.c_str(), data.data(), data.size(), nullptr, 0, MZ_NO_COMPRESSION, 0, 0,
                                       &date, extra.data(), extra.size(), nullptr, 0));

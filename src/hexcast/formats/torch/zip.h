@@ -34,7 +34,7 @@ class ZipReader {
 
 using ZipEntries = std::vector<std::pair<std::string, Bytes>>;
 
-/// Stores the entries under `folder`, uncompressed and aligned, so that a reader can map them.
+/// Stores the entries under `folder`, if one is given, uncompressed and aligned, so that a reader can map them.
 void write_zip(const Path& path, const std::string& folder, const ZipEntries& entries);
 Bytes zip_in_memory(const std::string& folder, const ZipEntries& entries);
 

@@ -12,13 +12,15 @@ struct Subject {
   generate::Language language;
   GraphMaker floats;
   GraphMaker quantized;
-  std::function<generate::Decoder()> open_compiled;
+  /// As generate::logits_of.
+  std::function<Tensor(const generate::Tokens& prompt, const generate::Tokens& further)> compiled;
   /// Whether the quantized model's hidden state is turned.
   bool is_rotated = false;
   int64_t prefill_tokens = 1;
 
   std::string prompt;
   Path text_file;
+  std::string compiled_on = "emulator";
 };
 
 /// Adds its figures to the report.

@@ -3,7 +3,7 @@
 #include "hexcast/analysis/sqnr.h"
 
 #include "hexcast/base/error.h"
-#include "hexcast/base/progress.h"
+#include "hexcast/generate/continuation.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 #include "hexcast/llm/rotation.h"
 
@@ -21,24 +21,9 @@ double sqnr_of(const Tensor& reference, const Tensor& tested) {
   return energy.sqnr_db();
 }
 
-/// One row for each position. Further tokens that are still missing become this model's likeliest.
-Tensor logits_of(generate::Decoder decoder, const Tokens& prompt, Tokens& further) {
-  std::vector<float> all;
-  int64_t vocabulary = 0;
-  Progress progress("Running the prompt", prompt.size() + kFurther);
-  const auto keep = [&](const Tensor& logits) {
-    vocabulary = logits.shape()[1];
-    all.insert(all.end(), logits.values<float>().begin(), logits.values<float>().end());
-    for (int64_t row = 0; row < logits.shape()[0]; ++row) progress.step();
-  };
-  decoder.feed(prompt, keep);
-  for (size_t i = 0; i < kFurther; ++i) {
-    const std::span<const float> last = std::span(all).last(vocabulary);
-    if (further.size() == i)
-      further.push_back(static_cast<generate::Token>(std::ranges::max_element(last) - last.begin()));
-    decoder.feed({&further[i], 1}, keep);
-  }
-  return Tensor::of({std::ssize(all) / vocabulary, vocabulary}, all);
+Tokens likeliest_after(generate::Decoder& decoder, const Tokens& prompt) {
+  generate::Sampler likeliest(0, 1, 0);
+  return continue_prompt(decoder, prompt, likeliest, {std::ssize(prompt) + kFurther}).tokens;
 }
 
 /// The first position is left out, as its huge values would hide all others.
@@ -82,11 +67,12 @@ void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
   Tokens further;
   std::vector<std::pair<std::string, Tensor>> forms;
   for (const auto& [name, graphs] : {std::pair("float", subject.floats), {"quantized", subject.quantized}}) {
-    if (graphs)
-      forms.emplace_back(name,
-                         logits_of(host_decoder(subject.config, graphs, {subject.prefill_tokens, 1}), prompt, further));
+    if (!graphs) continue;
+    generate::Decoder decoder = host_decoder(subject.config, graphs, {subject.prefill_tokens, 1});
+    if (further.empty()) further = likeliest_after(decoder, prompt);
+    forms.emplace_back(name, logits_of(decoder, prompt, further));
   }
-  if (subject.open_compiled) forms.emplace_back("compiled", logits_of(subject.open_compiled(), prompt, further));
+  if (subject.compiled) forms.emplace_back("compiled", subject.compiled(prompt, further));
   if (forms.back().second.shape() != forms.front().second.shape())
     fail("the .pte has another vocabulary than the float model");
 
@@ -95,7 +81,7 @@ void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
       const auto sqnr_at = [&](int64_t first, int64_t rows) {
         return sqnr_of(rows_of(forms[a].second, first, rows), rows_of(forms[b].second, first, rows));
       };
-      report.comparisons.push_back({forms[a].first, forms[b].first, 1, {{sqnr_at(0, count)}}});
+      report.comparisons.push_back({forms[a].first, forms[b].first, 1, {{sqnr_at(0, count)}}, subject.compiled_on});
       report.figures.push_back({"decode_sqnr_db", report.comparisons.back().key(), sqnr_at(count, kFurther)});
     }
   }

@@ -189,6 +189,54 @@ struct BinaryInfo {
   };
 };
 
+// The records from here on matter only on a device, where they have not been tried. Their layouts are those of
+// ExecuTorch's and ONNX Runtime's use of them, and of third parties' bindings.
+
+/// A vote for fixed clocks. A corner is a level of voltage; each list has the least, the wanted and the most.
+struct Clocks {
+  uint32_t option = 1;
+  uint32_t client = 0;
+  uint32_t sets_scaling = 1;
+  uint32_t scales_with_load = 0;
+  uint32_t policy = 0x10;  ///< For performance.
+  uint32_t sets_sleep_time = 1;
+  uint32_t sleep_microseconds = 0;
+  uint32_t sets_sleep_ban = 0;
+  uint32_t bans_sleep = 0;
+  uint32_t sets_bus = 1;
+  std::array<uint32_t, 3> bus_corners = {};
+  uint32_t sets_core = 1;
+  std::array<uint32_t, 3> core_corners = {};
+};
+
+/// For the calls from the CPU to the NPU.
+struct CallSetting {
+  enum Option : uint32_t { Latency = 2, Polling = 3 };
+
+  Option option;
+  uint32_t microseconds;
+  std::array<uint32_t, 15> unused = {};
+};
+
+struct Infrastructure {
+  uint32_t kind;  ///< 0 for performance.
+  Status (*create_client)(uint32_t device, uint32_t core, uint32_t* client);
+  void* destroy_client;
+  /// Takes a null-terminated list of Clocks and CallSettings.
+  Status (*set_power)(uint32_t client, const void* const* settings);
+};
+
+struct Memory {
+  uint32_t rank;
+  const uint32_t* sizes;
+  const char* unused_layout = nullptr;
+  uint32_t type;
+  uint32_t kind = 1;  ///< Named by a file descriptor.
+  int32_t descriptor;
+  std::array<uint32_t, 3> unused = {};
+};
+
+static_assert(sizeof(Clocks) == 68 && sizeof(CallSetting) == 68 && offsetof(Memory, descriptor) == 32);
 static_assert(offsetof(BackendProvider, functions) == 40 && offsetof(SystemProvider, functions) == 32);
 static_assert(sizeof(Quantization) == 40 && sizeof(Tensor) == 144 && offsetof(Tensor, data) == 104);
 static_assert(sizeof(Parameter) == 160 && sizeof(Op) == 80 && sizeof(HtpSetting) == 64 && sizeof(GraphInfo) == 88);
@@ -205,6 +253,7 @@ using Configs = const Config* const*;
 using LogCallback = void (*)(const char* pattern, uint32_t level, uint64_t time, va_list arguments);
 
 constexpr Function<Handle, Configs, Handle*> kBackendCreate{1, "backendCreate"};
+constexpr Function<const char**> kBuildId{4, "backendGetBuildId"};
 constexpr Function<Handle, Op> kValidateOp{7, "backendValidateOpConfig"};
 constexpr Function<Handle, Handle, Configs, Handle*> kContextCreate{9, "contextCreate"};
 constexpr Function<Handle, uint64_t*> kBinarySize{11, "contextGetBinarySize"};
@@ -222,6 +271,8 @@ constexpr Function<Handle, uint32_t, Handle*> kProfileCreate{28, "profileCreate"
 constexpr Function<Handle, const uint64_t**, uint32_t*> kEvents{30, "profileGetEvents"};
 constexpr Function<uint64_t, const uint64_t**, uint32_t*> kSubEvents{31, "profileGetSubEvents"};
 constexpr Function<uint64_t, Event*> kEventData{32, "profileGetEventData"};
+constexpr Function<Handle, const Memory*, uint32_t, Handle*> kMemoryRegister{35, "memRegister"};
+constexpr Function<const Infrastructure**> kInfrastructure{39, "deviceGetInfrastructure"};
 constexpr Function<Handle, Configs, Handle*> kDeviceCreate{40, "deviceCreate"};
 
 constexpr Function<Handle*> kSystemCreate{0, "systemContextCreate"};

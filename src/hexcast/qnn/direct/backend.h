@@ -8,6 +8,16 @@
 
 namespace hexcast::qnn {
 
+/// As ExecuTorch numbers them.
+enum class PerformanceMode : uint8_t { Default = 0, Sustained = 1, Burst = 2, High = 3, LowBalanced = 7 };
+
+/// Whether the libraries drive a real NPU, and not the emulator.
+#ifdef __x86_64__
+inline constexpr bool kIsOnDevice = false;
+#else
+inline constexpr bool kIsOnDevice = true;
+#endif
+
 /// Qualcomm's libraries inside this process. The validator's target is process-wide, so make only one.
 class Backend {
  public:
@@ -21,7 +31,9 @@ class Backend {
   Costs add_graph(Graph graph) const;
   Bytes finish_binary() const;
 
-  std::unique_ptr<LoadedBinary> load(const Bytes& binary) const;
+  std::unique_ptr<LoadedBinary> load(const Bytes& binary, LoadOptions options) const;
+  /// Warns if the NPU does not take it.
+  void set_performance_mode(PerformanceMode mode) const;
 
  private:
   Path folder_;

@@ -92,6 +92,11 @@ Backend::Backend(const Path& folder, Chip chip)
   abi::Handle log = nullptr;
   library_.call(abi::kLogCreate, Library::log, kInfoLevel, &log);
   library_.call(abi::kBackendCreate, log, nullptr, &backend_);
+  if (kIsOnDevice) {
+    // A device knows its own chip.
+    library_.call(abi::kDeviceCreate, log, nullptr, &device_);
+    return;
+  }
   const ConfigList settings({abi::HtpSetting{kSocOption, {chip_.soc_model}}});
   if (library_.try_call(abi::kDeviceCreate, log, settings.get(), &device_) != 0) {
     fail("Qualcomm's libraries do not know the chip {} (id {}); check the id, or use a newer SDK", chip_.name,

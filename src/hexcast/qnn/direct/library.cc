@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "hexcast/base/error.h"
+#include "hexcast/qnn/status.h"
 
 namespace hexcast::qnn {
 namespace {
@@ -60,6 +61,12 @@ Library Library::open_system(const Path& folder) {
   return Library(provider.functions.data());
 }
 
+std::string Library::release() const {
+  const char* build = "";
+  call(abi::kBuildId, &build);
+  return release_of(build);
+}
+
 void Library::log(const char* pattern, uint32_t level, uint64_t, va_list arguments) {
   std::array<char, 1024> text = {};
   std::vsnprintf(text.data(), text.size(), pattern, arguments);
@@ -89,7 +96,9 @@ std::string Library::take_errors() {
 
 void Library::fail_call(const char* name, abi::Status status) {
   const std::string errors = take_errors();
-  fail("Qualcomm's {} failed with status {}{}{}", name, status, errors.empty() ? "" : ": ", errors);
+  const std::string meaning = explain_status(status);
+  fail("Qualcomm's {} failed with status {}{}{}", name, status, meaning.empty() ? "" : format(" ({})", meaning),
+       errors.empty() ? "" : ": " + errors);
 }
 
 }  // namespace hexcast::qnn

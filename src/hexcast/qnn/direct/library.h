@@ -28,6 +28,9 @@ class Library {
     if (const abi::Status status = try_call(function, arguments...); status != 0) fail_call(function.name, status);
   }
 
+  /// Of a backend, as in "2.51.0".
+  std::string release() const;
+
   struct LogLine {
     bool is_error;
     std::string text;

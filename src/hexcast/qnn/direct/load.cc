@@ -1,6 +1,11 @@
+#include <map>
+
 #include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
 #include "hexcast/qnn/direct/backend.h"
 #include "hexcast/qnn/direct/records.h"
+#include "hexcast/qnn/direct/shared_memory.h"
+#include "hexcast/qnn/status.h"
 
 namespace hexcast::qnn {
 namespace {
@@ -24,15 +29,8 @@ std::span<const abi::GraphInfo> graphs_of(const abi::BinaryInfo& info) {
   return {graphs.items, graphs.count};
 }
 
-/// "v2.51.0.260929181845" is release 2.51.0.
-std::string release_of(const char* build) {
-  std::vector<std::string> parts = split(build == nullptr ? "" : build + (*build == 'v' ? 1 : 0), '.');
-  parts.resize(std::min<size_t>(parts.size(), 3));
-  return join(parts, ".");
-}
-
 BinaryInfo to_plain(const abi::BinaryInfo& source) {
-  BinaryInfo info = {release_of(source.build)};
+  BinaryInfo info = {release_of(source.build != nullptr ? source.build : "")};
   if (source.version == 3) {
     const abi::BinaryInfo::Note* note = source.current.note;
     info.soc_model = source.current.soc_model;
@@ -62,54 +60,120 @@ abi::Tensor with_buffer(abi::Tensor tensor, const Bytes& buffer) {
   return tensor;
 }
 
+/// Takes the operators' events from below that of all cycles, and names units as ExecuTorch does.
+void read_events(const Library& library, std::span<const uint64_t> ids, std::vector<ProfileEvent>& events) {
+  constexpr uint32_t kAllCycles = 3003;
+  const std::map<uint32_t, std::string> units = {{1, " (us)"}, {2, " (bytes)"}, {4, " (count)"}};
+  for (const uint64_t id : ids) {
+    abi::Event event = {};
+    library.call(abi::kEventData, id, &event);
+    const std::string label = event.label != nullptr ? event.label : "";
+    events.push_back({label + (units.contains(event.unit) ? units.at(event.unit) : ""), event.value});
+    if (event.type != kAllCycles) continue;
+    const uint64_t* children = nullptr;
+    uint32_t count = 0;
+    library.call(abi::kSubEvents, id, &children, &count);
+    read_events(library, {children, count}, events);
+  }
+}
+
 class Context : public LoadedBinary {
  public:
-  Context(Library library, abi::Handle handle, const abi::BinaryInfo& metadata, Bytes binary)
+  Context(Library library, abi::Handle handle, abi::Handle profile, const abi::BinaryInfo& metadata, Bytes binary)
       : library_(library),
         handle_(handle),
+        profile_(profile),
         metadata_(metadata),
         info_(to_plain(metadata)),
-        binary_(std::move(binary)) {}
+        binary_(std::move(binary)) {
+    for (const GraphInfo& graph : info_.graphs)
+      library_.call(abi::kGraphRetrieve, handle_, graph.name.c_str(), &graph_handles_.emplace_back());
+  }
+
+  void share_buffers() {
+    try {
+      for (const abi::GraphInfo& graph : graphs_of(metadata_)) {
+        for (const auto& list : {std::span(graph.inputs, graph.input_count), {graph.outputs, graph.output_count}}) {
+          for (const abi::Tensor& each : list) shared_[&each] = share_memory(library_, handle_, each, byte_size(each));
+        }
+      }
+    } catch (const Error& error) {
+      shared_.clear();
+      warn(format("no memory can be shared with the NPU here, so plain buffers are used: {}", error.what()));
+    }
+  }
 
   const BinaryInfo& info() const override { return info_; }
 
   std::vector<Bytes> execute(const std::string& name, const std::vector<Bytes>& inputs) override {
-    const auto found = std::ranges::find(info_.graphs, name, &GraphInfo::name);
-    if (found == info_.graphs.end()) fail("the context binary has no graph named {}", name);
-    const abi::GraphInfo& graph = graphs_of(metadata_)[found - info_.graphs.begin()];
+    const size_t index = std::ranges::find(info_.graphs, name, &GraphInfo::name) - info_.graphs.begin();
+    if (index == info_.graphs.size()) fail("the context binary has no graph named {}", name);
+    const abi::GraphInfo& graph = graphs_of(metadata_)[index];
 
     std::vector<abi::Tensor> input_records;
-    for (uint32_t i = 0; i < graph.input_count; ++i)
-      input_records.push_back(with_buffer(graph.inputs[i], inputs.at(i)));
+    for (uint32_t i = 0; i < graph.input_count; ++i) {
+      input_records.push_back(record_for(graph.inputs[i], inputs.at(i)));
+      if (!shared_.empty()) std::memcpy(shared_.at(&graph.inputs[i]).data, inputs[i].data(), inputs[i].size());
+    }
     std::vector<Bytes> outputs;
     std::vector<abi::Tensor> output_records;
-    for (const abi::Tensor& output : std::span(graph.outputs, graph.output_count)) {
-      output_records.push_back(with_buffer(output, outputs.emplace_back(Bytes::allocate(byte_size(output)))));
-    }
-    abi::Handle handle = nullptr;
-    library_.call(abi::kGraphRetrieve, handle_, name.c_str(), &handle);
-    library_.call(abi::kExecute, handle, input_records.data(), graph.input_count, output_records.data(),
-                  graph.output_count, nullptr, nullptr);
+    for (const abi::Tensor& output : std::span(graph.outputs, graph.output_count))
+      output_records.push_back(record_for(output, outputs.emplace_back(Bytes::allocate(byte_size(output)))));
+    library_.call(abi::kExecute, graph_handles_[index], input_records.data(), graph.input_count, output_records.data(),
+                  graph.output_count, profile_, nullptr);
+    for (uint32_t i = 0; i < graph.output_count && !shared_.empty(); ++i)
+      std::memcpy(outputs[i].mutable_data(), shared_.at(&graph.outputs[i]).data, outputs[i].size());
     return outputs;
   }
 
+  std::vector<ProfileEvent> last_profile() override {
+    std::vector<ProfileEvent> events;
+    const uint64_t* ids = nullptr;
+    uint32_t count = 0;
+    if (profile_ != nullptr) library_.call(abi::kEvents, profile_, &ids, &count);
+    read_events(library_, {ids, count}, events);
+    return events;
+  }
+
  private:
+  abi::Tensor record_for(const abi::Tensor& tensor, const Bytes& buffer) const {
+    abi::Tensor record = with_buffer(tensor, buffer);
+    if (shared_.empty()) return record;
+    constexpr uint32_t kByHandle = 1;
+    record.memory_type = kByHandle;
+    record.data = shared_.at(&tensor).handle;
+    record.data_size = 0;
+    return record;
+  }
+
   Library library_;
   abi::Handle handle_;
+  abi::Handle profile_;
   const abi::BinaryInfo& metadata_;
   BinaryInfo info_;
   Bytes binary_;
+  std::vector<abi::Handle> graph_handles_;
+  std::map<const abi::Tensor*, SharedMemory> shared_;
 };
 
 }  // namespace
 
-std::unique_ptr<LoadedBinary> Backend::load(const Bytes& binary) const {
+std::unique_ptr<LoadedBinary> Backend::load(const Bytes& binary, LoadOptions options) const {
+  constexpr uint32_t kEachOperator = 2;
   const abi::BinaryInfo& metadata = read_metadata(folder_, binary);
-  abi::Handle context = nullptr;
-  with_context(format("cannot load a binary of QNN SDK {}", release_of(metadata.build)), [&] {
-    library_.call(abi::kContextFromBinary, backend_, device_, nullptr, binary.data(), binary.size(), &context, nullptr);
+  abi::Handle profile = nullptr;
+  if (options.profile) library_.call(abi::kProfileCreate, backend_, kEachOperator, &profile);
+
+  const std::string needed = to_plain(metadata).sdk_version;
+  const std::string own = library_.release();
+  const std::string age = is_too_old(own, needed) ? format(" with the older runtime {}", own) : "";
+  abi::Handle handle = nullptr;
+  with_context(format("cannot load a binary of QNN SDK {}{}", needed, age), [&] {
+    library_.call(abi::kContextFromBinary, backend_, device_, nullptr, binary.data(), binary.size(), &handle, profile);
   });
-  return std::make_unique<Context>(library_, context, metadata, binary);
+  auto context = std::make_unique<Context>(library_, handle, profile, metadata, binary);
+  if (options.shared_buffer) context->share_buffers();
+  return context;
 }
 
 BinaryInfo describe_binary(const Path& folder, const Bytes& binary) { return to_plain(read_metadata(folder, binary)); }

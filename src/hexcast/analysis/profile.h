@@ -1,0 +1,58 @@
+#pragma once
+
+#include "hexcast/formats/profile/etdump.h"
+#include "hexcast/formats/profile/etrecord.h"
+
+namespace hexcast::analysis {
+
+/// Percentiles interpolate linearly, as Inspector's do.
+struct Spread {
+  size_t count = 0;
+  double p10 = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double mean = 0;
+  double min = 0;
+  double max = 0;
+};
+
+Spread spread_of(std::vector<double> values);
+
+struct ProfileRow {
+  /// The name of its runs, such as "Execute".
+  std::string block;
+  std::string name;
+  /// "ms" for the runtime's own events; "Mcycles" for an operator on the NPU.
+  std::string unit;
+  bool is_delegated = false;
+  std::vector<std::string> op_types = {};
+  std::vector<std::string> modules = {};
+  Spread spread = {};
+};
+
+struct Profile {
+  std::vector<std::string> notes;
+  /// Whole calls: of a method, of a delegate, and what a delegate reports of all its work.
+  std::vector<ProfileRow> totals;
+  /// These three have the most costly first, within each unit.
+  std::vector<ProfileRow> operators;
+  std::vector<ProfileRow> op_types;
+  std::vector<ProfileRow> modules;
+};
+
+/// Runs with the same name and the same events are taken together. The record may be empty.
+Profile tabulate(const etdump::Dump& dump, const etrecord::Record& record);
+
+/// The time of each call of the method, in milliseconds.
+std::vector<double> latencies_of(const etdump::Dump& dump);
+
+std::string to_csv(const Profile& profile);
+
+/// The run of median length, in the JSON that Perfetto opens.
+std::string to_trace(const etdump::Dump& dump, const etrecord::Record& record);
+
+/// An event's row, without its figures.
+ProfileRow describe_event(const etdump::Event& event, const etrecord::Record& record);
+bool is_operator(const etdump::Event& event);
+
+}  // namespace hexcast::analysis

@@ -1,0 +1,75 @@
+#include "hexcast/api/profile.h"
+
+#include "hexcast/aten/spellings.h"
+#include "hexcast/formats/pte/facts.h"
+
+namespace hexcast::api {
+namespace {
+
+/// Ties a dump's events to the nodes that a .pte lists.
+class Recorder {
+ public:
+  Recorder(const pte::Program& program, const std::string& method)
+      : kernel_nodes_(pte::read_facts(program).kernel_nodes) {
+    for (const std::string& line : pte::nodes_of(program, method)) {
+      const std::vector<std::string> fields = split(line, '\t');
+      // An input's or output's conversion may stem from no operator.
+      if (fields.size() >= 3 && split(fields[1], '.').size() == 3) nodes_[fields[0]] = {fields[1], fields[2]};
+    }
+  }
+
+  void add(const etdump::Event& event) {
+    if (event.instruction < 0) return;
+    etrecord::Handles& of_instruction = record_.instructions[event.instruction];
+    if (event.is_delegated) {
+      // Our QNN operations are named "<node>@<number>".
+      record_.delegates[event.instruction][event.name] = handles_of(event.name.substr(0, event.name.rfind('@')));
+    } else if (event.name.starts_with(etdump::kKernelPrefix) && event.instruction < std::ssize(kernel_nodes_)) {
+      of_instruction = handles_of(kernel_nodes_[event.instruction]);
+    }
+  }
+
+  const etrecord::Record& record() const { return record_; }
+
+ private:
+  etrecord::Handles handles_of(const std::string& name) {
+    const auto node = nodes_.find(name);
+    if (node == nodes_.end()) return {};
+    const auto& [op, module] = node->second;
+    const auto [entry, is_new] = handles_.emplace(node->second, handles_.size() + 1);
+    if (is_new) record_.nodes.emplace(entry->second, etrecord::Node{op, module, aten::parameter_names(op)});
+    return {entry->second};
+  }
+
+  using OpAndModule = std::pair<std::string, std::string>;
+
+  std::vector<std::string> kernel_nodes_;
+  std::map<std::string, OpAndModule> nodes_;
+  std::map<OpAndModule, int32_t> handles_;
+  etrecord::Record record_;
+};
+
+}  // namespace
+
+ProfileResult write_profile(const etdump::Dump& dump, const pte::Program& program, const std::string& method,
+                            const Path& folder) {
+  Recorder recorder(program, method);
+  for (const etdump::Run& run : dump) {
+    for (const etdump::Event& event : run.events) recorder.add(event);
+  }
+  const etrecord::Record& record = recorder.record();
+  if (record.nodes.empty()) warn("the .pte does not list its nodes, so the profile has no op types and no modules");
+  ProfileResult result = {method,
+                          analysis::tabulate(dump, record),
+                          folder / "etdump.etdp",
+                          folder / "etrecord.bin",
+                          folder / "profile.csv",
+                          folder / "trace.json"};
+  write_etdump(result.etdump, dump);
+  write_etrecord(result.etrecord, record);
+  write_file(result.csv, to_csv(result.table));
+  write_file(result.trace, analysis::to_trace(dump, record));
+  return result;
+}
+
+}  // namespace hexcast::api

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace hexcast::device {
+
+struct Patience {
+  /// The longest wait for the end, or for the next step.
+  double seconds;
+  /// How many steps there can be. Further ones buy no time, so that the wait is bounded.
+  size_t steps = 0;
+  /// Sees each line. It returns true for one that reports a step, and that line is not kept.
+  std::function<bool(const std::string& line)> on_line = nullptr;
+};
+
+struct Finished {
+  /// What went wrong, as in "ended with status 1"; empty if nothing did.
+  std::string fault;
+  /// Standard output and standard error together.
+  std::vector<std::string> lines;
+};
+
+/// Runs a program from PATH without a shell and without input. If it stalls or floods, it is killed with its children.
+Finished run_child(const std::vector<std::string>& command, const Patience& patience);
+
+}  // namespace hexcast::device

@@ -1,0 +1,78 @@
+#include "hexcast/device/device.h"
+
+#include <cstdio>
+
+#include "hexcast/base/progress.h"
+
+namespace hexcast::device {
+namespace {
+
+const DeviceOptions& checked(const DeviceOptions& options) {
+  if (!options.folder.starts_with('/') || options.folder.find_first_of(":;") != std::string::npos)
+    throw UsageError("--device_folder must begin with /, and hold no : or ;, as it goes on the loader's path");
+  if (!options.runner.empty() && !options.build_folder.empty()) throw UsageError("give --runner or -b, not both");
+  return options;
+}
+
+}  // namespace
+
+Device::Device(const DeviceOptions& options, qnn::Settings qnn)
+    : adb_(checked(options)), qnn_(std::move(qnn)), identity_(identify(adb_)) {}
+
+std::string Device::place() const {
+  return format("{}device {}", is_emulated() ? "emulator, through the " : "", adb_.options().serial);
+}
+
+void Device::prepare_for(const Needs& needs) {
+  examination_ = examine(identity_, adb_.options(), qnn_, needs);
+  std::vector<std::string> problems;
+  for (const Finding& finding : examination_.findings) {
+    const std::string text = format("{}; {}", finding.text, finding.fix);
+    if (finding.level == Finding::Level::Warning) warn(text);
+    if (finding.level == Finding::Level::Problem) problems.push_back(text);
+  }
+  if (!problems.empty()) fail("{}", join(problems, "\nAlso, "));
+}
+
+Device::Words Device::launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags,
+                             Patience patience) const {
+  Progress progress("Pushing", 3);
+  const auto provide = [&](const std::string& kind, const Files& files) {
+    std::string folder = workspace.provide(kind, files);
+    progress.step();
+    return folder;
+  };
+  const std::string tools = provide("tools", examination_.tools);
+  flags.insert(flags.end(), {"--model_path", provide("model", {{"model.pte", pte}}) + "/model.pte"});
+  const std::string inputs_folder = provide("inputs", inputs);
+
+  const DeviceOptions& options = adb_.options();
+  flags.insert(flags.end(), {"--performance_output_path", workspace.folder() + "/results/inference_speed.txt"});
+  if (options.shared_buffer) flags.emplace_back("--shared_buffer");
+  if (examination_.runner_name != "qnn_llama_runner")
+    flags.insert(flags.end(), {"--htp_performance_mode", std::to_string(options.performance_mode)});
+  if (!uses_executorch()) flags.emplace_back("--report_steps");
+  if (!uses_executorch() && qnn_.verbose) flags.emplace_back("--verbose");
+  for (std::string& flag : flags) flag = shell_word(flag);
+
+  // Each of a model's binaries is a step too, when it is loaded.
+  constexpr size_t kMostBinaries = 1000;
+  patience.steps += kMostBinaries;
+  patience.on_line = [&, inner = patience.on_line](const std::string& line) {
+    if (line.starts_with("warning: ")) {
+      warn("on the device: " + line.substr(9));
+    } else if (qnn_.verbose && line != "step") {
+      std::fprintf(stderr, "%s\n", line.c_str());
+    }
+    return inner(line);
+  };
+  const std::string script = format(
+      "cd {0} && chmod +x {1} && export ADSP_LIBRARY_PATH={2} "
+      "LD_LIBRARY_PATH={2}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\""
+      " && {1} {3}",
+      shell_word(inputs_folder), shell_word(tools + "/" + examination_.runner_name), shell_word(tools),
+      join(flags, " "));
+  return adb_.shell(examination_.runner_name, script, patience);
+}
+
+}  // namespace hexcast::device

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <vector>
+
+#include "hexcast/base/file.h"
+
+// The times in ExecuTorch's ETDump, as plain data.
+
+namespace hexcast::etdump {
+
+// The names that ExecuTorch's runtime gives.
+inline constexpr std::string_view kExecuteRun = "Execute";
+inline constexpr std::string_view kWholeMethod = "Method::execute";
+inline constexpr std::string_view kDelegateCall = "DELEGATE_CALL";
+inline constexpr std::string_view kKernelPrefix = "native_call_";
+
+/// The name of a run without events, which says that all others are the emulator's.
+inline constexpr std::string_view kEmulatorMark = "These times are the emulator's, and no guide to a device.";
+
+struct Event {
+  std::string name;
+  int32_t instruction = -1;
+  /// The runtime's own events are in nanoseconds. A delegate's have a unit of its own, and QNN's all start at 0.
+  uint64_t start = 0;
+  uint64_t end = 0;
+  bool is_delegated = false;
+
+  uint64_t length() const;
+};
+
+/// One call of a method, or its loading.
+struct Run {
+  std::string name;
+  std::vector<Event> events = {};
+};
+
+using Dump = std::vector<Run>;
+
+bool is_etdump(const Bytes& file);
+Dump read_etdump(const Path& path);
+void write_etdump(const Path& path, const Dump& dump);
+
+}  // namespace hexcast::etdump

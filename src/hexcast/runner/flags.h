@@ -1,0 +1,51 @@
+#pragma once
+
+#include "hexcast/qnn/direct/backend.h"
+#include "hexcast/runtime/runner.h"
+
+namespace hexcast::runner {
+
+/// Where ExecuTorch's qnn_executor_runner or qnn_llama_runner has a flag, it has the same name and default here.
+struct Flags {
+  std::string model_path = "model.pte";
+  /// If empty, the loader's path is searched.
+  std::string libraries;
+  int performance_mode = 2;
+  int profile_level = 0;
+  bool shared_buffer = false;
+  bool reports_steps = false;
+  bool verbose = false;
+  std::string performance_output_path = "inference_speed.txt";
+
+  std::string input_list_path = "input_list.txt";
+  std::string output_folder_path = "outputs";
+  std::string etdump_path = "etdump.etdp";
+  size_t method_index = 0;
+  runtime::Repeats repeats;
+
+  std::string tokenized_prompt;
+  std::string tokenizer_path;
+  std::vector<std::string> prompts;
+  std::string system_prompt;
+  std::string output_path = "outputs.txt";
+  int eval_mode = 1;
+  int64_t seq_len = 128;
+  double temperature = 0;
+  double top_p = 0.9;
+  uint64_t seed = 0;
+  std::vector<int32_t> stop_tokens;
+  std::string logits_path;
+  /// If set, nothing is drawn: the prompt's last so many tokens are fed singly, and all positions' logits are written.
+  std::optional<int64_t> scored_tail;
+};
+
+/// Loads a delegate's binary, on the NPU or the emulator. Qualcomm's libraries are opened when the first one comes.
+runtime::Loader make_loader(const Flags& flags);
+
+/// Tells the host that the run is alive.
+void report_step(const Flags& flags);
+
+void run_samples(const Flags& flags);
+void run_language_model(const Flags& flags);
+
+}  // namespace hexcast::runner

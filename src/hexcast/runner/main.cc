@@ -1,0 +1,108 @@
+// hexcast-run: runs a .pte on a device. It links no quantizer and no compiler.
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/runner/flags.h"
+
+namespace hexcast::runner {
+namespace {
+
+class Warnings : public Listener {
+ public:
+  void on_progress(const std::string&, size_t, size_t) override {}
+  void on_warning(const std::string& text) override { std::fprintf(stderr, "warning: %s\n", text.c_str()); }
+};
+
+void add_common_flags(CLI::App& app, Flags& flags) {
+  app.add_option("--model_path", flags.model_path, "The .pte");
+  app.add_option("--qnn", flags.libraries, "The folder of Qualcomm's libraries, if not on LD_LIBRARY_PATH");
+  app.add_option("--htp_performance_mode", flags.performance_mode,
+                 "0 (no vote), 1 or 3 (high), 2 (burst), 7 (balanced)")
+      ->check(CLI::IsMember({0, 1, 2, 3, 7}).description(""));
+  app.add_flag("--shared_buffer", flags.shared_buffer, "Pass tensors through memory that the NPU shares");
+  app.add_option("--performance_output_path", flags.performance_output_path,
+                 "For the mean milliseconds of a sample, or the tokens a second");
+  app.add_flag("--report_steps", flags.reports_steps, "Print a line after each call of the model");
+  app.add_flag("--verbose", flags.verbose, "Show what Qualcomm's libraries log");
+}
+
+void add_sample_flags(CLI::App& app, Flags& flags) {
+  app.option_defaults()->group("Samples");
+  app.add_option("--input_list_path", flags.input_list_path, "The raw files of one sample on each line");
+  app.add_option("--output_folder_path", flags.output_folder_path, "For output_<sample>_<index>.raw");
+  app.add_option("--method_index", flags.method_index, "Which method to run");
+  app.add_option("--warm_up", flags.repeats.warm_up, "Untimed calls for each sample")->check(CLI::NonNegativeNumber);
+  app.add_option("--iteration", flags.repeats.iterations, "Timed calls for each sample")->check(CLI::PositiveNumber);
+  app.add_option("--etdump_path", flags.etdump_path, "For the time of each call");
+  app.add_option("--profile_level", flags.profile_level, "Above 0, each operator is timed too");
+}
+
+void add_language_flags(CLI::App& app, Flags& flags) {
+  app.option_defaults()->group("Language models");
+  CLI::Option* tokens = app.add_option("--tokenized_prompt", flags.tokenized_prompt, "A file of 64-bit token ids");
+  CLI::Option* tokenizer = app.add_option("--tokenizer_path", flags.tokenizer_path, "A bundle's tokenizer file");
+  app.add_option("--prompt", flags.prompts, "The user's turn, or several")->needs(tokenizer)->excludes(tokens);
+  app.add_option("--system_prompt", flags.system_prompt, "What the model is told first");
+  app.add_option("--output_path", flags.output_path, "For the answers' text, or else their ids");
+  app.add_option("--eval_mode", flags.eval_mode, "0 for kv_forward alone, 1 for hybrid")->check(CLI::Range(0, 1));
+  app.add_option("--seq_len", flags.seq_len, "The most tokens of prompt and answer together");
+  app.add_option("--temperature", flags.temperature, "0 takes the likeliest token")->check(CLI::NonNegativeNumber);
+  app.add_option("--top_p", flags.top_p, "Draw from the fewest tokens with this much chance")
+      ->check(CLI::Range(0., 1.));
+  app.add_option("--seed", flags.seed, "For the draws");
+  app.add_option("--stop_tokens", flags.stop_tokens, "The ids that end an answer, as in 1,2")->delimiter(',');
+  CLI::Option* logits = app.add_option("--logits_path", flags.logits_path, "For the logits, as rows of floats");
+  app.add_option("--scored_tail", flags.scored_tail, "Only score the prompt, and feed so many last tokens singly")
+      ->needs(logits)
+      ->needs(tokens);
+  // The chat format comes from the files beside the tokenizer.
+  app.add_option("--decoder_model_version")->group("");
+}
+
+}  // namespace
+
+runtime::Loader make_loader(const Flags& flags) {
+  const auto backend = std::make_shared<std::optional<qnn::Backend>>();
+  return [backend, &flags](const pte::QnnDelegate& delegate) {
+    if (!*backend) {
+      qnn::Library::echo_log(flags.verbose);
+      backend->emplace(flags.libraries, qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb));
+      (*backend)->set_performance_mode(static_cast<qnn::PerformanceMode>(flags.performance_mode));
+    }
+    auto loaded = (*backend)->load(delegate.context_binary, {flags.profile_level > 0, flags.shared_buffer});
+    report_step(flags);
+    return loaded;
+  };
+}
+
+void report_step(const Flags& flags) {
+  if (flags.reports_steps) std::puts("step");
+}
+
+}  // namespace hexcast::runner
+
+int main(int count, char** arguments) try {
+  using namespace hexcast::runner;
+  // Over adb, standard output is a pipe.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  Flags flags;
+  CLI::App app("Runs a .pte on the Hexagon NPU.", "hexcast-run");
+  app.set_version_flag("--version", "hexcast-run " HEXCAST_VERSION);
+  app.option_defaults()->always_capture_default();
+  for (const auto add : {add_common_flags, add_sample_flags, add_language_flags}) add(app, flags);
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  const Warnings warnings;
+  const bool has_prompt = !flags.tokenized_prompt.empty() || !flags.prompts.empty();
+  has_prompt ? run_language_model(flags) : run_samples(flags);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 1;
+}

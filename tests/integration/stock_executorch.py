@@ -57,6 +57,8 @@ def cpu_kernels(pte):
 def cli(*words):
     from executorch.examples.qualcomm.util_scripts import cli as program
 
+    # Its picture of the graph needs Graphviz, and no test looks at it.
+    program.draw_graph = lambda *arguments: None
     sys.argv = ["cli", *words]
     program.main()
 

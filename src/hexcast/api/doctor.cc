@@ -31,7 +31,7 @@ std::optional<device::Identity> check_adb(const DeviceOptions& options, Findings
       list_devices(adb, findings);
       return std::nullopt;
     }
-    const device::Identity identity = identify(adb);
+    device::Identity identity = identify(adb);
     findings.push_back({Fine, "adb", format("reaches {}", options.serial)});
     return identity;
   } catch (const device::Fault& fault) {

@@ -7,7 +7,7 @@
 namespace hexcast::device {
 namespace {
 
-const DeviceOptions& checked(const DeviceOptions& options) {
+DeviceOptions checked(DeviceOptions options) {
   if (!options.folder.starts_with('/') || options.folder.find_first_of(":;") != std::string::npos)
     throw UsageError("--device_folder must begin with /, and hold no : or ;, as it goes on the loader's path");
   if (!options.runner.empty() && !options.build_folder.empty()) throw UsageError("give --runner or -b, not both");

@@ -13,6 +13,8 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(hexcast-tests ${sources} emulate.cc support.cc)
 target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_random_graphs deps::gmock deps::gtest deps::gtest_main)
+target_compile_definitions(hexcast-tests PRIVATE HEXCAST_UNIT_TEST)
+target_precompile_headers(hexcast-tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 
 set_source_files_properties(api_test.cc PROPERTIES COMPILE_DEFINITIONS HEXCAST_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 

@@ -80,7 +80,7 @@ ProgramSession::ProgramSession(const Path& path, const pte::Program& program, co
       method_index_(index_of(program, settings_.method)),
       has_buffers_(has_buffers(program.methods[method_index_])),
       runner_(program.methods[method_index_], loader_for(qnn, device != nullptr, settings_.profile)) {
-  if (device == nullptr || device->is_emulated()) dump_.push_back({std::string(etdump::kEmulatorMark)});
+  if (device == nullptr || device->is_emulated()) dump_.emplace_back().name = etdump::kEmulatorMark;
 }
 
 std::vector<formats::InputSpec> ProgramSession::inputs() const {

@@ -41,7 +41,8 @@ lint: configure $(LINTERS)/ready $(ORACLE)/ready
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/ruff check
 	$(LINTERS)/bin/mypy --python-executable $(ORACLE)/bin/python
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(LINTERS)/bin/clang-tidy -p $(BUILD) --quiet
+	$(LINTERS)/bin/run-clang-tidy.py -clang-tidy-binary $(LINTERS)/bin/clang-tidy -config-file .clang-tidy -p $(BUILD) \
+	  -j $(JOBS) -quiet '\.cc$$|/Unity/'
 
 format: $(LINTERS)/ready
 	@$(LINTERS)/bin/clang-format -i $(CXX_FILES)

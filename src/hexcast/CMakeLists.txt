@@ -81,3 +81,21 @@ set_source_files_properties(api/llm_build.cc cli/arguments.cc runner/main.cc PRO
                             COMPILE_DEFINITIONS HEXCAST_VERSION="${PROJECT_VERSION}")
 add_dependencies(hexcast_qnn_worker hexcast-worker)
 add_dependencies(hexcast hexcast-run)
+
+# A unity build joins each target's sources, but for these. Highway includes a kernel's file again for each instruction
+# set. text.cc holds fmt's implementation. Joined, main.cc is blamed by clang-tidy for a throw that cannot happen.
+set_target_properties(hexcast_kernels PROPERTIES UNITY_BUILD OFF)
+set_source_files_properties(base/text.cc cli/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Each of these has a local name that a neighbour has too.
+set_source_files_properties(
+  analysis/profile.cc
+  aten/ops/products.cc
+  aten/ops/reductions.cc
+  cli/llm_arguments.cc
+  compiler/lowering.cc
+  compiler/pictures.cc
+  formats/pte/qnn_delegate.cc
+  formats/torch/pickle.cc
+  formats/torch/tensor_file.cc
+  generate/jinja/template.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

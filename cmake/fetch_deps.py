@@ -1,6 +1,7 @@
 """Install exactly the listed conda-forge packages into a prefix: fetch_deps.py LIST PREFIX."""
 
 import asyncio
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -28,3 +29,5 @@ async def fetch(pins: list[str], prefix: Path) -> None:
 if __name__ == "__main__":
     lines = Path(sys.argv[1]).read_text(encoding="utf-8").splitlines()
     asyncio.run(fetch([line for line in lines if line and not line.startswith("#")], Path(sys.argv[2])))
+    # py-rattler's threads can abort the process while Python shuts down.
+    os._exit(0)

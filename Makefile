@@ -5,16 +5,18 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 SEEDS ?= 100:12
+BENCH_FLAGS ?=
 
 TOOLS := $(CURDIR)/.venv
 ORACLE := $(CURDIR)/.venv-test
+PEERS := $(CURDIR)/.venv-bench
 LINTERS := $(CURDIR)/.venv-lint
 export PATH := $(TOOLS)/bin:$(PATH)
 
-CXX_FILES = $(shell find src tests -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
 DEMO = examples/shapes
 
-.PHONY: all configure demo test fuzz lint format runner-android runner-aarch64-linux release-check clean
+.PHONY: all configure demo test bench fuzz lint format runner-android runner-aarch64-linux release-check clean
 
 all: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast
@@ -29,6 +31,11 @@ test: configure $(ORACLE)/ready $(BUILD)/adb/ready
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress
 	HEXCAST=$(abspath $(BUILD))/bin/hexcast $(ORACLE)/bin/pytest
+
+bench: configure $(PEERS)/ready $(BUILD)/peers/ready
+	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast-time-engine hexcast-time-gemm
+	HEXCAST=$(abspath $(BUILD))/bin/hexcast PYTHONPATH=$(CURDIR)/bench PATH=$$PATH:$(abspath $(BUILD))/peers/bin \
+	  $(PEERS)/bin/python -m speed $(BUILD)/speed $(BENCH_FLAGS)
 
 fuzz: configure
 	cmake --build $(BUILD) --parallel $(JOBS)
@@ -58,7 +65,7 @@ release-check: configure
 	tests/release/check.sh $(abspath $(BUILD))
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-* $(TOOLS) $(ORACLE) $(LINTERS)
+	rm -rf $(BUILD) $(BUILD)-* $(TOOLS) $(ORACLE) $(PEERS) $(LINTERS)
 
 # The programs look beside their own folder for Qualcomm's libraries, and for a Python with Hugging Face's client.
 $(BUILD)/onnxruntime_qnn: | $(TOOLS)/ready
@@ -68,6 +75,10 @@ $(BUILD)/onnxruntime_qnn: | $(TOOLS)/ready
 
 $(BUILD)/adb/ready:
 	tests/integration/fetch_adb.sh $(@D) || echo "adb could not be fetched, so the tests with a real adbd will be skipped"
+
+$(BUILD)/peers/ready: bench/speed/install_programs.py | configure
+	PYTHONPATH=$(BUILD)/fetcher $(TOOLS)/bin/python $< $(@D)
+	touch $@
 
 $(TOOLS)/ready: requirements/build.txt
 	$(PYTHON) -m venv $(TOOLS)

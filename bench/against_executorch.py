@@ -8,22 +8,13 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from cost import Cost, measure
-from tools import EXECUTORCH, HEXCAST, qnn_environment
+from cost import Cost
+from tools import EXECUTORCH, HEXCAST, Job, quantize_and_compile
 
 
-def quantize_and_compile(program: list[str], options: argparse.Namespace) -> Cost:
+def cost_of(program: list[str], job: Job) -> Cost:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        environment = qnn_environment(folder)
-        common = ["-m", options.chip, "-o", name]
-        recipe = ["-i", str(options.samples.resolve()), "-c", f"use_{options.scheme}", "--per_channel", "--per_row"]
-        steps = [
-            ["quantize", "-a", str(options.model.resolve()), *recipe, *common],
-            ["compile", "-a", f"{name}/{options.model.stem}_quantized.pt2", *common],
-        ]
-        costs = [measure(program + step, environment, folder) for step in steps]
-    return Cost(sum(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+        return quantize_and_compile(program, job, Path(name))
 
 
 def main() -> None:
@@ -36,8 +27,9 @@ def main() -> None:
     parser.add_argument("--hexcast", type=Path, default=HEXCAST)
     options = parser.parse_args()
 
+    job = Job(options.model.resolve(), options.samples.resolve(), options.scheme, options.chip)
     programs = {"hexcast": [str(options.hexcast.resolve())], "ExecuTorch": EXECUTORCH}
-    runs = [{name: quantize_and_compile(each, options) for name, each in programs.items()} for _ in range(options.runs)]
+    runs = [{name: cost_of(each, job) for name, each in programs.items()} for _ in range(options.runs)]
     seconds = {name: statistics.median(run[name].seconds for run in runs) for name in programs}
     memory = {name: max(run[name].megabytes for run in runs) for name in programs}
     for name in programs:

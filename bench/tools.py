@@ -6,6 +6,8 @@ import math
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +28,7 @@ def hexcast(*words: object) -> Any:
 
 def measured_hexcast(folder: Path, *words: object) -> tuple[Any, Cost]:
     """The same, with its time and memory. It runs in the folder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    cost = measure([str(HEXCAST), *map(str, words), "--json"], os.environ, folder)
+    cost = measure([HEXCAST, *words, "--json"], os.environ, folder)
     return json.loads((folder / "output.txt").read_text()), cost
 
 
@@ -50,6 +51,24 @@ def qnn_environment(folder: Path) -> dict[str, str]:
         libraries.parent.mkdir(parents=True)
         libraries.symlink_to(Path(wheel.origin).parent)
     return os.environ | {"LD_LIBRARY_PATH": str(libraries), "QNN_SDK_ROOT": str(folder / "sdk")}
+
+
+@dataclass
+class Job:
+    model: Path
+    samples: Path
+    scheme: str
+    chip: str = "SM8750"
+
+
+def quantize_and_compile(program: Sequence[object], job: Job, folder: Path, flags: Sequence[str] = ()) -> Cost:
+    """Both tools take the same words. The folder is left with the files, and with what `compile` printed."""
+    environment = qnn_environment(folder)
+    common = ["-m", job.chip, "-o", folder, *flags]
+    recipe = ["-i", job.samples, "-c", f"use_{job.scheme}", "--per_channel", "--per_row"]
+    quantizing = measure([*program, "quantize", "-a", job.model, *recipe, *common], environment, folder)
+    quantized = folder / f"{job.model.stem}_quantized.pt2"
+    return quantizing.then(measure([*program, "compile", "-a", quantized, *common], environment, folder))
 
 
 def spread_list(source: Path, count: int, folder: Path) -> Path:

@@ -16,16 +16,24 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& buffers) {
   const auto end_of = [&](size_t index) {
     return (plan.offsets[index] + buffers[index].size + kAlignment - 1) / kAlignment * kAlignment;
   };
-  std::vector<size_t> placed;  // By offset.
+  size_t steps = 0;
+  for (const Lifetime& buffer : buffers) steps = std::max(steps, buffer.last_step + 1);
+  // By step: the placed buffers that are in use then.
+  std::vector<std::vector<size_t>> in_use(steps);
   for (const size_t index : largest_first) {
     const Lifetime& buffer = buffers[index];
+    std::vector<size_t> rivals;
+    for (size_t step = buffer.first_step; step <= buffer.last_step; ++step) {
+      const auto is_new = [&](size_t other) { return step == buffer.first_step || step == buffers[other].first_step; };
+      std::ranges::copy_if(in_use[step], std::back_inserter(rivals), is_new);
+      in_use[step].push_back(index);
+    }
+    std::ranges::sort(rivals, {}, offset_of);
     size_t& offset = plan.offsets[index];
-    for (const size_t other : placed) {
-      if (buffers[other].last_step < buffer.first_step || buffer.last_step < buffers[other].first_step) continue;
+    for (const size_t other : rivals) {
       if (offset + buffer.size <= plan.offsets[other]) break;
       offset = std::max(offset, end_of(other));
     }
-    placed.insert(std::ranges::upper_bound(placed, offset, {}, offset_of), index);
     plan.size = std::max(plan.size, end_of(index));
   }
   return plan;

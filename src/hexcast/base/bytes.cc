@@ -1,5 +1,7 @@
 #include "hexcast/base/bytes.h"
 
+#include <sys/mman.h>
+
 #include <new>
 
 #include "hexcast/base/error.h"
@@ -7,9 +9,12 @@
 namespace hexcast {
 
 Bytes Bytes::allocate(size_t size) {
-  static constexpr std::align_val_t kAlignment{64};
-  auto* memory = static_cast<std::byte*>(::operator new(size, kAlignment));
-  return {std::shared_ptr<std::byte>(memory, [](std::byte* data) { ::operator delete(data, kAlignment); }), size};
+  // Large buffers are faster to fill and to read in huge pages.
+  constexpr size_t kHugePage = 2 << 20;
+  const std::align_val_t alignment{size < kHugePage ? 64 : kHugePage};
+  auto* memory = static_cast<std::byte*>(::operator new(size, alignment));
+  if (size >= kHugePage) madvise(memory, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {std::shared_ptr<std::byte>(memory, [=](std::byte* data) { ::operator delete(data, alignment); }), size};
 }
 
 Bytes Bytes::copy_of(std::string_view text) { return copy_of(text.data(), text.size()); }

@@ -12,20 +12,33 @@
 #include <thread>
 #include <vector>
 
+#include "hexcast/base/shape.h"
+
 namespace hexcast {
 namespace {
 
+/// Each thread starts on a share of its own, and then helps with the others'. From one layer of a model to the next, a
+/// thread thus finds most of its part of a tensor in its own cache.
 class Job {
  public:
-  Job(int64_t count, int64_t grain, const RangeWork& work) : count_(count), grain_(grain), work_(work) {}
+  Job(int64_t count, int64_t grain, const RangeWork& work, int threads)
+      : count_(count), grain_(grain), work_(work), shares_(threads) {
+    const int64_t ranges = divide_up(count, grain);
+    for (int thread = 0; thread < threads; ++thread) {
+      shares_[thread].next = divide_up(ranges * thread, threads);
+      shares_[thread].end = divide_up(ranges * (thread + 1), threads);
+    }
+  }
 
-  void take_ranges() {
+  void take_ranges(size_t thread) {
     try {
-      for (int64_t begin = next_.fetch_add(grain_); begin < count_; begin = next_.fetch_add(grain_)) {
-        work_(begin, std::min(begin + grain_, count_));
+      for (size_t i = 0; i < shares_.size(); ++i) {
+        Share& share = shares_[(thread + i) % shares_.size()];
+        for (int64_t range = share.next++; range < share.end && !failed_; range = share.next++) {
+          work_(range * grain_, std::min((range + 1) * grain_, count_));
+        }
       }
     } catch (...) {
-      next_ = count_;
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
   }
@@ -35,10 +48,15 @@ class Job {
   }
 
  private:
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
   int64_t count_;
   int64_t grain_;
   const RangeWork& work_;
-  std::atomic<int64_t> next_ = 0;
+  std::vector<Share> shares_;
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };
@@ -46,51 +64,66 @@ class Job {
 class Pool {
  public:
   explicit Pool(int threads) {
-    for (int i = 1; i < threads; ++i) helpers_.emplace_back([this](const std::stop_token& stop) { help(stop); });
+    for (int thread = 1; thread < threads; ++thread) helpers_.emplace_back([this, thread] { help(thread); });
   }
+
+  ~Pool() {
+    is_ending_ = true;
+    wake_helpers();
+  }
+
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
 
   int size() const { return static_cast<int>(helpers_.size()) + 1; }
 
   /// The caller works too, and waits only for helpers that joined: one that never wakes delays nothing.
   void run(Job& job) {
-    publish(&job);
-    wake_.notify_all();
-    job.take_ranges();
-    publish(nullptr);
+    job_ = &job;
+    wake_helpers();
+    job.take_ranges(0);
+    job_ = nullptr;
     while (joined_ > 0) std::this_thread::yield();
   }
 
  private:
-  void publish(Job* job) {
+  void wake_helpers() {
+    ++generation_;
+    if (sleepers_ == 0) return;
     const std::scoped_lock lock(mutex_);
-    job_ = job;
-    if (job != nullptr) ++generation_;
+    wake_.notify_all();
   }
 
-  void help(const std::stop_token& stop) {
+  void wait_for_change(uint64_t seen) {
     // The layers of a model follow each other faster than a sleeping thread wakes.
-    constexpr auto kSpin = std::chrono::microseconds(100);
-    uint64_t seen = 0;
-    while (true) {
-      const auto deadline = std::chrono::steady_clock::now() + kSpin;
-      while (generation_ == seen && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
-      std::unique_lock lock(mutex_);
-      if (!wake_.wait(lock, stop, [&] { return generation_ != seen; })) return;
+    constexpr auto kSpin = std::chrono::microseconds(500);
+    const auto deadline = std::chrono::steady_clock::now() + kSpin;
+    while (generation_ == seen && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+    if (generation_ != seen) return;
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    wake_.wait(lock, [&] { return generation_ != seen; });
+    --sleepers_;
+  }
+
+  void help(size_t thread) {
+    for (uint64_t seen = 0; !is_ending_;) {
+      wait_for_change(seen);
       seen = generation_;
-      Job* job = job_;
-      if (job == nullptr) continue;
+      // Joined first, so that the job cannot end between reading and running it.
       ++joined_;
-      lock.unlock();
-      job->take_ranges();
+      if (Job* job = job_) job->take_ranges(thread);
       --joined_;
     }
   }
 
   std::mutex mutex_;
-  std::condition_variable_any wake_;
-  Job* job_ = nullptr;
+  std::condition_variable wake_;
+  std::atomic<Job*> job_ = nullptr;
   std::atomic<uint64_t> generation_ = 0;
   std::atomic<int> joined_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> is_ending_ = false;
   std::vector<std::jthread> helpers_;  // Last, so that they end before what they use.
 };
 
@@ -112,16 +145,18 @@ int thread_count() {
   return wanted > 0 ? wanted : cores;
 }
 
+int threads_at_hand() { return pool_busy ? 1 : thread_count(); }
+
 void parallel_for(int64_t count, int64_t grain, const RangeWork& work) {
-  Job job(count, grain, work);
-  if (count <= grain || pool_busy.exchange(true)) {
-    job.take_ranges();
-  } else {
-    static std::unique_ptr<Pool> pool;
-    if (!pool || pool->size() != thread_count()) pool = std::make_unique<Pool>(thread_count());
-    pool->run(job);
-    pool_busy = false;
+  if (count <= grain || pool_busy || pool_busy.exchange(true)) {
+    for (int64_t begin = 0; begin < count; begin += grain) work(begin, std::min(begin + grain, count));
+    return;
   }
+  static std::unique_ptr<Pool> pool;
+  if (!pool || pool->size() != thread_count()) pool = std::make_unique<Pool>(thread_count());
+  Job job(count, grain, work, pool->size());
+  pool->run(job);
+  pool_busy = false;
   job.rethrow_failure();
 }
 

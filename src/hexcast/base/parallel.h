@@ -8,6 +8,8 @@ namespace hexcast {
 /// Sets the size of the process's thread pool. 0 means one thread for each core that the process may use.
 void set_thread_count(int count);
 int thread_count();
+/// How many threads a `parallel_for` would get now.
+int threads_at_hand();
 
 using RangeWork = std::function<void(int64_t begin, int64_t end)>;
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/parallel.h"
 #include "hexcast/base/strided_copy.h"
 
 namespace hexcast {
@@ -82,12 +83,19 @@ Tensor Tensor::to(DType dtype) const {
   return result;
 }
 
-Tensor Tensor::clone() const { return {dtype_, shape_, Bytes::copy_of(bytes_.text())}; }
+Tensor Tensor::clone() const {
+  Tensor result(dtype_, shape_);
+  result.assign(*this);
+  return result;
+}
 
 void Tensor::assign(const Tensor& source) {
   if (source.size() != size()) fail("cannot copy shape {} into {}", to_string(source.shape()), to_string(shape_));
   if (source.dtype() == dtype_) {
-    if (size() > 0) std::memmove(mutable_data(), source.bytes().data(), bytes_.size());
+    constexpr int64_t kBytesAtOnce = 1 << 17;
+    parallel_for(std::ssize(bytes_), kBytesAtOnce, [&](int64_t begin, int64_t end) {
+      std::memmove(mutable_data() + begin, source.bytes().data() + begin, end - begin);
+    });
     return;
   }
   visit_dtype(source.dtype(), [&]<class From>(From) {

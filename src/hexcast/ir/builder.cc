@@ -35,6 +35,8 @@ const Value& Var::value() const { return builder_->values_[id_]; }
 
 int64_t Var::size(int64_t axis) const { return rank() == 0 ? 1 : shape()[resolve_axis(axis, rank())]; }
 
+bool Var::depends_on_input() const { return builder_->depends_on_input_[id_]; }
+
 const Node* Var::producer() const { return builder_->producers_[id_]; }
 
 bool Var::is_made_by(const UnaryFunction& function) const {
@@ -73,6 +75,7 @@ Var Builder::constant(const Tensor& reals, const std::optional<Encoding>& encodi
 }
 
 Var Builder::add_value(Value value) {
+  depends_on_input_.push_back(!value.data);
   values_.push_back(std::move(value));
   producers_.push_back(nullptr);
   return {*this, values_.size() - 1};
@@ -95,6 +98,7 @@ Vars Builder::add_node(Op op, const Vars& inputs) {
     outputs.push_back(add_value({"", std::move(type)}));
     node.outputs.push_back(outputs.back().id());
     producers_.back() = &node;
+    depends_on_input_.back() = std::ranges::any_of(inputs, &Var::depends_on_input);
   }
   return outputs;
 }

@@ -25,6 +25,7 @@ class Var {
   int64_t size(int64_t axis) const;
   const std::optional<Encoding>& encoding() const { return value().type.encoding; }
   bool is_constant() const { return value().data.has_value(); }
+  bool depends_on_input() const;
 
   /// Null for an input or a constant.
   const Node* producer() const;
@@ -81,6 +82,7 @@ class Builder {
   std::deque<Value> values_;
   std::deque<Node> nodes_;
   std::vector<const Node*> producers_;
+  std::vector<bool> depends_on_input_;
   std::vector<ValueId> inputs_;
   std::shared_ptr<const Origin> origin_ = std::make_shared<Origin>();
 };

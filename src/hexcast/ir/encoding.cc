@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/parallel.h"
@@ -17,10 +18,32 @@ void for_each_run(const Tensor& tensor, const Encoding& encoding, const Work& wo
     fail("a tensor of shape {} needs {} scales, but has {}", hexcast::to_string(tensor.shape()), view.size,
          encoding.scales.size());
   }
-  parallel_for(view.outer * view.size, grain_for(view.inner), [&](int64_t begin, int64_t end) {
-    for (int64_t run = begin; run < end; ++run) {
+  parallel_for(tensor.size(), grain_for(1), [&](int64_t at, int64_t end) {
+    for (int64_t run = at / view.inner; at < end; ++run) {
       const int64_t channel = run % view.size;
-      work(run * view.inner, (run + 1) * view.inner, encoding.scales[channel], encoding.zero_points[channel]);
+      const int64_t run_end = std::min((run + 1) * view.inner, end);
+      work(std::exchange(at, run_end), run_end, encoding.scales[channel], encoding.zero_points[channel]);
+    }
+  });
+}
+
+/// Ties go to the even neighbour. Without SSE4, `rint` would take several times as long.
+double rounded(double value) {
+  constexpr double kRounder = 0x1.8p52;
+  return value + kRounder - kRounder;
+}
+
+template <class T>
+void quantize_into(T* levels, const Tensor& reals, const Encoding& encoding) {
+  const float* const from = reals.values<float>().data();
+  for_each_run(reals, encoding, [=, grid = encoding.grid](int64_t begin, int64_t end, float scale, double zero_point) {
+    const auto reciprocal = static_cast<float>(1.0 / scale);
+    const double min = grid.min - zero_point;
+    const double max = grid.max - zero_point;
+    for (int64_t i = begin; i < end; ++i) {
+      const double steps = from[i] * reciprocal;
+      const double level = std::isnan(steps) ? 0 : rounded(std::min(std::max(steps, min), max));
+      levels[i] = static_cast<T>(static_cast<int32_t>(level + zero_point));
     }
   });
 }
@@ -64,19 +87,15 @@ double Encoding::lowest() const { return (static_cast<double>(grid.min) - zero_p
 double Encoding::highest() const { return (static_cast<double>(grid.max) - zero_point()) * scale(); }
 
 Tensor quantize(const Tensor& reals, const Encoding& encoding) {
-  Tensor integers(DType::I32, reals.shape());
-  const std::span<const float> from = reals.values<float>();
-  const std::span<int32_t> to = integers.mutable_values<int32_t>();
-  const double min = encoding.grid.min;
-  const double max = encoding.grid.max;
-  for_each_run(reals, encoding, [&](int64_t begin, int64_t end, float scale, int32_t zero_point) {
-    const auto reciprocal = static_cast<float>(1.0 / scale);
-    for (int64_t i = begin; i < end; ++i) {
-      const double level = static_cast<double>(std::rint(from[i] * reciprocal)) + zero_point;
-      to[i] = std::isnan(level) ? zero_point : static_cast<int32_t>(std::clamp(level, min, max));
+  Tensor integers(encoding.grid.storage, reals.shape());
+  visit_dtype(integers.dtype(), [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      quantize_into(integers.mutable_values<T>().data(), reals, encoding);
+    } else {
+      fail("a quantized tensor needs integers, but has {}", name_of(integers.dtype()));
     }
   });
-  return integers.to(encoding.grid.storage);
+  return integers;
 }
 
 Tensor dequantize(const Tensor& integers, const Encoding& encoding) {

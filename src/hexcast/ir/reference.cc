@@ -1,7 +1,6 @@
 #include "hexcast/ir/reference.h"
 
 #include <unordered_map>
-#include <unordered_set>
 
 namespace hexcast::ir {
 namespace {
@@ -27,23 +26,10 @@ Tensor evaluate_constant(Var var, std::unordered_map<ValueId, Tensor>& known) {
   return known.at(var.id());
 }
 
-bool reaches_an_input(Var var) {
-  std::unordered_set<ValueId> seen;
-  for (Vars pending = {var}; !pending.empty();) {
-    const Var next = pending.back();
-    pending.pop_back();
-    if (next.is_constant() || !seen.insert(next.id()).second) continue;
-    if (next.producer() == nullptr) return true;
-    for (const Var operand : next.operands()) pending.push_back(operand);
-  }
-  return false;
-}
-
 }  // namespace
 
 std::optional<Tensor> try_evaluate(Var var) {
-  // First, as evaluating would dequantize every weight on the way to an input.
-  if (reaches_an_input(var)) return std::nullopt;
+  if (var.depends_on_input()) return std::nullopt;
   std::unordered_map<ValueId, Tensor> known;
   return evaluate_constant(var, known);
 }

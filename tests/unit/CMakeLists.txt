@@ -5,7 +5,7 @@ target_link_libraries(hexcast_random_graphs PUBLIC hexcast_analysis)
 if(CMAKE_CROSSCOMPILING)
   # The tests of what runs on a device. The pinned GoogleTest is the host's, so Debian's source is built.
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
-  add_executable(hexcast-tests engine_test.cc runtime_test.cc support.cc)
+  add_executable(hexcast-tests engine_test.cc kernels_test.cc runtime_test.cc support.cc)
   target_link_libraries(hexcast-tests PRIVATE gmock_main hexcast_decoder hexcast_quant hexcast_random_graphs)
   return()
 endif()
@@ -19,4 +19,4 @@ target_precompile_headers(hexcast-tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/prec
 set_source_files_properties(api_test.cc PROPERTIES COMPILE_DEFINITIONS HEXCAST_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 
 include(GoogleTest)
-gtest_discover_tests(hexcast-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+gtest_discover_tests(hexcast-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT HEXCAST_CACHE_MB=0)

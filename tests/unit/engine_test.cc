@@ -57,6 +57,8 @@ INSTANTIATE_TEST_SUITE_P(
                     Layer{"winograd", {2, 64, 19, 22}, {70, 64, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
                     Layer{"pointwise", {1, 530, 9, 13}, {130, 530, 1, 1}, {{1, 1}, {0, 0}, {1, 1}}},
                     Layer{"depthwise", {2, 75, 23, 31}, {75, 1, 5, 5}, {{2, 1}, {2, 4}, {1, 2}, 75}},
+                    Layer{"depthwise_volume", {2, 9, 4, 5, 17}, {9, 1, 2, 3, 3}, {{1, 2, 2}, {1, 1, 1}, {2, 1, 1}, 9}},
+                    Layer{"depthwise_in_padding", {1, 16, 2, 1}, {16, 1, 3, 3}, {{1, 1}, {4, 4}, {1, 1}, 16}},
                     Layer{"grouped", {1, 96, 14, 15}, {60, 32, 3, 3}, {{1, 1}, {1, 0}, {1, 1}, 3}},
                     Layer{"transposed", {1, 40, 13, 11}, {40, 35, 4, 3}, {{2, 3}, {1, 0}, {1, 1}, 1, true, {1, 2}}}),
     [](const auto& info) { return info.param.name; });
@@ -89,6 +91,72 @@ TEST(Engine, WeightsInPlaceAgreeAtEveryRemainder) {
       expect_agreement(graph, {random.tensor(x.shape())}, engine::Weights::InPlace);
     }
   }
+}
+
+TEST(Engine, QuantizedInputsTakeTheIntegerKernel) {
+  Random random(1);
+  for (const Grid& grid : {kUnsigned8, kUnsigned16}) {
+    Builder builder;
+    const Tensor weights = random.tensor({50, 601});
+    const Var x = requantize(builder.input("x", {DType::F32, {2, 3, 601}}), fit_range({-0.2, 0.9}, grid));
+    const Var integers = builder.constant(weights, quant::encode_weights(weights, 0, kSigned4), "integers");
+    const Graph graph = builder.finish({linear(x, integers, builder.constant(random.tensor({50})))});
+    expect_agreement(graph, {random.tensor(x.shape())}, engine::Weights::InPlace);
+  }
+}
+
+struct AttentionCase {
+  std::string name;
+  int64_t queries;
+  int64_t keys;
+  int64_t key_heads;
+  Shape mask;
+};
+
+class Attention : public testing::TestWithParam<AttentionCase> {};
+
+TEST_P(Attention, IsOneStepUnlessItsScoresAreWatched) {
+  const AttentionCase& sizes = GetParam();
+  Random random(1);
+  Builder builder;
+  Tensors sample;
+  const auto input = [&](const Shape& shape) {
+    sample.push_back(random.tensor(shape));
+    return builder.input(format("x{}", sample.size()), {DType::F32, shape});
+  };
+  const Var queries = swap_axes(input({2, sizes.queries, 3, 21}), 1, 2) * 0.7;
+  Var scores = matmul(queries, transpose(input({2, sizes.keys, sizes.key_heads, 21}), {0, 2, 3, 1})) * 3;
+  builder.set_name(scores, "scores");
+  const Var values = swap_axes(input({2, sizes.keys, sizes.key_heads, 10}), 1, 2);
+  if (!sizes.mask.empty()) scores = scores + input(sizes.mask);
+  if (!sizes.mask.empty()) sample.back().mutable_values<float>()[1] = -std::numeric_limits<float>::infinity();
+  const Graph graph = builder.finish({swap_axes(matmul(builder.add(Softmax{}, {scores}), values), 1, 2)});
+  expect_agreement(graph, sample);
+
+  const auto count_kernels = [&](const std::set<std::string>& watched) {
+    return std::ranges::count_if(plan_steps(passes::lay_out(graph), watched, engine::Weights::Packed),
+                                 [](const engine::Step& step) { return step.kernel != nullptr; });
+  };
+  // The transpose of one query is a mere reshape, and the factor before that stays a step.
+  EXPECT_EQ(count_kernels({}), sizes.queries == 1 ? 2 : 1);
+  EXPECT_GT(count_kernels({"scores"}), 3);
+}
+
+INSTANTIATE_TEST_SUITE_P(Engine, Attention,
+                         testing::Values(AttentionCase{"plain", 77, 300, 3, {}},
+                                         AttentionCase{"one_query", 1, 19, 3, {2, 3, 1, 19}},
+                                         AttentionCase{"shared_keys", 40, 33, 1, {2, 1, 1, 33}},
+                                         AttentionCase{"mask_rows", 41, 16, 3, {1, 3, 41, 16}}),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(Engine, SkippingAnOutputLeavesTheOthersAndTheNextRunAsTheyAre) {
+  Builder builder;
+  const Var shared = builder.input("x", {DType::F32, {1}}) + 1;
+  engine::Engine engine(builder.finish({shared * 2, -shared}));
+  const Tensors some = engine.run_without(0, {Tensor::full(DType::F32, {1}, 2)});
+  EXPECT_EQ(some[0].size(), 0);
+  EXPECT_EQ(some[1].values<float>()[0], -3);
+  EXPECT_EQ(engine.run({Tensor::full(DType::F32, {1}, 4)})[0].values<float>()[0], 10);
 }
 
 TEST(Engine, RandomGraphsAgree) {

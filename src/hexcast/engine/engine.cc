@@ -1,5 +1,8 @@
 #include "hexcast/engine/engine.h"
 
+#include <ranges>
+#include <utility>
+
 #include "hexcast/base/arena.h"
 #include "hexcast/base/error.h"
 #include "hexcast/base/interrupt.h"
@@ -11,16 +14,18 @@ namespace {
 
 size_t byte_size(const ir::Type& type) { return element_count(type.shape) * size_of(type.dtype); }
 
-}  // namespace
-
-void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding) {
-  float* values = mutable_floats(tensor);
+void round_into(Tensor& to, const Tensor& from, const ir::Encoding& encoding) {
   const auto lowest = static_cast<float>(encoding.grid.min - encoding.zero_point());
   const auto highest = static_cast<float>(encoding.grid.max - encoding.zero_point());
-  parallel_for(tensor.size(), grain_for(1), [&](int64_t begin, int64_t end) {
-    kernels::round_to_grid(values + begin, end - begin, encoding.scale(), lowest, highest, values + begin);
+  parallel_for(from.size(), grain_for(1), [&](int64_t begin, int64_t end) {
+    kernels::round_to_grid(floats(from) + begin, end - begin, encoding.scale(), lowest, highest,
+                           mutable_floats(to) + begin);
   });
 }
+
+}  // namespace
+
+void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding) { round_into(tensor, tensor, encoding); }
 
 double work_of(const ir::Graph& graph) {
   double work = 0;
@@ -96,7 +101,27 @@ void Engine::settle(ir::ValueId id, bool needs_rounding, const Observer& observe
   if (slot.is_watched && observer) observer(slot.name, slot.tensor);
 }
 
+void Engine::skip_steps_for(std::optional<size_t> output) {
+  if (std::exchange(skipped_output_, output) == output) return;
+  std::vector<bool> is_needed(slots_.size(), !output);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (i != output) is_needed[outputs_[i]] = true;
+  }
+  for (BoundStep& bound : std::views::reverse(steps_)) {
+    bound.is_skipped = std::ranges::none_of(bound.step.outputs, [&](ir::ValueId id) { return is_needed[id]; });
+    if (bound.is_skipped) continue;
+    for (const ir::ValueId id : bound.step.inputs) is_needed[id] = true;
+  }
+}
+
 Tensors Engine::run(const Tensors& inputs, const Observer& observer) {
+  return run_all_but(std::nullopt, inputs, observer);
+}
+
+Tensors Engine::run_without(size_t output, const Tensors& inputs) { return run_all_but(output, inputs, nullptr); }
+
+Tensors Engine::run_all_but(std::optional<size_t> skipped_output, const Tensors& inputs, const Observer& observer) {
+  skip_steps_for(skipped_output);
   const size_t expected = inputs_.size() - state_.size();
   if (inputs.size() != expected) fail("the model takes {}, but got {}", count_of(expected, "input"), inputs.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -106,8 +131,8 @@ Tensors Engine::run(const Tensors& inputs, const Observer& observer) {
       fail("the input {} must have shape {}, but has {}", slot.name, to_string(slot.tensor.shape()),
            to_string(given.shape()));
     }
-    slot.tensor.assign(given);
-    settle(inputs_[i], true, observer);
+    slot.encoding ? round_into(slot.tensor, given.to(DType::F32), *slot.encoding) : slot.tensor.assign(given);
+    settle(inputs_[i], false, observer);
   }
   run_steps(0, observer);
   for (size_t i = 0; i < state_.size(); ++i)
@@ -118,6 +143,7 @@ Tensors Engine::run(const Tensors& inputs, const Observer& observer) {
 void Engine::run_steps(size_t first, const Observer& observer) {
   for (current_ = first; current_ < steps_.size(); ++current_) {
     BoundStep& bound = steps_[current_];
+    if (bound.is_skipped) continue;
     check_interrupt();
     try {
       if (bound.step.kernel && bound.outputs.front().size() > 0) bound.step.kernel(bound.inputs, bound.outputs);
@@ -130,7 +156,8 @@ void Engine::run_steps(size_t first, const Observer& observer) {
 
 Tensors Engine::read_outputs() const {
   Tensors outputs;
-  for (size_t i = 0; i < outputs_.size() - state_.size(); ++i) outputs.push_back(slots_[outputs_[i]].tensor.clone());
+  for (size_t i = 0; i < outputs_.size() - state_.size(); ++i)
+    outputs.push_back(i == skipped_output_ ? Tensor() : slots_[outputs_[i]].tensor.clone());
   return outputs;
 }
 

@@ -22,6 +22,8 @@ class Engine {
 
   /// Takes the user's inputs and gives the user's outputs. Buffers that change keep their values for the next call.
   Tensors run(const Tensors& inputs, const Observer& observer = nullptr);
+  /// The same, but it skips the steps that serve only one of the outputs, and gives an empty tensor for that.
+  Tensors run_without(size_t output, const Tensors& inputs);
 
   const Tensors& state() const { return state_; }
 
@@ -45,10 +47,13 @@ class Engine {
     Step step;
     Tensors inputs;
     Tensors outputs;
+    bool is_skipped = false;
   };
 
   void place_values(const ir::Graph& graph, const std::vector<Step>& steps);
   void run_steps(size_t first, const Observer& observer);
+  Tensors run_all_but(std::optional<size_t> skipped_output, const Tensors& inputs, const Observer& observer);
+  void skip_steps_for(std::optional<size_t> output);
   Tensors read_outputs() const;
   void settle(ir::ValueId id, bool needs_rounding, const Observer& observer);
 
@@ -58,6 +63,7 @@ class Engine {
   std::vector<ir::ValueId> outputs_;
   Tensors state_;
   Tensor arena_;
+  std::optional<size_t> skipped_output_;
   /// The step that is running.
   size_t current_ = 0;
 };

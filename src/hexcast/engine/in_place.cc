@@ -1,25 +1,36 @@
 #include "hexcast/engine/step.h"
+#include "hexcast/kernels/integer_linear.h"
 #include "hexcast/kernels/linear.h"
 
 namespace hexcast::engine {
 namespace {
 
-Kernel linear_kernel(const ir::Value& weights, const std::optional<Tensor>& bias) {
-  const std::optional<ir::Encoding>& encoding = weights.type.encoding;
+Kernel linear_kernel(const std::optional<ir::Encoding>& input, const ir::Value& weights,
+                     const std::optional<Tensor>& bias) {
+  // The kernel keeps alive what it points to.
+  const auto owned = std::make_shared<std::pair<ir::Value, std::optional<Tensor>>>(weights, bias);
+  const std::optional<ir::Encoding>& encoding = owned->first.type.encoding;
   const auto is_offset = [](int32_t zero_point) { return zero_point != 0; };
   if (encoding && (encoding->grid.storage != DType::I8 || encoding->axis != 0 ||
                    std::ranges::any_of(encoding->zero_points, is_offset))) {
     return nullptr;
   }
-  return [weights, bias](const Tensors& inputs, Tensors& outputs) {
-    kernels::LinearWeights view = {weights.type.shape[0], weights.type.shape[1]};
-    if (weights.type.encoding) {
-      view.integers = weights.data->values<int8_t>().data();
-      view.scales = weights.type.encoding->scales.data();
-    } else {
-      view.floats = floats(*weights.data);
-    }
-    if (bias) view.bias = floats(*bias);
+  kernels::LinearWeights view = {weights.type.shape[0], weights.type.shape[1]};
+  if (encoding) {
+    view.integers = weights.data->values<int8_t>().data();
+    view.scales = encoding->scales.data();
+  } else {
+    view.floats = floats(*weights.data);
+  }
+  if (bias) view.bias = floats(*bias);
+
+  if (encoding && input && input->grid.bits() <= 16) {
+    const kernels::IntegerLinear layer(view, input->scale(), input->grid.min - input->zero_point());
+    return [layer, depth = view.depth, owned](const Tensors& inputs, Tensors& outputs) {
+      layer(floats(inputs[0]), inputs[0].size() / depth, mutable_floats(outputs[0]));
+    };
+  }
+  return [view, owned](const Tensors& inputs, Tensors& outputs) {
     kernels::apply_linear(floats(inputs[0]), inputs[0].size() / view.depth, view, mutable_floats(outputs[0]));
   };
 }
@@ -44,7 +55,7 @@ bool prepare_in_place(const ir::Graph& graph, const ir::Node& node, Step& step) 
   if (node.as<ir::MatMul>() == nullptr || !weight_channel_axis(graph, node) || !graph.is_constant(node.inputs.back()))
     return false;
   const auto bias = node.inputs.size() == 3 ? std::optional(graph.values[node.inputs[2]].reals()) : std::nullopt;
-  step.kernel = linear_kernel(graph.values[node.inputs[1]], bias);
+  step.kernel = linear_kernel(graph.type(node.inputs[0]).encoding, graph.values[node.inputs[1]], bias);
   if (step.kernel) step.inputs = {node.inputs[0]};
   return step.kernel != nullptr;
 }

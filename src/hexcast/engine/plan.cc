@@ -1,4 +1,5 @@
 #include "hexcast/base/interrupt.h"
+#include "hexcast/engine/attention.h"
 #include "hexcast/engine/step.h"
 
 namespace hexcast::engine {
@@ -16,8 +17,10 @@ class Planner {
 
   std::vector<Step> plan() {
     std::vector<Step> steps;
+    const std::map<const ir::Node*, Step> attention = plan_attention(graph_, uses_, watched_, fused_);
     for (const ir::Node& node : graph_.nodes) {
       check_interrupt();
+      if (attention.contains(&node)) steps.push_back(attention.at(&node));
       if (!fused_.contains(&node)) steps.push_back(plan_node(node));
     }
     return steps;
@@ -26,8 +29,7 @@ class Planner {
  private:
   Step plan_node(const ir::Node& node) {
     Step step = {node.inputs, node.outputs, nullptr, node.origin};
-    const bool keeps_encoding = graph_.type(node.inputs[0]).encoding == graph_.type(node.outputs[0]).encoding;
-    step.needs_rounding = flow_of(node.op) != ir::Flow::Moves || !keeps_encoding;
+    step.needs_rounding = !keeps_values(node);
     if (weights_ == Weights::InPlace && prepare_in_place(graph_, node, step)) return step;
     if (is_product(node)) {
       prepare_product(graph_, node, fuse_tail(node, step.outputs[0]), step);
@@ -37,9 +39,18 @@ class Planner {
     return step;
   }
 
+  /// Whether the node only copies values that are on its result's grid already.
+  bool keeps_values(const ir::Node& node) const {
+    const std::optional<ir::Encoding>& encoding = graph_.type(node.outputs[0]).encoding;
+    const auto has_it = [&](ir::ValueId id) { return graph_.type(id).encoding == encoding; };
+    if (node.as<ir::Concat>() != nullptr) return encoding && std::ranges::all_of(node.inputs, has_it);
+    return flow_of(node.op) == ir::Flow::Moves && has_it(node.inputs[0]);
+  }
+
   /// The one reader of a value, if the value need not exist by itself.
   const ir::Node* fusable_reader(ir::ValueId id) const {
-    return watched_.contains(graph_.values[id].name) ? nullptr : uses_.sole_reader(id);
+    const ir::Node* reader = uses_.sole_reader(id);
+    return watched_.contains(graph_.values[id].name) || fused_.contains(reader) ? nullptr : reader;
   }
 
   /// Takes in an addition and a clamp that follow the product, and moves `result` past them.

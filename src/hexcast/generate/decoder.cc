@@ -56,7 +56,7 @@ void Decoder::store(const Tensors& outputs, int64_t count) {
   }
 }
 
-Tensor Decoder::step(Method& method, std::span<const Token> tokens) {
+Tensor Decoder::step(Method& method, std::span<const Token> tokens, bool needs_logits) {
   const int64_t width = method.token_count();
   Tokens padded(tokens.begin(), tokens.end());
   padded.resize(width);
@@ -69,32 +69,43 @@ Tensor Decoder::step(Method& method, std::span<const Token> tokens) {
   if (options_.window > 0) fill_mask(*input++, options_.window);
   input->assign(Tensor::of({width}, positions));
 
-  const Tensors outputs = method.run(method.inputs);
+  const bool skips_logits = !needs_logits && method.run_without_logits;
+  const Tensors outputs = (skips_logits ? method.run_without_logits : method.run)(method.inputs);
   if (after_step_) after_step_();
   store(outputs, std::ssize(tokens));
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  return rows_of(outputs[0], 0, std::ssize(tokens));
+  return skips_logits ? Tensor() : rows_of(outputs[0], 0, std::ssize(tokens));
 }
 
-void Decoder::feed(std::span<const Token> tokens, const std::function<void(const Tensor&)>& take) {
+Method& Decoder::method_for(size_t token_count) {
+  const auto suits = [&](const Method& method) {
+    const bool is_wasteful = token_count == 1 && &method != &methods_.back();
+    return std::ssize(tokens_) + method.token_count() <= capacity() && !is_wasteful;
+  };
+  const auto method = std::ranges::find_if(methods_, suits);
+  if (method == methods_.end())
+    fail("{} do not fit the context of {}", count_of(tokens_.size() + token_count, "token"), capacity());
+  return *method;
+}
+
+void Decoder::feed_in_steps(std::span<const Token> tokens, bool needs_all_logits,
+                            const std::function<void(const Tensor&)>& take) {
   while (!tokens.empty()) {
-    const auto suits = [&](const Method& method) {
-      const bool is_wasteful = tokens.size() == 1 && &method != &methods_.back();
-      return std::ssize(tokens_) + method.token_count() <= capacity() && !is_wasteful;
-    };
-    const auto method = std::ranges::find_if(methods_, suits);
-    if (method == methods_.end())
-      fail("{} do not fit the context of {}", count_of(tokens_.size() + tokens.size(), "token"), capacity());
-    const size_t count = std::min<size_t>(tokens.size(), method->token_count());
-    take(step(*method, tokens.first(count)));
+    Method& method = method_for(tokens.size());
+    const size_t count = std::min<size_t>(tokens.size(), method.token_count());
+    take(step(method, tokens.first(count), needs_all_logits || count == tokens.size()));
     tokens = tokens.subspan(count);
   }
 }
 
+void Decoder::feed(std::span<const Token> tokens, const std::function<void(const Tensor&)>& take) {
+  feed_in_steps(tokens, true, take);
+}
+
 Tensor Decoder::feed(std::span<const Token> tokens) {
-  Tensor last;
-  feed(tokens, [&](const Tensor& logits) { last = rows_of(logits, logits.shape()[0] - 1, 1); });
-  return last;
+  Tensor logits;
+  feed_in_steps(tokens, false, [&](const Tensor& each) { logits = each; });
+  return tokens.empty() ? logits : rows_of(logits, logits.shape()[0] - 1, 1);
 }
 
 }  // namespace hexcast::generate

@@ -18,6 +18,8 @@ struct Method {
   Tensors inputs;
   /// The logits must be floats.
   std::function<Tensors(const Tensors&)> run;
+  /// A quicker way to the other outputs, if there is one.
+  std::function<Tensors(const Tensors&)> run_without_logits = nullptr;
 
   int64_t token_count() const { return inputs[0].size(); }
   int64_t slot_count() const { return inputs[1].shape().back(); }
@@ -48,7 +50,10 @@ class Decoder {
   void rewind(size_t count) { tokens_.resize(std::min(count, tokens_.size())); }
 
  private:
-  Tensor step(Method& method, std::span<const Token> tokens);
+  Method& method_for(size_t token_count);
+  Tensor step(Method& method, std::span<const Token> tokens, bool needs_logits);
+  void feed_in_steps(std::span<const Token> tokens, bool needs_all_logits,
+                     const std::function<void(const Tensor&)>& take);
   void fill_mask(Tensor& mask, int64_t window) const;
   void store(const Tensors& outputs, int64_t count);
 

@@ -1,6 +1,7 @@
 #include "hexcast/kernels/convolution.h"
 
 #include "hexcast/base/parallel.h"
+#include "hexcast/kernels/depthwise.h"
 #include "hexcast/kernels/gemm.h"
 #include "hexcast/kernels/scratch.h"
 #include "hexcast/kernels/stencil.h"
@@ -19,8 +20,8 @@ bool suits_winograd(const WindowShape& shape, int64_t outputs, int64_t groups) {
 
 Convolution prepare_depthwise(const WindowShape& shape, const Tensor& weights) {
   const Tensor by_tap = weights.reshaped({shape.channels, element_count(shape.kernel)}).transposed({1, 0});
-  return [windows = Windows(shape), by_tap](const float* x, const Epilogue& epilogue, float* y) {
-    convolve_depthwise(windows, x, by_tap.values<float>().data(), epilogue, y);
+  return [shape, by_tap](const float* x, const Epilogue& epilogue, float* y) {
+    convolve_depthwise(shape, x, by_tap.values<float>().data(), epilogue, y);
   };
 }
 

@@ -12,8 +12,8 @@ class PackedMatrix {
  public:
   PackedMatrix(int64_t depth, int64_t columns);
 
-  /// Element (k, column) is `source[k * depth_stride + column * column_stride]`.
-  void pack(const float* source, int64_t depth_stride, int64_t column_stride);
+  /// Element (k, column) is `source[k * depth_stride + column * column_stride] * factor`.
+  void pack(const float* source, int64_t depth_stride, int64_t column_stride, float factor = 1);
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
@@ -30,13 +30,15 @@ class PackedMatrix {
 struct Rows {
   const float* data;
   int64_t count;
-  /// Where each row starts. If empty, the rows are dense.
+  /// Where each row starts. If empty, they lie `stride` apart.
   std::span<const int64_t> starts = {};
   /// Where each segment starts, from the start of its row. If empty, a row is in one piece.
   std::span<const int64_t> segments = {};
+  /// 0 for dense rows.
+  int64_t stride = 0;
 };
 
-/// c[row * c_stride + column] = epilogue(a · b)
+/// c[row * c_stride + column] = epilogue(a · b). The residual may be c itself.
 void gemm(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride);
 
 }  // namespace hexcast::kernels

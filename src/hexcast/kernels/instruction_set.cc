@@ -1,5 +1,7 @@
 #include "hexcast/kernels/instruction_set.h"
 
+#include <sys/auxv.h>
+
 #include <atomic>
 
 namespace hexcast::kernels {
@@ -19,8 +21,15 @@ std::vector<InstructionSet> supported_instruction_sets() {
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512cd");
+  // Highway's target with VNNI may use all that came with it in Ice Lake.
+  const bool vnni = __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi") &&
+                    __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bitalg") &&
+                    __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("gfni");
   if (avx2) sets.push_back(InstructionSet::Avx2);
   if (avx2 && avx512) sets.push_back(InstructionSet::Avx512);
+  if (avx2 && avx512 && vnni) sets.push_back(InstructionSet::Avx512Vnni);
+#else
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) sets.push_back(InstructionSet::NeonDot);
 #endif
   return sets;
 }
@@ -31,11 +40,11 @@ void use_instruction_set(InstructionSet set) { active() = set; }
 
 std::string_view name_of(InstructionSet set) {
 #ifdef __x86_64__
+  if (set == InstructionSet::Avx512Vnni) return "AVX-512 with VNNI";
   if (set == InstructionSet::Avx512) return "AVX-512";
   return set == InstructionSet::Avx2 ? "AVX2" : "SSE2";
 #else
-  static_cast<void>(set);
-  return "NEON";
+  return set == InstructionSet::NeonDot ? "NEON with dot products" : "NEON";
 #endif
 }
 

@@ -26,7 +26,28 @@ HWY_INLINE Vector exp_of(Vector x) {
   return hn::IfThenElse(hn::Le(x, splat(kOverflows)), finite, hn::Mul(x, splat(kInfinity)));
 }
 
-HWY_INLINE Vector sigmoid_of(Vector x) { return hn::Div(splat(1), hn::Add(splat(1), exp_of(hn::Neg(x)))); }
+/// Quicker, for x of at most 0. It is 2ⁿ times a Taylor series in what remains, and 0 where it would be subnormal.
+HWY_INLINE Vector exp_below_zero(Vector x) {
+  constexpr float kUnderflows = -87.3F;
+  // Adding this rounds to a whole number, which then stands in the last bits as a float's exponent would.
+  constexpr float kRounder = 0x1.8p23F + 127;
+  constexpr float kLn2High = 0x1.62e4p-1F;
+  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+  const Vector rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder));
+  const Vector n = hn::Sub(rounded, splat(kRounder));
+  const Vector rest = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+  Vector series = splat(1.0F / 720);
+#pragma GCC unroll 6
+  for (const float coefficient : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+    series = hn::MulAdd(series, rest, splat(coefficient));
+  const Vector power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
+  return hn::IfThenZeroElse(hn::Lt(x, splat(kUnderflows)), hn::Mul(series, power));
+}
+
+HWY_INLINE Vector sigmoid_of(Vector x) {
+  const Vector small = exp_below_zero(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(splat(1), small));
+}
 
 HWY_INLINE Vector tanh_of(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFloats, clamp(x, splat(-20), splat(20))));
@@ -40,7 +61,7 @@ HWY_INLINE Vector gelu_of(Vector x) {
   series = hn::MulAdd(t, series, splat(1.421413741F));
   series = hn::MulAdd(t, series, splat(-0.284496736F));
   series = hn::MulAdd(t, series, splat(0.254829592F));
-  const Vector tail = hn::Mul(hn::Mul(hn::Mul(t, splat(0.5F)), series), exp_of(hn::Neg(hn::Mul(z, z))));
+  const Vector tail = hn::Mul(hn::Mul(hn::Mul(t, splat(0.5F)), series), exp_below_zero(hn::Neg(hn::Mul(z, z))));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
 }
 
@@ -151,7 +172,7 @@ void softmax_of(const float* x, int64_t count, bool log, float* y) {
   Vector sums = splat(0);
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector shifted = hn::Sub(load(x + i, count - i, nothing), max);
-    const Vector power = exp_of(shifted);
+    const Vector power = exp_below_zero(shifted);
     sums = hn::Add(sums, power);
     store(log ? shifted : power, y + i, count - i);
   }

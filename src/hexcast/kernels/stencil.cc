@@ -13,36 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace hexcast::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Four neighbouring windows at a time share each weight, and hide the latency of a product.
-void depthwise_range(const Windows& windows, const float* padded, const float* weights, Epilogue epilogue, float* y,
-                     int64_t begin, int64_t end) {
-  constexpr int kWindows = 4;
-  const int64_t channels = windows.shape().channels;
-  for (int64_t first = begin; first < end; first += kWindows) {
-    for (int64_t channel = 0; channel < channels; channel += kLanes) {
-      const int64_t remaining = channels - channel;
-      const float* corners[kWindows];
-      Vector sums[kWindows];
-#pragma GCC unroll 4
-      for (int i = 0; i < kWindows; ++i) {
-        corners[i] = padded + windows.starts()[std::min(first + i, end - 1)] + channel;
-        sums[i] = splat(0);
-      }
-      const float* tap_weights = weights + channel;
-      for (const int64_t tap : windows.taps()) {
-        const Vector weight = load(tap_weights, remaining);
-        tap_weights += channels;
-#pragma GCC unroll 4
-        for (int i = 0; i < kWindows; ++i) sums[i] = hn::MulAdd(load(corners[i] + tap, remaining), weight, sums[i]);
-      }
-#pragma GCC unroll 4
-      for (int i = 0; i < kWindows; ++i) {
-        if (first + i < end) finish(sums[i], epilogue, y, (first + i) * channels + channel, channel, remaining);
-      }
-    }
-  }
-}
-
 /// Takes the maximum if there are no factors.
 void pool_range(const Windows& windows, const float* padded, std::span<const float> factors, float* y, int64_t begin,
                 int64_t end) {
@@ -89,26 +59,14 @@ HWY_AFTER_NAMESPACE();
 namespace hexcast::kernels {
 namespace {
 
-void for_windows(const Windows& windows, const RangeWork& work) {
-  parallel_for(std::ssize(windows.starts()), 4 * grain_for(windows.shape().channels * std::ssize(windows.taps())),
-               work);
-}
-
 void pool(const Windows& windows, const float* padded, std::span<const float> factors, float* y) {
-  for_windows(windows, [&](int64_t begin, int64_t end) {
+  const int64_t grain = 4 * grain_for(windows.shape().channels * std::ssize(windows.taps()));
+  parallel_for(std::ssize(windows.starts()), grain, [&](int64_t begin, int64_t end) {
     HEXCAST_DISPATCH(pool_range)(windows, padded, factors, y, begin, end);
   });
 }
 
 }  // namespace
-
-void convolve_depthwise(const Windows& windows, const float* x, const float* weights, const Epilogue& epilogue,
-                        float* y) {
-  const float* padded = windows.pad(x, 0);
-  for_windows(windows, [&](int64_t begin, int64_t end) {
-    HEXCAST_DISPATCH(depthwise_range)(windows, padded, weights, epilogue, y, begin, end);
-  });
-}
 
 void max_pool(const Windows& windows, const float* x, float* y) {
   pool(windows, windows.pad(x, -std::numeric_limits<float>::infinity()), {}, y);

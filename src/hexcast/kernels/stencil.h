@@ -9,10 +9,6 @@
 
 namespace hexcast::kernels {
 
-/// Weights are [tap, channel].
-void convolve_depthwise(const Windows& windows, const float* x, const float* weights, const Epilogue& epilogue,
-                        float* y);
-
 void max_pool(const Windows& windows, const float* x, float* y);
 
 /// The sum of each window times its factor. The factors are those of one picture.

@@ -38,8 +38,13 @@ HWY_INLINE void store(Vector value, float* to, int64_t remaining) {
 
 /// Keeps NaN, as PyTorch does.
 HWY_INLINE Vector clamp(Vector x, Vector min, Vector max) {
+#if HWY_ARCH_X86
+  // There, these give their second operand if either is NaN.
+  return hn::Min(max, hn::Max(min, x));
+#else
   x = hn::IfThenElse(hn::Lt(x, min), min, x);
   return hn::IfThenElse(hn::Gt(x, max), max, x);
+#endif
 }
 
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }

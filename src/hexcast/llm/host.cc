@@ -21,6 +21,7 @@ generate::Method host_method(const ir::Graph& graph, const std::set<std::string>
   const auto engine =
       std::make_shared<Engine>(passes::lay_out(graph), watched, Engine::Halves::Exact, engine::Weights::InPlace);
   generate::Method method = {{}, [=](const Tensors& inputs) { return engine->run(inputs, observer); }};
+  if (!observer) method.run_without_logits = [=](const Tensors& inputs) { return engine->run_without(0, inputs); };
   for (const ir::Type& type : graph.types(graph.inputs))
     method.inputs.push_back(Tensor::full(type.dtype, type.shape, 0));
   return method;

@@ -1,0 +1,199 @@
+// Each kernel by itself, on every instruction set of this processor, against plain loops in doubles.
+
+#include <cmath>
+
+#include "hexcast/base/parallel.h"
+#include "hexcast/kernels/gemm.h"
+#include "hexcast/kernels/instruction_set.h"
+#include "hexcast/kernels/integer_linear.h"
+#include "hexcast/kernels/pointwise.h"
+#include "support.h"
+
+namespace hexcast::test {
+namespace {
+
+using kernels::InstructionSet;
+using Floats = std::vector<float>;
+using testing::NanSensitiveFloatNear;
+
+constexpr float kInfinite = std::numeric_limits<float>::infinity();
+constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
+
+class Kernels : public testing::TestWithParam<InstructionSet> {
+ protected:
+  void SetUp() override {
+    kernels::use_instruction_set(GetParam());
+    set_thread_count(3);
+  }
+
+  Floats floats(int64_t count) { return random_.tensor({count}).to_vector<float>(); }
+
+  /// The results lie in longer rows, whose ends must stay as they are.
+  void check_gemm(int64_t rows, int64_t depth, int64_t columns) {
+    SCOPED_TRACE(format("{} x {} x {}", rows, depth, columns));
+    const int64_t stride = columns + 3;
+    const Floats a = floats(rows * depth);
+    const Floats b = floats(depth * columns);
+    const Floats bias = floats(columns);
+    const Floats before = floats(rows * stride);
+    kernels::PackedMatrix packed(depth, columns);
+    packed.pack(b.data(), 1, depth);
+    Floats c = before;
+    kernels::gemm({a.data(), rows}, packed, {bias.data(), c.data(), -4, 5}, c.data(), stride);
+    for (int64_t at = 0; at < rows * stride; ++at) {
+      const int64_t column = at % stride;
+      double sum = before[at] + (column < columns ? bias[column] : 0);
+      for (int64_t k = 0; k < depth && column < columns; ++k) sum += a[at / stride * depth + k] * b[column * depth + k];
+      ASSERT_NEAR(c[at], std::clamp(sum, -4.0, 5.0), 1e-4) << "at " << at;
+    }
+  }
+
+  /// With scales that are powers of two, an exact sum has one right float.
+  static void check_integers(const std::vector<int32_t>& levels, int32_t lowest, const std::vector<int8_t>& weights,
+                             int64_t depth) {
+    const int64_t rows = std::ssize(levels) / depth;
+    const int64_t outputs = std::ssize(weights) / depth;
+    SCOPED_TRACE(format("{} x {} x {}, from {}", rows, depth, outputs, lowest));
+    Floats x;
+    for (const int32_t level : levels) x.push_back(static_cast<float>(level) / 64);
+    const Floats scales(outputs, 0.5F);
+    Floats y(rows * outputs);
+    kernels::IntegerLinear({outputs, depth, nullptr, weights.data(), scales.data()}, 1.0F / 64, lowest)(x.data(), rows,
+                                                                                                        y.data());
+    for (int64_t at = 0; at < rows * outputs; ++at) {
+      int64_t sum = 0;
+      for (int64_t k = 0; k < depth; ++k) sum += levels[at / outputs * depth + k] * weights[at % outputs * depth + k];
+      ASSERT_EQ(y[at], static_cast<float>(sum) / 128) << "at " << at;
+    }
+  }
+
+  Random random_{1};
+};
+
+TEST_P(Kernels, GemmIsRightAtEveryRemainder) {
+  for (int64_t rows = 1; rows <= 15; ++rows) {
+    for (const int64_t columns : {1, 4, 8, 15, 16, 17, 48, 65}) check_gemm(rows, 19, columns);
+  }
+  for (const int64_t depth : {0, 1, 95, 97, 256, 257, 700}) check_gemm(9, depth, 21);
+}
+
+TEST_P(Kernels, GemmIsRightAcrossItsBlocks) {
+  check_gemm(203, 260, 530);
+  check_gemm(431, 5, 1100);
+  // Rows that lie a page apart are copied.
+  check_gemm(53, 1024, 1100);
+}
+
+TEST_P(Kernels, GemmKeepsNanAndInfinityInTheirRows) {
+  constexpr int64_t kColumns = 70;
+  const Floats a = {kNotANumber, kInfinite, -kInfinite, 3e38F, 1e-45F, -2, 0.5F};
+  const Floats clamped = {kNotANumber, kInfinite, 0, kInfinite, 0, 0, 1};
+  kernels::PackedMatrix twos(1, kColumns);
+  twos.pack(Floats(kColumns, 2).data(), 1, 1);
+  Floats c(a.size() * kColumns);
+  kernels::gemm({a.data(), std::ssize(a)}, twos, {.min = 0}, c.data(), kColumns);
+  for (size_t at = 0; at < c.size(); ++at) EXPECT_THAT(c[at], NanSensitiveFloatNear(clamped[at / kColumns], 1e-40F));
+}
+
+TEST_P(Kernels, IntegerSumsAreExactAtEveryRemainder) {
+  for (const auto& [span, weight_limit] : {std::pair(65535, 128), {65535, 8}, {255, 128}, {255, 8}}) {
+    for (const Shape& size : {Shape{1, 1, 1}, {1, 577, 37}, {2, 15, 3}, {4, 64, 16}, {7, 1000, 19}, {33, 47, 130}}) {
+      const auto lowest = static_cast<int32_t>(-random_.between(0, span));
+      std::vector<int32_t> levels(size[0] * size[1]);
+      std::vector<int8_t> weights(size[2] * size[1]);
+      for (int32_t& level : levels) level = lowest + static_cast<int32_t>(random_.between(0, span));
+      for (int8_t& weight : weights) weight = static_cast<int8_t>(random_.between(-weight_limit, weight_limit - 1));
+      check_integers(levels, lowest, weights, size[1]);
+    }
+  }
+}
+
+TEST_P(Kernels, IntegerSumsDoNotOverflow) {
+  for (const int64_t depth : {480, 512, 960, 1024, 1920, 2048, 140'000}) {
+    for (const int64_t rows : {1, 2}) {
+      std::vector<int8_t> weights(depth, -128);
+      weights.resize(2 * depth, 127);
+      for (const auto& [level, lowest] : {std::pair(-32768, -32768), {65535, 0}, {-65535, -65535}})
+        check_integers(std::vector(rows * depth, level), lowest, weights, depth);
+    }
+  }
+}
+
+TEST_P(Kernels, ActivationsAreRightOverAllFloats) {
+  Floats x = {0, -0.0F, 1e-45F, 3e38F, -3e38F, kNotANumber};
+  for (float magnitude = 1e-6F; magnitude < 1e6F; magnitude *= 1.07F) x.insert(x.end(), {magnitude, -magnitude});
+  const std::map<std::string, double (*)(double)> functions = {
+      {"gelu", [](double v) { return v * std::erfc(-v / std::sqrt(2)) / 2; }},
+      {"gelu_tanh", [](double v) { return v * (1 + std::tanh(0.7978845608 * (v + 0.044715 * v * v * v))) / 2; }},
+      {"hardswish", [](double v) { return v * std::clamp(v + 3, 0.0, 6.0) / 6; }},
+      {"sigmoid", [](double v) { return 1 / (1 + std::exp(-v)); }},
+      {"tanh", [](double v) { return std::tanh(v); }},
+  };
+  for (const auto& [name, function] : functions) {
+    Floats y(x.size());
+    kernels::find_unary(name)(x.data(), std::ssize(x), y.data());
+    for (size_t i = 0; i < x.size(); ++i) {
+      const auto expected = static_cast<float>(function(x[i]));
+      EXPECT_THAT(y[i], NanSensitiveFloatNear(expected, 1e-6F * std::max(1.0F, std::abs(expected))))
+          << name << " of " << x[i];
+    }
+  }
+}
+
+TEST_P(Kernels, SoftmaxIsRightAtEveryLengthAndScale) {
+  for (int64_t count = 1; count < 36; ++count) {
+    for (const float scale : {1.0F, 60.0F, 1e38F}) {
+      Floats x = floats(count);
+      for (float& value : x) value *= scale;
+      if (count > 2) x[1] = -kInfinite;
+      Floats y(count);
+      kernels::softmax(x.data(), count, false, y.data());
+      const float largest = std::ranges::max(x);
+      double total = 0;
+      for (const float value : x) total += std::exp(static_cast<double>(value - largest));
+      for (int64_t i = 0; i < count; ++i) {
+        const double expected = std::exp(static_cast<double>(x[i] - largest)) / total;
+        ASSERT_NEAR(y[i], expected, 2e-6 * expected + 1e-37) << count << " values times " << scale;
+      }
+    }
+  }
+}
+
+TEST_P(Kernels, SoftmaxOfNanIsNan) {
+  Floats x = floats(21);
+  x[19] = kNotANumber;
+  kernels::softmax(x.data(), std::ssize(x), false, x.data());
+  EXPECT_THAT(x, testing::Each(testing::IsNan()));
+}
+
+TEST_P(Kernels, ALayerNormIsRightFarFromZero) {
+  for (int64_t count = 2; count < 36; ++count) {
+    Floats x(count, 1000);
+    x.back() += static_cast<float>(count);
+    kernels::normalize(x.data(), count, Floats(count, 2).data(), Floats(count, 1).data(), 0, x.data());
+    EXPECT_NEAR(x.front(), 1 - 2 / std::sqrt(count - 1), 1e-3);
+    EXPECT_NEAR(x.back(), 1 + 2 * std::sqrt(count - 1), 1e-3);
+  }
+}
+
+TEST_P(Kernels, ExtremesLeaveOutWhatIsNotFinite) {
+  for (int64_t count = 0; count < 36; ++count) {
+    Floats x(count, 0.5F);
+    x.insert(x.end(), {kInfinite, -7, kNotANumber, -kInfinite, 3});
+    const kernels::Extremes found = kernels::find_extremes(x, 1e30F);
+    EXPECT_EQ(std::pair(found.min, found.max), std::pair(-7.0F, 3.0F));
+  }
+}
+
+TEST_P(Kernels, RoundingSaturatesAndTiesToEven) {
+  Floats x = {0.25F, 0.75F, -0.25F, 1.3F, 3e38F, -kInfinite, kNotANumber};
+  kernels::round_to_grid(x.data(), std::ssize(x), 0.5F, -4, 9, x.data());
+  EXPECT_EQ(x, (Floats{0, 1, 0, 1.5F, 4.5F, -2, 0}));
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Kernels, testing::ValuesIn(kernels::supported_instruction_sets()), [](const auto& info) {
+  return replaced(replaced(std::string(name_of(info.param)), " ", "_"), "-", "");
+});
+
+}  // namespace
+}  // namespace hexcast::test

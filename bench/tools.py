@@ -27,8 +27,8 @@ def hexcast(*words: object) -> Any:
 
 
 def measured_hexcast(folder: Path, *words: object) -> tuple[Any, Cost]:
-    """The same, with its time and memory. It runs in the folder."""
-    cost = measure([HEXCAST, *words, "--json"], os.environ, folder)
+    """The same, with its time and memory. It runs in the folder, without the cache."""
+    cost = measure([HEXCAST, *words, "--json"], os.environ | {"HEXCAST_CACHE_MB": "0"}, folder)
     return json.loads((folder / "output.txt").read_text()), cost
 
 
@@ -62,8 +62,8 @@ class Job:
 
 
 def quantize_and_compile(program: Sequence[object], job: Job, folder: Path, flags: Sequence[str] = ()) -> Cost:
-    """Both tools take the same words. The folder is left with the files, and with what `compile` printed."""
-    environment = qnn_environment(folder)
+    """Both tools take the same words. The folder is left with the files, the cache, and what `compile` printed."""
+    environment = qnn_environment(folder) | {"XDG_CACHE_HOME": str(folder.resolve() / "cache")}
     common = ["-m", job.chip, "-o", folder, *flags]
     recipe = ["-i", job.samples, "-c", f"use_{job.scheme}", "--per_channel", "--per_row"]
     quantizing = measure([*program, "quantize", "-a", job.model, *recipe, *common], environment, folder)

@@ -32,9 +32,14 @@ class Runs:
 class Outcome:
     ours: Runs = field(default_factory=Runs)
     theirs: Runs = field(default_factory=Runs)
+    warm: Runs = field(default_factory=Runs)
+    warm_files_agree: bool = True
 
     def speedup(self) -> float:
         return median(self.theirs.seconds()) / median(self.ours.seconds())
+
+    def warm_speedup(self) -> float:
+        return median(self.ours.seconds()) / median(self.warm.seconds())
 
     def memory_share(self) -> float:
         return self.ours.megabytes() / self.theirs.megabytes()
@@ -45,6 +50,14 @@ def sqnr_on_emulator(case: Case, folder: Path) -> float:
     return float(hexcast("compare", "-i", case.evaluation(1), *files, "-o", folder)["sqnr_db"]["float_vs_compiled"])
 
 
+def build_again(job: Job, folder: Path, outcome: Outcome) -> None:
+    """With the cache that the cold build left."""
+    files = [folder / f"{job.model.stem}_quantized.{kind}" for kind in ("pt2", "pte")]
+    cold_files = [file.rename(file.with_name(f"cold{file.suffix}")) for file in files]
+    outcome.warm.costs.append(quantize_and_compile([HEXCAST], job, folder))
+    outcome.warm_files_agree &= all(a.read_bytes() == b.read_bytes() for a, b in zip(files, cold_files, strict=True))
+
+
 def run_in_turn(case: Case, job: Job, setup: Setup) -> Outcome:
     outcome = Outcome()
     tools: list[tuple[Sequence[object], Runs]] = [([HEXCAST], outcome.ours), (EXECUTORCH, outcome.theirs)]
@@ -53,6 +66,8 @@ def run_in_turn(case: Case, job: Job, setup: Setup) -> Outcome:
         for program, runs in tools:
             folder = setup.empty_folder("build")
             runs.costs.append(quantize_and_compile(program, job, folder))
+            if runs is outcome.ours:
+                build_again(job, folder, outcome)
             if run == 0:
                 runs.sqnr_db = sqnr_on_emulator(case, folder)
     return outcome
@@ -67,16 +82,19 @@ def add_row(table: Table, name: str, outcome: Outcome) -> None:
             rounded(median(cost.worker_seconds for cost in ours.costs)),
             median_and_spread(theirs.seconds()),
             rounded(outcome.speedup()),
+            median_and_spread(outcome.warm.seconds()),
+            rounded(outcome.warm_speedup()),
             f"{rounded(ours.megabytes())}, {rounded(theirs.megabytes())}",
             f"{ours.sqnr_db:.1f}, {theirs.sqnr_db:.1f}",
         ]
     )
     table.check(ours.sqnr_db >= theirs.sqnr_db - TOLERANCE_DB, f"{name} is less accurate than ExecuTorch's")
+    table.check(outcome.warm_files_agree, f"{name} gives other files with a warm cache")
 
 
 def measure_all(setup: Setup) -> Table:
-    columns = ["Job", "hexcast, s", "Qualcomm's share, s", "ExecuTorch, s", "Ratio", "Peaks, MB", "SQNRs, dB"]
-    table = Table("Quantize and compile", columns)
+    columns = ["Job", "hexcast, s", "Qualcomm's share, s", "ExecuTorch, s", "Ratio"]
+    table = Table("Quantize and compile", [*columns, "Warm, s", "Cold to warm", "Peaks, MB", "SQNRs, dB"])
     *cases, resnet18 = setup.cases([*WIDE, "resnet18"])
     outcomes = []
     for case, scheme, count in [*((case, "16a8w", 16) for case in cases), (resnet18, "8a8w", 128)]:
@@ -88,4 +106,5 @@ def measure_all(setup: Setup) -> Table:
     table.target("Least ratio at 16a8w", min(each.speedup() for each in wide), least=10)
     table.target("Greatest share of ExecuTorch's memory at 16a8w", max(each.memory_share() for each in wide), most=0.5)
     table.target("Ratio at 8a8w", narrow.speedup(), least=10)
+    table.target("Least ratio of cold to warm", min(each.warm_speedup() for each in outcomes), least=5)
     return table

@@ -19,6 +19,7 @@ function(hexcast_library name)
 endfunction()
 
 hexcast_library(base EXCEPT base/child_process.cc USES deps::headers Threads::Threads)
+target_link_libraries(hexcast_base PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(hexcast_base PUBLIC ${PROJECT_SOURCE_DIR}/src)
 hexcast_library(process SOURCES base/child_process.cc USES base deps::reproc)
 hexcast_library(kernels USES base)

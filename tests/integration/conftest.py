@@ -1,5 +1,6 @@
 """These tests run the hexcast program, and judge it by real PyTorch, ExecuTorch and Qualcomm's emulator."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,9 @@ import torch
 from harness import CHIP, Case, Lambda, StockRuntime, hexcast
 from phones import RealAdbd, StandInPhone
 from torch import nn
+
+# No test may lean on what another left in the cache, or touch the user's.
+os.environ["HEXCAST_CACHE_MB"] = "0"
 
 
 @pytest.fixture(autouse=True)

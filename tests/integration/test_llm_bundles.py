@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -153,6 +154,21 @@ def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tm
         with open(shared[name], "rb") as whole:
             assert (tmp_path / shared[name].split("/")[-1]).read_bytes() == whole.read()
     assert not (tmp_path / ".unfinished").exists()
+
+
+def test_the_cache_gives_the_files_of_a_build_without_it(saved, tmp_path, monkeypatch):
+    monkeypatch.delenv("HEXCAST_CACHE_MB")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def files(*flags):
+        result = hexcast("llm", "build", "-a", saved.folder, "-o", tmp_path / "bundle", *BUILD_FLAGS, *flags)
+        return [Path(result[name]).read_bytes() for name in ("pte", "quantized")]
+
+    first = files()
+    # No compiler could start within this limit.
+    assert files("--timeout", 1e-9) == first
+    for flags in (["--kv_bits", 8], ["--calibration", TEXT]):
+        assert first != files(*flags) == files(*flags, "--no_cache")
 
 
 def test_a_bundle_knows_its_float_model_and_its_version(saved, shared, tmp_path):

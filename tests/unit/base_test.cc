@@ -1,6 +1,12 @@
+#include <latch>
+#include <thread>
+
 #include "hexcast/base/arena.h"
 #include "hexcast/base/child_process.h"
+#include "hexcast/base/interrupt.h"
 #include "hexcast/base/parallel.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/base/side_by_side.h"
 #include "support.h"
 
 namespace hexcast::test {
@@ -13,6 +19,42 @@ TEST(OutputFile, KeepsTheOldFileUnlessItIsCommitted) {
   OutputFile(path).write_at(0, "half of the new");
   EXPECT_EQ(map_file(path).text(), "old");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+struct Heard : Listener {
+  void on_progress(const std::string& /*task*/, size_t done, size_t /*total*/) override { steps.push_back(done); }
+  void on_warning(const std::string& text) override { warnings.push_back(text); }
+
+  std::vector<size_t> steps;
+  std::vector<std::string> warnings;
+};
+
+void work_until_interrupted() {
+  for (;; std::this_thread::yield()) check_interrupt();
+}
+
+TEST(SideBySide, JobsRunAtOnceAndTheCallerHearsThem) {
+  Heard heard;
+  std::latch both_started(2);
+  run_side_by_side("Working", 2, 2, [&](size_t index) {
+    both_started.arrive_and_wait();
+    warn(std::to_string(index));
+  });
+  EXPECT_THAT(heard.steps, testing::ElementsAre(0, 1, 2));
+  EXPECT_THAT(heard.warnings, testing::UnorderedElementsAre("0", "1"));
+}
+
+TEST(SideBySide, AFailureEndsTheOtherJobs) {
+  const auto job = [](size_t index) { index == 0 ? work_until_interrupted() : fail("the cause"); };
+  EXPECT_THAT([&] { run_side_by_side("Working", 2, 2, job); }, fails_with("the cause"));
+}
+
+TEST(SideBySide, CtrlCEndsAllJobs) {
+  const auto job = [](size_t index) {
+    if (index == 1) request_interrupt();
+    work_until_interrupted();
+  };
+  EXPECT_THROW(run_side_by_side("Working", 3, 2, job), Interrupted);
 }
 
 TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {

@@ -80,7 +80,6 @@ BuildResult build_and_confirm(const BuildOptions& options, api::Quantizer& quant
   };
   search::Outcome best = quantizer.run();
   BuildResult result = finish(best);
-  if (!result.quantized->search) return result;
 
   for (int retry = 0; retry < kMostRetries && result.quantized->search->is_met && shortfall_of(result) > 0; ++retry) {
     const double reached = best.judgement.sqnr_db - best.judgement.doubt_db - *result.quantized->search->target.sqnr_db;
@@ -113,6 +112,7 @@ BuildResult build(const BuildOptions& options) {
   if (!plan.recipe.options.scheme.weights && plan.recipe.rules.empty())
     return compile_and_compare(options, std::nullopt, {});
   api::Quantizer quantizer(load_and_check(options), quantization, plan);
+  if (!plan.target) return compile_and_compare(options, quantizer.run_and_save(), quantizer.held_out());
   return build_and_confirm(options, quantizer);
 }
 

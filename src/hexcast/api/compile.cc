@@ -3,6 +3,11 @@
 namespace hexcast {
 namespace {
 
+std::optional<CostEstimate> estimate_of(const std::optional<qnn::Costs>& costs) {
+  if (!costs) return std::nullopt;
+  return CostEstimate{costs->read_bytes, costs->written_bytes, costs->microseconds};
+}
+
 CompileResult save(const compiler::Compilation& compilation, const CompileOptions& options) {
   const std::string stem = options.model.stem().string();
   CompileResult result = {.pte = options.output_folder / (stem + ".pte"),
@@ -12,9 +17,10 @@ CompileResult save(const compiler::Compilation& compilation, const CompileOption
                           .node_count = compilation.verdict.node_count,
                           .delegate_count = compilation.delegate_count,
                           .on_cpu = compilation.verdict.on_cpu,
-                          .in_fp16 = compilation.verdict.in_fp16};
-  if (const auto& costs = compilation.costs)
-    result.estimate = {costs->read_bytes, costs->written_bytes, costs->microseconds};
+                          .in_fp16 = compilation.verdict.in_fp16,
+                          .estimate = estimate_of(compilation.costs)};
+  for (const compiler::Trial& trial : compilation.trials)
+    result.trials.push_back({trial.form, estimate_of(trial.costs), trial.is_kept});
   pte::write_pte(result.pte, compilation.program);
   write_file(result.svg, compilation.svg);
   result.size = file_size(result.pte);
@@ -24,7 +30,13 @@ CompileResult save(const compiler::Compilation& compilation, const CompileOption
 }  // namespace
 
 compiler::Options api::resolve(const CompileOptions& options) {
-  return {resolve(options.chip), resolve(options.qnn), options.settings.allow_fallback, options.settings.shared_buffer};
+  const CompileSettings& settings = options.settings;
+  return {.chip = resolve(options.chip),
+          .qnn = resolve(options.qnn),
+          .allow_fallback = settings.allow_fallback,
+          .shared_buffer = settings.shared_buffer,
+          .cache = settings.use_cache ? Cache::of_user() : Cache(),
+          .tune = settings.tune};
 }
 
 CompileResult compile(const CompileOptions& options) {
@@ -34,6 +46,7 @@ CompileResult compile(const CompileOptions& options) {
   if (options.model.extension() == ".bin") {
     if (options.settings.input_uint8 || options.settings.input_channels_last)
       throw UsageError("the inputs of a ready context binary cannot be changed");
+    if (options.settings.tune) throw UsageError("a ready context binary cannot be tuned");
     const Bytes binary = map_file(options.model);
     return save(with_context(name, [&] { return compiler::wrap_binary(binary, title, settings); }), options);
   }

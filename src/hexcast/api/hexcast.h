@@ -77,6 +77,8 @@ struct QuantizeSettings {
   std::optional<bool> refine = std::nullopt;
   Path recipe = {};
   AccuracyTarget target = {};
+  /// Takes from the cache what an earlier run learned from the same model and samples.
+  bool use_cache = true;
 };
 
 struct QuantizeOptions {
@@ -129,6 +131,10 @@ struct CompileSettings {
   bool input_uint8 = false;
   /// Picture inputs become [batch, height, width, channels].
   bool input_channels_last = false;
+  /// Takes from the cache what an earlier run compiled.
+  bool use_cache = true;
+  /// Compiles the model in several forms, and keeps the one that the compiler estimates to be cheapest.
+  bool tune = false;
 };
 
 struct CompileOptions {
@@ -149,6 +155,14 @@ struct CostEstimate {
   std::optional<uint64_t> microseconds = std::nullopt;
 };
 
+/// One form of the model that tuning compiled.
+struct TuningTrial {
+  std::string form;
+  /// Empty if the compiler failed on it.
+  std::optional<CostEstimate> estimate;
+  bool is_kept = false;
+};
+
 struct CompileResult {
   Path pte;
   Path svg;
@@ -163,6 +177,7 @@ struct CompileResult {
   NodeNotes on_cpu;
   NodeNotes in_fp16;
   std::optional<CostEstimate> estimate;
+  std::vector<TuningTrial> trials = {};
 };
 
 CompileResult compile(const CompileOptions& options);

@@ -29,6 +29,8 @@ struct LlmBuildOptions {
   int64_t shards = 0;
   bool shared_buffer = false;
   QnnOptions qnn = {};
+  /// Takes from the cache what an earlier build quantized or compiled.
+  bool use_cache = true;
 };
 
 struct LlmBuildResult {

@@ -1,5 +1,3 @@
-#include <xxhash.h>
-
 #include "hexcast/api/common.h"
 #include "hexcast/api/llm.h"
 #include "hexcast/formats/torch/tensor_file.h"
@@ -35,12 +33,26 @@ llm::Methods methods_of(const LlmBuildOptions& options) {
   return {options.prefill_tokens, options.share_weights, options.shards};
 }
 
+Cache cache_for(const LlmBuildOptions& options) { return options.use_cache ? Cache::of_user() : Cache(); }
+
+/// Of all that makes the float model.
+Digest digest_of(const llm::Bundle& bundle) {
+  return Digest(HEXCAST_VERSION).add(bundle.hash, bundle.config.dump(), bundle.context);
+}
+
 /// Where an unfinished build keeps its stages. Whatever changes them changes the name.
 Path scratch_for(const llm::Bundle& bundle, const std::optional<Tensor>& windows, int64_t token_count) {
-  std::string key = format("{} {} {} {} {} {} {}", HEXCAST_VERSION, bundle.hash, bundle.config.dump(), bundle.scheme,
-                           bundle.kv_bits, bundle.context, token_count);
-  if (windows) key += windows->bytes().text();
-  return bundle.folder / ".unfinished" / format("{:016x}", XXH3_64bits(key.data(), key.size()));
+  Digest key = digest_of(bundle).add(bundle.scheme, bundle.kv_bits, token_count);
+  if (windows) key.add(windows->bytes());
+  return bundle.folder / ".unfinished" / key.text();
+}
+
+/// Of all that decides the text which a model writes for its own calibration.
+Digest own_text_key(const llm::Bundle& bundle, const generate::Language& language, int64_t token_count) {
+  Digest key = digest_of(bundle).add(token_count, map_file(language.tokenizer_file), language.chat_template);
+  for (const auto& [name, token] : language.named_tokens) key.add(name, token);
+  for (const generate::Token token : language.stop_tokens) key.add(token);
+  return key;
 }
 
 void refuse_to_overwrite_a_model(const Path& folder) {
@@ -64,8 +76,9 @@ void compile_and_save(llm::Bundle& bundle, const llm::Config& config, const quan
   result.shards = bundle.methods.shards = std::ssize(plan.cuts) + 1;
   if (options.shards > 0 && result.shards > options.shards)
     warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), result.shards));
-  const compiler::CompiledMethods compiled = compile_program(
-      config, nodes, bundle.methods, plan, {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer});
+  const compiler::CompiledMethods compiled =
+      compile_program(config, nodes, bundle.methods, plan,
+                      {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer, {}, cache_for(options)});
   result.oldest_runtime = compiled.sdk_version;
   result.in_fp16 = compiled.in_fp16;
   for (size_t i = 0; i < compiled.costs.size(); ++i) {
@@ -90,6 +103,7 @@ LlmBuildResult llm_build(const LlmBuildOptions& options) {
   const qnn::Chip chip = api::resolve(options.chip);
   const llm::Precision precision = precision_of(options, chip);
   const llm::Methods methods = methods_of(options);
+  const Cache cache = cache_for(options);
   qnn::locate_libraries(options.qnn.libraries);
   refuse_to_overwrite_a_model(options.output_folder);
 
@@ -116,11 +130,15 @@ LlmBuildResult llm_build(const LlmBuildOptions& options) {
   if (exists(scratch)) warn("going on with an interrupted build");
   const llm::Weights weights = float_weights(*checkpoint, config, bundle.is_rotated);
   if (const Path written = scratch / "tokens.pt"; !windows) {
-    if (!exists(written))
+    const auto write = [&] {
       formats::write_torch_tensor(written, write_calibration(weights, config, language, options.calibration_tokens));
+    };
+    if (!exists(written))
+      cache.remember_file(own_text_key(bundle, language, options.calibration_tokens), written, write);
     windows = formats::read_torch_tensor(map_file(written));
   }
-  const quant::QuantizedNodes nodes = quantize_in_stages(config, weights, precision, *windows, scratch);
+  const quant::QuantizedNodes nodes =
+      quantize_in_stages(config, weights, precision, *windows, scratch, {cache, digest_of(bundle)});
   checkpoint.reset();
 
   LlmBuildResult result = {bundle.folder, bundle.pte(), bundle.quantized()};

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "hexcast/api/quantizer.h"
 #include "hexcast/aten/export.h"
 #include "hexcast/formats/torch/pt2.h"
@@ -8,6 +10,14 @@ namespace {
 
 quant::Samples samples_of(const formats::InputList& list) {
   return {list.size(), [list = std::make_shared<formats::InputList>(list)](size_t index) { return list->read(index); }};
+}
+
+quant::Memo memo_for(const QuantizeOptions& options, const quant::Samples& samples) {
+  quant::Memo memo = {Cache::of_user()};
+  if (!memo.cache.is_on()) return memo;
+  memo.source = samples.digest().add(map_file(options.model));
+  for (const auto& [name, shape] : options.shapes) memo.source.add(name, shape);
+  return memo;
 }
 
 /// Outputs with few values need more samples for a steady SQNR.
@@ -39,7 +49,7 @@ void count_precisions(const search::Outcome& outcome, const ir::Graph& float_gra
 }  // namespace
 
 Quantizer::Quantizer(const aten::Model& model, QuantizeOptions options, Plan plan)
-    : signature_(model.signature), options_(std::move(options)), plan_(std::move(plan)) {
+    : model_(model), options_(std::move(options)), plan_(std::move(plan)) {
   if (model.graph.is_quantized()) {
     fail("{}: is already quantized; pass it to `hexcast compile`, or start from the float model",
          options_.model.string());
@@ -49,14 +59,18 @@ Quantizer::Quantizer(const aten::Model& model, QuantizeOptions options, Plan pla
   const size_t period = std::min(plan_.recipe.hold_out, list.size());
   std::vector<size_t> kept;
   for (size_t i = 0; i < list.size(); ++i) (period > 1 && (i + 1) % period == 0 ? held_out_ : kept).push_back(i);
-  sample_count_ = kept.size();
+  samples_ = samples_of(list).picked(kept);
+  if (options_.settings.use_cache) memo_ = memo_for(options_, samples_);
 
   if (plan_.target)
     prepare_judge(model.graph,
                   options_.eval_list.empty()
                       ? list
                       : formats::InputList(options_.eval_list, input_specs(model.graph), options_.preprocessing));
-  calibrated_.emplace(model.graph, samples_of(list).picked(kept), plan_.recipe.options);
+}
+
+void Quantizer::calibrate() {
+  calibrated_.emplace(std::exchange(model_.graph, {}), samples_, plan_.recipe.options, memo_);
   if (plan_.target) search_.emplace(*calibrated_, plan_.recipe, *judge_);
 }
 
@@ -81,6 +95,7 @@ void Quantizer::prepare_judge(const ir::Graph& graph, const formats::InputList& 
 }
 
 search::Outcome Quantizer::run(double margin_db) {
+  if (!calibrated_) calibrate();
   if (!search_)
     return {plan_.recipe, quant::quantize(*calibrated_, choices_of(calibrated_->graph(), plan_.recipe)), {}};
   search::Target raised = target_;
@@ -88,11 +103,25 @@ search::Outcome Quantizer::run(double margin_db) {
   return search_->run(raised);
 }
 
+Path Quantizer::output_path() const {
+  return options_.output_folder / (options_.model.stem().string() + "_quantized.pt2");
+}
+
+QuantizeResult Quantizer::run_and_save() {
+  if (plan_.target) return save(run());
+  const quant::Options& chosen = plan_.recipe.options;
+  const Digest key =
+      Digest("quantized model").add(memo_.source.text(), to_toml(plan_.recipe), chosen.has_16x16, chosen.has_fp16);
+  memo_.cache.remember_file(key, output_path(), [&] { save(run()); });
+  return {output_path(), file_size(output_path()), chosen.scheme.name, samples_.count};
+}
+
 QuantizeResult Quantizer::save(const search::Outcome& outcome) const {
   const std::string stem = options_.model.stem().string();
-  const Path path = options_.output_folder / (stem + "_quantized.pt2");
-  formats::write_pt2(path, aten::export_program({outcome.graph, signature_}));
-  QuantizeResult result = {path, file_size(path), search_ ? "auto" : outcome.recipe.options.scheme.name, sample_count_};
+  const Path path = output_path();
+  formats::write_pt2(path, aten::export_program({outcome.graph, model_.signature}));
+  QuantizeResult result = {path, file_size(path), search_ ? "auto" : outcome.recipe.options.scheme.name,
+                           samples_.count};
   if (!search_) return result;
 
   const search::Judgement& judgement = outcome.judgement;
@@ -121,7 +150,7 @@ QuantizeResult quantize(const QuantizeOptions& options) {
     throw UsageError("--eval_list and --labels serve only -c auto here; `hexcast compare` measures a model");
   }
   api::Quantizer quantizer(api::load_for_npu(options.model, options.shapes), options, plan);
-  return quantizer.save(quantizer.run());
+  return quantizer.run_and_save();
 }
 
 }  // namespace hexcast

@@ -26,18 +26,24 @@ class Quantizer {
   /// A search aims so much higher than the target's SQNR.
   search::Outcome run(double margin_db = 0);
   QuantizeResult save(const search::Outcome& outcome) const;
+  /// Both in one. Without a search, the whole file may come from the cache.
+  QuantizeResult run_and_save();
   std::vector<analysis::Layer> find_obstacles(const search::Outcome& outcome) const {
     return search_->find_obstacles(outcome);
   }
 
  private:
   void prepare_judge(const ir::Graph& graph, const formats::InputList& list);
+  void calibrate();
+  Path output_path() const;
 
-  aten::Signature signature_;
+  /// It gives up its graph once that is calibrated.
+  aten::Model model_;
   QuantizeOptions options_;
   Plan plan_;
   std::vector<size_t> held_out_;
-  size_t sample_count_ = 0;
+  quant::Samples samples_;
+  quant::Memo memo_;
   search::Target target_;
   std::optional<quant::Calibrated> calibrated_;
   std::optional<search::Judge> judge_;

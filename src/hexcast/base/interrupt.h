@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <stop_token>
 
 namespace hexcast {
 
@@ -15,5 +16,8 @@ void request_interrupt();
 
 /// Throws Interrupted if one was requested. Long loops call this between steps.
 void check_interrupt();
+
+/// For a thread that works for another: it heeds only this token, and leaves Ctrl-C to the other.
+void interrupt_this_thread_by(std::stop_token token);
 
 }  // namespace hexcast

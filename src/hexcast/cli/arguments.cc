@@ -23,6 +23,7 @@ void add_build(CLI::App& app, Invocation& invocation) {
   command.per_layer(options->per_layer);
   command.photos(options->preprocessing);
   command.compilation(options->compilation);
+  command.cache({&options->quantization.use_cache, &options->compilation.use_cache});
   command.app()
       .add_option("--emulate", options->emulated_samples, "How many samples the slow emulator runs [2]")
       ->check(CLI::NonNegativeNumber.description(""));
@@ -45,6 +46,7 @@ void add_quantize(CLI::App& app, Invocation& invocation) {
   command.photos(options->preprocessing);
   command.chip(options->chip);
   command.shapes(options->shapes);
+  command.cache({&options->settings.use_cache});
   command.ignores("--qnn", "--verbose");
   command.runs(quantize, options);
 }
@@ -58,6 +60,7 @@ void add_compile(CLI::App& app, Invocation& invocation) {
   command.output(options->output_folder);
   command.chip(options->chip);
   command.compilation(options->settings);
+  command.cache({&options->settings.use_cache});
   command.normalization(options->preprocessing);
   command.shapes(options->shapes);
   command.libraries(options->qnn);

@@ -22,7 +22,7 @@ class Command {
   template <class Function, class Options>
   void runs(const Function& function, const std::shared_ptr<Options>& options) {
     app_.add_flag("--json", invocation_.json, "Print the result as one JSON object");
-    app_.add_option("--threads", invocation_.threads, "Threads of the host engine [all cores]")
+    app_.add_option("--threads", invocation_.threads, "Threads of the host engine, and compilers at once [all cores]")
         ->check(CLI::Range(1, 1024).description(""));
     app_.add_option("--backend", "Only htp")->check(CLI::IsMember({"htp"}))->group("");
     app_.final_callback([&invocation = invocation_, function = std::decay_t<Function>(function), options] {
@@ -113,6 +113,14 @@ class Command {
     app_.add_flag("--input_uint8", settings.input_uint8, "The .pte takes uint8 pixels, and normalizes them itself");
     app_.add_flag("--input_channels_last", settings.input_channels_last,
                   "The .pte takes pictures as [batch, height, width, channels]");
+    app_.add_flag("--tune", settings.tune, "Compile several forms of the model, and keep the cheapest");
+  }
+
+  void cache(const std::vector<bool*>& switches) {
+    const auto turn_off = [switches] {
+      for (bool* each : switches) *each = false;
+    };
+    app_.add_flag_callback("--no_cache", turn_off, "Neither read nor write the cache of earlier results");
   }
 
   void libraries(QnnOptions& options) {

@@ -58,6 +58,12 @@ Json json_of(const QuantizeResult& result) {
 }
 
 Json json_of(const CompileResult& result) {
+  Json trials = Json::array();
+  for (const TuningTrial& trial : result.trials) {
+    trials.push_back({{"form", trial.form},
+                      {"estimate", trial.estimate ? json_of(*trial.estimate) : Json()},
+                      {"kept", trial.is_kept}});
+  }
   const Json estimate = result.estimate ? json_of(*result.estimate) : Json();
   return {{"pte", result.pte},
           {"svg", result.svg},
@@ -69,7 +75,8 @@ Json json_of(const CompileResult& result) {
           {"changed_buffers", result.buffer_count},
           {"on_cpu", json_of(result.on_cpu)},
           {"in_fp16", json_of(result.in_fp16)},
-          {"estimate", estimate}};
+          {"estimate", estimate},
+          {"tuning", trials}};
 }
 
 Json json_of(const analysis::Spread& spread) {

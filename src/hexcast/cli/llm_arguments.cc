@@ -49,6 +49,7 @@ void build_flags(Command& command, LlmBuildOptions& options, const std::string& 
       ->group("Meta's files");
   app.add_option("--model_size", source.model_size, "As in 1B; it decides how the rope is scaled")
       ->group("Meta's files");
+  command.cache({&options.use_cache});
   command.libraries(options.qnn);
   command.ignores("--decoder_model --tokenizer_bin", "");
   app.parse_complete_callback([&app, &options] { settle_source(app, options); });

@@ -63,6 +63,18 @@ std::string text_of(const QuantizeResult& result) {
          (result.search ? text_of(*result.search) : "");
 }
 
+std::string tuning_lines(const std::vector<TuningTrial>& trials) {
+  std::string text;
+  for (const auto& [form, estimate, is_kept] : trials) {
+    std::string figures = "the compiler failed";
+    if (estimate) figures = describe_bytes(estimate->read_bytes + estimate->written_bytes) + " moved";
+    if (estimate && estimate->microseconds)
+      figures += format(", {:.3f} ms", static_cast<double>(*estimate->microseconds) / 1000);
+    text += line(text.empty() ? "Tried" : "", format("{}: {}{}", form, figures, is_kept ? " (kept)" : ""));
+  }
+  return text;
+}
+
 std::string text_of(const CompileResult& result) {
   std::string text = line("Compiled", format("{} ({}), drawn in {}", result.pte.string(), describe_bytes(result.size),
                                              result.svg.filename().string()));
@@ -78,6 +90,7 @@ std::string text_of(const CompileResult& result) {
           notes("fp16", "that cannot be quantized", result.in_fp16);
   if (result.buffer_count > 0)
     text += line("Buffers", format("the file keeps {} between calls", count_of(result.buffer_count, "changed buffer")));
+  text += tuning_lines(result.trials);
   return result.estimate ? text + estimate_line(*result.estimate) : text;
 }
 

@@ -1,8 +1,8 @@
 #include "hexcast/compiler/compiler.h"
 
 #include "hexcast/base/error.h"
-#include "hexcast/base/progress.h"
 #include "hexcast/compiler/boxes.h"
+#include "hexcast/compiler/candidates.h"
 #include "hexcast/compiler/delegates.h"
 #include "hexcast/compiler/method_builder.h"
 #include "hexcast/compiler/pictures.h"
@@ -38,11 +38,33 @@ pte::Facts facts_of(const aten::Model& model, const Placement& placement, const 
   return facts;
 }
 
+Compilation assemble(const aten::Model& model, const Candidate& candidate, const Options& options) {
+  Compilation result = {.verdict = judge(candidate.placement), .costs = candidate.costs()};
+  MethodBuilder method(candidate.placement.graph);
+  for (const Segment& segment : candidate.segments) {
+    if (segment.on_cpu) {
+      method.add_kernels(segment);
+    } else {
+      const qnn::Compiled& compiled = candidate.binaries[result.delegate_count++];
+      result.sdk_version = compiled.info.sdk_version;
+      method.add_delegate(segment, make_delegate(compiled.binary, options, false));
+    }
+  }
+  pte::Method& forward =
+      result.program.methods.emplace_back(method.finish(model.signature.changed_inputs.size(), options.shared_buffer));
+  forward.input_nesting = model.signature.nesting.inputs;
+  forward.output_nesting = model.signature.nesting.outputs;
+  pte::Facts facts = facts_of(model, candidate.placement, options, result.sdk_version);
+  facts.kernel_nodes = method.kernel_nodes();
+  add_facts(facts, result.program);
+  return result;
+}
+
 }  // namespace
 
 Verdict check(const ir::Graph& graph, const Options& options) {
-  qnn::Worker validator(options.qnn, options.chip, "compiler");
-  return judge(place(graph, options.chip, validator));
+  Toolchain toolchain(options.qnn, options.chip, options.cache);
+  return judge(place(graph, options.chip, toolchain));
 }
 
 void require_runnable(const Verdict& verdict, const Options& options) {
@@ -61,40 +83,21 @@ Compilation compile(const aten::Model& model, const std::string& title, const Op
     fail("is a float model, but {} has no fp16; run `hexcast quantize -m {}` first", options.chip.name,
          options.chip.name);
   }
-  std::optional<qnn::Worker> worker(std::in_place, options.qnn, options.chip, "compiler");
-  const Placement placement = place(with_picture_inputs(model.graph, options.pictures), options.chip, *worker);
-  Compilation result = {.verdict = judge(placement)};
-  require_runnable(result.verdict, options);
+  Toolchain toolchain(options.qnn, options.chip, options.cache);
+  const ir::Graph graph = with_picture_inputs(model.graph, options.pictures);
+  std::vector<Candidate> candidates;
+  candidates.push_back({Form(), place(graph, options.chip, toolchain)});
+  require_runnable(judge(candidates.front().placement), options);
+  if (options.tune) add_alternatives(graph, options.chip, toolchain, candidates);
+  compile_candidates(toolchain, candidates);
 
-  const std::vector<Segment> segments = partition(placement);
-  MethodBuilder method(placement.graph);
-  Progress progress("Compiling", segments.size());
-  for (const Segment& segment : segments) {
-    if (segment.on_cpu) {
-      method.add_kernels(segment);
-    } else {
-      if (result.delegate_count++ > 0) worker.emplace(options.qnn, options.chip, "compiler");
-      const qnn::Graph lowered = lower_segment(placement.graph, segment, "forward");
-      const qnn::Compiled compiled = worker->compile(lowered);
-      const qnn::BinaryInfo info = worker->describe(compiled.binary);
-      check_output_order("forward", output_names(lowered), info);
-      result.sdk_version = info.sdk_version;
-      if (!result.costs) result.costs = qnn::Costs{0, 0, std::nullopt};
-      *result.costs += compiled.costs;
-      method.add_delegate(segment, make_delegate(compiled.binary, options, false));
-    }
-    progress.step();
-  }
-
-  pte::Method& forward =
-      result.program.methods.emplace_back(method.finish(model.signature.changed_inputs.size(), options.shared_buffer));
-  forward.input_nesting = model.signature.nesting.inputs;
-  forward.output_nesting = model.signature.nesting.outputs;
-  pte::Facts facts = facts_of(model, placement, options, result.sdk_version);
-  facts.kernel_nodes = method.kernel_nodes();
-  add_facts(facts, result.program);
-  result.svg =
-      draw(format("{} for {}; pictures are channels-last inside", title, options.chip.describe()), boxes_of(placement));
+  const Candidate& kept = cheapest(candidates);
+  Compilation result = assemble(model, kept, options);
+  result.svg = draw(format("{} for {}; pictures are channels-last inside", title, options.chip.describe()),
+                    boxes_of(kept.placement));
+  if (!options.tune || !kept.costs()) return result;
+  for (const Candidate& each : candidates)
+    result.trials.push_back({std::string(each.form.name), each.costs(), &each == &kept});
   return result;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/aten/import.h"
+#include "hexcast/base/cache.h"
 #include "hexcast/formats/pte/facts.h"
 #include "hexcast/qnn/worker.h"
 
@@ -13,6 +14,9 @@ struct Options {
   bool allow_fallback = true;
   bool shared_buffer = false;
   std::vector<pte::PictureInput> pictures = {};
+  Cache cache = {};
+  /// Compiles the model in several forms, and keeps the cheapest.
+  bool tune = false;
 };
 
 /// Where the nodes of a graph would run.
@@ -24,6 +28,13 @@ struct Verdict {
   NodeNotes refused;
 };
 
+struct Trial {
+  std::string form;
+  /// Empty if the compiler failed on it.
+  std::optional<qnn::Costs> costs;
+  bool is_kept = false;
+};
+
 struct Compilation {
   pte::Program program;
   std::string svg;
@@ -32,6 +43,8 @@ struct Compilation {
   std::string sdk_version;
   /// Summed over the delegates. A ready binary has none.
   std::optional<qnn::Costs> costs;
+  /// Of tuning.
+  std::vector<Trial> trials;
 };
 
 /// Takes a simplified and legalized graph, float or quantized. It compiles nothing.

@@ -14,18 +14,13 @@ qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment, const s
   return lowering.finish();
 }
 
-std::vector<std::string> output_names(const qnn::Graph& graph) {
-  std::vector<std::string> names;
-  for (const qnn::TensorSpec& tensor : graph.tensors) {
-    if (tensor.kind == qnn::TensorSpec::Kind::Output) names.push_back(tensor.name);
+uint64_t weight_bytes(const ir::Graph& graph, const Segment& segment) {
+  uint64_t bytes = 0;
+  for (const ir::Node* node : segment.nodes) {
+    for (const ir::ValueId id : node->inputs)
+      bytes += graph.is_constant(id) ? graph.values[id].data->bytes().size() : 0;
   }
-  return names;
-}
-
-void check_output_order(const std::string& method, const std::vector<std::string>& names, const qnn::BinaryInfo& info) {
-  const auto graph = std::ranges::find(info.graphs, method, &qnn::GraphInfo::name);
-  if (graph == info.graphs.end() || !std::ranges::equal(graph->outputs, names, {}, &qnn::TensorSpec::name))
-    fail("this QNN SDK reorders a graph's outputs; use the wheel onnxruntime-qnn");
+  return bytes;
 }
 
 std::vector<std::string> list_nodes(const Placement& placement) {

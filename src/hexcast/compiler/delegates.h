@@ -10,10 +10,7 @@ namespace hexcast::compiler {
 /// ExecuTorch looks a graph up by the name of its method.
 qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment, const std::string& method);
 
-std::vector<std::string> output_names(const qnn::Graph& graph);
-
-/// ExecuTorch matches outputs by position alone, so a binary that lists them otherwise would swap them silently.
-void check_output_order(const std::string& method, const std::vector<std::string>& names, const qnn::BinaryInfo& info);
+uint64_t weight_bytes(const ir::Graph& graph, const Segment& segment);
 
 pte::Delegate make_delegate(const Bytes& binary, const Options& options, bool is_ready_made);
 

@@ -1,7 +1,8 @@
 #include "hexcast/compiler/methods.h"
 
+#include <utility>
+
 #include "hexcast/base/error.h"
-#include "hexcast/base/progress.h"
 #include "hexcast/compiler/delegates.h"
 #include "hexcast/compiler/method_builder.h"
 #include "hexcast/ir/rewrite.h"
@@ -34,9 +35,9 @@ CompiledMethods compile_methods(const std::vector<NamedGraph>& graphs, const std
   CompiledMethods result = {.costs = std::vector<qnn::Costs>(graphs.size())};
   std::vector<ir::Graph> placed;
   std::vector<std::vector<std::string>> nodes;
+  Toolchain toolchain(options.qnn, options.chip, options.cache);
   for (const NamedGraph& each : graphs) {
-    qnn::Worker validator(options.qnn, options.chip, "compiler");
-    const Placement placement = place(each.graph, options.chip, validator);
+    const Placement placement = place(each.graph, options.chip, toolchain);
     for (const auto& [index, reason] : placement.on_cpu)
       fail("{} cannot run {}: {}", options.chip.name, placement.graph.nodes[index].origin->describe(), reason);
     result.in_fp16 = placement.in_fp16;
@@ -50,22 +51,24 @@ CompiledMethods compile_methods(const std::vector<NamedGraph>& graphs, const std
     methods.emplace_back(graph);
   }
 
-  Progress progress("Compiling", (cuts.size() + 1) * graphs.size());
-  for (size_t shard = 0; shard <= cuts.size(); ++shard) {
-    qnn::Worker worker(options.qnn, options.chip, "compiler");
-    worker.begin_binary(share_weights && graphs.size() > 1);
-    std::vector<std::vector<std::string>> outputs;
-    for (size_t i = 0; i < graphs.size(); ++i, progress.step()) {
-      const qnn::Graph lowered = lower_segment(placed[i], shards[i][shard], graphs[i].name);
-      outputs.push_back(output_names(lowered));
-      result.costs[i] += worker.add_graph(lowered);
-    }
-    const Bytes binary = worker.finish_binary();
-    const qnn::BinaryInfo info = worker.describe(binary);
-    result.sdk_version = info.sdk_version;
-    const pte::Delegate delegate = make_delegate(binary, options, false);
+  std::vector<Order> orders(cuts.size() + 1);
+  for (size_t shard = 0; shard < orders.size(); ++shard) {
+    orders[shard].lower = [&, shard] {
+      std::vector<qnn::Graph> lowered;
+      for (size_t i = 0; i < graphs.size(); ++i)
+        lowered.push_back(lower_segment(placed[i], shards[i][shard], graphs[i].name));
+      return lowered;
+    };
+    orders[shard].weight_bytes = weight_bytes(placed[0], shards[0][shard]);
+    orders[shard].share_weights = share_weights && graphs.size() > 1;
+  }
+  std::vector<std::optional<qnn::Compiled>> binaries = toolchain.compile(orders);
+  for (size_t shard = 0; shard < orders.size(); ++shard) {
+    const qnn::Compiled compiled = *std::exchange(binaries[shard], std::nullopt);
+    result.sdk_version = compiled.info.sdk_version;
+    const pte::Delegate delegate = make_delegate(compiled.binary, options, false);
     for (size_t i = 0; i < graphs.size(); ++i) {
-      check_output_order(graphs[i].name, outputs[i], info);
+      result.costs[i] += compiled.costs[i];
       methods[i].add_delegate(shards[i][shard], delegate);
     }
   }

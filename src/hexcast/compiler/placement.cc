@@ -26,7 +26,7 @@ bool is_sent_to_cpu(const Node& node) {
          node.as<Transpose>() == nullptr && node.as<Reshape>() == nullptr;
 }
 
-std::map<size_t, std::string> find_refusals(const Graph& graph, qnn::Worker& validator) {
+std::map<size_t, std::string> find_refusals(const Graph& graph, Toolchain& toolchain) {
   std::map<size_t, std::string> refusals;
   Lowering lowering(graph, "check");
   std::vector<size_t> node_of_operation;
@@ -39,7 +39,7 @@ std::map<size_t, std::string> find_refusals(const Graph& graph, qnn::Worker& val
     }
     node_of_operation.resize(lowering.operation_count(), i);
   }
-  const std::vector<std::string> reasons = validator.validate(lowering.finish());
+  const std::vector<std::string> reasons = toolchain.validate(lowering.finish());
   for (size_t i = 0; i < reasons.size(); ++i) {
     if (reasons[i].empty()) continue;
     const Node& node = graph.nodes[node_of_operation[i]];
@@ -88,14 +88,14 @@ Replacement substitute(const Node& node, const Vars& inputs) {
 
 }  // namespace
 
-Placement place(const Graph& source, const qnn::Chip& chip, qnn::Worker& validator) {
-  Placement placement = {
-      make_conversions_explicit(passes::remove_no_ops(passes::lower_ranks(passes::lay_out(source))), chip), {}, {}};
+Placement place(const Graph& source, const qnn::Chip& chip, Toolchain& toolchain, const Form& form) {
+  Placement placement = {in_form(make_conversions_explicit(with_cheap_layouts(source), chip), form), {}, {}};
   Graph& graph = placement.graph;
   std::map<const Origin*, std::string> reasons;
   for (bool changed = true; changed;) {
     changed = false;
-    placement.on_cpu = find_refusals(graph, validator);
+    placement.on_cpu = find_refusals(graph, toolchain);
+    if (placement.on_cpu.empty()) break;
     const Graph retried = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
       const auto refusal = placement.on_cpu.find(&node - graph.nodes.data());
       if (refusal == placement.on_cpu.end() || node.as<Requantize>() != nullptr) return {};

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "hexcast/ir/graph.h"
-#include "hexcast/qnn/worker.h"
+#include "hexcast/compiler/forms.h"
+#include "hexcast/compiler/toolchain.h"
 
 namespace hexcast::compiler {
 
@@ -18,7 +18,7 @@ struct Placement {
 
 /// Takes a legalized graph, chooses layouts, and asks Qualcomm's validator about every node. One that it refuses is
 /// tried in floats, and else goes to the CPU.
-Placement place(const ir::Graph& graph, const qnn::Chip& chip, qnn::Worker& validator);
+Placement place(const ir::Graph& graph, const qnn::Chip& chip, Toolchain& toolchain, const Form& form = {});
 
 /// A stretch of nodes on one processor.
 struct Segment {

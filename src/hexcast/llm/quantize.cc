@@ -147,7 +147,9 @@ class Stages {
 }  // namespace
 
 quant::QuantizedNodes quantize_in_stages(const Config& config, const Weights& weights, const Precision& precision,
-                                         const Tensor& windows, const Path& scratch) {
+                                         const Tensor& windows, const Path& scratch, const quant::Memo& memo) {
+  const std::string source =
+      Digest(memo.source).add(precision.scheme.name, precision.kv_bits, windows.shape(), windows.bytes()).text();
   Stages stages(config, weights, precision, windows);
   quant::QuantizedNodes nodes;
   std::vector<Graph> done;
@@ -155,11 +157,12 @@ quant::QuantizedNodes quantize_in_stages(const Config& config, const Weights& we
   Progress progress("Quantizing", stages.count());
   for (size_t stage = 0; stage < stages.count(); ++stage) {
     const Path file = scratch / format("stage_{}.pt2", stage);
-    if (!exists(file)) {
+    const auto write = [&] {
       const Unreported inner_steps;
       for (; passed < stage; ++passed) stages.pass(passed, done[passed]);
       save_graph(file, stages.quantize(stage));
-    }
+    };
+    if (!exists(file)) memo.cache.remember_file(Digest("stage").add(source, stage), file, write);
     nodes.add(done.emplace_back(load_graph(file)));
     progress.step();
   }

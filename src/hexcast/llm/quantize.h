@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/llm/quantized.h"
+#include "hexcast/quant/memo.h"
 #include "hexcast/quant/scheme.h"
 
 namespace hexcast::llm {
@@ -12,8 +13,8 @@ struct Precision {
 
 /// Quantizes one stage after the other, each on the results of the quantized ones before it. `windows` holds the
 /// calibration tokens, as [count, length]. Each stage is kept in `scratch`, and one that is there already is not
-/// redone.
+/// redone; nor is one that the memo has, whose source names the float model.
 quant::QuantizedNodes quantize_in_stages(const Config& config, const Weights& weights, const Precision& precision,
-                                         const Tensor& windows, const Path& scratch);
+                                         const Tensor& windows, const Path& scratch, const quant::Memo& memo);
 
 }  // namespace hexcast::llm

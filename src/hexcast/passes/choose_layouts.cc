@@ -171,8 +171,21 @@ class LayoutChooser {
     return true;
   }
 
+  /// A batched product reads its second operand either way round, as attention does its keys.
+  bool place_turned_product(const Node& node) {
+    const auto* op = node.as<MatMul>();
+    if (op == nullptr || node.inputs.size() != 2 || graph_.is_constant(node.inputs[1])) return false;
+    const int64_t rank = graph_.type(node.inputs[1]).rank();
+    if (rank < 3 || placed_[node.inputs[1]]->order.back() != rank - 2) return false;
+    const Ints plain = plain_order(node.inputs[0]);
+    const Ints turned = joined(sequence(0, rank - 2), {rank - 1, rank - 2});
+    const Vars inputs = {in_order(node.inputs[0], plain), in_order(node.inputs[1], turned)};
+    define(node, builder_.add_node(MatMul{!op->transpose_b}, inputs), plain);
+    return true;
+  }
+
   void place(const Node& node) {
-    if (place_move(node) || place_rowwise(node)) return;
+    if (place_move(node) || place_rowwise(node) || place_turned_product(node)) return;
     Op spatial = node.op;
     if (set_channels_last(spatial, true)) {
       add(node, spatial, channels_last_order(graph_.type(node.inputs[0]).rank()), 1);

@@ -53,4 +53,21 @@ ir::Graph lower_ranks(const ir::Graph& graph);
 /// Makes spatial ops channels-last, and puts off each transpose until an op needs it, so that most cancel.
 ir::Graph choose_layouts(const ir::Graph& graph);
 
+// Only the compiler uses the rest, to make a graph cheaper on the NPU.
+
+/// Gives each slice of a linear layer's output a layer of its own, as with queries, keys and values that come as one.
+ir::Graph split_linears(const ir::Graph& graph);
+/// Folds a constant factor on a quantized tensor, such as attention's, into the scales of the layer before it.
+ir::Graph fold_factors(const ir::Graph& graph);
+/// Multiplies the rows of attention's result by their factors only once its heads are joined.
+ir::Graph put_off_row_factors(const ir::Graph& graph);
+/// Gives batched products and softmaxes one batch axis in place of two.
+ir::Graph merge_batches(const ir::Graph& graph);
+/// Shows layer norms and GELUs the rows of a sequence as a picture.
+ir::Graph stack_rows(const ir::Graph& graph);
+/// Makes linear layers 1 x 1 convolutions of such a picture.
+ir::Graph convolve_linears(const ir::Graph& graph);
+/// Computes attention for each head by itself.
+ir::Graph split_heads(const ir::Graph& graph);
+
 }  // namespace hexcast::passes

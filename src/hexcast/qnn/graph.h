@@ -76,6 +76,8 @@ struct Graph {
   std::string name;
   std::vector<TensorSpec> tensors;
   std::vector<Operation> operations;
+  /// How hard the compiler tries, from 1 to 3.
+  int optimization_level = 3;
 };
 
 /// The compiler's own figures for one inference. They are estimates: nothing ran.
@@ -93,11 +95,6 @@ struct Costs {
   }
 };
 
-struct Compiled {
-  Bytes binary;
-  Costs costs;
-};
-
 struct GraphInfo {
   std::string name;
   std::vector<TensorSpec> inputs;
@@ -111,6 +108,13 @@ struct BinaryInfo {
   uint32_t soc_model = 0;
   uint32_t arch = 0;
   std::vector<GraphInfo> graphs;
+};
+
+struct Compiled {
+  Bytes binary;
+  BinaryInfo info;
+  /// Of each graph.
+  std::vector<Costs> costs = {};
 };
 
 /// What QNN measured in one call. The name ends in the unit, as in "conv@3:OpId_17 (cycles)".

@@ -1,18 +1,13 @@
 #include "hexcast/qnn/worker.h"
 
 #include <cstdlib>
+#include <utility>
 
 #include "hexcast/base/error.h"
 #include "hexcast/qnn/wire.h"
 
 namespace hexcast::qnn {
 namespace {
-
-/// A program that links the library and lives elsewhere names the worker in the environment.
-std::string worker_program() {
-  const char* named = std::getenv("HEXCAST_WORKER");
-  return named != nullptr ? named : (program_folder() / "hexcast-worker").string();
-}
 
 class Emulated : public LoadedBinary {
  public:
@@ -34,56 +29,55 @@ class Emulated : public LoadedBinary {
 
 }  // namespace
 
+// A program that links the library and lives elsewhere names the worker in the environment.
+Path worker_program() {
+  const char* named = std::getenv("HEXCAST_WORKER");
+  return named != nullptr ? named : program_folder() / "hexcast-worker";
+}
+
 template <class Result, class... Args>
-Result Worker::ask(wire::Request request, const Args&... arguments) {
+Result Worker::ask(Request request, const Args&... arguments) {
   process_.set_time_limit(std::chrono::duration<double>(timeout_seconds_));
-  wire::send(process_, request);
-  (wire::send(process_, arguments), ...);
-  if (const auto error = wire::receive<std::string>(process_); !error.empty()) throw Error(error);
-  return wire::receive<Result>(process_);
+  send(process_, request);
+  (send(process_, arguments), ...);
+  if (const auto error = receive<std::string>(process_); !error.empty()) throw Error(error);
+  return receive<Result>(process_);
 }
 
 Worker::Worker(const Settings& settings, const std::optional<Chip>& chip, std::string_view role)
     : timeout_seconds_(settings.timeout_seconds),
-      process_({.name = format("Qualcomm's {}", role), .command = {worker_program()}, .verbose = settings.verbose}) {
-  ask<bool>(wire::Request::Open, locate_libraries(settings.libraries).string(), chip.value_or(Chip{}),
-            settings.verbose);
+      process_({.name = format("Qualcomm's {}", role),
+                .command = {worker_program().string()},
+                .verbose = settings.verbose}) {
+  ask<bool>(Request::Open, locate_libraries(settings.libraries).string(), chip.value_or(Chip{}), settings.verbose);
 }
 
-std::vector<std::string> Worker::validate(Graph graph) {
-  // The validator reads no weights.
-  constexpr size_t kLargestSent = 4096;
-  for (TensorSpec& tensor : graph.tensors) {
-    if (tensor.data.size() > kLargestSent) tensor.data = {};
-  }
-  return ask<std::vector<std::string>>(wire::Request::Validate, graph);
+std::vector<std::string> Worker::validate(const Graph& graph) {
+  return ask<std::vector<std::string>>(Request::Validate, graph);
 }
 
-Compiled Worker::compile(const Graph& graph) {
-  begin_binary(false);
-  const Costs costs = add_graph(graph);
-  return {finish_binary(), costs};
+Compiled Worker::compile(std::vector<Graph> graphs, bool share_weights) {
+  ask<bool>(Request::BeginBinary, share_weights);
+  std::vector<Costs> costs;
+  for (Graph& graph : graphs) costs.push_back(ask<Costs>(Request::AddGraph, std::exchange(graph, {})));
+  auto compiled = ask<Compiled>(Request::FinishBinary);
+  compiled.costs = std::move(costs);
+  return compiled;
 }
 
-void Worker::begin_binary(bool share_weights) { ask<bool>(wire::Request::BeginBinary, share_weights); }
-
-Costs Worker::add_graph(const Graph& graph) { return ask<Costs>(wire::Request::AddGraph, graph); }
-
-Bytes Worker::finish_binary() { return ask<Bytes>(wire::Request::FinishBinary); }
-
-BinaryInfo Worker::describe(const Bytes& binary) { return ask<BinaryInfo>(wire::Request::Describe, binary); }
+BinaryInfo Worker::describe(const Bytes& binary) { return ask<BinaryInfo>(Request::Describe, binary); }
 
 BinaryInfo Worker::load(const Bytes& binary, LoadOptions options) {
-  return ask<BinaryInfo>(wire::Request::Load, options, binary);
+  return ask<BinaryInfo>(Request::Load, options, binary);
 }
 
 std::vector<Bytes> Worker::execute(const std::string& graph, const std::vector<Bytes>& inputs) {
-  return ask<std::vector<Bytes>>(wire::Request::Execute, graph, inputs);
+  return ask<std::vector<Bytes>>(Request::Execute, graph, inputs);
 }
 
-std::vector<ProfileEvent> Worker::last_profile() { return ask<std::vector<ProfileEvent>>(wire::Request::Profile); }
+std::vector<ProfileEvent> Worker::last_profile() { return ask<std::vector<ProfileEvent>>(Request::Profile); }
 
-std::string Worker::release() { return ask<std::string>(wire::Request::Release); }
+std::string Worker::release() { return ask<std::string>(Request::Release); }
 
 std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary,
                                                LoadOptions options) {

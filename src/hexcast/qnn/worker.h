@@ -9,9 +9,7 @@
 
 namespace hexcast::qnn {
 
-namespace wire {
 enum class Request : uint8_t;
-}
 
 struct Settings {
   /// Qualcomm's libraries, or the root of an SDK. If empty: QNN_SDK_ROOT, else the wheel onnxruntime-qnn.
@@ -28,6 +26,9 @@ Path named_sdk(const Path& given);
 /// The folder that holds the host's libQnnHtp.so.
 Path locate_libraries(const Path& given);
 
+/// The program that a Worker starts.
+Path worker_program();
+
 /// Qualcomm's libraries in a process of their own, so that a crash or a hang becomes an Error. Only the first
 /// compile of a process is reproducible: use one Worker for each binary.
 class Worker {
@@ -36,13 +37,9 @@ class Worker {
   Worker(const Settings& settings, const std::optional<Chip>& chip, std::string_view role);
 
   /// For each operation, why Qualcomm's validator refuses it; empty if it does not.
-  std::vector<std::string> validate(Graph graph);
-  /// A binary of one graph.
-  Compiled compile(const Graph& graph);
-  /// A binary of several. One that stores equal weights once cannot be loaded on x86.
-  void begin_binary(bool share_weights);
-  Costs add_graph(const Graph& graph);
-  Bytes finish_binary();
+  std::vector<std::string> validate(const Graph& graph);
+  /// One binary of all the graphs. One that stores equal weights once cannot be loaded on x86.
+  Compiled compile(std::vector<Graph> graphs, bool share_weights);
   BinaryInfo describe(const Bytes& binary);
   BinaryInfo load(const Bytes& binary, LoadOptions options = {});
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs);
@@ -52,7 +49,7 @@ class Worker {
 
  private:
   template <class Result, class... Args>
-  Result ask(wire::Request request, const Args&... arguments);
+  Result ask(Request request, const Args&... arguments);
 
   double timeout_seconds_;
   ChildProcess process_;

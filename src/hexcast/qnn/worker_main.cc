@@ -1,5 +1,6 @@
 // hexcast-worker: the only process that loads Qualcomm's libraries. It serves the requests of qnn/worker.h.
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -17,7 +18,12 @@ namespace {
 /// Standard input, and what was standard output. The libraries print there, so that now leads to standard error.
 class ParentPipe {
  public:
-  ParentPipe() : replies_(fdopen(dup(STDOUT_FILENO), "w")) { dup2(STDERR_FILENO, STDOUT_FILENO); }
+  ParentPipe() : replies_(fdopen(dup(STDOUT_FILENO), "w")) {
+    // Weights pass through in fewer turns.
+    constexpr int kPipeBytes = 1 << 20;
+    for (const int pipe : {STDIN_FILENO, STDOUT_FILENO}) fcntl(pipe, F_SETPIPE_SZ, kPipeBytes);
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+  }
 
   static void read(std::span<std::byte> data) {
     if (!data.empty() && std::fread(data.data(), data.size(), 1, stdin) != 1) std::_Exit(0);
@@ -44,11 +50,11 @@ void watch_parent() {
 class Server {
  public:
   void serve_one() {
-    const auto request = wire::receive<wire::Request>(pipe_);
+    const auto request = receive<Request>(pipe_);
     try {
       answer(request);
     } catch (const std::exception& error) {
-      wire::send(pipe_, std::string(error.what()));
+      send(pipe_, std::string(error.what()));
     }
     pipe_.flush();
   }
@@ -56,13 +62,13 @@ class Server {
  private:
   template <class T>
   T argument() {
-    return wire::receive<T>(pipe_);
+    return receive<T>(pipe_);
   }
 
   template <class T>
   void reply(const T& result) {
-    wire::send(pipe_, std::string());
-    wire::send(pipe_, result);
+    send(pipe_, std::string());
+    send(pipe_, result);
   }
 
   void open() {
@@ -73,26 +79,30 @@ class Server {
     reply(true);
   }
 
-  void answer(wire::Request request) {
+  void answer(Request request) {
     switch (request) {
-      case wire::Request::Open: open(); break;
-      case wire::Request::Validate: reply(backend_->validate(argument<Graph>())); break;
-      case wire::Request::BeginBinary:
+      case Request::Open: open(); break;
+      case Request::Validate: reply(backend_->validate(argument<Graph>())); break;
+      case Request::BeginBinary:
         backend_->begin_binary(argument<bool>());
         reply(true);
         break;
-      case wire::Request::AddGraph: reply(backend_->add_graph(argument<Graph>())); break;
-      case wire::Request::FinishBinary: reply(backend_->finish_binary()); break;
-      case wire::Request::Describe: reply(describe_binary(folder_, argument<Bytes>())); break;
-      case wire::Request::Load: {
+      case Request::AddGraph: reply(backend_->add_graph(argument<Graph>())); break;
+      case Request::FinishBinary: {
+        const Bytes binary = backend_->finish_binary();
+        reply(Compiled{binary, describe_binary(folder_, binary)});
+        break;
+      }
+      case Request::Describe: reply(describe_binary(folder_, argument<Bytes>())); break;
+      case Request::Load: {
         const auto options = argument<LoadOptions>();
         loaded_ = backend_->load(argument<Bytes>(), options);
         reply(loaded_->info());
         break;
       }
-      case wire::Request::Profile: reply(loaded_->last_profile()); break;
-      case wire::Request::Release: reply(Library::open_backend(folder_).release()); break;
-      case wire::Request::Execute: {
+      case Request::Profile: reply(loaded_->last_profile()); break;
+      case Request::Release: reply(Library::open_backend(folder_).release()); break;
+      case Request::Execute: {
         const auto graph = argument<std::string>();
         reply(loaded_->execute(graph, argument<std::vector<Bytes>>()));
         break;

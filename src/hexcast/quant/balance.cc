@@ -18,6 +18,8 @@ struct Channel {
   double variance() const { return std::max(squares / count - (sum / count) * (sum / count), 0.0); }
 };
 
+auto fields(Is<Channel> auto& x) { return std::tie(x.range, x.sum, x.squares, x.count); }
+
 using Channels = std::vector<Channel>;
 /// Of the even and of the odd samples.
 using Halves = std::array<Channels, 2>;
@@ -152,21 +154,26 @@ double best_strength(const Graph& graph, const passes::ScalableTensor& tensor, c
   return best;
 }
 
-}  // namespace
-
-Graph balance_channels(const Graph& graph, const Samples& samples, const Options& options) {
+std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passes::ScalableTensor>& tensors,
+                                     const Samples& samples) {
   constexpr size_t kEnoughSamples = 16;
-  const std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
   std::vector<ValueId> ids;
   for (const passes::ScalableTensor& tensor : tensors) ids.push_back(tensor.value);
-
   std::vector<Halves> halves(ids.size());
   size_t sample = 0;
   collect_values(graph, ids, samples.spread(kEnoughSamples), "Measuring channels", [&](const Tensors& values) {
     for (size_t i = 0; i < values.size(); ++i) observe(values[i], tensors[i].channel_axis, halves[i][sample % 2]);
     ++sample;
   });
+  return halves;
+}
 
+}  // namespace
+
+Graph balance_channels(const Graph& graph, const Samples& samples, const Options& options, const Memo& memo) {
+  const std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
+  const std::vector<Halves> halves =
+      memo.remember(Digest("channels"), [&] { return measure_channels(graph, tensors, samples); });
   passes::ChannelScales scales;
   for (size_t i = 0; i < tensors.size() && samples.count > 1; ++i) {
     const double strength = best_strength(graph, tensors[i], halves[i], options);

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "hexcast/base/progress.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
@@ -75,49 +74,78 @@ Range with_headroom(Range range, const Node* producer) {
           std::min(range.max * kHeadroom, std::max(bounds.max, 0.0))};
 }
 
+float limit_of(const passes::Masks& masks, ValueId id) {
+  return masks.feeds_softmax[id] ? -passes::Masks::kThreshold : kLargestReal;
+}
+
+/// What the samples told of one tensor that is no constant.
+struct Observation {
+  ValueId id = 0;
+  /// Otherwise the clamp after it gives its range.
+  bool is_watched = false;
+  Statistics statistics = {};
+  /// A mask can also come in as an input.
+  bool was_masked = false;
+};
+
+auto fields(Is<Observation> auto& x) { return std::tie(x.id, x.is_watched, x.statistics, x.was_masked); }
+
+/// In the order of the tensors' names.
+std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& sharing, const Samples& samples,
+                                         const passes::Masks& masks, Observer observer) {
+  const Uses uses(graph);
+  std::map<std::string, Observation> by_name;
+  std::set<std::string> watched;
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    const Value& value = graph.values[id];
+    if (value.type.dtype != DType::F32 || sharing.source[id] != id || value.data) continue;
+    const bool is_watched =
+        !sharing.is_clamped(id) || uses.producer(id) == nullptr || flow_of(uses.producer(id)->op) != Flow::Computes;
+    if (is_watched) watched.insert(value.name);
+    by_name[value.name] = {id, is_watched, Statistics(observer, limit_of(masks, id))};
+  }
+  const auto observe = [&](const std::string& name, const Tensor& tensor) {
+    Observation& seen = by_name.at(name);
+    const std::span<const float> values = tensor.values<float>();
+    seen.statistics.add_sample(values);
+    if (!masks.feeds_softmax[seen.id] || masks.may_be_masked[seen.id] || seen.was_masked) return;
+    seen.was_masked = std::ranges::any_of(values, [](float value) { return value < passes::Masks::kThreshold; });
+  };
+  engine::Engine engine(passes::lay_out(graph), watched);
+  samples.for_each("Calibrating", [&](const Tensors& sample) { engine.run(sample, observe); });
+
+  std::vector<Observation> observations;
+  for (auto& [name, seen] : by_name) observations.push_back(std::move(seen));
+  return observations;
+}
+
+Ranges ranges_of_constants(const Graph& graph, const Uses& uses, const Sharing& sharing, const passes::Masks& masks) {
+  std::vector<Range> ranges(graph.values.size());
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    const Value& value = graph.values[id];
+    if (value.type.dtype != DType::F32 || sharing.source[id] != id || !value.data || is_weight(uses, id)) continue;
+    Statistics statistics(Observer::MinMax, limit_of(masks, id));
+    statistics.add_sample(value.data->values<float>());
+    ranges[id] = statistics.extremes();
+  }
+  return {ranges, ranges};
+}
+
 }  // namespace
 
-Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samples, const Options& options) {
+Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samples, const Options& options,
+                 const Memo& memo) {
   const Uses uses(graph);
   passes::Masks masks = passes::find_masks(graph);
-  const auto limit_of = [&](ValueId id) { return masks.feeds_softmax[id] ? -passes::Masks::kThreshold : kLargestReal; };
   const bool has_8_bits = options.mixed || options.scheme.activations != kUnsigned16 || !options.has_16x16;
   const Observer observer =
       options.observer.value_or(options.refine && has_8_bits ? Observer::Histogram : Observer::MinMax);
-  Ranges ranges = {std::vector<Range>(graph.values.size()), std::vector<Range>(graph.values.size())};
-  std::map<std::string, std::pair<ValueId, Statistics>> observed;
-  std::set<std::string> names;
-  for (ValueId id = 0; id < graph.values.size(); ++id) {
-    const Value& value = graph.values[id];
-    if (value.type.dtype != DType::F32 || sharing.source[id] != id) continue;
-    if (!value.data) {
-      const bool needs_range =
-          !sharing.is_clamped(id) || uses.producer(id) == nullptr || flow_of(uses.producer(id)->op) != Flow::Computes;
-      if (needs_range) names.insert(value.name);
-      observed.emplace(value.name, std::pair(id, Statistics(observer, limit_of(id))));
-    } else if (!is_weight(uses, id)) {
-      Statistics statistics(Observer::MinMax, limit_of(id));
-      statistics.add_sample(value.data->values<float>());
-      ranges.narrow[id] = ranges.wide[id] = statistics.extremes();
-    }
-  }
+  const std::vector<Observation> observations = memo.remember(
+      Digest("observations").add(observer), [&] { return observe_tensors(graph, sharing, samples, masks, observer); });
 
-  engine::Engine engine(passes::lay_out(graph), names);
-  Progress progress("Calibrating", samples.count);
-  for (size_t index = 0; index < samples.count; ++index) {
-    engine.run(samples.read(index), [&](const std::string& name, const Tensor& tensor) {
-      auto& [id, statistics] = observed.at(name);
-      const std::span<const float> values = tensor.values<float>();
-      statistics.add_sample(values);
-      if (!masks.feeds_softmax[id] || masks.may_be_masked[id]) return;
-      // A mask can also come in as an input.
-      masks.may_be_masked[id] =
-          std::ranges::any_of(values, [](float value) { return value < passes::Masks::kThreshold; });
-    });
-    progress.step();
-  }
-  for (const auto& [name, entry] : observed) {
-    const auto& [id, statistics] = entry;
+  Ranges ranges = ranges_of_constants(graph, uses, sharing, masks);
+  for (const auto& [id, is_watched, statistics, was_masked] : observations) {
+    if (was_masked) masks.may_be_masked[id] = true;
     ranges.narrow[id] = statistics.range(kUnsigned8);
     ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
                                                           : statistics.range(kUnsigned16);
@@ -129,13 +157,15 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   // The search for a target gives the harmful tensors 16 bits instead.
   if (options.refine && !options.observer && !options.mixed && options.scheme.activations == kUnsigned8) {
     std::vector<TunableRange> tunable;
-    for (const std::string& name : names) {
-      const auto& [id, statistics] = observed.at(name);
-      if (uses.producer(id) == nullptr || sharing.keeps_whole_numbers[id]) continue;
+    for (const auto& [id, is_watched, statistics, was_masked] : observations) {
+      if (!is_watched || uses.producer(id) == nullptr || sharing.keeps_whole_numbers[id]) continue;
       const bool keeps_its_minimum = masks.may_be_masked[id] || is_gated(sharing, id);
       tunable.push_back({id, &ranges.narrow[id], statistics.extremes(), keeps_its_minimum});
     }
-    tune_ranges(graph, samples, tunable);
+    ranges.narrow = memo.remember(Digest("tuned ranges").add(ranges.narrow), [&] {
+      tune_ranges(graph, samples, tunable);
+      return ranges.narrow;
+    });
   }
   widen_joins(graph, sharing, ranges.narrow);
   widen_joins(graph, sharing, ranges.wide);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "hexcast/quant/memo.h"
 #include "hexcast/quant/samples.h"
 #include "hexcast/quant/scheme.h"
 #include "hexcast/quant/sharing.h"
@@ -15,6 +16,7 @@ struct Ranges {
 };
 
 /// Runs the float graph over the samples, once, and gives ranges for 8 and for 16 bits.
-Ranges calibrate(const ir::Graph& graph, const Sharing& sharing, const Samples& samples, const Options& options);
+Ranges calibrate(const ir::Graph& graph, const Sharing& sharing, const Samples& samples, const Options& options,
+                 const Memo& memo);
 
 }  // namespace hexcast::quant

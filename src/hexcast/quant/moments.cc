@@ -108,7 +108,7 @@ class Gatherer {
 
 }  // namespace
 
-LayerMoments gather_moments(const Graph& graph, const Samples& samples) {
+LayerMoments gather_moments(const Graph& graph, const Samples& samples, const Memo& memo) {
   LayerMoments result;
   std::vector<const Node*> readers;
   std::vector<ValueId> inputs;
@@ -128,10 +128,18 @@ LayerMoments gather_moments(const Graph& graph, const Samples& samples) {
     }
     result[node.outputs[0]] = gatherers[index].moments();
   }
-  collect_values(graph, inputs, samples, "Measuring layers' inputs", [&](const Tensors& tensors) {
-    for (size_t i = 0; i < tensors.size(); ++i) gatherers[i].add_sample(tensors[i]);
+  std::vector<std::vector<Moments>> all = memo.remember(Digest("moments"), [&] {
+    collect_values(graph, inputs, samples, "Measuring layers' inputs", [&](const Tensors& tensors) {
+      for (size_t i = 0; i < tensors.size(); ++i) gatherers[i].add_sample(tensors[i]);
+    });
+    std::vector<std::vector<Moments>> gathered;
+    for (Gatherer& gatherer : gatherers) {
+      gatherer.flush();
+      gathered.push_back(std::move(*gatherer.moments()));
+    }
+    return gathered;
   });
-  for (Gatherer& gatherer : gatherers) gatherer.flush();
+  for (size_t i = 0; i < gatherers.size(); ++i) *gatherers[i].moments() = std::move(all[i]);
   return result;
 }
 

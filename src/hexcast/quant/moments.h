@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "hexcast/quant/memo.h"
 #include "hexcast/quant/samples.h"
 
 namespace hexcast::quant {
@@ -22,10 +23,12 @@ struct Moments {
   double covariance(int64_t i, int64_t j) const { return mean_product(i, j) - mean(i) * mean(j); }
 };
 
+auto fields(Is<Moments> auto& x) { return std::tie(x.size, x.count, x.sums, x.products); }
+
 /// By a layer's output, one for each group. Layers that read the same input in the same way share theirs.
 using LayerMoments = std::map<ir::ValueId, std::shared_ptr<const std::vector<Moments>>>;
 
 /// For the linear layers and plain convolutions with constant weights.
-LayerMoments gather_moments(const ir::Graph& graph, const Samples& samples);
+LayerMoments gather_moments(const ir::Graph& graph, const Samples& samples, const Memo& memo);
 
 }  // namespace hexcast::quant

@@ -154,12 +154,14 @@ class Quantizer {
 
 }  // namespace
 
-Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options options)
+Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options options, Memo memo)
     : options_(std::move(options)),
-      graph_(options_.refine && options_.per_channel ? balance_channels(graph, samples, options_) : graph),
-      sharing_(find_sharing(graph_)),
-      ranges_(calibrate(graph_, sharing_, samples, options_)) {
-  if (options_.refine) moments_ = gather_moments(graph_, samples);
+      graph_(options_.refine && options_.per_channel ? balance_channels(graph, samples, options_, memo) : graph),
+      sharing_(find_sharing(graph_)) {
+  // Scaled channels make it another graph, and the memo goes by the numbers of its values.
+  for (const Node& node : graph_.nodes) memo.source.add(node.origin->channel_scales, node.inputs, node.outputs);
+  ranges_ = calibrate(graph_, sharing_, samples, options_, memo);
+  if (options_.refine) moments_ = gather_moments(graph_, samples, memo);
 }
 
 const RoundedWeights& Calibrated::weights(const Node& layer, const Grid& grid) const {

@@ -8,7 +8,7 @@ namespace hexcast::quant {
 /// A simplified, legalized float graph with all that the samples told of it. It can then be quantized in many ways.
 class Calibrated {
  public:
-  Calibrated(const ir::Graph& graph, const Samples& samples, Options options);
+  Calibrated(const ir::Graph& graph, const Samples& samples, Options options, Memo memo = {});
   Calibrated(const Calibrated&) = delete;
   Calibrated& operator=(const Calibrated&) = delete;
 

@@ -1,5 +1,9 @@
 #include "hexcast/quant/samples.h"
 
+#include <future>
+
+#include "hexcast/base/interrupt.h"
+#include "hexcast/base/parallel.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/ir/rewrite.h"
@@ -17,15 +21,37 @@ Samples Samples::picked(const std::vector<size_t>& indices) const {
   return {indices.size(), [indices, read = read](size_t index) { return read(indices.at(index)); }};
 }
 
+void Samples::for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const {
+  Progress progress(task, count);
+  std::future<Tensors> next;
+  for (size_t index = 0; index < count; ++index) {
+    // This thread reads the first, so that its listener hears any warning.
+    const Tensors sample = index == 0 ? read(0) : next.get();
+    if (index + 1 < count) next = std::async(std::launch::async, read, index + 1);
+    take(sample);
+    progress.step();
+  }
+}
+
+Digest Samples::digest() const {
+  std::vector<std::string> each(count);
+  const auto add = [&](int64_t index) {
+    check_interrupt();
+    Digest sample;
+    for (const Tensor& tensor : read(index)) sample.add(tensor.dtype(), tensor.shape(), tensor.bytes());
+    each[index] = sample.text();
+  };
+  // As in `for_each`, this thread reads the first.
+  if (count > 0) add(0);
+  parallel_for(std::ssize(each) - 1, 1, [&](int64_t index, int64_t) { add(index + 1); });
+  return Digest("samples").add(each);
+}
+
 void collect_values(const ir::Graph& graph, const std::vector<ir::ValueId>& ids, const Samples& samples,
                     const std::string& task, const std::function<void(const Tensors&)>& take) {
   if (ids.empty()) return;
   engine::Engine engine(passes::lay_out(ir::with_outputs(graph, ids)));
-  Progress progress(task, samples.count);
-  for (size_t index = 0; index < samples.count; ++index) {
-    take(engine.run(samples.read(index)));
-    progress.step();
-  }
+  samples.for_each(task, [&](const Tensors& sample) { take(engine.run(sample)); });
 }
 
 }  // namespace hexcast::quant

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "hexcast/base/digest.h"
 #include "hexcast/ir/graph.h"
 
 namespace hexcast::quant {
@@ -14,6 +15,11 @@ struct Samples {
   /// At most so many, evenly spaced.
   Samples spread(size_t most) const;
   Samples picked(const std::vector<size_t>& indices) const;
+
+  /// In order, as a task of this name. Another thread reads the next sample meanwhile.
+  void for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const;
+  /// Of all values, as they are after any preprocessing.
+  Digest digest() const;
 };
 
 /// Runs the float graph, and hands over each sample's tensors for the listed values, in PyTorch's layout.

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "hexcast/quant/memo.h"
 #include "hexcast/quant/scheme.h"
 
 namespace hexcast::quant {
@@ -10,6 +11,7 @@ namespace hexcast::quant {
 /// count: an encoding saturates there.
 class Statistics {
  public:
+  Statistics() = default;
   Statistics(Observer observer, float limit) : observer_(observer), limit_(limit) {}
 
   void add_sample(std::span<const float> values);
@@ -21,12 +23,14 @@ class Statistics {
   void add_to_histogram(std::span<const float> values, double magnitude);
   ir::Range least_error_range(const ir::Grid& grid) const;
 
-  Observer observer_;
-  float limit_;
+  Observer observer_ = Observer::MinMax;
+  float limit_ = 0;
   std::optional<ir::Range> range_;
   /// Equal bins from -reach to reach. The reach is a power of two, so widening it merges whole bins.
   std::vector<double> counts_;
   double reach_ = 0;
+
+  friend auto fields(Is<Statistics> auto& x) { return std::tie(x.observer_, x.limit_, x.range_, x.counts_, x.reach_); }
 };
 
 }  // namespace hexcast::quant

@@ -13,7 +13,11 @@ using torch::Argument;
 using Kind = Argument::Kind;
 using Role = torch::Role::Kind;
 
-Json tagged(const std::string& tag, Json value) { return Json::object({{tag, std::move(value)}}); }
+Json tagged(const std::string& tag, Json value) {
+  Json json;
+  json[tag] = std::move(value);
+  return json;
+}
 
 int code_of(DType dtype) { return std::ranges::find(kPt2DTypes, dtype, &std::pair<int, DType>::second)->first; }
 
@@ -83,9 +87,9 @@ Json node_json(const torch::Node& node) {
     metadata["custom"] = Json{{"hexcast", marks}}.dump();
   }
   return {{"target", "torch.ops." + node.target},
-          {"inputs", inputs},
+          {"inputs", std::move(inputs)},
           {"outputs", arguments_json(node.outputs)},
-          {"metadata", metadata}};
+          {"metadata", std::move(metadata)}};
 }
 
 Json graph_json(const torch::Graph& graph) {
@@ -95,8 +99,8 @@ Json graph_json(const torch::Graph& graph) {
   for (const auto& [name, meta] : graph.tensors) tensors[name] = meta_json(meta.dtype.value(), meta.shape);
   return {{"inputs", arguments_json(graph.inputs)},
           {"outputs", arguments_json(graph.outputs)},
-          {"nodes", nodes},
-          {"tensor_values", tensors},
+          {"nodes", std::move(nodes)},
+          {"tensor_values", std::move(tensors)},
           {"sym_int_values", Json::object()},
           {"sym_bool_values", Json::object()}};
 }
@@ -127,12 +131,12 @@ Json model_json(const torch::Program& program) {
                {"in_spec", program.signature.inputs},
                {"out_spec", program.signature.outputs}};
   if (!program.signature.argument_names.empty()) call["forward_arg_names"] = program.signature.argument_names;
-  const Json signature = {{"input_specs", specs_json(program.input_roles, program.graph.inputs, "user_input")},
-                          {"output_specs", specs_json(program.output_roles, program.graph.outputs, "user_output")}};
-  const Json module = {{"graph", graph_json(program.graph)},
-                       {"signature", signature},
-                       {"module_call_graph", Json::array({{{"fqn", ""}, {"signature", call}}})}};
-  return {{"graph_module", module},
+  Json signature = {{"input_specs", specs_json(program.input_roles, program.graph.inputs, "user_input")},
+                    {"output_specs", specs_json(program.output_roles, program.graph.outputs, "user_output")}};
+  Json module = {{"graph", graph_json(program.graph)},
+                 {"signature", std::move(signature)},
+                 {"module_call_graph", Json::array({{{"fqn", ""}, {"signature", call}}})}};
+  return {{"graph_module", std::move(module)},
           {"opset_version", tagged("aten", 10)},
           {"range_constraints", Json::object()},
           {"schema_version", {{"major", 8}, {"minor", 20}}},
@@ -219,7 +223,7 @@ void write_pt2(const Path& path, const torch::Program& program) {
                             {"tensor_meta", meta_json(tensor.dtype(), tensor.shape())}};
     entries.emplace_back("data/weights/" + file, tensor.bytes());
   }
-  add_text("data/weights/model_weights_config.json", tagged("config", weights).dump());
+  add_text("data/weights/model_weights_config.json", tagged("config", std::move(weights)).dump());
   add_text("data/constants/model_constants_config.json", tagged("config", Json::object()).dump());
   entries.emplace_back("data/sample_inputs/model.pt",
                        program.sample_inputs.size() > 0 ? program.sample_inputs : SampleWriter(program).write());

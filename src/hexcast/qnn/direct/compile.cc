@@ -129,8 +129,8 @@ Costs Backend::add_graph(Graph graph) const {
   constexpr uint32_t kOptimizationOption = 1;
   constexpr uint32_t kLevelType = 3;
   constexpr uint32_t kVtcmOption = 3;
-  const ConfigList settings({{kOptimizationOption, {kLevelType, std::bit_cast<uint32_t>(3.0F)}},  //
-                             {kVtcmOption, {chip_.vtcm_mb}}});
+  const auto level = std::bit_cast<uint32_t>(static_cast<float>(graph.optimization_level));
+  const ConfigList settings({{kOptimizationOption, {kLevelType, level}}, {kVtcmOption, {chip_.vtcm_mb}}});
 
   abi::Handle handle = nullptr;
   library_.call(abi::kGraphCreate, context_, graph.name.c_str(), settings.get(), &handle);

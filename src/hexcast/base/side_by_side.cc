@@ -1,0 +1,99 @@
+#include "hexcast/base/side_by_side.h"
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <fstream>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "hexcast/base/interrupt.h"
+#include "hexcast/base/progress.h"
+
+namespace hexcast {
+namespace {
+
+/// What the jobs' threads have to tell the caller's.
+struct News {
+  size_t finished = 0;
+  std::vector<std::string> warnings = {};
+  std::exception_ptr failure = nullptr;
+};
+
+class Mailbox {
+ public:
+  void post(const std::function<void(News&)>& add) {
+    const std::scoped_lock lock(mutex_);
+    add(news_);
+    arrived_.notify_one();
+  }
+
+  /// It waits only briefly, so that the caller can look out for Ctrl-C.
+  News collect() {
+    std::unique_lock lock(mutex_);
+    arrived_.wait_for(lock, std::chrono::milliseconds(50), [&] { return news_.finished > 0 || news_.failure; });
+    return std::exchange(news_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  News news_;
+};
+
+class Forwarder : public Listener {
+ public:
+  explicit Forwarder(Mailbox& mailbox) : mailbox_(mailbox) {}
+
+  void on_progress(const std::string& /*task*/, size_t /*done*/, size_t /*total*/) override {}
+  void on_warning(const std::string& text) override {
+    mailbox_.post([&](News& news) { news.warnings.push_back(text); });
+  }
+
+ private:
+  Mailbox& mailbox_;
+};
+
+}  // namespace
+
+void run_side_by_side(const std::string& task, size_t count, size_t width, const std::function<void(size_t)>& job) {
+  Progress progress(task, count);
+  Mailbox mailbox;
+  std::atomic<size_t> next = 0;
+  const auto take_jobs = [&](std::stop_token stop) {
+    interrupt_this_thread_by(std::move(stop));
+    Forwarder forwarder(mailbox);
+    try {
+      for (size_t index = next++; index < count; index = next++) {
+        check_interrupt();
+        job(index);
+        mailbox.post([](News& news) { ++news.finished; });
+      }
+    } catch (...) {
+      mailbox.post([](News& news) { news.failure = news.failure ? news.failure : std::current_exception(); });
+    }
+  };
+  std::vector<std::jthread> threads;
+  while (threads.size() < std::min(count, std::max<size_t>(width, 1))) threads.emplace_back(take_jobs);
+
+  for (size_t finished = 0; finished < count;) {
+    const News news = mailbox.collect();
+    // First, as Ctrl-C also ends child processes, whose jobs then fail.
+    check_interrupt();
+    for (const std::string& text : news.warnings) warn(text);
+    if (news.failure) std::rethrow_exception(news.failure);
+    for (size_t i = 0; i < news.finished; ++i, ++finished) progress.step();
+  }
+}
+
+uint64_t usable_memory() {
+  uint64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (uint64_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
+  }
+  return bytes;
+}
+
+}  // namespace hexcast

@@ -1,0 +1,88 @@
+#include "hexcast/compiler/toolchain.h"
+
+#include <map>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/parallel.h"
+#include "hexcast/base/side_by_side.h"
+#include "hexcast/qnn/wire.h"
+
+namespace hexcast::compiler {
+namespace {
+
+/// Qualcomm's compiler uses about one core, and up to 8 bytes of memory for each byte of weights.
+size_t orders_at_once(const std::vector<Order>& orders) {
+  constexpr uint64_t kLeastBytes = 500'000'000;
+  uint64_t largest = 0;
+  for (const Order& order : orders) largest = std::max(largest, order.weight_bytes);
+  return std::min<uint64_t>(thread_count(), usable_memory() / 2 / (kLeastBytes + 8 * largest));
+}
+
+std::vector<std::string> output_names(const qnn::Graph& graph) {
+  std::vector<std::string> names;
+  for (const qnn::TensorSpec& tensor : graph.tensors) {
+    if (tensor.kind == qnn::TensorSpec::Kind::Output) names.push_back(tensor.name);
+  }
+  return names;
+}
+
+/// ExecuTorch matches outputs by position alone, so a binary that lists them otherwise would swap them silently.
+qnn::Compiled compile_in_order(qnn::Worker& worker, std::vector<qnn::Graph> graphs, bool share_weights) {
+  std::map<std::string, std::vector<std::string>> outputs;
+  for (const qnn::Graph& graph : graphs) outputs[graph.name] = output_names(graph);
+  qnn::Compiled compiled = worker.compile(std::move(graphs), share_weights);
+  for (const auto& [name, wanted] : outputs) {
+    const auto graph = std::ranges::find(compiled.info.graphs, name, &qnn::GraphInfo::name);
+    if (graph == compiled.info.graphs.end() || !std::ranges::equal(graph->outputs, wanted, {}, &qnn::TensorSpec::name))
+      fail("this QNN SDK reorders a graph's outputs; use the wheel onnxruntime-qnn");
+  }
+  return compiled;
+}
+
+}  // namespace
+
+Toolchain::Toolchain(qnn::Settings settings, qnn::Chip chip, Cache cache)
+    : settings_(std::move(settings)), chip_(std::move(chip)), cache_(std::move(cache)) {
+  const Path folder = qnn::locate_libraries(settings_.libraries);
+  for (const char* name : {"libQnnHtp.so", "libHtpPrepare.so", "libQnnSystem.so"}) identity_.add_stamp(folder / name);
+  identity_.add_stamp(qnn::worker_program()).add(chip_);
+}
+
+std::unique_ptr<qnn::Worker> Toolchain::take_worker() {
+  std::unique_lock lock(mutex_);
+  if (idle_) return std::move(idle_);
+  lock.unlock();
+  return std::make_unique<qnn::Worker>(settings_, chip_, "compiler");
+}
+
+std::vector<std::string> Toolchain::validate(qnn::Graph graph) {
+  // The validator reads no weights.
+  constexpr size_t kLargestSent = 4096;
+  for (qnn::TensorSpec& tensor : graph.tensors) {
+    if (tensor.data.size() > kLargestSent) tensor.data = {};
+  }
+  return cache_.remember(Digest("refusals").add(identity_.text(), graph), [&] {
+    idle_ = take_worker();
+    return idle_->validate(graph);
+  });
+}
+
+qnn::Compiled Toolchain::fulfil(const Order& order) {
+  std::vector<qnn::Graph> graphs = order.lower();
+  return cache_.remember(Digest("binary").add(identity_.text(), graphs, order.share_weights),
+                         [&] { return compile_in_order(*take_worker(), std::move(graphs), order.share_weights); });
+}
+
+std::vector<std::optional<qnn::Compiled>> Toolchain::compile(const std::vector<Order>& orders) {
+  std::vector<std::optional<qnn::Compiled>> results(orders.size());
+  run_side_by_side("Compiling", orders.size(), orders_at_once(orders), [&](size_t index) {
+    try {
+      results[index] = fulfil(orders[index]);
+    } catch (const Error&) {
+      if (!orders[index].may_fail) throw;
+    }
+  });
+  return results;
+}
+
+}  // namespace hexcast::compiler

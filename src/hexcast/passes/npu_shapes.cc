@@ -1,0 +1,96 @@
+// Shapes in which Qualcomm's compiler estimates the same work to be cheaper. docs/performance.md has the trials.
+
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/encoding_limits.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::passes {
+namespace {
+
+using namespace ir;
+
+/// The node's result, by way of an op on other shapes.
+Var computed_as(const Graph& graph, const Node& node, const Op& op, const Vars& inputs) {
+  const Type& type = graph.type(node.outputs[0]);
+  const Var result = inputs[0].builder().add(op, inputs);
+  result.builder().set_encoding(result, type.encoding);
+  return reshape(result, type.shape);
+}
+
+/// The rows of a quantized sequence as a picture, eight high like the NPU's tiles. Empty if they do not fill one.
+std::optional<Var> as_picture(Var x) {
+  constexpr int64_t kHeight = 8;
+  constexpr int64_t kFewestRows = 32;
+  const bool is_sequence = x.rank() == 2 || (x.rank() == 3 && x.size(0) == 1);
+  if (!x.encoding() || !is_sequence || x.size(-2) < kFewestRows || x.size(-2) % kHeight != 0) return std::nullopt;
+  return reshape(x, {1, kHeight, x.size(-2) / kHeight, x.size(-1)});
+}
+
+}  // namespace
+
+Graph put_off_row_factors(const Graph& graph) {
+  const Uses uses(graph);
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const Node* turn = uses.producer(node.inputs[0]);
+    if (node.as<Reshape>() == nullptr || turn == nullptr || turn->as<Transpose>() == nullptr) return {};
+    const Var product = inputs[0].operand(0);
+    const Shape& shape = graph.type(node.outputs[0]).shape;
+    const bool is_private = uses.sole_reader(node.inputs[0]) != nullptr && uses.sole_reader(turn->inputs[0]) != nullptr;
+    if (!is_private || !product.is_made_by(kMul) || product.operand(0).made_by<MatMul>() == nullptr ||
+        product.operand(0).shape() != product.shape() || shape.empty() ||
+        product.producer()->origin->unit == Origin::Unit::Cpu) {
+      return {};
+    }
+    // The reshape must keep the rows, and each must have one factor.
+    const Ints& order = turn->as<Transpose>()->order;
+    const Shape rows = sub_list(shape, 0, std::ssize(shape) - 1);
+    if (std::ssize(rows) >= product.rank() ||
+        permuted(product.operand(1).shape(), order) != joined(rows, Shape(product.rank() - rows.size(), 1))) {
+      return {};
+    }
+    const Var values = reshape(transpose(product.operand(0), order), shape);
+    const Var factors = reshape(transpose(product.operand(1), order), joined(rows, {1}));
+    product.builder().set_origin(product.producer()->origin);
+    return values * factors;
+  });
+}
+
+Graph merge_batches(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    const Shape& shape = graph.type(node.outputs[0]).shape;
+    if ((node.as<MatMul>() == nullptr && node.as<Softmax>() == nullptr) || shape.size() != 4 || shape[0] == 1)
+      return {};
+    const auto has_the_batch = [&](Var x) { return x.rank() == 4 && x.size(0) == shape[0] && x.size(1) == shape[1]; };
+    if (!std::ranges::all_of(inputs, has_the_batch)) return {};
+    for (Var& x : inputs) x = merge_axes(x, 0, 2);
+    return computed_as(graph, node, node.op, inputs);
+  });
+}
+
+Graph stack_rows(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    if (node.as<LayerNorm>() == nullptr && !is_gelu(node)) return {};
+    const std::optional<Var> picture = as_picture(inputs[0]);
+    if (!picture) return {};
+    inputs[0] = *picture;
+    return computed_as(graph, node, node.op, inputs);
+  });
+}
+
+Graph convolve_linears(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    if (node.as<MatMul>() == nullptr || !weight_channel_axis(graph, node) || !graph.is_constant(node.inputs.back()))
+      return {};
+    const std::optional<Var> picture = as_picture(inputs[0]);
+    if (!picture) return {};
+    Value weights = inputs[1].value();
+    weights.type.shape = joined(weights.type.shape, {1, 1});
+    weights.data = weights.data->reshaped(weights.type.shape);
+    inputs[0] = *picture;
+    inputs[1] = picture->builder().add_value(weights);
+    const Conv pointwise = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}, .channels_last = true};
+    return computed_as(graph, node, pointwise, inputs);
+  });
+}
+
+}  // namespace hexcast::passes

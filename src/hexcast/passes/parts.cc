@@ -1,0 +1,50 @@
+#include "hexcast/passes/parts.h"
+
+#include "hexcast/ir/compose.h"
+
+namespace hexcast::passes {
+
+using namespace ir;
+
+bool is_rearrangement(const Graph& graph, const Node& node) {
+  return (node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr) &&
+         graph.type(node.inputs[0]).encoding == graph.type(node.outputs[0]).encoding;
+}
+
+const Node* private_source(const Graph& graph, const Uses& uses, ValueId id) {
+  const Node* node = uses.producer(id);
+  while (node != nullptr && is_rearrangement(graph, *node)) {
+    if (uses.sole_reader(node->inputs[0]) != node) return nullptr;
+    node = uses.producer(node->inputs[0]);
+  }
+  return node;
+}
+
+std::optional<Part> part_of_input(Var result, Part part) {
+  if (const auto* op = result.made_by<Transpose>()) return Part{op->order[part.axis], part.begin, part.size};
+  const AxisView wanted(result.shape(), part.axis);
+  const Shape& shape = result.operand(0).shape();
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    const AxisView given(shape, axis);
+    if (given.outer != wanted.outer || given.size == 1 || wanted.inner % given.inner != 0) continue;
+    const int64_t factor = wanted.inner / given.inner;
+    return Part{axis, part.begin * factor, part.size * factor};
+  }
+  return std::nullopt;
+}
+
+Var rearranged_part(Var result, Part part, Var input_part) {
+  result.builder().set_origin(result.producer()->origin);
+  if (const auto* op = result.made_by<Transpose>()) return transpose(input_part, op->order);
+  return reshape(input_part, with_item(result.shape(), part.axis, part.size));
+}
+
+Var repeat_with(Var model, const Vars& inputs) {
+  Builder& builder = model.builder();
+  builder.set_origin(model.producer()->origin);
+  const Var result = builder.add(model.producer()->op, inputs);
+  builder.set_encoding(result, model.encoding());
+  return result;
+}
+
+}  // namespace hexcast::passes

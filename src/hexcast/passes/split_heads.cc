@@ -1,0 +1,105 @@
+#include <map>
+#include <set>
+
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/parts.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::passes {
+namespace {
+
+using namespace ir;
+
+bool follows_softmax(Var x) {
+  while (x.producer() != nullptr && (is_elementwise(x.producer()->op) || x.made_by<Reshape>() != nullptr))
+    x = x.operand(0);
+  return x.made_by<Softmax>() != nullptr;
+}
+
+bool is_rearranged(Var x) {
+  return (x.made_by<Reshape>() != nullptr || x.made_by<Transpose>() != nullptr) &&
+         x.operand(0).encoding() == x.encoding();
+}
+
+class HeadSplitter {
+ public:
+  explicit HeadSplitter(const Graph& graph) : graph_(graph) {}
+
+  Replacement operator()(const Node& node, const Vars& inputs) {
+    const Var x = inputs[0];
+    if (node.as<MatMul>() != nullptr && inputs.size() == 2 && x.rank() >= 3 && inputs[1].rank() == x.rank() &&
+        x.size(-3) > 1 && follows_softmax(x)) {
+      return mix_by_head(node, inputs);
+    }
+    return joins_.contains(x.id()) && is_rearrangement(graph_, node) ? rearrange_by_head(node, x) : Replacement();
+  }
+
+ private:
+  Var mix_by_head(const Node& node, const Vars& inputs) {
+    Builder& builder = inputs[0].builder();
+    const int64_t axis = inputs[0].rank() - 3;
+    Vars heads;
+    for (int64_t head = 0; head < inputs[0].size(axis); ++head) {
+      const Vars operands = {part_of(inputs[0], {axis, head, 1}, true), part_of(inputs[1], {axis, head, 1}, false)};
+      builder.set_origin(node.origin);
+      builder.set_encoding(heads.emplace_back(builder.add(node.op, operands)), graph_.type(node.outputs[0]).encoding);
+    }
+    return join(heads, axis);
+  }
+
+  /// Puts off joining the heads, so that the transpose after attention becomes a mere reshape of each.
+  Replacement rearrange_by_head(const Node& node, Var joined_heads) {
+    const int64_t axis = joined_heads.made_by<Concat>()->axis;
+    Vars heads = joined_heads.operands();
+    if (const auto* op = node.as<Transpose>()) {
+      for (Var& head : heads) head = transpose(head, op->order);
+      return join(heads, inverse(op->order)[axis]);
+    }
+    const Shape& shape = graph_.type(node.outputs[0]).shape;
+    for (int64_t target = 0; target < std::ssize(shape); ++target) {
+      if (element_count(shape, 0, target) != element_count(joined_heads.shape(), 0, axis)) continue;
+      if (shape[target] % std::ssize(heads) != 0) continue;
+      for (Var& head : heads) head = reshape(head, with_item(shape, target, shape[target] / std::ssize(heads)));
+      return join(heads, target);
+    }
+    return {};
+  }
+
+  Var join(const Vars& heads, int64_t axis) {
+    const Var all = concat(heads, axis);
+    all.builder().set_encoding(all, heads[0].encoding());
+    joins_.insert(all.id());
+    return all;
+  }
+
+  /// The slice moves back through one product if `is_scores`, and else only as far as the layers before attention.
+  Var part_of(Var x, Part part, bool is_scores) {
+    if (x.size(part.axis) == 1) return x;
+    const auto key = std::pair(x.id(), part);
+    if (!known_.contains(key)) known_.emplace(key, compute_part(x, part, is_scores));
+    return known_.at(key);
+  }
+
+  Var compute_part(Var x, Part part, bool is_scores) {
+    if (const std::optional<Part> inner = is_rearranged(x) ? part_of_input(x, part) : std::nullopt)
+      return rearranged_part(x, part, part_of(x.operand(0), *inner, is_scores));
+    const bool is_product = is_scores && x.made_by<MatMul>() != nullptr && x.operands().size() == 2 &&
+                            x.operand(1).rank() == x.rank() && part.axis < x.rank() - 2;
+    const bool is_rowwise = x.made_by<Softmax>() != nullptr && part.axis < x.rank() - 1;
+    if (!is_product && !is_rowwise && (x.producer() == nullptr || !is_elementwise(x.producer()->op)))
+      return narrow(x, part.axis, part.begin, part.size);
+    Vars operands = x.operands();
+    for (Var& operand : operands) operand = part_of(operand, part, is_scores && !is_product);
+    return repeat_with(x, operands);
+  }
+
+  const Graph& graph_;
+  std::map<std::pair<ValueId, Part>, Var> known_;
+  std::set<ValueId> joins_;
+};
+
+}  // namespace
+
+Graph split_heads(const Graph& graph) { return rewrite(graph, HeadSplitter(graph)); }
+
+}  // namespace hexcast::passes

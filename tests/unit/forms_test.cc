@@ -1,0 +1,155 @@
+// The rewrites that make a graph cheaper on the NPU: that they apply, when they must not, and that the answer stays.
+
+#include "hexcast/compiler/forms.h"
+
+#include "emulate.h"
+#include "hexcast/compiler/candidates.h"
+#include "hexcast/ir/reference.h"
+#include "hexcast/passes/passes.h"
+#include "support.h"
+
+namespace hexcast::test {
+namespace {
+
+using namespace ir;
+
+class Forms : public testing::Test {
+ protected:
+  static constexpr int64_t kTokens = 32;
+  static constexpr int64_t kWidth = 64;
+
+  Var input(const Shape& shape, double low = -1) {
+    sample_.push_back(random_.tensor(shape, low));
+    return builder_.input(format("x{}", sample_.size()), {DType::F32, shape});
+  }
+
+  Var constant(const Shape& shape) { return builder_.constant(random_.tensor(shape, -0.3, 0.3)); }
+  Var project(Var x, int64_t outputs) { return linear(x, constant({outputs, kWidth}), constant({outputs})); }
+  static Var by_head(Var x) { return swap_axes(reshape(x, {x.size(0), kTokens, 2, -1}), 1, 2); }
+
+  /// With one layer for queries, keys and values, a mask, and a factor for each row.
+  Var transformer_block(int64_t batch) {
+    const Var x = input({batch, kTokens, kWidth});
+    const Var all = transpose(reshape(project(x, 3 * kWidth), {batch, kTokens, 3, 2, -1}), {2, 0, 3, 1, 4});
+    const Var scores = matmul(select(all, 0, 0) * 0.2, swap_axes(select(all, 0, 1), 2, 3));
+    const Var shares = builder_.add(Softmax{}, {scores + input({batch, 1, kTokens, kTokens})});
+    const Var mixed = matmul(shares, select(all, 0, 2)) * input({batch, 1, kTokens, 1}, 0);
+    const Var sum = x + project(reshape(swap_axes(mixed, 1, 2), x.shape()), kWidth);
+    const Var normed = builder_.add(LayerNorm{1e-5}, {sum, constant({kWidth}), constant({kWidth})});
+    return apply(kGelu, project(normed, kWidth));
+  }
+
+  Graph at_16_bits(const Vars& outputs, bool per_channel = true) {
+    const quant::Options options = {.scheme = quant::find_scheme("16a8w"), .per_channel = per_channel};
+    return passes::legalize(passes::simplify(quantized(builder_.finish(outputs), sample_, options)));
+  }
+
+  /// How often an op remains, once the values are known to be the same but for rounding.
+  int64_t count_after(const Graph& before, const Graph& after, const std::string& op) {
+    verify(after);
+    EXPECT_GT(sqnr_db(run_reference(before, sample_), run_reference(after, sample_)), 65);
+    return std::ranges::count(op_names(after), op);
+  }
+
+  Random random_{1};
+  Builder builder_;
+  Tensors sample_;
+};
+
+TEST_F(Forms, QueriesKeysAndValuesGetALayerEach) {
+  const Var y = transformer_block(2);
+  for (const bool per_channel : {true, false}) {
+    const Graph graph = at_16_bits({y}, per_channel);
+    EXPECT_EQ(count_after(graph, passes::split_linears(graph), "slice"), 0);
+  }
+}
+
+TEST_F(Forms, ALayerThatIsAlsoReadWholeStaysOne) {
+  const Var y = project(input({kTokens, kWidth}), kWidth);
+  const Graph graph = at_16_bits({narrow(y, 1, 0, 32), -y});
+  EXPECT_EQ(count_after(graph, passes::split_linears(graph), "matmul"), 1);
+}
+
+TEST_F(Forms, InterleavedPartsOfALayerStaySlices) {
+  const Var y = reshape(project(input({kTokens, kWidth}), 128), {kTokens, 2, 2, 32});
+  const Graph graph = at_16_bits({-narrow(y, 2, 0, 1), -narrow(y, 2, 1, 1)});
+  EXPECT_EQ(count_after(graph, passes::split_linears(graph), "slice"), 2);
+}
+
+TEST_F(Forms, AFactorOnQueriesOrScoresFoldsIntoTheLayer) {
+  const Var x = input({1, kTokens, kWidth});
+  const Var keys = swap_axes(by_head(project(x, kWidth)), 2, 3);
+  const Graph graph =
+      at_16_bits({matmul(by_head(project(x, kWidth)) * 0.3, keys), matmul(by_head(project(x, kWidth)), keys) * 0.125});
+  EXPECT_EQ(count_after(graph, graph, "mul"), 2);
+  EXPECT_EQ(count_after(graph, passes::fold_factors(graph), "mul"), 0);
+}
+
+TEST_F(Forms, ANegativeFactorStaysAndSoDoesOneOnASharedTensor) {
+  const Var x = input({1, kTokens, kWidth});
+  const Var shared = by_head(project(x, kWidth));
+  const Graph graph = at_16_bits({by_head(project(x, kWidth)) * -0.3, shared * 0.3, -shared});
+  EXPECT_EQ(count_after(graph, passes::fold_factors(graph), "mul"), 2);
+}
+
+TEST_F(Forms, AFactorStaysWhereTheLayerBeforeItClips) {
+  Graph graph = at_16_bits({by_head(project(input({1, kTokens, kWidth}), kWidth)) * 0.3});
+  for (const Node& node : graph.nodes) {
+    if (node.as<Requantize>() == nullptr && !node.applies(kMul))
+      graph.values[node.outputs[0]].type.encoding = fit_range({-0.5, 0.5}, kUnsigned16);
+  }
+  EXPECT_EQ(count_after(graph, passes::fold_factors(graph), "mul"), 1);
+}
+
+TEST_F(Forms, EachFormHasItsOwnOps) {
+  const Graph graph = at_16_bits({transformer_block(1)});
+  const Graph laid_out = compiler::with_cheap_layouts(graph);
+  for (const compiler::Form& form : compiler::forms_to_try()) {
+    SCOPED_TRACE(form.name);
+    const Graph formed = in_form(laid_out, form);
+    EXPECT_EQ(count_after(graph, formed, "softmax"), form.splits_heads ? 2 : 1);
+    EXPECT_EQ(count_after(graph, formed, "transpose"), form.splits_heads ? 0 : 4);
+    EXPECT_EQ(count_after(graph, formed, "conv"), form.convolves_linears ? 5 : 0);
+  }
+}
+
+class FormsByBatch : public Forms, public testing::WithParamInterface<int64_t> {};
+
+TEST_P(FormsByBatch, AllAgreeOnTheEmulator) {
+  const Graph graph = at_16_bits({transformer_block(GetParam())});
+  const Tensors expected = run_reference(graph, sample_);
+  const qnn::Chip chip = qnn::find_chip("SM8750");
+  compiler::Toolchain toolchain({}, chip, {});
+  std::vector<compiler::Candidate> candidates;
+  for (const compiler::Form& form : compiler::forms_to_try())
+    candidates.push_back({form, place(graph, chip, toolchain, form)});
+  compile_candidates(toolchain, candidates);
+
+  std::vector<Bytes> inputs;
+  for (const Tensor& tensor : sample_) inputs.push_back(tensor.bytes());
+  for (const compiler::Candidate& candidate : candidates) {
+    SCOPED_TRACE(candidate.form.name);
+    ASSERT_EQ(candidate.segments.size(), 1);
+    EXPECT_EQ(describe(candidate.placement.in_fp16), "");
+    const Bytes found = qnn::load_on_emulator({}, chip, candidate.binaries.at(0).binary)->execute("forward", inputs)[0];
+    EXPECT_GT(sqnr_db(expected, {Tensor(DType::F32, expected[0].shape(), found)}), 45);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, FormsByBatch, testing::Values(1, 2));
+
+TEST(Tuning, KeepsTheFastestOrElseWhatMovesClearlyLess) {
+  const auto kept = [](const std::vector<std::optional<qnn::Costs>>& costs) {
+    std::vector<compiler::Candidate> candidates(costs.size());
+    for (size_t i = 0; i < costs.size(); ++i) {
+      if (costs[i]) candidates[i].binaries = {{.costs = {*costs[i]}}};
+    }
+    return &cheapest(candidates) - candidates.data();
+  };
+  EXPECT_EQ(kept({{{100, 0, 50}}, std::nullopt, {{900, 0, 49}}, {{10, 0, 51}}}), 2);
+  EXPECT_EQ(kept({{{100, 0}}, {{99, 0}}}), 0);
+  EXPECT_EQ(kept({{{60, 40}}, {{90, 0}}}), 1);
+}
+
+}  // namespace
+}  // namespace hexcast::test

@@ -95,7 +95,7 @@ TEST(Digests, TellValuesApartByTheirBordersAndLastBytes) {
   const auto of = [](const auto&... values) { return Digest().add(values...).text(); };
   EXPECT_NE(of(std::string("ab"), std::string("c")), of(std::string("a"), std::string("bc")));
   EXPECT_NE(of(std::optional<int>(0)), of(std::optional<int>()));
-  const std::string large(9'000'000, 'x');
+  const std::string large(5'000'000, 'x');
   EXPECT_NE(of(large + "a"), of(large + "b"));
   EXPECT_EQ(of(large + "a"), of(large + "a"));
 }

@@ -121,7 +121,10 @@ TEST_P(Kernels, IntegerSumsDoNotOverflow) {
 
 TEST_P(Kernels, ActivationsAreRightOverAllFloats) {
   Floats x = {0, -0.0F, 1e-45F, 3e38F, -3e38F, kNotANumber};
-  for (float magnitude = 1e-6F; magnitude < 1e6F; magnitude *= 1.07F) x.insert(x.end(), {magnitude, -magnitude});
+  for (int step = -200; step <= 200; ++step) {
+    const float magnitude = std::exp2(static_cast<float>(step) / 10);
+    x.insert(x.end(), {magnitude, -magnitude});
+  }
   const std::map<std::string, double (*)(double)> functions = {
       {"gelu", [](double v) { return v * std::erfc(-v / std::sqrt(2)) / 2; }},
       {"gelu_tanh", [](double v) { return v * (1 + std::tanh(0.7978845608 * (v + 0.044715 * v * v * v))) / 2; }},
@@ -191,9 +194,8 @@ TEST_P(Kernels, RoundingSaturatesAndTiesToEven) {
   EXPECT_EQ(x, (Floats{0, 1, 0, 1.5F, 4.5F, -2, 0}));
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Kernels, testing::ValuesIn(kernels::supported_instruction_sets()), [](const auto& info) {
-  return replaced(replaced(std::string(name_of(info.param)), " ", "_"), "-", "");
-});
+INSTANTIATE_TEST_SUITE_P(On, Kernels, testing::ValuesIn(kernels::supported_instruction_sets()),
+                         [](const auto& info) { return replaced(replaced(name_of(info.param), " ", "_"), "-", ""); });
 
 }  // namespace
 }  // namespace hexcast::test

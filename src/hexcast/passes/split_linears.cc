@@ -25,7 +25,7 @@ std::optional<Part> sliced_part(const Graph& graph, const Node& node) {
 bool is_cut_linear(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* source = private_source(graph, uses, id);
   if (source == nullptr || source->as<MatMul>() == nullptr || !weight_channel_axis(graph, *source) ||
-      !graph.is_constant(source->inputs.back()) || uses.is_output(id)) {
+      !graph.is_constant(source->inputs.back()) || source->origin->unit == Origin::Unit::Cpu || uses.is_output(id)) {
     return false;
   }
   int64_t taken = 0;

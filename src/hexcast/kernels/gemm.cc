@@ -22,13 +22,12 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr int64_t kPanelWidth = kTileVectors * kLanes;
-// So much of a panel stays in the first-level cache while all rows of a block pass over it.
-constexpr int64_t kPassDepth = kPanelWidth > 16 ? 96 : 256;
-// A block's rows of one pass, and its unfinished sums, stay in the second-level cache. Up to the most rows, the weights
-// pass by only once; beyond, lower and wider blocks are faster.
-constexpr int64_t kMostBlockRows = 34 * kTileRows;
-constexpr int64_t kUsualBlockRows = 16 * kTileRows;
-constexpr int64_t kMostBlockSums = (kUsualBlockRows + kTileRows) * 512;
+// So much of a panel stays near the core while all rows of a block pass over it. Up to twice as much is still one pass,
+// as that needs no unfinished sums.
+constexpr int64_t kPassDepth = kPanelWidth > 16 ? 96 : 384;
+// A block's rows of one pass, and its unfinished sums, stay in the second-level cache.
+constexpr int64_t kMostBlockRows = 17 * kTileRows;
+constexpr int64_t kMostBlockSums = (kMostBlockRows + kTileRows) * 512;
 // Floats in a line of the cache.
 constexpr int64_t kLine = 16;
 
@@ -189,19 +188,19 @@ class BlockProduct {
       const int64_t row = block.first_row + std::min(i, block.rows - 1);
       rows_[i] = a.data + (a.starts.empty() ? row * stride : a.starts[row]);
     }
-    // Rows that lie a multiple of a page apart would compete for a few sets of the cache.
-    constexpr int64_t kPage = 1024;
-    copies_rows_ = a.segments.size() <= 1 && (rows_[1] - rows_[0]) % kPage == 0 && block.rows > 8 * kTileRows &&
-                   block.columns > 4 * kPanelWidth;
+    // Rows that lie a multiple of 8 kB apart would compete for a few sets of the cache.
+    constexpr int64_t kClashingStride = 2048;
+    copies_rows_ = a.segments.size() <= 1 && (rows_[1] - rows_[0]) % kClashingStride == 0 &&
+                   block.rows > 8 * kTileRows && block.columns > 4 * kPanelWidth;
   }
 
   void run() {
     static constexpr std::array<int64_t, 1> kWholeRow = {0};
     const std::span<const int64_t> segments = a_.segments.empty() ? kWholeRow : a_.segments;
     const int64_t segment_length = b_.depth() / std::ssize(segments);
-    const int64_t pieces = std::max<int64_t>(1, divide_up(segment_length, kPassDepth));
+    const int64_t pieces = b_.depth() <= 2 * kPassDepth ? 1 : divide_up(segment_length, kPassDepth);
     const int64_t piece_length = divide_up(segment_length, pieces);
-    const size_t segments_per_pass = pieces > 1 ? 1 : kPassDepth / std::max<int64_t>(1, segment_length);
+    const size_t segments_per_pass = std::max<int64_t>(1, kPassDepth / std::max<int64_t>(1, segment_length));
 
     int64_t done = 0;
     for (size_t segment = 0; segment < segments.size(); segment += segments_per_pass) {
@@ -220,7 +219,7 @@ class BlockProduct {
  private:
   Pass with_copied_rows(Pass pass) {
     thread_local Scratch scratch;
-    float* const copy = scratch.floats(kMostBlockRows * kPassDepth);
+    float* const copy = scratch.floats(kMostBlockRows * pass.length);
     for (int64_t i = 0; i < block_.rows; ++i) {
       const float* const row = rows_[i] + pass.segments[0] + pass.skip;
       std::copy_n(row, pass.length, copy + i * pass.length);
@@ -280,10 +279,10 @@ int64_t panel_width() { return kPanelWidth; }
 void multiply(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride) {
   const int64_t tiles = divide_up(a.count, kTileRows);
   const int64_t panels = divide_up(b.columns(), kPanelWidth);
-  int64_t down = a.count <= kMostBlockRows ? 1 : divide_up(a.count, kUsualBlockRows);
+  int64_t down = divide_up(a.count, kMostBlockRows);
   int64_t across = divide_up(panels, kMostBlockSums / ((divide_up(tiles, down) + 1) * kTileRows * kPanelWidth));
   // The threads share out the weights or the rows, whichever is more, and each has a few blocks to give away.
-  const bool cuts_rows = a.count * (b.depth() + b.columns()) > b.depth() * b.columns();
+  const bool cuts_rows = a.count * (b.depth() + b.columns()) > 2 * b.depth() * b.columns();
   constexpr int64_t kLeastSharedProducts = 1 << 17;
   const int64_t threads = a.count * b.columns() * b.depth() < kLeastSharedProducts ? 1 : threads_at_hand();
   if (threads > 1) {

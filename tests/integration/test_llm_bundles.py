@@ -156,6 +156,15 @@ def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tm
     assert not (tmp_path / ".unfinished").exists()
 
 
+def test_a_long_prompt_goes_in_wide_steps_with_the_logits_of_transformers(saved, tmp_path):
+    flags = ["--on", "float", "--raw", "--max_seq_len", CONTEXT, "--prefill_ar_len", PREFILL, "--seq_len", 52]
+    words = ["llm", "run", "-a", saved.folder, "--prompt", "0123456789" * 5, "--save_logits", tmp_path / "logits.pt"]
+    tokens = hexcast(*words, *flags)["answers"][0]["prompt_tokens"]
+    assert len(tokens) > 2 * CONTEXT // 3
+    expected = saved.model(torch.tensor([tokens])).logits[0, -1].detach()
+    assert sqnr([[expected]], [[torch.load(tmp_path / "logits.pt")[0]]]) > 80
+
+
 def test_the_cache_gives_the_files_of_a_build_without_it(saved, tmp_path, monkeypatch):
     monkeypatch.delenv("HEXCAST_CACHE_MB")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -35,7 +35,7 @@ class Decoder {
     int64_t streams = 1;
   };
 
-  /// The first method that suits is taken, so the widest comes first.
+  /// The first method that suits is taken, so the widest comes first. Of three, that never ends a prompt.
   Decoder(std::vector<Method> methods, Options options);
 
   int64_t capacity() const { return methods_.front().slot_count(); }

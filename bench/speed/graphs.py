@@ -1,9 +1,13 @@
-"""What Qualcomm's compiler estimates of each tool's graph. The figures are exact, so each is taken once."""
+"""What Qualcomm's compiler estimates of each tool's graph. The figures are exact, so each is taken once,
+and several models are compiled side by side."""
 
 import json
 import re
+import shutil
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -25,14 +29,14 @@ def job_for(case: Case) -> Job:
 
 
 def estimate_of(program: Path, case: Case, setup: Setup) -> Any:
-    folder = setup.empty_folder("graph")
+    folder = setup.empty_folder(f"graph-{case.name}")
     quantize_and_compile([program], job_for(case), folder, flags=["--json"])
     return json.loads((folder / "output.txt").read_text())["estimate"]
 
 
 def bytes_moved_by_executorch(case: Case, setup: Setup) -> int | None:
     """Summed over its delegates; None if it cannot compile the model."""
-    folder = setup.empty_folder("graph")
+    folder = setup.empty_folder(f"graph-{case.name}")
     program: Sequence[object] = [sys.executable, HERE / "executorch_debug.py"]
     try:
         quantize_and_compile(program, job_for(case), folder)
@@ -43,19 +47,36 @@ def bytes_moved_by_executorch(case: Case, setup: Setup) -> int | None:
     return sum(int(count) for count in re.findall(r"(?:read|write)_total_bytes=(\d+)", log)) or None
 
 
+@dataclass
+class Figures:
+    microseconds: int
+    moved: int
+    baseline_microseconds: int | None
+    moved_by_executorch: int | None
+
+
+def figures_of(case: Case, setup: Setup) -> Figures:
+    say(f"compiling {case.name}")
+    ours = estimate_of(HEXCAST, case, setup)
+    baseline = estimate_of(setup.baseline, case, setup)["microseconds"] if setup.baseline else None
+    theirs = bytes_moved_by_executorch(case, setup)
+    shutil.rmtree(setup.empty_folder(f"graph-{case.name}"))
+    return Figures(ours["microseconds"], ours["read_bytes"] + ours["written_bytes"], baseline, theirs)
+
+
 def measure_all(setup: Setup) -> Table:
     columns = ["Model", "Latency, ms", *(["The baseline's, ms"] if setup.baseline else [])]
     table = Table("The NPU's graph", [*columns, "Moved, MB", "ExecuTorch's, MB", "Share"])
     latency_shares, byte_shares = {}, []
-    for case in setup.cases(TRANSFORMERS + CNNS + SMALL_CNNS):
-        say(f"compiling {case.name}")
-        ours = estimate_of(HEXCAST, case, setup)
-        row = [case.name, rounded(ours["microseconds"] / 1000)]
-        if setup.baseline:
-            baseline = estimate_of(setup.baseline, case, setup)["microseconds"]
-            latency_shares[case.name] = ours["microseconds"] / baseline
+    cases = setup.cases(TRANSFORMERS + CNNS + SMALL_CNNS)
+    with ThreadPoolExecutor(setup.threads) as pool:
+        all_figures = list(pool.map(lambda case: figures_of(case, setup), cases))
+    for case, figures in zip(cases, all_figures, strict=True):
+        row = [case.name, rounded(figures.microseconds / 1000)]
+        if baseline := figures.baseline_microseconds:
+            latency_shares[case.name] = figures.microseconds / baseline
             row.append(rounded(baseline / 1000))
-        moved, theirs = ours["read_bytes"] + ours["written_bytes"], bytes_moved_by_executorch(case, setup)
+        moved, theirs = figures.moved, figures.moved_by_executorch
         row.append(rounded(moved / 1e6))
         if theirs is None:
             row += ["does not compile", ""]

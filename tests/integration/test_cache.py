@@ -3,10 +3,12 @@
 import json
 import os
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import torch
 from harness import CHIP, PROGRAM, Case, failure, hexcast, run
+from PIL import Image
 from torch import nn
 
 
@@ -83,6 +85,18 @@ def test_whatever_changes_gives_the_files_of_a_build_without_cache(tmp_path, cac
     for seeds in [(0, 1), (1, 1)]:
         case = export(tmp_path, *seeds)
         assert build(case, "-c", "8a8w") == build(case, "-c", "8a8w", "--no_cache"), seeds
+
+
+def test_photos_count_by_their_bytes_and_their_preprocessing(tmp_path, cache):
+    photos = tmp_path / "photos"
+    photos.mkdir()
+    case = SimpleNamespace(model=export(tmp_path).model, list=photos)
+    files = []
+    for colour, mean in [("red", 0), ("red", 0.5), ("grey", 0.5)]:
+        Image.new("RGB", (12, 12), colour).save(photos / "photo.png")
+        files.append(build(case, "-c", "8a8w", "--mean", mean)[0])
+        assert files[-1] == build(case, "-c", "8a8w", "--mean", mean, "--no_cache")[0]
+    assert len(set(files)) == 3
 
 
 def test_damaged_entries_are_made_again(tmp_path, cache):

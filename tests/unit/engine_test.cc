@@ -29,6 +29,19 @@ void expect_agreement(const Graph& graph, const Tensors& sample, engine::Weights
   }
 }
 
+/// How many of the watched values came with their extremes, which must be right.
+size_t check_extremes(const Graph& graph, const Tensors& sample, const std::set<std::string>& watched) {
+  engine::Engine engine(passes::lay_out(graph), watched);
+  size_t count = 0;
+  engine.run(sample, [&](const std::string& name, const Tensor& value) {
+    if (!engine.extremes()) return;
+    ++count;
+    const kernels::Extremes expected = kernels::find_extremes(value.values<float>(), INFINITY);
+    EXPECT_EQ(std::pair(engine.extremes()->min, engine.extremes()->max), std::pair(expected.min, expected.max)) << name;
+  });
+  return count;
+}
+
 struct Layer {
   std::string name;
   Shape picture;
@@ -49,6 +62,20 @@ TEST_P(Convolutions, AgreeWithTheReference) {
   const Var skipped = builder.input("skipped", {DType::F32, y.shape()});
   expect_agreement(builder.finish({clamp(y + skipped, 0, 6)}),
                    {random.tensor(layer.picture), random.tensor(y.shape())});
+}
+
+TEST_P(Convolutions, ShowTheirWholeResultToAnObserver) {
+  const Layer& layer = GetParam();
+  Random random(1);
+  Builder builder;
+  const Var y = builder.add(
+      layer.op, {builder.input("x", {DType::F32, layer.picture}), builder.constant(random.tensor(layer.weights))});
+  builder.set_name(y, "y");
+  const Graph graph = builder.finish({y * 2});
+  set_thread_count(3);
+  // Each sample has its extremes elsewhere.
+  for (int sample = 0; sample < 12; ++sample)
+    EXPECT_EQ(check_extremes(graph, {random.tensor(layer.picture)}, {"y"}), 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(
@@ -165,6 +192,17 @@ TEST(Engine, RandomGraphsAgree) {
     const Tensors found = engine::Engine(passes::lay_out(drawn.graph)).run(drawn.sample);
     EXPECT_GT(sqnr_db(run_reference(drawn.graph, drawn.sample), found), 90) << to_string(drawn.graph);
   }
+}
+
+TEST(Engine, KernelsGatherTheRightExtremesInRandomGraphs) {
+  size_t count = 0;
+  for (int seed = 0; seed < 200; ++seed) {
+    const RandomGraph drawn = draw_graph(seed);
+    std::set<std::string> watched;
+    for (const Value& value : drawn.graph.values) watched.insert(value.name);
+    count += check_extremes(drawn.graph, drawn.sample, watched);
+  }
+  EXPECT_GT(count, 200);
 }
 
 TEST(Engine, AnIndexOutOfRangeIsAnError) {

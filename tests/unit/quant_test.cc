@@ -27,6 +27,12 @@ TEST(Observers, MinMaxLeavesOutInfinities) {
   EXPECT_EQ(std::pair(range.min, range.max), std::pair(-3.0, 2.0));
 }
 
+TEST(Observers, KnownExtremesBeyondTheLimitAreLookedForAgain) {
+  quant::Statistics statistics(quant::Observer::MinMax, 100);
+  statistics.add_sample(std::vector<float>{-1e9F, -2, 5}, kernels::Extremes{-1e9F, 5});
+  EXPECT_EQ(std::pair(statistics.extremes().min, statistics.extremes().max), std::pair(-2.0, 5.0));
+}
+
 TEST(Observers, TheMovingAverageGivesTheNewestSampleOnePercent) {
   EXPECT_DOUBLE_EQ(observed(quant::Observer::MovingAverage, {{1}, {101}}).max, 2);
 }

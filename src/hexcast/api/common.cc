@@ -29,6 +29,12 @@ qnn::Settings resolve(const QnnOptions& options) {
   return {options.libraries, options.timeout_seconds, options.verbose};
 }
 
+Cache cache_if(bool is_wanted) { return is_wanted ? Cache::of_user() : Cache(); }
+
+CostEstimate estimate_of(const qnn::Costs& costs) {
+  return {costs.read_bytes, costs.written_bytes, costs.microseconds};
+}
+
 void announce_shapes(const torch::Program& program, const InputShapes& shapes) {
   for (const aten::Input& input : aten::inputs_of(program)) {
     if (!input.meta.is_dynamic()) continue;

@@ -13,6 +13,11 @@ qnn::Settings resolve(const QnnOptions& options);
 
 compiler::Options resolve(const CompileOptions& options);
 
+/// The user's cache, or one that keeps nothing.
+Cache cache_if(bool is_wanted);
+
+CostEstimate estimate_of(const qnn::Costs& costs);
+
 /// Says at which shapes dynamic inputs are fixed.
 void announce_shapes(const torch::Program& program, const InputShapes& shapes);
 

@@ -3,9 +3,8 @@
 namespace hexcast {
 namespace {
 
-std::optional<CostEstimate> estimate_of(const std::optional<qnn::Costs>& costs) {
-  if (!costs) return std::nullopt;
-  return CostEstimate{costs->read_bytes, costs->written_bytes, costs->microseconds};
+std::optional<CostEstimate> estimate_if_any(const std::optional<qnn::Costs>& costs) {
+  return costs ? std::optional(api::estimate_of(*costs)) : std::nullopt;
 }
 
 CompileResult save(const compiler::Compilation& compilation, const CompileOptions& options) {
@@ -18,9 +17,9 @@ CompileResult save(const compiler::Compilation& compilation, const CompileOption
                           .delegate_count = compilation.delegate_count,
                           .on_cpu = compilation.verdict.on_cpu,
                           .in_fp16 = compilation.verdict.in_fp16,
-                          .estimate = estimate_of(compilation.costs)};
+                          .estimate = estimate_if_any(compilation.costs)};
   for (const compiler::Trial& trial : compilation.trials)
-    result.trials.push_back({trial.form, estimate_of(trial.costs), trial.is_kept});
+    result.trials.push_back({trial.form, estimate_if_any(trial.costs), trial.is_kept});
   pte::write_pte(result.pte, compilation.program);
   write_file(result.svg, compilation.svg);
   result.size = file_size(result.pte);
@@ -35,7 +34,7 @@ compiler::Options api::resolve(const CompileOptions& options) {
           .qnn = resolve(options.qnn),
           .allow_fallback = settings.allow_fallback,
           .shared_buffer = settings.shared_buffer,
-          .cache = settings.use_cache ? Cache::of_user() : Cache(),
+          .cache = cache_if(settings.use_cache),
           .tune = settings.tune};
 }
 

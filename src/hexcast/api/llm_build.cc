@@ -33,8 +33,6 @@ llm::Methods methods_of(const LlmBuildOptions& options) {
   return {options.prefill_tokens, options.share_weights, options.shards};
 }
 
-Cache cache_for(const LlmBuildOptions& options) { return options.use_cache ? Cache::of_user() : Cache(); }
-
 /// Of all that makes the float model.
 Digest digest_of(const llm::Bundle& bundle) {
   return Digest(HEXCAST_VERSION).add(bundle.hash, bundle.config.dump(), bundle.context);
@@ -76,14 +74,13 @@ void compile_and_save(llm::Bundle& bundle, const llm::Config& config, const quan
   result.shards = bundle.methods.shards = std::ssize(plan.cuts) + 1;
   if (options.shards > 0 && result.shards > options.shards)
     warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), result.shards));
-  const compiler::CompiledMethods compiled =
-      compile_program(config, nodes, bundle.methods, plan,
-                      {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer, {}, cache_for(options)});
+  const compiler::CompiledMethods compiled = compile_program(
+      config, nodes, bundle.methods, plan,
+      {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer, {}, api::cache_if(options.use_cache)});
   result.oldest_runtime = compiled.sdk_version;
   result.in_fp16 = compiled.in_fp16;
   for (size_t i = 0; i < compiled.costs.size(); ++i) {
-    const qnn::Costs& costs = compiled.costs[i];
-    result.estimates[compiled.program.methods[i].name] = {costs.read_bytes, costs.written_bytes, costs.microseconds};
+    result.estimates[compiled.program.methods[i].name] = api::estimate_of(compiled.costs[i]);
   }
   const ir::Graph whole = quantized_graph(config, nodes, {window_length(config), window_length(config)});
   count_layers(whole, result);
@@ -103,7 +100,7 @@ LlmBuildResult llm_build(const LlmBuildOptions& options) {
   const qnn::Chip chip = api::resolve(options.chip);
   const llm::Precision precision = precision_of(options, chip);
   const llm::Methods methods = methods_of(options);
-  const Cache cache = cache_for(options);
+  const Cache cache = api::cache_if(options.use_cache);
   qnn::locate_libraries(options.qnn.libraries);
   refuse_to_overwrite_a_model(options.output_folder);
 

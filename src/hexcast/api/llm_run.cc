@@ -26,10 +26,9 @@ generate::Decoder open_decoder(api::LanguageModel& model, const std::string& pla
   ran_on = format("host engine ({} model)", place == "float" ? "float" : "quantized");
   // Each step reads all weights and the whole cache, so a long prompt is faster in wider ones than the NPU's.
   constexpr int64_t kWideStep = 96;
-  Ints widths = {model.prefill_tokens(), 1};
   const int64_t wide = std::min(kWideStep, model.config().context / 3);
-  if (wide >= 2 * widths.front()) widths.insert(widths.begin(), wide);
-  return host_decoder(model.config(), place == "float" ? model.floats() : model.quantized(), widths);
+  return host_decoder(model.config(), place == "float" ? model.floats() : model.quantized(),
+                      {model.prefill_tokens(), 1}, wide >= 2 * model.prefill_tokens() ? wide : 0);
 }
 
 /// What writes the answers, and how many tokens it can hold.

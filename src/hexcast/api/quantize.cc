@@ -12,10 +12,12 @@ quant::Samples samples_of(const formats::InputList& list) {
   return {list.size(), [list = std::make_shared<formats::InputList>(list)](size_t index) { return list->read(index); }};
 }
 
-quant::Memo memo_for(const QuantizeOptions& options, const quant::Samples& samples) {
-  quant::Memo memo = {Cache::of_user()};
+quant::Memo memo_for(const QuantizeOptions& options, const formats::InputList& list, const std::vector<size_t>& kept) {
+  quant::Memo memo = {cache_if(options.settings.use_cache)};
   if (!memo.cache.is_on()) return memo;
-  memo.source = samples.digest().add(map_file(options.model));
+  // Its warnings are due even if no sample runs.
+  list.read(kept.front());
+  memo.source = list.digest(kept).add(map_file(options.model));
   for (const auto& [name, shape] : options.shapes) memo.source.add(name, shape);
   return memo;
 }
@@ -60,7 +62,7 @@ Quantizer::Quantizer(const aten::Model& model, QuantizeOptions options, Plan pla
   std::vector<size_t> kept;
   for (size_t i = 0; i < list.size(); ++i) (period > 1 && (i + 1) % period == 0 ? held_out_ : kept).push_back(i);
   samples_ = samples_of(list).picked(kept);
-  if (options_.settings.use_cache) memo_ = memo_for(options_, samples_);
+  memo_ = memo_for(options_, list, kept);
 
   if (plan_.target)
     prepare_judge(model.graph,
@@ -70,7 +72,8 @@ Quantizer::Quantizer(const aten::Model& model, QuantizeOptions options, Plan pla
 }
 
 void Quantizer::calibrate() {
-  calibrated_.emplace(std::exchange(model_.graph, {}), samples_, plan_.recipe.options, memo_);
+  const quant::Choices expected = choices_of(model_.graph, plan_.recipe);
+  calibrated_.emplace(std::exchange(model_.graph, {}), samples_, plan_.recipe.options, memo_, expected);
   if (plan_.target) search_.emplace(*calibrated_, plan_.recipe, *judge_);
 }
 

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 #include <utility>
 
 #include "hexcast/base/error.h"
@@ -35,11 +34,6 @@ Path file_of_this_code() {
   dladdr(reinterpret_cast<const void*>(&file_of_this_code), &info);
   const std::string_view name = info.dli_fname != nullptr ? info.dli_fname : "";
   return Path(name).filename().string().find(".so") != std::string::npos ? name : "/proc/self/exe";
-}
-
-std::string_view from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 /// Gathers short writes, so that each is no call to the system.
@@ -85,9 +79,9 @@ class EntryFile {
 
 Cache Cache::of_user() {
   uint32_t megabytes = kDefaultMegabytes;
-  if (const std::string_view limit = from_environment("HEXCAST_CACHE_MB"); !limit.empty()) {
-    const auto [end, error] = std::from_chars(limit.begin(), limit.end(), megabytes);
-    if (error != std::errc() || end != limit.end())
+  if (const std::string limit = from_environment("HEXCAST_CACHE_MB"); !limit.empty()) {
+    const auto [end, error] = std::from_chars(limit.data(), limit.data() + limit.size(), megabytes);
+    if (error != std::errc() || *end != '\0')
       throw UsageError(format("HEXCAST_CACHE_MB needs a whole number of megabytes, but is {}", limit));
   }
   Path root = from_environment("XDG_CACHE_HOME");

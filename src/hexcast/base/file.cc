@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "hexcast/base/error.h"
@@ -78,6 +79,11 @@ void write_file(const Path& path, std::string_view data) {
   OutputFile file(path);
   file.write_at(0, data);
   file.commit();
+}
+
+std::string from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
 Path program_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }

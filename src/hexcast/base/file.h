@@ -36,6 +36,9 @@ class OutputFile {
 
 void write_file(const Path& path, std::string_view data);
 
+/// Empty if the variable is not set.
+std::string from_environment(const char* name);
+
 /// The folder of the running program.
 Path program_folder();
 

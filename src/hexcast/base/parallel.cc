@@ -134,6 +134,7 @@ int usable_cores() {
 
 std::atomic<int> wanted_threads = 0;
 std::atomic<bool> pool_busy = false;
+thread_local bool is_off_the_pool = false;
 
 }  // namespace
 
@@ -145,10 +146,12 @@ int thread_count() {
   return wanted > 0 ? wanted : cores;
 }
 
-int threads_at_hand() { return pool_busy ? 1 : thread_count(); }
+int threads_at_hand() { return is_off_the_pool || pool_busy ? 1 : thread_count(); }
+
+void keep_off_the_pool() { is_off_the_pool = true; }
 
 void parallel_for(int64_t count, int64_t grain, const RangeWork& work) {
-  if (count <= grain || pool_busy || pool_busy.exchange(true)) {
+  if (count <= grain || is_off_the_pool || pool_busy || pool_busy.exchange(true)) {
     for (int64_t begin = 0; begin < count; begin += grain) work(begin, std::min(begin + grain, count));
     return;
   }

@@ -17,6 +17,9 @@ using RangeWork = std::function<void(int64_t begin, int64_t end)>;
 /// threads. A call made while the pool is busy, as from inside another, runs on the caller's thread.
 void parallel_for(int64_t count, int64_t grain, const RangeWork& work);
 
+/// From now on, this thread's `parallel_for`s leave the pool to the others.
+void keep_off_the_pool();
+
 /// The grain that makes a range worth a thread's while, for items of `cost` elements each.
 int64_t grain_for(int64_t cost);
 

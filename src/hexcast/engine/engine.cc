@@ -122,6 +122,7 @@ Tensors Engine::run_without(size_t output, const Tensors& inputs) { return run_a
 
 Tensors Engine::run_all_but(std::optional<size_t> skipped_output, const Tensors& inputs, const Observer& observer) {
   skip_steps_for(skipped_output);
+  extremes_.reset();
   const size_t expected = inputs_.size() - state_.size();
   if (inputs.size() != expected) fail("the model takes {}, but got {}", count_of(expected, "input"), inputs.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -150,6 +151,7 @@ void Engine::run_steps(size_t first, const Observer& observer) {
     } catch (const Error& error) {
       fail("{}: {}", bound.step.origin->describe(), error.what());
     }
+    extremes_ = bound.step.watch ? bound.step.watch->take() : std::nullopt;
     for (const ir::ValueId id : bound.step.outputs) settle(id, bound.step.needs_rounding, observer);
   }
 }
@@ -163,12 +165,14 @@ Tensors Engine::read_outputs() const {
 
 Tensors Engine::finish_with(const Tensor& result) {
   const size_t step = current_;
+  const std::optional<kernels::Extremes> extremes = extremes_;
   const Tensor saved = arena_.clone();
   steps_.at(step).outputs.front().assign(result);
   run_steps(step + 1, nullptr);
   Tensors outputs = read_outputs();
   arena_.assign(saved);
   current_ = step;
+  extremes_ = extremes;
   return outputs;
 }
 

@@ -27,7 +27,9 @@ class Engine {
 
   const Tensors& state() const { return state_; }
 
-  // For an observer, about the node whose result it is being shown. Neither disturbs the run.
+  // For an observer, about the node whose result it is being shown. None disturbs the run.
+  /// Of the result's finite values, if its kernel gathered them.
+  const std::optional<kernels::Extremes>& extremes() const { return extremes_; }
   /// The outputs, if the result were this one.
   Tensors finish_with(const Tensor& result);
   /// The result with the constants of the same node in another form of the graph, and not rounded.
@@ -66,6 +68,7 @@ class Engine {
   std::optional<size_t> skipped_output_;
   /// The step that is running.
   size_t current_ = 0;
+  std::optional<kernels::Extremes> extremes_;
 };
 
 void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding);

@@ -9,56 +9,66 @@
 namespace hexcast::engine {
 namespace {
 
-struct Shapes {
+struct Site {
   std::vector<Shape> inputs;
   Shape output;
+  kernels::Watch* watch;
 };
 
+/// Covers the output with stretches of whole rows, on all threads, and shows each to the watch.
 template <class Function>
-Kernel over_elements(Function function) {
-  return [=](const Tensors& inputs, Tensors& outputs) {
-    parallel_for(outputs[0].size(), grain_for(1), [&](int64_t begin, int64_t end) {
+void fill(Tensor& output, int64_t row_length, kernels::Watch* watch, const Function& write) {
+  parallel_for(output.size() / row_length, grain_for(row_length), [&](int64_t begin, int64_t end) {
+    write(begin * row_length, end * row_length);
+    if (watch != nullptr) watch->see(floats(output) + begin * row_length, (end - begin) * row_length);
+  });
+}
+
+template <class Function>
+Kernel over_elements(const Site& site, Function function) {
+  return [=, watch = site.watch](const Tensors& inputs, Tensors& outputs) {
+    fill(outputs[0], 1, watch, [&](int64_t begin, int64_t end) {
       function(floats(inputs[0]) + begin, end - begin, mutable_floats(outputs[0]) + begin);
     });
   };
 }
 
 template <class Function>
-Kernel over_rows(Function function) {
-  return [=](const Tensors& inputs, Tensors& outputs) {
+Kernel over_rows(const Site& site, Function function) {
+  return [=, watch = site.watch](const Tensors& inputs, Tensors& outputs) {
     const int64_t length = outputs[0].shape().back();
-    parallel_for(outputs[0].size() / length, grain_for(length), [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin * length; at < end * length; at += length) {
+    fill(outputs[0], length, watch, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end; at += length) {
         function(inputs, floats(inputs[0]) + at, length, mutable_floats(outputs[0]) + at);
       }
     });
   };
 }
 
-Kernel fast_path(const auto&, const Shapes&) { return nullptr; }
+Kernel fast_path(const auto&, const Site&) { return nullptr; }
 
-Kernel fast_path(const ir::Unary& op, const Shapes&) {
+Kernel fast_path(const ir::Unary& op, const Site& site) {
   const kernels::UnaryKernel kernel = kernels::find_unary(op.name());
-  return kernel != nullptr ? over_elements(kernel) : nullptr;
+  return kernel != nullptr ? over_elements(site, kernel) : nullptr;
 }
 
-Kernel fast_path(const ir::Clamp& op, const Shapes&) {
-  return over_elements([op](const float* x, int64_t count, float* y) {
+Kernel fast_path(const ir::Clamp& op, const Site& site) {
+  return over_elements(site, [op](const float* x, int64_t count, float* y) {
     kernels::clamp(x, count, static_cast<float>(op.min), static_cast<float>(op.max), y);
   });
 }
 
-Kernel fast_path(const ir::Binary& op, const Shapes& shapes) {
+Kernel fast_path(const ir::Binary& op, const Site& site) {
   const kernels::BinaryKernel kernel = kernels::find_binary(op.name());
   if (kernel == nullptr) return nullptr;
-  StridedPair rows(shapes.output, broadcast_strides(shapes.inputs[0], shapes.output),
-                   broadcast_strides(shapes.inputs[1], shapes.output));
+  StridedPair rows(site.output, broadcast_strides(site.inputs[0], site.output),
+                   broadcast_strides(site.inputs[1], site.output));
   const StridedPair row = rows.take_axis(std::ssize(rows.shape) - 1);
-  return [=](const Tensors& inputs, Tensors& outputs) {
+  return [=, watch = site.watch](const Tensors& inputs, Tensors& outputs) {
     const float* a = floats(inputs[0]);
     const float* b = floats(inputs[1]);
     float* y = mutable_floats(outputs[0]);
-    parallel_for(outputs[0].size(), grain_for(1), [&](int64_t at, int64_t end) {
+    fill(outputs[0], 1, watch, [&](int64_t at, int64_t end) {
       while (at < end) {
         const auto [a_row, b_row] = rows.offsets(at / row.shape[0]);
         const int64_t column = at % row.shape[0];
@@ -71,21 +81,21 @@ Kernel fast_path(const ir::Binary& op, const Shapes& shapes) {
   };
 }
 
-Kernel fast_path(const ir::Softmax& op, const Shapes&) {
+Kernel fast_path(const ir::Softmax& op, const Site& site) {
   return over_rows(
-      [op](const Tensors&, const float* x, int64_t count, float* y) { kernels::softmax(x, count, op.log, y); });
+      site, [op](const Tensors&, const float* x, int64_t count, float* y) { kernels::softmax(x, count, op.log, y); });
 }
 
-Kernel normalization(double epsilon) {
-  return over_rows([epsilon](const Tensors& inputs, const float* x, int64_t count, float* y) {
+Kernel normalization(const Site& site, double epsilon) {
+  return over_rows(site, [epsilon](const Tensors& inputs, const float* x, int64_t count, float* y) {
     const float* bias = inputs.size() == 3 ? floats(inputs[2]) : nullptr;
     kernels::normalize(x, count, floats(inputs[1]), bias, static_cast<float>(epsilon), y);
   });
 }
 
-Kernel fast_path(const ir::LayerNorm& op, const Shapes&) { return normalization(op.epsilon); }
+Kernel fast_path(const ir::LayerNorm& op, const Site& site) { return normalization(site, op.epsilon); }
 
-Kernel fast_path(const ir::RmsNorm& op, const Shapes&) { return normalization(op.epsilon); }
+Kernel fast_path(const ir::RmsNorm& op, const Site& site) { return normalization(site, op.epsilon); }
 
 /// One over the number of taps that count, for each window of one picture.
 std::vector<float> averaging_factors(const ir::Pool& op, const kernels::WindowShape& shape) {
@@ -103,12 +113,12 @@ std::vector<float> averaging_factors(const ir::Pool& op, const kernels::WindowSh
   return factors;
 }
 
-Kernel fast_path(const ir::Pool& op, const Shapes& shapes) {
+Kernel fast_path(const ir::Pool& op, const Site& site) {
   if (!op.channels_last) return nullptr;
-  const Shape& x = shapes.inputs[0];
+  const Shape& x = site.inputs[0];
   const auto spatial = [](const Shape& shape) { return sub_list(shape, 1, std::ssize(shape) - 1); };
-  const kernels::Windows windows({x[0], x.back(), spatial(x), spatial(shapes.output), op.kernel, op.stride, op.padding,
-                                  Ints(op.kernel.size(), 1)});
+  const kernels::Windows windows(
+      {x[0], x.back(), spatial(x), spatial(site.output), op.kernel, op.stride, op.padding, Ints(op.kernel.size(), 1)});
   if (op.kind == ir::Pool::Kind::Max) {
     return [=](const Tensors& inputs, Tensors& outputs) {
       kernels::max_pool(windows, floats(inputs[0]), mutable_floats(outputs[0]));
@@ -119,9 +129,9 @@ Kernel fast_path(const ir::Pool& op, const Shapes& shapes) {
   };
 }
 
-Kernel fast_path(const ir::Resize& op, const Shapes& shapes) {
+Kernel fast_path(const ir::Resize& op, const Site& site) {
   if (!op.channels_last) return nullptr;
-  const Shape x = shapes.inputs[0];
+  const Shape x = site.inputs[0];
   const int64_t channels = x[3];
   const int64_t line = x[2] * channels;
   const std::vector<ir::Resize::Blend> rows = op.blends(x[1], op.size[0]);
@@ -144,8 +154,8 @@ Kernel fast_path(const ir::Resize& op, const Shapes& shapes) {
   };
 }
 
-Kernel fast_path(const ir::Reduce& op, const Shapes& shapes) {
-  const Shape& x = shapes.inputs[0];
+Kernel fast_path(const ir::Reduce& op, const Site& site) {
+  const Shape& x = site.inputs[0];
   const bool adds = op.kind == ir::Reduce::Kind::Sum || op.kind == ir::Reduce::Kind::Mean;
   if (!adds || op.axes != sequence(op.axes.front(), op.axes.back() + 1)) return nullptr;
   const int64_t size = element_count(x, op.axes.front(), op.axes.back() + 1);
@@ -169,11 +179,11 @@ Kernel fast_path(const ir::Reduce& op, const Shapes& shapes) {
 
 }  // namespace
 
-Kernel prepare_kernel(const ir::Graph& graph, const ir::Node& node) {
-  Shapes shapes = {{}, graph.type(node.outputs[0]).shape};
-  for (const ir::ValueId id : node.inputs) shapes.inputs.push_back(graph.type(id).shape);
-  if (graph.type(node.inputs[0]).dtype == DType::F32 && element_count(shapes.output) > 0) {
-    if (Kernel kernel = std::visit([&](const auto& op) { return fast_path(op, shapes); }, node.op)) return kernel;
+Kernel prepare_kernel(const ir::Graph& graph, const ir::Node& node, kernels::Watch* watch) {
+  Site site = {{}, graph.type(node.outputs[0]).shape, watch};
+  for (const ir::ValueId id : node.inputs) site.inputs.push_back(graph.type(id).shape);
+  if (graph.type(node.inputs[0]).dtype == DType::F32 && element_count(site.output) > 0) {
+    if (Kernel kernel = std::visit([&](const auto& op) { return fast_path(op, site); }, node.op)) return kernel;
   }
   return [op = node.op](const Tensors& inputs, Tensors& outputs) { ir::evaluate(op, inputs, outputs); };
 }

@@ -32,11 +32,19 @@ class Planner {
     step.needs_rounding = !keeps_values(node);
     if (weights_ == Weights::InPlace && prepare_in_place(graph_, node, step)) return step;
     if (is_product(node)) {
-      prepare_product(graph_, node, fuse_tail(node, step.outputs[0]), step);
+      const Tail tail = fuse_tail(node, step.outputs[0]);
+      step.watch = watch_for(step.outputs[0]);
+      prepare_product(graph_, node, tail, step);
     } else if (node.as<ir::Reshape>() == nullptr || step.needs_rounding || graph_.is_constant(node.inputs[0])) {
-      step.kernel = prepare_kernel(graph_, node);
+      step.watch = watch_for(step.outputs[0]);
+      step.kernel = prepare_kernel(graph_, node, step.watch.get());
     }
     return step;
+  }
+
+  std::shared_ptr<kernels::Watch> watch_for(ir::ValueId id) const {
+    const bool is_rounded = graph_.type(id).encoding || uses_.producer(id)->origin->unit == ir::Origin::Unit::Fp16;
+    return watched_.contains(graph_.values[id].name) && !is_rounded ? std::make_shared<kernels::Watch>() : nullptr;
   }
 
   /// Whether the node only copies values that are on its result's grid already.

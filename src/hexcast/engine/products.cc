@@ -80,10 +80,10 @@ void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& t
   const Shape& y_shape = graph.type(node.outputs[0]).shape;
   const Product bound =
       weights == 0 ? bind_weights(node.op, x_shape, graph.values[node.inputs[1]].reals(), y_shape) : nullptr;
-  step.kernel = [=, op = node.op](const Tensors& inputs, Tensors& outputs) {
+  step.kernel = [=, op = node.op, watch = step.watch.get()](const Tensors& inputs, Tensors& outputs) {
     const auto optional = [&](size_t index) { return index == 0 ? nullptr : floats(inputs[index]); };
     const kernels::Epilogue epilogue = {optional(bias), optional(residual), static_cast<float>(tail.clamp.min),
-                                        static_cast<float>(tail.clamp.max)};
+                                        static_cast<float>(tail.clamp.max), watch};
     if (bound) {
       bound(floats(inputs[0]), epilogue, mutable_floats(outputs[0]));
     } else {

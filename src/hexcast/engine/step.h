@@ -20,6 +20,8 @@ struct Step {
   std::shared_ptr<const ir::Origin> origin;
   /// False if the values are already on the grid of the output's encoding.
   bool needs_rounding = true;
+  /// For a watched output that is not rounded. Most kernels show it their result.
+  std::shared_ptr<kernels::Watch> watch = nullptr;
 };
 
 /// Packed weights are fastest for many rows. In place, they take no memory of their own, and several engines share
@@ -41,7 +43,7 @@ struct Tail {
 void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& tail, Step& step);
 
 /// The fastest kernel for any other node. It takes the node's inputs.
-Kernel prepare_kernel(const ir::Graph& graph, const ir::Node& node);
+Kernel prepare_kernel(const ir::Graph& graph, const ir::Node& node, kernels::Watch* watch = nullptr);
 
 inline const float* floats(const Tensor& tensor) { return tensor.values<float>().data(); }
 inline float* mutable_floats(Tensor& tensor) { return tensor.mutable_values<float>().data(); }

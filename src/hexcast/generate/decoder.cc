@@ -80,9 +80,8 @@ Tensor Decoder::step(Method& method, std::span<const Token> tokens, bool needs_l
 
 Method& Decoder::method_for(size_t token_count) {
   const auto suits = [&](const Method& method) {
-    const bool is_extra_wide = methods_.size() > 2 && &method == &methods_.front();
-    const bool is_wasteful = is_extra_wide ? std::cmp_less_equal(token_count, method.token_count())
-                                           : token_count == 1 && &method != &methods_.back();
+    const bool is_wasteful = method.may_end_prompt ? token_count == 1 && &method != &methods_.back()
+                                                   : std::cmp_less_equal(token_count, method.token_count());
     return std::ssize(tokens_) + method.token_count() <= capacity() && !is_wasteful;
   };
   const auto method = std::ranges::find_if(methods_, suits);

@@ -20,6 +20,8 @@ struct Method {
   std::function<Tensors(const Tensors&)> run;
   /// A quicker way to the other outputs, if there is one.
   std::function<Tensors(const Tensors&)> run_without_logits = nullptr;
+  /// False for one so wide that the logits of a prompt's last step would cost more than it saves.
+  bool may_end_prompt = true;
 
   int64_t token_count() const { return inputs[0].size(); }
   int64_t slot_count() const { return inputs[1].shape().back(); }
@@ -35,7 +37,7 @@ class Decoder {
     int64_t streams = 1;
   };
 
-  /// The first method that suits is taken, so the widest comes first. Of three, that never ends a prompt.
+  /// The first method that suits is taken, so the widest comes first.
   Decoder(std::vector<Method> methods, Options options);
 
   int64_t capacity() const { return methods_.front().slot_count(); }

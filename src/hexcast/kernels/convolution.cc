@@ -109,6 +109,8 @@ Convolution prepare_transposed_convolution(const WindowShape& shape, const Tenso
             const int64_t offset = (picture * std::ssize(sources) + pixel) * outputs;
             sum_rows(parts, sources[pixel], group_outputs, for_group, y + group * group_outputs, offset);
           }
+          const int64_t first = (picture * std::ssize(sources) + begin) * outputs + group * group_outputs;
+          epilogue.show(y + first, group_outputs, end - begin, outputs);
         });
       }
     }

@@ -134,9 +134,10 @@ namespace hexcast::kernels {
 void convolve_depthwise(const WindowShape& shape, const float* x, const float* weights, const Epilogue& epilogue,
                         float* y) {
   const int64_t lines = shape.batch * element_count(shape.output_size, 0, std::ssize(shape.output_size) - 1);
-  const int64_t line_cost = shape.output_size.back() * shape.channels * element_count(shape.kernel);
-  parallel_for(lines, grain_for(line_cost / 2), [&](int64_t begin, int64_t end) {
+  const int64_t line_length = shape.output_size.back() * shape.channels;
+  parallel_for(lines, grain_for(line_length * element_count(shape.kernel) / 2), [&](int64_t begin, int64_t end) {
     HEXCAST_DISPATCH(convolve_lines)(shape, x, weights, epilogue, y, begin, end);
+    epilogue.show(y + begin * line_length, (end - begin) * line_length);
   });
 }
 

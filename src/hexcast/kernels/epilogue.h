@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "hexcast/kernels/watch.h"
+
 namespace hexcast::kernels {
 
 /// What a kernel does to a sum before it stores it: y = clamp(sum + bias[column] + residual[same place as y]).
@@ -11,10 +13,18 @@ struct Epilogue {
   const float* residual = nullptr;
   float min = -std::numeric_limits<float>::infinity();
   float max = std::numeric_limits<float>::infinity();
+  /// If there is one, it is shown all of y.
+  Watch* watch = nullptr;
 
   /// For the part of the output that starts at this column of the first row.
   Epilogue from_column(int64_t column) const {
-    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + column : nullptr, min, max};
+    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + column : nullptr, min, max,
+            watch};
+  }
+
+  /// For a kernel that has just finished so many rows of y.
+  void show(const float* y, int64_t length, int64_t rows = 1, int64_t stride = 0) const {
+    if (watch != nullptr) watch->see(y, length, rows, stride);
   }
 };
 

@@ -214,6 +214,7 @@ class BlockProduct {
         done = end;
       }
     }
+    epilogue_.show(c_ + block_.first_row * c_stride_ + block_.first_column, block_.columns, block_.rows, c_stride_);
   }
 
  private:

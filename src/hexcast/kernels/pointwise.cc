@@ -139,14 +139,16 @@ void round_all(const float* x, int64_t count, float scale, float lowest, float h
   }
 }
 
-Extremes extremes_of(std::span<const float> values, float limit) {
+Extremes extremes_of(const float* values, int64_t length, int64_t rows, int64_t stride, float limit) {
   Vector min = splat(kInfinity);
   Vector max = splat(-kInfinity);
-  for (int64_t i = 0; i < std::ssize(values); i += kLanes) {
-    const Vector x = load(&values[i], std::ssize(values) - i, splat(kInfinity));
-    const auto counts = hn::Lt(hn::Abs(x), splat(limit));
-    min = hn::Min(min, hn::IfThenElse(counts, x, splat(kInfinity)));
-    max = hn::Max(max, hn::IfThenElse(counts, x, splat(-kInfinity)));
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < length; i += kLanes) {
+      const Vector x = load(values + row * stride + i, length - i, splat(kInfinity));
+      const auto counts = hn::Lt(hn::Abs(x), splat(limit));
+      min = hn::Min(min, hn::IfThenElse(counts, x, splat(kInfinity)));
+      max = hn::Max(max, hn::IfThenElse(counts, x, splat(-kInfinity)));
+    }
   }
   return {hn::ReduceMin(kFloats, min), hn::ReduceMax(kFloats, max)};
 }
@@ -216,7 +218,11 @@ void round_to_grid(const float* x, int64_t count, float scale, float lowest, flo
 }
 
 Extremes find_extremes(std::span<const float> values, float limit) {
-  return HEXCAST_DISPATCH(extremes_of)(values, limit);
+  return find_extremes(values.data(), std::ssize(values), 1, 0, limit);
+}
+
+Extremes find_extremes(const float* values, int64_t length, int64_t rows, int64_t stride, float limit) {
+  return HEXCAST_DISPATCH(extremes_of)(values, length, rows, stride, limit);
 }
 
 void softmax(const float* x, int64_t count, bool log, float* y) { HEXCAST_DISPATCH(softmax_of)(x, count, log, y); }

@@ -29,6 +29,8 @@ struct Extremes {
 
 /// Of the values whose magnitude is below `limit`; infinite and inverted if there are none.
 Extremes find_extremes(std::span<const float> values, float limit);
+/// The same of several rows, which start `stride` apart.
+Extremes find_extremes(const float* values, int64_t length, int64_t rows, int64_t stride, float limit);
 
 // Each of these handles one row.
 void softmax(const float* x, int64_t count, bool log, float* y);

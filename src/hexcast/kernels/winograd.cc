@@ -194,6 +194,7 @@ class Winograd {
     const int64_t width = std::min<int64_t>(4, size_[1] - left);
     HEXCAST_DISPATCH(transform_tile)
     (planes, plane_step, outputs_, epilogue, y, corner, size_[1] * outputs_, height, width);
+    epilogue.show(y + corner, width * outputs_, height, size_[1] * outputs_);
   }
 
   Windows patches_;

@@ -27,8 +27,10 @@ generate::Method host_method(const ir::Graph& graph, const std::set<std::string>
   return method;
 }
 
-generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, const Ints& token_counts) {
+generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, const Ints& token_counts,
+                               int64_t wide_step) {
   std::vector<generate::Method> methods;
+  if (wide_step > 0) methods.emplace_back(host_method(graphs({wide_step, config.context}))).may_end_prompt = false;
   for (const int64_t tokens : token_counts) methods.push_back(host_method(graphs({tokens, config.context})));
   return {std::move(methods), {.window = config.window}};
 }

@@ -6,9 +6,19 @@ namespace hexcast::passes {
 
 using namespace ir;
 
+namespace {
+
+bool rearranges(const Node& node) { return node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr; }
+
+}  // namespace
+
 bool is_rearrangement(const Graph& graph, const Node& node) {
-  return (node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr) &&
-         graph.type(node.inputs[0]).encoding == graph.type(node.outputs[0]).encoding;
+  return rearranges(node) && graph.type(node.inputs[0]).encoding == graph.type(node.outputs[0]).encoding;
+}
+
+bool is_rearrangement(Var result) {
+  return result.producer() != nullptr && rearranges(*result.producer()) &&
+         result.operand(0).encoding() == result.encoding();
 }
 
 const Node* private_source(const Graph& graph, const Uses& uses, ValueId id) {

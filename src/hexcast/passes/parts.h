@@ -16,6 +16,7 @@ struct Part {
 
 /// A reshape or a transpose that changes no encoding.
 bool is_rearrangement(const ir::Graph& graph, const ir::Node& node);
+bool is_rearrangement(ir::Var result);
 
 /// The node that computes a value's elements, if only such rearrangements lie between them, and nothing else reads
 /// what comes before the value. Otherwise null.

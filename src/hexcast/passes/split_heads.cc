@@ -16,11 +16,6 @@ bool follows_softmax(Var x) {
   return x.made_by<Softmax>() != nullptr;
 }
 
-bool is_rearranged(Var x) {
-  return (x.made_by<Reshape>() != nullptr || x.made_by<Transpose>() != nullptr) &&
-         x.operand(0).encoding() == x.encoding();
-}
-
 class HeadSplitter {
  public:
   explicit HeadSplitter(const Graph& graph) : graph_(graph) {}
@@ -81,7 +76,7 @@ class HeadSplitter {
   }
 
   Var compute_part(Var x, Part part, bool is_scores) {
-    if (const std::optional<Part> inner = is_rearranged(x) ? part_of_input(x, part) : std::nullopt)
+    if (const std::optional<Part> inner = is_rearrangement(x) ? part_of_input(x, part) : std::nullopt)
       return rearranged_part(x, part, part_of(x.operand(0), *inner, is_scores));
     const bool is_product = is_scores && x.made_by<MatMul>() != nullptr && x.operands().size() == 2 &&
                             x.operand(1).rank() == x.rank() && part.axis < x.rank() - 2;

@@ -1,16 +1,10 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "hexcast/base/error.h"
 #include "hexcast/qnn/worker.h"
 
 namespace hexcast::qnn {
 namespace {
-
-Path from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? Path() : Path(value);
-}
 
 Path libraries_in(const Path& folder, std::string_view advice) {
   std::error_code ignored;
@@ -30,7 +24,7 @@ bool is_only_for_devices(const Path& sdk) {
 
 }  // namespace
 
-Path named_sdk(const Path& given) { return given.empty() ? from_environment("QNN_SDK_ROOT") : given; }
+Path named_sdk(const Path& given) { return given.empty() ? Path(from_environment("QNN_SDK_ROOT")) : given; }
 
 Path locate_libraries(const Path& given) {
   if (const Path sdk = named_sdk(given); !sdk.empty() && !is_only_for_devices(sdk)) {

@@ -31,8 +31,8 @@ class Emulated : public LoadedBinary {
 
 // A program that links the library and lives elsewhere names the worker in the environment.
 Path worker_program() {
-  const char* named = std::getenv("HEXCAST_WORKER");
-  return named != nullptr ? named : program_folder() / "hexcast-worker";
+  const Path named = from_environment("HEXCAST_WORKER");
+  return !named.empty() ? named : program_folder() / "hexcast-worker";
 }
 
 template <class Result, class... Args>

@@ -104,14 +104,14 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
     if (is_watched) watched.insert(value.name);
     by_name[value.name] = {id, is_watched, Statistics(observer, limit_of(masks, id))};
   }
+  engine::Engine engine(passes::lay_out(graph), watched);
   const auto observe = [&](const std::string& name, const Tensor& tensor) {
     Observation& seen = by_name.at(name);
     const std::span<const float> values = tensor.values<float>();
-    seen.statistics.add_sample(values);
+    seen.statistics.add_sample(values, engine.extremes());
     if (!masks.feeds_softmax[seen.id] || masks.may_be_masked[seen.id] || seen.was_masked) return;
     seen.was_masked = std::ranges::any_of(values, [](float value) { return value < passes::Masks::kThreshold; });
   };
-  engine::Engine engine(passes::lay_out(graph), watched);
   samples.for_each("Calibrating", [&](const Tensors& sample) { engine.run(sample, observe); });
 
   std::vector<Observation> observations;

@@ -22,7 +22,6 @@ class Gatherer {
       : conv_(node.as<Conv>()), weights_(graph.type(node.inputs[1]).shape), output_(graph.type(node.outputs[0]).shape) {
     size_ = element_count(weights_) / weights_[0];
     groups_ = conv_ != nullptr ? conv_->groups : 1;
-    moments_->assign(groups_, {size_, 0, std::vector<double>(size_), std::vector<float>(size_ * size_)});
     // Neighbouring windows are much alike, so more than these add little.
     const int64_t enough = std::max<int64_t>(8 * size_, groups_ > 1 ? 2048 : 8192);
     rows_per_sample_ = divide_up(enough, static_cast<int64_t>(sample_count));
@@ -41,6 +40,8 @@ class Gatherer {
   }
 
   void flush() {
+    if (moments_->empty())
+      moments_->assign(groups_, {size_, 0, std::vector<double>(size_), std::vector<float>(size_ * size_)});
     const int64_t rows = std::ssize(pending_) / (groups_ * size_);
     if (rows == 0) return;
     const Tensor columns = Tensor::of({rows, groups_ * size_}, pending_).transposed({1, 0});

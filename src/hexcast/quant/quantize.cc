@@ -1,5 +1,8 @@
 #include "hexcast/quant/quantize.h"
 
+#include <thread>
+
+#include "hexcast/base/parallel.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/encoding_limits.h"
@@ -60,9 +63,9 @@ class Quantizer {
       if (inputs.size() == 3) make_room_for_bias(encoding, *inputs[2].value().data, input->scale());
     }
     for (float& scale : encoding.scales) scale = std::max(scale, static_cast<float>(least));
-    inputs[1] = builder.add_value({inputs[1].value().name,
-                                   {DType::F32, inputs[1].shape(), encoding},
-                                   round_to_scales(rounded.reals, rounded.encoding, encoding)});
+    const Tensor levels =
+        encoding == rounded.encoding ? rounded.levels : round_to_scales(rounded.reals, rounded.encoding, encoding);
+    inputs[1] = builder.add_value({inputs[1].value().name, {DType::F32, inputs[1].shape(), encoding}, levels});
   }
 
   Vars product_operands(const Node& node, Vars inputs, const Grid& grid) {
@@ -154,14 +157,31 @@ class Quantizer {
 
 }  // namespace
 
-Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options options, Memo memo)
+Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options options, Memo memo, const Choices& expected)
     : options_(std::move(options)),
       graph_(options_.refine && options_.per_channel ? balance_channels(graph, samples, options_, memo) : graph),
       sharing_(find_sharing(graph_)) {
   // Scaled channels make it another graph, and the memo goes by the numbers of its values.
   for (const Node& node : graph_.nodes) memo.source.add(node.origin->channel_scales, node.inputs, node.outputs);
+  // Refined rounding needs the samples' moments. Whatever is left when calibration ends gets all threads, later.
+  std::jthread rounder;
+  if (!options_.refine && thread_count() > 1)
+    rounder = std::jthread([&](const std::stop_token& stop) { round_ahead(expected, stop); });
   ranges_ = calibrate(graph_, sharing_, samples, options_, memo);
   if (options_.refine) moments_ = gather_moments(graph_, samples, memo);
+}
+
+void Calibrated::round_ahead(const Choices& choices, const std::stop_token& stop) const {
+  keep_off_the_pool();
+  try {
+    for (size_t i = 0; i < choices.size() && !stop.stop_requested(); ++i) {
+      const std::optional<Grid>& grid = choices[i].scheme.weights;
+      if (grid && !choices[i].on_cpu && weight_channel_axis(graph_, graph_.nodes[i])) weights(graph_.nodes[i], *grid);
+    }
+  } catch (const std::exception&) {
+    // The caller meets the same failure when it asks for these weights.
+    return;
+  }
 }
 
 const RoundedWeights& Calibrated::weights(const Node& layer, const Grid& grid) const {

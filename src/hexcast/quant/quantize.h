@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stop_token>
+
 #include "hexcast/quant/calibrate.h"
 #include "hexcast/quant/rounding.h"
 
@@ -8,7 +10,9 @@ namespace hexcast::quant {
 /// A simplified, legalized float graph with all that the samples told of it. It can then be quantized in many ways.
 class Calibrated {
  public:
-  Calibrated(const ir::Graph& graph, const Samples& samples, Options options, Memo memo = {});
+  /// The weights for the `expected` choices, if any, are rounded while the samples run.
+  Calibrated(const ir::Graph& graph, const Samples& samples, Options options, Memo memo = {},
+             const Choices& expected = {});
   Calibrated(const Calibrated&) = delete;
   Calibrated& operator=(const Calibrated&) = delete;
 
@@ -20,6 +24,8 @@ class Calibrated {
   const RoundedWeights& weights(const ir::Node& layer, const ir::Grid& grid) const;
 
  private:
+  void round_ahead(const Choices& choices, const std::stop_token& stop) const;
+
   Options options_;
   ir::Graph graph_;
   Sharing sharing_;

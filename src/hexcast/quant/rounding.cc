@@ -113,10 +113,8 @@ bool can_have_blocks(const Shape& weights, const Node& layer) {
   return is_pointwise && weights[1] % kBlockSize == 0;
 }
 
-}  // namespace
-
-RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, bool per_channel,
-                             const std::vector<Moments>* moments) {
+RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bool per_channel,
+                            const std::vector<Moments>* moments) {
   const Tensor& given = *graph.values[layer.inputs[1]].data;
   if (grid == kBlockwise4 && !(per_channel && can_have_blocks(given.shape(), layer))) grid = kSigned4;
   const std::optional<int64_t> axis = per_channel ? weight_channel_axis(graph, layer) : std::nullopt;
@@ -159,6 +157,15 @@ RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, b
     }
   }
   if (axis) result.encoding.scales = std::move(scales);
+  return result;
+}
+
+}  // namespace
+
+RoundedWeights round_weights(const Graph& graph, const Node& layer, Grid grid, bool per_channel,
+                             const std::vector<Moments>* moments) {
+  RoundedWeights result = choose_reals(graph, layer, grid, per_channel, moments);
+  result.levels = quantize(result.reals, result.encoding);
   return result;
 }
 

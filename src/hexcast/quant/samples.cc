@@ -2,8 +2,6 @@
 
 #include <future>
 
-#include "hexcast/base/interrupt.h"
-#include "hexcast/base/parallel.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/ir/rewrite.h"
@@ -31,20 +29,6 @@ void Samples::for_each(const std::string& task, const std::function<void(const T
     take(sample);
     progress.step();
   }
-}
-
-Digest Samples::digest() const {
-  std::vector<std::string> each(count);
-  const auto add = [&](int64_t index) {
-    check_interrupt();
-    Digest sample;
-    for (const Tensor& tensor : read(index)) sample.add(tensor.dtype(), tensor.shape(), tensor.bytes());
-    each[index] = sample.text();
-  };
-  // As in `for_each`, this thread reads the first.
-  if (count > 0) add(0);
-  parallel_for(std::ssize(each) - 1, 1, [&](int64_t index, int64_t) { add(index + 1); });
-  return Digest("samples").add(each);
 }
 
 void collect_values(const ir::Graph& graph, const std::vector<ir::ValueId>& ids, const Samples& samples,

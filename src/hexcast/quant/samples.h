@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "hexcast/base/digest.h"
 #include "hexcast/ir/graph.h"
 
 namespace hexcast::quant {
@@ -18,8 +17,6 @@ struct Samples {
 
   /// In order, as a task of this name. Another thread reads the next sample meanwhile.
   void for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const;
-  /// Of all values, as they are after any preprocessing.
-  Digest digest() const;
 };
 
 /// Runs the float graph, and hands over each sample's tensors for the listed values, in PyTorch's layout.

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "hexcast/base/parallel.h"
-#include "hexcast/kernels/pointwise.h"
 
 namespace hexcast::quant {
 namespace {
@@ -13,17 +12,24 @@ constexpr int64_t kBins = 8192;
 
 ir::Range joined(ir::Range a, ir::Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
 
-}  // namespace
-
-void Statistics::add_sample(std::span<const float> values) {
+/// It includes zero.
+ir::Range range_below(float limit, std::span<const float> values, const std::optional<kernels::Extremes>& known) {
+  ir::Range range;
+  if (known && std::max(-known->min, known->max) < limit) return joined(range, {known->min, known->max});
   constexpr int64_t kGrain = 65536;
-  ir::Range sample;
   std::mutex mutex;
   parallel_for(std::ssize(values), kGrain, [&](int64_t begin, int64_t end) {
-    const kernels::Extremes part = kernels::find_extremes(values.subspan(begin, end - begin), limit_);
+    const kernels::Extremes part = kernels::find_extremes(values.subspan(begin, end - begin), limit);
     const std::scoped_lock lock(mutex);
-    sample = joined(sample, {part.min, part.max});
+    range = joined(range, {part.min, part.max});
   });
+  return range;
+}
+
+}  // namespace
+
+void Statistics::add_sample(std::span<const float> values, const std::optional<kernels::Extremes>& known) {
+  const ir::Range sample = range_below(limit_, values, known);
   if (observer_ == Observer::Histogram) add_to_histogram(values, sample.magnitude());
 
   constexpr double kNewestShare = 0.01;

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "hexcast/kernels/pointwise.h"
 #include "hexcast/quant/memo.h"
 #include "hexcast/quant/scheme.h"
 
@@ -14,7 +15,8 @@ class Statistics {
   Statistics() = default;
   Statistics(Observer observer, float limit) : observer_(observer), limit_(limit) {}
 
-  void add_sample(std::span<const float> values);
+  /// The extremes of the finite values, if they are known, save a pass.
+  void add_sample(std::span<const float> values, const std::optional<kernels::Extremes>& known = std::nullopt);
   ir::Range range(const ir::Grid& grid) const;
   /// Before any clipping by the histogram.
   ir::Range extremes() const { return range_.value_or(ir::Range()); }

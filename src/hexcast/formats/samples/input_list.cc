@@ -1,6 +1,8 @@
 #include "hexcast/formats/samples/input_list.h"
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/interrupt.h"
+#include "hexcast/base/parallel.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/formats/samples/decode.h"
 #include "hexcast/formats/samples/npy.h"
@@ -161,6 +163,18 @@ Path InputList::find_file(const std::string& name) const {
 std::string InputList::describe(size_t index) const {
   const size_t line = samples_.at(index).line;
   return line > 0 ? format("{}, line {}", path_.string(), line) : format("photo {} of {}", index + 1, size());
+}
+
+Digest InputList::digest(const std::vector<size_t>& indices) const {
+  std::vector<std::string> each(indices.size());
+  parallel_for(std::ssize(indices), 1, [&](int64_t i, int64_t) {
+    check_interrupt();
+    Digest sample;
+    for (const Path& file : samples_.at(indices[i]).files) sample.add(file.extension().string(), map_file(file));
+    each[i] = sample.text();
+  });
+  const auto& [preset, resize, crop, letterbox, mean, deviation] = preprocessing_;
+  return Digest("samples").add(each, preset, resize, crop, letterbox, mean, deviation);
 }
 
 Tensors InputList::read(size_t index) const {

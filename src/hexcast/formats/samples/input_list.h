@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hexcast/base/file.h"
+#include "hexcast/base/digest.h"
 #include "hexcast/base/tensor.h"
 #include "hexcast/formats/samples/preprocessing.h"
 
@@ -32,6 +32,9 @@ class InputList {
 
   /// Reads a sample's tensors, in the model's order and types.
   Tensors read(size_t index) const;
+
+  /// Of all that decides these samples' values. It decodes none.
+  Digest digest(const std::vector<size_t>& indices) const;
 
   Path first_file(size_t index) const { return inputs_.empty() ? Path() : samples_.at(index).files.front(); }
 

@@ -74,11 +74,11 @@ TEST_P(Kernels, GemmIsRightAtEveryRemainder) {
   for (int64_t rows = 1; rows <= 15; ++rows) {
     for (const int64_t columns : {1, 4, 8, 15, 16, 17, 48, 65}) check_gemm(rows, 19, columns);
   }
-  for (const int64_t depth : {0, 1, 192, 193, 768, 769, 1700}) check_gemm(9, depth, 21);
+  for (const int64_t depth : {0, 1, 192, 193, 1024, 1025, 1700}) check_gemm(9, depth, 21);
 }
 
 TEST_P(Kernels, GemmIsRightAcrossItsBlocks) {
-  check_gemm(103, 770, 530);
+  check_gemm(73, 1030, 1050);
   check_gemm(431, 5, 1100);
   // Rows that lie 8 kB apart are copied.
   check_gemm(53, 2048, 2000);

@@ -24,10 +24,10 @@ constexpr int kTileVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 // So much of a panel stays near the core while all rows of a block pass over it. Up to twice as much is still one pass,
 // as that needs no unfinished sums.
-constexpr int64_t kPassDepth = kPanelWidth > 16 ? 96 : 384;
+constexpr int64_t kPassDepth = kPanelWidth > 16 ? 96 : 512;
 // A block's rows of one pass, and its unfinished sums, stay in the second-level cache.
-constexpr int64_t kMostBlockRows = 17 * kTileRows;
-constexpr int64_t kMostBlockSums = (kMostBlockRows + kTileRows) * 512;
+constexpr int64_t kMostBlockRows = 12 * kTileRows;
+constexpr int64_t kMostBlockSums = (kMostBlockRows + kTileRows) * 1024;
 // Floats in a line of the cache.
 constexpr int64_t kLine = 16;
 

@@ -6,6 +6,10 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 SEEDS ?= 100:12
 BENCH_FLAGS ?=
+FUZZ_CXX ?= clang++
+FUZZ_SECONDS ?= 600
+PARSERS ?=
+PREFIX ?= /usr/local
 
 TOOLS := $(CURDIR)/.venv
 ORACLE := $(CURDIR)/.venv-test
@@ -13,10 +17,10 @@ PEERS := $(CURDIR)/.venv-bench
 LINTERS := $(CURDIR)/.venv-lint
 export PATH := $(TOOLS)/bin:$(PATH)
 
-CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find src tests bench examples -name '*.cc' -o -name '*.h')
 DEMO = examples/shapes
 
-.PHONY: all configure demo test bench fuzz lint format runner-android runner-aarch64-linux release-check clean
+.PHONY: all configure demo install test bench fuzz fuzz-parsers lint format runner-android runner-aarch64-linux release-check clean
 
 all: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast
@@ -26,6 +30,10 @@ configure: $(BUILD)/onnxruntime_qnn
 demo: all
 	$(BUILD)/bin/hexcast build -a $(DEMO)/shapes.pt2 -i $(DEMO)/calibration.txt --eval_list $(DEMO)/evaluation.txt \
 	  -m SM8750 -o $(BUILD)/demo
+
+install: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast_shared
+	cmake --install $(BUILD) --prefix $(PREFIX)
 
 test: configure $(ORACLE)/ready $(BUILD)/adb/ready
 	cmake --build $(BUILD) --parallel $(JOBS)
@@ -40,6 +48,12 @@ bench: configure $(PEERS)/ready $(BUILD)/peers/ready
 fuzz: configure
 	cmake --build $(BUILD) --parallel $(JOBS)
 	HEXCAST_SEEDS=$(SEEDS) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure -R Differential
+
+fuzz-parsers: all $(ORACLE)/ready
+	cmake -B $(BUILD)-fuzz -G Ninja -DCMAKE_CXX_COMPILER=$(FUZZ_CXX) -DHEXCAST_FUZZ=ON -DCMAKE_UNITY_BUILD=ON \
+	  -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
+	cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target hexcast-fuzz
+	$(ORACLE)/bin/python tests/fuzz/run.py $(BUILD)-fuzz/bin/hexcast-fuzz $(BUILD)/bin/hexcast $(FUZZ_SECONDS) $(PARSERS)
 
 # clang-tidy reads the compile commands and the generated headers, and compiles nothing.
 lint: configure $(LINTERS)/ready $(ORACLE)/ready

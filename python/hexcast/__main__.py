@@ -1,16 +1,11 @@
-"""Starts the native program, and tells it where pip put Qualcomm's libraries and Hugging Face's client."""
+"""Starts the native program."""
 
-import importlib.util
 import os
 import sys
 from pathlib import Path
 
 
 def main() -> None:
-    wheel = importlib.util.find_spec("onnxruntime_qnn")
-    if wheel is not None and wheel.origin is not None:
-        os.environ["HEXCAST_QNN_WHEEL"] = str(Path(wheel.origin).parent)
-    os.environ["HEXCAST_PYTHON"] = sys.executable
     program = Path(__file__).parent / "bin" / "hexcast"
     os.execv(program, ["hexcast", *sys.argv[1:]])
 

@@ -11,6 +11,7 @@ function(hexcast_library name)
   add_library(hexcast_${name} STATIC ${sources})
   list(TRANSFORM arg_USES REPLACE "^([a-z_]+)$" "hexcast_\\1")
   target_link_libraries(hexcast_${name} PUBLIC ${arg_USES})
+  set(libraries ${libraries} hexcast_${name} PARENT_SCOPE)
   if(name STREQUAL "base")
     target_precompile_headers(hexcast_base PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
   else()
@@ -51,6 +52,19 @@ hexcast_library(llm USES analysis compiler formats generate quant)
 hexcast_library(api USES device llm search)
 add_library(hexcast::hexcast ALIAS hexcast_api)
 
+# All of the above in one file, which is installed, and which the Python module loads.
+list(REMOVE_ITEM libraries hexcast_qnn_direct)
+list(TRANSFORM libraries REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+add_library(hexcast_shared SHARED ${objects})
+set_target_properties(hexcast_shared PROPERTIES OUTPUT_NAME hexcast LINKER_LANGUAGE CXX)
+target_link_libraries(hexcast_shared PRIVATE hexcast_api)
+target_link_options(hexcast_shared PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_compile_features(hexcast_shared INTERFACE cxx_std_20)
+
+# It links nothing, as the program and the Python module each bring their own form of the library.
+hexcast_library(cli EXCEPT cli/main.cc USES deps::headers Threads::Threads)
+target_include_directories(hexcast_cli PUBLIC ${PROJECT_SOURCE_DIR}/src)
+
 foreach(schema pte/program pte/delegate_options profile/etdump)
   cmake_path(GET schema FILENAME name)
   set(header ${PROJECT_BINARY_DIR}/generated/${name}_generated.h)
@@ -74,19 +88,17 @@ if(HEXCAST_RUN_TOKENIZER)
   target_compile_definitions(hexcast-run PRIVATE HEXCAST_RUN_TOKENIZER)
 endif()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
-add_executable(hexcast ${cli_sources})
-target_link_libraries(hexcast PRIVATE hexcast_api)
-target_precompile_headers(hexcast REUSE_FROM hexcast_base)
+add_executable(hexcast cli/main.cc)
+target_link_libraries(hexcast PRIVATE hexcast_cli hexcast_api)
 set_source_files_properties(api/llm_build.cc cli/arguments.cc runner/main.cc PROPERTIES
                             COMPILE_DEFINITIONS HEXCAST_VERSION="${PROJECT_VERSION}")
 add_dependencies(hexcast_qnn_worker hexcast-worker)
 add_dependencies(hexcast hexcast-run)
 
 # A unity build joins each target's sources, but for these. Highway includes a kernel's file again for each instruction
-# set. text.cc holds fmt's implementation. Joined, main.cc is blamed by clang-tidy for a throw that cannot happen.
+# set. text.cc holds fmt's implementation.
 set_target_properties(hexcast_kernels PROPERTIES UNITY_BUILD OFF)
-set_source_files_properties(base/text.cc cli/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(base/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Each of these has a local name that a neighbour has too.
 set_source_files_properties(
   analysis/profile.cc

@@ -13,6 +13,11 @@ from torch import nn
 os.environ["HEXCAST_CACHE_MB"] = "0"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--altered", type=int, default=48, help="how many damaged copies of a .pt2 and of a .pte to run")
+    parser.addoption("--altered_seconds", type=int, default=300, help="how long each may take")
+
+
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)

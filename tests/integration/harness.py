@@ -24,9 +24,9 @@ def run(*words, **options):
     return subprocess.run([PROGRAM, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
 
 
-def hexcast(*words):
+def hexcast(*words, **options):
     """The JSON result of a command that must succeed."""
-    done = run(*words, "--json")
+    done = run(*words, "--json", **options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

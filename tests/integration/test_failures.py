@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import time
@@ -73,6 +74,60 @@ def test_an_output_folder_that_cannot_be_made_is_named(tmp_path):
 )
 def test_wrong_usage_has_status_2(words):
     assert failure(*words, status=2)
+
+
+@pytest.mark.parametrize(
+    ("words", "suggestion"),
+    [
+        (["compile", "-a", MODEL, "-m", "SM8570"], "SM8750"),
+        (["quantize", "-a", MODEL, "-i", "x", "-c", "16w8a"], "16a8w"),
+        (["compile", "--artifcat", MODEL], "--artifact"),
+        (["compare", "-i", "x", "--per-layers"], "--per_layer"),
+        (["llm", "run", "--promt=x"], "--prompt"),
+        (["biuld"], "build"),
+    ],
+)
+def test_a_mistyped_word_gets_a_suggestion(words, suggestion):
+    assert suggestion in run(*words).stderr.partition("(did you mean ")[2].partition("?)")[0]
+
+
+def test_a_full_disk_keeps_the_earlier_files(tmp_path):
+    def contents():
+        return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    assert run(*compile_words(tmp_path)).returncode == 0
+    before = contents()
+    message = failure(
+        *compile_words(tmp_path), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+    )
+    assert "cannot write" in message and "shapes.pte" in message and contents() == before
+
+
+def test_runs_into_one_folder_and_kills_leave_only_whole_files(tmp_path):
+    def quantize(scheme):
+        words = ["quantize", "-a", MODEL, "-i", MODEL.with_name("calibration.txt"), "-c", scheme, "-o", tmp_path]
+        return subprocess.Popen([PROGRAM, *words], stdout=subprocess.DEVNULL)
+
+    file, whole = tmp_path / "shapes_quantized.pt2", []
+    for scheme in ("8a8w", "16a8w"):
+        assert quantize(scheme).wait() == 0
+        whole.append(file.read_bytes())
+    for delay in range(0, 60, 2):
+        spared, killed = quantize("8a8w"), quantize("16a8w")
+        time.sleep(delay / 1000)
+        killed.kill()
+        killed.wait()
+        assert file.read_bytes() in whole
+        assert spared.wait() == 0 and file.read_bytes() in whole
+
+
+@pytest.mark.parametrize(("no_color", "label"), [("", b"\x1b[1;31merror:"), ("1", b"error: ")])
+def test_no_color_turns_colour_off(no_color, label):
+    reader, terminal = os.openpty()
+    subprocess.run([PROGRAM, "inspect", "gone.pt2"], stderr=terminal, env=os.environ | {"NO_COLOR": no_color})
+    assert os.read(reader, 100).startswith(label)
+    os.close(reader)
+    os.close(terminal)
 
 
 def test_an_error_is_json_too():

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from harness import CHIP, Case, failure, function, hexcast, sqnr
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from torch import nn
 from torchvision import transforms
 
@@ -76,6 +76,43 @@ def test_photos_give_torchvisions_tensors(save, folder, flags, steps):
         # Pillow's releases differ in which axis they resize first, and so by one grey level.
         levels = 1 if "28x28" in flags else 0
         torch.testing.assert_close(-found, wanted, atol=1e-5 + levels * 2 / 255, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["jpg", "png"])
+def test_photos_are_turned_as_their_exif_says(save, tmp_path, kind):
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif.endian = "<>"[orientation % 2]
+        exif[ExifTags.Base.Orientation] = orientation
+        photo = transforms.functional.to_pil_image(torch.rand((3, 8, 12) if orientation < 5 else (3, 12, 8)))
+        photo.save(folder / f"{orientation}.{kind}", exif=exif)
+    case = save(function(lambda x: x + 0), (torch.zeros(1, 3, 8, 12),))
+    outputs = hexcast("execute", "-a", case.model, "-i", folder, "-o", tmp_path / "out")["outputs"]
+    for photo, output in zip(sorted(folder.iterdir()), outputs, strict=True):
+        expected = transforms.functional.to_tensor(ImageOps.exif_transpose(Image.open(photo)))
+        assert (torch.load(output)[0] - expected).abs().max() < 1.5 / 255, photo.name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufefffile,label\r\n0.pt,2\r\n1.pt,0\r\n,\r\n",
+        '"1.pt";"0"\n"0.pt";"2"\n',
+        "label\n2.0\n0.0\n",
+        "0.pt\t2\t\r1.pt\t0\t\r",
+    ],
+)
+def test_labels_from_spreadsheets(save, tmp_path, text):
+    case = save(function(lambda x: x * 2), (torch.zeros(1, 3),))
+    for number, best in enumerate([2, 1]):
+        torch.save(torch.eye(3)[best], tmp_path / f"{number}.pt")
+    case.list.write_text("0.pt\n1.pt")
+    (tmp_path / "labels.csv").write_bytes(text.encode())
+    forms = ["--float", case.model, "--quantized", case.quantize("8a8w")]
+    result = hexcast("compare", "-i", case.list, *forms, "--labels", tmp_path / "labels.csv", "-o", tmp_path)
+    assert result["top1"]["float"]["percent"] == 50
 
 
 def test_a_photo_of_the_wrong_size_or_a_cut_one_is_named(save, folder):

@@ -16,8 +16,7 @@ CompileOptions compile_options(const BuildOptions& options) {
 
 void check_device(const BuildOptions& options) {
   device::Device device(options.device, api::resolve(options.qnn));
-  const std::string release = qnn::Worker(api::resolve(options.qnn), std::nullopt, "compiler").release();
-  device.prepare_for({.chip = api::resolve(options.chip), .sdk_version = release});
+  device.prepare_for({.chip = api::resolve(options.chip), .sdk_version = qnn_version(options.qnn)});
 }
 
 /// Finds whatever stands in the way before the time for calibration is spent.

@@ -94,6 +94,10 @@ Metric top1_metric(const Path& labels, const formats::InputList& samples) {
 
 }  // namespace api
 
+std::string qnn_version(const QnnOptions& options) {
+  return qnn::Worker(api::resolve(options), std::nullopt, "compiler").release();
+}
+
 std::string operator_table() {
   std::string table = "| Family | Operators |\n|---|---|\n";
   for (const aten::Family& family : aten::operator_families()) {

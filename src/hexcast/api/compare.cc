@@ -40,6 +40,17 @@ std::vector<Form> open_forms(const CompareOptions& options, device::Device* devi
   return forms;
 }
 
+/// The first form's. But where a later form has a fixed batch, a larger one must be split for all.
+std::vector<formats::InputSpec> common_inputs(const std::vector<Form>& forms) {
+  std::vector<formats::InputSpec> inputs = forms.front().session->inputs();
+  const std::vector<formats::InputSpec> last = forms.back().session->inputs();
+  for (size_t i = 0; i < std::min(inputs.size(), last.size()); ++i) {
+    if (last[i].dynamic_axes.empty() && !last[i].shape.empty() && std::erase(inputs[i].dynamic_axes, 0) > 0)
+      inputs[i].shape[0] = last[i].shape[0];
+  }
+  return inputs;
+}
+
 std::vector<Pair> pair_up(const std::vector<Form>& forms) {
   const analysis::Agreement agreement(forms[0].session->output_parts());
   std::vector<Pair> pairs;
@@ -79,7 +90,7 @@ CompareResult api::compare(const CompareOptions& options, std::vector<size_t> ch
     throw UsageError("-s needs --compiled, as only a .pte runs on a device");
   const std::unique_ptr<device::Device> device = connect(options.device, options.qnn);
   std::vector<Form> forms = open_forms(options, device.get());
-  const formats::InputList list(options.input_list, forms[0].session->inputs(), options.preprocessing);
+  const formats::InputList list(options.input_list, common_inputs(forms), options.preprocessing);
   const Metric top1 = top1_metric(options.scoring.labels, list);
   if (chosen.empty()) {
     chosen.resize(list.size());

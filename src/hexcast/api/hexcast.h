@@ -333,6 +333,9 @@ struct DoctorResult {
 /// What stands in the way of a run is a finding, and no exception.
 DoctorResult doctor(const DoctorOptions& options);
 
+/// Such as "2.51.0".
+std::string qnn_version(const QnnOptions& options = {});
+
 /// A Markdown table of the ATen operators that import knows.
 std::string operator_table();
 

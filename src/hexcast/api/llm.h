@@ -2,6 +2,7 @@
 
 #include "hexcast/api/hexcast.h"
 #include "hexcast/generate/timings.h"
+#include "hexcast/llm/preview.h"
 #include "hexcast/llm/source.h"
 
 // The public library for language models.
@@ -117,6 +118,8 @@ struct LlmEvalOptions {
   bool emulate = true;
   /// If empty, the bundle's folder.
   Path report_folder = {};
+  /// They run after the methods.
+  std::vector<llm::OwnEvaluation> evaluations = {};
 };
 
 struct LlmEvalResult {

@@ -57,6 +57,7 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   };
   if (options.emulate || on_device) subject.compiled = run_compiled;
   for (const llm::Evaluation evaluation : evaluations) evaluation(subject, report);
+  for (const llm::OwnEvaluation& evaluation : options.evaluations) evaluate_own(evaluation, subject, report);
 
   Path folder = options.report_folder;
   if (folder.empty()) folder = bundle ? bundle->folder : options.model.build.output_folder;

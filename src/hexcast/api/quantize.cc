@@ -57,18 +57,17 @@ Quantizer::Quantizer(const aten::Model& model, QuantizeOptions options, Plan pla
          options_.model.string());
   }
   with_context(options_.settings.recipe.string(), [&] { match_rules(model.graph, plan_.recipe.rules); });
-  const formats::InputList list(options_.input_list, input_specs(model.graph), options_.preprocessing);
+  const auto open_list = [&](const Path& path) {
+    return formats::InputList(path, input_specs(model.graph), options_.preprocessing, formats::InputList::Nan::Fails);
+  };
+  const formats::InputList list = open_list(options_.input_list);
   const size_t period = std::min(plan_.recipe.hold_out, list.size());
   std::vector<size_t> kept;
   for (size_t i = 0; i < list.size(); ++i) (period > 1 && (i + 1) % period == 0 ? held_out_ : kept).push_back(i);
   samples_ = samples_of(list).picked(kept);
   memo_ = memo_for(options_, list, kept);
 
-  if (plan_.target)
-    prepare_judge(model.graph,
-                  options_.eval_list.empty()
-                      ? list
-                      : formats::InputList(options_.eval_list, input_specs(model.graph), options_.preprocessing));
+  if (plan_.target) prepare_judge(model.graph, options_.eval_list.empty() ? list : open_list(options_.eval_list));
 }
 
 void Quantizer::calibrate() {

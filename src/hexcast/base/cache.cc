@@ -2,7 +2,6 @@
 
 #include "hexcast/base/cache.h"
 
-#include <dlfcn.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -26,14 +25,6 @@ using Checksum = XXH64_hash_t;
 Checksum seed_of(const Path& entry) {
   const std::string name = entry.filename().string();
   return XXH3_64bits(name.data(), name.size());
-}
-
-/// The program or shared library that holds this code. Another build may compute other results.
-Path file_of_this_code() {
-  Dl_info info = {};
-  dladdr(reinterpret_cast<const void*>(&file_of_this_code), &info);
-  const std::string_view name = info.dli_fname != nullptr ? info.dli_fname : "";
-  return Path(name).filename().string().find(".so") != std::string::npos ? name : "/proc/self/exe";
 }
 
 /// Gathers short writes, so that each is no call to the system.
@@ -105,7 +96,8 @@ Bytes Cache::Reader::take(size_t size) {
 void Cache::Reader::read(std::span<std::byte> data) { std::copy_n(take(data.size()).data(), data.size(), data.data()); }
 
 Path Cache::path_of(Digest key) const {
-  static const std::string code = Digest().add_stamp(file_of_this_code()).text();
+  // Another build may compute other results.
+  static const std::string code = Digest().add_stamp(shared_library().value_or("/proc/self/exe")).text();
   return folder_ / format("{}{}", key.add(code).text(), kExtension);
 }
 

@@ -1,5 +1,6 @@
 #include "hexcast/base/file.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -36,7 +37,19 @@ Bytes map_file(const Path& path) {
   void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (memory == MAP_FAILED) fail("cannot read {}: {}", path.string(), errno_text());
   const auto unmap = [size](std::byte* data) { munmap(data, size); };
-  return {std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), unmap), size};
+  Bytes file(std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), unmap), size);
+  if (file.text().starts_with("version https://git-lfs"))
+    fail("{}: is only a pointer of Git LFS; run `git lfs pull`", path.string());
+  return file;
+}
+
+std::string read_text(const Path& path) {
+  const Bytes file = map_file(path);
+  std::string_view text = file.text();
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  if (text.find('\0') != std::string_view::npos)
+    fail("{}: is not UTF-8 text; if it is UTF-16, as Windows may write, save it as UTF-8", path.string());
+  return replaced(text, "\r\n", "\n");
 }
 
 OutputFile::OutputFile(Path path) : path_(std::move(path)) {
@@ -86,6 +99,16 @@ std::string from_environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
-Path program_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }
+std::optional<Path> shared_library() {
+  Dl_info info = {};
+  dladdr(reinterpret_cast<const void*>(&shared_library), &info);
+  const Path file = info.dli_fname != nullptr ? info.dli_fname : "";
+  return file.filename().string().find(".so") != std::string::npos ? std::optional(canonical(file)) : std::nullopt;
+}
+
+Path program_folder() {
+  if (const std::optional<Path> library = shared_library()) return library->parent_path().parent_path() / "bin";
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+}
 
 }  // namespace hexcast

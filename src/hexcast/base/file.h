@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,8 +12,11 @@ namespace hexcast {
 
 using Path = std::filesystem::path;
 
-/// Maps a file read-only. The mapping lives as long as any slice of the result.
+/// Maps a file read-only. The mapping lives as long as any slice of the result. Fails on a pointer of Git LFS.
 Bytes map_file(const Path& path);
+
+/// UTF-8, without a byte-order mark, and with "\n" for each "\r\n".
+std::string read_text(const Path& path);
 
 /// A file that appears whole or not at all: it is written beside its place, and renamed by `commit`.
 class OutputFile {
@@ -39,7 +43,10 @@ void write_file(const Path& path, std::string_view data);
 /// Empty if the variable is not set.
 std::string from_environment(const char* name);
 
-/// The folder of the running program.
+/// The shared library that holds this code, unless it is linked into the program.
+std::optional<Path> shared_library();
+
+/// Where hexcast's programs are: beside the running one, or in the `bin` beside the shared library's folder.
 Path program_folder();
 
 }  // namespace hexcast

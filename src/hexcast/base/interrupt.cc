@@ -1,22 +1,25 @@
 #include "hexcast/base/interrupt.h"
 
 #include <atomic>
+#include <utility>
 
 namespace hexcast {
 namespace {
 
 std::atomic<bool> requested = false;
-thread_local std::stop_token own_token;
+thread_local const InterruptSource* own_source = nullptr;
 
 }  // namespace
 
 void request_interrupt() { requested = true; }
 
 void check_interrupt() {
-  if (own_token.stop_possible() ? own_token.stop_requested() : requested && requested.exchange(false))
-    throw Interrupted();
+  if (own_source != nullptr ? own_source->is_wanted_() : requested && requested.exchange(false)) throw Interrupted();
 }
 
-void interrupt_this_thread_by(std::stop_token token) { own_token = std::move(token); }
+InterruptSource::InterruptSource(std::function<bool()> is_wanted)
+    : is_wanted_(std::move(is_wanted)), outer_(std::exchange(own_source, this)) {}
+
+InterruptSource::~InterruptSource() { own_source = outer_; }
 
 }  // namespace hexcast

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <exception>
-#include <stop_token>
+#include <functional>
 
 namespace hexcast {
 
@@ -17,7 +17,20 @@ void request_interrupt();
 /// Throws Interrupted if one was requested. Long loops call this between steps.
 void check_interrupt();
 
-/// For a thread that works for another: it heeds only this token, and leaves Ctrl-C to the other.
-void interrupt_this_thread_by(std::stop_token token);
+/// While it lives, this thread asks `is_wanted` in place of that request: for a thread that works for another, or for a
+/// host such as Python, which has its own signal handlers.
+class InterruptSource {
+ public:
+  explicit InterruptSource(std::function<bool()> is_wanted);
+  ~InterruptSource();
+  InterruptSource(const InterruptSource&) = delete;
+  InterruptSource& operator=(const InterruptSource&) = delete;
+
+ private:
+  friend void check_interrupt();
+
+  std::function<bool()> is_wanted_;
+  const InterruptSource* outer_;
+};
 
 }  // namespace hexcast

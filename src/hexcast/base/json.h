@@ -9,6 +9,9 @@ namespace hexcast {
 
 using Json = nlohmann::ordered_json;
 
+/// Fails on JSON that nests so deeply that copying or walking it could overflow the stack. Gives the text back.
+std::string_view shallow(std::string_view json);
+
 /// Runs `work`, and turns a fault in JSON, such as a missing key, into an Error that names `where`.
 template <class Work>
 auto with_json_context(std::string_view where, Work&& work) {
@@ -27,7 +30,7 @@ auto with_json_context(std::string_view where, Work&& work) {
 inline Json read_json(const Path& path) {
   const Bytes file = map_file(path);
   return with_json_context(path.string(), [&] {
-    Json json = Json::parse(file.text());
+    Json json = Json::parse(shallow(file.text()));
     if (!json.is_object()) fail("must hold a JSON object");
     return json;
   });

@@ -62,8 +62,8 @@ void run_side_by_side(const std::string& task, size_t count, size_t width, const
   Progress progress(task, count);
   Mailbox mailbox;
   std::atomic<size_t> next = 0;
-  const auto take_jobs = [&](std::stop_token stop) {
-    interrupt_this_thread_by(std::move(stop));
+  const auto take_jobs = [&](const std::stop_token& stop) {
+    const InterruptSource source([&] { return stop.stop_requested(); });
     Forwarder forwarder(mailbox);
     try {
       for (size_t index = next++; index < count; index = next++) {

@@ -67,6 +67,10 @@ Tensor Tensor::from_view(DType dtype, const Bytes& storage, const Shape& shape, 
 
   const Bytes used = storage.slice(offset * width, (last - offset + 1) * width);
   if (is_dense(shape, strides)) return {dtype, shape, used};
+  // Strides of 0 let a few bytes stand for any number of elements.
+  constexpr int64_t kMostRepeated = 1 << 28;
+  if (element_count(shape) > stored + kMostRepeated)
+    fail("a view of shape {} repeats its {} elements too often; save it contiguous", to_string(shape), stored);
   Tensor result(dtype, shape);
   copy_strided(shape, width, used.data(), strides, result.mutable_data(), dense_strides(shape));
   return result;

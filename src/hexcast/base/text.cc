@@ -5,6 +5,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cctype>
+
 namespace hexcast {
 
 std::string vformat(fmt::string_view pattern, fmt::format_args arguments) { return fmt::vformat(pattern, arguments); }
@@ -40,6 +43,41 @@ std::string_view trim(std::string_view text) {
 }
 
 std::string to_string(const std::vector<int64_t>& numbers) { return fmt::format("[{}]", fmt::join(numbers, ", ")); }
+
+namespace {
+
+/// How many letters must be added, dropped, changed or swapped, whatever their case.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  const auto same = [&](size_t i, size_t j) {
+    return std::tolower(static_cast<unsigned char>(a[i])) == std::tolower(static_cast<unsigned char>(b[j]));
+  };
+  std::vector distance(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      size_t& here = distance[i][j] = i + j;
+      if (i == 0 || j == 0) continue;
+      here = std::min(distance[i - 1][j], distance[i][j - 1]) + 1;
+      here = std::min(here, distance[i - 1][j - 1] + (same(i - 1, j - 1) ? 0 : 1));
+      if (i > 1 && j > 1 && same(i - 1, j - 2) && same(i - 2, j - 1)) here = std::min(here, distance[i - 2][j - 2] + 1);
+    }
+  }
+  return distance.back().back();
+}
+
+}  // namespace
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& choices) {
+  size_t least = word.size() < 5 ? 1 : 2;
+  std::vector<std::string> closest;
+  for (const std::string& choice : choices) {
+    if (word.size() > choice.size() + least) continue;
+    const size_t distance = edit_distance(word, choice);
+    if (distance < least) closest.clear();
+    least = std::min(least, distance);
+    if (distance == least) closest.push_back(choice);
+  }
+  return closest.empty() ? "" : hexcast::format(" (did you mean {}?)", join(closest, " or "));
+}
 
 std::string describe_bytes(uint64_t bytes) {
   const auto size = static_cast<double>(bytes);

@@ -31,6 +31,9 @@ std::string describe_bytes(uint64_t bytes);
 /// "1 sample", "2 samples"
 std::string count_of(size_t count, std::string_view noun);
 
+/// " (did you mean SM8750?)", or nothing if no choice is close to the word.
+std::string suggestion(std::string_view word, const std::vector<std::string>& choices);
+
 /// Makes text safe inside an element or a quoted attribute of HTML or SVG.
 std::string escape_markup(std::string_view text);
 

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "hexcast/cli/command.h"
+#include "hexcast/cli/manual.h"
 
 namespace hexcast::cli {
 namespace {
@@ -134,6 +135,50 @@ void add_doctor(CLI::App& app, Invocation& invocation) {
   command.runs(doctor, options);
 }
 
+/// CLI11 takes "[a, b]" for a list, unless each character is doubled.
+std::string as_one_text(const std::string& text) {
+  if (!text.starts_with('[') || !text.ends_with(']')) return text;
+  std::string doubled;
+  for (const char character : text) doubled.append(2, character);
+  return doubled;
+}
+
+/// --per-tensor is --per_tensor, and a prompt in brackets stays as it is.
+void respell(std::vector<std::string>& words) {
+  std::string flag;
+  for (std::string& word : words) {
+    size_t value = 0;
+    if (word.starts_with('-')) {
+      const size_t end = std::min(word.find('='), word.size());
+      if (word.starts_with("--")) std::replace(word.begin() + 2, word.begin() + end, '-', '_');
+      flag = word.substr(0, end);
+      value = std::min(end + 1, word.size());
+    }
+    if (flag == "--prompt") word = word.substr(0, value) + as_one_text(word.substr(value));
+  }
+}
+
+std::string versions() {
+  try {
+    return format("hexcast {}\nQNN SDK {}", HEXCAST_VERSION, qnn_version());
+  } catch (const Error& error) {
+    return format("hexcast {}\nQNN SDK not found: {}", HEXCAST_VERSION, error.what());
+  }
+}
+
+/// Flags that print a text, and run no command.
+void add_texts(CLI::App& app) {
+  const auto show = [](const std::string& text) { throw CLI::CallForVersion(text, 0); };
+  app.add_flag_callback("--version", [=] { show(versions()); }, "Show the versions of hexcast and of Qualcomm's SDK");
+  app.add_flag_callback(
+      "--operators", [=] { show(operator_table()); }, "List the PyTorch operators that hexcast knows");
+  app.add_flag_callback("--reference", [=, &app] { show(reference_of(app)); }, "Describe all commands, in Markdown");
+  app.add_option_function<std::string>(
+         "--completion", [=, &app](const std::string& shell) { show(completion_script(app, shell)); },
+         "Print a script that completes commands, as in: source <(hexcast --completion bash)")
+      ->check(CLI::IsMember({"bash", "zsh"}));
+}
+
 }  // namespace
 
 void add_shape(const std::string& word, InputShapes& shapes) {
@@ -150,41 +195,29 @@ void add_shape(const std::string& word, InputShapes& shapes) {
   shapes[word.substr(0, equals)] = shape;
 }
 
-Invocation parse_arguments(std::vector<std::string> words) {
-  Invocation invocation;
+Invocation parse_arguments(std::vector<std::string> words, Callbacks callbacks) {
+  Invocation invocation = {.callbacks = std::move(callbacks)};
   CLI::App app("Takes a PyTorch model to the Hexagon NPU of a Snapdragon chip, and says how accurate it is.",
                "hexcast");
   app.get_formatter()->enable_footer_formatting(false);
   app.footer(
       "Example:\n  hexcast build -a model.pt2 -i samples.txt -m SM8750\n\n`hexcast COMMAND --help` shows a command's "
       "flags.");
-  app.set_version_flag("--version", "hexcast " HEXCAST_VERSION);
-  app.add_flag_callback(
-      "--operators", [] { throw CLI::CallForVersion(operator_table(), 0); },
-      "List the PyTorch operators that hexcast knows");
+  add_texts(app);
   app.require_subcommand(0, 1);
   for (const auto add :
        {add_build, add_quantize, add_compile, add_execute, add_compare, add_inspect, add_doctor, add_llm})
     add(app, invocation);
 
-  // --per-tensor is --per_tensor.
-  for (std::string& word : words) {
-    if (word.starts_with("--")) std::replace(word.begin() + 2, std::ranges::find(word, '='), '-', '_');
-  }
-  std::ranges::reverse(words);
+  respell(words);
   try {
-    app.parse(words);
+    app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::CallForHelp&) {
     return {.text = app.help()};
   } catch (const CLI::CallForVersion& request) {
     return {.text = std::string(trim(request.what())) + "\n"};
   } catch (const CLI::ParseError& error) {
-    std::string name;
-    for (const CLI::App* chosen = &app; !chosen->get_subcommands().empty();) {
-      chosen = chosen->get_subcommands()[0];
-      name += chosen->get_name() + " ";
-    }
-    throw UsageError(format("{}; see `hexcast {}--help`", error.what(), name));
+    throw UsageError(explain(app, words, error));
   }
   if (!invocation.command)
     throw UsageError(

@@ -64,6 +64,7 @@ class Command {
   }
 
   void labels(Scoring& scoring) {
+    scoring.metric = invocation_.callbacks.metric;
     path("--labels", scoring.labels, "The class of each measured sample, one a line, for top-1");
   }
 
@@ -71,7 +72,7 @@ class Command {
   void output(Path& value) { path("-o,--output_folder", value, format("Where to write [{}]", value.string())); }
 
   void chip(ChipChoice& chip) {
-    app_.add_option("-m,--soc_model", chip.name, "The chip, such as SM8750");
+    app_.add_option("-m,--soc_model,--soc", chip.name, "The chip, such as SM8750");
     app_.add_option("--soc_id", chip.soc_id, "An unlisted chip's number in QNN");
     app_.add_option("--htp_arch", chip.htp_arch, "An unlisted chip's NPU version, such as 79");
     app_.add_option("--vtcm_mb", chip.vtcm_mb, "The NPU's fast memory, in MB");
@@ -86,8 +87,9 @@ class Command {
   }
 
   void quantization(QuantizeSettings& settings, const std::string& default_scheme) {
+    settings.target.metric_drop = invocation_.callbacks.metric_drop;
     app_.add_option(
-        "-c,--config", settings.scheme,
+        "-c,--config,--scheme", settings.scheme,
         format("auto, 8a8w, 8a4w, 16a8w, 16a4w, 16a4w_block, 16a2w, 16a16w, fp16a8w or fp16 [{}]", default_scheme));
     app_.add_option("--target_sqnr", settings.target.sqnr_db, "The SQNR in dB that auto must reach [30]");
     app_.add_option("--target_top1_drop", settings.target.top1_drop,
@@ -151,7 +153,7 @@ class Command {
                     "0 (no vote), 1 or 3 (high), 2 (burst), 7 (balanced) [2]");
     CLI::Option* shared = app_.get_option_no_throw("--shared_buffer");
     if (shared == nullptr) shared = app_.add_flag("--shared_buffer", "Pass tensors through memory that the NPU shares");
-    shared->each([&options](const std::string&) { options.shared_buffer = true; });
+    shared->each([&options](const std::string& text) { options.shared_buffer = text != "false"; });
     app_.get_option("--timeout")
         ->description("Seconds for one compile or emulated sample [1800], or one step on a device [60]")
         ->each([&options](const std::string& text) { options.timeout_seconds = std::strtod(text.c_str(), nullptr); });

@@ -74,7 +74,7 @@ void add_build(CLI::App& app, Invocation& invocation) {
 
 LlmRunResult run_on_terminal(LlmRunOptions options, bool streams) {
   if (options.prompts.empty()) options.next_prompt = read_prompt;
-  if (streams) options.on_text = print;
+  if (streams && !options.on_text) options.on_text = print;
   return llm_run(options);
 }
 
@@ -83,6 +83,7 @@ void add_run(CLI::App& app, Invocation& invocation) {
                   "  hexcast llm run -a smol --prompt \"What is an NPU?\"\n"
                   "  hexcast llm run -a smol      (chats until the input ends)");
   const auto options = std::make_shared<LlmRunOptions>();
+  options->on_text = invocation.callbacks.on_text;
   CLI::App& flags = command.app();
   flags.add_option("--prompt", options->prompts, "The user's turn, or several [read from standard input]");
   flags.add_option("--system_prompt", options->system_prompt, "What the model is told first");
@@ -105,6 +106,7 @@ void add_eval(CLI::App& app, Invocation& invocation) {
                   "  hexcast llm eval -a smol\n"
                   "  hexcast llm eval -a smol --eval_methods sqnr perplexity --text test.txt");
   const auto options = std::make_shared<LlmEvalOptions>();
+  options->evaluations = invocation.callbacks.evaluations;
   CLI::App& flags = command.app();
   flags.add_option("--eval_methods", options->methods, "sqnr, perplexity or both [sqnr; both with --text]");
   flags.add_option("--prompt", options->prompt, "The prompt for the SQNR [ExecuTorch's]");

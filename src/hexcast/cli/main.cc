@@ -35,7 +35,7 @@ int run(const std::vector<std::string>& words) {
 }
 
 int report(const std::string& message, int status, const std::vector<std::string>& words) {
-  std::fprintf(stderr, "error: %s\n", message.c_str());
+  std::fprintf(stderr, "%s%s\n", error_label().c_str(), message.c_str());
   if (std::ranges::count(words, "--json") > 0) std::fputs(error_to_json(message).c_str(), stdout);
   return status;
 }
@@ -67,5 +67,7 @@ int main(int count, char** arguments) {
     // A signal that the caller ignores, as nohup does, stays ignored.
     if (std::signal(number, hexcast::cli::on_signal) == SIG_IGN) std::signal(number, SIG_IGN);
   }
+  // A write past `ulimit -f` then fails like one to a full disk, and its file is removed.
+  std::signal(SIGXFSZ, SIG_IGN);
   return hexcast::cli::run_and_report({arguments + 1, arguments + count});
 }

@@ -8,9 +8,23 @@
 #include <iostream>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/file.h"
 #include "hexcast/base/interrupt.h"
 
 namespace hexcast::cli {
+namespace {
+
+constexpr int kRed = 31;
+constexpr int kYellow = 33;
+
+std::string label(std::string_view word, int colour) {
+  const bool is_plain = isatty(STDERR_FILENO) == 0 || !from_environment("NO_COLOR").empty();
+  return is_plain ? format("{}: ", word) : format("\x1b[1;{}m{}:\x1b[0m ", colour, word);
+}
+
+}  // namespace
+
+std::string error_label() { return label("error", kRed); }
 
 Terminal::Terminal() = default;
 
@@ -37,9 +51,11 @@ void Terminal::on_progress(const std::string& task, size_t done, size_t total) {
 
 void Terminal::on_warning(const std::string& text) {
   clear_bar();
-  std::cerr << "warning: " << text << '\n';
+  show_warning(text);
   warnings_.push_back(text);
 }
+
+void Terminal::show_warning(const std::string& text) { std::cerr << label("warning", kYellow) << text << '\n'; }
 
 void print(const std::string& text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)

@@ -24,11 +24,15 @@ class Terminal : public Listener {
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
+  virtual void show_warning(const std::string& text);
   void clear_bar();
 
   std::unique_ptr<indicators::ProgressBar> bar_;
   std::vector<std::string> warnings_;
 };
+
+/// "error: ", in colour if standard error is a terminal and NO_COLOR is not set.
+std::string error_label();
 
 /// To standard output, at once.
 void print(const std::string& text);

@@ -63,7 +63,7 @@ Language read_language(const Path& tokenizer_file) {
       language.named_tokens[name] = token.is_string() ? token : token.at("content");
   }
   const Path template_file = folder / "chat_template.jinja";
-  language.chat_template = exists(template_file) ? std::string(map_file(template_file).text()) : template_in(config);
+  language.chat_template = exists(template_file) ? read_text(template_file) : template_in(config);
   if (language.chat_template.empty() && tokenizer_file.extension() != ".json") language.chat_template = kLlama3Chat;
   add_stop_tokens(folder, language);
   return language;

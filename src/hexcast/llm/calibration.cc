@@ -36,7 +36,7 @@ std::vector<Tokens> read_chats(const std::string& text, const Language& language
     documents.push_back(entry.contains("text") ? language.tokenizer.encode_whole(entry["text"].get<std::string>())
                                                : language.encode(messages_of(entry), false));
   };
-  if (const Json whole = Json::parse(text, nullptr, false);
+  if (const Json whole = Json::parse(shallow(text), nullptr, false);
       whole.is_array() && !whole.empty() && !whole[0].contains("role")) {
     with_json_context("its list of chats", [&] { std::ranges::for_each(whole, add); });
     return documents;
@@ -84,17 +84,14 @@ Tensor fill_windows(std::vector<Tokens> documents, const Config& config, int64_t
 
 }  // namespace
 
-std::string read_text(const Path& path) {
-  const Bytes file = map_file(path);
-  std::string_view text = file.text();
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  if (!generate::is_utf8(text) || text.find('\0') != std::string_view::npos)
-    fail("{}: is not UTF-8 text", path.string());
-  return replaced(text, "\r\n", "\n");
+std::string read_prose(const Path& path) {
+  std::string text = read_text(path);
+  if (!generate::is_utf8(text)) fail("{}: is not UTF-8 text; save it as UTF-8", path.string());
+  return text;
 }
 
 Tensor read_calibration(const Path& path, const Config& config, const Language& language, int64_t token_count) {
-  const std::string text = read_text(path);
+  const std::string text = read_prose(path);
   const int64_t length = window_length(config);
   return with_context(path.string(), [&] {
     const bool holds_chats = path.extension() == ".jsonl" || path.extension() == ".json";

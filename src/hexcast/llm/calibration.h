@@ -19,6 +19,6 @@ Tensor write_calibration(const Weights& weights, const Config& config, const gen
                          int64_t token_count);
 
 /// Without a byte order mark. Fails unless it is UTF-8.
-std::string read_text(const Path& path);
+std::string read_prose(const Path& path);
 
 }  // namespace hexcast::llm

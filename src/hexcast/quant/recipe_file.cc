@@ -140,10 +140,10 @@ std::string pattern_lines(std::string_view key, const std::vector<std::string>& 
 }  // namespace
 
 Recipe read_recipe(const Path& path) {
-  const Bytes file = map_file(path);
+  const std::string text = read_text(path);
   return with_context(path.string(), [&] {
     try {
-      return read_table(toml::parse(file.text()));
+      return read_table(toml::parse(text));
     } catch (const toml::parse_error& error) {
       fail("line {}: {}; a recipe is TOML, in UTF-8", error.source().begin.line, error.description());
     }

@@ -35,7 +35,7 @@ const Scheme& find_scheme(std::string_view name) {
     if (name == scheme.name || name == "use_" + scheme.name) return scheme;
     names.push_back(scheme.name);
   }
-  throw UsageError(format("unknown scheme {}; choose one of {}", name, join(names, ", ")));
+  throw UsageError(format("unknown scheme {}{}; choose one of {}", name, suggestion(name, names), join(names, ", ")));
 }
 
 Observer find_observer(std::string_view name) {

@@ -85,7 +85,7 @@ Record read_etrecord(const Path& path) {
   return with_json_context(path.string(), [&] {
     if (!formats::is_zip(file) || !formats::ZipReader(file).contains(kMarker)) fail("is no ETRecord");
     const formats::ZipReader zip(file);
-    const auto read = [&](const std::string& name) { return Json::parse(zip.read(name).text()); };
+    const auto read = [&](const std::string& name) { return Json::parse(shallow(zip.read(name).text())); };
     Record record;
     read_nodes(read(zip.contains(kMethod) ? kMethod : kGraphFolder), record);
     const Json instructions = read("debug_handle_map");

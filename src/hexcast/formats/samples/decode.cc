@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "hexcast/base/error.h"
+#include "hexcast/formats/samples/orientation.h"
 
 namespace hexcast::formats {
 namespace {
@@ -62,7 +63,10 @@ class PngReader {
     for (int64_t row = 0; row < pixels.shape()[0]; ++row)
       rows.push_back(&pixels.mutable_values<uint8_t>()[row * pixels.shape()[1] * 3]);
     png_read_image(png_, rows.data());
-    return pixels;
+    png_uint_32 size = 0;
+    png_bytep exif = nullptr;
+    png_get_eXIf_1(png_, info_, &size, &exif);
+    return upright(pixels, {reinterpret_cast<const char*>(exif), size});
   }
 
  private:
@@ -86,7 +90,8 @@ class PngReader {
 bool is_photo(const Bytes& file) { return file.text().starts_with(kJpegStart) || file.text().starts_with(kPngStart); }
 
 Tensor decode_photo(const Bytes& file) {
-  return file.text().starts_with(kJpegStart) ? decode_jpeg(file) : PngReader(file).decode();
+  if (file.text().starts_with(kPngStart)) return PngReader(file).decode();
+  return upright(decode_jpeg(file), exif_of_jpeg(file.text()));
 }
 
 }  // namespace hexcast::formats

@@ -1,32 +1,21 @@
 #pragma once
 
+#include <memory>
+
 #include "hexcast/base/digest.h"
-#include "hexcast/base/tensor.h"
+#include "hexcast/formats/samples/list_file.h"
 #include "hexcast/formats/samples/preprocessing.h"
 
 namespace hexcast::formats {
 
-/// What a model needs of one input.
-struct InputSpec {
-  std::string name;
-  DType dtype;
-  Shape shape;
-  /// The axes that may have any size.
-  Ints dynamic_axes = {};
-  /// The input holds quantized integers, and the caller converts float samples for it.
-  bool takes_reals = false;
-};
-
-/// The lines that are neither empty nor comments, trimmed, each with its number. Fails unless the file is UTF-8.
-std::vector<std::pair<size_t, std::string>> lines_of(const Bytes& file);
-
-/// A text file with one sample a line: `a.pt b.npy`, or `mask:=b.raw x:=a.pt` in any order. A path is relative to
-/// the working directory, else to the list; one with spaces goes in double quotes. Or a folder, whose photos are the
-/// samples, in the order of their paths.
+/// The samples of a list, a folder or one file. Any thread may read them.
 class InputList {
  public:
-  /// Checks every line against the model, and that its files exist.
-  InputList(Path path, std::vector<InputSpec> inputs, Preprocessing preprocessing = {});
+  /// One NaN would spoil a range, but a model may well be run on one.
+  enum class Nan : uint8_t { Warns, Fails };
+
+  /// Checks every file of tensors against the model.
+  InputList(Path path, std::vector<InputSpec> inputs, Preprocessing preprocessing = {}, Nan nan = Nan::Warns);
 
   size_t size() const { return samples_.size(); }
 
@@ -36,25 +25,33 @@ class InputList {
   /// Of all that decides these samples' values. It decodes none.
   Digest digest(const std::vector<size_t>& indices) const;
 
-  Path first_file(size_t index) const { return inputs_.empty() ? Path() : samples_.at(index).files.front(); }
+  Path first_file(size_t index) const { return inputs_.empty() ? Path() : entry_of(index).files.front(); }
+  bool has_batches() const { return samples_.size() > entries_.size(); }
 
   /// "list.txt, line 3"
   std::string describe(size_t index) const;
 
  private:
   struct Sample {
-    size_t line;
-    std::vector<Path> files;
+    size_t entry;
+    int64_t place_in_batch;
   };
 
-  void find_photos();
-  std::vector<Path> parse_line(std::string_view line) const;
-  Path find_file(const std::string& name) const;
+  /// The batch that was read last, as it may have been inflated or turned as a whole.
+  struct Recent;
+
+  const ListEntry& entry_of(size_t index) const { return entries_[samples_.at(index).entry]; }
+  std::string describe(const ListEntry& entry, const Path& file) const;
+  Batch load(const ListEntry& entry) const;
+  Batch batch_of(size_t index) const;
 
   Path path_;
   std::vector<InputSpec> inputs_;
   Preprocessing preprocessing_;
+  Nan nan_;
+  std::vector<ListEntry> entries_;
   std::vector<Sample> samples_;
+  std::shared_ptr<Recent> recent_;
 };
 
 }  // namespace hexcast::formats

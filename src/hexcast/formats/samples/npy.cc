@@ -4,6 +4,7 @@
 #include <map>
 
 #include "hexcast/base/error.h"
+#include "hexcast/formats/torch/zip.h"
 
 namespace hexcast::formats {
 namespace {
@@ -68,6 +69,23 @@ Tensor read_npy(const Bytes& file) {
   Ints order = sequence(0, std::ssize(shape));
   std::ranges::reverse(order);
   return Tensor(dtype, shape, data).transposed(order);
+}
+
+bool is_npz(const Bytes& file) {
+  return is_zip(file) &&
+         std::ranges::any_of(ZipReader(file).names(), [](const std::string& name) { return name.ends_with(".npy"); });
+}
+
+Record read_npz(const Bytes& file) {
+  const ZipReader zip(file);
+  Record record;
+  for (const std::string& entry : zip.names()) {
+    if (!entry.ends_with(".npy")) continue;
+    const std::string name = entry.substr(0, entry.size() - 4);
+    record.push_back(
+        {name.starts_with("arr_") ? "" : name, with_context(name, [&] { return read_npy(zip.read(entry)); })});
+  }
+  return record;
 }
 
 }  // namespace hexcast::formats

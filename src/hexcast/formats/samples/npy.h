@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hexcast/base/tensor.h"
+#include "hexcast/formats/torch/record.h"
 
 namespace hexcast::formats {
 
@@ -8,5 +8,9 @@ bool is_npy(const Bytes& file);
 
 /// In C or Fortran order, and either byte order.
 Tensor read_npy(const Bytes& file);
+
+bool is_npz(const Bytes& file);
+/// Arrays that `numpy.savez` got without a keyword have no name.
+Record read_npz(const Bytes& file);
 
 }  // namespace hexcast::formats

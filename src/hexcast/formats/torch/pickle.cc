@@ -90,7 +90,14 @@ class Machine {
     return Bytes::copy_of(digits).read<int64_t>(0);
   }
 
-  void push(Pickled object) { stack_.push_back(&objects_.emplace_back(std::move(object))); }
+  void push(Pickled object) {
+    // A call copies its name and arguments, which the memo can repeat without end.
+    constexpr size_t kMostBytes = 500'000'000;
+    bytes_ += sizeof object + object.text.size() + object.items.size() * sizeof(void*);
+    if (bytes_ > kMostBytes) fail("its pickle is too large; save tensors, and no lists of numbers");
+    stack_.push_back(&objects_.emplace_back(std::move(object)));
+  }
+
   void push_text(size_t size) { push({Kind::Text, 0, take_bytes(size)}); }
   void push_tuple(size_t count) { push({Kind::Sequence, 0, "", pop_items(count)}); }
 
@@ -143,6 +150,7 @@ class Machine {
   const Bytes& data_;
   std::deque<Pickled>& objects_;
   size_t position_ = 0;
+  size_t bytes_ = 0;
   std::vector<Pickled*> stack_;
   std::vector<size_t> marks_;
   std::unordered_map<size_t, Pickled*> memo_;

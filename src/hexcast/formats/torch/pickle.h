@@ -23,6 +23,11 @@ struct Pickled {
   const Pickled& at(size_t index, Kind expected) const;
 };
 
+/// Its items are then keys and values in turn.
+inline bool is_dict(const Pickled& object) {
+  return object.kind == Pickled::Kind::Dict || object.text == "collections.OrderedDict";
+}
+
 /// Owns the objects of one pickle, which may refer to each other in cycles.
 class Pickle {
  public:

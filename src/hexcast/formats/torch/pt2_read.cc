@@ -1,8 +1,7 @@
-#include <nlohmann/json.hpp>
-
-#include "hexcast/base/error.h"
+#include "hexcast/base/json.h"
+#include "hexcast/formats/torch/look_alikes.h"
 #include "hexcast/formats/torch/pt2.h"
-#include "hexcast/formats/torch/zip.h"
+#include "hexcast/formats/torch/tensor_file.h"
 
 namespace hexcast::formats {
 namespace {
@@ -92,7 +91,7 @@ torch::Node read_node(const Json& json) {
   for (const Json& input : json.at("inputs")) node.inputs.push_back({input.at("name"), read_argument(input.at("arg"))});
   node.module_stack = json.at("metadata").value("nn_module_stack", "");
   node.stack_trace = json.at("metadata").value("stack_trace", "");
-  if (const Json custom = Json::parse(json.at("metadata").value("custom", "{}"), nullptr, false);
+  if (const Json custom = Json::parse(shallow(json.at("metadata").value("custom", "{}")), nullptr, false);
       custom.contains("hexcast")) {
     const Json& marks = custom.at("hexcast");
     if (marks.at("version") > torch::kMarksVersion) fail("was quantized by a later hexcast; upgrade this one");
@@ -132,11 +131,24 @@ Tensor read_weight(const ZipReader& zip, const std::string& folder, const Json& 
   return Tensor::from_view(*meta.dtype, storage, meta.shape, meta.strides, meta.offset);
 }
 
+/// PyTorch 2.7 has all entries at the top.
+std::string either(const ZipReader& zip, const std::string& name, const std::string& name_in_2_7) {
+  return zip.contains(name) || !zip.contains(name_in_2_7) ? name : name_in_2_7;
+}
+
+/// The kind is "weights" or "constants".
 void read_weights(const ZipReader& zip, const std::string& kind, torch::Program& program) {
   const std::string folder = format("data/{}/", kind);
   const std::string index = format("{}model_{}_config.json", folder, kind);
-  if (!zip.contains(index)) fail("was saved by a PyTorch older than 2.9; load it and save it again with a newer one");
-  const Json config = Json::parse(zip.read(index).text());
+  if (!zip.contains(index)) {
+    // Before PyTorch 2.9, each kind is one file of torch.save.
+    const std::string name =
+        either(zip, folder + "model.pt", kind == "weights" ? "serialized_state_dict.pt" : "serialized_constants.pt");
+    const Bytes file = zip.read(name);
+    if (file.size() > 0) program.weights.merge(with_context(name, [&] { return read_state_dict(file); }));
+    return;
+  }
+  const Json config = Json::parse(shallow(zip.read(index).text()));
   for (const auto& item : config.at("config").items()) {
     program.weights[item.key()] = with_context(item.key(), [&] { return read_weight(zip, folder, item.value()); });
   }
@@ -155,16 +167,16 @@ torch::CallSignature read_signature(const Json& calls) {
 }
 
 torch::Program read_program(const Bytes& file) {
-  constexpr std::string_view kAdvice = "write one with torch.export.save(torch.export.export(model, inputs), path)";
-  if (!is_zip(file)) fail("is not a .pt2 archive; {}", kAdvice);
+  if (!is_zip(file)) fail_as_no_pt2(file);
   const ZipReader zip(file);
-  if (zip.contains("serialized_exported_program.json")) {
-    fail("was saved by a PyTorch older than 2.8; export it again with a newer one");
-  }
-  if (!zip.contains("models/model.json")) fail("holds no exported model; {}", kAdvice);
-  const Json model = Json::parse(zip.read("models/model.json").text());
+  const std::string graph_name = either(zip, "models/model.json", "serialized_exported_program.json");
+  if (!zip.contains(graph_name)) fail_as_no_pt2(file);
+  const Json model = Json::parse(shallow(zip.read(graph_name).text()));
   if (const int major = model.at("schema_version").at("major"); major != kSchemaMajor) {
-    fail("has export schema {}, and this hexcast reads schema {} (PyTorch 2.9 to 2.15)", major, kSchemaMajor);
+    fail(
+        "has export schema {}, and this hexcast reads schema {} (PyTorch 2.7 to 2.15); export it again with one of "
+        "those",
+        major, kSchemaMajor);
   }
 
   const Json& module = model.at("graph_module");
@@ -182,7 +194,8 @@ torch::Program read_program(const Bytes& file) {
   program.signature = read_signature(module.at("module_call_graph"));
   read_weights(zip, "weights", program);
   read_weights(zip, "constants", program);
-  if (const std::string name = "data/sample_inputs/model.pt"; zip.contains(name))
+  if (const std::string name = either(zip, "data/sample_inputs/model.pt", "serialized_example_inputs.pt");
+      zip.contains(name))
     program.sample_inputs = zip.read(name);
   return program;
 }

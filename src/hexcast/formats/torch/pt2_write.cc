@@ -149,7 +149,7 @@ class SampleWriter {
   explicit SampleWriter(const torch::Program& program) : program_(program) {}
 
   Bytes write() {
-    write_tree(Json::parse(program_.signature.inputs).at(1));
+    write_tree(Json::parse(shallow(program_.signature.inputs)).at(1));
     return zip_in_memory("archive", writer_.entries());
   }
 

@@ -1,7 +1,7 @@
 #include "hexcast/formats/torch/tensor_file.h"
 
 #include <array>
-#include <unordered_set>
+#include <utility>
 
 #include "hexcast/base/error.h"
 
@@ -46,28 +46,46 @@ Tensor rebuild_tensor(const ZipReader& zip, const std::string& function, const P
                            arguments.at(1, Kind::Integer).integer);
 }
 
-Tensors find_tensors(const ZipReader& zip, const Pickled& root) {
-  Tensors found;
-  std::unordered_set<const Pickled*> seen;
-  std::vector<const Pickled*> pending = {&root};
-  while (!pending.empty()) {
-    const Pickled& object = *pending.back();
-    pending.pop_back();
-    if (!seen.insert(&object).second) continue;
+class TensorFinder {
+ public:
+  explicit TensorFinder(const ZipReader& zip) : zip_(zip) {}
+
+  Record find(const Pickled& root) {
+    visit(root, "", 0);
+    return std::exchange(found_, {});
+  }
+
+ private:
+  void visit(const Pickled& object, const std::string& name, int depth) {
+    // A pickle can hold itself, or one list any number of times.
+    constexpr int kDeepest = 32;
+    constexpr int64_t kMostObjects = 1'000'000;
+    if (depth > kDeepest) fail("nests more than {} levels deep", kDeepest);
+    if (++visited_ > kMostObjects)
+      fail("holds more than {} objects; save a tensor, and no list of numbers", kMostObjects);
+
     const std::string function = object.kind == Kind::Call ? object.text : "";
     if (function.starts_with("torch._utils._rebuild_tensor_v")) {
-      found.push_back(rebuild_tensor(zip, function, object));
+      found_.push_back({name, rebuild_tensor(zip_, function, object)});
     } else if (function == "torch._tensor._rebuild_from_type_v2") {
-      found.push_back(rebuild_tensor(zip, object.at(0, Kind::Global).text, object.at(2, Kind::Sequence)));
-    } else if (function.empty() || function == "collections.OrderedDict" ||
-               function.starts_with("torch._utils._rebuild_parameter")) {
-      pending.insert(pending.end(), object.items.begin(), object.items.end());
+      found_.push_back({name, rebuild_tensor(zip_, object.at(0, Kind::Global).text, object.at(2, Kind::Sequence))});
+    } else if (is_dict(object)) {
+      for (size_t i = 0; i + 1 < object.items.size(); i += 2)
+        visit(*object.items[i + 1], name + (name.empty() ? "" : "_") + object.items[i]->text, depth + 1);
+    } else if (function.empty() || function.starts_with("torch._utils._rebuild_parameter")) {
+      for (const Pickled* item : object.items) visit(*item, name, depth + 1);
     } else {
-      fail("is a pickle that calls {}, and hexcast never runs code from a file; save a plain, dense tensor", function);
+      fail(
+          "is a pickle that calls {}, and hexcast never runs code from a file; save plain, dense tensors, alone or in "
+          "a tuple or dict",
+          function);
     }
   }
-  return found;
-}
+
+  const ZipReader& zip_;
+  Record found_;
+  int64_t visited_ = 0;
+};
 
 Bytes as_zip(const Bytes& file) {
   if (!is_zip(file)) {
@@ -87,23 +105,27 @@ std::map<std::string, Tensor> read_state_dict(const Bytes& file) {
   const ZipReader zip(as_zip(file));
   const Pickle pickle(pickle_in(zip));
   const Pickled& dict = pickle.root();
-  if (dict.kind != Kind::Dict && dict.text != "collections.OrderedDict") fail("holds no dict of tensors");
+  if (!is_dict(dict)) fail("holds no dict of tensors");
   std::map<std::string, Tensor> tensors;
+  TensorFinder finder(zip);
   for (size_t i = 0; i + 1 < dict.items.size(); i += 2) {
-    const Tensors found = find_tensors(zip, *dict.items[i + 1]);
+    const Record found = finder.find(*dict.items[i + 1]);
     if (found.size() != 1) fail("its entry {} is not one tensor", dict.items[i]->text);
-    tensors[dict.at(i, Kind::Text).text] = found.front();
+    tensors[dict.at(i, Kind::Text).text] = found.front().tensor;
   }
   return tensors;
 }
 
-Tensor read_torch_tensor(const Bytes& file) {
+Record read_torch_record(const Bytes& file) {
   const ZipReader zip(as_zip(file));
-  const Pickle pickle(pickle_in(zip));
-  const Tensors found = find_tensors(zip, pickle.root());
+  return TensorFinder(zip).find(Pickle(pickle_in(zip)).root());
+}
+
+Tensor read_torch_tensor(const Bytes& file) {
+  const Record found = read_torch_record(file);
   if (found.size() != 1)
     fail("holds {}, but one is needed; save each in its own file", count_of(found.size(), "tensor"));
-  return found.front();
+  return found.front().tensor;
 }
 
 void write_torch_tensor(const Path& path, const Tensor& tensor) {

@@ -2,13 +2,16 @@
 
 #include <map>
 
-#include "hexcast/base/tensor.h"
 #include "hexcast/formats/torch/pickle.h"
+#include "hexcast/formats/torch/record.h"
 #include "hexcast/formats/torch/zip.h"
 
 // The files of torch.save.
 
 namespace hexcast::formats {
+
+/// All tensors, inside any lists, tuples and dicts.
+Record read_torch_record(const Bytes& file);
 
 /// The one tensor that the file holds, by itself or inside lists, tuples and dicts.
 Tensor read_torch_tensor(const Bytes& file);

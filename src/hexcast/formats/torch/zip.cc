@@ -90,7 +90,7 @@ ZipReader::ZipReader(Bytes file) : file_(std::move(file)), archive_(std::make_un
     mz_zip_archive_file_stat entry;
     archive_->check(mz_zip_reader_file_stat(&archive_->zip, index, &entry));
     const std::string path = entry.m_filename;
-    entries_[path.substr(path.find('/') + 1)] = index;
+    entries_[names_.emplace_back(path.substr(path.find('/') + 1))] = index;
   }
 }
 
@@ -102,6 +102,9 @@ Bytes ZipReader::read(const std::string& name) const {
   mz_zip_archive_file_stat entry;
   archive_->check(mz_zip_reader_file_stat(&archive_->zip, found->second, &entry));
   if (entry.m_method != 0) {
+    // Deflate cannot do better.
+    constexpr uint64_t kBestRatio = 1032;
+    if (entry.m_uncomp_size / kBestRatio > file_.size()) fail("its entry {} claims an impossible size", name);
     Bytes data = Bytes::allocate(entry.m_uncomp_size);
     archive_->check(mz_zip_reader_extract_to_mem(&archive_->zip, found->second, data.mutable_data(), data.size(), 0));
     return data;

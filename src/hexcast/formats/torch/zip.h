@@ -21,6 +21,8 @@ class ZipReader {
   ZipReader& operator=(const ZipReader&) = delete;
 
   bool contains(const std::string& name) const { return entries_.contains(name); }
+  /// In the archive's order.
+  const std::vector<std::string>& names() const { return names_; }
   /// A stored entry shares the file's memory.
   Bytes read(const std::string& name) const;
 
@@ -30,6 +32,7 @@ class ZipReader {
   Bytes file_;
   std::unique_ptr<Archive> archive_;
   std::map<std::string, unsigned> entries_;
+  std::vector<std::string> names_;
 };
 
 using ZipEntries = std::vector<std::pair<std::string, Bytes>>;

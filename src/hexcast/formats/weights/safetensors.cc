@@ -9,10 +9,9 @@ const std::map<std::string, DType> kTypes = {{"F32", DType::F32}, {"F16", DType:
                                              {"F64", DType::F64}, {"I64", DType::I64}, {"BOOL", DType::Bool}};
 
 NamedTensors parse(const Bytes& file) {
-  if (file.text().starts_with("version https://git-lfs")) fail("is only a pointer of Git LFS; run `git lfs pull`");
   if (file.size() < 8 || file.read<uint64_t>(0) > file.size() - 8) fail("is not a safetensors file, or is cut short");
   const Bytes data = file.slice(8 + file.read<uint64_t>(0));
-  const Json header = Json::parse(file.slice(8, file.read<uint64_t>(0)).text());
+  const Json header = Json::parse(shallow(file.slice(8, file.read<uint64_t>(0)).text()));
   NamedTensors tensors;
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") continue;

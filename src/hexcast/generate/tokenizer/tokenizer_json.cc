@@ -175,7 +175,7 @@ Tokenizer read_stages(const Json& json) {
 
 Tokenizer parse_tokenizer_json(std::string_view text) {
   try {
-    return read_stages(Json::parse(text));
+    return read_stages(Json::parse(shallow(text)));
   } catch (const Json::exception& error) {
     fail("is not a tokenizer.json of Hugging Face: {}", error.what());
   }

@@ -3,6 +3,7 @@
 #include "hexcast/analysis/report.h"
 #include "hexcast/generate/chat.h"
 #include "hexcast/llm/host.h"
+#include "hexcast/llm/preview.h"
 
 namespace hexcast::llm {
 
@@ -28,6 +29,8 @@ using Evaluation = void (*)(const Subject& subject, analysis::Report& report);
 
 /// Throws a UsageError that lists the names.
 Evaluation find_evaluation(std::string name);
+
+void evaluate_own(const OwnEvaluation& evaluation, const Subject& subject, analysis::Report& report);
 
 /// How alike two models predict the next token, as means over positions.
 class Predictions {

@@ -9,7 +9,7 @@ namespace hexcast::llm {
 
 void evaluate_perplexity(const Subject& subject, analysis::Report& report) {
   if (!subject.quantized) fail("perplexity runs on the host engine, so it needs a bundle, and not a .pte alone");
-  const generate::Tokens tokens = subject.language.tokenizer.encode_whole(read_text(subject.text_file));
+  const generate::Tokens tokens = subject.language.tokenizer.encode_whole(read_prose(subject.text_file));
   check_tokens(subject.config, tokens);
   const int64_t context = subject.config.context;
   const int64_t windows = std::ssize(tokens) / context;

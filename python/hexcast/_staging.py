@@ -1,0 +1,108 @@
+"""Models and samples become files, so that memory stays flat however many samples there are."""
+
+import inspect
+import itertools
+import os
+import sys
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from ._errors import UsageError
+from ._options import PathLike
+from ._tensors import as_array, is_tensor, is_torch, leaves
+
+# A path, a torch.export.ExportedProgram or a torch.nn.Module.
+Model: TypeAlias = Any
+Samples: TypeAlias = PathLike | Iterable[Any] | Any
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+class SampleStream:
+    """Goes through an iterable once, as a generator allows no more, but can show the first item beforehand."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.path = samples if is_path(samples) else None
+        self.is_batched = getattr(samples, "batch_sampler", None) is not None
+        is_one_item = is_path(samples) or is_tensor(samples) or isinstance(samples, Mapping)
+        self.items: Iterator[Any] = iter([samples] if is_one_item else samples)
+        self.first = next(self.items, None)
+        if self.first is None:
+            raise UsageError("there are no samples")
+
+    def save(self, folder: Path) -> PathLike:
+        if self.path is not None:
+            return self.path
+        folder.mkdir()
+        for number, item in enumerate(itertools.chain([self.first], self.items)):
+            save_item(item, folder / f"item_{number:08}.npz")
+        return folder
+
+
+def save_item(item: Any, path: Path) -> None:
+    from numpy.lib.format import write_array
+
+    tensors = list(leaves(item))
+    if not tensors:
+        raise UsageError(f"a sample must be an array or a tensor, or a tuple or dict of them, but is {item!r:.80}")
+    # numpy.savez would take the names "file" and "allow_pickle" for its own arguments.
+    with zipfile.ZipFile(path, "w") as archive:
+        for index, (name, tensor) in enumerate(tensors):
+            with archive.open(f"{name or f'arr_{index}'}.npy", "w", force_zip64=True) as file:
+                write_array(file, as_array(tensor))
+
+
+def example_for(module: Any, samples: SampleStream) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of one call, without labels. Of a DataLoader's batch, that is the first sample."""
+    torch = sys.modules["torch"]
+    weight = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(()))
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: convert(each) for key, each in value.items()}
+        if isinstance(value, tuple | list):
+            return tuple(map(convert, value))
+        if not is_tensor(value):
+            return value
+        tensor = value.detach() if is_torch(value) else torch.tensor(as_array(value))
+        tensor = tensor[:1] if samples.is_batched else tensor
+        return tensor.to(weight.device, weight.dtype if tensor.is_floating_point() else None, copy=True)
+
+    item = convert(samples.first)
+    parameters = inspect.signature(module.forward).parameters
+    kinds = [parameter.kind for parameter in parameters.values()]
+    if isinstance(item, dict) and (item.keys() & parameters.keys() or inspect.Parameter.VAR_KEYWORD in kinds):
+        takes_any = inspect.Parameter.VAR_KEYWORD in kinds and not item.keys() & parameters.keys()
+        return (), {key: value for key, value in item.items() if key != "labels" and (takes_any or key in parameters)}
+    arguments = item if isinstance(item, tuple) else (item,)
+    if inspect.Parameter.VAR_POSITIONAL in kinds:
+        return arguments, {}
+    return arguments[: sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds)], {}
+
+
+def export(module: Any, samples: SampleStream | None) -> Any:
+    if samples is None or samples.path is not None:
+        raise UsageError("an nn.Module is exported on its first sample, so give samples in memory, or export it first")
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        for part, _ in modes:
+            part.training = False
+        return sys.modules["torch"].export.export(module, *example_for(module, samples))
+    finally:
+        for part, was_training in modes:
+            part.training = was_training
+
+
+def save_model(model: Model, samples: SampleStream | None, path: Path) -> PathLike:
+    """Gives a path as it is."""
+    if isinstance(model, str | os.PathLike):
+        return model
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
+        raise UsageError(f"a model must be a path, an ExportedProgram or an nn.Module, but is a {type(model).__name__}")
+    torch.export.save(export(model, samples) if isinstance(model, torch.nn.Module) else model, path)
+    return path

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "hexcast/api/hexcast.h"
+#include "hexcast/formats/torch/record.h"
+
+namespace hexcast {
+
+/// A .pt2 on the host engine, or a .pte on the emulator, for tensors in memory. Its buffers last from call to call.
+class LoadedModel {
+ public:
+  explicit LoadedModel(const Path& file, const QnnOptions& qnn = {});
+  ~LoadedModel();
+  LoadedModel(const LoadedModel&) = delete;
+  LoadedModel& operator=(const LoadedModel&) = delete;
+
+  /// Takes what a file of samples may hold. A batch runs sample by sample, and its outputs are joined along their
+  /// first axis. Threads that call at once take turns.
+  Tensors run(const formats::Record& inputs);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace hexcast

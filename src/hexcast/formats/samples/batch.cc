@@ -1,0 +1,155 @@
+#include "hexcast/formats/samples/batch.h"
+
+#include <strings.h>
+
+#include <optional>
+#include <utility>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
+
+namespace hexcast::formats {
+namespace {
+
+bool fits(const Shape& shape, const InputSpec& input) {
+  if (shape.size() != input.shape.size()) return false;
+  Shape allowed = input.shape;
+  for (const int64_t axis : input.dynamic_axes) allowed.at(axis) = shape[axis];
+  return shape == allowed;
+}
+
+/// The same elements as [samples, one sample's shape], if they can be seen so.
+std::optional<Shape> stacked_shape(const Shape& shape, const InputSpec& input) {
+  if (fits(shape, input)) return joined({1}, shape);
+  if (fits(joined({1}, shape), input)) return joined({1, 1}, shape);
+  if (element_count(shape) == 0 || shape.empty()) return std::nullopt;
+  if (fits(sub_list(shape, 1, std::ssize(shape)), input)) return shape;
+
+  // The only axis of a vector is no batch.
+  const int64_t batch = input.shape.empty() ? 0 : input.shape[0];
+  if (batch <= 0 || shape[0] % batch != 0 || (shape.size() == 1 && batch > 1)) return std::nullopt;
+  const Shape one = with_item(shape, 0, batch);
+  return fits(one, input) ? std::optional(joined({shape[0] / batch}, one)) : std::nullopt;
+}
+
+[[noreturn]] void fail_to_fit(DType dtype, const Shape& shape, const InputSpec& input) {
+  fail("the input {} must be {}, but this is {}; save samples as the model was exported", input.name,
+       hexcast::describe(input.dtype, input.shape), hexcast::describe(dtype, shape));
+}
+
+Tensor as_stack(const Tensor& tensor, const InputSpec& input) {
+  if (const std::optional<Shape> shape = stacked_shape(tensor.shape(), input)) return tensor.reshaped(*shape);
+  const int64_t rank = tensor.rank();
+  if (input.shape.size() == 4 && rank >= 3 && (tensor.shape().back() == 1 || tensor.shape().back() == 3)) {
+    const Ints order = joined(sequence(0, rank - 3), {rank - 1, rank - 3, rank - 2});
+    if (const std::optional<Shape> shape = stacked_shape(permuted(tensor.shape(), order), input)) {
+      warn(format("samples of the input {} are taken to be height x width x channels, and turned", input.name));
+      return tensor.transposed(order).reshaped(*shape);
+    }
+  }
+  fail_to_fit(tensor.dtype(), tensor.shape(), input);
+}
+
+DType type_for(DType given, const InputSpec& input) {
+  return input.takes_reals && is_float(given) ? DType::F32 : input.dtype;
+}
+
+/// torch.export writes names in small letters, and calls the entry "mask" of a dict argument "batch_mask".
+Record::const_iterator find_field(const Record& record, const std::string& input) {
+  const auto is_tail_from = [&](size_t start) {
+    return [&, start](const Field& field) { return strcasecmp(field.name.c_str(), input.c_str() + start) == 0; };
+  };
+  for (size_t start = 0; start < input.size(); start = std::min(input.find('_', start), input.size()) + 1) {
+    if (std::ranges::count_if(record, is_tail_from(start)) == 1)
+      return std::ranges::find_if(record, is_tail_from(start));
+  }
+  return record.end();
+}
+
+std::string describe(const Record& record) {
+  constexpr size_t kMostShown = 8;
+  std::vector<std::string> parts;
+  for (const Field& field : std::span(record).first(std::min(record.size(), kMostShown)))
+    parts.push_back(field.name.empty() ? hexcast::describe(field.tensor.dtype(), field.tensor.shape()) : field.name);
+  if (record.size() > kMostShown) parts.emplace_back("...");
+  return join(parts, ", ");
+}
+
+}  // namespace
+
+std::string names_of(const std::vector<InputSpec>& inputs) {
+  std::vector<std::string> names;
+  for (const InputSpec& input : inputs) names.push_back(input.name);
+  return join(names, ", ");
+}
+
+Tensors match_to_inputs(const Record& record, const std::vector<InputSpec>& inputs) {
+  if (record.size() == 1 && inputs.size() == 1) return {record[0].tensor};
+  const auto refuse = [&](std::string_view advice) {
+    fail("holds {} ({}), but the model takes {} ({}); {}", count_of(record.size(), "tensor"), describe(record),
+         count_of(inputs.size(), "input"), names_of(inputs), advice);
+  };
+  // Whole names first, so that "mask" goes to the input mask, and not to attention_mask.
+  Record rest = record;
+  std::vector<std::optional<Tensor>> matched(inputs.size());
+  const auto match_by = [&](const auto& find) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Record::const_iterator field = matched[i] ? rest.cend() : find(inputs[i].name);
+      if (field == rest.cend()) continue;
+      matched[i] = field->tensor;
+      rest.erase(field);
+    }
+  };
+  const auto named = [&](const std::string& name) {
+    return std::ranges::find(std::as_const(rest), name, &Field::name);
+  };
+  match_by(named);
+  match_by([&](const std::string& name) { return find_field(rest, name); });
+  match_by([&](const std::string&) { return named(""); });
+
+  Tensors tensors;
+  for (const std::optional<Tensor>& tensor : matched) {
+    if (!tensor) refuse("give a tuple in that order, or a dict with those names");
+    tensors.push_back(*tensor);
+  }
+  const auto may_be_an_input = [&](const Field& field) {
+    return field.name.empty() && !tensors.empty() && field.tensor.shape() == tensors[0].shape() &&
+           field.tensor.dtype() == tensors[0].dtype();
+  };
+  if (std::ranges::any_of(rest, may_be_an_input))
+    refuse("leave out what is no input, and stack samples into one tensor");
+  if (!rest.empty())
+    warn(format("a sample has {} more than the model's inputs ({}), which is left out", count_of(rest.size(), "tensor"),
+                names_of(inputs)));
+  return tensors;
+}
+
+void Batch::add(const Tensor& tensor, const InputSpec& input) {
+  // Floats convert to any float type, as NumPy's default float64 must. Integers for a float input are more likely
+  // pixels that were never normalized.
+  if (is_float(tensor.dtype()) != is_float(type_for(tensor.dtype(), input)))
+    fail_to_fit(tensor.dtype(), tensor.shape(), input);
+  const Tensor stack = as_stack(tensor, input);
+  if (!stacks_.empty() && stack.shape()[0] != size()) {
+    fail("has {} for the input {}, but {} for {}", count_of(stack.shape()[0], "sample"), input.name, size(),
+         inputs_.front().name);
+  }
+  inputs_.push_back(input);
+  stacks_.push_back(stack);
+}
+
+Tensors Batch::sample(int64_t index) const {
+  Tensors tensors;
+  for (const Tensor& stack : stacks_) {
+    const InputSpec& input = inputs_[tensors.size()];
+    const size_t bytes = stack.bytes().size() / size();
+    const Tensor given(stack.dtype(), sub_list(stack.shape(), 1, stack.rank()),
+                       stack.bytes().slice(index * bytes, bytes));
+    const Tensor& converted = tensors.emplace_back(given.to(type_for(given.dtype(), input)));
+    if (!is_float(given.dtype()) && converted.to_vector<int64_t>() != given.to_vector<int64_t>())
+      fail("the input {} must be {}, which cannot hold this sample's values", input.name, name_of(input.dtype));
+  }
+  return tensors;
+}
+
+}  // namespace hexcast::formats

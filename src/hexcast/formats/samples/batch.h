@@ -1,0 +1,44 @@
+#pragma once
+
+#include "hexcast/formats/torch/record.h"
+
+// From tensors as users have them to those that a model takes.
+
+namespace hexcast::formats {
+
+/// What a model needs of one input.
+struct InputSpec {
+  std::string name;
+  DType dtype;
+  Shape shape;
+  /// The axes that may have any size.
+  Ints dynamic_axes = {};
+  /// The input holds quantized integers, and the caller converts float samples for it.
+  bool takes_reals = false;
+};
+
+/// "x, mask"
+std::string names_of(const std::vector<InputSpec>& inputs);
+
+/// One tensor for each input: by name, and those without a name in order. It warns of any that are left over.
+Tensors match_to_inputs(const Record& record, const std::vector<InputSpec>& inputs);
+
+/// The inputs of one sample or of several.
+class Batch {
+ public:
+  Batch() = default;
+
+  /// Adds the next input. Its tensor may lack the batch axis, or hold several samples, joined or stacked.
+  void add(const Tensor& tensor, const InputSpec& input);
+
+  int64_t size() const { return stacks_.empty() ? 1 : stacks_.front().shape()[0]; }
+  /// In the model's shapes and types.
+  Tensors sample(int64_t index) const;
+
+ private:
+  std::vector<InputSpec> inputs_;
+  /// A first axis counts the samples.
+  Tensors stacks_;
+};
+
+}  // namespace hexcast::formats

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "hexcast/base/file.h"
+#include "hexcast/formats/samples/batch.h"
+
+// Which files hold the samples.
+
+namespace hexcast::formats {
+
+/// The lines that are neither empty nor comments, trimmed, each with its number.
+std::vector<std::pair<size_t, std::string>> lines_of(const Path& path);
+
+/// The files of one sample, or of one batch.
+struct ListEntry {
+  /// 0 if there is no list.
+  size_t line;
+  /// One for each input, in the model's order; or one for all.
+  std::vector<Path> files;
+};
+
+/// From a text file with one entry a line: `a.pt b.npy`, or `mask:=b.raw x:=a.pt` in any order. A path is relative to
+/// the working directory, else to the list. Or from a folder, in the order of its paths; or one file of tensors.
+std::vector<ListEntry> read_entries(const Path& path, const std::vector<InputSpec>& inputs);
+
+}  // namespace hexcast::formats

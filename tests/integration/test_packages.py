@@ -1,0 +1,61 @@
+"""What is installed, and the texts that the program makes about itself."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import CHIP, PROGRAM, QNN, ROOT, run
+
+BUILD = Path(PROGRAM).parents[1]
+
+
+def test_the_example_builds_against_the_installed_library(tmp_path):
+    def call(*words, **options):
+        done = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    cmake, shapes = ROOT / ".venv/bin/cmake", ROOT / "examples/shapes"
+    call(cmake, "--install", BUILD, "--prefix", tmp_path / "first")
+    prefix = (tmp_path / "first").rename(tmp_path / "moved")
+    call(cmake, "-S", ROOT / "examples/library", "-B", "example", f"-DCMAKE_PREFIX_PATH={prefix}")
+    call(cmake, "--build", "example")
+    assert str(BUILD) not in call("ldd", "example/to_npu", prefix / "bin/hexcast")
+    environment = os.environ | {"HEXCAST_QNN_WHEEL": str(QNN)}
+    output = call("example/to_npu", shapes / "shapes.pt2", shapes / "calibration.txt", CHIP, env=environment)
+    assert float(re.search(r"float_vs_compiled (\S+) dB", output)[1]) > 25
+    assert {"miniz", "libpng", "libjpeg-turbo", "fmt"} <= {
+        each.name for each in prefix.glob("share/hexcast/licenses/*")
+    }
+
+
+def test_the_version_has_the_sdks(tmp_path):
+    assert re.fullmatch(r"hexcast [\d.]+\nQNN SDK 2\.[\d.]+\n", run("--version").stdout)
+    without = run("--version", env=os.environ | {"QNN_SDK_ROOT": str(tmp_path)})
+    assert without.returncode == 0 and "QNN SDK not found" in without.stdout
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text() == run("--reference").stdout
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("qu", ["quantize"]),
+        ("llm e", ["eval"]),
+        ("build -a x --per_l", ["--per_layer"]),
+        ("llm build --kv_b", ["--kv_bits"]),
+        ("compile -m SM875", ["SM8750"]),
+        ("quantize -c 16a4", ["16a4w", "16a4w_block"]),
+        ("build -a ''", []),
+    ],
+)
+def test_bash_completes(typed, offered):
+    script = run("--completion", "bash").stdout
+    script += (
+        f'COMP_WORDS=(hexcast {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _hexcast; echo "${{COMPREPLY[@]}}"'
+    )
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout.split() == offered

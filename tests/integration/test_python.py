@@ -1,0 +1,190 @@
+"""The Python module, from the build folder."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from decoders import Saved, random_model
+from harness import CHIP, PROGRAM, ROOT, run, sqnr
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+PACKAGE = Path(PROGRAM).parents[1] / "package"
+SHAPES = ROOT / "examples/shapes"
+sys.path.insert(0, str(PACKAGE))
+
+import hexcast  # noqa: E402
+
+
+class TwoInputs(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Dropout(), nn.ReLU(), nn.Flatten())
+        self.head = nn.Linear(128, 5)
+
+    def forward(self, x, y):
+        return self.head(self.layers(x)) + y
+
+
+@pytest.fixture
+def data():
+    return torch.randn(10, 3, 6, 6), torch.randn(10, 5)
+
+
+def test_the_three_lines_need_no_pytorch(tmp_path):
+    script = f"""
+import sys
+sys.modules["torch"] = None
+import hexcast, numpy
+shape = hexcast.inspect("{SHAPES}/shapes.pt2").inputs[0]["shape"]
+samples = [numpy.random.default_rng(seed).random(shape) for seed in range(8)]
+result = hexcast.build("{SHAPES}/shapes.pt2", samples, soc="{CHIP}", output_folder="out")
+assert result.sqnr_db["float_vs_compiled"] > 25
+found, exact = hexcast.load("out/shapes_quantized.pte")(samples[0]), hexcast.load("{SHAPES}/shapes.pt2")(samples[0])
+assert type(found) is numpy.ndarray and 0 < numpy.linalg.norm(found - exact) < 0.06 * numpy.linalg.norm(exact)
+"""
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(PACKAGE)}
+    )
+
+
+def test_a_module_and_a_loader_with_labels(data, tmp_path, stock):
+    model, (x, y) = TwoInputs(), data
+    loader = DataLoader(TensorDataset(x, y, torch.arange(10)), batch_size=4)
+    with pytest.warns(hexcast.HexcastWarning, match="left out") as caught:
+        result = hexcast.build(model, loader, soc=CHIP, config="16a8w", output_folder=tmp_path)
+    assert caught[0].filename == __file__ and model.training
+    assert result.calibration_samples == 10 and result.sqnr_db["float_vs_compiled"] > 35
+    compiled = hexcast.load(tmp_path / "model_quantized.pte")
+    assert sqnr([[model.eval()(x, y).detach()]], [[compiled(x, y)]]) > 35
+    assert torch.equal(compiled(y=y[:1], x=x[:1]), stock.run(result.pte, [(x[:1], y[:1])])[0][0])
+    assert "float vs compiled" in repr(result) and "<iframe srcdoc=" in result._repr_html_()
+
+
+def test_the_steps_give_the_command_lines_files(data, tmp_path, save):
+    samples = [(x[None], y[None]) for x, y in zip(*data, strict=True)]
+    case = save(TwoInputs(), *samples)
+    dicts = ({"y": y.double().numpy(), "x": x, "path": "a.jpg"} for x, y in samples)
+    quantized = hexcast.quantize(
+        case.model, dicts, config="16a8w", soc=CHIP, per_tensor=False, output_folder=tmp_path
+    ).quantized
+    pte = hexcast.compile(quantized, soc_model=CHIP, output_folder=tmp_path).pte
+    assert pte.read_bytes() == case.compile("16a8w").read_bytes()
+    program = torch.export.load(case.model)
+    result = hexcast.compare(samples, float=program, compiled=pte, emulate=1, labels=[0] * 10, output_folder=tmp_path)
+    assert result.sqnr_db == json.loads(result.report_json.read_text())["sqnr_db"]
+    assert result["sqnr_db"]["float_vs_compiled"] > 35
+
+
+def test_switches_and_lists_reach_the_flags(data, tmp_path, save):
+    case = save(TwoInputs(), *[(x[None], y[None]) for x, y in zip(*data, strict=True)])
+    for options, flags in [
+        ({"per_tensor": True, "refine": False}, ["--per_tensor", "--no_refine"]),
+        ({"no_cache": True, "act_symmetric": True, "eps": 1e-3}, ["--act_symmetric", "--eps", "0.001"]),
+    ]:
+        result = hexcast.quantize(case.model, case.list, scheme="8a4w", output_folder=tmp_path / "-a b", **options)
+        assert result.quantized.read_bytes() == case.quantize("8a4w", *flags).read_bytes()
+    batch = torch.export.Dim("batch")
+    program = torch.export.export(TwoInputs().eval(), data, dynamic_shapes=({0: batch}, {0: batch}))
+    shape = {"x": (1, 3, 6, 6), "y": [1, 5]}
+    result = hexcast.build(
+        program, [data], soc=CHIP, config="16a8w", shape=shape, mean=(0, 0, 0), output_folder=tmp_path
+    )
+    assert result.calibration_samples == 10
+
+
+def test_a_metric_is_a_function(data, tmp_path):
+    model, (x, y) = TwoInputs().eval(), data
+    exact = model(x, y).detach().numpy()
+
+    def closeness(number, outputs):
+        return -np.abs(outputs[0] - exact[number]).max()
+
+    samples = list(zip(x[:, None], y[:, None], strict=True))
+    options = {"soc": CHIP, "eval_list": samples, "emulate": 0, "output_folder": tmp_path}
+    result = hexcast.build(model, samples, metric=closeness, target_metric_drop=0.01, **options)
+    assert result.metric["float"]["mean"] > -1e-5 and -0.01 < result.metric["quantized"]["mean"] < -1e-5
+    with pytest.raises(ZeroDivisionError):
+        hexcast.build(model, samples, metric=lambda *_: 1 / 0, **options)
+
+
+def test_errors_are_exceptions(tmp_path):
+    model = SHAPES / "shapes.pt2"
+    with pytest.raises(hexcast.UsageError, match="did you mean --output_folder"):
+        hexcast.compile(model, soc=CHIP, output_foldr=tmp_path)
+    with pytest.raises(hexcast.UsageError, match="unknown flag --tunes"):
+        hexcast.compile(model, soc=CHIP, tunes=False)
+    with pytest.raises(hexcast.Error, match="gone.pte"):
+        hexcast.load("gone.pte")
+    with pytest.raises(hexcast.UsageError, match="no samples"):
+        hexcast.quantize(model, iter([]))
+    with pytest.raises(hexcast.Error, match=r"item_0+1\.npz.*must be float32"):
+        shape = hexcast.inspect(model).inputs[0]["shape"]
+        hexcast.quantize(model, [np.zeros(shape), np.zeros(7)], output_folder=tmp_path)
+    with pytest.raises(hexcast.Error, match="takes 1 input"):
+        hexcast.load(model)()
+
+
+def test_other_threads_run_and_ctrl_c_ends_a_call(tmp_path, monkeypatch):
+    worker, pid = tmp_path / "worker", tmp_path / "pid"
+    os.mkfifo(pid)
+    worker.write_text(f"#!/bin/sh\necho $$ > {pid}; exec sleep 600\n")
+    worker.chmod(0o755)
+    monkeypatch.setenv("HEXCAST_WORKER", str(worker))
+    started = []
+
+    def press_ctrl_c():
+        started.append(pid.read_text().strip())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Thread(target=press_ctrl_c).start()
+        with pytest.raises(KeyboardInterrupt):
+            hexcast.compile(SHAPES / "shapes.pt2", soc=CHIP, output_folder=tmp_path / "out")
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert not Path("/proc", started[0]).exists() and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "command", ["build", "quantize", "compile", "compare", "inspect", "llm build", "llm run", "llm eval"]
+)
+def test_the_typed_keywords_are_the_flags(command):
+    keywords = set(getattr(hexcast._options, command.title().replace(" ", "")).__annotations__)
+    section = run("--reference").stdout.split(f"## hexcast {command}\n")[1].split("##")[0]
+    flags = [set(re.findall(r"`--(\w+)`", row)) for row in section.splitlines()]
+    assert keywords <= set().union(*flags)
+    parameters = {"artifact", "input_list", "eval_list", "float", "quantized", "compiled", "prompt"}
+    assert not [names for names in flags if names and not names & (keywords | parameters | {"json", "per_channel"})]
+
+
+def test_a_language_model_and_an_evaluation_of_ones_own(tmp_path):
+    model = random_model("llama")
+    Saved.of(tmp_path / "model", model)
+    sizes = {"max_seq_len": 64, "prefill_ar_len": 8, "calibration_tokens": 128}
+    bundle = hexcast.llm.build(tmp_path / "model", soc=CHIP, output_folder=tmp_path / "bundle", **sizes).bundle
+    pieces = []
+    prompt = "[--a, b]"
+    ran = hexcast.llm.run(bundle, prompt, temperature=0, seq_len=60, on_text=pieces.append)
+    assert len(ran.answers) == 1 and "".join(pieces) == ran.text + "\n"
+    previews, answers = [], []
+
+    def error(preview):
+        previews.append(preview)
+        answers.append(preview.answer(prompt, 60 - len(ran.answers[0]["prompt_tokens"])))
+        tokens = preview.encode("which chips have no model then?")
+        return np.abs(preview.logits(tokens) - model(torch.tensor([tokens])).logits[0].detach().numpy()).max()
+
+    scores = hexcast.llm.eval(bundle, prompt="hello", no_emulate=True, evaluations={"error": error}).evaluations
+    assert scores["error.float"] < 1e-3 < scores["error.quantized"] and answers[1] == ran.text
+    with pytest.raises(hexcast.UsageError, match="only while"):
+        previews[0].encode("late")

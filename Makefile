@@ -75,7 +75,7 @@ runner-android runner-aarch64-linux: runner-%: configure
 	cmake --build --preset $* --parallel $(JOBS)
 	install -D build-$*/bin/hexcast-run $(BUILD)/bin/hexcast-run-$*
 
-release-check: configure
+release-check: configure $(ORACLE)/ready
 	tests/release/check.sh $(abspath $(BUILD))
 
 clean:

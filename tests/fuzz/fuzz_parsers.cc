@@ -75,7 +75,7 @@ void read_labels(const Bytes& data) {
 void render_template(const Bytes& data) {
   static const Json variables = Json::parse(
       R"({"messages": [{"role": "user", "content": "a é"}], "add_generation_prompt": true, "tools": null})");
-  generate::jinja::render(std::string(data.text()), variables);
+  jinja::render(std::string(data.text()), variables);
 }
 
 void use(const generate::Tokenizer& tokenizer) {

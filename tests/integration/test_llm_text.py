@@ -173,6 +173,23 @@ def test_a_chat_is_formatted_as_by_transformers(folder, system):
         messages.append({"role": "assistant", "content": found["text"]})
 
 
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ " + "(" * 100_000 + " }}",
+        "{{ 1" + " + 1" * 100_000 + " }}",
+        "{% if true %}" * 100_000,
+        "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}",
+        "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+        "{% set n = namespace(a='a') %}{% for i in range(99) %}{% set n.a = n.a ~ n.a %}{% endfor %}",
+    ],
+    ids=["brackets", "operators", "blocks", "recursion", "loops", "growth"],
+)
+def test_a_template_without_end_is_refused(folder, template):
+    save_tokenizer(folder, template=template)
+    assert "the chat template" in failure("llm", "run", "-a", folder, *CONTEXT, "--prompt", "a")
+
+
 def test_a_templates_own_complaint_and_an_unknown_tag_are_named(folder):
     for template, words in [("{{ raise_exception('No system role') }}", "No system role"), ("{% raw %}", "tag raw")]:
         save_tokenizer(folder, template=template)

@@ -77,6 +77,9 @@ def test_the_search_keeps_the_rules_that_it_is_given(case):
         ('scheme = "8a8w"', "lacks its version"),
         ("version = 2", "upgrade hexcast"),
         ("version = ", "a recipe is TOML"),
+        ("version = 1\n[/rule]", "line 2"),
+        ("version = 1\nscheme = é", "line 2"),
+        ('\ufeffversion = 1\r\nscheme = "7a7w"\r\n', "line 2: unknown scheme 7a7w"),
     ],
 )
 def test_a_wrong_recipe_is_refused_with_its_cause(case, text, message):

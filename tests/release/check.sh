@@ -1,22 +1,52 @@
 #!/bin/sh
-# The slow checks: check.sh BUILD [install] [sanitizers] [cross]. `make release-check` runs all three.
+# The slow checks: check.sh BUILD [install] [wheel] [altered] [sanitizers] [cross]. `make release-check` runs all.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$1
 shift
-[ $# -gt 0 ] || set -- install sanitizers cross
+[ $# -gt 0 ] || set -- install wheel altered sanitizers cross
 
-# The committed tree installs from a git URL, without PyTorch, and works outside the checkout.
-check_install() (
+enter_scratch() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   cd "$scratch"
+}
+
+# The package installs without PyTorch, and its program and its module work outside the checkout.
+try_package() {
   python3 -m venv venv
-  venv/bin/pip install --quiet "git+file://$root"
+  venv/bin/pip install --quiet "$1"
   if venv/bin/pip show --quiet torch 2>/dev/null; then echo "the install brought PyTorch" >&2 && exit 1; fi
+  ls venv/lib/python3*/site-packages/hexcast/share/hexcast/licenses/nanobind/LICENSE
   cp -r "$root/examples/shapes" .
   venv/bin/hexcast build -a shapes/shapes.pt2 -i shapes/calibration.txt -m SM8750
+  venv/bin/python -c '
+import hexcast, numpy
+samples = numpy.random.default_rng(0).random((16, 1, 24, 24))
+result = hexcast.build("shapes/shapes.pt2", samples, soc="SM8750", output_folder="out")
+assert result.sqnr_db["float_vs_compiled"] > 25
+assert hexcast.load("out/shapes_quantized.pte")(samples[0]).shape == (1, 4)'
+}
+
+check_install() (
+  enter_scratch
+  try_package "git+file://$root"
 )
+
+# The wheel is built from the source archive.
+check_wheel() (
+  enter_scratch
+  git clone --quiet "$root" source
+  uv build --quiet --python python3 --out-dir dist source
+  rm -rf source
+  try_package dist/*.whl
+)
+
+check_altered() {
+  cmake --build "$build" --target hexcast
+  HEXCAST=$build/bin/hexcast "$root/.venv-test/bin/pytest" -q "$root/tests/integration" -k altered --altered 1000 \
+    --altered_seconds 10
+}
 
 check_sanitizers() {
   cmake -S "$root" -B "$build-sanitizers" -G Ninja -DHEXCAST_DEPS="$build/deps" -DCMAKE_BUILD_TYPE=Checked \

@@ -1,10 +1,10 @@
-#include <toml++/toml.h>
 #include <cmath>
 #include <set>
 #include <sstream>
 
 #include "hexcast/base/error.h"
 #include "hexcast/quant/recipe.h"
+#include "hexcast/quant/toml.h"
 
 namespace hexcast::quant {
 namespace {

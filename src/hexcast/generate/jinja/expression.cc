@@ -1,6 +1,7 @@
 #include "hexcast/generate/jinja/expression.h"
 
 #include "hexcast/base/error.h"
+#include "hexcast/generate/jinja/limits.h"
 
 namespace hexcast::jinja {
 namespace {
@@ -9,7 +10,7 @@ using Kind = Lexeme::Kind;
 using ArgumentList = std::function<Arguments(Scope&)>;
 
 Expression constant(const Value& value) {
-  return [value](Scope&) { return value; };
+  return [value](Scope&) { return counted(value); };
 }
 
 Expression negated(const Expression& operand) {
@@ -20,15 +21,16 @@ Expression combined(const std::string& symbol, const Expression& left, const Exp
   return [=](Scope& scope) {
     Value first = left(scope);
     if (symbol == "and" || symbol == "or") return is_true(first) == (symbol == "or") ? first : right(scope);
-    return apply_operator(symbol, first, right(scope));
+    return counted(apply_operator(symbol, first, right(scope)));
   };
 }
 
 Value call(Scope& scope, const std::string& name, const Arguments& arguments) {
+  const Level level;
   for (const Scope* each = &scope; each != nullptr; each = each->outer) {
-    if (each->macros.contains(name)) return each->macros.at(name)(arguments);
+    if (each->macros.contains(name)) return counted(each->macros.at(name)(arguments));
   }
-  return call_function(name, arguments);
+  return counted(call_function(name, arguments));
 }
 
 /// Each method parses one level of precedence, from the loosest down.
@@ -37,6 +39,7 @@ class Parser {
   explicit Parser(Lexer& lexer) : lexer_(lexer) {}
 
   Expression conditional() {
+    const Level level;
     Expression value = disjunction();
     if (!lexer_.accept("if")) return value;
     const Expression condition = disjunction();
@@ -47,17 +50,29 @@ class Parser {
   Expression disjunction() { return chain({"or"}, &Parser::conjunction); }
 
  private:
+  /// Each makes the expression's tree deeper.
+  std::string take_operator() {
+    constexpr int kMostOperators = 300;
+    if (++operators_ > kMostOperators) fail("an expression has more than {} operators", kMostOperators);
+    return lexer_.take().text;
+  }
+
   Expression chain(std::initializer_list<std::string_view> symbols, Expression (Parser::*operand)()) {
     Expression value = (this->*operand)();
     while (std::ranges::any_of(symbols, [&](std::string_view each) { return lexer_.is_at(each); })) {
-      const std::string symbol = lexer_.take().text;
+      const std::string symbol = take_operator();
       value = combined(symbol, value, (this->*operand)());
     }
     return value;
   }
 
   Expression conjunction() { return chain({"and"}, &Parser::negation); }
-  Expression negation() { return lexer_.accept("not") ? negated(negation()) : comparison(); }
+
+  Expression negation() {
+    if (!lexer_.is_at("not")) return comparison();
+    take_operator();
+    return negated(negation());
+  }
 
   Expression comparison() {
     Expression value = chain({"==", "!=", "<", "<=", ">", ">=", "in"}, &Parser::sum);
@@ -73,12 +88,12 @@ class Parser {
   Expression filtered() {
     Expression value = lexer_.accept("-") ? combined("-", constant(0), postfixed()) : postfixed();
     while (lexer_.is_at("|") || lexer_.is_at("is")) {
-      const bool is_filter = lexer_.take().text == "|";
+      const bool is_filter = take_operator() == "|";
       const bool is_negated = !is_filter && lexer_.accept("not");
       const std::string name = lexer_.take_name();
       const ArgumentList given = arguments();
       value = [=](Scope& scope) {
-        return is_filter ? apply_filter(value(scope), name, given(scope))
+        return is_filter ? counted(apply_filter(value(scope), name, given(scope)))
                          : Value(passes_test(value(scope), name, given(scope)) != is_negated);
       };
     }
@@ -88,11 +103,13 @@ class Parser {
   Expression postfixed() {
     Expression value = primary();
     while (lexer_.is_at(".") || lexer_.is_at("[")) {
-      if (lexer_.take().text == "[") {
+      if (take_operator() == "[") {
         value = subscripted(value);
       } else if (lexer_.is_at("(", 1)) {
         const std::string name = lexer_.take_name();
-        value = [=, given = arguments()](Scope& scope) { return call_method(value(scope), name, given(scope)); };
+        value = [=, given = arguments()](Scope& scope) {
+          return counted(call_method(value(scope), name, given(scope)));
+        };
       } else {
         const Value key =
             lexer_.peek().kind == Kind::Number ? Value::parse(lexer_.take().text) : Value(lexer_.take_name());
@@ -182,10 +199,11 @@ class Parser {
     if (name == "false" || name == "False") return constant(false);
     if (name == "none" || name == "None") return constant(nullptr);
     if (lexer_.is_at("(")) return [name, given = arguments()](Scope& scope) { return call(scope, name, given(scope)); };
-    return [name](Scope& scope) { return scope.find(name) != nullptr ? *scope.find(name) : undefined(); };
+    return [name](Scope& scope) { return scope.find(name) != nullptr ? counted(*scope.find(name)) : undefined(); };
   }
 
   Lexer& lexer_;
+  int operators_ = 0;
 };
 
 }  // namespace

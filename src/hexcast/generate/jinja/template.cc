@@ -2,6 +2,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/generate/jinja/expression.h"
+#include "hexcast/generate/jinja/limits.h"
 
 namespace hexcast::jinja {
 namespace {
@@ -63,6 +64,7 @@ class Parser {
   }
 
   Statement block() {
+    const Level level;
     lexer_.expect_tag_end();
     return body();
   }
@@ -82,7 +84,8 @@ class Parser {
   }
 
   Statement statement() {
-    if (lexer_.peek().kind == Kind::Text) return printing([text = lexer_.take().text](Scope&) { return Value(text); });
+    if (lexer_.peek().kind == Kind::Text)
+      return printing([text = lexer_.take().text](Scope&) { return counted(text); });
     if (lexer_.accept("{{")) {
       const Expression value = parse_expression(lexer_);
       lexer_.expect_tag_end();
@@ -112,6 +115,7 @@ class Parser {
   }
 
   Statement branch() {
+    const Level level;
     const Expression condition = parse_expression(lexer_);
     const Statement taken = block();
     const Statement other = accept_tag("elif") ? branch() : otherwise("endif");
@@ -139,7 +143,7 @@ class Parser {
         return condition && !is_true(condition(inner));
       });
       for (size_t i = 0; i < items.size(); ++i) {
-        Scope inner = {&scope, {{"loop", loop_facts(items, i)}}};
+        Scope inner = {&scope, {{"loop", counted(loop_facts(items, i))}}};
         assign(inner, variables, items[i]);
         if (turn(inner, output) == Flow::Break) break;
       }
@@ -199,6 +203,7 @@ class Parser {
 }  // namespace
 
 std::string render(const std::string& source, const Value& variables) {
+  reset_work();
   // Templates ask whether this function is defined.
   Scope scope = {nullptr, {{"strftime_now", true}}};
   for (const auto& [name, value] : variables.items()) scope.variables[name] = value;

@@ -1,0 +1,54 @@
+"""The commands and the Python that the guides show, run in order on a small model."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from harness import PROGRAM, ROOT, Case, run
+from torch import nn
+from torchvision.transforms.functional import to_pil_image
+
+sys.path.insert(0, str(Path(PROGRAM).parents[1] / "package"))
+
+EXAMPLE = re.compile(r"^```python\n(?P<python>.*?)^```|^    hexcast (?P<command>[^\n]*)", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("vision", "from-executorch", "libraries", "accuracy"))]
+)
+def test_the_examples_work(page, tmp_path, monkeypatch):
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 4))
+    samples = [(torch.randn(1, 3, 14, 14),) for _ in range(8)]
+    Case.export(tmp_path, model, samples).compile("16a8w")
+    for file in (tmp_path / "16a8w").iterdir():
+        file.rename(tmp_path / file.name)
+    (tmp_path / "photos").mkdir()
+    for number in range(8):
+        to_pil_image(torch.rand(3, 20, 20)).save(tmp_path / f"photos/{number}.jpg")
+    (tmp_path / "labels.txt").write_text("".join(f"{number}.jpg {number % 4}\n" for number in range(8)))
+    monkeypatch.chdir(tmp_path)
+
+    examples = list(EXAMPLE.finditer((ROOT / page).read_text()))
+    assert examples
+    for example in examples:
+        if example["python"]:
+            exec(example["python"], {"torch": torch, "model": model, "samples": samples, "x": samples[0][0]})
+        else:
+            done = run(*shlex.split(example["command"]))
+            assert done.returncode == 0, f"{example['command']}\n{done.stdout}{done.stderr}"
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], (
+                    page.name,
+                    heading,
+                )

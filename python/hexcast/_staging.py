@@ -5,7 +5,7 @@ import itertools
 import os
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,7 +15,8 @@ from ._tensors import as_array, is_tensor, is_torch, leaves
 
 # A path, a torch.export.ExportedProgram or a torch.nn.Module.
 Model: TypeAlias = Any
-Samples: TypeAlias = PathLike | Iterable[Any] | Any
+# A path; or an iterable of arrays or tensors, or of tuples or dicts of them; or just one of those.
+Samples: TypeAlias = Any
 
 
 def is_path(value: object) -> bool:
@@ -26,7 +27,7 @@ class SampleStream:
     """Goes through an iterable once, as a generator allows no more, but can show the first item beforehand."""
 
     def __init__(self, samples: Samples) -> None:
-        self.path = samples if is_path(samples) else None
+        self.path: PathLike | None = samples if is_path(samples) else None
         self.is_batched = getattr(samples, "batch_sampler", None) is not None
         is_one_item = is_path(samples) or is_tensor(samples) or isinstance(samples, Mapping)
         self.items: Iterator[Any] = iter([samples] if is_one_item else samples)
@@ -75,9 +76,13 @@ def example_for(module: Any, samples: SampleStream) -> tuple[tuple[Any, ...], di
     item = convert(samples.first)
     parameters = inspect.signature(module.forward).parameters
     kinds = [parameter.kind for parameter in parameters.values()]
-    if isinstance(item, dict) and (item.keys() & parameters.keys() or inspect.Parameter.VAR_KEYWORD in kinds):
-        takes_any = inspect.Parameter.VAR_KEYWORD in kinds and not item.keys() & parameters.keys()
-        return (), {key: value for key, value in item.items() if key != "labels" and (takes_any or key in parameters)}
+    if isinstance(item, dict):
+        item.pop("labels", None)
+        # In the order of forward's parameters, which the files' inputs then have too.
+        if named := {name: item[name] for name in parameters if name in item}:
+            return (), named
+        if inspect.Parameter.VAR_KEYWORD in kinds:
+            return (), item
     arguments = item if isinstance(item, tuple) else (item,)
     if inspect.Parameter.VAR_POSITIONAL in kinds:
         return arguments, {}

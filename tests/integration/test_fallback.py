@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from harness import CHIP, Lambda, failure, function, hexcast, run, sqnr
+from harness import CHIP, Lambda, failure, function, hexcast, run, run_in_pytorch, sqnr
 from torch import nn, randn
 
 
@@ -59,8 +59,8 @@ def test_a_shape_that_depends_on_values_is_refused(save):
 @pytest.mark.parametrize("scheme", ["fp16", "16a8w"])
 def test_inputs_that_are_not_finite_are_told_apart(save, stock, scheme):
     x = torch.tensor([-2, torch.nan, torch.inf, -torch.inf, 3])
-    case = save(function(lambda x: (x.isnan(), x.isinf(), x.isfinite())), (x,))
-    assert sqnr(case.expected(), stock.run(case.compile(scheme), case.samples)) == torch.inf
+    case = save(function(lambda x: (x.isnan(), x.isinf(), x.isfinite())), (x.where(~x.isnan(), 0),))
+    assert sqnr(run_in_pytorch(case.model, [(x,)]), stock.run(case.compile(scheme), [(x,)])) == torch.inf
 
 
 def test_an_input_beyond_fp16_compares_by_its_sign(save, stock):

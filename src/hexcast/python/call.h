@@ -11,6 +11,11 @@ namespace hexcast::python {
 
 namespace nb = nanobind;
 
+/// A path or a message may hold any bytes.
+inline nb::object text_of(const std::string& text) {
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+}
+
 /// One call into the library. It releases the GIL, but passes on warnings, and lets Python's signal handlers run.
 class Call : public cli::Terminal {
  public:
@@ -31,8 +36,7 @@ class Call : public cli::Terminal {
  private:
   void show_warning(const std::string& text) override {
     const nb::gil_scoped_acquire gil;
-    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-    nb::module_::import_("hexcast._errors").attr("warn")(message);
+    nb::module_::import_("hexcast._errors").attr("warn")(text_of(text));
   }
 
   bool has_raised() {

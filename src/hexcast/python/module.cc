@@ -17,11 +17,6 @@ namespace {
 
 using namespace nb::literals;
 
-/// A path or a message may hold any bytes.
-nb::object text_of(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
-
 double number_from(const nb::object& result) { return nb::cast<double>(nb::float_(result)); }
 
 /// They hold handles, which may be copied without the GIL. The caller's arguments keep the functions alive.

@@ -34,6 +34,8 @@ class SampleStream:
         self.first = next(self.items, None)
         if self.first is None:
             raise UsageError("there are no samples")
+        if self.path is None:
+            tensors_of(self.first)
 
     def save(self, folder: Path) -> PathLike:
         if self.path is not None:
@@ -44,15 +46,18 @@ class SampleStream:
         return folder
 
 
+def tensors_of(item: Any) -> list[tuple[str, Any]]:
+    if tensors := list(leaves(item)):
+        return tensors
+    raise UsageError(f"a sample must be an array or a tensor, or a tuple or dict of them, but is {item!r:.80}")
+
+
 def save_item(item: Any, path: Path) -> None:
     from numpy.lib.format import write_array
 
-    tensors = list(leaves(item))
-    if not tensors:
-        raise UsageError(f"a sample must be an array or a tensor, or a tuple or dict of them, but is {item!r:.80}")
     # numpy.savez would take the names "file" and "allow_pickle" for its own arguments.
     with zipfile.ZipFile(path, "w") as archive:
-        for index, (name, tensor) in enumerate(tensors):
+        for index, (name, tensor) in enumerate(tensors_of(item)):
             with archive.open(f"{name or f'arr_{index}'}.npy", "w", force_zip64=True) as file:
                 write_array(file, as_array(tensor))
 

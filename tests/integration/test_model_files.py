@@ -85,6 +85,15 @@ def test_json_that_nests_without_end_is_refused(tmp_path):
     assert "nests" in failure("inspect", tmp_path / "model.pt2")
 
 
+def test_one_changed_bit_in_a_compiled_binary_is_noticed(save):
+    case = save(nn.Linear(4, 2), (X,))
+    pte = case.compile()
+    data = bytearray(pte.read_bytes())
+    data[-2000] ^= 1
+    pte.write_bytes(data)
+    assert "damaged" in failure("execute", "-a", pte, "-i", case.list, "-o", case.folder)
+
+
 def altered(data, seed):
     """Cut, or with a few bytes changed. Some changes hit only digits, which keeps JSON valid, or the file's start."""
     chance = random.Random(seed)
@@ -101,21 +110,8 @@ def altered(data, seed):
 
 @pytest.mark.parametrize("kind", ["pt2", "pte"])
 def test_altered_files_end_in_a_result_or_a_message(kind, tmp_path, request):
-    built = hexcast(
-        "build",
-        "-a",
-        SHAPES / "shapes.pt2",
-        "-i",
-        SHAPES / "calibration.txt",
-        "-m",
-        CHIP,
-        "-c",
-        "8a8w",
-        "--emulate",
-        0,
-        "-o",
-        tmp_path,
-    )
+    files = ["-a", SHAPES / "shapes.pt2", "-i", SHAPES / "calibration.txt", "-o", tmp_path]
+    built = hexcast("build", *files, "-m", CHIP, "-c", "8a8w", "--emulate", 0)
     sources = [Path(built["pte"])] if kind == "pte" else [SHAPES / "shapes.pt2", Path(built["quantized"])]
     originals = [source.read_bytes() for source in sources]
     sample = min((SHAPES / "evaluation").iterdir())

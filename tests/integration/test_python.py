@@ -126,6 +126,8 @@ def test_errors_are_exceptions(tmp_path):
         hexcast.load("gone.pte")
     with pytest.raises(hexcast.UsageError, match="no samples"):
         hexcast.quantize(model, iter([]))
+    with pytest.raises(hexcast.UsageError, match="but is 'a.jpg'"):
+        hexcast.quantize(TwoInputs(), ["a.jpg"])
     with pytest.raises(hexcast.Error, match=r"item_0+1\.npz.*must be float32"):
         shape = hexcast.inspect(model).inputs[0]["shape"]
         hexcast.quantize(model, [np.zeros(shape), np.zeros(7)], output_folder=tmp_path)

@@ -20,7 +20,9 @@ qnn::Chip resolve(const ChipChoice& choice) {
     return chip;
   }
   if (choice.soc_id == 0 || choice.htp_arch == 0 || choice.vtcm_mb == 0) {
-    throw UsageError("name the chip, as in -m SM8750; or describe it with all of --soc_id, --htp_arch and --vtcm_mb");
+    throw UsageError(
+        "name the chip, as in -m SM8750 or, in Python, soc=\"SM8750\"; or describe it with all of --soc_id, --htp_arch "
+        "and --vtcm_mb");
   }
   return qnn::make_chip(choice.soc_id, choice.htp_arch, choice.vtcm_mb);
 }

@@ -165,7 +165,7 @@ Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options optio
   for (const Node& node : graph_.nodes) memo.source.add(node.origin->channel_scales, node.inputs, node.outputs);
   // Refined rounding needs the samples' moments. Whatever is left when calibration ends gets all threads, later.
   std::jthread rounder;
-  if (!options_.refine && thread_count() > 1)
+  if (!expected.empty() && !options_.refine && thread_count() > 1)
     rounder = std::jthread([&](const std::stop_token& stop) { round_ahead(expected, stop); });
   ranges_ = calibrate(graph_, sharing_, samples, options_, memo);
   if (options_.refine) moments_ = gather_moments(graph_, samples, memo);

@@ -13,11 +13,13 @@ constexpr uint32_t kMagic = 0x5678ABCD;
 constexpr size_t kHeaderSize = 256;
 constexpr int32_t kHtp = 2;
 
+/// The runtime caches loaded contexts under it, so it must differ whenever the contents do.
+uint64_t signature_of(const Bytes& binary) { return XXH3_64bits(binary.data(), binary.size()) >> 1; }
+
 Bytes wrap(const Bytes& binary) {
   std::string header;
   append_raw(header, kMagic);
-  // The runtime caches loaded contexts under this signature, so it must differ whenever the contents do.
-  append_raw(header, XXH3_64bits(binary.data(), binary.size()) >> 1);
+  append_raw(header, signature_of(binary));
   append_raw(header, uint64_t{binary.size()});
   header.resize(kHeaderSize);
   Bytes payload = Bytes::allocate(kHeaderSize + binary.size());
@@ -47,6 +49,10 @@ Delegate pack(const QnnDelegate& delegate) {
          describe_bytes(delegate.context_binary.size()));
   }
   return {std::string(kBackend), wrap(delegate.context_binary), "qnn_compile_spec", encode_options(delegate)};
+}
+
+bool is_as_packed(const Delegate& delegate) {
+  return delegate.payload.read<uint64_t>(sizeof kMagic) == signature_of(unpack(delegate).context_binary);
 }
 
 QnnDelegate unpack(const Delegate& delegate) {

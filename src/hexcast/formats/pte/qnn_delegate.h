@@ -18,6 +18,9 @@ struct QnnDelegate {
 
 Delegate pack(const QnnDelegate& delegate);
 
+/// Only for a delegate that `pack` made: whether its binary still has the hash that it had then.
+bool is_as_packed(const Delegate& delegate);
+
 /// Fails for another backend's delegate.
 QnnDelegate unpack(const Delegate& delegate);
 

@@ -1,7 +1,10 @@
 #include <program_generated.h>
 
+#include <set>
+
 #include "hexcast/base/error.h"
-#include "hexcast/formats/pte/program.h"
+#include "hexcast/formats/pte/facts.h"
+#include "hexcast/formats/pte/qnn_delegate.h"
 
 namespace hexcast::pte {
 namespace {
@@ -175,6 +178,18 @@ class Reader {
   const wire::Program* root_ = nullptr;
 };
 
+/// A damaged binary makes Qualcomm's libraries crash, spin or answer wrongly. Only our own files can be checked.
+void check_binaries(const Program& program) {
+  if (constants_of(program, "hexcast_format").empty()) return;
+  // A language model's methods share their binaries.
+  std::set<const std::byte*> checked;
+  for (const Method& method : program.methods) {
+    for (const Delegate& delegate : method.delegates) {
+      if (checked.insert(delegate.payload.data()).second && !is_as_packed(delegate)) fail_as_damaged();
+    }
+  }
+}
+
 }  // namespace
 
 DType dtype_of_scalar_type(int64_t code) {
@@ -190,7 +205,9 @@ Program read_pte(const Path& path) {
   const Bytes file = map_file(path);
   return with_context(path.string(), [&] {
     if (!is_pte(file)) fail("is not an ExecuTorch program; `hexcast compile` writes one");
-    return Reader(file).read();
+    Program program = Reader(file).read();
+    check_binaries(program);
+    return program;
   });
 }
 

@@ -1,16 +1,21 @@
 """Archives of earlier PyTorch releases, and files that are given in place of one."""
 
+import csv
+import html
 import json
 import random
 import resource
 import subprocess
 import zipfile
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
+from decoders import Saved, random_model
 from harness import CHIP, PROGRAM, ROOT, Case, failure, hexcast, run_in_pytorch, sqnr
 from safetensors.torch import save_file
 from torch import nn
@@ -83,6 +88,27 @@ def test_json_that_nests_without_end_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "model.pt2", "w") as archive:
         archive.writestr("model/models/model.json", "[" * 1_000_000 + "]" * 1_000_000)
     assert "nests" in failure("inspect", tmp_path / "model.pt2")
+
+
+def test_a_checkpoints_index_cannot_name_a_file_elsewhere(tmp_path):
+    folder = Saved.of(tmp_path / "model", random_model()).folder
+    outside = (folder / "model.safetensors").rename(tmp_path / "model.safetensors")
+    for name in (str(outside), "../model.safetensors"):
+        (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"any": name}}))
+        assert "outside its folder" in failure("llm", "run", "-a", folder, "--on", "float", "--prompt", "a")
+
+
+def test_a_modules_name_stays_text(save):
+    name = '=<b x="1">&'
+    case = save(nn.Sequential(OrderedDict([(name, nn.Linear(4, 2))])), (X,))
+    built = hexcast(
+        "build", "-a", case.model, "-i", case.list, "-m", CHIP, "-c", "8a8w", "--per_layer", "-o", case.folder
+    )
+    assert name in "".join(ElementTree.parse(built["svg"]).getroot().itertext())
+    page = Path(built["report_html"]).read_text()
+    assert "<b x" not in page and name in html.unescape(page)
+    table = hexcast("execute", "-a", built["pte"], "--profile", "-o", case.folder)["profiles"]["forward"]["csv"]
+    assert f"'{name}" in [row["modules"] for row in csv.DictReader(Path(table).read_text().splitlines())]
 
 
 def test_one_changed_bit_in_a_compiled_binary_is_noticed(save):

@@ -23,8 +23,12 @@ std::set<Path> weight_files(const Path& folder) {
     fail("{}: has no model.safetensors; save the model with transformers' save_pretrained", folder.string());
   }
   std::set<Path> files;
-  for (const Json& name : read_json(index).value("weight_map", Json::object()))
-    files.insert(folder / name.get<std::string>());
+  for (const Json& entry : read_json(index).value("weight_map", Json::object())) {
+    const Path name = with_json_context(index.string(), [&] { return entry.get<std::string>(); });
+    if (name.is_absolute() || std::ranges::count(name, Path("..")) > 0)
+      fail("{}: names {}, which lies outside its folder", index.string(), name.string());
+    files.insert(folder / name);
+  }
   return files;
 }
 

@@ -143,7 +143,7 @@ std::string layer_table(const Report& report, const std::vector<size_t>& ranking
       const std::optional<double>& decibels = layer.*column.figure;
       const std::string text = decibels && std::isfinite(*decibels) ? format("{:.1f}", *decibels)
                                                                     : (decibels ? describe_sqnr(*decibels) : "");
-      rows += format(R"(<td data-value="{:.2f}">{}</td>)", std::clamp(decibels.value_or(999), -999.0, 999.0), text);
+      rows += format(R"(<td data-value="{:.2f}">{}</td>)", finite_decibels(decibels.value_or(INFINITY)), text);
     }
     rows += "</tr>\n";
   }

@@ -150,7 +150,7 @@ class Prober {
     if (tally.layer.range) add(tally.clipping, clamped(y, lowest, highest));
 
     const kernels::Extremes extremes = kernels::find_extremes(floats(wanted), -tally.floor);
-    tally.seen = {std::min<double>(tally.seen.min, extremes.min), std::max<double>(tally.seen.max, extremes.max)};
+    tally.seen = hull(tally.seen, {extremes.min, extremes.max});
     Histogram& histogram = tally.layer.histogram;
     if (histogram.counts.empty()) histogram = {std::min(tally.seen.min, lowest), std::max(tally.seen.max, highest)};
     add_to_histogram(floats(wanted), tally.floor, histogram);
@@ -227,10 +227,8 @@ Layer describe_layer(const Graph& graph, const Node& node) {
   const Value& output = graph.values[node.outputs[0]];
   Layer layer = {output.name, node.origin->module, std::string(name_of(node.op)), node.origin->source_line(),
                  type_of(node.outputs[0])};
-  if (weight_channel_axis(graph, node)) {
-    layer.weight_type = type_of(node.inputs[1]);
-    if (node.as<MatMul>() != nullptr) layer.op = "linear";
-  }
+  if (weight_channel_axis(graph, node)) layer.weight_type = type_of(node.inputs[1]);
+  if (is_linear_layer(graph, node)) layer.op = "linear";
   if (node.as<Requantize>() != nullptr) layer.op = "input";
   if (const std::optional<Encoding>& encoding = output.type.encoding)
     layer.range = {encoding->lowest(), encoding->highest()};

@@ -1,19 +1,18 @@
 #include "hexcast/analysis/report.h"
 
 #include <limits>
-#include <nlohmann/json.hpp>
+#include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/json.h"
 
 namespace hexcast::analysis {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kFormatVersion = 1;
 
-double finite(double decibels) { return std::clamp(decibels, -999.0, 999.0); }
-
 Json json_of(const Layer& layer, size_t rank) {
-  const auto figure = [](const std::optional<double>& decibels) { return decibels ? Json(finite(*decibels)) : Json(); };
+  const auto figure = [](const std::optional<double>& decibels) {
+    return decibels ? Json(finite_decibels(*decibels)) : Json();
+  };
   Json json = {{"tensor", layer.tensor},
                {"module", layer.module},
                {"op", layer.op},
@@ -57,11 +56,11 @@ std::string to_json(const Report& report) {
   Json json = {{"format_version", kFormatVersion}, {"verdict", verdict_of(report)}, {"input_list", report.input_list}};
   for (const auto& [form, file] : report.files) json["files"][form] = file;
   for (const Comparison& comparison : report.comparisons) {
-    json["sqnr_db"][comparison.key()] = finite(comparison.sqnr_db());
+    json["sqnr_db"][comparison.key()] = finite_decibels(comparison.sqnr_db());
     Json& details = json["comparisons"][comparison.key()];
     details = {{"samples", comparison.sample_count}, {"ran_on", comparison.source()}};
     for (std::vector<double> parts : comparison.part_sqnr_db) {
-      std::ranges::transform(parts, parts.begin(), finite);
+      std::ranges::transform(parts, parts.begin(), finite_decibels);
       details["output_sqnr_db"].push_back(std::ranges::min(parts));
       details["part_sqnr_db"].push_back(parts);
     }
@@ -77,12 +76,12 @@ std::string to_json(const Report& report) {
     layers.back()["depth"] = position;
   }
   for (const Figure& figure : report.figures)
-    json[figure.group][figure.name] = figure.group.ends_with("_db") ? finite(figure.value) : figure.value;
+    json[figure.group][figure.name] = figure.group.ends_with("_db") ? finite_decibels(figure.value) : figure.value;
   for (const Position& position : report.positions)
-    json["positions"].push_back({{"token", position.token}, {"sqnr_db", finite(position.sqnr_db)}});
+    json["positions"].push_back({{"token", position.token}, {"sqnr_db", finite_decibels(position.sqnr_db)}});
   if (!report.notes.empty()) json["notes"] = report.notes;
   json["advice"] = advice_for(report);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(json);
 }
 
 }  // namespace hexcast::analysis

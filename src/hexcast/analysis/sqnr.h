@@ -31,6 +31,9 @@ class Agreement {
 
 double decibels_of(double noise_share);
 
+/// JSON has no infinity, so ±999 dB stands for it.
+inline double finite_decibels(double decibels) { return std::clamp(decibels, -999.0, 999.0); }
+
 /// "41.2 dB", "exact" or "no signal".
 std::string describe_sqnr(double decibels);
 

@@ -73,7 +73,7 @@ std::string to_trace(const etdump::Dump& dump, const etrecord::Record& record) {
       if (event.name == etdump::kDelegateCall) add_operators(*run, event, start, record, slices);
     }
   }
-  return Json{{"traceEvents", slices}}.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text({{"traceEvents", slices}}, -1);
 }
 
 }  // namespace hexcast::analysis

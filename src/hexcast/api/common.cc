@@ -96,9 +96,7 @@ Metric top1_metric(const Path& labels, const formats::InputList& samples) {
 
 }  // namespace api
 
-std::string qnn_version(const QnnOptions& options) {
-  return qnn::Worker(api::resolve(options), std::nullopt, "compiler").release();
-}
+std::string qnn_version(const QnnOptions& options) { return qnn::host_release(api::resolve(options)); }
 
 std::string operator_table() {
   std::string table = "| Family | Operators |\n|---|---|\n";

@@ -32,6 +32,8 @@ compiler::Verdict check_for_chip(const ir::Graph& graph, const compiler::Options
 /// On the listed samples only; on all if none is listed.
 CompareResult compare(const CompareOptions& options, std::vector<size_t> chosen);
 
+CompareResult write_report(const analysis::Report& report, const Path& folder);
+
 /// Each layer's figures, from the forms that the options name.
 std::vector<analysis::Layer> compare_layers(const CompareOptions& options, const std::vector<Tensors>& samples);
 

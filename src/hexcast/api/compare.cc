@@ -85,6 +85,13 @@ analysis::Report report_of(const std::vector<Form>& forms, const std::vector<Pai
 
 }  // namespace
 
+CompareResult api::write_report(const analysis::Report& report, const Path& folder) {
+  CompareResult result = {report, folder / "report.html", folder / "report.json"};
+  write_file(result.html, to_html(report));
+  write_file(result.json, to_json(report));
+  return result;
+}
+
 CompareResult api::compare(const CompareOptions& options, std::vector<size_t> chosen) {
   if (options.device.is_given() && options.compiled.empty())
     throw UsageError("-s needs --compiled, as only a .pte runs on a device");
@@ -120,19 +127,16 @@ CompareResult api::compare(const CompareOptions& options, std::vector<size_t> ch
     progress.step();
   }
 
-  CompareResult result = {report_of(forms, pairs, options), options.output_folder / "report.html",
-                          options.output_folder / "report.json"};
+  analysis::Report report = report_of(forms, pairs, options);
   forms.clear();
   if (options.per_layer) {
     constexpr size_t kMostProbed = 8;
     std::vector<Tensors> samples(std::min(kMostProbed, chosen.size()));
     for (size_t i = 0; i < samples.size(); ++i) samples[i] = list.read(chosen[i * chosen.size() / samples.size()]);
-    result.report.layers = compare_layers(options, samples);
-    result.report.layer_sample_count = samples.size();
+    report.layers = compare_layers(options, samples);
+    report.layer_sample_count = samples.size();
   }
-  write_file(result.html, to_html(result.report));
-  write_file(result.json, to_json(result.report));
-  return result;
+  return write_report(report, options.output_folder);
 }
 
 CompareResult compare(const CompareOptions& options) { return api::compare(options, {}); }

@@ -1,6 +1,5 @@
 #include "hexcast/api/program_session.h"
 #include "hexcast/generate/compiled_decoder.h"
-#include "hexcast/llm/bundle.h"
 
 namespace hexcast {
 namespace {
@@ -44,7 +43,7 @@ std::optional<device::Identity> check_adb(const DeviceOptions& options, Findings
 /// Returns their release.
 std::string check_host(const QnnOptions& options, Findings& findings) {
   try {
-    std::string release = qnn::Worker(api::resolve(options), std::nullopt, "libraries").release();
+    std::string release = qnn_version(options);
     findings.push_back(
         {Fine, "Host", format("QNN {}, in {}", release, qnn::locate_libraries(options.libraries).string())});
     return release;
@@ -56,7 +55,7 @@ std::string check_host(const QnnOptions& options, Findings& findings) {
 
 device::Needs check_model(const DoctorOptions& options, Findings& findings) {
   try {
-    const Path file = llm::is_bundle(options.model) ? llm::read_bundle(options.model).pte() : options.model;
+    const Path file = api::model_file(options.model);
     if (!api::is_program(file)) fail("{}: is no .pte; compile it first", file.string());
     const pte::Program program = pte::read_pte(file);
     device::Needs needs = api::needs_of(file, program, options.qnn);

@@ -117,7 +117,7 @@ ExecuteResult execute(const ExecuteOptions& options) {
   if (options.warm_up < 0 || options.iterations.value_or(1) < 1)
     throw UsageError("--warm_up must be 0 or more, and --iterations 1 or more");
   const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
-  const Path file = llm::is_bundle(options.model) ? llm::read_bundle(options.model).pte() : options.model;
+  const Path file = api::model_file(options.model);
   return api::is_program(file) ? Execution(options, file, device.get()).run() : execute_on_host(options);
 }
 

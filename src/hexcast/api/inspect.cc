@@ -1,3 +1,4 @@
+#include "hexcast/api/program_session.h"
 #include "hexcast/api/session.h"
 #include "hexcast/formats/pte/facts.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
@@ -9,10 +10,7 @@ namespace hexcast {
 namespace {
 
 TensorInfo info_of(const std::string& name, const torch::TensorMeta& meta) {
-  Ints dynamic;
-  for (int64_t axis = 0; axis < std::ssize(meta.symbols); ++axis) {
-    if (!meta.symbols[axis].empty()) dynamic.push_back(axis);
-  }
+  const Ints dynamic = meta.dynamic_axes();
   return {name, std::string(meta.dtype ? name_of(*meta.dtype) : "unsupported"), meta.shape,
           dynamic.empty() ? "" : "dynamic axes " + to_string(dynamic)};
 }
@@ -49,10 +47,6 @@ void inspect_model(const torch::Program& program, const InspectOptions& options,
   result.refused.insert(result.refused.end(), verdict.refused.begin(), verdict.refused.end());
 }
 
-qnn::BinaryInfo describe_binary(const Bytes& binary, const InspectOptions& options) {
-  return qnn::Worker(api::resolve(options.qnn), std::nullopt, "binary reader").describe(binary);
-}
-
 void inspect_program(const pte::Program& program, const InspectOptions& options, InspectResult& result) {
   result.kind = "ExecuTorch program";
   const pte::Facts facts = pte::read_facts(program);
@@ -84,21 +78,18 @@ void inspect_program(const pte::Program& program, const InspectOptions& options,
   }
   if (method.delegates.empty()) return;
   const pte::QnnDelegate delegate = pte::unpack(method.delegates[0]);
-  result.chip = qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb).describe();
-  result.oldest_runtime =
-      facts.sdk_version.empty() ? describe_binary(delegate.context_binary, options).sdk_version : facts.sdk_version;
+  result.chip = runtime::chip_of(delegate).describe();
+  result.oldest_runtime = api::sdk_version_of(program, delegate, options.qnn);
 }
 
 void inspect_binary(const Bytes& binary, const InspectOptions& options, InspectResult& result) {
-  const qnn::BinaryInfo info = describe_binary(binary, options);
+  const qnn::BinaryInfo info = qnn::describe_on_host(api::resolve(options.qnn), binary);
   result.kind = "QNN context binary";
   result.oldest_runtime = info.sdk_version;
   if (info.arch != 0)
     result.chip = format("{} (HTP v{})", qnn::make_chip(info.soc_model, info.arch, 0).name, info.arch);
   const auto add = [](const qnn::TensorSpec& tensor, std::vector<TensorInfo>& list) {
-    const qnn::Quantization& encoding = tensor.quantization;
-    const std::string note =
-        encoding.scales.empty() ? "" : format("scale {:.3g} zero {}", encoding.scales[0], encoding.zero_points[0]);
+    const std::string note = describe_scale(tensor.quantization);
     list.push_back({tensor.name, std::string(name_of(storage_of(tensor.type))), tensor.shape, note});
   };
   for (const qnn::GraphInfo& graph : info.graphs) {

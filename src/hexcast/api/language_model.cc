@@ -121,9 +121,8 @@ generate::Decoder LanguageModel::compiled(bool needs_prefill) {
   const pte::Program program = emulated_program(needs_prefill);
   return with_context(pte_.string(), [&] {
     return generate::open_compiled(program, [&](const pte::QnnDelegate& delegate) {
-      const qnn::Chip chip = qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb);
       try {
-        return qnn::load_on_emulator(settings, chip, delegate.context_binary);
+        return qnn::load_on_emulator(settings, runtime::chip_of(delegate), delegate.context_binary);
       } catch (const Error& error) {
         if (bundle_ || !generate::describe_decoder(program).is_hybrid) throw;
         fail(

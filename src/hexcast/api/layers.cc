@@ -48,8 +48,7 @@ Layers probe_compiled(const CompareOptions& options, const ir::Graph& graph, con
   const pte::Method& method = main_method(program);
   if (method.delegates.empty()) return {};
   const pte::QnnDelegate delegate = pte::unpack(method.delegates[0]);
-  return probe_on_emulator(graph, sample,
-                           {qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb), resolve(options.qnn)});
+  return probe_on_emulator(graph, sample, {runtime::chip_of(delegate), resolve(options.qnn)});
 }
 
 }  // namespace

@@ -118,7 +118,7 @@ LlmBuildResult llm_build(const LlmBuildOptions& options) {
                         can_rotate(config),
                         methods,
                         chip,
-                        language.tokenizer_file.extension() == ".json" ? "tokenizer.json" : "tokenizer.model"};
+                        language.tokenizer_name()};
 
   std::optional<Tensor> windows;
   if (!options.calibration.empty())

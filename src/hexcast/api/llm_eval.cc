@@ -1,3 +1,4 @@
+#include "hexcast/api/common.h"
 #include "hexcast/api/device_decoder.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 
@@ -61,10 +62,7 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
 
   Path folder = options.report_folder;
   if (folder.empty()) folder = bundle ? bundle->folder : options.model.build.output_folder;
-  const CompareResult compared = {report, folder / "report.html", folder / "report.json"};
-  write_file(compared.html, to_html(report));
-  write_file(compared.json, to_json(report));
-  return {model.built(), compared};
+  return {model.built(), api::write_report(report, folder)};
 }
 
 }  // namespace hexcast

@@ -15,10 +15,6 @@ std::optional<ir::Encoding> encoding_of(const runtime::Port& port) {
   return ir::Encoding{grid, port.quantization.scales, port.quantization.zero_points};
 }
 
-qnn::BinaryInfo describe(const pte::QnnDelegate& delegate, const QnnOptions& qnn) {
-  return qnn::Worker(resolve(qnn), std::nullopt, "binary reader").describe(delegate.context_binary);
-}
-
 /// A binary that runs elsewhere.
 class Described : public qnn::LoadedBinary {
  public:
@@ -35,9 +31,9 @@ class Described : public qnn::LoadedBinary {
 
 runtime::Loader loader_for(const QnnOptions& qnn, bool is_on_device, bool profile) {
   return [=](const pte::QnnDelegate& delegate) -> std::unique_ptr<qnn::LoadedBinary> {
-    if (is_on_device) return std::make_unique<Described>(describe(delegate, qnn));
-    return qnn::load_on_emulator(resolve(qnn), qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb),
-                                 delegate.context_binary, {.profile = profile});
+    if (is_on_device) return std::make_unique<Described>(qnn::describe_on_host(resolve(qnn), delegate.context_binary));
+    return qnn::load_on_emulator(resolve(qnn), runtime::chip_of(delegate), delegate.context_binary,
+                                 {.profile = profile});
   };
 }
 
@@ -57,6 +53,11 @@ bool has_buffers(const pte::Method& method) {
 
 }  // namespace
 
+std::string sdk_version_of(const pte::Program& program, const pte::QnnDelegate& delegate, const QnnOptions& qnn) {
+  const std::string recorded = pte::read_facts(program).sdk_version;
+  return recorded.empty() ? qnn::describe_on_host(resolve(qnn), delegate.context_binary).sdk_version : recorded;
+}
+
 device::Needs needs_of(const Path& path, const pte::Program& program, const QnnOptions& qnn) {
   return with_context(path.string(), [&] {
     device::Needs needs = {.name = path.string(), .uses_npu = false};
@@ -64,9 +65,8 @@ device::Needs needs_of(const Path& path, const pte::Program& program, const QnnO
     if (method == program.methods.end()) return needs;
     const pte::QnnDelegate delegate = pte::unpack(method->delegates[0]);
     needs.uses_npu = true;
-    needs.chip = qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb);
-    needs.sdk_version = pte::read_facts(program).sdk_version;
-    if (needs.sdk_version.empty()) needs.sdk_version = describe(delegate, qnn).sdk_version;
+    needs.chip = runtime::chip_of(delegate);
+    needs.sdk_version = sdk_version_of(program, delegate, qnn);
     return needs;
   });
 }
@@ -126,7 +126,7 @@ void ProgramSession::expect(size_t count, const std::function<Tensors(size_t)>& 
     warn(
         "ExecuTorch's runner changes the model's buffers at each repeat, so the outputs are not those of single calls");
   std::vector<size_t> sizes;
-  for (const runtime::Port& port : runner_.outputs()) sizes.push_back(element_count(port.shape) * size_of(port.dtype));
+  for (const runtime::Port& port : runner_.outputs()) sizes.push_back(bytes_for(port.dtype, port.shape));
   const device::SampleJob job = {method_index_,
                                  count,
                                  [&](size_t sample) { return encode(read(sample)); },

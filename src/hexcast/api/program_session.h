@@ -8,6 +8,9 @@
 
 namespace hexcast::api {
 
+/// The QNN release that compiled a delegate. Only our own files record it.
+std::string sdk_version_of(const pte::Program& program, const pte::QnnDelegate& delegate, const QnnOptions& qnn);
+
 /// What a .pte asks of a device.
 device::Needs needs_of(const Path& path, const pte::Program& program, const QnnOptions& qnn);
 

@@ -3,6 +3,7 @@
 #include "hexcast/api/program_session.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/formats/torch/pt2.h"
+#include "hexcast/llm/bundle.h"
 #include "hexcast/passes/output_parts.h"
 #include "hexcast/passes/passes.h"
 
@@ -15,11 +16,7 @@ class HostSession : public Session {
   explicit HostSession(const Path& path) : path_(path), program_(formats::read_pt2(path)) {
     aten::Shapes shapes;
     for (const aten::Input& input : with_context(path.string(), [&] { return aten::inputs_of(program_); })) {
-      formats::InputSpec& spec =
-          inputs_.emplace_back(formats::InputSpec{input.name, *input.meta.dtype, input.meta.shape});
-      for (int64_t axis = 0; axis < std::ssize(input.meta.symbols); ++axis) {
-        if (!input.meta.symbols[axis].empty()) spec.dynamic_axes.push_back(axis);
-      }
+      inputs_.push_back({input.name, *input.meta.dtype, input.meta.shape, input.meta.dynamic_axes()});
       shapes[input.name] = input.meta.shape;
     }
     if (std::ranges::all_of(inputs_, [](const auto& spec) { return spec.dynamic_axes.empty(); })) prepare(shapes);
@@ -66,6 +63,8 @@ const pte::Method& main_method(const pte::Program& program) {
   if (method == program.methods.end()) fail("has no method that computes anything");
   return *method;
 }
+
+Path model_file(const Path& path) { return llm::is_bundle(path) ? llm::read_bundle(path).pte() : path; }
 
 bool is_program(const Path& path) { return pte::is_pte(map_file(path)) || path.extension() == ".pte"; }
 

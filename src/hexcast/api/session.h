@@ -24,6 +24,9 @@ class Session {
 /// Null if none is named.
 std::unique_ptr<device::Device> connect(const DeviceOptions& device, const QnnOptions& qnn);
 
+/// For a language model's bundle, its .pte; else the path itself.
+Path model_file(const Path& path);
+
 bool is_program(const Path& path);
 
 /// A .pt2 runs on the host engine. A .pte runs on the device, or on the emulator if that is null.

@@ -28,9 +28,7 @@ std::vector<Argument> arguments_from(const torch::Node& node, size_t first) {
 }
 
 std::shared_ptr<const ir::Origin> origin_of(const torch::Node& node) {
-  // The stack is "key,path,class" for each module, outermost first.
-  const std::vector<std::string> innermost = split(split(node.module_stack, ';').back(), ',');
-  const std::string module = innermost.size() > 1 ? innermost[1] : "";
+  const std::string module = torch::innermost_module(node.module_stack);
   using Unit = ir::Origin::Unit;
   const Unit unit = node.unit.empty() ? Unit::Any : (node.unit == "cpu" ? Unit::Cpu : Unit::Fp16);
   return std::make_shared<ir::Origin>(

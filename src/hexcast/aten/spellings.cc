@@ -1,6 +1,6 @@
 #include "hexcast/aten/spellings.h"
 
-#include <algorithm>
+#include <map>
 
 #include "hexcast/base/text.h"
 
@@ -165,24 +165,29 @@ Spelling parse(const Row& row) {
   return spelling;
 }
 
+/// By each row's short name, and by its target.
+const std::map<std::string, Spelling, std::less<>>& known_spellings() {
+  static const auto known = [] {
+    std::map<std::string, Spelling, std::less<>> by_name;
+    for (const Row& row : kRows) by_name[std::string(row.target)] = by_name[full_target(row.target)] = parse(row);
+    return by_name;
+  }();
+  return known;
+}
+
 }  // namespace
 
 Spelling spelling_of(std::string_view name) {
-  for (const Row& row : kRows) {
-    if (row.target == name || full_target(row.target) == name) return parse(row);
-  }
+  if (const auto known = known_spellings().find(name); known != known_spellings().end()) return known->second;
   const std::string plain = split(name.starts_with("aten.") ? name.substr(5) : name, '.').front();
   return parse({plain, plain + ".out", "self"});
 }
 
-bool has_spelling(std::string_view target) {
-  return std::ranges::any_of(kRows, [&](const Row& row) { return full_target(row.target) == target; });
-}
+bool has_spelling(std::string_view target) { return known_spellings().contains(target); }
 
 Spelling spelling_of_kernel(std::string_view kernel, std::string_view overload) {
-  for (const Row& row : kRows) {
-    if (Spelling spelling = parse(row); spelling.kernel == kernel && spelling.kernel_overload == overload)
-      return spelling;
+  for (const auto& [name, spelling] : known_spellings()) {
+    if (spelling.kernel == kernel && spelling.kernel_overload == overload) return spelling;
   }
   const std::string plain(kernel.substr(kernel.rfind(':') + 1));
   return parse({plain, format("{}.{}", kernel, overload), "self"});

@@ -36,6 +36,11 @@ inline Json read_json(const Path& path) {
   });
 }
 
+/// Bytes that are no UTF-8, as a name may hold, become U+FFFD. An indent of -1 gives one line.
+inline std::string json_text(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
 inline void write_json(const Path& path, const Json& json) { write_file(path, json.dump(2) + "\n"); }
 
 }  // namespace hexcast

@@ -36,11 +36,11 @@ bool is_dense(const Shape& shape, const Ints& strides) {
 }  // namespace
 
 Tensor::Tensor(DType dtype, Shape shape)
-    : dtype_(dtype), shape_(std::move(shape)), bytes_(Bytes::allocate(element_count(shape_) * size_of(dtype))) {}
+    : dtype_(dtype), shape_(std::move(shape)), bytes_(Bytes::allocate(bytes_for(dtype, shape_))) {}
 
 Tensor::Tensor(DType dtype, Shape shape, Bytes bytes)
     : dtype_(dtype), shape_(std::move(shape)), bytes_(std::move(bytes)) {
-  const size_t needed = element_count(shape_) * size_of(dtype);
+  const size_t needed = bytes_for(dtype, shape_);
   if (bytes_.size() != needed) fail("{} needs {} bytes, but has {}", describe(dtype, shape_), needed, bytes_.size());
   if (reinterpret_cast<uintptr_t>(bytes_.data()) % size_of(dtype) != 0) bytes_ = Bytes::copy_of(bytes_.text());
 }

@@ -74,6 +74,8 @@ class Tensor {
 
 using Tensors = std::vector<Tensor>;
 
+inline size_t bytes_for(DType dtype, const Shape& shape) { return element_count(shape) * size_of(dtype); }
+
 /// "float32[1, 3, 224, 224]"
 std::string describe(DType dtype, const Shape& shape);
 

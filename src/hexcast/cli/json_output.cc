@@ -1,13 +1,11 @@
-#include <nlohmann/json.hpp>
 
+
+#include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/json.h"
 #include "hexcast/cli/results.h"
 
 namespace hexcast::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-std::string dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
 Json json_of(const NodeNotes& notes) {
   Json list = Json::array();
@@ -42,7 +40,7 @@ Json json_of(const SearchResult& result) {
           {"target_top1_drop", json_of(result.target.top1_drop)},
           {"met", result.is_met},
           {"samples", result.sample_count},
-          {"sqnr_db", std::clamp(result.sqnr_db, -999.0, 999.0)},
+          {"sqnr_db", analysis::finite_decibels(result.sqnr_db)},
           {"top1_drop", result.target.top1_drop ? Json(result.drop) : Json()},
           {"layers", result.layers},
           {"conversions", result.conversion_count},
@@ -207,9 +205,9 @@ Json json_of(const LlmEvalResult& result) {
 std::string to_json(const Result& result, const std::vector<std::string>& warnings) {
   Json json = std::visit([](const auto& each) { return json_of(each); }, result);
   json["warnings"] = warnings;
-  return dump(json);
+  return json_text(json);
 }
 
-std::string error_to_json(const std::string& message) { return dump({{"error", message}}); }
+std::string error_to_json(const std::string& message) { return json_text({{"error", message}}); }
 
 }  // namespace hexcast::cli

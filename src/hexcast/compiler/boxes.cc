@@ -21,7 +21,7 @@ std::string title_of(const Graph& graph, const Node& node) {
   }
   if (const auto* op = node.as<Transpose>()) return "transpose " + hexcast::to_string(op->order);
   const auto* conv = node.as<Conv>();
-  if (conv == nullptr) return weight_channel_axis(graph, node) ? "linear" : std::string(name_of(node.op));
+  if (conv == nullptr) return is_linear_layer(graph, node) ? "linear" : std::string(name_of(node.op));
   std::string title(conv->name());
   if (conv->stride != Ints(conv->stride.size(), 1)) title += " stride " + hexcast::to_string(conv->stride);
   return conv->groups > 1 ? format("{} in {} groups", title, conv->groups) : title;
@@ -35,12 +35,8 @@ Style style_of(const Node& node) {
 }
 
 Box boundary_box(const std::string& title, const qnn::TensorSpec& tensor) {
-  Type type = {storage_of(tensor.type), tensor.shape};
-  const qnn::Quantization& quantization = tensor.quantization;
-  const std::string detail = quantization.scales.empty()
-                                 ? ""
-                                 : format("scale {:.3g} zero {}", quantization.scales[0], quantization.zero_points[0]);
-  return {Style::Boundary, title, tensor.name, describe_type(type, false), detail, {}};
+  const Type type = {storage_of(tensor.type), tensor.shape};
+  return {Style::Boundary, title, tensor.name, describe_type(type, false), describe_scale(tensor.quantization), {}};
 }
 
 }  // namespace

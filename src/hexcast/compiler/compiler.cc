@@ -102,7 +102,7 @@ Compilation compile(const aten::Model& model, const std::string& title, const Op
 }
 
 Compilation wrap_binary(const Bytes& binary, const std::string& title, const Options& options) {
-  const qnn::BinaryInfo info = qnn::Worker(options.qnn, std::nullopt, "binary reader").describe(binary);
+  const qnn::BinaryInfo info = qnn::describe_on_host(options.qnn, binary);
   if (info.graphs.empty()) fail("holds no graph");
   if (info.arch != 0 && info.arch != options.chip.arch) {
     fail("was compiled for HTP v{}, but {} has v{}; name its own chip with -m", info.arch, options.chip.name,

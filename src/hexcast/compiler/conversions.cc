@@ -182,7 +182,6 @@ Graph make_conversions_explicit(const Graph& graph, const qnn::Chip& chip) {
 }
 
 Graph fit_constants_to_fp16(const Graph& graph) {
-  constexpr float kLargest = 65504;
   // Several masks may add up, and must still not overflow.
   constexpr float kMask = -16000;
   const passes::Masks masks = passes::find_masks(graph);
@@ -193,7 +192,7 @@ Graph fit_constants_to_fp16(const Graph& graph) {
     if (!value.data || value.data->dtype() != DType::F32 || uses.is_output(id)) continue;
     const bool is_mask = masks.may_be_masked[id];
     const auto must_change = [&](float each) {
-      return is_mask ? each < kMask : std::isfinite(each) && std::abs(each) > kLargest;
+      return is_mask ? each < kMask : std::isfinite(each) && std::abs(each) > kLargestHalf;
     };
     if (std::ranges::none_of(value.data->values<float>(), must_change)) continue;
     value.data = value.data->clone();
@@ -204,7 +203,7 @@ Graph fit_constants_to_fp16(const Graph& graph) {
             "{} has a constant beyond the ±65504 of fp16, which is cut to that; quantize the model, or rescale it",
             uses.readers(id).front()->origin->describe()));
       }
-      if (must_change(each)) each = is_mask ? kMask : std::copysign(kLargest, each);
+      if (must_change(each)) each = is_mask ? kMask : std::copysign(kLargestHalf, each);
     }
   }
   return fitted;

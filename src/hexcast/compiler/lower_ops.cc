@@ -12,8 +12,6 @@ using namespace ir;
 using Parameters = std::vector<qnn::Parameter>;
 using TensorId = Lowering::TensorId;
 
-constexpr double kLargestHalf = 65504;
-
 const std::map<const UnaryFunction*, std::string_view> kUnaryTypes = {
     {&kAbs, "ElementWiseAbs"},
 
@@ -80,14 +78,10 @@ class OpLowerer {
     if (op.function == &kLog && has_bits(16)) fail("the NPU's 16-bit logarithm is wrong near zero");
     if (op.function == &kSign && has_bits(8)) fail("the NPU's 8-bit sign is wrong near zero");
     if (!kUnaryTypes.contains(op.function)) fail("the NPU has no {}", op.name());
-    TensorId x = inputs()[0];
+    // Fused into the product before them, these lose 10 to 25 dB. A clamp takes that one place instead.
     const std::array fusable = {&kGelu, &kGeluTanh, &kSigmoid, &kTanh};
-    if (!x_.encoding && std::ranges::count(fusable, op.function) > 0) {
-      // Fused into the product before them, these lose 10 to 25 dB. A clamp takes that one place instead.
-      const TensorId apart = lowering_.temporary(x_);
-      lowering_.add("ReluMinMax", {std::exchange(x, apart)}, {apart},
-                    {real_parameter("min_value", -kLargestHalf), real_parameter("max_value", kLargestHalf)});
-    }
+    const bool needs_clamp = !x_.encoding && std::ranges::count(fusable, op.function) > 0;
+    const TensorId x = needs_clamp ? clamped_to_fp16(node_.inputs[0]) : inputs()[0];
     lowering_.add(kUnaryTypes.at(op.function), {x}, {output()});
   }
 
@@ -150,70 +144,8 @@ class OpLowerer {
     add("StridedSlice", {list_parameter("ranges", ranges, 3, qnn::DataType::I32)});
   }
 
-  void operator()(const Pad& op) {
-    constexpr int64_t kMirror = 2;
-    if (op.mode == Pad::Mode::Edge || op.flow() == Flow::Joins) fail("the NPU pads only with zeros or a mirror image");
-    const int64_t last = x_.rank() - 1;
-    if (op.mode == Pad::Mode::Reflect)
-      return add("Pad", {number_parameter("scheme", kMirror), padding_parameter(op.before, op.after)});
-
-    const auto pad_with_zeros = [&](TensorId from, TensorId to, const Ints& before, const Ints& after) {
-      lowering_.add("Pad", {from}, {to}, {number_parameter("scheme", 0), padding_parameter(before, after)});
-    };
-    if (x_.shape[last] == y_.shape[last]) return pad_with_zeros(inputs()[0], output(), op.before, op.after);
-
-    // Zeros that the NPU pads onto the last axis turn into garbage in a following transpose, so one more axis goes
-    // behind.
-    const Shape inner = with_item(y_.shape, last, x_.shape[last]);
-    TensorId x = inputs()[0];
-    if (inner != x_.shape) {
-      const TensorId padded = lowering_.temporary({y_.dtype, inner, y_.encoding});
-      pad_with_zeros(std::exchange(x, padded), padded, with_item(op.before, last, 0), with_item(op.after, last, 0));
-    }
-    const int64_t rows = element_count(inner, 0, last);
-    const TensorId wide = lowering_.temporary({y_.dtype, {rows, y_.shape[last], 1}, y_.encoding});
-    pad_with_zeros(lowering_.reshaped(x, {y_.dtype, {rows, x_.shape[last], 1}, y_.encoding}), wide,
-                   {0, op.before[last], 0}, {0, op.after[last], 0});
-    lowering_.add("Reshape", {wide}, {output()});
-  }
-
-  /// For some indices, the NPU gathers rows of 8, 16 or 32 bytes of integers wrongly. So they get one more element.
-  void gather_longer_rows(const AxisView& view) {
-    const Type& indices = lowering_.graph().type(node_.inputs[1]);
-    const int64_t count = element_count(indices.shape);
-    const auto rows = [&](int64_t size, int64_t length) {
-      return Type{y_.dtype, {view.outer, size, length}, y_.encoding};
-    };
-    const auto first_columns = [&](TensorId from, int64_t size, int64_t length) {
-      const TensorId to = lowering_.temporary(rows(size, length));
-      const Ints ranges = {0, view.outer, 1, 0, size, 1, 0, length, 1};
-      lowering_.add("StridedSlice", {from}, {to}, {list_parameter("ranges", ranges, 3, qnn::DataType::I32)});
-      return to;
-    };
-    const TensorId table = lowering_.reshaped(inputs()[0], rows(view.size, view.inner));
-    const TensorId longer = lowering_.temporary(rows(view.size, view.inner + 1));
-    lowering_.add("Concat", {table, first_columns(table, view.size, 1)}, {longer}, {number_parameter("axis", 2)});
-    const TensorId picked = lowering_.temporary(rows(count, view.inner + 1));
-    lowering_.add("Gather", {longer, lowering_.reshaped(inputs()[1], {indices.dtype, {count}})}, {picked},
-                  {number_parameter("axis", 1, qnn::DataType::I32)});
-    lowering_.add("Reshape", {first_columns(picked, count, view.inner)}, {output()});
-  }
-
-  void operator()(const Gather& op) {
-    const AxisView view(x_.shape, op.axis);
-    if (x_.encoding ? !x_.encoding->axis : !is_float(x_.dtype)) {
-      const size_t size = x_.encoding ? size_of(x_.encoding->grid.storage) : std::min<size_t>(size_of(x_.dtype), 4);
-      const int64_t bytes = view.inner * static_cast<int64_t>(size);
-      if (bytes == 8 || bytes == 16 || bytes == 32) return gather_longer_rows(view);
-    }
-    std::vector<TensorId> operands = inputs();
-    if (x_.encoding && x_.encoding->axis) {
-      // The table stays in its narrow form in the binary, although this converts all of it.
-      const TensorId table = lowering_.temporary({x_.dtype, x_.shape, y_.encoding});
-      lowering_.add("Convert", {std::exchange(operands[0], table)}, {table});
-    }
-    lowering_.add("Gather", operands, {output()}, {number_parameter("axis", op.axis, qnn::DataType::I32)});
-  }
+  void operator()(const Pad& op) { lower_pad(lowering_, op, node_); }
+  void operator()(const Gather& op) { lower_gather(lowering_, op, node_); }
 
   void operator()(const GatherElements& op) { add("GatherElements", {number_parameter("axis", op.axis)}); }
 
@@ -312,6 +244,14 @@ class OpLowerer {
            lowering_.graph().type(producer->inputs[0]).rank() == 5;
   }
 
+  TensorId clamped_to_fp16(ValueId id) {
+    const TensorId given = lowering_.tensor(id);
+    const TensorId clamped = lowering_.temporary(lowering_.graph().type(id));
+    lowering_.add("ReluMinMax", {given}, {clamped},
+                  {real_parameter("min_value", -kLargestHalf), real_parameter("max_value", kLargestHalf)});
+    return clamped;
+  }
+
   /// Whether the values are those of a graph input, however they were moved.
   bool comes_from_input(ValueId id) const {
     const Node* producer = lowering_.uses().producer(id);
@@ -327,10 +267,7 @@ class OpLowerer {
     for (size_t i = 0; i < operands.size(); ++i) {
       if (!comes_from_input(node_.inputs[i])) continue;
       if (is_special && is_equality) fail("the NPU cannot tell an infinite input from NaN");
-      if (is_special) continue;
-      const TensorId limited = lowering_.temporary(lowering_.graph().type(node_.inputs[i]));
-      lowering_.add("ReluMinMax", {std::exchange(operands[i], limited)}, {limited},
-                    {real_parameter("min_value", -kLargestHalf), real_parameter("max_value", kLargestHalf)});
+      if (!is_special) operands[i] = clamped_to_fp16(node_.inputs[i]);
     }
     lowering_.add(kBinaryTypes.at(op.function), operands, {output()});
   }

@@ -50,6 +50,8 @@ class Lowering {
 // These are the only places that know the QNN form of each op.
 void lower_op(Lowering& lowering, const ir::Node& node);
 void lower_product(Lowering& lowering, const ir::Node& node);
+void lower_pad(Lowering& lowering, const ir::Pad& op, const ir::Node& node);
+void lower_gather(Lowering& lowering, const ir::Gather& op, const ir::Node& node);
 void lower_cast(Lowering& lowering, const ir::Node& node);
 void lower_floor_divide(Lowering& lowering, const ir::Node& node);
 

@@ -155,8 +155,7 @@ void MethodBuilder::plan_memory(const pte::Indices& state, bool callers_memory) 
     const bool is_constant = value.data && std::ranges::count(state, index) == 0;
     if (value.kind != Kind::Tensor || is_constant) return;
     Lifetime& lifetime =
-        lifetimes.try_emplace(index, Lifetime{element_count(value.shape) * size_of(value.dtype), step, step})
-            .first->second;
+        lifetimes.try_emplace(index, Lifetime{bytes_for(value.dtype, value.shape), step, step}).first->second;
     lifetime.first_step = std::min(lifetime.first_step, step);
     lifetime.last_step = std::max(lifetime.last_step, step);
   };

@@ -119,7 +119,7 @@ class Examiner {
       take(sdk, {file});
     add({Fine, "Libraries", format("{} of {}", count_of(result_.tools.size(), "file"), sdk.string())});
     std::string release = release_in(sdk);
-    if (release.empty() && exists(sdk / "lib" / kHost)) release = host_release();
+    if (release.empty() && exists(sdk / "lib" / kHost)) release = qnn::host_release(qnn_);
     add(check_release(release, "the device's libraries", needs_));
   }
 
@@ -131,10 +131,8 @@ class Examiner {
     for (const Path& file : std::filesystem::directory_iterator(folder.string() + ".libs", ignored))
       result_.tools[file.filename()] = file;
     add({Fine, "Libraries", format("the emulator of {}", folder.string())});
-    add(check_release(host_release(), "the device's libraries", needs_));
+    add(check_release(qnn::host_release(qnn_), "the device's libraries", needs_));
   }
-
-  std::string host_release() const { return qnn::Worker(qnn_, std::nullopt, "libraries").release(); }
 
   void take_runner(const Path& runner, const std::string& fix) {
     result_.tools[result_.runner_name] = runner;

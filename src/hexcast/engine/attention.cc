@@ -107,11 +107,7 @@ class Matcher {
   }
 
   /// They are 0 along axes of size 1, which thus broadcast.
-  static Ints strides_of(const Shape& shape) {
-    Ints strides = dense_strides(shape);
-    for (size_t axis = 0; axis < shape.size(); ++axis) strides[axis] *= shape[axis] > 1 ? 1 : 0;
-    return strides;
-  }
+  static Ints strides_of(const Shape& shape) { return broadcast_strides(shape, shape); }
 
   View view_of(ValueId id, bool needs_dense_rows) {
     const Node* node = inner_node(id);

@@ -12,8 +12,6 @@
 namespace hexcast::engine {
 namespace {
 
-size_t byte_size(const ir::Type& type) { return element_count(type.shape) * size_of(type.dtype); }
-
 void round_into(Tensor& to, const Tensor& from, const ir::Encoding& encoding) {
   const auto lowest = static_cast<float>(encoding.grid.min - encoding.zero_point());
   const auto highest = static_cast<float>(encoding.grid.max - encoding.zero_point());
@@ -64,7 +62,7 @@ void Engine::place_values(const ir::Graph& graph, const std::vector<Step>& steps
   std::vector<std::optional<size_t>> buffer_of(graph.values.size());
   const auto define = [&](ir::ValueId id, size_t step) {
     buffer_of[id] = buffers.size();
-    buffers.push_back({byte_size(graph.type(id)), step, step});
+    buffers.push_back({bytes_for(graph.type(id).dtype, graph.type(id).shape), step, step});
   };
   const auto use = [&](ir::ValueId id, size_t step) {
     if (buffer_of[id]) {
@@ -90,7 +88,8 @@ void Engine::place_values(const ir::Graph& graph, const std::vector<Step>& steps
   for (ir::ValueId id = 0; id < slots_.size(); ++id) {
     if (!buffer_of[id]) continue;
     const ir::Type& type = graph.type(id);
-    slots_[id].tensor = {type.dtype, type.shape, arena.slice(plan.offsets[*buffer_of[id]], byte_size(type))};
+    const Bytes place = arena.slice(plan.offsets[*buffer_of[id]], bytes_for(type.dtype, type.shape));
+    slots_[id].tensor = {type.dtype, type.shape, place};
   }
 }
 

@@ -52,8 +52,7 @@ bool prepare_in_place(const ir::Graph& graph, const ir::Node& node, Step& step) 
     step.inputs = {node.inputs[1]};
     return true;
   }
-  if (node.as<ir::MatMul>() == nullptr || !weight_channel_axis(graph, node) || !graph.is_constant(node.inputs.back()))
-    return false;
+  if (!is_linear_layer(graph, node) || !graph.is_constant(node.inputs.back())) return false;
   const auto bias = node.inputs.size() == 3 ? std::optional(graph.values[node.inputs[2]].reals()) : std::nullopt;
   step.kernel = linear_kernel(graph.type(node.inputs[0]).encoding, graph.values[node.inputs[1]], bias);
   if (step.kernel) step.inputs = {node.inputs[0]};

@@ -70,8 +70,7 @@ Language read_language(const Path& tokenizer_file) {
 }
 
 void write_language(const Language& language, const Path& folder) {
-  const bool is_json = language.tokenizer_file.extension() == ".json";
-  write_file(folder / (is_json ? "tokenizer.json" : "tokenizer.model"), map_file(language.tokenizer_file).text());
+  write_file(folder / language.tokenizer_name(), map_file(language.tokenizer_file).text());
   write_file(folder / "chat_template.jinja", language.chat_template);
   write_json(folder / "tokenizer_config.json", language.named_tokens);
   write_json(folder / "generation_config.json", {{"eos_token_id", language.stop_tokens}});

@@ -23,6 +23,11 @@ struct Language {
   std::map<std::string, std::string> named_tokens = {};
   std::set<Token> stop_tokens = {};
 
+  /// What `write_language` calls the tokenizer's file.
+  std::string tokenizer_name() const {
+    return tokenizer_file.extension() == ".json" ? "tokenizer.json" : "tokenizer.model";
+  }
+
   /// With `opens_answer`, the text ends where the assistant's turn begins. Without a template, the contents are joined.
   Tokens encode(const Messages& messages, bool opens_answer) const;
 };

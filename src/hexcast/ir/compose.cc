@@ -181,6 +181,15 @@ Var reduce(Reduce::Kind kind, Var x, Ints axes) {
   return axes.empty() ? x : x.builder().add(Reduce{kind, axes}, {x});
 }
 
+Var product_along(Var x, int64_t axis) {
+  while (x.size(axis) > 1) {
+    const int64_t half = x.size(axis) / 2;
+    const Var pairs = narrow(x, axis, 0, half) * narrow(x, axis, half, half);
+    x = concat({pairs, narrow(x, axis, 2 * half, x.size(axis) % 2)}, axis);
+  }
+  return x;
+}
+
 Var matmul(Var a, Var b) {
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), b.rank() == 1 ? -1 : -2);
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);

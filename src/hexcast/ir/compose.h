@@ -46,6 +46,8 @@ Var where(Var condition, Var if_true, Var if_false);
 
 /// Keeps the reduced axes.
 Var reduce(Reduce::Kind kind, Var x, Ints axes);
+/// Keeps the axis. It multiplies halves, as the NPU has no such reduction.
+Var product_along(Var x, int64_t axis);
 /// NumPy's matmul.
 Var matmul(Var a, Var b);
 /// x · weightsᵀ + bias, over the last axis.

@@ -69,7 +69,7 @@ Range range_of(std::span<const float> values) {
 }
 
 Encoding fit_range(Range range, const Grid& grid, double least_scale) {
-  range = {std::min(range.min, 0.0), std::max(range.max, 0.0)};
+  range = hull(range, {0, 0});
   const float scale =
       usable_scale((range.max - range.min) / (static_cast<double>(grid.max) - grid.min), grid, least_scale);
   const double zero_point = std::clamp<double>(grid.min - std::rint(range.min / scale), grid.min, grid.max);

@@ -57,6 +57,9 @@ struct Range {
   double magnitude() const { return std::max(-min, max); }
 };
 
+/// The least range that holds both.
+inline Range hull(Range a, Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
+
 /// Of the finite values, and zero.
 Range range_of(std::span<const float> values);
 
@@ -73,6 +76,8 @@ Tensor dequantize(const Tensor& integers, const Encoding& encoding);
 /// The integers for `reals`, which suit `fitted`, in an encoding that may have coarser scales. Blockwise weights keep
 /// their form: a channel with a coarser scale gets smaller multiples.
 Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encoding& encoding);
+
+inline constexpr float kLargestHalf = 65504;
 
 /// The values that fp16 holds. Those beyond its range stay as they are.
 Tensor as_halves(const Tensor& reals);

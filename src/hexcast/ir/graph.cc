@@ -99,6 +99,10 @@ std::optional<int64_t> weight_channel_axis(const Graph& graph, const Node& node)
   return std::nullopt;
 }
 
+bool is_linear_layer(const Graph& graph, const Node& node) {
+  return node.as<MatMul>() != nullptr && weight_channel_axis(graph, node);
+}
+
 void verify(const Graph& graph) {
   std::unordered_set<std::string_view> names;
   std::vector<bool> defined(graph.values.size());

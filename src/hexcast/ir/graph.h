@@ -98,6 +98,8 @@ class Uses {
 /// For a convolution or linear layer with constant weights, their axis of output channels.
 std::optional<int64_t> weight_channel_axis(const Graph& graph, const Node& node);
 
+bool is_linear_layer(const Graph& graph, const Node& node);
+
 /// Fails unless every value is defined before its use, has a name of its own, and has the type that its op gives.
 void verify(const Graph& graph);
 

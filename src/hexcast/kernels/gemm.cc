@@ -233,7 +233,7 @@ class BlockProduct {
   }
 
   const float* weights_at(int64_t column, int64_t depth) const {
-    return b_.panel(column) + depth * std::min(kPanelWidth, divide_up(b_.columns() - column, kLanes) * kLanes);
+    return b_.panel(column) + depth * std::min(kPanelWidth, round_up(b_.columns() - column, kLanes));
   }
 
   /// It covers the depth from `begin` up to `end`.
@@ -311,10 +311,7 @@ HWY_AFTER_NAMESPACE();
 namespace hexcast::kernels {
 namespace {
 
-int64_t in_whole_vectors(int64_t columns) {
-  const int64_t lanes = HEXCAST_DISPATCH(lane_count)();
-  return divide_up(columns, lanes) * lanes;
-}
+int64_t in_whole_vectors(int64_t columns) { return round_up(columns, HEXCAST_DISPATCH(lane_count)()); }
 
 }  // namespace
 

@@ -148,7 +148,7 @@ constexpr int64_t kOutputsAtOnce = IntegerBlock::kOutputsAtOnce;
 
 int64_t padded_depth(int64_t depth) {
   constexpr int64_t kMostLanes = 32;
-  return divide_up(depth, kMostLanes) * kMostLanes;
+  return round_up(depth, kMostLanes);
 }
 
 void add_block(const IntegerBlock& block) {
@@ -176,7 +176,7 @@ IntegerLinear::IntegerLinear(const LinearWeights& weights, float input_scale, in
     : weights_(weights),
       input_scale_(input_scale),
       middle_(lowest_level - INT16_MIN),
-      middle_sums_(divide_up(weights.outputs, kOutputsAtOnce) * kOutputsAtOnce),
+      middle_sums_(round_up(weights.outputs, kOutputsAtOnce)),
       scales_(middle_sums_.size()) {
   const Tensor ones = Tensor::full(DType::I16, {padded_depth(weights.depth)}, 1);
   for_blocks(weights, 1, [&](int64_t first, int64_t count) {
@@ -192,7 +192,7 @@ IntegerLinear::IntegerLinear(const LinearWeights& weights, float input_scale, in
 void IntegerLinear::operator()(const float* x, int64_t rows, float* y) const {
   const int64_t depth = weights_.depth;
   const int64_t stride = padded_depth(depth);
-  const int64_t padded_rows = rows == 1 ? 1 : divide_up(rows, IntegerBlock::kRowsAtOnce) * IntegerBlock::kRowsAtOnce;
+  const int64_t padded_rows = rows == 1 ? 1 : round_up(rows, IntegerBlock::kRowsAtOnce);
   Tensor storage(DType::I16, {padded_rows, stride});
   const std::span<int16_t> levels = storage.mutable_values<int16_t>();
   parallel_for(padded_rows, grain_for(2 * depth), [&](int64_t begin, int64_t end) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "hexcast/base/energy.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
 #include "hexcast/engine/engine.h"
@@ -30,13 +31,9 @@ double noise_per_token(const Tensor& reference, const Tensor& tested) {
   const std::span<const float> found = tested.values<float>();
   double total = 0;
   for (int64_t first = 0; first < reference.size(); first += width) {
-    double signal = 0;
-    double noise = 0;
-    for (int64_t i = first; i < first + width; ++i) {
-      signal += std::pow(wanted[i], 2);
-      noise += std::pow(wanted[i] - found[i], 2);
-    }
-    if (signal > 0) total += noise / signal;
+    Energy token;
+    token.add(wanted.subspan(first, width), found.subspan(first, width));
+    if (token.signal > 0) total += token.noise_share();
   }
   return total;
 }

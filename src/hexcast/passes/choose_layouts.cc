@@ -2,6 +2,7 @@
 
 #include "hexcast/base/overloaded.h"
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::passes {
@@ -110,13 +111,8 @@ class LayoutChooser {
     if (const auto known = transposes_.find(key); known != transposes_.end()) return known->second;
     const bool moves_data = !std::ranges::is_sorted(large_axes(moves, source.var.shape()));
     const Var result =
-        moves_data ? transpose(source.var, moves) : reshaped(source.var, permuted(source.var.shape(), moves));
+        moves_data ? transpose(source.var, moves) : merged_reshape(source.var, permuted(source.var.shape(), moves));
     return transposes_.emplace(key, result).first->second;
-  }
-
-  static Var reshaped(Var x, const Shape& shape) {
-    const bool follows_reshape = x.made_by<Reshape>() != nullptr && x.operand(0).encoding() == x.encoding();
-    return reshape(follows_reshape ? x.operand(0) : x, shape);
   }
 
   /// Adds the op with its first `count` inputs in `order`, and the others as PyTorch has them.
@@ -157,7 +153,7 @@ class LayoutChooser {
     const std::optional<Ints> order = order_after_reshape(from.shape, source.order, to.shape);
     const Var stored = order ? source.var : in_order(node.inputs[0], plain_order(node.inputs[0]));
     const Ints result_order = order.value_or(plain_order(node.outputs[0]));
-    placed_[node.outputs[0]] = Placed{reshaped(stored, permuted(to.shape, result_order)), result_order};
+    placed_[node.outputs[0]] = Placed{merged_reshape(stored, permuted(to.shape, result_order)), result_order};
     return true;
   }
 

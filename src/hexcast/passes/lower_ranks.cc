@@ -26,6 +26,12 @@ Var axis_by_axis(Var x, const Shape& result, const Work& work) {
   return x;
 }
 
+/// Broadcasts x to the target. The result may have any shape.
+Var tiled_to(Var x, const Shape& target) {
+  return axis_by_axis(x, target,
+                      [&](Var part, int64_t axis) { return tile(part, {1, target[axis] / part.size(1), 1}); });
+}
+
 Var transpose_in_steps(Var x, const Ints& order) {
   // Axes that stay neighbours move as one.
   std::vector<Ints> runs;
@@ -81,11 +87,7 @@ Vars merge_broadcasts(Vars inputs, const Shape& result) {
     x = reshape(x, shapes[i]);
     if (merged == 1) continue;
     const Shape tail = sub_list(shapes[i], merged, x.rank());
-    if (element_count(shapes[i], 0, merged) > 1) {
-      const Shape target = joined(sub_list(whole, 0, merged), tail);
-      x = axis_by_axis(x, target,
-                       [&](Var part, int64_t axis) { return tile(part, {1, target[axis] / part.size(1), 1}); });
-    }
+    if (element_count(shapes[i], 0, merged) > 1) x = tiled_to(x, joined(sub_list(whole, 0, merged), tail));
     x = reshape(x, joined({-1}, tail));
   }
   return inputs;
@@ -111,9 +113,7 @@ Vars flatten_batches(Vars inputs, const Shape& result) {
   }
   for (size_t i = 0; i < 2; ++i) {
     const Shape target = joined(batch, {inputs[i].size(-2), inputs[i].size(-1)});
-    const Var tiled = axis_by_axis(
-        inputs[i], target, [&](Var part, int64_t axis) { return tile(part, {1, target[axis] / part.size(1), 1}); });
-    inputs[i] = reshape(tiled, {-1, target[batch.size()], target.back()});
+    inputs[i] = reshape(tiled_to(inputs[i], target), {-1, target[batch.size()], target.back()});
   }
   return inputs;
 }

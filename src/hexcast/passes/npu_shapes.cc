@@ -79,8 +79,7 @@ Graph stack_rows(const Graph& graph) {
 
 Graph convolve_linears(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
-    if (node.as<MatMul>() == nullptr || !weight_channel_axis(graph, node) || !graph.is_constant(node.inputs.back()))
-      return {};
+    if (!is_linear_layer(graph, node) || !graph.is_constant(node.inputs.back())) return {};
     const std::optional<Var> picture = as_picture(inputs[0]);
     if (!picture) return {};
     Value weights = inputs[1].value();

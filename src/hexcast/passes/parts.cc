@@ -21,6 +21,10 @@ bool is_rearrangement(Var result) {
          result.operand(0).encoding() == result.encoding();
 }
 
+Var merged_reshape(Var x, const Shape& shape) {
+  return reshape(x.made_by<Reshape>() != nullptr && is_rearrangement(x) ? x.operand(0) : x, shape);
+}
+
 const Node* private_source(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* node = uses.producer(id);
   while (node != nullptr && is_rearrangement(graph, *node)) {

@@ -18,6 +18,9 @@ struct Part {
 bool is_rearrangement(const ir::Graph& graph, const ir::Node& node);
 bool is_rearrangement(ir::Var result);
 
+/// A reshape, which takes the place of one that made x.
+ir::Var merged_reshape(ir::Var x, const Shape& shape);
+
 /// The node that computes a value's elements, if only such rearrangements lie between them, and nothing else reads
 /// what comes before the value. Otherwise null.
 const ir::Node* private_source(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id);

@@ -1,4 +1,5 @@
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::passes {
@@ -12,8 +13,6 @@ std::optional<Var> source_through(Var x) {
   if (x.made_by<T>() == nullptr || x.operand(0).encoding() != x.encoding()) return std::nullopt;
   return x.operand(0);
 }
-
-Var merged_reshape(Var x, const Shape& shape) { return reshape(source_through<Reshape>(x).value_or(x), shape); }
 
 Var merged_transpose(Var x, Ints order) {
   const Shape shape = permuted(x.shape(), order);

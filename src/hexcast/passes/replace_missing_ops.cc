@@ -34,15 +34,6 @@ Var pad_by_concat(Var x, const Pad& op) {
   return x;
 }
 
-/// The product along axis 2, by halves.
-Var product_of(Var x) {
-  while (x.size(2) > 1) {
-    const int64_t half = x.size(2) / 2;
-    x = concat({narrow(x, 2, 0, half) * narrow(x, 2, half, half), narrow(x, 2, 2 * half, x.size(2) % 2)}, 2);
-  }
-  return x;
-}
-
 /// The NPU combines no floats in a scatter. So each position compares itself with all indices of its line.
 Replacement scatter_by_comparison(const ScatterElements& op, const Vars& inputs) {
   constexpr int64_t kMostComparisons = int64_t{1} << 24;
@@ -65,7 +56,7 @@ Replacement scatter_by_comparison(const ScatterElements& op, const Vars& inputs)
   const auto taken_or = [&](Var neutral) { return where(hits, reshape(inputs[2], lines), neutral); };
   switch (op.combine) {
     case Combine::Add: return reshape(own + reduce(Reduce::Kind::Sum, taken_or(scalar_like(x, 0)), {2}), x.shape());
-    case Combine::Multiply: return reshape(own * product_of(taken_or(scalar_like(x, 1))), x.shape());
+    case Combine::Multiply: return reshape(own * product_along(taken_or(scalar_like(x, 1)), 2), x.shape());
     case Combine::Max: return reshape(apply(kMax, own, reduce(Reduce::Kind::Max, taken_or(own), {2})), x.shape());
     case Combine::Min: return reshape(apply(kMin, own, reduce(Reduce::Kind::Min, taken_or(own), {2})), x.shape());
     case Combine::Replace: break;

@@ -24,8 +24,8 @@ std::optional<Part> sliced_part(const Graph& graph, const Node& node) {
 /// Whether a value comes from a linear layer, and is only cut up, so that its pieces together are no more work.
 bool is_cut_linear(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* source = private_source(graph, uses, id);
-  if (source == nullptr || source->as<MatMul>() == nullptr || !weight_channel_axis(graph, *source) ||
-      !graph.is_constant(source->inputs.back()) || source->origin->unit == Origin::Unit::Cpu || uses.is_output(id)) {
+  if (source == nullptr || !is_linear_layer(graph, *source) || !graph.is_constant(source->inputs.back()) ||
+      source->origin->unit == Origin::Unit::Cpu || uses.is_output(id)) {
     return false;
   }
   int64_t taken = 0;

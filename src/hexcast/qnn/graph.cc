@@ -39,6 +39,11 @@ DType storage_of(DataType type) {
   return row->storage;
 }
 
+std::string describe_scale(const Quantization& quantization) {
+  if (quantization.scales.empty()) return "";
+  return format("scale {:.3g} zero {}", quantization.scales[0], quantization.zero_points[0]);
+}
+
 DataType data_type_for(DType storage, bool quantized) {
   for (const TypeRow& row : kTypes) {
     if (row.storage == storage && row.quantized == quantized) return row.type;

@@ -44,6 +44,9 @@ struct Quantization {
   std::vector<uint8_t> block_multiples = {};
 };
 
+/// "scale 0.0235 zero 114"; empty if it has no scales.
+std::string describe_scale(const Quantization& quantization);
+
 struct TensorSpec {
   enum class Kind : uint8_t { Input = 0, Output = 1, Intermediate = 3, Constant = 4 };
 

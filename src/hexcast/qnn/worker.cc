@@ -79,6 +79,12 @@ std::vector<ProfileEvent> Worker::last_profile() { return ask<std::vector<Profil
 
 std::string Worker::release() { return ask<std::string>(Request::Release); }
 
+std::string host_release(const Settings& settings) { return Worker(settings, std::nullopt, "libraries").release(); }
+
+BinaryInfo describe_on_host(const Settings& settings, const Bytes& binary) {
+  return Worker(settings, std::nullopt, "binary reader").describe(binary);
+}
+
 std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary,
                                                LoadOptions options) {
   return std::make_unique<Emulated>(settings, chip, binary, options);

@@ -55,6 +55,9 @@ class Worker {
   ChildProcess process_;
 };
 
+// Each of these starts a worker of its own.
+std::string host_release(const Settings& settings);
+BinaryInfo describe_on_host(const Settings& settings, const Bytes& binary);
 std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary,
                                                LoadOptions options = {});
 

@@ -27,8 +27,7 @@ using Halves = std::array<Channels, 2>;
 Channels merged(const Halves& halves) {
   Channels channels;
   std::ranges::transform(halves[0], halves[1], std::back_inserter(channels), [](const Channel& a, const Channel& b) {
-    const Range range = {std::min(a.range.min, b.range.min), std::max(a.range.max, b.range.max)};
-    return Channel{range, a.sum + b.sum, a.squares + b.squares, a.count + b.count};
+    return Channel{hull(a.range, b.range), a.sum + b.sum, a.squares + b.squares, a.count + b.count};
   });
   return channels;
 }
@@ -40,7 +39,7 @@ void observe(const Tensor& tensor, int64_t axis, Channels& channels) {
   for (int64_t outer = 0; outer < view.outer; ++outer) {
     for (Channel& channel : channels) {
       for (const float* end = value + view.inner; value < end; ++value) {
-        channel.range = {std::min<double>(channel.range.min, *value), std::max<double>(channel.range.max, *value)};
+        channel.range = hull(channel.range, {*value, *value});
         channel.sum += *value;
         channel.squares += static_cast<double>(*value) * *value;
       }
@@ -76,12 +75,11 @@ Noise predict_noise(const Graph& graph, const passes::ScalableTensor& tensor, co
   Range range;
   Range gains;
   for (size_t i = 0; i < channels.size(); ++i) {
-    range = {std::min(range.min, channels[i].range.min * factors[i]),
-             std::max(range.max, channels[i].range.max * factors[i])};
+    range = hull(range, {channels[i].range.min * factors[i], channels[i].range.max * factors[i]});
     if (tensor.producer->is_product()) continue;
     // A norm's gain has one scale too, and multiplies values of variance 1.
     const double gain = graph.values[tensor.producer->inputs[1]].data->values<float>()[i] * factors[i];
-    gains = {std::min(gains.min, gain), std::max(gains.max, gain)};
+    gains = hull(gains, {gain, gain});
   }
   const double span_squared = std::pow(range.max - range.min, 2) + std::pow(gains.max - gains.min, 2);
   std::vector<double> variances;

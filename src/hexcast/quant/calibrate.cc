@@ -45,8 +45,7 @@ void make_room_for_masks(const Graph& graph, const Sharing& sharing, const std::
 void widen_joins(const Graph& graph, const Sharing& sharing, std::vector<Range>& ranges) {
   const auto cover = [&](ValueId whole_id, ValueId part_id) {
     Range& whole = ranges[sharing.source[whole_id]];
-    const Range& part = ranges[sharing.source[part_id]];
-    whole = {std::min(whole.min, part.min), std::max(whole.max, part.max)};
+    whole = hull(whole, ranges[sharing.source[part_id]]);
   };
   for (const Node& node : graph.nodes) {
     if (node.as<Concat>() == nullptr) continue;

@@ -23,8 +23,7 @@ Names module_names(const Graph&, const Node& node) {
 
 /// Ours, and PyTorch's in full and in short: "conv", "aten.conv2d.default", "aten.conv2d" and "conv2d".
 Names op_names(const Graph& graph, const Node& node) {
-  const bool is_linear = node.as<MatMul>() != nullptr && weight_channel_axis(graph, node);
-  Names names = {is_linear ? "linear" : std::string(name_of(node.op)), node.origin->op};
+  Names names = {is_linear_layer(graph, node) ? "linear" : std::string(name_of(node.op)), node.origin->op};
   if (const Names words = split(node.origin->op, '.'); words.size() > 1)
     names.insert(names.end(), {words[0] + "." + words[1], words[1]});
   return names;

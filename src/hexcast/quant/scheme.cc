@@ -41,8 +41,9 @@ const Scheme& find_scheme(std::string_view name) {
 Observer find_observer(std::string_view name) {
   const auto* found = std::ranges::find(kObservers, name);
   if (found == kObservers.end()) {
+    const std::vector<std::string> names(kObservers.begin(), kObservers.end());
     throw UsageError(
-        format("unknown observer {}; choose one of {}", name, join({kObservers.begin(), kObservers.end()}, ", ")));
+        format("unknown observer {}{}; choose one of {}", name, suggestion(name, names), join(names, ", ")));
   }
   return static_cast<Observer>(found - kObservers.begin());
 }

@@ -10,18 +10,16 @@ namespace {
 
 constexpr int64_t kBins = 8192;
 
-ir::Range joined(ir::Range a, ir::Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
-
 /// It includes zero.
 ir::Range range_below(float limit, std::span<const float> values, const std::optional<kernels::Extremes>& known) {
   ir::Range range;
-  if (known && std::max(-known->min, known->max) < limit) return joined(range, {known->min, known->max});
+  if (known && std::max(-known->min, known->max) < limit) return hull(range, {known->min, known->max});
   constexpr int64_t kGrain = 65536;
   std::mutex mutex;
   parallel_for(std::ssize(values), kGrain, [&](int64_t begin, int64_t end) {
     const kernels::Extremes part = kernels::find_extremes(values.subspan(begin, end - begin), limit);
     const std::scoped_lock lock(mutex);
-    range = joined(range, {part.min, part.max});
+    range = hull(range, {part.min, part.max});
   });
   return range;
 }
@@ -36,7 +34,7 @@ void Statistics::add_sample(std::span<const float> values, const std::optional<k
   if (range_ && observer_ == Observer::MovingAverage) {
     range_ = {std::lerp(range_->min, sample.min, kNewestShare), std::lerp(range_->max, sample.max, kNewestShare)};
   } else {
-    range_ = joined(range_.value_or(sample), sample);
+    range_ = hull(range_.value_or(sample), sample);
   }
 }
 

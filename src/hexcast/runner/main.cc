@@ -69,7 +69,7 @@ runtime::Loader make_loader(const Flags& flags) {
   return [backend, &flags](const pte::QnnDelegate& delegate) {
     if (!*backend) {
       qnn::Library::echo_log(flags.verbose);
-      backend->emplace(flags.libraries, qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb));
+      backend->emplace(flags.libraries, runtime::chip_of(delegate));
       (*backend)->set_performance_mode(static_cast<qnn::PerformanceMode>(flags.performance_mode));
     }
     auto loaded = (*backend)->load(delegate.context_binary, {flags.profile_level > 0, flags.shared_buffer});

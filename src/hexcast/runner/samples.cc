@@ -12,7 +12,7 @@ Tensors read_sample(std::string_view line, const std::vector<runtime::Port>& por
   for (const runtime::Port& port : ports) {
     const std::string& name = files[sample.size()];
     const Bytes file = map_file(name);
-    if (file.size() != element_count(port.shape) * size_of(port.dtype))
+    if (file.size() != bytes_for(port.dtype, port.shape))
       fail("{} has {} bytes, so it is no {}", name, file.size(), describe(port.dtype, port.shape));
     // A copy, so that no timed call waits for the disk.
     sample.push_back(Tensor(port.dtype, port.shape, file).clone());

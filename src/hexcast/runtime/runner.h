@@ -6,12 +6,17 @@
 
 #include "hexcast/formats/profile/etdump.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
+#include "hexcast/qnn/chips.h"
 #include "hexcast/qnn/graph.h"
 
 namespace hexcast::runtime {
 
 /// Makes a delegate's binary ready, on the emulator or on a device.
 using Loader = std::function<std::unique_ptr<qnn::LoadedBinary>(const pte::QnnDelegate&)>;
+
+inline qnn::Chip chip_of(const pte::QnnDelegate& delegate) {
+  return qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb);
+}
 
 /// An input or output of a method.
 struct Port {

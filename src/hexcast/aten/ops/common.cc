@@ -30,6 +30,11 @@ Var power(Var x, double exponent) {
   return exponent == -1 ? 1 / x : apply(kPow, x, exponent);
 }
 
+Var two_to_the(Call& call) {
+  const Var shift = cast(call.tensor("other"), call.result_type());
+  return apply(kPow, scalar_like(shift, 2), shift);
+}
+
 Var fill_where(Var x, Var mask, double value) { return where(mask, scalar_like(x, value), x); }
 
 Var softmax(Var x, int64_t axis, bool log) {

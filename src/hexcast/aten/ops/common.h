@@ -14,9 +14,17 @@ DType common_type(Var a, Var b);
 /// Applies a function in that type.
 Var combine(const BinaryFunction& function, Var a, Var b);
 
+/// That as a converter.
+template <const BinaryFunction& kFunction>
+Results binary(Call& call) {
+  return combine(kFunction, call.self(), call.tensor("other"));
+}
+
 inline Var to_float(Var x) { return cast(x, DType::F32); }
 Var to_bool(Var x);
 Var logical_not(Var x);
+inline Var is_nan(Var x) { return apply(kNotEqual, x, x); }
+inline Var real_input(Call& call) { return to_float(call.self()); }
 inline Var relu(Var x) { return clamp(x, 0, kInfinity); }
 inline Var sigmoid(Var x) { return apply(kSigmoid, x); }
 inline Var tanh(Var x) { return apply(kTanh, x); }
@@ -25,6 +33,10 @@ inline Var log(Var x) { return apply(kLog, x); }
 inline Var sqrt(Var x) { return apply(kSqrt, x); }
 inline Var abs(Var x) { return apply(kAbs, x); }
 Var power(Var x, double exponent);
+/// 2 to the power of the argument "other", in the result's type.
+Var two_to_the(Call& call);
+/// log(exp(a) + exp(b)), in a form that cannot overflow.
+inline Var log_add_exp(Var a, Var b) { return apply(kMax, a, b) + log(exp(-abs(a - b)) + 1); }
 
 /// `x` where the mask is false, else the value.
 Var fill_where(Var x, Var mask, double value);

@@ -66,14 +66,8 @@ Results both_extremes(Call& call) {
 
 Results product(Call& call) {
   const Reduction reduction(call);
-  auto [x, axis] = reduction.along_one();
-  x = cast(x, call.result_type());
-  while (x.size(axis) > 1) {
-    const int64_t half = x.size(axis) / 2;
-    x = concat({narrow(x, axis, 0, half) * narrow(x, axis, half, half), narrow(x, axis, 2 * half, x.size(axis) % 2)},
-               axis);
-  }
-  return reduction.finish(x);
+  const auto [x, axis] = reduction.along_one();
+  return reduction.finish(product_along(cast(x, call.result_type()), axis));
 }
 
 /// var, std, var_mean and std_mean.
@@ -146,10 +140,7 @@ Results cumulative_extreme(Call& call) {
   return Vars{reshape(values, call.self().shape()), reshape(indices, call.self().shape())};
 }
 
-Results cumulative_log_sum_exp(Call& call) {
-  return scan(call.self(), call.axis("dim"),
-              [](Var a, Var b) { return apply(kMax, a, b) + log(exp(-abs(a - b)) + 1); });
-}
+Results cumulative_log_sum_exp(Call& call) { return scan(call.self(), call.axis("dim"), log_add_exp); }
 
 /// mse_loss and l1_loss, which anomaly detectors return as their score.
 Results distance_loss(Call& call) {

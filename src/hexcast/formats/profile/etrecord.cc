@@ -1,6 +1,7 @@
 #include "hexcast/formats/profile/etrecord.h"
 
 #include "hexcast/base/json.h"
+#include "hexcast/formats/torch/program.h"
 #include "hexcast/formats/torch/zip.h"
 
 namespace hexcast::etrecord {
@@ -70,9 +71,9 @@ void read_nodes(const Json& program, Record& record) {
     const Json& metadata = node.at("metadata");
     const std::string target = node.at("target");
     if (!metadata.contains("debug_handle") || !target.starts_with(kOperators)) continue;
-    const std::vector<std::string> innermost = split(split(metadata.value("nn_module_stack", ""), ';').back(), ',');
+    const std::string module = torch::innermost_module(metadata.value("nn_module_stack", ""));
     record.nodes.emplace(Json::parse(metadata["debug_handle"].get<std::string>()),
-                         Node{target.substr(kOperators.size()), innermost.size() > 1 ? innermost[1] : ""});
+                         Node{target.substr(kOperators.size()), module});
   }
 }
 
@@ -107,9 +108,7 @@ void write_etrecord(const Path& path, const Record& record) {
   for (const auto& [index, events] : record.delegates)
     delegates[std::to_string(index)] = {{"name", "QnnBackend"}, {"delegate_map", events}};
 
-  const auto bytes_of = [](const Json& json) {
-    return Bytes::copy_of(json.dump(-1, ' ', false, Json::error_handler_t::replace));
-  };
+  const auto bytes_of = [](const Json& json) { return Bytes::copy_of(json_text(json, -1)); };
   const std::string graph = format("{}/{}", kGraphFolder, kMethod);
   formats::write_zip(path, "",
                      {{kMarker, {}},

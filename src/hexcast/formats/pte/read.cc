@@ -94,7 +94,7 @@ class Reader {
       value.offset = uint64_t{place->offset_high()} << 32 | place->offset_low();
     }
     if (tensor.data_index() > 0) {
-      value.data = tensor_data(tensor).slice(0, element_count(value.shape) * size_of(value.dtype));
+      value.data = tensor_data(tensor).slice(0, bytes_for(value.dtype, value.shape));
     }
     return value;
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hexcast/base/tensor.h"
+#include "hexcast/base/text.h"
 
 // PyTorch's ExportedProgram as plain data. It needs no library, so that aten/ does not depend on archives.
 
@@ -69,6 +70,12 @@ struct Node {
   std::vector<float> channel_scales = {};
 };
 
+/// The path of the innermost module in a stack, which has "key,path,class" for each, the outermost first.
+inline std::string innermost_module(std::string_view stack) {
+  const std::vector<std::string> innermost = split(split(stack, ';').back(), ',');
+  return innermost.size() > 1 ? innermost[1] : "";
+}
+
 inline constexpr int kMarksVersion = 1;
 
 /// What PyTorch saw of a tensor while it exported.
@@ -82,9 +89,12 @@ struct TensorMeta {
   /// Where it starts in its storage, in elements.
   int64_t offset = 0;
 
-  bool is_dynamic() const {
-    return std::ranges::any_of(symbols, [](const std::string& symbol) { return !symbol.empty(); });
+  Ints dynamic_axes() const {
+    Ints axes = sequence(0, std::ssize(symbols));
+    std::erase_if(axes, [&](int64_t axis) { return symbols[axis].empty(); });
+    return axes;
   }
+  bool is_dynamic() const { return !dynamic_axes().empty(); }
 };
 
 struct Graph {

@@ -11,7 +11,8 @@ const std::map<std::string, DType> kTypes = {{"F32", DType::F32}, {"F16", DType:
 NamedTensors parse(const Bytes& file) {
   if (file.size() < 8 || file.read<uint64_t>(0) > file.size() - 8) fail("is not a safetensors file, or is cut short");
   const Bytes data = file.slice(8 + file.read<uint64_t>(0));
-  const Json header = Json::parse(shallow(file.slice(8, file.read<uint64_t>(0)).text()));
+  // Not the ordered kind, whose time grows with the square of its keys.
+  const auto header = nlohmann::json::parse(shallow(file.slice(8, file.read<uint64_t>(0)).text()));
   NamedTensors tensors;
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") continue;
@@ -22,7 +23,7 @@ NamedTensors parse(const Bytes& file) {
     const uint64_t begin = entry.at("data_offsets").at(0);
     const uint64_t end = entry.at("data_offsets").at(1);
     if (end > data.size()) fail("is cut short; download it again");
-    if (end - begin != element_count(shape) * size_of(kTypes.at(type))) fail("{} has the wrong size", name);
+    if (end - begin != bytes_for(kTypes.at(type), shape)) fail("{} has the wrong size", name);
     tensors[name] = {kTypes.at(type), shape, data.slice(begin, end - begin)};
   }
   return tensors;

@@ -22,7 +22,7 @@ Evaluation find_evaluation(std::string name) {
   if (all.contains(name)) return all.at(name);
   std::vector<std::string> names;
   for (const auto& [each, function] : all) names.push_back(each);
-  throw UsageError(format("unknown evaluation {}; there are {}", name, join(names, ", ")));
+  throw UsageError(format("unknown evaluation {}{}; there are {}", name, suggestion(name, names), join(names, ", ")));
 }
 
 namespace {

@@ -2,6 +2,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
+#include "hexcast/base/tensor.h"
 #include "hexcast/qnn/direct/backend.h"
 #include "hexcast/qnn/direct/records.h"
 #include "hexcast/qnn/direct/shared_memory.h"
@@ -46,7 +47,7 @@ BinaryInfo to_plain(const abi::BinaryInfo& source) {
 
 size_t byte_size(const abi::Tensor& tensor) {
   const TensorSpec spec = read_record(tensor);
-  return element_count(spec.shape) * size_of(storage_of(spec.type));
+  return bytes_for(storage_of(spec.type), spec.shape);
 }
 
 abi::Tensor with_buffer(abi::Tensor tensor, const Bytes& buffer) {

@@ -1,0 +1,88 @@
+// Pads and gathers, which take a detour wherever the NPU's own go wrong.
+
+#include "hexcast/base/error.h"
+#include "hexcast/compiler/lowering.h"
+
+namespace hexcast::compiler {
+namespace {
+
+using namespace ir;
+using TensorId = Lowering::TensorId;
+
+/// For some indices, the NPU gathers rows of 8, 16 or 32 bytes of integers wrongly. So they get one more element.
+void gather_longer_rows(Lowering& lowering, const Node& node, const AxisView& view) {
+  const Type& indices = lowering.graph().type(node.inputs[1]);
+  const Type& y = lowering.graph().type(node.outputs[0]);
+  const TensorId given = lowering.tensor(node.inputs[0]);
+  const TensorId positions = lowering.tensor(node.inputs[1]);
+  const int64_t count = element_count(indices.shape);
+  const auto rows = [&](int64_t size, int64_t length) { return Type{y.dtype, {view.outer, size, length}, y.encoding}; };
+  const auto first_columns = [&](TensorId from, int64_t size, int64_t length) {
+    const TensorId to = lowering.temporary(rows(size, length));
+    const Ints ranges = {0, view.outer, 1, 0, size, 1, 0, length, 1};
+    lowering.add("StridedSlice", {from}, {to}, {list_parameter("ranges", ranges, 3, qnn::DataType::I32)});
+    return to;
+  };
+  const TensorId table = lowering.reshaped(given, rows(view.size, view.inner));
+  const TensorId longer = lowering.temporary(rows(view.size, view.inner + 1));
+  lowering.add("Concat", {table, first_columns(table, view.size, 1)}, {longer}, {number_parameter("axis", 2)});
+  const TensorId picked = lowering.temporary(rows(count, view.inner + 1));
+  lowering.add("Gather", {longer, lowering.reshaped(positions, {indices.dtype, {count}})}, {picked},
+               {number_parameter("axis", 1, qnn::DataType::I32)});
+  const TensorId result = first_columns(picked, count, view.inner);
+  lowering.add("Reshape", {result}, {lowering.tensor(node.outputs[0])});
+}
+
+}  // namespace
+
+void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
+  constexpr int64_t kZeros = 0;
+  constexpr int64_t kMirror = 2;
+  if (op.mode == Pad::Mode::Edge || op.flow() == Flow::Joins) fail("the NPU pads only with zeros or a mirror image");
+  const auto add_pad = [&](TensorId from, TensorId to, const Ints& before, const Ints& after) {
+    const int64_t scheme = op.mode == Pad::Mode::Reflect ? kMirror : kZeros;
+    lowering.add("Pad", {from}, {to}, {number_parameter("scheme", scheme), padding_parameter(before, after)});
+  };
+  const Type& x = lowering.graph().type(node.inputs[0]);
+  const Type& y = lowering.graph().type(node.outputs[0]);
+  const int64_t last = x.rank() - 1;
+  TensorId input = lowering.tensor(node.inputs[0]);
+  if (op.mode == Pad::Mode::Reflect || x.shape[last] == y.shape[last])
+    return add_pad(input, lowering.tensor(node.outputs[0]), op.before, op.after);
+
+  // Zeros that the NPU pads onto the last axis turn into garbage in a following transpose, so one more axis goes
+  // behind.
+  const Shape inner = with_item(y.shape, last, x.shape[last]);
+  if (inner != x.shape) {
+    const TensorId padded = lowering.temporary({y.dtype, inner, y.encoding});
+    add_pad(input, padded, with_item(op.before, last, 0), with_item(op.after, last, 0));
+    input = padded;
+  }
+  const int64_t rows = element_count(inner, 0, last);
+  const TensorId wide = lowering.temporary({y.dtype, {rows, y.shape[last], 1}, y.encoding});
+  add_pad(lowering.reshaped(input, {y.dtype, {rows, x.shape[last], 1}, y.encoding}), wide, {0, op.before[last], 0},
+          {0, op.after[last], 0});
+  lowering.add("Reshape", {wide}, {lowering.tensor(node.outputs[0])});
+}
+
+void lower_gather(Lowering& lowering, const Gather& op, const Node& node) {
+  const Type& x = lowering.graph().type(node.inputs[0]);
+  const AxisView view(x.shape, op.axis);
+  if (x.encoding ? !x.encoding->axis : !is_float(x.dtype)) {
+    const size_t size = x.encoding ? size_of(x.encoding->grid.storage) : std::min<size_t>(size_of(x.dtype), 4);
+    const int64_t bytes = view.inner * static_cast<int64_t>(size);
+    if (bytes == 8 || bytes == 16 || bytes == 32) return gather_longer_rows(lowering, node, view);
+  }
+  TensorId table = lowering.tensor(node.inputs[0]);
+  const TensorId positions = lowering.tensor(node.inputs[1]);
+  if (x.encoding && x.encoding->axis) {
+    // The table stays in its narrow form in the binary, although this converts all of it.
+    const TensorId converted = lowering.temporary({x.dtype, x.shape, lowering.graph().type(node.outputs[0]).encoding});
+    lowering.add("Convert", {table}, {converted});
+    table = converted;
+  }
+  lowering.add("Gather", {table, positions}, {lowering.tensor(node.outputs[0])},
+               {number_parameter("axis", op.axis, qnn::DataType::I32)});
+}
+
+}  // namespace hexcast::compiler

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/parallel.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/formats/torch/tensor_file.h"
 
@@ -92,17 +93,52 @@ Json node_json(const torch::Node& node) {
           {"metadata", std::move(metadata)}};
 }
 
-Json graph_json(const torch::Graph& graph) {
-  Json nodes = Json::array();
-  for (const torch::Node& node : graph.nodes) nodes.push_back(node_json(node));
-  Json tensors = Json::object();
-  for (const auto& [name, meta] : graph.tensors) tensors[name] = meta_json(meta.dtype.value(), meta.shape);
-  return {{"inputs", arguments_json(graph.inputs)},
-          {"outputs", arguments_json(graph.outputs)},
-          {"nodes", std::move(nodes)},
-          {"tensor_values", std::move(tensors)},
-          {"sym_int_values", Json::object()},
-          {"sym_bool_values", Json::object()}};
+/// One tree of a whole graph would take ten times the memory of its text. So what grows with the model is made text
+/// item by item, on all threads, and joins the object's other members only as text.
+class ObjectText {
+ public:
+  void add(const std::string& key, std::string_view value) { open(key).append(value); }
+  void add_array(const std::string& key, size_t count, const std::function<Json(size_t)>& item) {
+    add_each(key, "[]", count, [&](size_t i) { return item(i).dump(); });
+  }
+  void add_object(const std::string& key, const std::vector<std::string>& keys,
+                  const std::function<Json(size_t)>& value) {
+    add_each(key, "{}", keys.size(), [&](size_t i) { return Json(keys[i]).dump() + ":" + value(i).dump(); });
+  }
+  std::string finish() { return std::move(text_) + "}"; }
+
+ private:
+  std::string& open(const std::string& key) { return text_ += format("{}\"{}\":", text_.empty() ? '{' : ',', key); }
+
+  void add_each(const std::string& key, std::string_view brackets, size_t count,
+                const std::function<std::string(size_t)>& item) {
+    constexpr int64_t kItemsAtOnce = 256;
+    std::vector<std::string> parts(divide_up(static_cast<int64_t>(count), kItemsAtOnce));
+    parallel_for(static_cast<int64_t>(count), kItemsAtOnce, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) parts[begin / kItemsAtOnce].append(i > 0 ? "," : "").append(item(i));
+    });
+    open(key) += brackets.front();
+    for (const std::string& part : parts) text_ += part;
+    text_ += brackets.back();
+  }
+
+  std::string text_;
+};
+
+std::string graph_text(const torch::Graph& graph) {
+  std::vector<std::string> names;
+  for (const auto& [name, meta] : graph.tensors) names.push_back(name);
+  ObjectText text;
+  text.add("inputs", arguments_json(graph.inputs).dump());
+  text.add("outputs", arguments_json(graph.outputs).dump());
+  text.add_array("nodes", graph.nodes.size(), [&](size_t i) { return node_json(graph.nodes[i]); });
+  text.add_object("tensor_values", names, [&](size_t i) {
+    const torch::TensorMeta& meta = graph.tensors.at(names[i]);
+    return meta_json(meta.dtype.value(), meta.shape);
+  });
+  text.add("sym_int_values", "{}");
+  text.add("sym_bool_values", "{}");
+  return text.finish();
 }
 
 Json spec_json(const torch::Role& role, const Argument& argument, const std::string& user_tag) {
@@ -125,22 +161,25 @@ Json specs_json(const std::vector<torch::Role>& roles, const std::vector<Argumen
   return specs;
 }
 
-Json model_json(const torch::Program& program) {
+std::string model_text(const torch::Program& program) {
   Json call = {{"inputs", Json::array()},
                {"outputs", Json::array()},
                {"in_spec", program.signature.inputs},
                {"out_spec", program.signature.outputs}};
   if (!program.signature.argument_names.empty()) call["forward_arg_names"] = program.signature.argument_names;
-  Json signature = {{"input_specs", specs_json(program.input_roles, program.graph.inputs, "user_input")},
-                    {"output_specs", specs_json(program.output_roles, program.graph.outputs, "user_output")}};
-  Json module = {{"graph", graph_json(program.graph)},
-                 {"signature", std::move(signature)},
-                 {"module_call_graph", Json::array({{{"fqn", ""}, {"signature", call}}})}};
-  return {{"graph_module", std::move(module)},
-          {"opset_version", tagged("aten", 10)},
-          {"range_constraints", Json::object()},
-          {"schema_version", {{"major", 8}, {"minor", 20}}},
-          {"verifiers", Json::array({"TRAINING"})}};
+  const Json signature = {{"input_specs", specs_json(program.input_roles, program.graph.inputs, "user_input")},
+                          {"output_specs", specs_json(program.output_roles, program.graph.outputs, "user_output")}};
+  ObjectText module;
+  module.add("signature", signature.dump());
+  module.add("module_call_graph", Json::array({{{"fqn", ""}, {"signature", call}}}).dump());
+  module.add("graph", graph_text(program.graph));
+  ObjectText model;
+  model.add("opset_version", R"({"aten":10})");
+  model.add("range_constraints", "{}");
+  model.add("schema_version", R"({"major":8,"minor":20})");
+  model.add("verifiers", R"(["TRAINING"])");
+  model.add("graph_module", module.finish());
+  return model.finish();
 }
 
 /// Pickles zeros for the user's inputs, nested as the pytree spec says.
@@ -210,7 +249,7 @@ void write_pt2(const Path& path, const torch::Program& program) {
   add_text("archive_version", "0");
   add_text("byteorder", "little");
   add_text(".data/version", "6\n");
-  add_text("models/model.json", model_json(program).dump());
+  add_text("models/model.json", model_text(program));
 
   Json weights = Json::object();
   for (const torch::Role& role : program.input_roles) {

@@ -102,6 +102,10 @@ def test_photos_are_turned_as_their_exif_says(save, tmp_path, kind):
         '"1.pt";"0"\n"0.pt";"2"\n',
         "label\n2.0\n0.0\n",
         "0.pt\t2\t\r1.pt\t0\t\r",
+        "2.000000000000000000e+00\n0.000000000000000000e+00\n",
+        "Class,File\n0,1.pt\n2,0.pt\n",
+        ',path,label,note,fold\n0,1.pt,0,"blurred, dark",1\n1,0.pt,2,,1\n',
+        "sep=;\nValidation set of 2026\nfile;target\n0.pt;2\n1.pt;0\n",
     ],
 )
 def test_labels_from_spreadsheets(save, tmp_path, text):

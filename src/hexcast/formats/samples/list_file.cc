@@ -20,21 +20,8 @@ bool has_extension(const Path& path, std::string_view choices) {
 bool names_photo(const Path& path) { return has_extension(path, ".jpg .jpeg .png"); }
 bool names_tensors(const Path& path) { return has_extension(path, ".pt .pth .npy .npz"); }
 
-/// Single quotes count only around a whole path, as names may have apostrophes.
 Words split_words(std::string_view line, std::string_view separators) {
-  Words words = {""};
-  char quote = 0;
-  for (const char character : line) {
-    const bool starts_path = trim(words.back()).empty() || words.back().ends_with(":=");
-    if (quote != 0 ? character == quote : character == '"' || (character == '\'' && starts_path)) {
-      quote = quote != 0 ? '\0' : character;
-    } else if (quote == 0 && separators.find(character) != std::string_view::npos) {
-      words.emplace_back();
-    } else {
-      words.back() += character;
-    }
-  }
-  for (std::string& word : words) word = std::string(trim(word));
+  Words words = split_cells(line, separators);
   std::erase(words, "");
   return words;
 }
@@ -136,6 +123,23 @@ std::vector<ListEntry> list_folder(const Path& folder, const std::vector<InputSp
 }
 
 }  // namespace
+
+std::vector<std::string> split_cells(std::string_view line, std::string_view separators) {
+  Words words = {""};
+  char quote = 0;
+  for (const char character : line) {
+    const bool starts_path = trim(words.back()).empty() || words.back().ends_with(":=");
+    if (quote != 0 ? character == quote : character == '"' || (character == '\'' && starts_path)) {
+      quote = quote != 0 ? '\0' : character;
+    } else if (quote == 0 && separators.find(character) != std::string_view::npos) {
+      words.emplace_back();
+    } else {
+      words.back() += character;
+    }
+  }
+  for (std::string& word : words) word = std::string(trim(word));
+  return words;
+}
 
 std::vector<std::pair<size_t, std::string>> lines_of(const Path& path) {
   const std::string text = read_text(path);

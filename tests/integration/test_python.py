@@ -157,6 +157,30 @@ def test_other_threads_run_and_ctrl_c_ends_a_call(tmp_path, monkeypatch):
     assert not Path("/proc", started[0]).exists() and not (tmp_path / "out").exists()
 
 
+def test_a_loaded_model_answers_rightly_after_ctrl_c(tmp_path):
+    def children():
+        return set(Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())
+
+    compiled = hexcast.compile(SHAPES / "shapes.pt2", soc=CHIP, output_folder=tmp_path)
+    others = children()
+    model = hexcast.load(compiled.pte)
+    [worker] = map(int, children() - others)
+    first, second = (np.load(SHAPES / f"evaluation/0{number}.npy") for number in range(2))
+    expected = model(second)
+    os.kill(worker, signal.SIGINT)
+    assert not np.array_equal(model(first), expected)
+
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        os.kill(worker, signal.SIGSTOP)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            model(first)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert np.array_equal(model(second), expected)
+
+
 @pytest.mark.parametrize(
     "command", ["build", "quantize", "compile", "compare", "inspect", "llm build", "llm run", "llm eval"]
 )

@@ -11,19 +11,39 @@ namespace {
 
 class Emulated : public LoadedBinary {
  public:
-  Emulated(const Settings& settings, const Chip& chip, const Bytes& binary, LoadOptions options)
-      : worker_(settings, chip, "emulator"), info_(worker_.load(binary, options)) {}
+  Emulated(Settings settings, Chip chip, Bytes binary, LoadOptions options)
+      : settings_(std::move(settings)), chip_(std::move(chip)), binary_(std::move(binary)), options_(options) {
+    info_ = start();
+  }
 
   const BinaryInfo& info() const override { return info_; }
 
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) override {
-    return worker_.execute(graph, inputs);
+    if (worker_ == nullptr) start();
+    // It ends with a call that is interrupted or fails, as its late answer would pass for that of the next.
+    std::unique_ptr<Worker> busy = std::move(worker_);
+    std::vector<Bytes> outputs = busy->execute(graph, inputs);
+    worker_ = std::move(busy);
+    return outputs;
   }
 
-  std::vector<ProfileEvent> last_profile() override { return worker_.last_profile(); }
+  std::vector<ProfileEvent> last_profile() override {
+    return worker_ != nullptr ? worker_->last_profile() : std::vector<ProfileEvent>();
+  }
 
  private:
-  Worker worker_;
+  BinaryInfo start() {
+    auto worker = std::make_unique<Worker>(settings_, chip_, "emulator");
+    BinaryInfo info = worker->load(binary_, options_);
+    worker_ = std::move(worker);
+    return info;
+  }
+
+  Settings settings_;
+  Chip chip_;
+  Bytes binary_;
+  LoadOptions options_;
+  std::unique_ptr<Worker> worker_;
   BinaryInfo info_;
 };
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
@@ -124,6 +125,8 @@ int main() {
     std::fputs("hexcast-worker is started by hexcast; run that instead\n", stderr);
     return 2;
   }
+  // Ctrl-C reaches the whole process group. The parent decides what it ends, and may be a Python that goes on.
+  std::signal(SIGINT, SIG_IGN);
   std::thread(hexcast::qnn::watch_parent).detach();
   hexcast::qnn::Server server;
   while (true) server.serve_one();

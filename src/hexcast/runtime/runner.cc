@@ -121,9 +121,10 @@ Tensors Runner::run(const Tensors& inputs, etdump::Run* record) {
     if (method_.values[index].kind == pte::Value::Kind::Tensor) tensors_[index] = inputs[next++];
   }
   for (size_t i = 0; i < method_.instructions.size(); ++i) {
-    check_interrupt();
-    const uint64_t start = now_ns();
     const pte::Instruction& call = method_.instructions[i];
+    // The moves that swap the buffers happen all or not at all.
+    if (call.kind != pte::Instruction::Kind::Move) check_interrupt();
+    const uint64_t start = now_ns();
     if (call.kind == pte::Instruction::Kind::Delegate) {
       call_delegate(bindings_[i]);
     } else if (call.kind == pte::Instruction::Kind::Move) {

@@ -1,12 +1,14 @@
-"""The commands and the Python that the guides show, run in order on a small model."""
+"""The commands and the Python that the guides show, run in order on small models."""
 
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+from decoders import Saved, made_up_text, random_model
 from harness import PROGRAM, ROOT, Case, run
 from torch import nn
 from torchvision.transforms.functional import to_pil_image
@@ -16,10 +18,24 @@ sys.path.insert(0, str(Path(PROGRAM).parents[1] / "package"))
 EXAMPLE = re.compile(r"^```python\n(?P<python>.*?)^```|^    hexcast (?P<command>[^\n]*)", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("vision", "from-executorch", "libraries", "accuracy"))]
-)
-def test_the_examples_work(page, tmp_path, monkeypatch):
+def run_examples(page, stand_ins=None, **variables):
+    """`stand_ins` has the words that take the place of one that needs a phone or the network."""
+    examples = list(EXAMPLE.finditer((ROOT / page).read_text()))
+    assert examples
+    for example in examples:
+        if example["python"]:
+            exec(example["python"], variables)
+        else:
+            words = [
+                word for given in shlex.split(example["command"]) for word in (stand_ins or {}).get(given, [given])
+            ]
+            done = run(*words)
+            assert done.returncode == 0, f"{example['command']}\n{done.stdout}{done.stderr}"
+
+
+@pytest.fixture
+def small_model(tmp_path, monkeypatch):
+    """The files that the guides name are in the working folder. It gives the variables that they name."""
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 4))
     samples = [(torch.randn(1, 3, 14, 14),) for _ in range(8)]
     Case.export(tmp_path, model, samples).compile("16a8w")
@@ -30,15 +46,28 @@ def test_the_examples_work(page, tmp_path, monkeypatch):
         to_pil_image(torch.rand(3, 20, 20)).save(tmp_path / f"photos/{number}.jpg")
     (tmp_path / "labels.txt").write_text("".join(f"{number}.jpg {number % 4}\n" for number in range(8)))
     monkeypatch.chdir(tmp_path)
+    return {"torch": torch, "model": model, "samples": samples, "x": samples[0][0]}
 
-    examples = list(EXAMPLE.finditer((ROOT / page).read_text()))
-    assert examples
-    for example in examples:
-        if example["python"]:
-            exec(example["python"], {"torch": torch, "model": model, "samples": samples, "x": samples[0][0]})
-        else:
-            done = run(*shlex.split(example["command"]))
-            assert done.returncode == 0, f"{example['command']}\n{done.stdout}{done.stderr}"
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("vision", "from-executorch", "libraries", "accuracy"))]
+)
+def test_the_examples_work(page, small_model):
+    run_examples(page, **small_model)
+
+
+@pytest.mark.usefixtures("small_model")
+def test_the_examples_for_a_device_work(phone):
+    shutil.copy("model_quantized.pte", "model.pte")
+    run_examples("docs/device.md", {"-s": [], "SERIAL": phone.flags})
+
+
+def test_the_examples_for_language_models_work(tmp_path, monkeypatch):
+    saved = Saved.of(tmp_path / "model", random_model())
+    (tmp_path / "test.txt").write_text(made_up_text())
+    monkeypatch.chdir(tmp_path)
+    small = [saved.folder, "--max_seq_len", 128, "--calibration_tokens", 256]
+    run_examples("docs/llm.md", {"HuggingFaceTB/SmolLM2-135M-Instruct": small})
 
 
 def test_links_lead_somewhere():

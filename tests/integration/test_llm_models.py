@@ -134,6 +134,9 @@ def test_an_adapter_is_merged(tmp_path):
         ({"intermediate_size": 64}, "mlp.gate_proj.weight has shape [128, 96]"),
         ({"num_hidden_layers": 1}, "has a tensor layers.1."),
         ({"hidden_size": "wide"}, "configuration"),
+        ({"num_hidden_layers": 2.5}, "num_hidden_layers: needs a whole number"),
+        ({"vocab_size": 5e116}, "vocab_size: needs a whole number"),
+        ({"num_hidden_layers": 10**6}, "at most 1000"),
     ],
 )
 def test_what_would_change_the_maths_is_refused(tmp_path, changes, words):

@@ -182,12 +182,22 @@ def test_a_chat_is_formatted_as_by_transformers(folder, system):
         "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}",
         "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
         "{% set n = namespace(a='a') %}{% for i in range(99) %}{% set n.a = n.a ~ n.a %}{% endfor %}",
+        "{{ range(99999) | join(range(99999) | join) }}",
+        "{{ range(0, 2" + "0" * 75 + ") | length }}",
     ],
-    ids=["brackets", "operators", "blocks", "recursion", "loops", "growth"],
+    ids=["brackets", "operators", "blocks", "recursion", "loops", "growth", "join", "number"],
 )
 def test_a_template_without_end_is_refused(folder, template):
     save_tokenizer(folder, template=template)
     assert "the chat template" in failure("llm", "run", "-a", folder, *CONTEXT, "--prompt", "a")
+
+
+def test_a_pattern_without_text_is_refused(folder):
+    save_tokenizer(folder)
+    stages = json.loads((folder / "tokenizer.json").read_text())
+    stages["normalizer"] = {"type": "Replace", "pattern": {}, "content": "a"}
+    (folder / "tokenizer.json").write_text(json.dumps(stages))
+    assert "'Regex' not found" in failure("llm", "run", "-a", folder, *CONTEXT, "--prompt", "a")
 
 
 def test_a_templates_own_complaint_and_an_unknown_tag_are_named(folder):

@@ -1,9 +1,39 @@
 #pragma once
 
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/file.h"
+
+/// By itself, the library would cut a fraction off, and wrap a number that does not fit or leave it undefined. So every
+/// file that uses the library includes it through this one.
+template <class Integer>
+  requires std::is_integral_v<Integer> && (sizeof(Integer) > 1)
+struct nlohmann::adl_serializer<Integer> {
+  template <class AnyJson>
+  static void from_json(const AnyJson& json, Integer& value) {
+    using Limits = std::numeric_limits<Integer>;
+    bool fits = true;
+    if (const auto* real = json.template get_ptr<const double*>()) {
+      fits = *real == std::floor(*real) && *real >= static_cast<double>(Limits::min()) &&
+             *real < std::ldexp(1, Limits::digits);
+    } else if (json.is_number_unsigned()) {
+      fits = std::in_range<Integer>(*json.template get_ptr<const uint64_t*>());
+    } else if (json.is_number_integer()) {
+      fits = std::in_range<Integer>(*json.template get_ptr<const int64_t*>());
+    }
+    if (!fits)
+      hexcast::fail("needs a whole number from {} to {}, but has {}", Limits::min(), Limits::max(), json.dump());
+    nlohmann::from_json(json, value);
+  }
+
+  template <class AnyJson>
+  static void to_json(AnyJson& json, Integer value) {
+    nlohmann::to_json(json, value);
+  }
+};
 
 namespace hexcast {
 

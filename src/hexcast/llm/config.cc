@@ -9,6 +9,9 @@
 namespace hexcast::llm {
 namespace {
 
+constexpr int64_t kMostLayers = 1000;
+constexpr int64_t kLargestHead = 16384;
+
 /// What transformers assumes for a key that the file lacks. Other model types differ in ways that no key shows.
 const std::map<std::string, const char*> kFamilies = {
     {"llama", "{}"},
@@ -43,10 +46,9 @@ Json completed(const Json& given) {
   return json;
 }
 
-int64_t size_at(const Json& json, const char* key, int64_t fallback = 0) {
-  constexpr int64_t kLargest = 1 << 24;
-  const int64_t size = json.value(key, fallback);
-  if (size < 1 || size > kLargest) fail("needs a positive {}", key);
+int64_t size_at(const Json& json, const char* key, int64_t fallback = 0, int64_t largest = 1 << 24) {
+  const int64_t size = with_context(key, [&] { return json.value(key, fallback); });
+  if (size < 1 || size > largest) fail("needs a positive {}, of at most {}", key, largest);
   return size;
 }
 
@@ -93,7 +95,8 @@ Json rope_parameters(const Json& json, bool is_sliding) {
 void add_blocks(const Json& json, Config& config) {
   const int64_t longest = json.value("max_position_embeddings", config.context);
   if (config.context > longest) warn(format("the model was trained on at most {} tokens at once", longest));
-  for (int64_t layer = 0; layer < size_at(json, "num_hidden_layers"); ++layer) {
+  const int64_t layers = size_at(json, "num_hidden_layers", 0, kMostLayers);
+  for (int64_t layer = 0; layer < layers; ++layer) {
     Config::Block& block = config.blocks.emplace_back();
     const bool is_sliding = slides(json, layer);
     block.slides = is_sliding && size_at(json, "sliding_window") < config.context;
@@ -109,7 +112,7 @@ Config parse_completed(const Json& json, int64_t context) {
   Config config = {context, size_at(json, "vocab_size"), size_at(json, "hidden_size"),
                    size_at(json, "intermediate_size"), size_at(json, "num_attention_heads")};
   config.kv_heads = size_at(json, "num_key_value_heads", config.heads);
-  config.head_size = size_at(json, "head_dim", config.width / config.heads);
+  config.head_size = size_at(json, "head_dim", config.width / config.heads, kLargestHead);
   if (config.heads % config.kv_heads != 0) fail("its heads are no multiple of num_key_value_heads");
   config.epsilon = json.value("rms_norm_eps", 1e-6);
   config.is_gemma = json.at("model_type") == "gemma3_text";

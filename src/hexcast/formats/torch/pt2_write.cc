@@ -1,7 +1,7 @@
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/json.h"
 #include "hexcast/base/parallel.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/formats/torch/tensor_file.h"

@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "hexcast/base/error.h"
+#include "hexcast/generate/jinja/limits.h"
 #include "hexcast/generate/jinja/values.h"
 #include "hexcast/generate/tokenizer/unicode.h"
 
@@ -130,7 +131,7 @@ Value apply_filter(const Value& self, const std::string& name, const Arguments& 
   if (name == "items") return call_method(self, name, arguments);
   if (name == "first" || name == "last") return look_up(items_of(self), name == "first" ? 0 : -1);
   if (name == "reverse") return slice(self, nullptr, nullptr, -1);
-  if (name == "int" && self.is_number()) return self.get<int64_t>();
+  if (name == "int" && self.is_number()) return Value(std::trunc(self.get<double>())).get<int64_t>();
   if (name.starts_with("select") || name.starts_with("reject")) return selected(self, name, arguments.positional);
   if (name == "default" || name == "d") {
     const bool is_missing = self.is_discarded() || (is_true(arguments.get(1, "boolean")) && !is_true(self));
@@ -138,12 +139,16 @@ Value apply_filter(const Value& self, const std::string& name, const Arguments& 
   }
   if (name == "tojson") {
     const Value indent = arguments.named.value("indent", Value());
+    constexpr int kWidestIndent = 100;
+    if (indent > kWidestIndent) fail("tojson's indent is too wide");
     return indent.is_null() ? to_json(self) : self.dump(indent);
   }
   if (name == "join") {
     std::vector<std::string> texts;
+    const std::string separator = text_of(arguments.get(0, "d", ""));
     for (const Value& item : items_of(self)) texts.push_back(text_of(item));
-    return join(texts, text_of(arguments.get(0, "d", "")));
+    count_bytes(texts.size() * separator.size());
+    return join(texts, separator);
   }
   if (name == "map") {
     Value mapped = Value::array();

@@ -57,6 +57,12 @@ class Parser {
     return lexer_.take().text;
   }
 
+  Value take_number() {
+    Value number = Value::parse(lexer_.take().text);
+    if (number.get<double>() >= kLargestNumber) fail("the number {} is too large", number.dump());
+    return number;
+  }
+
   Expression chain(std::initializer_list<std::string_view> symbols, Expression (Parser::*operand)()) {
     Expression value = (this->*operand)();
     while (std::ranges::any_of(symbols, [&](std::string_view each) { return lexer_.is_at(each); })) {
@@ -111,8 +117,7 @@ class Parser {
           return counted(call_method(value(scope), name, given(scope)));
         };
       } else {
-        const Value key =
-            lexer_.peek().kind == Kind::Number ? Value::parse(lexer_.take().text) : Value(lexer_.take_name());
+        const Value key = lexer_.peek().kind == Kind::Number ? take_number() : Value(lexer_.take_name());
         value = [=](Scope& scope) { return look_up(value(scope), key); };
       }
     }
@@ -180,7 +185,7 @@ class Parser {
   }
 
   Expression primary() {
-    if (lexer_.peek().kind == Kind::Number) return constant(Value::parse(lexer_.take().text));
+    if (lexer_.peek().kind == Kind::Number) return constant(take_number());
     if (lexer_.peek().kind == Kind::String) {
       std::string text;
       while (lexer_.peek().kind == Kind::String) text += lexer_.take().text;

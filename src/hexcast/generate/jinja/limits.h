@@ -18,6 +18,8 @@ class Level {
 /// For this thread's next template.
 void reset_work();
 
+/// Counts so many bytes as work, before they are made.
+void count_bytes(size_t bytes);
 /// Counts the making of a value as work, by its size.
 Value counted(Value value);
 

@@ -26,7 +26,7 @@ Value arithmetic(const std::string& symbol, const Value& left, const Value& righ
                                                  {"//", std::floor(a / b)},
                                                  {"%", a - b * std::floor(a / b)}};
   const double result = results.at(symbol);
-  if (!(std::abs(result) < 0x1p62)) fail("{} {} {} has no value", a, symbol, b);
+  if (!(std::abs(result) < kLargestNumber)) fail("{} {} {} has no value", a, symbol, b);
   return left.is_number_float() || right.is_number_float() || symbol == "/" ? Value(result)
                                                                             : Value(std::llround(result));
 }

@@ -1,14 +1,17 @@
 #pragma once
 
 #include <map>
-#include <nlohmann/json.hpp>
 #include <string>
+#include "hexcast/base/json.h"
 
 // Python's meaning of operators, methods, filters and tests, on JSON values.
 
 namespace hexcast::jinja {
 
 using Value = nlohmann::ordered_json;
+
+/// Every number lies below this, so that the sum of two integers cannot overflow.
+inline constexpr double kLargestNumber = 0x1p62;
 
 struct Arguments {
   std::vector<Value> positional = {};

@@ -1,7 +1,7 @@
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/json.h"
 #include "hexcast/generate/tokenizer/tokenizer.h"
 
 namespace hexcast::generate {
@@ -23,7 +23,8 @@ std::vector<Json> steps_of(const Json& stage, const char* key) {
 
 Pattern pattern_of(const Json& step) {
   const Json& pattern = step.at("pattern");
-  return {pattern.begin().value(), pattern.contains("String")};
+  const bool is_literal = pattern.contains("String");
+  return {pattern.at(is_literal ? "String" : "Regex"), is_literal};
 }
 
 Tokenizer::Normalizer read_normalizer(const Json& step) {

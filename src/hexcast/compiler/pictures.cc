@@ -74,7 +74,7 @@ Graph with_picture_inputs(const Graph& graph, const std::vector<pte::PictureInpu
       vars.emplace(node.outputs[i], results[i]);
     }
   }
-  return builder.finish(vars_of(graph.outputs), graph.initial_state);
+  return std::move(builder).finish(vars_of(graph.outputs), graph.initial_state);
 }
 
 }  // namespace hexcast::compiler

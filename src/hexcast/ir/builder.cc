@@ -1,5 +1,6 @@
 #include "hexcast/ir/builder.h"
 
+#include <memory_resource>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
@@ -10,12 +11,14 @@ namespace hexcast::ir {
 namespace {
 
 void make_names_unique(Graph& graph) {
-  std::unordered_set<std::string> taken;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<std::string_view> taken(graph.values.size(), &memory);
   std::vector<ValueId> unnamed;
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     const std::string& name = graph.values[id].name;
     if (name.empty() || !taken.insert(name).second) unnamed.push_back(id);
   }
+  if (unnamed.empty()) return;
   const Uses uses(graph);
   std::unordered_map<std::string, int> counters;
   for (const ValueId id : unnamed) {
@@ -107,7 +110,7 @@ void Builder::set_encoding(Var var, std::optional<Encoding> encoding) {
   values_[var.id()].type.encoding = std::move(encoding);
 }
 
-Graph Builder::finish(const Vars& outputs, Tensors initial_state) const {
+Graph Builder::finish(const Vars& outputs, Tensors initial_state) && {
   std::vector<bool> needed(values_.size());
   for (const Var output : outputs) needed[output.id()] = true;
   const auto is_needed = [&](const Node& node) {
@@ -119,18 +122,20 @@ Graph Builder::finish(const Vars& outputs, Tensors initial_state) const {
   }
 
   Graph graph;
+  graph.values.reserve(values_.size());
+  graph.nodes.reserve(nodes_.size());
   std::vector<std::optional<ValueId>> new_ids(values_.size());
   const auto keep = [&](ValueId id) {
     if (!new_ids[id]) {
       new_ids[id] = graph.values.size();
-      graph.values.push_back(values_[id]);
+      graph.values.push_back(std::move(values_[id]));
     }
     return *new_ids[id];
   };
   for (const ValueId id : inputs_) graph.inputs.push_back(keep(id));
-  for (const Node& node : nodes_) {
+  for (Node& node : nodes_) {
     if (!is_needed(node)) continue;
-    Node& kept = graph.nodes.emplace_back(node);
+    Node& kept = graph.nodes.emplace_back(std::move(node));
     for (ValueId& id : kept.inputs) id = keep(id);
     for (ValueId& id : kept.outputs) id = keep(id);
   }

@@ -73,7 +73,10 @@ class Builder {
   ValueId next_id() const { return values_.size(); }
 
   /// Drops whatever the outputs do not need, and gives every value a name of its own.
-  Graph finish(const Vars& outputs, Tensors initial_state = {}) const;
+  Graph finish(const Vars& outputs, Tensors initial_state = {}) &&;
+  Graph finish(const Vars& outputs, Tensors initial_state = {}) const& {
+    return Builder(*this).finish(outputs, std::move(initial_state));
+  }
 
  private:
   friend class Var;

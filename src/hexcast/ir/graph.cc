@@ -1,5 +1,6 @@
 #include "hexcast/ir/graph.h"
 
+#include <memory_resource>
 #include <unordered_set>
 
 #include "hexcast/base/error.h"
@@ -104,7 +105,8 @@ bool is_linear_layer(const Graph& graph, const Node& node) {
 }
 
 void verify(const Graph& graph) {
-  std::unordered_set<std::string_view> names;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<std::string_view> names(graph.values.size(), &memory);
   std::vector<bool> defined(graph.values.size());
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     verify_value(graph.values[id]);

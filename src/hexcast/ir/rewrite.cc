@@ -60,7 +60,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
       fail("{}: {}", node.origin->describe(), error.what());
     }
   }
-  return builder.finish(look_up(graph.outputs), graph.initial_state);
+  return std::move(builder).finish(look_up(graph.outputs), graph.initial_state);
 }
 
 Graph without_dead_code(const Graph& graph) {

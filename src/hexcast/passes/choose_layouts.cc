@@ -97,7 +97,7 @@ class LayoutChooser {
     }
     Vars outputs;
     for (const ValueId id : graph_.outputs) outputs.push_back(in_order(id, plain_order(id)));
-    return builder_.finish(outputs, graph_.initial_state);
+    return std::move(builder_).finish(outputs, graph_.initial_state);
   }
 
  private:

@@ -42,6 +42,22 @@ using Json = nlohmann::ordered_json;
 /// Fails on JSON that nests so deeply that copying or walking it could overflow the stack. Gives the text back.
 std::string_view shallow(std::string_view json);
 
+/// JSON whose whole tree would be large and slow to build. The objects and arrays at one depth, where the root is at 1,
+/// stay text until they are asked for. The text must outlive this.
+class JsonOutline {
+ public:
+  JsonOutline(std::string_view json, int64_t depth);
+
+  /// In it, each of those objects and arrays is an array of one number.
+  const nlohmann::json& root() const { return root_; }
+  /// The real value in place of one that the outline has at that depth.
+  nlohmann::json whole(const nlohmann::json& value) const;
+
+ private:
+  nlohmann::json root_;
+  std::vector<std::string_view> pieces_;
+};
+
 /// Runs `work`, and turns a fault in JSON, such as a missing key, into an Error that names `where`.
 template <class Work>
 auto with_json_context(std::string_view where, Work&& work) {

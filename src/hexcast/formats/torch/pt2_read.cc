@@ -30,7 +30,11 @@ double read_float(const Json& json) {
   return json.is_string() ? std::strtod(json.get<std::string>().c_str(), nullptr) : json.get<double>();
 }
 
-torch::Graph read_graph(const Json& json);
+/// The items of a graph's lists are at this depth of the model's JSON, and so are those of its signature's.
+constexpr int64_t kItemDepth = 5;
+
+/// `outline` is the one that has the graph. One inside a node is whole already, and has none.
+torch::Graph read_graph(const Json& json, const JsonOutline* outline = nullptr);
 Argument read_argument(const Json& json);
 
 Argument read_tagged(const std::string& tag, const Json& value) {
@@ -101,10 +105,13 @@ torch::Node read_node(const Json& json) {
   return node;
 }
 
-torch::Graph read_graph(const Json& json) {
-  torch::Graph graph = {read_arguments(json.at("inputs")), read_arguments(json.at("outputs")), {}, {}};
-  for (const Json& node : json.at("nodes")) graph.nodes.push_back(read_node(node));
-  for (const auto& [name, meta] : json.at("tensor_values").items()) graph.tensors[name] = read_meta(meta);
+torch::Graph read_graph(const Json& json, const JsonOutline* outline) {
+  const auto whole = [&](const Json& item) { return outline != nullptr ? outline->whole(item) : item; };
+  torch::Graph graph;
+  for (const Json& input : json.at("inputs")) graph.inputs.push_back(read_argument(whole(input)));
+  for (const Json& output : json.at("outputs")) graph.outputs.push_back(read_argument(whole(output)));
+  for (const Json& node : json.at("nodes")) graph.nodes.push_back(read_node(whole(node)));
+  for (const auto& [name, meta] : json.at("tensor_values").items()) graph.tensors[name] = read_meta(whole(meta));
   return graph;
 }
 
@@ -148,9 +155,11 @@ void read_weights(const ZipReader& zip, const std::string& kind, torch::Program&
     if (file.size() > 0) program.weights.merge(with_context(name, [&] { return read_state_dict(file); }));
     return;
   }
-  const Json config = Json::parse(shallow(zip.read(index).text()));
-  for (const auto& item : config.at("config").items()) {
-    program.weights[item.key()] = with_context(item.key(), [&] { return read_weight(zip, folder, item.value()); });
+  const Bytes text = zip.read(index);
+  const JsonOutline config(text.text(), 3);
+  for (const auto& item : config.root().at("config").items()) {
+    program.weights[item.key()] =
+        with_context(item.key(), [&] { return read_weight(zip, folder, config.whole(item.value())); });
   }
 }
 
@@ -158,8 +167,8 @@ std::optional<int64_t> read_bound(const Json& json) {
   return json.is_number() ? std::optional(json.get<int64_t>()) : std::nullopt;
 }
 
-torch::CallSignature read_signature(const Json& calls) {
-  const Json root = calls.empty() ? Json() : calls[0].value("signature", Json());
+torch::CallSignature read_signature(const Json& calls, const JsonOutline& outline) {
+  const Json root = calls.empty() ? Json() : outline.whole(calls[0].value("signature", Json()));
   if (root.is_null()) return {};
   torch::CallSignature signature = {root.at("in_spec"), root.at("out_spec"), {}};
   for (const Json& name : root.value("forward_arg_names", Json())) signature.argument_names.push_back(name);
@@ -171,7 +180,9 @@ torch::Program read_program(const Bytes& file) {
   const ZipReader zip(file);
   const std::string graph_name = either(zip, "models/model.json", "serialized_exported_program.json");
   if (!zip.contains(graph_name)) fail_as_no_pt2(file);
-  const Json model = Json::parse(shallow(zip.read(graph_name).text()));
+  const Bytes text = zip.read(graph_name);
+  const JsonOutline outline(text.text(), kItemDepth);
+  const Json& model = outline.root();
   if (const int major = model.at("schema_version").at("major"); major != kSchemaMajor) {
     fail(
         "has export schema {}, and this hexcast reads schema {} (PyTorch 2.7 to 2.15); export it again with one of "
@@ -181,9 +192,11 @@ torch::Program read_program(const Bytes& file) {
 
   const Json& module = model.at("graph_module");
   torch::Program program;
-  program.graph = read_graph(module.at("graph"));
-  for (const Json& spec : module.at("signature").at("input_specs")) program.input_roles.push_back(read_role(spec));
-  for (const Json& spec : module.at("signature").at("output_specs")) program.output_roles.push_back(read_role(spec));
+  program.graph = read_graph(module.at("graph"), &outline);
+  for (const Json& spec : module.at("signature").at("input_specs"))
+    program.input_roles.push_back(read_role(outline.whole(spec)));
+  for (const Json& spec : module.at("signature").at("output_specs"))
+    program.output_roles.push_back(read_role(outline.whole(spec)));
   if (program.input_roles.size() != program.graph.inputs.size() ||
       program.output_roles.size() != program.graph.outputs.size()) {
     fail("its signature does not fit its graph");
@@ -191,7 +204,7 @@ torch::Program read_program(const Bytes& file) {
   for (const auto& [symbol, range] : model.at("range_constraints").items()) {
     program.symbol_ranges[symbol] = {read_bound(range.at("min_val")), read_bound(range.at("max_val"))};
   }
-  program.signature = read_signature(module.at("module_call_graph"));
+  program.signature = read_signature(module.at("module_call_graph"), outline);
   read_weights(zip, "weights", program);
   read_weights(zip, "constants", program);
   if (const std::string name = either(zip, "data/sample_inputs/model.pt", "serialized_example_inputs.pt");

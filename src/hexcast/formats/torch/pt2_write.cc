@@ -93,52 +93,51 @@ Json node_json(const torch::Node& node) {
           {"metadata", std::move(metadata)}};
 }
 
-/// One tree of a whole graph would take ten times the memory of its text. So what grows with the model is made text
-/// item by item, on all threads, and joins the object's other members only as text.
-class ObjectText {
+/// JSON that grows with the model. One tree of it would be large and slow to build, so each item is made text by
+/// itself.
+class LongText {
  public:
-  void add(const std::string& key, std::string_view value) { open(key).append(value); }
-  void add_array(const std::string& key, size_t count, const std::function<Json(size_t)>& item) {
-    add_each(key, "[]", count, [&](size_t i) { return item(i).dump(); });
+  void add(std::string text) { parts_.push_back(std::move(text)); }
+
+  /// Adds `opening`, and then the items with commas between them.
+  void add_items(std::string opening, size_t count, const std::function<std::string(size_t)>& item) {
+    constexpr int64_t kItemsAtOnce = 256;
+    add(std::move(opening));
+    const size_t first = parts_.size();
+    parts_.resize(first + divide_up(static_cast<int64_t>(count), kItemsAtOnce));
+    parallel_for(static_cast<int64_t>(count), kItemsAtOnce, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) parts_[first + i / kItemsAtOnce].append(i > 0 ? "," : "").append(item(i));
+    });
   }
-  void add_object(const std::string& key, const std::vector<std::string>& keys,
-                  const std::function<Json(size_t)>& value) {
-    add_each(key, "{}", keys.size(), [&](size_t i) { return Json(keys[i]).dump() + ":" + value(i).dump(); });
+
+  Bytes joined() const {
+    size_t size = 0;
+    for (const std::string& part : parts_) size += part.size();
+    Bytes bytes = Bytes::allocate(size);
+    char* end = reinterpret_cast<char*>(bytes.mutable_data());
+    for (const std::string& part : parts_) end = std::ranges::copy(part, end).out;
+    return bytes;
   }
-  std::string finish() { return std::move(text_) + "}"; }
 
  private:
-  std::string& open(const std::string& key) { return text_ += format("{}\"{}\":", text_.empty() ? '{' : ',', key); }
-
-  void add_each(const std::string& key, std::string_view brackets, size_t count,
-                const std::function<std::string(size_t)>& item) {
-    constexpr int64_t kItemsAtOnce = 256;
-    std::vector<std::string> parts(divide_up(static_cast<int64_t>(count), kItemsAtOnce));
-    parallel_for(static_cast<int64_t>(count), kItemsAtOnce, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) parts[begin / kItemsAtOnce].append(i > 0 ? "," : "").append(item(i));
-    });
-    open(key) += brackets.front();
-    for (const std::string& part : parts) text_ += part;
-    text_ += brackets.back();
-  }
-
-  std::string text_;
+  std::vector<std::string> parts_;
 };
 
-std::string graph_text(const torch::Graph& graph) {
-  std::vector<std::string> names;
-  for (const auto& [name, meta] : graph.tensors) names.push_back(name);
-  ObjectText text;
-  text.add("inputs", arguments_json(graph.inputs).dump());
-  text.add("outputs", arguments_json(graph.outputs).dump());
-  text.add_array("nodes", graph.nodes.size(), [&](size_t i) { return node_json(graph.nodes[i]); });
-  text.add_object("tensor_values", names, [&](size_t i) {
-    const torch::TensorMeta& meta = graph.tensors.at(names[i]);
-    return meta_json(meta.dtype.value(), meta.shape);
+std::string member_text(const std::string& key, const Json& value) { return Json(key).dump() + ":" + value.dump(); }
+
+void add_graph(const torch::Graph& graph, LongText& text) {
+  std::vector<const std::pair<const std::string, torch::TensorMeta>*> tensors;
+  for (const auto& tensor : graph.tensors) tensors.push_back(&tensor);
+  text.add_items(R"({"inputs":[)", graph.inputs.size(),
+                 [&](size_t i) { return argument_json(graph.inputs[i]).dump(); });
+  text.add_items(R"(],"outputs":[)", graph.outputs.size(),
+                 [&](size_t i) { return argument_json(graph.outputs[i]).dump(); });
+  text.add_items(R"(],"nodes":[)", graph.nodes.size(), [&](size_t i) { return node_json(graph.nodes[i]).dump(); });
+  text.add_items(R"(],"tensor_values":{)", tensors.size(), [&](size_t i) {
+    const auto& [name, meta] = *tensors[i];
+    return member_text(name, meta_json(meta.dtype.value(), meta.shape));
   });
-  text.add("sym_int_values", "{}");
-  text.add("sym_bool_values", "{}");
-  return text.finish();
+  text.add(R"(},"sym_int_values":{},"sym_bool_values":{}})");
 }
 
 Json spec_json(const torch::Role& role, const Argument& argument, const std::string& user_tag) {
@@ -155,31 +154,55 @@ Json spec_json(const torch::Role& role, const Argument& argument, const std::str
   fail("internal error: the constant {} must be written as a buffer", role.target);
 }
 
-Json specs_json(const std::vector<torch::Role>& roles, const std::vector<Argument>& arguments, const std::string& tag) {
-  Json specs = Json::array();
-  for (size_t i = 0; i < roles.size(); ++i) specs.push_back(spec_json(roles[i], arguments[i], tag));
-  return specs;
+void add_signature(const torch::Program& program, LongText& text) {
+  text.add_items(R"({"input_specs":[)", program.input_roles.size(), [&](size_t i) {
+    return spec_json(program.input_roles[i], program.graph.inputs[i], "user_input").dump();
+  });
+  text.add_items(R"(],"output_specs":[)", program.output_roles.size(), [&](size_t i) {
+    return spec_json(program.output_roles[i], program.graph.outputs[i], "user_output").dump();
+  });
+  text.add("]}");
 }
 
-std::string model_text(const torch::Program& program) {
+Json calls_json(const torch::CallSignature& signature) {
   Json call = {{"inputs", Json::array()},
                {"outputs", Json::array()},
-               {"in_spec", program.signature.inputs},
-               {"out_spec", program.signature.outputs}};
-  if (!program.signature.argument_names.empty()) call["forward_arg_names"] = program.signature.argument_names;
-  const Json signature = {{"input_specs", specs_json(program.input_roles, program.graph.inputs, "user_input")},
-                          {"output_specs", specs_json(program.output_roles, program.graph.outputs, "user_output")}};
-  ObjectText module;
-  module.add("signature", signature.dump());
-  module.add("module_call_graph", Json::array({{{"fqn", ""}, {"signature", call}}}).dump());
-  module.add("graph", graph_text(program.graph));
-  ObjectText model;
-  model.add("opset_version", R"({"aten":10})");
-  model.add("range_constraints", "{}");
-  model.add("schema_version", R"({"major":8,"minor":20})");
-  model.add("verifiers", R"(["TRAINING"])");
-  model.add("graph_module", module.finish());
-  return model.finish();
+               {"in_spec", signature.inputs},
+               {"out_spec", signature.outputs}};
+  if (!signature.argument_names.empty()) call["forward_arg_names"] = signature.argument_names;
+  return Json::array({{{"fqn", ""}, {"signature", call}}});
+}
+
+Bytes model_text(const torch::Program& program) {
+  LongText text;
+  text.add(R"({"opset_version":{"aten":10},"range_constraints":{},"schema_version":{"major":8,"minor":20},)");
+  text.add(R"("verifiers":["TRAINING"],"graph_module":{"module_call_graph":)" + calls_json(program.signature).dump());
+  text.add(R"(,"signature":)");
+  add_signature(program, text);
+  text.add(R"(,"graph":)");
+  add_graph(program.graph, text);
+  text.add("}}");
+  return text.joined();
+}
+
+void add_weights(const torch::Program& program, ZipEntries& entries) {
+  std::vector<const torch::Role*> roles;
+  const auto file_of = [](size_t index) { return format("weight_{}", index); };
+  for (const torch::Role& role : program.input_roles) {
+    if (role.kind != Role::Parameter && role.kind != Role::Buffer) continue;
+    entries.emplace_back("data/weights/" + file_of(roles.size()), program.weights.at(role.target).bytes());
+    roles.push_back(&role);
+  }
+  LongText config;
+  config.add_items(R"({"config":{)", roles.size(), [&](size_t i) {
+    const Tensor& tensor = program.weights.at(roles[i]->target);
+    return member_text(roles[i]->target, {{"path_name", file_of(i)},
+                                          {"is_param", roles[i]->kind == Role::Parameter},
+                                          {"use_pickle", false},
+                                          {"tensor_meta", meta_json(tensor.dtype(), tensor.shape())}});
+  });
+  config.add("}}");
+  entries.emplace_back("data/weights/model_weights_config.json", config.joined());
 }
 
 /// Pickles zeros for the user's inputs, nested as the pytree spec says.
@@ -249,20 +272,8 @@ void write_pt2(const Path& path, const torch::Program& program) {
   add_text("archive_version", "0");
   add_text("byteorder", "little");
   add_text(".data/version", "6\n");
-  add_text("models/model.json", model_text(program));
-
-  Json weights = Json::object();
-  for (const torch::Role& role : program.input_roles) {
-    if (role.kind != Role::Parameter && role.kind != Role::Buffer) continue;
-    const Tensor& tensor = program.weights.at(role.target);
-    const std::string file = format("weight_{}", weights.size());
-    weights[role.target] = {{"path_name", file},
-                            {"is_param", role.kind == Role::Parameter},
-                            {"use_pickle", false},
-                            {"tensor_meta", meta_json(tensor.dtype(), tensor.shape())}};
-    entries.emplace_back("data/weights/" + file, tensor.bytes());
-  }
-  add_text("data/weights/model_weights_config.json", tagged("config", std::move(weights)).dump());
+  entries.emplace_back("models/model.json", model_text(program));
+  add_weights(program, entries);
   add_text("data/constants/model_constants_config.json", tagged("config", Json::object()).dump());
   entries.emplace_back("data/sample_inputs/model.pt",
                        program.sample_inputs.size() > 0 ? program.sample_inputs : SampleWriter(program).write());

@@ -59,6 +59,10 @@ def byte_tokenizer():
     return tokenizer
 
 
+def save_as_on_windows(path):
+    path.write_text(path.read_text(encoding="utf-8"), encoding="utf-8-sig", newline="\r\n")
+
+
 def save_tokenizer(folder, tokenizer=None, template=TEMPLATE):
     (tokenizer or byte_tokenizer()).save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>", "chat_template": template}))

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,13 @@ CHIP = "SM8750"
 
 def run(*words, **options):
     return subprocess.run([PROGRAM, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
+
+
+def start(*words, **options):
+    """A command that signals can end. A shell's background job would inherit an ignored SIGINT."""
+    return subprocess.Popen(
+        [PROGRAM, *map(str, words)], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options
+    )
 
 
 def hexcast(*words, **options):

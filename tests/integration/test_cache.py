@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from harness import CHIP, PROGRAM, Case, failure, hexcast, run
+from harness import CHIP, Case, failure, hexcast, run, start
 from PIL import Image
 from torch import nn
 
@@ -111,8 +111,8 @@ def test_damaged_entries_are_made_again(tmp_path, cache):
 
 def test_runs_at_once_share_a_cache(tmp_path, cache):
     case = export(tmp_path)
-    commands = [[PROGRAM, *map(str, words(case, f"out{i}", "-m", CHIP, "-c", "8a8w"))] for i in range(4)]
-    runs = [subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) for command in commands]
+    commands = [words(case, f"out{i}", "-m", CHIP, "-c", "8a8w") for i in range(4)]
+    runs = [start(*command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) for command in commands]
     assert [(b"cache" in each.communicate()[1], each.returncode) for each in runs] == [(False, 0)] * 4
     expected = build(case, "-c", "8a8w", "--no_cache")
     assert all(files_in(tmp_path / f"out{i}") == expected for i in range(4))

@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from harness import PROGRAM, failure, hexcast
+from harness import failure, hexcast, start
 from phones import RUNNER
 
 
@@ -84,9 +84,7 @@ def test_adbs_server_may_outlive_it(words, monkeypatch):
 def test_ctrl_c_stops_the_runner(phone, words):
     started = phone.folder / "started"
     phone.wrap(phone.runner, before=f"echo $$ > {started}.tmp; mv {started}.tmp {started}; exec sleep 600")
-    process = subprocess.Popen(
-        [PROGRAM, *map(str, words)], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = start(*words)
     while process.poll() is None and not started.exists():
         time.sleep(0.01)
     process.send_signal(signal.SIGINT)

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import CHIP, PROGRAM, ROOT, failure, run
+from harness import CHIP, PROGRAM, ROOT, failure, run, start
 
 MODEL = ROOT / "examples" / "shapes" / "shapes.pt2"
 
@@ -52,9 +52,7 @@ def test_a_library_that_is_missing_or_damaged_is_named(tmp_path):
 def test_an_interrupt_leaves_no_child_and_no_file(tmp_path, number):
     out, pid = tmp_path / "out", tmp_path / "pid"
     environment = with_worker(tmp_path, f"echo $$ > {pid}.new; mv {pid}.new {pid}; exec sleep 600")
-    process = subprocess.Popen(
-        [PROGRAM, *compile_words(out)], env=environment, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
-    )
+    process = start(*compile_words(out), env=environment)
     while not pid.exists() and process.poll() is None:
         time.sleep(0.01)
     process.send_signal(number)
@@ -106,7 +104,7 @@ def test_a_full_disk_keeps_the_earlier_files(tmp_path):
 def test_runs_into_one_folder_and_kills_leave_only_whole_files(tmp_path):
     def quantize(scheme):
         words = ["quantize", "-a", MODEL, "-i", MODEL.with_name("calibration.txt"), "-c", scheme, "-o", tmp_path]
-        return subprocess.Popen([PROGRAM, *words], stdout=subprocess.DEVNULL)
+        return start(*words, stdout=subprocess.DEVNULL)
 
     file, whole = tmp_path / "shapes_quantized.pt2", []
     for scheme in ("8a8w", "16a8w"):

@@ -4,14 +4,24 @@ import json
 import math
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 import torch
-from decoders import BUILD_FLAGS, TEXT, VOCABULARY, Saved, agreement, answer, byte_tokenizer, random_model
-from harness import PROGRAM, failure, hexcast, run, run_in_pytorch, sqnr
+from decoders import (
+    BUILD_FLAGS,
+    TEMPLATE,
+    TEXT,
+    VOCABULARY,
+    Saved,
+    agreement,
+    answer,
+    byte_tokenizer,
+    random_model,
+    save_as_on_windows,
+)
+from harness import failure, hexcast, run, run_in_pytorch, sqnr, start
 
 CONTEXT, PREFILL, WINDOW = 64, 8, 12
 
@@ -139,12 +149,34 @@ def test_calibration_on_chats_or_on_nothing(saved, tmp_path):
     assert "line 2" in failure("llm", "build", "-a", saved.folder, "-o", tmp_path, "--calibration", chats, *BUILD_FLAGS)
 
 
+@pytest.mark.parametrize("calibration", ["text.txt", "chats.jsonl"])
+def test_texts_as_windows_saves_them_give_the_same_bundle(tmp_path, calibration):
+    folder = Saved.of(tmp_path / "model", random_model(), max_shard_size="300KB").folder
+    (folder / "chat_template.jinja").write_text(TEMPLATE)
+    shutil.copy(TEXT, folder / "text.txt")
+    chats = [{"messages": [{"role": "user", "content": line}]} for line in TEXT.read_text().splitlines()]
+    (folder / "chats.jsonl").write_text("".join(json.dumps(chat) + "\n" for chat in chats))
+
+    def resave_texts(place):
+        for path in place.iterdir():
+            if path.suffix in (".json", ".jsonl", ".jinja", ".txt"):
+                save_as_on_windows(path)
+
+    def build(out):
+        built = hexcast("llm", "build", "-a", folder, "-o", out, "--calibration", folder / calibration, *BUILD_FLAGS)
+        return Path(built["quantized"]).read_bytes()
+
+    clean = build(tmp_path / "clean")
+    expected = answer("-a", tmp_path / "clean")["tokens"]
+    resave_texts(folder)
+    assert build(tmp_path / "resaved") == clean
+    resave_texts(tmp_path / "clean")
+    assert answer("-a", tmp_path / "clean")["tokens"] == expected
+
+
 def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tmp_path):
     words = ["llm", "build", "-a", saved.folder, "-o", tmp_path, "--calibration", TEXT, *BUILD_FLAGS]
-    # A shell's background job inherits an ignored SIGINT.
-    process = subprocess.Popen(
-        [PROGRAM, *map(str, words)], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = start(*words)
     while process.poll() is None and not list(tmp_path.glob(".unfinished/*/stage_1.pt2")):
         time.sleep(0.005)
     process.send_signal(signal.SIGINT)

@@ -8,7 +8,7 @@ import pytest
 import tiktoken
 import tokenizers
 import transformers
-from decoders import TEXT, Saved, byte_tokenizer, random_model, save_tokenizer
+from decoders import TEXT, Saved, byte_tokenizer, random_model, save_as_on_windows, save_tokenizer
 from harness import failure, hexcast
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers.convert_slow_tokenizer import bytes_to_unicode
@@ -123,8 +123,10 @@ def test_llama_3s_tokenizer_model(folder, tmp_path):
         "<|start_header_id|>assistant<|end_header_id|>\n\n"
     )
     wanted = encoding.encode(chat, allowed_special="all")
-    [found] = run(folder, len(wanted) + 1, "--tokenizer_model", file, "--prompt", mixed_text())["answers"]
-    assert found["prompt_tokens"] == wanted
+    flags = ["--tokenizer_model", file, "--prompt", mixed_text()]
+    assert run(folder, len(wanted) + 1, *flags)["answers"][0]["prompt_tokens"] == wanted
+    save_as_on_windows(file)
+    assert run(folder, len(wanted) + 1, *flags)["answers"][0]["prompt_tokens"] == wanted
 
 
 ELABORATE = r"""{#- The constructs of today's templates. -#}
@@ -184,8 +186,9 @@ def test_a_chat_is_formatted_as_by_transformers(folder, system):
         "{% set n = namespace(a='a') %}{% for i in range(99) %}{% set n.a = n.a ~ n.a %}{% endfor %}",
         "{{ range(99999) | join(range(99999) | join) }}",
         "{{ range(0, 2" + "0" * 75 + ") | length }}",
+        "{{ [1] | tojson(indent=2000000000) }}",
     ],
-    ids=["brackets", "operators", "blocks", "recursion", "loops", "growth", "join", "number"],
+    ids=["brackets", "operators", "blocks", "recursion", "loops", "growth", "join", "number", "indent"],
 )
 def test_a_template_without_end_is_refused(folder, template):
     save_tokenizer(folder, template=template)

@@ -43,10 +43,14 @@ Bytes map_file(const Path& path) {
   return file;
 }
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
 std::string read_text(const Path& path) {
   const Bytes file = map_file(path);
-  std::string_view text = file.text();
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  const std::string_view text = without_byte_order_mark(file.text());
   if (text.find('\0') != std::string_view::npos)
     fail("{}: is not UTF-8 text; if it is UTF-16, as Windows may write, save it as UTF-8", path.string());
   return replaced(text, "\r\n", "\n");

@@ -18,6 +18,8 @@ Bytes map_file(const Path& path);
 /// UTF-8, without a byte-order mark, and with "\n" for each "\r\n".
 std::string read_text(const Path& path);
 
+std::string_view without_byte_order_mark(std::string_view text);
+
 /// A file that appears whole or not at all: it is written beside its place, and renamed by `commit`.
 class OutputFile {
  public:

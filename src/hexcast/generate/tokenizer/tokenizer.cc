@@ -127,7 +127,7 @@ Tokenizer read_tokenizer(const Path& path) {
   const Bytes file = map_file(path);
   return with_context(path.string(), [&] {
     if (path.extension() == ".json") return parse_tokenizer_json(file.text());
-    return parse_ranked_tokens(file.text());
+    return parse_ranked_tokens(without_byte_order_mark(file.text()));
   });
 }
 

@@ -9,13 +9,16 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cost import Cost, measure
 
 HEXCAST = Path(os.environ.get("HEXCAST", Path(__file__).resolve().parents[1] / "build" / "bin" / "hexcast"))
-EXECUTORCH = [sys.executable, "-m", "executorch.examples.qualcomm.util_scripts.cli"]
+EXECUTORCH_CLI = "executorch.examples.qualcomm.util_scripts.cli"
+EXECUTORCH = [sys.executable, "-m", EXECUTORCH_CLI]
 MISSED_TARGET = 3
+
+Item = TypeVar("Item")
 
 
 def hexcast(*words: object) -> Any:
@@ -71,11 +74,16 @@ def quantize_and_compile(program: Sequence[object], job: Job, folder: Path, flag
     return quantizing.then(measure([*program, "compile", "-a", quantized, *common], environment, folder))
 
 
+def spread(items: Sequence[Item], count: int) -> list[Item]:
+    """At most `count` items, evenly spaced, as data sets are often sorted by class."""
+    count = min(count, len(items))
+    return [items[i * len(items) // count] for i in range(count)]
+
+
 def spread_list(source: Path, count: int, folder: Path) -> Path:
-    """Writes a list of at most `count` evenly spaced samples, as data sets are often sorted by class."""
-    lines = source.read_text().splitlines(keepends=True)
-    count = min(count, len(lines))
-    path = folder / f"{source.stem}_{count}.txt"
+    """Writes a list of at most `count` evenly spaced samples."""
+    lines = spread(source.read_text().splitlines(keepends=True), count)
+    path = folder / f"{source.stem}_{len(lines)}.txt"
     folder.mkdir(parents=True, exist_ok=True)
-    path.write_text("".join(lines[i * len(lines) // count] for i in range(count)))
+    path.write_text("".join(lines))
     return path

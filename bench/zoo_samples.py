@@ -7,14 +7,13 @@ sst2/SPLIT.tsv                          a header, and then a sentence and its la
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 import transformers
 from PIL import Image
+from tools import spread
 from torchvision.transforms import functional
 
-Item = TypeVar("Item")
 Sample = tuple[torch.Tensor, ...]
 
 SENTENCE_TOKENS = 64
@@ -37,12 +36,6 @@ class Split:
 
     def generator(self) -> torch.Generator:
         return torch.Generator().manual_seed(1 if self.name == "calibration" else 2)
-
-
-def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` items, evenly spaced, as the photos are sorted by class."""
-    count = min(count, len(items))
-    return [items[i * len(items) // count] for i in range(count)]
 
 
 def noise(split: Split, *shapes: tuple[int, ...]) -> Samples:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "hexcast/base/shape.h"
+
 namespace hexcast {
 
 ArenaPlan plan_arena(const std::vector<Lifetime>& buffers) {
@@ -13,8 +15,8 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& buffers) {
 
   ArenaPlan plan = {std::vector<size_t>(buffers.size())};
   const auto offset_of = [&](size_t index) { return plan.offsets[index]; };
-  const auto end_of = [&](size_t index) {
-    return (plan.offsets[index] + buffers[index].size + kAlignment - 1) / kAlignment * kAlignment;
+  const auto end_of = [&](size_t index) -> size_t {
+    return round_up(plan.offsets[index] + buffers[index].size, kAlignment);
   };
   size_t steps = 0;
   for (const Lifetime& buffer : buffers) steps = std::max(steps, buffer.last_step + 1);

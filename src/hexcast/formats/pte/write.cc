@@ -17,13 +17,11 @@ constexpr uint32_t kHeaderSize = 32;
 constexpr size_t kConstantSegment = 0;
 constexpr size_t kStateSegment = 1;
 
-uint64_t aligned(uint64_t size, uint64_t alignment) { return (size + alignment - 1) / alignment * alignment; }
-
 struct Segment {
   /// Returns the part's index.
   uint32_t add(const Bytes& part) {
     constexpr uint64_t kTensorAlignment = 16;
-    offsets.push_back(aligned(size, kTensorAlignment));
+    offsets.push_back(round_up(size, kTensorAlignment));
     parts.push_back(part);
     size = offsets.back() + part.size();
     return parts.size() - 1;
@@ -41,7 +39,7 @@ class Writer {
   void write(const Path& path, const Program& program) {
     const std::string table = build_table(program);
     const uint64_t table_size = table.size() + kHeaderSize;
-    const uint64_t segments_start = aligned(table_size, kAlignment);
+    const uint64_t segments_start = round_up(table_size, kAlignment);
     const uint64_t segments_size = segments_.back().start + segments_.back().size;
 
     // The extended header goes in after the identifier, so the root moves by its size.
@@ -75,7 +73,7 @@ class Writer {
     std::vector<Offset<wire::Segment>> places;
     uint64_t end = 0;
     for (Segment& segment : segments_) {
-      segment.start = aligned(end, kAlignment);
+      segment.start = round_up(end, kAlignment);
       end = segment.start + segment.size;
       places.push_back(wire::CreateSegment(builder_, segment.start, segment.size));
     }

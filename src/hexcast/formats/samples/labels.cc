@@ -13,8 +13,6 @@
 namespace hexcast::formats {
 namespace {
 
-using Lines = std::vector<std::pair<size_t, std::string>>;
-
 constexpr std::string_view kSeparators = " \t,;";
 
 /// The longest tail of the path that has a label: "cats/1.jpg" before "1.jpg".

@@ -141,9 +141,9 @@ std::vector<std::string> split_cells(std::string_view line, std::string_view sep
   return words;
 }
 
-std::vector<std::pair<size_t, std::string>> lines_of(const Path& path) {
+Lines lines_of(const Path& path) {
   const std::string text = read_text(path);
-  std::vector<std::pair<size_t, std::string>> lines;
+  Lines lines;
   size_t number = 0;
   // Spreadsheets on a Mac can end lines with a carriage return alone, and write an empty row as separators.
   for (const std::string& raw_line : split(replaced(text, "\r", "\n"), '\n')) {

@@ -7,8 +7,11 @@
 
 namespace hexcast::formats {
 
-/// The lines that are neither empty nor comments, trimmed, each with its number.
-std::vector<std::pair<size_t, std::string>> lines_of(const Path& path);
+/// Each with its number.
+using Lines = std::vector<std::pair<size_t, std::string>>;
+
+/// The lines that are neither empty nor comments, trimmed.
+Lines lines_of(const Path& path);
 
 /// Trimmed, and without their quotes. Single quotes count only around a whole cell, as names may have apostrophes.
 std::vector<std::string> split_cells(std::string_view line, std::string_view separators);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -94,7 +95,7 @@ struct TensorMeta {
     std::erase_if(axes, [&](int64_t axis) { return symbols[axis].empty(); });
     return axes;
   }
-  bool is_dynamic() const { return !dynamic_axes().empty(); }
+  bool is_dynamic() const { return !std::ranges::all_of(symbols, &std::string::empty); }
 };
 
 struct Graph {

@@ -12,9 +12,9 @@ from .table import Table, median_and_spread, rounded
 MEMORY_LIMITS = {"samples": 1.1, "nodes": 10, "weights": 10}
 
 
-def costs_of(case: Case, setup: Setup) -> list[Cost]:
+def cost_of(case: Case, setup: Setup) -> Cost:
     job = Job(case.model, case.folder / "calibration.txt", "16a8w")
-    return [quantize_and_compile([HEXCAST], job, setup.empty_folder("growth")) for _ in range(setup.runs)]
+    return quantize_and_compile([HEXCAST], job, setup.empty_folder("growth"))
 
 
 def own_seconds(costs: list[Cost]) -> list[float]:
@@ -32,7 +32,11 @@ def measure_all(setup: Setup) -> Table:
     table = Table("Growth", ["Ten times the", "hexcast's own, s", "Qualcomm's, s", "Peak of both, MB"])
     for grown, memory_limit in MEMORY_LIMITS.items():
         say(f"building with more {grown}")
-        small, large = (costs_of(Case(folder / f"{grown}_{factor}"), setup) for factor in (1, 10))
+        small, large = [], []
+        # In turn, so that a drift in the machine's speed falls on both.
+        for _ in range(setup.runs):
+            small.append(cost_of(Case(folder / f"{grown}_1"), setup))
+            large.append(cost_of(Case(folder / f"{grown}_10"), setup))
         own = " to ".join(median_and_spread(own_seconds(each)) for each in (small, large))
         worker = " to ".join(rounded(median(cost.worker_seconds for cost in each)) for each in (small, large))
         table.rows.append([grown, own, worker, f"{rounded(peak(small))} to {rounded(peak(large))}"])

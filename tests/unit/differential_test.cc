@@ -34,12 +34,14 @@ void check_on_host(const RandomGraph& drawn) {
     EXPECT_GT(sqnr_db(ir::run_reference(graph, drawn.sample), ir::run_reference(reread, drawn.sample)), 100)
         << "as ATen";
   }
+  EXPECT_GT(sqnr_db(expected, ir::run_reference(passes::hoist_slices(drawn.graph), drawn.sample)), 100) << "hoisted";
   for (const kernels::InstructionSet set : kernels::supported_instruction_sets()) {
     kernels::use_instruction_set(set);
     EXPECT_GT(sqnr_db(expected, engine::Engine(passes::lay_out(drawn.graph)).run(drawn.sample)), 90) << name_of(set);
   }
   const ir::Graph rounded = quantized(drawn.graph, drawn.sample, {quant::find_scheme("16a8w")});
-  const Tensors on_engine = engine::Engine(passes::lay_out(passes::simplify(rounded))).run(drawn.sample);
+  const ir::Graph prepared = passes::lay_out(passes::hoist_slices(passes::simplify(rounded)));
+  const Tensors on_engine = engine::Engine(prepared).run(drawn.sample);
   EXPECT_GT(sqnr_db(ir::run_reference(rounded, drawn.sample), on_engine), 55) << "quantized";
 }
 

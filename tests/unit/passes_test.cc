@@ -2,6 +2,8 @@
 
 #include "hexcast/passes/passes.h"
 
+#include <functional>
+
 #include "hexcast/ir/reference.h"
 #include "support.h"
 
@@ -17,7 +19,7 @@ class Passes : public testing::Test {
   Var convolve(Var y) { return builder_.add(Conv{{1, 1}, {1, 1}, {1, 1}}, {y, constant({4, 4, 3, 3})}); }
 
   /// The ops that remain, once the values are known to be the same.
-  std::vector<std::string> after(Graph (*pass)(Graph), const Vars& outputs) {
+  std::vector<std::string> after(const std::function<Graph(Graph)>& pass, const Vars& outputs) {
     const Graph before = builder_.finish(outputs);
     const Graph result = pass(before);
     const Tensors sample = {random_.tensor(x_.shape(), -3, 3)};
@@ -63,6 +65,25 @@ TEST_F(Passes, ASpelledOutGeluFuses) {
 TEST_F(Passes, WhatOnlyResemblesAGeluStays) {
   const Var y = x_ * 0.5 * (apply(kErf, x_ * 0.7) + 1);
   EXPECT_THAT(after(passes::simplify, {y}), testing::Contains("erf"));
+}
+
+TEST_F(Passes, OnlyTheRowsThatASliceKeepsAreComputed) {
+  const Var normed = builder_.add(LayerNorm{1e-5}, {x_ + constant({1, 4, 1, 8}), constant({8}), constant({8})});
+  const Var y = normed + linear(builder_.add(Softmax{}, {normed}), constant({8, 8}), constant({8}));
+  EXPECT_THAT(after(passes::hoist_slices, {narrow(y, 2, 3, 2)}),
+              ElementsAre("slice", "add", "layer_norm", "softmax", "matmul", "add"));
+}
+
+TEST_F(Passes, ASliceOfColumnsStopsAtAnOpThatMixesThem) {
+  const Var y = builder_.add(Softmax{}, {x_}) * constant({1, 1, 1, 8});
+  EXPECT_THAT(after(passes::hoist_slices, {narrow(y, 3, 1, 4)}), ElementsAre("softmax", "slice", "slice", "mul"));
+}
+
+TEST_F(Passes, AValueOfWhichOthersNeedMoreStaysWhole) {
+  const Var y = -x_;
+  EXPECT_THAT(after(passes::hoist_slices, {narrow(y, 2, 0, 1), y}), ElementsAre("neg", "slice"));
+  EXPECT_THAT(after(passes::hoist_slices, {narrow(y, 2, 0, 1), narrow(y, 2, 1, 1)}),
+              ElementsAre("neg", "slice", "slice"));
 }
 
 TEST_F(Passes, AResidualBlockTransposesOnlyAtItsEnds) {

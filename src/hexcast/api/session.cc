@@ -38,7 +38,7 @@ class HostSession : public Session {
     with_context(path_.string(), [&] {
       ir::Graph graph = passes::simplify(aten::import_program(program_, shapes).graph);
       parts_ = passes::label_output_parts(graph);
-      graph = passes::lay_out(std::move(graph));
+      graph = passes::lay_out(passes::hoist_slices(graph));
       if (engine_) graph.initial_state = engine_->state();
       engine_.emplace(graph);
     });

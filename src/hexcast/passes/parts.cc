@@ -21,6 +21,17 @@ bool is_rearrangement(Var result) {
          result.operand(0).encoding() == result.encoding();
 }
 
+std::optional<Part> sliced_part(const Graph& graph, const Node& node) {
+  const auto* op = node.as<Slice>();
+  const Type& whole = graph.type(node.inputs[0]);
+  if (op == nullptr || op->step != Ints(whole.rank(), 1) || whole.encoding != graph.type(node.outputs[0]).encoding)
+    return std::nullopt;
+  for (int64_t axis = 0; axis < whole.rank(); ++axis) {
+    if (op->size == with_item(whole.shape, axis, op->size[axis])) return Part{axis, op->begin[axis], op->size[axis]};
+  }
+  return std::nullopt;
+}
+
 Var merged_reshape(Var x, const Shape& shape) {
   return reshape(x.made_by<Reshape>() != nullptr && is_rearrangement(x) ? x.operand(0) : x, shape);
 }

@@ -18,6 +18,9 @@ struct Part {
 bool is_rearrangement(const ir::Graph& graph, const ir::Node& node);
 bool is_rearrangement(ir::Var result);
 
+/// Empty unless the node is a slice that takes one stretch of one axis.
+std::optional<Part> sliced_part(const ir::Graph& graph, const ir::Node& node);
+
 /// A reshape, which takes the place of one that made x.
 ir::Var merged_reshape(ir::Var x, const Shape& shape);
 

@@ -53,6 +53,10 @@ ir::Graph lower_ranks(const ir::Graph& graph);
 /// Makes spatial ops channels-last, and puts off each transpose until an op needs it, so that most cancel.
 ir::Graph choose_layouts(const ir::Graph& graph);
 
+/// Computes only the rows that a slice keeps, such as a classifier's first token. The tensors before the slice shrink
+/// and lose their names, so this is for runs that read nothing but the outputs.
+ir::Graph hoist_slices(const ir::Graph& graph);
+
 // Only the compiler uses the rest, to make a graph cheaper on the NPU.
 
 /// Gives each slice of a linear layer's output a layer of its own, as with queries, keys and values that come as one.

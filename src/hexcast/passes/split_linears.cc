@@ -9,18 +9,6 @@ namespace {
 
 using namespace ir;
 
-/// Empty unless the node is a slice that takes one stretch of one axis.
-std::optional<Part> sliced_part(const Graph& graph, const Node& node) {
-  const auto* op = node.as<Slice>();
-  const Type& whole = graph.type(node.inputs[0]);
-  if (op == nullptr || op->step != Ints(whole.rank(), 1) || whole.encoding != graph.type(node.outputs[0]).encoding)
-    return std::nullopt;
-  for (int64_t axis = 0; axis < whole.rank(); ++axis) {
-    if (op->size == with_item(whole.shape, axis, op->size[axis])) return Part{axis, op->begin[axis], op->size[axis]};
-  }
-  return std::nullopt;
-}
-
 /// Whether a value comes from a linear layer, and is only cut up, so that its pieces together are no more work.
 bool is_cut_linear(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* source = private_source(graph, uses, id);

@@ -20,12 +20,12 @@ bool is_better(const Judgement& a, const Judgement& b) {
 
 Judge::Judge(const ir::Graph& float_graph, quant::Samples samples)
     : samples_(std::move(samples)), parts_(passes::label_output_parts(float_graph)) {
-  engine::Engine engine(passes::lay_out(float_graph));
+  engine::Engine engine(passes::lay_out(passes::hoist_slices(float_graph)));
   for (size_t i = 0; i < samples_.count; ++i) references_.push_back(engine.run(samples_.read(i)));
 }
 
 Judgement Judge::judge(const ir::Graph& quantized, const Target& target) const {
-  engine::Engine engine(passes::lay_out(quantized), {}, engine::Engine::Halves::Rounded);
+  engine::Engine engine(passes::lay_out(passes::hoist_slices(quantized)), {}, engine::Engine::Halves::Rounded);
   analysis::Agreement agreement(parts_);
   Judgement result = {ir::kInfinity};
   Progress progress("Judging", samples_.count);

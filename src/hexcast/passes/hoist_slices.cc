@@ -1,0 +1,77 @@
+#include <map>
+#include <ranges>
+
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/parts.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::passes {
+namespace {
+
+using namespace ir;
+
+/// Whether a part of the node's result can be computed without the rest.
+bool is_separable(const Graph& graph, const Node& node, Part part) {
+  if (is_elementwise(node.op)) return true;
+  const bool works_on_rows = is_linear_layer(graph, node) || node.as<LayerNorm>() != nullptr ||
+                             node.as<RmsNorm>() != nullptr || node.as<Softmax>() != nullptr;
+  return works_on_rows && part.axis < graph.type(node.outputs[0]).rank() - 1;
+}
+
+/// What a separable node reads of an input for a part of its result. Empty for all of it.
+std::optional<Part> part_read(const Graph& graph, const Node& node, size_t input, Part part) {
+  if (input > 0 && !is_elementwise(node.op)) return std::nullopt;
+  const Type& type = graph.type(node.inputs[input]);
+  part.axis -= graph.type(node.outputs[0]).rank() - type.rank();
+  const bool is_broadcast = part.axis < 0 || type.shape[part.axis] == 1;
+  return is_broadcast ? std::nullopt : std::optional(part);
+}
+
+/// The results of separable nodes whose readers all need the same part, and that part.
+std::map<ValueId, Part> find_needed_parts(const Graph& graph) {
+  // Empty for a value that is needed whole.
+  std::map<ValueId, std::optional<Part>> needs;
+  const auto need = [&](ValueId id, std::optional<Part> part) {
+    const auto [known, is_first] = needs.emplace(id, part);
+    if (!is_first && known->second != part) known->second.reset();
+  };
+  for (const ValueId id : graph.outputs) need(id, std::nullopt);
+
+  std::map<ValueId, Part> parts;
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const std::optional<Part> part = needs[node.outputs[0]];
+    const bool shrinks = part && part->size > 0 && is_separable(graph, node, *part);
+    if (shrinks) parts.emplace(node.outputs[0], *part);
+    for (size_t i = 0; i < node.inputs.size(); ++i)
+      need(node.inputs[i], shrinks ? part_read(graph, node, i, *part) : sliced_part(graph, node));
+  }
+  return parts;
+}
+
+}  // namespace
+
+Graph hoist_slices(const Graph& graph) {
+  const std::map<ValueId, Part> parts = find_needed_parts(graph);
+  std::map<ValueId, Var> shrunk;
+  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    if (node.as<Slice>() != nullptr && shrunk.contains(node.inputs[0])) return shrunk.at(node.inputs[0]);
+    const ValueId output = node.outputs[0];
+    if (!parts.contains(output)) return {};
+
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (shrunk.contains(node.inputs[i])) {
+        inputs[i] = shrunk.at(node.inputs[i]);
+      } else if (const std::optional<Part> part = part_read(graph, node, i, parts.at(output))) {
+        inputs[i] = narrow(inputs[i], part->axis, part->begin, part->size);
+      }
+    }
+    Builder& builder = inputs[0].builder();
+    const Var result = builder.add(node.op, inputs);
+    builder.set_encoding(result, graph.type(output).encoding);
+    shrunk.emplace(output, result);
+    // The whole node loses its readers, and goes.
+    return {};
+  });
+}
+
+}  // namespace hexcast::passes

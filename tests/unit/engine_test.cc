@@ -132,6 +132,34 @@ TEST(Engine, QuantizedInputsTakeTheIntegerKernel) {
   }
 }
 
+/// Random values, but zeros in the columns of each [begin, end).
+Tensor with_zero_columns(Random& random, const Shape& shape, const std::vector<Ints>& bands) {
+  Tensor tensor = random.tensor(shape);
+  const std::span<float> values = tensor.mutable_values<float>();
+  for (int64_t row = 0; row < tensor.size(); row += shape.back()) {
+    for (const Ints& band : bands) std::ranges::fill(values.subspan(row + band[0], band[1] - band[0]), 0);
+  }
+  return tensor;
+}
+
+TEST(Engine, QuantizedProductsAgreeWhereverTheirZerosLie) {
+  Random random(1);
+  Builder builder;
+  const Encoding encoding = fit_range({-1, 1}, kUnsigned8);
+  const Var a = builder.input("a", {DType::F32, {1, 3, 13, 170}, encoding});
+  const Var b = builder.input("b", {DType::F32, {1, 3, 170, 170}, encoding});
+  const Graph graph = builder.finish({matmul(a, b)});
+  engine::Engine engine(graph);
+  const std::vector<std::vector<Ints>> layouts = {{}, {{0, 170}}, {{0, 64}}, {{20, 70}, {96, 128}}, {{100, 170}}};
+  for (const std::vector<Ints>& in_a : layouts) {
+    for (const std::vector<Ints>& in_b : layouts) {
+      const Tensors sample = {with_zero_columns(random, a.shape(), in_a), with_zero_columns(random, b.shape(), in_b)};
+      const std::vector<float> expected = run_reference(graph, sample)[0].to_vector<float>();
+      EXPECT_THAT(engine.run(sample)[0].to_vector<float>(), testing::Pointwise(testing::FloatNear(1e-4), expected));
+    }
+  }
+}
+
 struct AttentionCase {
   std::string name;
   int64_t queries;

@@ -3,12 +3,15 @@
 #include "hexcast/engine/step.h"
 #include "hexcast/kernels/convolution.h"
 #include "hexcast/kernels/gemm.h"
+#include "hexcast/kernels/sparse_product.h"
 
 namespace hexcast::engine {
 namespace {
 
 /// Computes y from x, with its weights bound.
 using Product = std::function<void(const float* x, const kernels::Epilogue& epilogue, float* y)>;
+
+Shape batch_of(const Shape& shape) { return sub_list(shape, 0, std::ssize(shape) - 2); }
 
 Product bind_convolution(const ir::Conv& conv, const Shape& x, const Tensor& weights, const Shape& y) {
   const auto rank = std::ssize(x);
@@ -29,7 +32,6 @@ Product bind_matmul(const ir::MatMul& op, const Shape& a, const Tensor& b, const
   const int64_t columns = y.back();
   const int64_t depth_stride = op.transpose_b ? 1 : columns;
   const int64_t column_stride = op.transpose_b ? depth : 1;
-  const auto batch_of = [](const Shape& shape) { return sub_list(shape, 0, std::ssize(shape) - 2); };
 
   if (element_count(batch_of(b.shape())) == 1) {
     kernels::PackedMatrix packed(depth, columns);
@@ -63,9 +65,38 @@ Product bind_weights(const ir::Op& op, const Shape& x, const Tensor& weights, co
   return bind_matmul(std::get<ir::MatMul>(op), x, weights, y);
 }
 
+/// As in a quantized attention: two activations, finite as they are rounded, in equal batches of matrices.
+bool is_product_of_rounded_batches(const ir::Graph& graph, const ir::Node& node) {
+  if (node.op != ir::Op(ir::MatMul{}) || node.inputs.size() != 2 || graph.is_constant(node.inputs[1])) return false;
+  const ir::Type& a = graph.type(node.inputs[0]);
+  const ir::Type& b = graph.type(node.inputs[1]);
+  return a.encoding && b.encoding && batch_of(a.shape) == batch_of(b.shape);
+}
+
+void multiply_rounded_batches(const Tensors& inputs, Tensors& outputs) {
+  const Shape& shape = outputs[0].shape();
+  const int64_t rows = shape[shape.size() - 2];
+  const int64_t depth = inputs[0].shape().back();
+  const int64_t columns = shape.back();
+  const float* const a = floats(inputs[0]);
+  const float* const b = floats(inputs[1]);
+  float* const y = mutable_floats(outputs[0]);
+  parallel_for(element_count(batch_of(shape)), grain_for(rows * columns), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      kernels::multiply_skipping_zeros(a + i * rows * depth, b + i * depth * columns, rows, depth, columns,
+                                       y + i * rows * columns);
+    }
+  });
+}
+
 }  // namespace
 
 void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& tail, Step& step) {
+  const bool has_tail = step.outputs != node.outputs;
+  if (!has_tail && step.watch == nullptr && is_product_of_rounded_batches(graph, node)) {
+    step.kernel = multiply_rounded_batches;
+    return;
+  }
   step.inputs = {node.inputs[0]};
   const auto add_input = [&](ir::ValueId id) {
     step.inputs.push_back(id);

@@ -29,6 +29,14 @@ constexpr int64_t kSafeDepth = 480 * kShortLanes / 8;
 using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
 using Sums = hn::Vec<hn::ScalableTag<int32_t>>;
 
+/// On x86, g++ would else load the vector again for each instruction that reads it.
+HWY_INLINE Shorts in_register(Shorts vector) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 /// Adds up the lanes of each of four vectors. The first two results go to `first`, and the others to `second`.
 HWY_INLINE void add_to_totals(const Sums* sums, double* first, double* second) {
   const auto add_pairs = [](auto tag, Sums a, Sums b) HWY_ATTR {
@@ -69,10 +77,12 @@ HWY_INLINE void add_tile(const IntegerBlock& block, int64_t row, int64_t output,
     Shorts wide[kOutputs];
 #pragma GCC unroll 4
     for (int i = 0; i < kOutputs; ++i) wide[i] = hn::PromoteTo(kShorts, load_bytes(weights[i] + k));
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount; ++i) {
-      const Shorts levels = hn::Load(kShorts, x + i / kOutputs * block.x_stride + k);
-      sums[i] = hn::ReorderWidenMulAccumulate(kSums, levels, wide[i % kOutputs], sums[i], parts[i]);
+#pragma GCC unroll 4
+    for (int r = 0; r < kRows; ++r) {
+      const Shorts levels = in_register(hn::Load(kShorts, x + r * block.x_stride + k));
+#pragma GCC unroll 4
+      for (int i = r * kOutputs; i < (r + 1) * kOutputs; ++i)
+        sums[i] = hn::ReorderWidenMulAccumulate(kSums, levels, wide[i % kOutputs], sums[i], parts[i]);
     }
   };
   int64_t k = begin;

@@ -80,8 +80,38 @@ TEST_P(Kernels, GemmIsRightAtEveryRemainder) {
 TEST_P(Kernels, GemmIsRightAcrossItsBlocks) {
   check_gemm(73, 1030, 1050);
   check_gemm(431, 5, 1100);
-  // Rows that lie 8 kB apart are copied.
   check_gemm(53, 2048, 2000);
+  // The rows alone give three threads enough blocks.
+  check_gemm(870, 300, 1030);
+}
+
+TEST_P(Kernels, GemmIsRightWithPackedRowsAtEveryRemainder) {
+  set_thread_count(1);
+  for (int64_t rows = 23; rows <= 30; ++rows) check_gemm(rows, 12, 517);
+  for (const int64_t depth : {0, 4, 7, 1028, 1030}) check_gemm(68, depth, 517);
+}
+
+TEST_P(Kernels, GemmGivesTheSameBitsForScatteredRows) {
+  constexpr int64_t kRows = 31;
+  constexpr int64_t kColumns = 517;
+  set_thread_count(1);
+  for (const int64_t length : {6, 8, 200, 600}) {
+    const std::vector<int64_t> segments = {2 * length + 5, 0, length + 1};
+    const Floats source = floats(kRows + 3 * length + 5);
+    Floats dense;
+    for (int64_t row = 0; row < kRows; ++row) {
+      for (const int64_t segment : segments) std::copy_n(&source[row + segment], length, std::back_inserter(dense));
+    }
+    kernels::PackedMatrix packed(3 * length, kColumns);
+    packed.pack(floats(3 * length * kColumns).data(), kColumns, 1);
+    Floats expected(kRows * kColumns);
+    Floats actual(kRows * kColumns);
+    // One row at a time is never packed.
+    for (int64_t row = 0; row < kRows; ++row)
+      kernels::gemm({&dense[row * 3 * length], 1}, packed, {}, &expected[row * kColumns], kColumns);
+    kernels::gemm({source.data(), kRows, {}, segments, 1}, packed, {}, actual.data(), kColumns);
+    EXPECT_TRUE(actual == expected) << "segments of " << length;
+  }
 }
 
 TEST_P(Kernels, GemmKeepsNanAndInfinityInTheirRows) {

@@ -1,0 +1,261 @@
+// The inner loops of a matrix product: some rows times one panel, a tile of registers at a time.
+
+#if defined(HEXCAST_KERNELS_GEMM_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HEXCAST_KERNELS_GEMM_TILES_INL_H
+#undef HEXCAST_KERNELS_GEMM_TILES_INL_H
+#else
+#define HEXCAST_KERNELS_GEMM_TILES_INL_H
+#endif
+
+#include <algorithm>
+#include <span>
+
+#include "hexcast/base/shape.h"
+#include "hexcast/kernels/scratch.h"
+#include "hexcast/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hexcast::kernels::HWY_NAMESPACE {
+
+// A tile of sums fills 24 of 32 vector registers, or 12 of 16.
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
+inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
+// Floats in a line of the cache.
+inline constexpr int64_t kLine = 16;
+// Steps of the depth in one turn of a tile's loop. A core that two threads share is short of instruction slots.
+inline constexpr int kRun = 4;
+
+/// A stretch of the depth: `length` elements from `skip` on, of each of some segments.
+struct Pass {
+  /// The last one repeats up to a whole tile.
+  const float* const* rows;
+  int64_t row_count;
+  std::span<const int64_t> segments;
+  int64_t skip;
+  int64_t length;
+  bool is_first;
+  bool is_last;
+  /// If not null, a copy of the rows. Each tile has its part, in which `kTileRows` rows take turns with a run each.
+  const float* packed = nullptr;
+
+  int64_t depth() const { return length * std::ssize(segments); }
+};
+
+/// One panel's part of a pass. All that belongs to the result starts at the panel's first element in the block.
+struct Strip {
+  const float* weights;
+  int64_t columns;
+  /// Sums that are not yet complete wait here, in rows as wide as a panel.
+  float* partial;
+  Epilogue epilogue;
+  float* c;
+  int64_t c_stride;
+  /// The next strip's weights may come from main memory. They are asked for bit by bit, in steps of so many bytes.
+  const char* ahead;
+  int64_t ahead_step;
+};
+
+/// With AVX2 there is no register to spare. Left to itself, g++ reorders the products of an unrolled loop, and spills.
+HWY_INLINE void accumulate(Vector a, Vector b, Vector& sum) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void add_products(const float* const (&rows)[kRows], int64_t k, const float* weights,
+                             Vector (&sums)[kRows][kVectors]) {
+  Vector b[kVectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v) b[v] = hn::Load(kFloats, weights + v * kLanes);
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+    const Vector a = splat(rows[r][k]);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) accumulate(a, b[v], sums[r][v]);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void add_run(const float* const (&rows)[kRows], int64_t k, const float* weights,
+                        Vector (&sums)[kRows][kVectors]) {
+  // Only with AVX2 does `accumulate` keep an unrolled loop from spilling.
+#if HWY_TARGET == HWY_AVX2
+#pragma GCC unroll 4
+#else
+#pragma GCC unroll 1
+#endif
+  for (int i = 0; i < kRun; ++i) add_products(rows, k + i, weights + i * kVectors * kLanes, sums);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void add_packed_rows(const Pass& pass, Strip& strip, int64_t first_row, Vector (&sums)[kRows][kVectors]) {
+  const float* weights = strip.weights;
+  const char* ahead = strip.ahead;
+  const int64_t ahead_step = kRun * strip.ahead_step;
+  // A lower tile has a whole tile's room, and at most one tile follows it.
+  const float* run = pass.packed + round_up(first_row, kTileRows) * pass.depth();
+  for (const float* const end = run + kTileRows * pass.depth(); run != end; run += kTileRows * kRun) {
+    const float* rows[kRows];
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) rows[r] = run + r * kRun;
+    __builtin_prefetch(ahead, 0, 2);
+    add_run(rows, 0, weights, sums);
+    weights += kRun * kVectors * kLanes;
+    ahead += ahead_step;
+  }
+  strip.ahead = ahead;
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void add_rows(const Pass& pass, Strip& strip, int64_t first_row, Vector (&sums)[kRows][kVectors]) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const float* rows[kRows];
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) rows[r] = pass.rows[first_row + r];
+  const float* weights = strip.weights;
+  const char* ahead = strip.ahead;
+  const int64_t ahead_step = strip.ahead_step;
+  // With few tiles, one request for each run would skip lines of the next weights.
+  const int64_t in_runs = kRun * ahead_step <= kLine * int64_t{sizeof(float)} ? pass.length / kRun * kRun : 0;
+  for (const int64_t segment : pass.segments) {
+    const int64_t begin = segment + pass.skip;
+    int64_t k = begin;
+    for (; k < begin + in_runs; k += kRun, weights += kRun * kWidth, ahead += kRun * ahead_step) {
+      __builtin_prefetch(ahead, 0, 2);
+      add_run(rows, k, weights, sums);
+    }
+    for (; k < begin + pass.length; ++k, weights += kWidth, ahead += ahead_step) {
+      __builtin_prefetch(ahead, 0, 2);
+      add_products(rows, k, weights, sums);
+    }
+  }
+  strip.ahead = ahead;
+}
+
+/// For a tile that reaches beyond the result. The bias is in the sums already.
+inline HWY_NOINLINE void finish_ragged_tile(const Strip& strip, int64_t first_row, int64_t end_row) {
+  Epilogue rest = strip.epilogue;
+  rest.bias = nullptr;
+  for (int64_t row = first_row; row < end_row; ++row) {
+    for (int64_t i = 0; i < strip.columns; i += kLanes) {
+      const Vector sum = hn::Load(kFloats, strip.partial + row * kPanelWidth + i);
+      finish(sum, rest, strip.c, row * strip.c_stride + i, i, strip.columns - i);
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void finish_tile(const Strip& strip, int64_t first_row, Vector (&sums)[kRows][kVectors]) {
+  const int64_t stride = strip.c_stride;
+  if (const float* residual = strip.epilogue.residual) {
+#pragma GCC unroll 24
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      Vector& sum = sums[i / kVectors][i % kVectors];
+      sum = hn::Add(sum, hn::LoadU(kFloats, residual + (first_row + i / kVectors) * stride + i % kVectors * kLanes));
+    }
+  }
+  const Vector min = splat(strip.epilogue.min);
+  const Vector max = splat(strip.epilogue.max);
+  float* const c = strip.c + first_row * stride;
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    hn::StoreU(clamp(sums[i / kVectors][i % kVectors], min, max), kFloats,
+               c + i / kVectors * stride + i % kVectors * kLanes);
+  }
+}
+
+/// Each row of a tile's results lies in another page, where the processor does not look ahead by itself.
+template <int kRows, int kVectors>
+HWY_INLINE void prefetch_results(const float* results, int64_t stride) {
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kVectors * kLanes; i += kLine) __builtin_prefetch(results + r * stride + i);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_tile(const Pass& pass, Strip& strip, int64_t first_row) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  float* const partial = strip.partial + first_row * kPanelWidth;
+  Vector sums[kRows][kVectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v) {
+    const bool has_bias = pass.is_first && strip.epilogue.bias != nullptr;
+    const Vector start = has_bias ? load(strip.epilogue.bias + v * kLanes, strip.columns - v * kLanes) : splat(0);
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r)
+      sums[r][v] = pass.is_first ? start : hn::Load(kFloats, partial + r * kPanelWidth + v * kLanes);
+  }
+  if (pass.is_last) {
+    const int64_t offset = first_row * strip.c_stride;
+    prefetch_results<kRows, kVectors>(strip.c + offset, strip.c_stride);
+    if (strip.epilogue.residual != nullptr)
+      prefetch_results<kRows, kVectors>(strip.epilogue.residual + offset, strip.c_stride);
+  }
+
+  if (pass.packed != nullptr) {
+    add_packed_rows(pass, strip, first_row, sums);
+  } else {
+    add_rows(pass, strip, first_row, sums);
+  }
+
+  if (pass.is_last && strip.columns == kWidth && first_row + kRows <= pass.row_count)
+    return finish_tile(strip, first_row, sums);
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i)
+    hn::Store(sums[i / kVectors][i % kVectors], kFloats, partial + i / kVectors * kPanelWidth + i % kVectors * kLanes);
+  if (pass.is_last) finish_ragged_tile(strip, first_row, std::min(first_row + kRows, pass.row_count));
+}
+
+/// Of the next tile, when so many rows are left. Two tiles of 4 rows are faster than one of 6 and one of 2.
+inline int tile_height(int64_t left) {
+  if (left == 1) return 1;
+  return left <= 4 || left == 7 || left == 8 ? 4 : kTileRows;
+}
+
+/// Gives the tiles one stream to read in place of one for each row. The segments must be whole runs.
+inline const float* pack_rows(const Pass& pass) {
+  thread_local Scratch scratch;
+  float* const packed = scratch.floats(round_up(pass.row_count, kTileRows) * pass.depth());
+  float* to = packed;
+  for (int64_t row = 0; row < pass.row_count; row += tile_height(pass.row_count - row)) {
+    const float* rows[kTileRows];
+    std::copy_n(pass.rows + row, kTileRows, rows);
+    for (const int64_t segment : pass.segments) {
+      const int64_t end = segment + pass.skip + pass.length;
+      for (int64_t k = segment + pass.skip; k < end; k += kRun, to += kTileRows * kRun) {
+#pragma GCC unroll 6
+        for (int r = 0; r < kTileRows; ++r) hwy::CopyBytes<kRun * sizeof(float)>(rows[r] + k, to + r * kRun);
+      }
+    }
+  }
+  return packed;
+}
+
+template <int kVectors = kTileVectors>
+void multiply_strip(const Pass& pass, Strip& strip) {
+  if constexpr (kVectors > 1) {
+    if (strip.columns <= (kVectors - 1) * kLanes) return multiply_strip<kVectors - 1>(pass, strip);
+  }
+  for (int64_t row = 0; row < pass.row_count;) {
+    const int height = tile_height(pass.row_count - row);
+    if (height == kTileRows) {
+      multiply_tile<kTileRows, kVectors>(pass, strip, row);
+    } else if (height == 4) {
+      multiply_tile<4, kVectors>(pass, strip, row);
+    } else {
+      multiply_tile<1, kVectors>(pass, strip, row);
+    }
+    row += height;
+  }
+}
+
+}  // namespace hexcast::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

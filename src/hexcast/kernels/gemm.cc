@@ -20,7 +20,7 @@ namespace {
 
 // So much of a panel stays near the core while all rows of a block pass over it. Up to twice as much is still one pass,
 // as that needs no unfinished sums.
-constexpr int64_t kPassDepth = kPanelWidth > 16 ? 96 : 512;
+constexpr int64_t kPassDepth = 512;
 // A block's rows of one pass, and its unfinished sums, stay in the second-level cache.
 constexpr int64_t kMostBlockRows = 12 * kTileRows;
 constexpr int64_t kMostBlockSums = (kMostBlockRows + kTileRows) * 1024;
@@ -69,7 +69,10 @@ class BlockProduct {
   }
 
  private:
-  bool repays_packing() const { return block_.rows >= 4 * kTileRows && block_.columns >= 8 * kPanelWidth; }
+  /// AVX-512's tiles do four times as much with each element of a row, so there the copy costs more than it saves.
+  bool repays_packing() const {
+    return kPanelWidth <= 16 && block_.rows >= 4 * kTileRows && block_.columns >= 8 * kPanelWidth;
+  }
 
   const float* weights_at(int64_t column, int64_t depth) const {
     return b_.panel(column) + depth * std::min(kPanelWidth, round_up(b_.columns() - column, kLanes));

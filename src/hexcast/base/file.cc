@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -74,8 +75,11 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write_at(uint64_t offset, std::string_view data) {
+  // Linux caches larger writes in large blocks of memory, which a virtual machine must often get back from its host.
+  constexpr size_t kMostBytes = 256 << 10;
   while (!data.empty()) {
-    const ssize_t written = pwrite(descriptor_, data.data(), data.size(), static_cast<off_t>(offset));
+    const ssize_t written =
+        pwrite(descriptor_, data.data(), std::min(data.size(), kMostBytes), static_cast<off_t>(offset));
     if (written < 0) fail_with_errno();
     data.remove_prefix(written);
     offset += written;

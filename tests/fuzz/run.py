@@ -76,7 +76,7 @@ def seeds(hexcast, folder):
         "etrecord": [(folder / "etrecord.bin").read_bytes()],
         "exif": [turned_photo()],
         "graph": [zipfile.ZipFile(ARCHIVES / "torch-2.8.pt2").read("torch-2.8/models/model.json")],
-        "labels": ["1\n" * 8, 'file,label\r\n"0.pt";2.0\n', "a\nclass,file,b\n1e0,00.npy,c\n"],
+        "labels": ["1\n" * 8, 'file,label\r\n"0.pt";2.0\n', "a\nclass,file,b\n1e0,00.npy,c\n", ",label\n0,2\n1,0\n"],
         "list": ['"a b.npz"\r\n# c\n', "y:='a b.npz' x:=a\\b", "a b.npz,a b.npz #"],
         "numpy": [written(lambda file, write=write: write(file, x.numpy().T)) for write in (np.save, np.savez)],
         "pickle": [pickle_of(value) for value in (x, {"a": (x[1:], 1.5)}, torch.nn.Linear(2, 2).state_dict())],

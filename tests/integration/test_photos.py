@@ -95,6 +95,17 @@ def test_photos_are_turned_as_their_exif_says(save, tmp_path, kind):
         assert (torch.load(output)[0] - expected).abs().max() < 1.5 / 255, photo.name
 
 
+def comparison_with_labels(text, save, folder):
+    """The model gives the two samples the classes 2 and 1."""
+    case = save(function(lambda x: x * 2), (torch.zeros(1, 3),))
+    for number, best in enumerate([2, 1]):
+        torch.save(torch.eye(3)[best], folder / f"{number}.pt")
+    case.list.write_text("0.pt\n1.pt")
+    (folder / "labels.csv").write_bytes(text.encode())
+    forms = ["--float", case.model, "--quantized", case.quantize("8a8w")]
+    return ["compare", "-i", case.list, *forms, "--labels", folder / "labels.csv", "-o", folder]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -106,17 +117,25 @@ def test_photos_are_turned_as_their_exif_says(save, tmp_path, kind):
         "Class,File\n0,1.pt\n2,0.pt\n",
         ',path,label,note,fold\n0,1.pt,0,"blurred, dark",1\n1,0.pt,2,,1\n',
         "sep=;\nValidation set of 2026\nfile;target\n0.pt;2\n1.pt;0\n",
+        ",label\n0,2\n1,0\n",
+        "label,,\n2,,\n0,,\n",
     ],
 )
 def test_labels_from_spreadsheets(save, tmp_path, text):
-    case = save(function(lambda x: x * 2), (torch.zeros(1, 3),))
-    for number, best in enumerate([2, 1]):
-        torch.save(torch.eye(3)[best], tmp_path / f"{number}.pt")
-    case.list.write_text("0.pt\n1.pt")
-    (tmp_path / "labels.csv").write_bytes(text.encode())
-    forms = ["--float", case.model, "--quantized", case.quantize("8a8w")]
-    result = hexcast("compare", "-i", case.list, *forms, "--labels", tmp_path / "labels.csv", "-o", tmp_path)
-    assert result["top1"]["float"]["percent"] == 50
+    assert hexcast(*comparison_with_labels(text, save, tmp_path))["top1"]["float"]["percent"] == 50
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("label,fold\n2,1\n0,1\n", "none names a file"),
+        ("id,fold,label\n7,1,2\n8,1,0\n", "none names a file"),
+        (",label\n1,0\n0,2\n", "has no line for"),
+        ("file,label,fold\n0.pt,cat,1\n1.pt,dog,1\n", 'line 2 needs a class\'s number under "label"'),
+    ],
+)
+def test_labels_that_cannot_be_matched_are_refused(save, tmp_path, text, cause):
+    assert cause in failure(*comparison_with_labels(text, save, tmp_path))
 
 
 def test_a_photo_of_the_wrong_size_or_a_cut_one_is_named(save, folder):

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 #include <optional>
+#include <span>
 
 #include "hexcast/base/error.h"
 
@@ -14,6 +15,15 @@ namespace hexcast::formats {
 namespace {
 
 constexpr std::string_view kSeparators = " \t,;";
+
+using LineSpan = std::span<const Lines::value_type>;
+
+struct Row {
+  size_t line;
+  /// Of a file. Empty if the rows are in the samples' order.
+  std::string name;
+  int64_t label;
+};
 
 /// The longest tail of the path that has a label: "cats/1.jpg" before "1.jpg".
 int64_t label_of(const Path& file, const std::map<std::string, int64_t>& by_name) {
@@ -43,52 +53,83 @@ bool names_file(const std::string& cell) {
   return extension.size() > 1 && std::isalpha(static_cast<unsigned char>(extension[1])) != 0;
 }
 
-/// Of the rows below a table's header, only the file's name and the class. They stay whole if they name no file.
-Lines table_rows(Lines rows, std::string_view separator, size_t class_column) {
-  const std::vector<std::string> first = split_cells(rows.front().second, separator);
+/// A class, perhaps after a file's name.
+Row plain_row(size_t number, const std::string& whole) {
+  std::string line = replaced(whole, "\"", "");
+  line.erase(line.find_last_not_of(kSeparators) + 1);
+  const size_t start = line.find_last_of(kSeparators) + 1;
+  const std::optional<int64_t> label = class_in(std::string_view(line).substr(start));
+  if (!label) fail("line {} must end in a class's number, but is: {}", number, whole);
+  std::string name = line.substr(0, start);
+  name.erase(name.find_last_not_of(kSeparators) + 1);
+  return {number, name, *label};
+}
+
+std::vector<Row> plain_rows(LineSpan lines) {
+  std::vector<Row> rows;
+  for (const auto& [number, line] : lines) rows.push_back(plain_row(number, line));
+  return rows;
+}
+
+/// pandas counts the rows from 0, in a column without a heading. Any other numbers there may stand for another order.
+void drop_row_numbers(std::vector<Row>& rows) {
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i].name != std::to_string(i)) return;
+  }
+  for (Row& row : rows) row.name.clear();
+}
+
+/// The rows below a header that has a heading of classes.
+std::vector<Row> table_rows(const std::vector<std::string>& header, LineSpan lines, std::string_view separator) {
+  const size_t class_column = std::ranges::find_if(header, heads_classes) - header.begin();
+  const std::vector<std::string> first = split_cells(lines.front().second, separator);
   const size_t file_column = std::ranges::find_if(first, names_file) - first.begin();
-  if (file_column == first.size()) return rows;
-  for (auto& [number, line] : rows) {
+  if (file_column == first.size()) {
+    const auto has_text = [](const std::string& cell) { return !cell.empty(); };
+    const auto before = std::span(header).first(class_column), after = std::span(header).subspan(class_column + 1);
+    if (std::ranges::count_if(before, has_text) > 1 || std::ranges::any_of(after, has_text))
+      fail("has several columns, but none names a file; add the files' names, or keep only the column \"{}\"",
+           header[class_column]);
+    std::vector<Row> rows = plain_rows(lines);
+    if (header.front().empty()) drop_row_numbers(rows);
+    return rows;
+  }
+
+  std::vector<Row> rows;
+  for (const auto& [number, line] : lines) {
     const std::vector<std::string> cells = split_cells(line, separator);
     if (cells.size() <= std::max(file_column, class_column)) fail("line {} lacks a column: {}", number, line);
-    line = format("{},{}", cells[file_column], cells[class_column]);
+    const std::optional<int64_t> label = class_in(cells[class_column]);
+    if (!label) fail("line {} needs a class's number under \"{}\", but is: {}", number, header[class_column], line);
+    rows.push_back({number, cells[file_column], *label});
   }
   return rows;
 }
 
 /// Without a header, and without the title that may stand above one.
-Lines data_lines(const Lines& lines) {
+std::vector<Row> rows_of(LineSpan lines) {
   const auto has_a_class = [](const std::string& line) {
     return std::ranges::any_of(split_cells(line, ",;\t"),
                                [](const std::string& cell) { return class_in(cell).has_value(); });
   };
-  for (ptrdiff_t i = 0; i + 1 < std::ssize(lines) && !has_a_class(lines[i].second); ++i) {
+  for (size_t i = 0; i + 1 < lines.size() && !has_a_class(lines[i].second); ++i) {
     for (const std::string_view separator : {",", ";", "\t"}) {
       const std::vector<std::string> cells = split_cells(lines[i].second, separator);
-      if (const auto heading = std::ranges::find_if(cells, heads_classes); heading != cells.end())
-        return table_rows({lines.begin() + i + 1, lines.end()}, separator, heading - cells.begin());
+      if (std::ranges::any_of(cells, heads_classes)) return table_rows(cells, lines.subspan(i + 1), separator);
     }
   }
   const bool has_header = !lines.empty() && lines[0].second.find_first_of("0123456789") == std::string::npos;
-  return {lines.begin() + (has_header ? 1 : 0), lines.end()};
+  return plain_rows(lines.subspan(has_header ? 1 : 0));
 }
 
-Ints parse_labels(const Lines& lines, const InputList& samples) {
+Ints in_order_of(const InputList& samples, const std::vector<Row>& rows) {
   Ints in_order;
   std::map<std::string, int64_t> by_name;
-  for (const auto& [number, whole] : lines) {
-    std::string line = replaced(replaced(whole, "\"", ""), "\\", "/");
-    line.erase(line.find_last_not_of(kSeparators) + 1);
-    const size_t start = line.find_last_of(kSeparators) + 1;
-    const std::optional<int64_t> found = class_in(std::string_view(line).substr(start));
-    if (!found) fail("line {} must end in a class's number, but is: {}", number, whole);
-    const int64_t label = *found;
-    std::string name = line.substr(0, start);
-    name.erase(name.find_last_not_of(kSeparators) + 1);
-    if (name.empty()) {
-      in_order.push_back(label);
-    } else if (by_name.emplace(name, label).first->second != label) {
-      fail("line {} gives {} a second class", number, name);
+  for (const Row& row : rows) {
+    if (row.name.empty()) {
+      in_order.push_back(row.label);
+    } else if (by_name.emplace(replaced(row.name, "\\", "/"), row.label).first->second != row.label) {
+      fail("line {} gives {} a second class", row.line, row.name);
     }
   }
   if (!in_order.empty() && !by_name.empty()) fail("names a file in some lines and not in others");
@@ -105,7 +146,7 @@ Ints parse_labels(const Lines& lines, const InputList& samples) {
 
 Ints read_labels(const Path& path, const InputList& samples) {
   const auto lines = lines_of(path);
-  return with_context(path.string(), [&] { return parse_labels(data_lines(lines), samples); });
+  return with_context(path.string(), [&] { return in_order_of(samples, rows_of(lines)); });
 }
 
 }  // namespace hexcast::formats

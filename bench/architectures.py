@@ -1,6 +1,6 @@
 """Export unlike architectures, small and with seeded random weights, as case folders: architectures.py DIR [NAME...].
 
-Needs timm and transformers beside the packages of requirements/test.txt.
+Needs the packages of requirements/bench.txt.
 """
 
 import sys

@@ -1,7 +1,7 @@
 """Export the operator tests of ExecuTorch's Qualcomm back end as plain float models.
 
-Needs the executorch wheel, which ships those tests. Each distinct (module, inputs) pair becomes
-a case folder under DIR (see case_folder.py).
+Needs the packages of requirements/bench.txt: the executorch wheel ships those tests, and they import timm.
+Each distinct (module, inputs) pair becomes a case folder under DIR (see case_folder.py).
 """
 
 import argparse

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from check_cases import restart_with_qnn_on_loader_path
+from stock import restart_with_qnn_on_loader_path
 from tools import hexcast
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import torch
-from check_cases import run_in_executorch, score
+from stock import run_in_executorch, worst_score
 from torch.utils import _pytree as pytree
 
 
@@ -20,8 +20,7 @@ def main() -> None:
     with torch.no_grad():
         expected = [pytree.tree_leaves(module(*map(torch.load, line.split()))) for line in lines]
     actual, all_on_npu = run_in_executorch(options.pte, lines)
-    outputs = zip(zip(*expected, strict=True), zip(*actual, strict=True), strict=True)
-    worst = min(score(torch.stack(wanted), torch.stack(found), exact=False) for wanted, found in outputs)
+    worst = worst_score(expected, actual, exact=False)
     print(f"{worst:.1f} dB" + ("" if all_on_npu else " (partly on the CPU)"))
 
 

@@ -89,6 +89,14 @@ TEST(Tensor, AViewMayNotLeaveItsStorage) {
   EXPECT_THROW(Tensor::from_view(DType::F32, storage, {2, 2}, {1, 3}, 2), Error);
 }
 
+TEST(Tensor, AnEmptyAxisDoesNotExcuseImpossibleOnes) {
+  constexpr int64_t kHuge = int64_t{1} << 40;
+  EXPECT_EQ(Tensor(DType::F32, {3, 0, 5}).transposed({2, 1, 0}).shape(), (Shape{5, 0, 3}));
+  for (const Shape& shape : {Shape{0, kHuge, kHuge}, Shape{kHuge, 0, kHuge}, Shape{kHuge, kHuge, 0}})
+    EXPECT_THROW(Tensor(DType::F32, shape), Error);
+  EXPECT_THROW(dense_strides({0, kHuge, kHuge}), Error);
+}
+
 TEST(Tensor, HalvesRoundToEvenAndOverflow) {
   const Tensor values = Tensor::of({4}, std::vector<float>{2049, 2051, 7e4F, 6e-8F});
   EXPECT_THAT(values.to(DType::F16).to_vector<float>(), testing::ElementsAre(2048, 2052, ir::kInfinity, 0x1p-24F));

@@ -6,6 +6,11 @@
 #include "hexcast/base/error.h"
 
 namespace hexcast {
+namespace {
+
+[[noreturn]] void fail_as_impossible(const Shape& shape) { fail("{} is not a possible shape", to_string(shape)); }
+
+}  // namespace
 
 int64_t element_count(const Shape& shape) { return element_count(shape, 0, std::ssize(shape)); }
 
@@ -13,17 +18,23 @@ int64_t element_count(const Shape& shape, int64_t begin, int64_t end) {
   // Far beyond any memory, yet small enough that a size in bytes cannot overflow.
   constexpr int64_t kLimit = int64_t{1} << 48;
   int64_t count = 1;
+  bool is_empty = false;
   for (int64_t axis = begin; axis < end; ++axis) {
-    if (shape[axis] < 0 || __builtin_mul_overflow(count, shape[axis], &count) || count > kLimit) {
-      fail("{} is not a possible shape", to_string(shape));
+    // The limit holds for the other axes of an empty shape too, as its strides are their products.
+    if (shape[axis] == 0) {
+      is_empty = true;
+    } else if (shape[axis] < 0 || __builtin_mul_overflow(count, shape[axis], &count) || count > kLimit) {
+      fail_as_impossible(shape);
     }
   }
-  return count;
+  return is_empty ? 0 : count;
 }
 
 Ints dense_strides(const Shape& shape) {
   Ints strides(shape.size(), 1);
-  for (int64_t axis = std::ssize(shape) - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];
+  for (int64_t axis = std::ssize(shape) - 1; axis > 0; --axis) {
+    if (__builtin_mul_overflow(strides[axis], shape[axis], &strides[axis - 1])) fail_as_impossible(shape);
+  }
   return strides;
 }
 

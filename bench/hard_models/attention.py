@@ -10,7 +10,7 @@ from . import Case, Model, padding_mask, uniform
 
 
 def heads(x: Tensor, count: int) -> Tensor:
-    return x.unflatten(-1, (count, -1)).transpose(1, 2)
+    return torch.unflatten(x, -1, (count, -1)).transpose(1, 2)
 
 
 def causal_and_padding_masks_added() -> Case:
@@ -90,7 +90,7 @@ def state_space_decay_from_cumulative_sums() -> Case:
     vllm-project/vllm#37501
     """
 
-    def body(m: Any, x: Tensor, steps: Tensor) -> Tensor:
+    def body(m: Any, x: Tensor, steps: Tensor) -> Any:
         totals = (F.softplus(steps) * m.rates).cumsum(-1)
         gaps = (totals[..., None] - totals[..., None, :]).masked_fill(~m.earlier, -torch.inf)
         return gaps.exp() @ x

@@ -32,24 +32,28 @@ def run_in_executorch(pte: Path, lines: list[str]) -> tuple[list[list[Any]], boo
     return outputs, all(not plan.operators for plan in plans)
 
 
-def score(expected: Any, actual: Any, exact: bool) -> float:
-    """SQNR in dB; for integers, +inf if they agree and -inf if not."""
+def score(expected: Any, actual: Any, exact: bool, expect_nan: bool = False) -> float:
+    """SQNR in dB; for integers, +inf if they agree and -inf if not. Infinities and NaN must be in the same places."""
     import torch
 
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         raise ValueError(f"got {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}")
     if not expected.is_floating_point():
         return math.inf if (expected == actual).double().mean() >= (1 if exact else 0.9) else -math.inf
+    if expected.isnan().any() and not expect_nan:
+        raise ValueError("the reference has NaN")
     finite = expected.isfinite()
+    if not (finite | (expected == actual) | (expected.isnan() & actual.isnan())).all():
+        return -math.inf
     signal, noise = expected[finite].double(), (expected - actual)[finite].double()
     if not noise.any():
         return math.inf
-    return float(torch.nan_to_num(20 * torch.log10(signal.norm() / noise.norm()), nan=-math.inf))
+    return float(torch.nan_to_num(20 * torch.log10(signal.norm() / noise.norm()), nan=-math.inf, neginf=-math.inf))
 
 
-def worst_score(expected: list[list[Any]], actual: list[list[Any]], exact: bool) -> float:
+def worst_score(expected: list[list[Any]], actual: list[list[Any]], exact: bool, expect_nan: bool = False) -> float:
     """Both have a list of outputs for each sample. An output is scored over all samples together."""
     import torch
 
     per_output = zip(zip(*expected, strict=True), zip(*actual, strict=True), strict=True)
-    return min(score(torch.stack(wanted), torch.stack(found), exact) for wanted, found in per_output)
+    return min(score(torch.stack(wanted), torch.stack(found), exact, expect_nan) for wanted, found in per_output)

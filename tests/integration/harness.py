@@ -51,17 +51,23 @@ def tensors_of(tree):
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def sqnr(expected, actual):
-    """Of the worst output, over lists of each sample's outputs. Integers must be equal."""
+def sqnr(expected, actual, expect_nan=False):
+    """Of the worst output, over lists of each sample's outputs. Integers, infinities and NaN must be equal.
+
+    A NaN in the reference fails the test, unless the test expects it.
+    """
     worst = math.inf
     for wanted, found in zip(zip(*expected, strict=True), zip(*actual, strict=True), strict=True):
         assert [(each.dtype, each.shape) for each in found] == [(each.dtype, each.shape) for each in wanted]
         wanted, found = (torch.cat([each.flatten() for each in side]) for side in (wanted, found))
-        if torch.equal(wanted, found):
+        assert expect_nan or not wanted.isnan().any(), "The reference has NaN."
+        inexact = wanted.isfinite() & found.isfinite() & wanted.is_floating_point()
+        same = (wanted == found) | (wanted.isnan() & found.isnan())
+        if same.all():
             continue
-        if not wanted.is_floating_point() or not torch.equal(wanted.isfinite(), found.isfinite()):
+        if not (same | inexact).all():
             return -math.inf
-        signal, noise = (each[wanted.isfinite()].double().norm() for each in (wanted, wanted - found))
+        signal, noise = wanted[inexact].double().norm(), (wanted[inexact].double() - found[inexact].double()).norm()
         worst = min(worst, float(20 * torch.log10(signal / noise)))
     return worst
 

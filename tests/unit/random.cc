@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/error.h"
 
 namespace hexcast::test {
 
@@ -23,10 +24,22 @@ Tensor Random::tensor(const Shape& shape, double low, double high, DType dtype) 
   return (is_float(dtype) ? exact.to(DType::F16) : exact).to(dtype);
 }
 
-double sqnr_db(const Tensors& expected, const Tensors& actual) {
+double sqnr_db(const Tensors& expected, const Tensors& actual, Nans nans) {
   analysis::Agreement agreement;
   agreement.add_sample(expected, actual);
-  return std::ranges::min(agreement.sqnr_db());
+  double worst = std::ranges::min(agreement.sqnr_db());
+  // Agreement leaves out the places where the reference is not finite.
+  for (size_t output = 0; output < expected.size(); ++output) {
+    const std::vector<double> wanted = expected[output].to_vector<double>();
+    const std::vector<double> found = actual[output].to_vector<double>();
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const bool is_nan = std::isnan(wanted[i]);
+      if (is_nan && nans == Nans::Forbidden) fail("the reference has NaN at element {} of output {}", i, output);
+      const bool differs = is_nan ? !std::isnan(found[i]) : std::isinf(wanted[i]) && found[i] != wanted[i];
+      if (differs) worst = -std::numeric_limits<double>::infinity();
+    }
+  }
+  return worst;
 }
 
 }  // namespace hexcast::test

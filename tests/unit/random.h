@@ -23,7 +23,10 @@ class Random {
   std::mt19937_64 engine_;
 };
 
-/// Of the worst output.
-double sqnr_db(const Tensors& expected, const Tensors& actual);
+enum class Nans : uint8_t { Forbidden, Expected };
+
+/// Of the worst output; minus infinity unless infinities and NaN stand in the same places on both sides. It throws if
+/// the reference has a NaN that the test does not expect, as such a reference checks nothing.
+double sqnr_db(const Tensors& expected, const Tensors& actual, Nans nans = Nans::Forbidden);
 
 }  // namespace hexcast::test

@@ -1,11 +1,17 @@
 #include "hexcast/base/parallel.h"
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/fusion.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::passes {
 namespace {
 
 using namespace ir;
+
+// A larger factor could take a weight to infinity, though the result is finite.
+constexpr float kLargestFactor = 1e18F;
+// A larger shift is a mask, such as that of forbidden tokens. In a bias it would swamp the layer's own range.
+constexpr float kLargestShift = 5000;
 
 bool is_plain_constant(Var x) { return x.is_constant() && !x.encoding(); }
 
@@ -23,10 +29,10 @@ Replacement as_linear_layer(const MatMul& op, Vars inputs) {
 
 /// The axis of `y` along which its producer has a weight for each index; empty if they cannot be changed.
 std::optional<int64_t> foldable_axis(Var y) {
-  if (y.producer() == nullptr || y.encoding() || y.producer()->inputs.size() < 2) return std::nullopt;
+  if (y.producer()->inputs.size() < 2) return std::nullopt;
   const Vars operands = y.operands();
   if (!std::all_of(operands.begin() + 1, operands.end(), is_plain_constant)) return std::nullopt;
-  if (y.made_by<Conv>() != nullptr) return 1;
+  if (const auto* conv = y.made_by<Conv>()) return conv->channels_last ? y.rank() - 1 : 1;
   const bool is_linear = y.made_by<MatMul>() != nullptr && y.made_by<MatMul>()->transpose_b && operands[1].rank() == 2;
   const bool is_norm = y.made_by<LayerNorm>() != nullptr || y.made_by<RmsNorm>() != nullptr;
   return is_linear || is_norm ? std::optional(y.rank() - 1) : std::nullopt;
@@ -65,18 +71,20 @@ Var scaled(Var weights, const Node& node, const std::vector<float>& factors) {
 
 Replacement fold(const Node& node, Var x, Var constant) {
   const Var y = x.made_by<Reshape>() != nullptr ? x.operand(0) : x;
+  if (x.encoding() || !can_fuse(y, node)) return {};
   const std::optional<int64_t> axis = foldable_axis(y);
   std::optional<std::vector<float>> values = axis ? channel_values(constant, x.shape(), y, *axis) : std::nullopt;
-  if (!values || node.origin->unit != y.producer()->origin->unit) return {};
+  if (!values) return {};
+  const bool scales = node.applies(kMul) || node.applies(kDiv);
   for (float& value : *values) {
     if (node.applies(kSub)) value = -value;
     if (node.applies(kDiv)) value = 1 / value;
-    if (!std::isfinite(value)) return {};
+    if (std::abs(value) > (scales ? kLargestFactor : kLargestShift)) return {};
   }
 
   Builder& builder = x.builder();
   Vars inputs = y.operands();
-  if (node.applies(kMul) || node.applies(kDiv)) {
+  if (scales) {
     for (size_t i = 1; i < inputs.size(); ++i) inputs[i] = scaled(inputs[i], *y.producer(), *values);
   } else {
     if (y.made_by<RmsNorm>() != nullptr) return {};

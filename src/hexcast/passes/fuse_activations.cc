@@ -1,6 +1,7 @@
 // People spell GELU in a dozen ways, so a stretch of elementwise ops is recognized by its values, not by its form.
 
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/fusion.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::passes {
@@ -10,50 +11,64 @@ using namespace ir;
 
 constexpr int kDeepestFormula = 10;
 
-/// The value of `y` where `source` has the value `x`; empty unless `y` is a smooth formula of it and of numbers.
-std::optional<double> value_at(Var y, Var source, double x, int depth = kDeepestFormula) {
+bool is_arithmetic(Var y) {
+  return y.is_made_by(kAdd) || y.is_made_by(kSub) || y.is_made_by(kMul) ||
+         (y.is_made_by(kDiv) && y.operand(1).is_constant());
+}
+
+/// Whether `y` is made from `source` and numbers by sums and products, around at most one gate: an erf, a tanh, a
+/// sigmoid, or clamps in a row. A second gate, or a pole, could make a spike that lies between the probed values.
+bool is_gated_polynomial(Var y, Var source, const Node& last, std::optional<Var>& gate, int depth = kDeepestFormula) {
+  if (y == source || y.scalar()) return true;
+  if (depth == 0 || !can_fuse(y, last)) return false;
+  const auto is_such = [&](Var operand) { return is_gated_polynomial(operand, source, last, gate, depth - 1); };
+  if (is_arithmetic(y)) return std::ranges::all_of(y.operands(), is_such);
+  if (gate) return y == *gate;
+  gate = y;
+  if (y.made_by<Clamp>() == nullptr)
+    return (y.is_made_by(kErf) || y.is_made_by(kTanh) || y.is_made_by(kSigmoid)) && is_such(y.operand(0));
+  while (y != source && y.made_by<Clamp>() != nullptr && can_fuse(y, last)) y = y.operand(0);
+  return is_such(y);
+}
+
+/// The value of a gated polynomial `y` where `source` has the value `x`.
+double value_at(Var y, Var source, double x) {
   if (y == source) return x;
-  if (y.is_constant()) return y.scalar();
-  if (depth == 0 || y.producer() == nullptr || y.encoding() || y.dtype() != DType::F32) return std::nullopt;
-  const auto operand = [&](size_t index) { return value_at(y.operand(index), source, x, depth - 1); };
-  if (y.is_made_by(kErf) || y.is_made_by(kTanh) || y.is_made_by(kSigmoid)) {
-    const std::optional<double> a = operand(0);
-    return a ? std::optional(y.made_by<Unary>()->function->apply(*a)) : std::nullopt;
-  }
-  if (const auto* clamp = y.made_by<Clamp>()) {
-    const std::optional<double> a = operand(0);
-    return a ? std::optional(std::min(std::max(*a, clamp->min), clamp->max)) : std::nullopt;
-  }
-  if (!y.is_made_by(kAdd) && !y.is_made_by(kSub) && !y.is_made_by(kMul) && !y.is_made_by(kDiv)) return std::nullopt;
-  const std::optional<double> a = operand(0);
-  const std::optional<double> b = a ? operand(1) : std::nullopt;
-  return b ? std::optional(y.made_by<Binary>()->function->on_reals(*a, *b)) : std::nullopt;
+  if (const std::optional<double> number = y.scalar()) return *number;
+  const double first = value_at(y.operand(0), source, x);
+  if (const auto* op = y.made_by<Unary>()) return op->function->apply(first);
+  if (const auto* op = y.made_by<Clamp>()) return std::min(std::max(first, op->min), op->max);
+  return y.made_by<Binary>()->function->on_reals(first, value_at(y.operand(1), source, x));
 }
 
 bool computes(Var y, Var source, const UnaryFunction& function) {
   // Loose enough for a constant written with six digits, and far below the gap between the two GELUs.
   constexpr double kTolerance = 4e-6;
   const auto agrees = [&](double x) {
-    const std::optional<double> value = value_at(y, source, x);
-    return value && std::abs(*value - function.apply(x)) <= kTolerance * std::max(1.0, std::abs(function.apply(x)));
+    const double wanted = function.apply(x);
+    // The tolerance shrinks with a small argument, whose results a later layer may well amplify.
+    const double size = std::max(std::abs(wanted), std::min(std::abs(x), 1.0));
+    return std::abs(value_at(y, source, x) - wanted) <= kTolerance * size;
   };
-  double magnitude = 1e30;
-  while (magnitude > 1e-3) {
+  double magnitude = std::numeric_limits<float>::max();
+  while (magnitude > 1e-6) {
     if (!agrees(magnitude) || !agrees(-magnitude)) return false;
-    magnitude /= magnitude > 100 ? 10 : 1.05;
+    magnitude /= magnitude > 1000 || magnitude < 0.01 ? 10 : 1.05;
   }
-  return true;
+  return agrees(0);
 }
 
 /// Tries `candidate`, and what it is made from, as the argument.
-std::optional<Var> recognize(Var y, Var candidate, int depth) {
+std::optional<Var> recognize(Var y, Var candidate, const Node& last, int depth) {
   if (candidate.is_constant() || candidate.shape() != y.shape() || candidate.dtype() != DType::F32) return std::nullopt;
-  for (const UnaryFunction* function : {&kGelu, &kGeluTanh, &kHardSwish, &kHardSigmoid}) {
-    if (computes(y, candidate, *function)) return apply(*function, candidate);
+  if (std::optional<Var> gate; is_gated_polynomial(y, candidate, last, gate)) {
+    for (const UnaryFunction* function : {&kGelu, &kGeluTanh, &kHardSwish, &kHardSigmoid}) {
+      if (computes(y, candidate, *function)) return apply(*function, candidate);
+    }
   }
   if (depth == 0 || candidate.producer() == nullptr || !is_elementwise(candidate.producer()->op)) return std::nullopt;
   for (const Var operand : candidate.operands()) {
-    if (const std::optional<Var> found = recognize(y, operand, depth - 1)) return found;
+    if (const std::optional<Var> found = recognize(y, operand, last, depth - 1)) return found;
   }
   return std::nullopt;
 }
@@ -65,7 +80,7 @@ Graph fuse_activations(const Graph& graph) {
     if (!node.applies(kMul) && !node.applies(kDiv)) return {};
     constexpr int kFarthestArgument = 4;
     const Var y = inputs[0].builder().add(node.op, inputs);
-    return recognize(y, y, kFarthestArgument).value_or(y);
+    return recognize(y, y, node, kFarthestArgument).value_or(y);
   });
 }
 

@@ -32,6 +32,12 @@ std::vector<ValueId> first_equal_constants(const Graph& graph) {
   return first;
 }
 
+/// The CPU and fp16 give different results, but neither unit matters to a conversion or a change of layout.
+bool run_alike(const Node& a, const Node& b) {
+  const bool is_free = a.as<Requantize>() != nullptr || a.as<Transpose>() != nullptr || a.as<Reshape>() != nullptr;
+  return a.op == b.op && (is_free || a.origin->unit == b.origin->unit);
+}
+
 }  // namespace
 
 Graph merge_duplicates(const Graph& graph) {
@@ -42,7 +48,7 @@ Graph merge_duplicates(const Graph& graph) {
     for (ValueId& id : node.inputs) id = first[id];
     std::vector<const Node*>& candidates = by_inputs[node.inputs];
     const auto equal = std::ranges::find_if(candidates, [&](const Node* other) {
-      return other->op == node.op && graph.types(other->outputs) == graph.types(node.outputs);
+      return run_alike(*other, node) && graph.types(other->outputs) == graph.types(node.outputs);
     });
     if (equal == candidates.end()) {
       candidates.push_back(&node);

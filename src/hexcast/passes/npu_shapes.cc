@@ -2,6 +2,7 @@
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/encoding_limits.h"
+#include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::passes {
@@ -33,6 +34,7 @@ Graph put_off_row_factors(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const Node* turn = uses.producer(node.inputs[0]);
     if (node.as<Reshape>() == nullptr || turn == nullptr || turn->as<Transpose>() == nullptr) return {};
+    if (!is_rearrangement(graph, node) || !is_rearrangement(graph, *turn)) return {};
     const Var product = inputs[0].operand(0);
     const Shape& shape = graph.type(node.outputs[0]).shape;
     const bool is_private = uses.sole_reader(node.inputs[0]) != nullptr && uses.sole_reader(turn->inputs[0]) != nullptr;
@@ -44,7 +46,7 @@ Graph put_off_row_factors(const Graph& graph) {
     // The reshape must keep the rows, and each must have one factor.
     const Ints& order = turn->as<Transpose>()->order;
     const Shape rows = sub_list(shape, 0, std::ssize(shape) - 1);
-    if (std::ssize(rows) >= product.rank() ||
+    if (std::ssize(rows) >= product.rank() || sub_list(inputs[0].shape(), 0, std::ssize(rows)) != rows ||
         permuted(product.operand(1).shape(), order) != joined(rows, Shape(product.rank() - rows.size(), 1))) {
       return {};
     }

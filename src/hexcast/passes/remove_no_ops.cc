@@ -96,6 +96,25 @@ Replacement simplify_choice(const Node& node, const Vars& given) {
   return inputs == given ? Replacement() : inputs[0].builder().add(node.op, inputs);
 }
 
+/// Whether an infinity that a mask brings, as a constant or an input, can reach `x`.
+bool may_be_infinite(Var x, int depth) {
+  if (x.encoding() || !is_float(x.dtype())) return false;
+  if (x.is_constant())
+    return !std::ranges::all_of(x.value().data->to_vector<float>(), [](float value) { return std::isfinite(value); });
+  if (x.producer() == nullptr || depth == 0) return true;
+  const Op& op = x.producer()->op;
+  if (!is_elementwise(op) && flow_of(op) == Flow::Computes) return false;
+  return std::ranges::any_of(x.operands(), [&](Var operand) { return may_be_infinite(operand, depth - 1); });
+}
+
+/// A single score gets the whole share. A masked one gets NaN, which a model may go on to replace by 0.
+Var softmax_of_one(Var x, const Softmax& op) {
+  constexpr int kFarthestMask = 8;
+  const double share = op.log ? 0 : 1;
+  if (!may_be_infinite(x, kFarthestMask)) return full(x.builder(), x.dtype(), x.shape(), share);
+  return apply(kSub, x, x) + share;
+}
+
 }  // namespace
 
 Graph remove_no_ops(const Graph& graph) {
@@ -106,9 +125,8 @@ Graph remove_no_ops(const Graph& graph) {
     if (const auto* op = node.as<Slice>()) return merged_slice(x, *op);
     if (node.as<Requantize>() != nullptr && x.encoding() == graph.type(node.outputs[0]).encoding) return x;
     if (node.as<Binary>() != nullptr || node.as<Where>() != nullptr) return simplify_choice(node, inputs);
-    if (const auto* op = node.as<Softmax>(); op != nullptr && x.size(-1) == 1)
-      return full(x.builder(), x.dtype(), x.shape(), op->log ? 0 : 1);
-    if (node.applies(kNot) && x.is_made_by(kNot)) return x.operand(0);
+    if (const auto* op = node.as<Softmax>(); op != nullptr && x.size(-1) == 1) return softmax_of_one(x, *op);
+    if (node.applies(kNot) && x.is_made_by(kNot) && x.dtype() == DType::Bool) return x.operand(0);
     if (const auto* op = node.as<Cast>(); op != nullptr && x.made_by<Cast>() != nullptr) {
       // Booleans survive any type.
       if (x.operand(0).dtype() == DType::Bool && !x.encoding()) return cast(x.operand(0), op->to);

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "hexcast/ir/builder.h"
+
+namespace hexcast::passes {
+
+/// Whether one op in the place of `last` may also do the work of the node that made `x`. It may not if `x` is rounded
+/// and clipped to an encoding, or if a recipe has put the two nodes on different units.
+inline bool can_fuse(ir::Var x, const ir::Node& last) {
+  return x.producer() != nullptr && x.dtype() == DType::F32 && !x.encoding() &&
+         x.producer()->origin->unit == last.origin->unit;
+}
+
+}  // namespace hexcast::passes

@@ -6,6 +6,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 SEEDS ?= 100:12
 BENCH_FLAGS ?=
+CONFORMANCE_FLAGS ?=
 FUZZ_CXX ?= clang++
 FUZZ_SECONDS ?= 600
 PARSERS ?=
@@ -20,7 +21,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 CXX_FILES = $(shell find src tests bench examples -name '*.cc' -o -name '*.h')
 DEMO = examples/shapes
 
-.PHONY: all configure demo install test bench fuzz fuzz-parsers lint format runner-android runner-aarch64-linux release-check clean
+.PHONY: all configure demo install test bench conformance fuzz fuzz-parsers lint format runner-android runner-aarch64-linux release-check clean
 
 all: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast
@@ -44,6 +45,10 @@ bench: configure $(PEERS)/ready $(BUILD)/peers/ready
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast-time-engine hexcast-time-gemm
 	HEXCAST=$(abspath $(BUILD))/bin/hexcast PYTHONPATH=$(CURDIR)/bench PATH=$$PATH:$(abspath $(BUILD))/peers/bin \
 	  $(PEERS)/bin/python -m speed $(BUILD)/speed $(BENCH_FLAGS)
+
+conformance: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast-conformance
+	$(BUILD)/bin/hexcast-conformance $(CONFORMANCE_FLAGS)
 
 fuzz: configure
 	cmake --build $(BUILD) --parallel $(JOBS)

@@ -1,4 +1,4 @@
-add_library(hexcast_random_graphs STATIC random.cc random_graphs.cc)
+add_library(hexcast_random_graphs STATIC hard_values.cc random.cc random_graphs.cc)
 target_include_directories(hexcast_random_graphs PUBLIC .)
 target_link_libraries(hexcast_random_graphs PUBLIC hexcast_analysis)
 
@@ -10,9 +10,12 @@ if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 
+add_library(hexcast_emulate STATIC emulate.cc)
+target_link_libraries(hexcast_emulate PUBLIC hexcast_compiler hexcast_quant hexcast_random_graphs hexcast_runtime)
+
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
-add_executable(hexcast-tests ${sources} emulate.cc support.cc)
-target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_random_graphs deps::gmock deps::gtest deps::gtest_main)
+add_executable(hexcast-tests ${sources} support.cc)
+target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_conformance deps::gmock deps::gtest deps::gtest_main)
 target_compile_definitions(hexcast-tests PRIVATE HEXCAST_UNIT_TEST)
 target_precompile_headers(hexcast-tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 

@@ -20,10 +20,11 @@ ir::Graph quantized(const ir::Graph& graph, const Tensors& sample, const quant::
   return aten::import_program(aten::export_program(model_of(result))).graph;
 }
 
-Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::string& chip) {
-  const compiler::Options options = {qnn::find_chip(chip), {}};
+Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::string& chip,
+                 passes::Workarounds workarounds) {
+  const compiler::Options options = {.chip = qnn::find_chip(chip), .workarounds = workarounds};
   const compiler::Compilation compiled =
-      compiler::compile(model_of(passes::legalize(passes::simplify(graph))), "", options);
+      compiler::compile(model_of(passes::legalize(passes::simplify(graph), workarounds)), "", options);
   runtime::Runner runner(compiled.program.methods.front(), [&](const pte::QnnDelegate& delegate) {
     return qnn::load_on_emulator({}, options.chip, delegate.context_binary);
   });

@@ -17,6 +17,7 @@ struct Emulated {
 };
 
 /// Compiles with Qualcomm's compiler, and runs on its emulator.
-Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::string& chip = "SM8750");
+Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::string& chip = "SM8750",
+                 passes::Workarounds workarounds = {});
 
 }  // namespace hexcast::test

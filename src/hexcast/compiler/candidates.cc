@@ -40,7 +40,7 @@ void compile_candidates(Toolchain& toolchain, std::vector<Candidate>& candidates
       if (segment.on_cpu) continue;
       const auto lower = [&candidate, &segment] {
         std::vector<qnn::Graph> graphs;
-        graphs.push_back(lower_segment(candidate.placement.graph, segment, "forward"));
+        graphs.push_back(lower_segment(candidate.placement.graph, segment, "forward", candidate.form.workarounds));
         graphs.front().optimization_level = candidate.form.optimization_level;
         return graphs;
       };

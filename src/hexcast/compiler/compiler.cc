@@ -86,7 +86,8 @@ Compilation compile(const aten::Model& model, const std::string& title, const Op
   Toolchain toolchain(options.qnn, options.chip, options.cache);
   const ir::Graph graph = with_picture_inputs(model.graph, options.pictures);
   std::vector<Candidate> candidates;
-  candidates.push_back({Form(), place(graph, options.chip, toolchain)});
+  const Form usual = {.workarounds = options.workarounds};
+  candidates.push_back({usual, place(graph, options.chip, toolchain, usual)});
   require_runnable(judge(candidates.front().placement), options);
   if (options.tune) add_alternatives(graph, options.chip, toolchain, candidates);
   compile_candidates(toolchain, candidates);

@@ -3,6 +3,7 @@
 #include "hexcast/aten/import.h"
 #include "hexcast/base/cache.h"
 #include "hexcast/formats/pte/facts.h"
+#include "hexcast/passes/npu_faults.h"
 #include "hexcast/qnn/worker.h"
 
 namespace hexcast::compiler {
@@ -17,6 +18,7 @@ struct Options {
   Cache cache = {};
   /// Compiles the model in several forms, and keeps the cheapest.
   bool tune = false;
+  passes::Workarounds workarounds = {};
 };
 
 /// Where the nodes of a graph would run.

@@ -10,6 +10,7 @@ namespace hexcast::compiler {
 namespace {
 
 using namespace ir;
+using passes::Fault;
 
 Var converted(Var x, const std::optional<Encoding>& encoding) {
   if (x.encoding() == encoding) return x;
@@ -46,19 +47,41 @@ Var with_least_scale(Var weights, double least) {
                                       round_to_scales(weights.value().reals(), *weights.encoding(), encoding)});
 }
 
-/// The encoding in which the NPU computes a node rightly, and from which the wanted one is then converted.
-Encoding computed_encoding(const Node& node, const Encoding& input, const Encoding& wanted) {
-  // A 16-bit average overflows in a finer encoding than its input's.
-  if (node.as<Pool>() != nullptr && input.grid == kUnsigned16 && wanted.scale() < input.scale()) return input;
-  return passes::fixed_encoding(node, wanted.grid).value_or(wanted);
+bool is_uniform_constant(Var x) {
+  if (!x.is_constant()) return false;
+  const Tensor reals = x.value().reals();
+  const std::span<const float> values = reals.values<float>();
+  return std::ranges::adjacent_find(values, std::not_equal_to{}) == values.end();
+}
+
+/// Holds the value of a uniform constant exactly, and differs from `other`.
+Var in_own_encoding(Var constant, const Encoding& other) {
+  const double size = range_of(constant).magnitude();
+  if (size == 0) return constant;
+  const Encoding own = fit_symmetric(size, other.grid, 64);
+  return converted(constant, own != other ? own : fit_symmetric(size, other.grid, 32));
+}
+
+/// With the scales of the sums that it is added to, unless 32 bits cannot hold it so.
+Var as_bias_by_channel(Var bias, const Encoding& input, const Encoding& weights) {
+  const std::vector<float> values = bias.value().reals().to_vector<float>();
+  Encoding encoding = {kSigned32, {}, std::vector<int32_t>(values.size(), 0), 0};
+  for (size_t i = 0; i < values.size(); ++i) {
+    const float of_sums = input.scale() * weights.scales[i % weights.scales.size()];
+    const float least = std::isfinite(values[i]) ? std::abs(values[i]) * 0x1p-30F : 0;
+    encoding.scales.push_back(std::max({of_sums, least, std::numeric_limits<float>::min()}));
+  }
+  return converted(bias, encoding);
 }
 
 /// The second operand of a product with 16-bit activations must be symmetric, and narrow on older chips.
-Var as_factor(Var x, const qnn::Chip& chip) {
+Var as_factor(Var x, const qnn::Chip& chip, passes::Workarounds workarounds) {
   const Encoding& encoding = *x.encoding();
   const bool is_wide = size_of(encoding.grid.storage) == 2;
   const bool is_symmetric = encoding.zero_point() == fit_symmetric(1, encoding.grid, 1).zero_point();
-  if (is_symmetric && (chip.has_16x16() || !is_wide)) return x.is_constant() ? within_factor_limit(x) : x;
+  if (is_symmetric && (chip.has_16x16() || !is_wide))
+    return x.is_constant() && workarounds.avoid(Fault::kLargeFactor) ? within_factor_limit(x) : x;
+  if (!is_wide && !workarounds.avoid(Fault::kAsymmetricFactor)) return x;
   if (is_wide && !chip.has_16x16()) {
     warn(
         format("{} cannot multiply two 16-bit tensors, so one side of each such product gets 8 bits; quantize with -m "
@@ -71,6 +94,11 @@ Var as_factor(Var x, const qnn::Chip& chip) {
   return converted(x, fit_symmetric(magnitude, kUnsigned8, kUnsigned8.max / 2));
 }
 
+Encoding no_finer_at_16_bits(Encoding encoding, float scale) {
+  if (encoding.grid.bits() > 8) encoding.scales = {std::max(encoding.scale(), scale)};
+  return encoding;
+}
+
 Var as_gelu_input(Var x) {
   const Encoding& encoding = *x.encoding();
   const bool is_safe = encoding.grid != kUnsigned16 || encoding.lowest() >= passes::kLowestGated - encoding.scale();
@@ -79,7 +107,8 @@ Var as_gelu_input(Var x) {
 
 class Converter {
  public:
-  Converter(const Graph& graph, const qnn::Chip& chip) : graph_(graph), chip_(chip) {}
+  Converter(const Graph& graph, const qnn::Chip& chip, passes::Workarounds workarounds)
+      : graph_(graph), chip_(chip), workarounds_(workarounds) {}
 
   Replacement operator()(const Node& node, Vars inputs) const {
     const Type& output = graph_.type(node.outputs[0]);
@@ -93,9 +122,9 @@ class Converter {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].dtype() == DType::F32) inputs[i] = operand(node, i, inputs[i], *first);
     }
-    if (passes::is_gelu(node)) inputs[0] = as_gelu_input(inputs[0]);
+    avoid_faulty_operands(node, inputs);
     Vars results = inputs[0].builder().add_node(node.op, inputs);
-    if (!results[0].encoding() && output.encoding) {
+    if (output.encoding && (!results[0].encoding() || !workarounds_.avoid(Fault::kMoveCopiesIntegers))) {
       results[0].builder().set_encoding(results[0], computed_encoding(node, *first, *output.encoding));
     }
     results[0] = requantize(results[0], output.encoding);
@@ -103,6 +132,32 @@ class Converter {
   }
 
  private:
+  void avoid_faulty_operands(const Node& node, Vars& inputs) const {
+    if (passes::is_gelu(node) && workarounds_.avoid(Fault::kGeluBelowZero)) inputs[0] = as_gelu_input(inputs[0]);
+    if (node.op == Op(Softmax{}) && workarounds_.avoid(Fault::kFineSoftmaxInput))
+      inputs[0] = converted(inputs[0], no_finer_at_16_bits(*inputs[0].encoding(), passes::kFinestSoftmaxInput));
+    const std::optional<Encoding>& output = graph_.type(node.outputs[0]).encoding;
+    if (node.as<Concat>() != nullptr && workarounds_.avoid(Fault::kUniformCatConstant) &&
+        is_uniform_constant(inputs.back()))
+      inputs.back() = in_own_encoding(inputs.back(), *output);
+    if (node.is_product() && inputs.size() == 3 && workarounds_.avoid(Fault::kPerTensorBias) &&
+        inputs[2].is_constant() && inputs[1].encoding()->axis && !inputs[2].encoding()->axis) {
+      inputs[2] = as_bias_by_channel(inputs[2], *inputs[0].encoding(), *inputs[1].encoding());
+    }
+  }
+
+  /// The encoding in which the NPU computes a node rightly, and from which the wanted one is then converted.
+  Encoding computed_encoding(const Node& node, const Encoding& input, const Encoding& wanted) const {
+    if (node.as<Pool>() != nullptr && workarounds_.avoid(Fault::kFineAveragePool) && input.grid == kUnsigned16 &&
+        wanted.scale() < input.scale()) {
+      return input;
+    }
+    if (node.op == Op(Softmax{.log = true}) && workarounds_.avoid(Fault::kFineLogSoftmaxOutput))
+      return no_finer_at_16_bits(wanted, 0x1p-14F);
+    if (!workarounds_.avoid(Fault::kFixedOutputEncoding)) return wanted;
+    return passes::fixed_encoding(node, wanted.grid).value_or(wanted);
+  }
+
   /// The NPU multiplies fp16 activations with 8-bit weights.
   bool keeps_integer_weights(const Node& node, const Vars& inputs) const {
     return weight_channel_axis(graph_, node) && inputs[1].encoding() && inputs[1].encoding()->grid == kSigned8 &&
@@ -137,9 +192,9 @@ class Converter {
                                         : node.as<Gather>() != nullptr;
     const Grid grid = output ? output->grid : first.grid;
     if (!x.encoding() || (is_per_channel && !may_be_per_channel)) x = converted(x, fit_range(range_of(x), grid));
-    if (node.is_product() && index == 1 && x.is_constant())
+    if (node.is_product() && index == 1 && x.is_constant() && workarounds_.avoid(Fault::kTinyWeights))
       x = with_least_scale(x, passes::least_weight_scale(first, x.encoding()->grid, *output));
-    if (has_factor && index == 1) return first.grid.bits() > 8 ? as_factor(x, chip_) : x;
+    if (has_factor && index == 1) return first.grid.bits() > 8 ? as_factor(x, chip_, workarounds_) : x;
     // Only a cat rescales what it joins; the others copy integers.
     if (flow_of(node.op) == Flow::Joins && node.as<Concat>() == nullptr) return converted(x, output);
     if (flow_of(node.op) == Flow::Moves || x.encoding()->grid.storage == grid.storage) return x;
@@ -148,6 +203,7 @@ class Converter {
 
   const Graph& graph_;
   const qnn::Chip& chip_;
+  passes::Workarounds workarounds_;
 };
 
 Graph dequantize_outputs(Graph graph) {
@@ -177,36 +233,9 @@ Vars compute_in_floats(const Graph& graph, const Node& node, Vars inputs, bool k
   return results;
 }
 
-Graph make_conversions_explicit(const Graph& graph, const qnn::Chip& chip) {
-  return passes::merge_duplicates(passes::fold_constants(dequantize_outputs(rewrite(graph, Converter(graph, chip)))));
-}
-
-Graph fit_constants_to_fp16(const Graph& graph) {
-  // Several masks may add up, and must still not overflow.
-  constexpr float kMask = -16000;
-  const passes::Masks masks = passes::find_masks(graph);
-  const Uses uses(graph);
-  Graph fitted = graph;
-  for (ValueId id = 0; id < graph.values.size(); ++id) {
-    Value& value = fitted.values[id];
-    if (!value.data || value.data->dtype() != DType::F32 || uses.is_output(id)) continue;
-    const bool is_mask = masks.may_be_masked[id];
-    const auto must_change = [&](float each) {
-      return is_mask ? each < kMask : std::isfinite(each) && std::abs(each) > kLargestHalf;
-    };
-    if (std::ranges::none_of(value.data->values<float>(), must_change)) continue;
-    value.data = value.data->clone();
-    for (float& each : value.data->mutable_values<float>()) {
-      // Those near the end of float32 stand for an infinity, and lose nothing.
-      if (!is_mask && must_change(each) && std::abs(each) < 1e30F) {
-        warn(format(
-            "{} has a constant beyond the ±65504 of fp16, which is cut to that; quantize the model, or rescale it",
-            uses.readers(id).front()->origin->describe()));
-      }
-      if (must_change(each)) each = is_mask ? kMask : std::copysign(kLargestHalf, each);
-    }
-  }
-  return fitted;
+Graph make_conversions_explicit(const Graph& graph, const qnn::Chip& chip, passes::Workarounds workarounds) {
+  const Graph converted = rewrite(graph, Converter(graph, chip, workarounds));
+  return passes::merge_duplicates(passes::fold_constants(dequantize_outputs(converted)));
 }
 
 }  // namespace hexcast::compiler

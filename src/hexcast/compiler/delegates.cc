@@ -6,8 +6,9 @@
 
 namespace hexcast::compiler {
 
-qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment, const std::string& method) {
-  Lowering lowering(graph, method);
+qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment, const std::string& method,
+                         passes::Workarounds workarounds) {
+  Lowering lowering(graph, method, workarounds);
   for (const ir::ValueId id : segment.inputs) lowering.add_input(id);
   for (const ir::ValueId id : segment.outputs) lowering.add_output(id);
   for (const ir::Node* node : segment.nodes) lowering.lower(*node);

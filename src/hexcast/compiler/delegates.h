@@ -8,7 +8,8 @@
 namespace hexcast::compiler {
 
 /// ExecuTorch looks a graph up by the name of its method.
-qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment, const std::string& method);
+qnn::Graph lower_segment(const ir::Graph& graph, const Segment& segment, const std::string& method,
+                         passes::Workarounds workarounds = {});
 
 uint64_t weight_bytes(const ir::Graph& graph, const Segment& segment);
 

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "hexcast/ir/graph.h"
+#include "hexcast/passes/npu_faults.h"
 
 namespace hexcast::compiler {
 
@@ -13,6 +14,7 @@ struct Form {
   bool convolves_linears = false;
   bool splits_heads = false;
   int optimization_level = 3;
+  passes::Workarounds workarounds = {};
 };
 
 /// The default, and then those that are cheaper for some models.

@@ -38,16 +38,18 @@ void gather_longer_rows(Lowering& lowering, const Node& node, const AxisView& vi
 void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   constexpr int64_t kZeros = 0;
   constexpr int64_t kMirror = 2;
-  if (op.mode == Pad::Mode::Edge || op.flow() == Flow::Joins) fail("the NPU pads only with zeros or a mirror image");
+  constexpr int64_t kEdge = 3;
+  if (op.flow() == Flow::Joins) fail("the NPU pads with no constant but zero");
   const auto add_pad = [&](TensorId from, TensorId to, const Ints& before, const Ints& after) {
-    const int64_t scheme = op.mode == Pad::Mode::Reflect ? kMirror : kZeros;
+    const int64_t scheme = op.mode == Pad::Mode::Constant ? kZeros : (op.mode == Pad::Mode::Reflect ? kMirror : kEdge);
     lowering.add("Pad", {from}, {to}, {number_parameter("scheme", scheme), padding_parameter(before, after)});
   };
   const Type& x = lowering.graph().type(node.inputs[0]);
   const Type& y = lowering.graph().type(node.outputs[0]);
   const int64_t last = x.rank() - 1;
   TensorId input = lowering.tensor(node.inputs[0]);
-  if (op.mode == Pad::Mode::Reflect || x.shape[last] == y.shape[last])
+  if (op.mode != Pad::Mode::Constant || x.shape[last] == y.shape[last] ||
+      !lowering.avoids(passes::Fault::kPadBeforeTranspose))
     return add_pad(input, lowering.tensor(node.outputs[0]), op.before, op.after);
 
   // Zeros that the NPU pads onto the last axis turn into garbage in a following transpose, so one more axis goes
@@ -68,7 +70,7 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
 void lower_gather(Lowering& lowering, const Gather& op, const Node& node) {
   const Type& x = lowering.graph().type(node.inputs[0]);
   const AxisView view(x.shape, op.axis);
-  if (x.encoding ? !x.encoding->axis : !is_float(x.dtype)) {
+  if (lowering.avoids(passes::Fault::kGatherRowBytes) && (x.encoding ? !x.encoding->axis : !is_float(x.dtype))) {
     const size_t size = x.encoding ? size_of(x.encoding->grid.storage) : std::min<size_t>(size_of(x.dtype), 4);
     const int64_t bytes = view.inner * static_cast<int64_t>(size);
     if (bytes == 8 || bytes == 16 || bytes == 32) return gather_longer_rows(lowering, node, view);

@@ -2,61 +2,16 @@
 #include <utility>
 
 #include "hexcast/base/error.h"
-#include "hexcast/compiler/lowering.h"
-#include "hexcast/passes/masks.h"
+#include "hexcast/compiler/operand.h"
+#include "hexcast/compiler/stable_forms.h"
 
 namespace hexcast::compiler {
 namespace {
 
 using namespace ir;
 using Parameters = std::vector<qnn::Parameter>;
+using passes::Fault;
 using TensorId = Lowering::TensorId;
-
-const std::map<const UnaryFunction*, std::string_view> kUnaryTypes = {
-    {&kAbs, "ElementWiseAbs"},
-
-    {&kAtan, "ElementWiseAtan"},
-    {&kCeil, "ElementWiseCeil"},
-    {&kCos, "ElementWiseCos"},
-    {&kElu, "Elu"},
-    {&kExp, "ElementWiseExp"},
-    {&kFloor, "ElementWiseFloor"},
-    // The two GELUs differ by less than the NPU's own error.
-    {&kGelu, "Gelu"},
-    {&kGeluTanh, "Gelu"},
-    {&kHardSwish, "HardSwish"},
-    {&kLog, "ElementWiseLog"},
-    {&kNeg, "ElementWiseNeg"},
-    {&kNot, "ElementWiseNot"},
-    {&kRound, "ElementWiseRound"},
-    {&kRsqrt, "ElementWiseRsqrt"},
-    {&kSigmoid, "Sigmoid"},
-    {&kSign, "ElementWiseSign"},
-    {&kSin, "ElementWiseSin"},
-    {&kSqrt, "ElementWiseSquareRoot"},
-    {&kTanh, "Tanh"},
-};
-
-const std::map<const BinaryFunction*, std::string_view> kBinaryTypes = {
-    {&kAdd, "ElementWiseAdd"},
-    {&kSub, "ElementWiseSubtract"},
-    {&kMul, "ElementWiseMultiply"},
-    {&kDiv, "ElementWiseDivide"},
-
-    {&kPow, "ElementWisePower"},
-    {&kMax, "ElementWiseMaximum"},
-    {&kMin, "ElementWiseMinimum"},
-    {&kPrelu, "Prelu"},
-    {&kAnd, "ElementWiseAnd"},
-    {&kOr, "ElementWiseOr"},
-    {&kXor, "ElementWiseXor"},
-    {&kEqual, "ElementWiseEqual"},
-    {&kNotEqual, "ElementWiseNotEqual"},
-    {&kLess, "ElementWiseLess"},
-    {&kLessEqual, "ElementWiseLessEqual"},
-    {&kGreater, "ElementWiseGreater"},
-    {&kGreaterEqual, "ElementWiseGreaterEqual"},
-};
 
 class OpLowerer {
  public:
@@ -66,35 +21,8 @@ class OpLowerer {
         x_(lowering.graph().type(node.inputs[0])),
         y_(lowering.graph().type(node.outputs[0])) {}
 
-  void operator()(const Unary& op) {
-    if (op.function == &kHardSigmoid) {
-      constexpr int64_t kHardSigmoidCode = 2;
-      add("ElementWiseNeuron", {number_parameter("operation", kHardSigmoidCode), real_parameter("alpha", 1.0 / 6),
-                                real_parameter("beta", 0.5)});
-      return;
-    }
-    if (op.function == &kSigmoid && !x_.encoding && comes_from_rank_5())
-      fail("the NPU cannot compile an fp16 sigmoid of a volume");
-    if (op.function == &kLog && has_bits(16)) fail("the NPU's 16-bit logarithm is wrong near zero");
-    if (op.function == &kSign && has_bits(8)) fail("the NPU's 8-bit sign is wrong near zero");
-    if (!kUnaryTypes.contains(op.function)) fail("the NPU has no {}", op.name());
-    // Fused into the product before them, these lose 10 to 25 dB. A clamp takes that one place instead.
-    const std::array fusable = {&kGelu, &kGeluTanh, &kSigmoid, &kTanh};
-    const bool needs_clamp = !x_.encoding && std::ranges::count(fusable, op.function) > 0;
-    const TensorId x = needs_clamp ? clamped_to_fp16(node_.inputs[0]) : inputs()[0];
-    lowering_.add(kUnaryTypes.at(op.function), {x}, {output()});
-  }
-
-  void operator()(const Binary& op) {
-    if (op.function->on_reals == nullptr && x_.dtype != DType::Bool)
-      fail("the NPU has no bitwise operations on integers");
-    if (op.function == &kFloorDiv && !is_float(x_.dtype)) return lower_floor_divide(lowering_, node_);
-
-    if (op.function->gives_bool && x_.dtype == DType::F32 && !x_.encoding) return compare_floats(op);
-    if (op.function == &kPrelu && has_bits(16)) require_slope_by_channel();
-    if (!kBinaryTypes.contains(op.function)) fail("the NPU has no {}", op.name());
-    add(kBinaryTypes.at(op.function));
-  }
+  void operator()(const Unary&) { lower_unary(lowering_, node_); }
+  void operator()(const Binary&) { lower_binary(lowering_, node_); }
 
   /// A quantized ReluMinMax ignores its bounds, and only saturates at the ends of its encoding.
   bool clamp_within_encoding(const Clamp& op) {
@@ -113,7 +41,8 @@ class OpLowerer {
   }
 
   void operator()(const Clamp& op) {
-    if (y_.encoding && !op.is_relu() && clamp_within_encoding(op)) return;
+    if (y_.encoding && !op.is_relu() && lowering_.avoids(Fault::kClampIgnoresBounds) && clamp_within_encoding(op))
+      return;
     const double largest = y_.encoding ? std::numeric_limits<float>::max() : kLargestHalf;
     const auto bound = [&](const char* name, double value) {
       return real_parameter(name, std::clamp(value, -largest, largest));
@@ -165,7 +94,9 @@ class OpLowerer {
     Parameters parameters = {list_parameter("filter_size", op.kernel), list_parameter("stride", op.stride),
                              padding_parameter(op.padding, after)};
     // The compiler merges a pad that comes before into the pool, and its zeros must still count.
-    if (op.kind == Pool::Kind::Average) parameters.push_back(flag_parameter("count_pad_for_edges", true));
+    if (op.kind == Pool::Kind::Average)
+      parameters.push_back(
+          flag_parameter("count_pad_for_edges", op.count_padding || op.padding == Ints(op.padding.size(), 0)));
     add(format("Pool{}{}d", op.kind == Pool::Kind::Max ? "Max" : "Avg", op.kernel.size()), parameters);
   }
 
@@ -196,34 +127,38 @@ class OpLowerer {
   }
 
   void operator()(const CumSum& op) {
-    if (has_bits(8)) fail("the NPU's 8-bit cumulative sum is wrong");
+    constexpr int64_t kLongestAt16Bits = 64;
+    if (x_.encoding && lowering_.avoids(Fault::kCumSum) &&
+        (x_.encoding->grid.bits() <= 8 || x_.shape[op.axis] > kLongestAt16Bits))
+      fail("the NPU's quantized cumulative sum rounds at every step");
     add("CumulativeSum",
         {number_parameter("axis", op.axis), flag_parameter("exclusive", false), flag_parameter("reverse", false)});
   }
 
   void operator()(const TopK& op) {
+    if (x_.shape.back() > kLongestIndexAxis && lowering_.avoids(Fault::kLongIndexAxis))
+      fail("the NPU's top-k has 16-bit indices, and this one keeps too many elements to search in chunks");
     lowering_.add("TopK", inputs(), {output(), lowering_.tensor(node_.outputs[1])},
                   {number_parameter("k", op.k), flag_parameter("largest", op.largest)});
   }
 
   void operator()(const Softmax& op) {
-    const int64_t last = x_.rank() - 1;
-    TensorId x = inputs()[0];
-    if (!x_.encoding) {
-      // In fp16, the NPU's softmax loses 25 dB on scores near 100, unless their maximum is taken off first.
-      const TensorId largest = lowering_.temporary({x_.dtype, with_item(x_.shape, last, 1)});
-      lowering_.add("ReduceMax", {x}, {largest}, {list_parameter("axes", {last}), flag_parameter("keep_dims", true)});
-      const TensorId lowered = lowering_.temporary(x_);
-      lowering_.add("ElementWiseSubtract", {std::exchange(x, lowered), largest}, {lowered});
-    }
-    lowering_.add(op.log ? "LogSoftmax" : "Softmax", {x}, {output()}, {number_parameter("axis", last)});
+    const auto native = [&](const Operand& scores) {
+      return emit(op.log ? "LogSoftmax" : "Softmax", {scores}, y_, {number_parameter("axis", x_.rank() - 1)});
+    };
+    Operand x = operand_of(lowering_, node_.inputs[0]);
+    if (!x_.encoding && lowering_.avoids(Fault::kSoftmaxOffset)) x = x - row_maximum(x);
+    if (x_.encoding || !op.log || !lowering_.avoids(Fault::kLogSoftmaxRange)) return store(native(x), node_.outputs[0]);
+    // The best score is 0 by now, so its result is the offset of the whole row.
+    constexpr double kNegligibleScore = -64;
+    store(x + row_maximum(native(clamped(x, kNegligibleScore, 0))), node_.outputs[0]);
   }
 
   void operator()(const LayerNorm& op) { add("LayerNorm", norm_parameters(x_, op.epsilon)); }
 
   void operator()(const RmsNorm& op) {
-    if (x_.rank() < 4 || x_.shape[0] == 1) return add("RmsNorm", norm_parameters(x_, op.epsilon));
-    // At rank 4, the NPU is wrong on a batch of more than one.
+    if (x_.rank() < 4 || x_.shape[0] == 1 || !lowering_.avoids(Fault::kRmsNormBatch))
+      return add("RmsNorm", norm_parameters(x_, op.epsilon));
     const Type rows = {y_.dtype, {element_count(x_.shape, 0, x_.rank() - 1), x_.shape.back()}, y_.encoding};
     std::vector<TensorId> operands = inputs();
     operands[0] = lowering_.reshaped(operands[0], {x_.dtype, rows.shape, x_.encoding});
@@ -236,49 +171,6 @@ class OpLowerer {
   void operator()(const MatMul&) { lower_product(lowering_, node_); }
 
  private:
-  bool has_bits(int bits) const { return x_.encoding && x_.encoding->grid.bits() == bits; }
-
-  bool comes_from_rank_5() const {
-    const Node* producer = lowering_.uses().producer(node_.inputs[0]);
-    return producer != nullptr && producer->as<Reshape>() != nullptr &&
-           lowering_.graph().type(producer->inputs[0]).rank() == 5;
-  }
-
-  TensorId clamped_to_fp16(ValueId id) {
-    const TensorId given = lowering_.tensor(id);
-    const TensorId clamped = lowering_.temporary(lowering_.graph().type(id));
-    lowering_.add("ReluMinMax", {given}, {clamped},
-                  {real_parameter("min_value", -kLargestHalf), real_parameter("max_value", kLargestHalf)});
-    return clamped;
-  }
-
-  /// Whether the values are those of a graph input, however they were moved.
-  bool comes_from_input(ValueId id) const {
-    const Node* producer = lowering_.uses().producer(id);
-    if (producer == nullptr) return !lowering_.graph().is_constant(id);
-    return flow_of(producer->op) == Flow::Moves && comes_from_input(producer->inputs[0]);
-  }
-
-  /// The NPU gives every float32 input beyond fp16 one code, which counts as huge in sums, and as NaN in comparisons.
-  void compare_floats(const Binary& op) {
-    std::vector<TensorId> operands = inputs();
-    const bool is_special = passes::tests_for_special_values(lowering_.graph(), node_, static_cast<float>(kInfinity));
-    const bool is_equality = op.function == &kEqual || op.function == &kNotEqual;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      if (!comes_from_input(node_.inputs[i])) continue;
-      if (is_special && is_equality) fail("the NPU cannot tell an infinite input from NaN");
-      if (!is_special) operands[i] = clamped_to_fp16(node_.inputs[i]);
-    }
-    lowering_.add(kBinaryTypes.at(op.function), operands, {output()});
-  }
-
-  void require_slope_by_channel() const {
-    const Shape& slope = lowering_.graph().type(node_.inputs[1]).shape;
-    if (!lowering_.graph().is_constant(node_.inputs[1]) || (!slope.empty() && element_count(slope) != slope.back())) {
-      fail("the NPU's 16-bit PReLU needs a constant slope for each channel");
-    }
-  }
-
   std::vector<TensorId> inputs() {
     std::vector<TensorId> tensors;
     for (const ValueId id : node_.inputs) tensors.push_back(lowering_.tensor(id));

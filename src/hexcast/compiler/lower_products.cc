@@ -87,7 +87,8 @@ void lower_linear_as_convolution(Lowering& lowering, const Node& node) {
 void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
   const Graph& graph = lowering.graph();
   const std::optional<Encoding>& weights = graph.type(node.inputs[1]).encoding;
-  if (weights && weights->grid == kBlockwise4 && weights->axis == 0 && weight_channel_axis(graph, node) == 0)
+  if (weights && weights->grid == kBlockwise4 && weights->axis == 0 && weight_channel_axis(graph, node) == 0 &&
+      lowering.avoids(passes::Fault::kBlockwiseLinear))
     return lower_linear_as_convolution(lowering, node);
   std::vector<TensorId> inputs;
   for (const ValueId id : node.inputs) inputs.push_back(lowering.tensor(id));
@@ -120,16 +121,20 @@ uint8_t multiple_of(std::span<const int8_t> block) {
 
 void factor_into_blocks(qnn::TensorSpec& weights) {
   const Shape& shape = weights.shape;
-  if (shape.size() != 4 || weights.quantization.axis != 3 || shape[0] * shape[1] != 1 || shape[2] % kBlockSize != 0)
-    return;
-  Tensor levels = Tensor(DType::I8, {shape[2], shape[3]}, weights.data).transposed({1, 0}).clone();
+  const bool is_pointwise = shape.size() == 4 && weights.quantization.axis == 3 && shape[0] * shape[1] == 1;
+  const bool is_linear = shape.size() == 2 && weights.quantization.axis == 0;
+  if ((!is_pointwise && !is_linear) || shape[is_pointwise ? 2 : 1] % kBlockSize != 0) return;
+  // The blocks run along the input channels, which a convolution's weights have first.
+  const Ints order = is_pointwise ? Ints{1, 0} : Ints{0, 1};
+  const Shape matrix = {shape[shape.size() - 2], shape.back()};
+  Tensor levels = Tensor(DType::I8, matrix, weights.data).transposed(order).clone();
   const std::span<int8_t> values = levels.mutable_values<int8_t>();
   std::vector<uint8_t> multiples;
   for (size_t first = 0; first < values.size(); first += kBlockSize)
     multiples.push_back(multiple_of(values.subspan(first, kBlockSize)));
   if (std::ranges::count(multiples, 0) > 0) return;
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int8_t>(values[i] / multiples[i / kBlockSize]);
-  weights.data = levels.transposed({1, 0}).bytes();
+  weights.data = levels.transposed(order).bytes();
   weights.quantization.block_multiples = std::move(multiples);
 }
 

@@ -22,16 +22,6 @@ ir::Type narrowed(ir::Type type) {
   return type;
 }
 
-/// A runtime passes only bytes, so the border of a graph may have any shape. The NPU fails on some ops beside a border
-/// of rank 5, and casts long rows of int64 by way of floats.
-ir::Type at_border(ir::Type type) {
-  constexpr int64_t kLongestExactRow = 1024;
-  if (type.rank() >= kHighestRank) type.shape = {element_count(type.shape)};
-  if (type.dtype == DType::I64 && type.rank() > 0 && type.shape.back() > kLongestExactRow)
-    type.shape = {element_count(type.shape), 1};
-  return type;
-}
-
 qnn::Quantization quantization_of(const ir::Encoding& encoding) {
   const int bits = encoding.grid.bits();
   qnn::Quantization result = {encoding.scales, encoding.zero_points};
@@ -41,6 +31,18 @@ qnn::Quantization quantization_of(const ir::Encoding& encoding) {
 }
 
 }  // namespace
+
+// The NPU fails on some ops beside a border of rank 5. A border may have another shape than its tensor only if it has
+// another rank too: where the ranks are equal, ExecuTorch passes the tensor's shape to QNN.
+ir::Type Lowering::at_border(ir::Type type) const {
+  constexpr int64_t kLongestExactRow = 1024;
+  const int64_t rank = type.rank();
+  if (rank >= kHighestRank) type.shape = {element_count(type.shape)};
+  if (type.dtype == DType::I64 && rank > 0 && type.shape.back() > kLongestExactRow &&
+      avoids(passes::Fault::kLongInt64Rows))
+    type.shape = joined({element_count(type.shape)}, Shape(rank == 2 ? 2 : 1, 1));
+  return type;
+}
 
 Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, const ir::Type& type) {
   if (element_count(type.shape) == 0) fail("the NPU has no empty tensors");
@@ -95,9 +97,18 @@ Lowering::TensorId Lowering::constant(const ir::Value& value) {
   return id;
 }
 
-Lowering::TensorId Lowering::zeros(const ir::Type& type) {
-  const Tensor data = Tensor::full(type.dtype, type.shape, 0);
-  return constant({"", type, type.encoding ? quantize(data, *type.encoding) : data});
+void Lowering::define(ir::ValueId id, TensorId result) {
+  const auto [known, is_new] = tensors_.emplace(id, result);
+  if (is_new) return;
+  // The graph's outputs exist from the start.
+  result_.operations.back().outputs = {known->second};
+  result_.tensors.pop_back();
+}
+
+bool Lowering::comes_from_input(ir::ValueId id) const {
+  const ir::Node* producer = uses_.producer(id);
+  if (producer == nullptr) return !graph_.is_constant(id);
+  return flow_of(producer->op) == ir::Flow::Moves && comes_from_input(producer->inputs[0]);
 }
 
 Lowering::TensorId Lowering::temporary(const ir::Type& type) {

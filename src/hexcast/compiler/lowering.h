@@ -3,6 +3,7 @@
 #include <map>
 
 #include "hexcast/ir/graph.h"
+#include "hexcast/passes/npu_faults.h"
 #include "hexcast/qnn/graph.h"
 
 namespace hexcast::compiler {
@@ -12,7 +13,8 @@ class Lowering {
  public:
   using TensorId = size_t;
 
-  Lowering(const ir::Graph& graph, std::string name) : graph_(graph), uses_(graph), result_{std::move(name), {}, {}} {}
+  Lowering(const ir::Graph& graph, std::string name, passes::Workarounds workarounds)
+      : graph_(graph), uses_(graph), workarounds_(workarounds), result_{std::move(name), {}, {}} {}
 
   /// Inputs and outputs come before all nodes, and keep this order in the binary.
   void add_input(ir::ValueId id);
@@ -26,19 +28,26 @@ class Lowering {
   // What the lowering of an op works with.
   const ir::Graph& graph() const { return graph_; }
   const ir::Uses& uses() const { return uses_; }
+  bool avoids(passes::Fault fault) const { return workarounds_.avoid(fault); }
+  /// Whether the values are those of a graph input, however they were moved.
+  bool comes_from_input(ir::ValueId id) const;
   TensorId tensor(ir::ValueId id);
+  /// Makes a temporary, which the last operation has just written, the tensor of a value.
+  void define(ir::ValueId id, TensorId result);
   TensorId constant(const ir::Value& value);
-  TensorId zeros(const ir::Type& type);
+
   TensorId temporary(const ir::Type& type);
   TensorId reshaped(TensorId tensor, const ir::Type& type);
   void add(std::string_view type, std::vector<TensorId> inputs, std::vector<TensorId> outputs,
            std::vector<qnn::Parameter> parameters = {});
 
  private:
+  ir::Type at_border(ir::Type type) const;
   TensorId add_tensor(const std::string& name, qnn::TensorSpec::Kind kind, const ir::Type& type);
 
   const ir::Graph& graph_;
   ir::Uses uses_;
+  passes::Workarounds workarounds_;
   qnn::Graph result_;
   std::map<ir::ValueId, TensorId> tensors_;
   /// The outputs that are widened or flattened at the end.
@@ -53,7 +62,8 @@ void lower_product(Lowering& lowering, const ir::Node& node);
 void lower_pad(Lowering& lowering, const ir::Pad& op, const ir::Node& node);
 void lower_gather(Lowering& lowering, const ir::Gather& op, const ir::Node& node);
 void lower_cast(Lowering& lowering, const ir::Node& node);
-void lower_floor_divide(Lowering& lowering, const ir::Node& node);
+void lower_unary(Lowering& lowering, const ir::Node& node);
+void lower_binary(Lowering& lowering, const ir::Node& node);
 
 /// Turns blockwise weights into their 4-bit levels and multiples. Others stay as they are.
 void factor_into_blocks(qnn::TensorSpec& weights);

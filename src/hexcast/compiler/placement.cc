@@ -2,13 +2,18 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/conversions.h"
+#include "hexcast/compiler/fp16_range.h"
 #include "hexcast/compiler/lowering.h"
+#include "hexcast/compiler/method_builder.h"
+#include "hexcast/compiler/stable_forms.h"
+#include "hexcast/compiler/substitutes.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::compiler {
 namespace {
 
 using namespace ir;
+using passes::is_plain_float;
 
 std::string describe_types(const Graph& graph, const Node& node) {
   std::vector<std::string> texts;
@@ -26,13 +31,14 @@ bool is_sent_to_cpu(const Node& node) {
          node.as<Transpose>() == nullptr && node.as<Reshape>() == nullptr;
 }
 
-std::map<size_t, std::string> find_refusals(const Graph& graph, Toolchain& toolchain) {
+std::map<size_t, std::string> find_refusals(const Graph& graph, const passes::Float32Nodes& in_float32,
+                                            Toolchain& toolchain, passes::Workarounds workarounds) {
   std::map<size_t, std::string> refusals;
-  Lowering lowering(graph, "check");
+  Lowering lowering(graph, "check", workarounds);
   std::vector<size_t> node_of_operation;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     try {
-      if (is_sent_to_cpu(graph.nodes[i])) fail("the recipe puts it there");
+      if (const auto need = in_float32.find(&graph.nodes[i]); need != in_float32.end()) fail("{}", need->second);
       lowering.lower(graph.nodes[i]);
     } catch (const Error& error) {
       refusals[i] = error.what();
@@ -56,73 +62,117 @@ bool touches(const Graph& graph, const Node& node, const auto& predicate) {
 
 bool has_encoding(const Type& type) { return type.encoding.has_value(); }
 
-/// Booleans and bytes are exact in fp16, so an op that only moves or compares them can do so there.
-Replacement small_integers_as_floats(const Node& node, Vars inputs) {
-  const size_t data = node.as<Where>() != nullptr ? 1 : 0;
-  const DType dtype = inputs[data].dtype();
-  const auto* binary = node.as<Binary>();
-  const bool is_exact = flow_of(node.op) != Flow::Computes || node.as<ArgReduce>() != nullptr ||
-                        (binary != nullptr && binary->function->on_reals != nullptr &&
-                         (binary->function->gives_bool || dtype == DType::Bool));
-  if (size_of(dtype) != 1 || !is_exact) return {};
-  for (size_t i = data; i < inputs.size(); ++i) {
-    if (inputs[i].dtype() == dtype) inputs[i] = cast(inputs[i], DType::F32);
+/// Adds the moves that would otherwise round a float32 to fp16 on its way to the CPU, or from there.
+void add_moves_between(const Graph& graph, passes::Float32Nodes& on_cpu) {
+  const Uses uses(graph);
+  const auto moves_floats = [&](const Node* node) {
+    return node != nullptr && flow_of(node->op) == Flow::Moves && node->as<Pool>() == nullptr &&
+           is_plain_float(graph.type(node->outputs[0])) && !on_cpu.contains(node);
+  };
+  const auto follow_back = [&](ValueId id, bool may_begin_at_input) {
+    std::vector<const Node*> moves;
+    for (; moves_floats(uses.producer(id)); id = uses.producer(id)->inputs[0]) moves.push_back(uses.producer(id));
+    if (uses.producer(id) != nullptr ? !on_cpu.contains(uses.producer(id)) : !may_begin_at_input) return;
+    for (const Node* move : moves) on_cpu.emplace(move, "it moves float32 values of a node on the CPU");
+  };
+  for (const Node& node : graph.nodes) {
+    if (!on_cpu.contains(&node) && node.as<Requantize>() == nullptr) continue;
+    for (const ValueId id : node.inputs) follow_back(id, on_cpu.contains(&node));
   }
-  Vars results = inputs[0].builder().add_node(node.op, inputs);
-  if (results[0].dtype() == DType::F32)
-    results[0] = dtype == DType::Bool ? apply(kNotEqual, results[0], 0) : cast(results[0], dtype);
-  return results;
+  for (const ValueId id : graph.outputs) follow_back(id, false);
 }
 
-/// Another way to compute a node that is not quantized.
-Replacement substitute(const Node& node, const Vars& inputs) {
-  const Var x = inputs[0];
-  if (node.applies(kSigmoid)) return 1 / (apply(kExp, -x) + 1);
-  if (node.applies(kSign) && !is_float(x.dtype())) return clamp(x, x.dtype() == DType::U8 ? 0 : -1, 1);
-  if (const auto* op = node.as<ArgReduce>();
-      op != nullptr && !op->largest && !is_float(x.dtype()) && size_of(x.dtype()) > 1) {
-    return x.builder().add(ArgReduce{true, op->axis}, {-1 - x});
+/// The nodes that run on the CPU whatever the validator says.
+passes::Float32Nodes find_float32_nodes(const Graph& graph) {
+  passes::Float32Nodes nodes = passes::find_exact_nodes(graph);
+  nodes.merge(passes::find_unbounded_angles(graph));
+  nodes.merge(find_nodes_beyond_fp16(graph));
+  for (const Node& node : graph.nodes) {
+    if (is_sent_to_cpu(node))
+      nodes.emplace(&node, "the recipe puts it there, or calibration showed that it needs float32");
   }
-  return small_integers_as_floats(node, inputs);
+  add_moves_between(graph, nodes);
+  return nodes;
 }
+
+class Placer {
+ public:
+  Placer(Graph graph, Toolchain& toolchain, passes::Workarounds workarounds)
+      : placement_{std::move(graph), {}, {}}, toolchain_(toolchain), workarounds_(workarounds) {}
+
+  Placement run(bool is_quantized) && {
+    Graph& graph = placement_.graph;
+    if (workarounds_.avoid(passes::Fault::kLongIndexAxis)) graph = search_in_chunks(graph);
+    settle();
+    passes::NodeSet on_cpu;
+    for (const auto& [index, reason] : placement_.on_cpu) on_cpu.insert(&graph.nodes[index]);
+    if (const std::optional<Graph> stable = with_stable_sums(graph, on_cpu, workarounds_)) {
+      graph = tidied(*stable);
+      settle();
+    }
+    graph = fit_constants_to_fp16(std::move(graph), placement_.on_cpu);
+    if (is_quantized) list_nodes_in_fp16();
+    return std::move(placement_);
+  }
+
+ private:
+  static Graph tidied(const Graph& graph) {
+    return passes::merge_duplicates(passes::remove_no_ops(passes::fold_constants(graph)));
+  }
+
+  /// Tries other forms of the nodes that cannot run, until none has one left.
+  void settle() {
+    Graph& graph = placement_.graph;
+    for (bool changed = true; changed;) {
+      changed = false;
+      const passes::Float32Nodes in_float32 = find_float32_nodes(graph);
+      placement_.on_cpu = find_refusals(graph, in_float32, toolchain_, workarounds_);
+      if (placement_.on_cpu.empty()) break;
+      const Graph retried = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+        const auto refusal = placement_.on_cpu.find(&node - graph.nodes.data());
+        if (refusal == placement_.on_cpu.end() || node.as<Requantize>() != nullptr) return {};
+        reasons_.emplace(node.origin.get(), refusal->second);
+        Replacement other = other_form(node, inputs, in_float32.contains(&node));
+        changed = changed || !other.outputs.empty();
+        return other;
+      });
+      if (changed) graph = tidied(retried);
+    }
+  }
+
+  Replacement other_form(const Node& node, const Vars& inputs, bool needs_cpu) const {
+    const Graph& graph = placement_.graph;
+    if (touches(graph, node, has_encoding)) return compute_in_floats(graph, node, inputs);
+    Replacement on_npu = needs_cpu ? Replacement() : substitute_for_npu(node, inputs);
+    return !on_npu.outputs.empty() || has_cpu_kernels(graph, node) ? on_npu : substitute_for_cpu(node, inputs);
+  }
+
+  void list_nodes_in_fp16() {
+    const Graph& graph = placement_.graph;
+    for (size_t i = 0; i < graph.nodes.size(); ++i) {
+      const Node& node = graph.nodes[i];
+      const bool computes =
+          flow_of(node.op) == Flow::Computes && node.as<Requantize>() == nullptr && node.as<Cast>() == nullptr;
+      if (!computes || placement_.on_cpu.contains(i) || !is_plain_float(graph.type(node.outputs[0]))) continue;
+      const auto reason = reasons_.find(node.origin.get());
+      if (reason == reasons_.end() && node.origin->unit == Origin::Unit::Fp16) continue;
+      placement_.in_fp16.push_back(
+          node.origin->note(reason != reasons_.end() ? reason->second : "the file gives it no encoding"));
+    }
+  }
+
+  Placement placement_;
+  Toolchain& toolchain_;
+  passes::Workarounds workarounds_;
+  /// Why a node of the model was first refused.
+  std::map<const Origin*, std::string> reasons_;
+};
 
 }  // namespace
 
 Placement place(const Graph& source, const qnn::Chip& chip, Toolchain& toolchain, const Form& form) {
-  Placement placement = {in_form(make_conversions_explicit(with_cheap_layouts(source), chip), form), {}, {}};
-  Graph& graph = placement.graph;
-  std::map<const Origin*, std::string> reasons;
-  for (bool changed = true; changed;) {
-    changed = false;
-    placement.on_cpu = find_refusals(graph, toolchain);
-    if (placement.on_cpu.empty()) break;
-    const Graph retried = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
-      const auto refusal = placement.on_cpu.find(&node - graph.nodes.data());
-      if (refusal == placement.on_cpu.end() || node.as<Requantize>() != nullptr) return {};
-      reasons.emplace(node.origin.get(), refusal->second);
-      if (is_sent_to_cpu(node) && !touches(graph, node, has_encoding)) return {};
-      Replacement other =
-          touches(graph, node, has_encoding) ? compute_in_floats(graph, node, inputs) : substitute(node, inputs);
-      changed = changed || !other.outputs.empty();
-      return other;
-    });
-    if (changed) graph = passes::merge_duplicates(passes::remove_no_ops(passes::fold_constants(retried)));
-  }
-  graph = fit_constants_to_fp16(graph);
-  if (!source.is_quantized()) return placement;
-
-  const auto is_plain_float = [](const Type& type) { return type.dtype == DType::F32 && !type.encoding; };
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    const bool computes =
-        flow_of(node.op) == Flow::Computes && node.as<Requantize>() == nullptr && node.as<Cast>() == nullptr;
-    if (!computes || placement.on_cpu.contains(i) || !is_plain_float(graph.type(node.outputs[0]))) continue;
-    const auto reason = reasons.find(node.origin.get());
-    if (reason == reasons.end() && node.origin->unit == Origin::Unit::Fp16) continue;
-    placement.in_fp16.push_back(
-        node.origin->note(reason != reasons.end() ? reason->second : "the file gives it no encoding"));
-  }
-  return placement;
+  Graph graph = in_form(make_conversions_explicit(with_cheap_layouts(source), chip, form.workarounds), form);
+  return Placer(std::move(graph), toolchain, form.workarounds).run(source.is_quantized());
 }
 
 }  // namespace hexcast::compiler

@@ -69,7 +69,8 @@ class Stages {
   Stages(const Config& config, const Weights& weights, const Precision& precision, const Tensor& windows)
       : config_(config), weights_(weights), length_(windows.shape()[1]) {
     // A product's second operands are the keys and the values.
-    options_ = {.scheme = precision.scheme, .refine = true, .has_16x16 = precision.kv_bits == 16};
+    options_ = {
+        .scheme = precision.scheme, .refine = true, .allows_floats = false, .has_16x16 = precision.kv_bits == 16};
     for (int64_t i = 0; i < windows.shape()[0]; ++i) inputs_.push_back(generate::rows_of(windows, i, 1));
   }
 
@@ -117,7 +118,7 @@ class Stages {
   /// The ranges come from the tables, as calibration sees only some of the tokens.
   Graph quantize_embedding() const {
     const quant::Calibrated model(embedding_stage(config_, weights_, length_), samples(0),
-                                  {quant::find_scheme("16a8w")});
+                                  {.scheme = quant::find_scheme("16a8w"), .allows_floats = false});
     const Graph& graph = model.graph();
     const ir::Uses uses(graph);
     quant::Choices choices(graph.nodes.size(), {model.options().scheme});

@@ -18,6 +18,9 @@ inline std::optional<ir::Encoding> fixed_encoding(const ir::Node& node, const ir
 /// that over all idle channels.
 inline constexpr double kLowestGated = -4.25;
 
+/// The NPU's 16-bit softmax is wrong on scores with a finer scale.
+inline constexpr float kFinestSoftmaxInput = 0x1p-18F;
+
 inline bool is_gelu(const ir::Node& node) { return node.applies(ir::kGelu) || node.applies(ir::kGeluTanh); }
 inline bool is_gate(const ir::Node& node) { return is_gelu(node) || node.applies(ir::kHardSwish); }
 

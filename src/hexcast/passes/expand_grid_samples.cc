@@ -59,13 +59,14 @@ Var sample_by_gathering(const GridSample& op, Var x, Var grid) {
 
 }  // namespace
 
-Graph expand_grid_samples(const Graph& graph) {
-  return rewrite(graph, [](const Node& node, const Vars& inputs) -> Replacement {
+Graph expand_grid_samples(const Graph& graph, Workarounds workarounds) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const auto* op = node.as<GridSample>();
     if (op == nullptr || op->mode == GridSample::Mode::Cubic) return {};
-    // The NPU samples no volumes in fp16, and is wrong on a picture that is one pixel high or wide.
     const Var x = inputs[0];
-    return x.rank() == 5 || x.size(2) == 1 || x.size(3) == 1 ? sample_by_gathering(*op, x, inputs[1]) : Replacement();
+    const bool is_thin = (x.size(2) == 1 || x.size(3) == 1) && workarounds.avoid(Fault::kThinGridSample);
+    // The NPU samples no volumes in fp16.
+    return x.rank() == 5 || is_thin ? sample_by_gathering(*op, x, inputs[1]) : Replacement();
   });
 }
 

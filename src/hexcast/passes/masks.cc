@@ -7,12 +7,6 @@ namespace {
 
 using namespace ir;
 
-bool carries_masks(const Node& node) {
-  return flow_of(node.op) != Flow::Computes || node.as<Clamp>() != nullptr || node.as<Requantize>() != nullptr ||
-         node.applies(kAdd) || node.applies(kSub) || node.applies(kMul) || node.applies(kDiv) || node.applies(kMax) ||
-         node.applies(kMin);
-}
-
 bool holds_mask(const Value& constant) {
   if (constant.type.dtype != DType::F32) return false;
   const Tensor reals = constant.reals();
@@ -20,6 +14,12 @@ bool holds_mask(const Value& constant) {
 }
 
 }  // namespace
+
+bool carries_masks(const Node& node) {
+  return flow_of(node.op) != Flow::Computes || node.as<Clamp>() != nullptr || node.as<Requantize>() != nullptr ||
+         node.applies(kAdd) || node.applies(kSub) || node.applies(kMul) || node.applies(kDiv) || node.applies(kMax) ||
+         node.applies(kMin);
+}
 
 Masks find_masks(const Graph& graph) {
   Masks masks = {std::vector<bool>(graph.values.size()), std::vector<bool>(graph.values.size())};

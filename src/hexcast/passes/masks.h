@@ -18,6 +18,9 @@ struct Masks {
 
 Masks find_masks(const ir::Graph& graph);
 
+/// Whether a mask in the node's input is still one in its result.
+bool carries_masks(const ir::Node& node);
+
 /// No encoding holds an infinity or NaN, so a quantized test for one would find the largest value instead.
 /// A constant of `limit` or more in magnitude counts as an infinity.
 bool tests_for_special_values(const ir::Graph& graph, const ir::Node& node, float limit = 1e30F);

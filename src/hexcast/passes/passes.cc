@@ -7,14 +7,14 @@
 namespace hexcast::passes {
 namespace {
 
-constexpr Pass kFoldConstants = {"fold_constants", fold_constants};
-constexpr Pass kRemoveNoOps = {"remove_no_ops", remove_no_ops};
-constexpr Pass kMergeDuplicates = {"merge_duplicates", merge_duplicates};
+const Pass kFoldConstants = {"fold_constants", fold_constants};
+const Pass kRemoveNoOps = {"remove_no_ops", remove_no_ops};
+const Pass kMergeDuplicates = {"merge_duplicates", merge_duplicates};
 
 }  // namespace
 
-std::span<const Pass> simplifying_passes() {
-  static constexpr std::array kPasses = {
+std::vector<Pass> simplifying_passes() {
+  return {
       kFoldConstants,
       Pass{"absorb_quantization", absorb_quantization},
       kRemoveNoOps,
@@ -25,26 +25,28 @@ std::span<const Pass> simplifying_passes() {
       kFoldConstants,
       kRemoveNoOps,
   };
-  return kPasses;
 }
 
-std::span<const Pass> legalizing_passes() {
-  static constexpr std::array kPasses = {
-      Pass{"replace_missing_ops", replace_missing_ops},
-      Pass{"expand_grid_samples", expand_grid_samples},
-      Pass{"regularize_windows", regularize_windows},
+std::vector<Pass> legalizing_passes(Workarounds workarounds) {
+  const auto with_workarounds = [=](auto pass) {
+    return [=](const ir::Graph& graph) { return pass(graph, workarounds); };
+  };
+  return {
+      Pass{"bypass_cats", bypass_cats},
+      Pass{"test_masks_directly", test_masks_directly},
+      Pass{"keep_integers", keep_integers},
+      Pass{"stabilize_logs", stabilize_logs},
+      Pass{"replace_missing_ops", with_workarounds(replace_missing_ops)},
+      Pass{"expand_grid_samples", with_workarounds(expand_grid_samples)},
+      Pass{"regularize_windows", with_workarounds(regularize_windows)},
       Pass{"lower_ranks", lower_ranks},
       kFoldConstants,
       kRemoveNoOps,
       kMergeDuplicates,
   };
-  return kPasses;
 }
 
-std::span<const Pass> layout_passes() {
-  static constexpr std::array kPasses = {Pass{"choose_layouts", choose_layouts}, kFoldConstants};
-  return kPasses;
-}
+std::vector<Pass> layout_passes() { return {Pass{"choose_layouts", choose_layouts}, kFoldConstants}; }
 
 ir::Graph run_passes(ir::Graph graph, std::span<const Pass> passes) {
   for (const Pass& pass : passes) {

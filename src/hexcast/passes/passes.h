@@ -2,7 +2,9 @@
 
 #include <span>
 
+#include <functional>
 #include "hexcast/ir/graph.h"
+#include "hexcast/passes/npu_faults.h"
 
 // Each pass keeps the graph's values, its inputs and outputs, and the names and origins of what remains.
 
@@ -10,21 +12,23 @@ namespace hexcast::passes {
 
 struct Pass {
   std::string_view name;
-  ir::Graph (*run)(const ir::Graph&);
+  std::function<ir::Graph(const ir::Graph&)> run;
 };
 
 /// Runs the passes in order, and verifies the graph after each.
 ir::Graph run_passes(ir::Graph graph, std::span<const Pass> passes);
 
 /// What every command does after import.
-std::span<const Pass> simplifying_passes();
+std::vector<Pass> simplifying_passes();
 /// Rewrites into ops, ranks and types that the NPU has. They make new values, so they come before calibration.
-std::span<const Pass> legalizing_passes();
+std::vector<Pass> legalizing_passes(Workarounds workarounds = {});
 /// What the engine and the compiler need last. They only move values.
-std::span<const Pass> layout_passes();
+std::vector<Pass> layout_passes();
 
 inline ir::Graph simplify(ir::Graph graph) { return run_passes(std::move(graph), simplifying_passes()); }
-inline ir::Graph legalize(ir::Graph graph) { return run_passes(std::move(graph), legalizing_passes()); }
+inline ir::Graph legalize(ir::Graph graph, Workarounds workarounds = {}) {
+  return run_passes(std::move(graph), legalizing_passes(workarounds));
+}
 inline ir::Graph lay_out(ir::Graph graph) { return run_passes(std::move(graph), layout_passes()); }
 
 /// Computes what depends on no input.
@@ -42,12 +46,20 @@ ir::Graph fuse_norms(const ir::Graph& graph);
 ir::Graph fuse_activations(const ir::Graph& graph);
 /// Moves the encoding of each quantize node onto the op before it.
 ir::Graph absorb_quantization(const ir::Graph& graph);
+/// Takes a slice of a cat from the input that holds it, so that the two never share an encoding.
+ir::Graph bypass_cats(const ir::Graph& graph);
+/// Asks the mask, and not the scores, where an attention score is minus infinity.
+ir::Graph test_masks_directly(const ir::Graph& graph);
+/// Computes in int32 what a model computes on whole numbers in floats, where the result must be exact.
+ir::Graph keep_integers(const ir::Graph& graph);
+/// Gives logarithms forms that need no tiny numbers, which neither fp16 nor an encoding holds.
+ir::Graph stabilize_logs(const ir::Graph& graph);
 /// Builds ops that the NPU lacks from those that it has.
-ir::Graph replace_missing_ops(const ir::Graph& graph);
+ir::Graph replace_missing_ops(const ir::Graph& graph, Workarounds workarounds = {});
 /// Spells the grid samples that the NPU lacks or gets wrong as gathers.
-ir::Graph expand_grid_samples(const ir::Graph& graph);
+ir::Graph expand_grid_samples(const ir::Graph& graph, Workarounds workarounds = {});
 /// Brings pools and convolutions into the forms that the NPU computes rightly.
-ir::Graph regularize_windows(const ir::Graph& graph);
+ir::Graph regularize_windows(const ir::Graph& graph, Workarounds workarounds = {});
 /// Merges axes until only reshapes touch a tensor of too high a rank.
 ir::Graph lower_ranks(const ir::Graph& graph);
 /// Makes spatial ops channels-last, and puts off each transpose until an op needs it, so that most cancel.

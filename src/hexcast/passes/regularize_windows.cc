@@ -93,20 +93,31 @@ Var as_plain_convolution(const Conv& op, Vars inputs) {
 }
 
 /// The NPU refuses a depthwise convolution that has both strides and gaps, and is wrong if a stride skips inputs.
-bool is_unsafe_depthwise(const Conv& op, Var weights) {
+bool is_unsafe_depthwise(const Conv& op, Var weights, Workarounds workarounds) {
   if (op.groups == 1 || weights.size(1) != 1 || weights.rank() != 4 || op.stride == Ints{1, 1}) return false;
-  return op.dilation != Ints{1, 1} || op.stride[0] > weights.size(2) || op.stride[1] > weights.size(3);
+  const bool skips_inputs = op.stride[0] > weights.size(2) || op.stride[1] > weights.size(3);
+  return op.dilation != Ints{1, 1} || (skips_inputs && workarounds.avoid(Fault::kDepthwiseStride));
 }
 
-Replacement convolve(const Conv& given, Vars inputs, const Type& result) {
+bool has_unsafe_padding(const Conv& op, Var x) {
+  return !op.transposed && x.rank() == 4 && x.size(2) == 1 && x.size(3) % 8 == 0 && op.padding[1] > x.size(3) / 8;
+}
+
+Replacement convolve(const Conv& given, Vars inputs, const Type& result, Workarounds workarounds) {
   Conv op = given;
   // The NPU takes no gaps in the first two, and gets them wrong in the third.
   const bool multiplies_channels = op.groups > 1 && inputs[1].size(1) == 1 && inputs[1].size(0) > op.groups;
   const bool has_fixed_weights = inputs[1].is_constant();
-  if (op.transposed || result.rank() == 5 || multiplies_channels) undilate(op, inputs[1]);
-  if (op.transposed && !(has_fixed_weights && is_safe_transposed(op, inputs[1])))
+  if (op.transposed || result.rank() == 5 || (multiplies_channels && workarounds.avoid(Fault::kDilatedDepthwise)))
+    undilate(op, inputs[1]);
+  if (op.transposed && workarounds.avoid(Fault::kTransposedConv) &&
+      !(has_fixed_weights && is_safe_transposed(op, inputs[1])))
     return as_plain_convolution(op, inputs);
-  if (is_unsafe_depthwise(op, inputs[1])) op.stride = {1, 1};
+  if (is_unsafe_depthwise(op, inputs[1], workarounds)) op.stride = {1, 1};
+  if (has_unsafe_padding(op, inputs[0]) && workarounds.avoid(Fault::kConv1dPadding)) {
+    const Ints widths = {0, 0, 0, std::exchange(op.padding[1], 0)};
+    inputs[0] = pad(inputs[0], {widths, widths});
+  }
   if (op == given) return {};
   Var y = inputs[0].builder().add(op, inputs);
   y.builder().set_encoding(y, result.encoding);
@@ -118,11 +129,11 @@ Replacement convolve(const Conv& given, Vars inputs, const Type& result) {
 
 }  // namespace
 
-Graph regularize_windows(const Graph& graph) {
+Graph regularize_windows(const Graph& graph, Workarounds workarounds) {
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
-    if (const auto* op = node.as<Conv>()) return convolve(*op, inputs, graph.type(node.outputs[0]));
+    if (const auto* op = node.as<Conv>()) return convolve(*op, inputs, graph.type(node.outputs[0]), workarounds);
     const auto* op = node.as<Pool>();
-    if (op == nullptr) return {};
+    if (op == nullptr || !workarounds.avoid(Fault::kUnevenAveragePool)) return {};
     return inputs[0].rank() == 5 ? pool_volume(inputs[0], *op) : pool_picture(inputs[0], *op);
   });
 }

@@ -14,12 +14,12 @@ Var erf_by_tanh(Var x) {
   return apply(kTanh, x * ((square * -0.00178648 + 0.10414119) * square + 1.12814333));
 }
 
-/// The NPU has no arcsine in fp16, and its quantized one is wrong if the encoding reaches beyond ±1.
+/// The NPU has no arcsine in fp16.
 Var asin_by_atan(Var x) { return apply(kAtan, x / (apply(kSqrt, (1 - x) * (x + 1)) + 1)) * 2; }
 
-/// The NPU takes edge padding too, and gets it wrong along most axes.
-bool is_native(const Pad& op, DType dtype) {
-  return op.mode == Pad::Mode::Reflect || (op.mode == Pad::Mode::Constant && op.value == 0 && is_float(dtype));
+bool is_native(const Pad& op, DType dtype, Workarounds workarounds) {
+  if (op.mode == Pad::Mode::Edge) return !workarounds.avoid(Fault::kEdgePad);
+  return op.mode == Pad::Mode::Reflect || (op.value == 0 && is_float(dtype));
 }
 
 Var pad_by_concat(Var x, const Pad& op) {
@@ -71,20 +71,24 @@ Var add_bias_after(const Node& node, const Vars& inputs) {
   return product + reshape(inputs[2], joined({-1}, Ints(axes_after_channels, 1)));
 }
 
-Replacement replace(const Node& node, const Vars& inputs) {
+Replacement replace(const Node& node, const Vars& inputs, Workarounds workarounds) {
   const Var x = inputs[0];
   if (node.applies(kErf)) return erf_by_tanh(x);
   if (node.applies(kAsin)) return asin_by_atan(x);
 
-  if (node.is_product() && inputs.size() == 3 && !(inputs[1].is_constant() && inputs[2].is_constant()))
+  if (node.is_product() && inputs.size() == 3 && !(inputs[1].is_constant() && inputs[2].is_constant()) &&
+      workarounds.avoid(Fault::kRunTimeBias))
     return add_bias_after(node, inputs);
   if (const auto* op = node.as<ScatterElements>()) return scatter_by_comparison(*op, inputs);
-  if (const auto* op = node.as<Pad>(); op != nullptr && !is_native(*op, x.dtype())) return pad_by_concat(x, *op);
+  if (const auto* op = node.as<Pad>(); op != nullptr && !is_native(*op, x.dtype(), workarounds))
+    return pad_by_concat(x, *op);
   return {};
 }
 
 }  // namespace
 
-Graph replace_missing_ops(const Graph& graph) { return rewrite(graph, replace); }
+Graph replace_missing_ops(const Graph& graph, Workarounds workarounds) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) { return replace(node, inputs, workarounds); });
+}
 
 }  // namespace hexcast::passes

@@ -6,6 +6,7 @@
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/quant/float_regions.h"
 #include "hexcast/quant/statistics.h"
 #include "hexcast/quant/tune_ranges.h"
 
@@ -41,24 +42,6 @@ void make_room_for_masks(const Graph& graph, const Sharing& sharing, const std::
   }
 }
 
-/// Whatever the observer, a cat holds all that its inputs can. A buffer has one range, before and after a call.
-void widen_joins(const Graph& graph, const Sharing& sharing, std::vector<Range>& ranges) {
-  const auto cover = [&](ValueId whole_id, ValueId part_id) {
-    Range& whole = ranges[sharing.source[whole_id]];
-    whole = hull(whole, ranges[sharing.source[part_id]]);
-  };
-  for (const Node& node : graph.nodes) {
-    if (node.as<Concat>() == nullptr) continue;
-    for (const ValueId id : node.inputs) cover(node.outputs[0], id);
-  }
-  for (size_t i = 0; i < graph.initial_state.size(); ++i) {
-    const ValueId before = graph.inputs[graph.user_input_count() + i];
-    const ValueId after = graph.outputs[graph.user_output_count() + i];
-    cover(before, after);
-    cover(after, before);
-  }
-}
-
 bool is_gated(const Sharing& sharing, ValueId id) {
   return sharing.sole_consumer[id] != nullptr && passes::is_gate(*sharing.sole_consumer[id]);
 }
@@ -85,9 +68,10 @@ struct Observation {
   Statistics statistics = {};
   /// A mask can also come in as an input.
   bool was_masked = false;
+  std::optional<Magnitudes> magnitudes = std::nullopt;
 };
 
-auto fields(Is<Observation> auto& x) { return std::tie(x.id, x.is_watched, x.statistics, x.was_masked); }
+auto fields(Is<Observation> auto& x) { return std::tie(x.id, x.is_watched, x.statistics, x.was_masked, x.magnitudes); }
 
 /// In the order of the tensors' names.
 std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& sharing, const Samples& samples,
@@ -95,19 +79,23 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
   const Uses uses(graph);
   std::map<std::string, Observation> by_name;
   std::set<std::string> watched;
+  const WatchList wanted = watch_list(graph, uses);
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     const Value& value = graph.values[id];
-    if (value.type.dtype != DType::F32 || sharing.source[id] != id || value.data) continue;
-    const bool is_watched =
-        !sharing.is_clamped(id) || uses.producer(id) == nullptr || flow_of(uses.producer(id)->op) != Flow::Computes;
+    const bool is_wanted = wanted.magnitudes.contains(id) || wanted.ranges.contains(id);
+    if (value.type.dtype != DType::F32 || (sharing.source[id] != id && !is_wanted) || value.data) continue;
+    const bool is_watched = is_wanted || !sharing.is_clamped(id) || uses.producer(id) == nullptr ||
+                            flow_of(uses.producer(id)->op) != Flow::Computes;
     if (is_watched) watched.insert(value.name);
     by_name[value.name] = {id, is_watched, Statistics(observer, limit_of(masks, id))};
+    if (wanted.magnitudes.contains(id)) by_name[value.name].magnitudes.emplace();
   }
   engine::Engine engine(passes::lay_out(graph), watched);
   const auto observe = [&](const std::string& name, const Tensor& tensor) {
     Observation& seen = by_name.at(name);
     const std::span<const float> values = tensor.values<float>();
     seen.statistics.add_sample(values, engine.extremes());
+    if (seen.magnitudes) seen.magnitudes->add(values);
     if (!masks.feeds_softmax[seen.id] || masks.may_be_masked[seen.id] || seen.was_masked) return;
     seen.was_masked = std::ranges::any_of(values, [](float value) { return value < passes::Masks::kThreshold; });
   };
@@ -143,8 +131,9 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
       Digest("observations").add(observer), [&] { return observe_tensors(graph, sharing, samples, masks, observer); });
 
   Ranges ranges = ranges_of_constants(graph, uses, sharing, masks);
-  for (const auto& [id, is_watched, statistics, was_masked] : observations) {
+  for (const auto& [id, is_watched, statistics, was_masked, magnitudes] : observations) {
     if (was_masked) masks.may_be_masked[id] = true;
+    if (magnitudes) ranges.magnitudes.emplace(id, *magnitudes);
     ranges.narrow[id] = statistics.range(kUnsigned8);
     ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
                                                           : statistics.range(kUnsigned16);
@@ -156,8 +145,9 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   // The search for a target gives the harmful tensors 16 bits instead.
   if (options.refine && !options.observer && !options.mixed && options.scheme.activations == kUnsigned8) {
     std::vector<TunableRange> tunable;
-    for (const auto& [id, is_watched, statistics, was_masked] : observations) {
-      if (!is_watched || uses.producer(id) == nullptr || sharing.keeps_whole_numbers[id]) continue;
+    for (const auto& [id, is_watched, statistics, was_masked, magnitudes] : observations) {
+      if (!is_watched || uses.producer(id) == nullptr || sharing.source[id] != id || sharing.keeps_whole_numbers[id])
+        continue;
       const bool keeps_its_minimum = masks.may_be_masked[id] || is_gated(sharing, id);
       tunable.push_back({id, &ranges.narrow[id], statistics.extremes(), keeps_its_minimum});
     }
@@ -166,9 +156,26 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
       return ranges.narrow;
     });
   }
-  widen_joins(graph, sharing, ranges.narrow);
-  widen_joins(graph, sharing, ranges.wide);
   return ranges;
+}
+
+void widen_joins(const Graph& graph, const Sharing& sharing, std::vector<Range>& ranges) {
+  const auto cover = [&](ValueId whole_id, ValueId part_id) {
+    Range& whole = ranges[sharing.source[whole_id]];
+    whole = hull(whole, ranges[sharing.source[part_id]]);
+  };
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (node.as<Concat>() != nullptr || (node.as<Where>() != nullptr && graph.is_constant(id)))
+        cover(node.outputs[0], id);
+    }
+  }
+  for (size_t i = 0; i < graph.initial_state.size(); ++i) {
+    const ValueId before = graph.inputs[graph.user_input_count() + i];
+    const ValueId after = graph.outputs[graph.user_output_count() + i];
+    cover(before, after);
+    cover(after, before);
+  }
 }
 
 }  // namespace hexcast::quant

@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "hexcast/passes/encoding_limits.h"
-#include "hexcast/passes/output_parts.h"
 
 namespace hexcast::quant {
 
@@ -23,32 +22,23 @@ Encodings::Encodings(const Calibrated& model, const Choices& choices)
     fixed_ranges_[source] = *choice(node).range;
     if (sharing_.is_clamped(source)) fixed_ranges_[sharing_.sole_consumer[source]->outputs[0]] = *choice(node).range;
   }
-  find_unlike_outputs();
+  for (const Node& node : graph_.nodes) keep_floats(node, model.float_regions());
   // A source may take its consumer's encoding, so consumers come first.
   for (const Node& node : std::views::reverse(graph_.nodes)) choose_home(node.outputs[0]);
   for (const ValueId id : graph_.inputs) choose_home(id);
 }
 
-/// One scale would round the small part of such an output away, so its parts are dequantized before they are joined.
-void Encodings::find_unlike_outputs() {
-  for (size_t i = 0; i < graph_.user_output_count(); ++i) {
-    const passes::JoinedOutput output = passes::find_joined_output(graph_, uses_, graph_.outputs[i]);
-    double smallest = kInfinity;
-    double largest = 0;
-    for (const ValueId part : output.parts) {
-      const double magnitude = range_of(part, kUnsigned16).magnitude();
-      if (magnitude > 0) smallest = std::min(smallest, magnitude);
-      largest = std::max(largest, magnitude);
-    }
-    for (const Node* node : output.nodes) {
-      if (largest > passes::kUnlikeRatio * smallest && node->as<Concat>() != nullptr && !choice(*node).shares)
-        float_cats_.insert(node);
-    }
-  }
+/// A recipe's range or sharing for a node is the user's own answer to its values.
+void Encodings::keep_floats(const Node& node, const FloatRegions& regions) {
+  Choice& own = choices_[&node - graph_.nodes.data()];
+  if (own.range || own.shares) return;
+  if (regions.in_fp16.contains(&node)) own.scheme = find_scheme("fp16");
+  if (regions.on_cpu.contains(&node) || (!own.scheme.activations && regions.beyond_fp16.contains(&node)))
+    own.on_cpu = true;
 }
 
 std::optional<Grid> Encodings::grid_of(const Node& node) const {
-  if (choice(node).on_cpu || float_cats_.contains(&node) || sharing_.stays_float[node.outputs[0]]) return std::nullopt;
+  if (choice(node).on_cpu || sharing_.stays_float[node.outputs[0]]) return std::nullopt;
   const std::optional<Grid> grid = choice(node).scheme.activations;
   return grid == kUnsigned8 && !node.is_product() && handles_coordinates(node) ? kUnsigned16 : grid;
 }
@@ -86,7 +76,9 @@ Encoding Encodings::fit(ValueId source, const Grid& grid) const {
   if (const Node* producer = uses_.producer(source)) {
     if (const std::optional<Encoding> fixed = passes::fixed_encoding(*producer, grid)) return *fixed;
   }
-  Encoding finest = as_activation(range, grid);
+  const auto is_softmax = [](const Node* node) { return node->op == Op(Softmax{}); };
+  const bool is_scores = grid == kUnsigned16 && std::ranges::any_of(sharing_.consumers[source], is_softmax);
+  Encoding finest = as_activation(range, grid, is_scores ? passes::kFinestSoftmaxInput : 0);
   if (!sharing_.keeps_whole_numbers[source]) return finest;
   // One level to spare, as the zero point is rounded.
   const double least = finest.scale() * (1 + 1.0 / grid.max);

@@ -27,16 +27,16 @@ class Encodings {
   ir::Encoding fit(ir::ValueId source, const ir::Grid& grid) const;
   std::optional<ir::Grid> home_grid(ir::ValueId source) const;
   void choose_home(ir::ValueId source);
-  void find_unlike_outputs();
+  void keep_floats(const ir::Node& node, const FloatRegions& regions);
   bool handles_coordinates(const ir::Node& node) const;
 
   const ir::Graph& graph_;
   const Options& options_;
   const Sharing& sharing_;
   const Ranges& ranges_;
-  const Choices& choices_;
+  Choices choices_;
   ir::Uses uses_;
-  std::set<const ir::Node*> float_cats_;
+
   /// Both by source.
   std::map<ir::ValueId, ir::Range> fixed_ranges_;
   std::vector<std::optional<ir::Encoding>> homes_;

@@ -132,7 +132,7 @@ class Quantizer {
     const bool on_cpu = encodings_.choice(node).on_cpu;
     if (!on_cpu && (node.as<Cast>() != nullptr || model_.sharing().stays_float[output])) return {};
     std::optional<Grid> grid = encodings_.grid_of(node);
-    if (!on_cpu && model_.sharing().source[output] != output) {
+    if (!on_cpu && model_.sharing().source[output] != output && !model_.float_regions().in_fp16.contains(&node)) {
       // A move keeps whatever encoding its values have.
       if (inputs[0].encoding() || !encodings_.home(output)) return {};
       grid = encodings_.home(output)->grid;
@@ -168,6 +168,10 @@ Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options optio
   if (!expected.empty() && !options_.refine && thread_count() > 1)
     rounder = std::jthread([&](const std::stop_token& stop) { round_ahead(expected, stop); });
   ranges_ = calibrate(graph_, sharing_, samples, options_, memo);
+  if (options_.allows_floats) float_regions_ = find_float_regions(graph_, sharing_, ranges_, options_);
+  if (!float_regions_.picks.empty()) sharing_ = find_sharing(graph_, float_regions_.picks);
+  widen_joins(graph_, sharing_, ranges_.narrow);
+  widen_joins(graph_, sharing_, ranges_.wide);
   if (options_.refine) moments_ = gather_moments(graph_, samples, memo);
 }
 

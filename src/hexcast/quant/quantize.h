@@ -3,6 +3,7 @@
 #include <stop_token>
 
 #include "hexcast/quant/calibrate.h"
+#include "hexcast/quant/float_regions.h"
 #include "hexcast/quant/rounding.h"
 
 namespace hexcast::quant {
@@ -21,6 +22,7 @@ class Calibrated {
   const Options& options() const { return options_; }
   const Sharing& sharing() const { return sharing_; }
   const Ranges& ranges() const { return ranges_; }
+  const FloatRegions& float_regions() const { return float_regions_; }
   const RoundedWeights& weights(const ir::Node& layer, const ir::Grid& grid) const;
 
  private:
@@ -30,6 +32,7 @@ class Calibrated {
   ir::Graph graph_;
   Sharing sharing_;
   Ranges ranges_;
+  FloatRegions float_regions_;
   LayerMoments moments_;
   /// By a layer's output and the grid's largest level.
   mutable std::map<std::pair<ir::ValueId, int32_t>, RoundedWeights> weights_;

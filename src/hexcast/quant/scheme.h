@@ -46,6 +46,8 @@ struct Options {
   bool per_channel_embedding = false;
   bool symmetric_activations = false;
   double least_scale = 0;
+  /// Whether the nodes that no encoding suits compute in floats.
+  bool allows_floats = true;
   /// What the chip can do.
   bool has_16x16 = true;
   bool has_fp16 = true;

@@ -22,7 +22,8 @@ void find_whole_numbers(const Graph& graph, Sharing& sharing) {
     if (has_steps(node)) mark(node.outputs[0]);
     const bool is_arithmetic = node.applies(kAdd) || node.applies(kSub) || node.applies(kMul) || node.applies(kDiv) ||
                                node.applies(kAbs) || node.applies(kNeg) || node.applies(kMax) || node.applies(kMin) ||
-                               node.as<Clamp>() != nullptr || flow_of(node.op) != Flow::Computes;
+                               node.as<Clamp>() != nullptr || node.as<CumSum>() != nullptr ||
+                               flow_of(node.op) != Flow::Computes;
     const bool compares = node.applies(kEqual) || node.applies(kNotEqual);
     if (!has_steps(node) && !compares && !(is_arithmetic && is_sensitive[node.outputs[0]])) continue;
     for (const ValueId id : node.inputs) {
@@ -34,7 +35,7 @@ void find_whole_numbers(const Graph& graph, Sharing& sharing) {
 
 }  // namespace
 
-Sharing find_sharing(const Graph& graph) {
+Sharing find_sharing(const Graph& graph, const passes::NodeSet& apart) {
   const size_t count = graph.values.size();
   Sharing sharing = {std::vector<ValueId>(count), std::vector<std::vector<const Node*>>(count),
                      std::vector<const Node*>(count), std::vector<bool>(count), std::vector<bool>(count)};
@@ -51,7 +52,7 @@ Sharing find_sharing(const Graph& graph) {
 
   for (const Node& node : graph.nodes) {
     // Indices from a top-k depend on all of its input, so it consumes as well as moves.
-    const bool moves = flow_of(node.op) == Flow::Moves && !graph.is_constant(node.inputs[0]);
+    const bool moves = flow_of(node.op) == Flow::Moves && !graph.is_constant(node.inputs[0]) && !apart.contains(&node);
     if (moves) sharing.source[node.outputs[0]] = sharing.source[node.inputs[0]];
     if (moves && node.outputs.size() == 1) continue;
     for (const ValueId id : node.inputs) {

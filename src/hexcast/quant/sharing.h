@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/ir/graph.h"
+#include "hexcast/passes/cones.h"
 
 namespace hexcast::quant {
 
@@ -23,6 +24,7 @@ struct Sharing {
   }
 };
 
-Sharing find_sharing(const ir::Graph& graph);
+/// The result of a move that is `apart` is a source of its own.
+Sharing find_sharing(const ir::Graph& graph, const passes::NodeSet& apart = {});
 
 }  // namespace hexcast::quant

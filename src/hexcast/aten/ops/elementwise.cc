@@ -104,6 +104,23 @@ Results sinc(Call& call) {
   return fill_where(apply(kSin, angle) / fill_where(angle, logical_not(angle), 1), logical_not(angle), 1);
 }
 
+/// Near 0, where adding 1 would round x away, the series x + second x² + third x³ takes over.
+Var with_series_near_zero(Var x, Var elsewhere, double second, double third) {
+  constexpr double kSmall = 1.0 / 64;
+  const Var small = clamp(x, -kSmall, kSmall);
+  return where(apply(kLess, abs(x), kSmall), small * ((small * third + second) * small + 1), elsewhere);
+}
+
+Results log_of_1_plus(Call& call) {
+  const Var x = real_input(call);
+  return with_series_near_zero(x, log(x + 1), -1.0 / 2, 1.0 / 3);
+}
+
+Results exp_minus_1(Call& call) {
+  const Var x = real_input(call);
+  return with_series_near_zero(x, exp(x) - 1, 1.0 / 2, 1.0 / 6);
+}
+
 Results x_log_y(Call& call) {
   const Var x = real_input(call);
   return x * log(fill_where(call.floats("other"), logical_not(x), 1));
@@ -127,11 +144,11 @@ Operators elementwise_operators() {
       {"square", [](Call& call) { return call.self() * call.self(); }},
       {"exp", on_reals<kExp>},
       {"exp2 special_exp2", [](Call& call) { return exp(real_input(call) * std::numbers::ln2); }},
-      {"expm1 special_expm1", [](Call& call) { return exp(real_input(call)) - 1; }},
+      {"expm1 special_expm1", exp_minus_1},
       {"log", on_reals<kLog>},
       {"log2", [](Call& call) { return log(real_input(call)) * std::numbers::log2e; }},
       {"log10", [](Call& call) { return log(real_input(call)) * std::numbers::log10e; }},
-      {"log1p special_log1p", [](Call& call) { return log(real_input(call) + 1); }},
+      {"log1p special_log1p", log_of_1_plus},
       {"logit special_logit", logit},
       {"logaddexp", [](Call& call) { return log_add_exp(real_input(call), call.floats("other")); }},
       {"erf special_erf", on_reals<kErf>},

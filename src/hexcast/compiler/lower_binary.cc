@@ -1,0 +1,154 @@
+// Functions of two tensors, in forms that the NPU computes rightly for every input.
+
+#include "hexcast/base/error.h"
+#include "hexcast/compiler/operand.h"
+
+namespace hexcast::compiler {
+namespace {
+
+using namespace ir;
+using passes::Fault;
+
+const std::map<const BinaryFunction*, std::string_view> kBinaryTypes = {
+    {&kAdd, "ElementWiseAdd"},
+    {&kSub, "ElementWiseSubtract"},
+    {&kMul, "ElementWiseMultiply"},
+    {&kDiv, "ElementWiseDivide"},
+    {&kPow, "ElementWisePower"},
+    {&kMax, "ElementWiseMaximum"},
+    {&kMin, "ElementWiseMinimum"},
+    {&kPrelu, "Prelu"},
+    {&kAnd, "ElementWiseAnd"},
+    {&kOr, "ElementWiseOr"},
+    {&kXor, "ElementWiseXor"},
+    {&kEqual, "ElementWiseEqual"},
+    {&kNotEqual, "ElementWiseNotEqual"},
+    {&kLess, "ElementWiseLess"},
+    {&kLessEqual, "ElementWiseLessEqual"},
+    {&kGreater, "ElementWiseGreater"},
+    {&kGreaterEqual, "ElementWiseGreaterEqual"},
+};
+
+/// The magnitudes by which the NPU divides rightly in fp16.
+constexpr Range kGoodDivisors = {0x1p-14, 16384};
+
+class BinaryLowerer {
+ public:
+  BinaryLowerer(Lowering& lowering, const Node& node)
+      : lowering_(lowering),
+        node_(node),
+        function_(node.as<Binary>()->function),
+        a_(operand_of(lowering, node.inputs[0])),
+        b_(operand_of(lowering, node.inputs[1])),
+        result_(lowering.graph().type(node.outputs[0])) {}
+
+  Operand lower() const {
+    const DType dtype = a_.type.dtype;
+    if (function_->on_reals == nullptr && dtype != DType::Bool) fail("the NPU has no bitwise operations on integers");
+    if (function_ == &kFloorDiv && !is_float(dtype)) return floor_divide();
+    if (!kBinaryTypes.contains(function_)) fail("the NPU has no {}", function_->name);
+    if (!is_float(dtype)) return native();
+    return a_.type.encoding ? quantized() : in_fp16();
+  }
+
+ private:
+  Operand native() const { return emit(kBinaryTypes.at(function_), {a_, b_}, result_); }
+
+  bool meets(Fault fault, const BinaryFunction& function) const {
+    return function_ == &function && lowering_.avoids(fault);
+  }
+
+  bool is_constant_with(size_t input, const auto& holds_for_magnitude) const {
+    const Value& value = lowering_.graph().values[node_.inputs[input]];
+    if (!value.data) return false;
+    const Tensor reals = value.reals();
+    return std::ranges::all_of(reals.values<float>(), [&](float each) { return holds_for_magnitude(std::abs(each)); });
+  }
+
+  Operand quantized() const {
+    if (meets(Fault::kQuantizedPrelu, kPrelu) && a_.type.encoding->grid.bits() == 16) require_slope_by_channel();
+    const Operand y = native();
+    const auto is_not_zero = [](float size) { return size > 0; };
+    if (!meets(Fault::kQuantizedZeroOverZero, kDiv) || is_constant_with(0, is_not_zero) ||
+        is_constant_with(1, is_not_zero)) {
+      return y;
+    }
+    return choose(compare("ElementWiseNotEqual", a_, 0), y, 0);
+  }
+
+  void require_slope_by_channel() const {
+    const Shape& slope = b_.type.shape;
+    if (!lowering_.graph().is_constant(node_.inputs[1]) || (!slope.empty() && element_count(slope) != slope.back())) {
+      fail("the NPU's 16-bit PReLU needs a constant slope for each channel");
+    }
+  }
+
+  Operand in_fp16() const {
+    if (function_->gives_bool && lowering_.avoids(Fault::kInputBeyondFp16)) return compare_floats();
+    const auto is_good_divisor = [](float size) { return size >= kGoodDivisors.min && size <= kGoodDivisors.max; };
+    if (meets(Fault::kDivisorRange, kDiv) && !is_constant_with(1, is_good_divisor)) return divide_by_any();
+    return meets(Fault::kPowRange, kPow) ? power_of_any() : native();
+  }
+
+  /// The NPU gives every float32 input beyond fp16 one code, which counts as huge in sums, and as NaN in comparisons.
+  Operand compare_floats() const {
+    Operands operands = {a_, b_};
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (lowering_.comes_from_input(node_.inputs[i])) operands[i] = clamped(operands[i], -kLargestHalf, kLargestHalf);
+    }
+    return emit(kBinaryTypes.at(function_), operands, result_);
+  }
+
+  Operand divide_by_any() const {
+    const Operand size = magnitude_of(b_);
+    // An overflowed divisor fails both comparisons.
+    const Operand unless_small =
+        choose(compare("ElementWiseLessEqual", size, kGoodDivisors.max), number_like(b_, 1), 0.125);
+    const Operand factor =
+        choose(compare("ElementWiseLess", size, kGoodDivisors.min), number_like(b_, 1024), unless_small);
+    return a_ / (b_ * factor) * factor;
+  }
+
+  /// The logarithm of the result tells where it leaves fp16's range.
+  Operand power_of_any() const {
+    constexpr Range kLogarithms = {-17.5, 11.09375};
+    const Operand size = clamped(magnitude_of(a_), 0, kLargestHalf);
+    const Operand log_of_size =
+        choose(compare("ElementWiseGreater", size, 0), emit("ElementWiseLog", {size}), -kLargestHalf);
+    const Operand logarithm = clamped(b_ * log_of_size, -kLargestHalf, kLargestHalf);
+    const Operand half = b_ * number_like(b_, 0.5);
+    const Operand is_odd = compare("ElementWiseNotEqual", emit("ElementWiseFloor", {half}), half);
+    const Operand is_negative = compare("ElementWiseAnd", compare("ElementWiseLess", a_, 0), is_odd);
+    const Operand largest = choose(is_negative, number_like(a_, -kLargestHalf), kLargestHalf);
+    const Operand unless_tiny = choose(compare("ElementWiseGreater", logarithm, kLogarithms.max), largest, native());
+    return choose(compare("ElementWiseGreater", logarithm, kLogarithms.min), unless_tiny, 0);
+  }
+
+  /// However the NPU's division rounds, the quotient is one too high just if the remainder's sign opposes the
+  /// divisor's.
+  Operand floor_divide() const {
+    const Operand quotient = a_ / b_;
+    const Operand rest = a_ - quotient * b_;
+    const auto has_signs = [&](std::string_view of_rest, std::string_view of_divisor) {
+      return emit("ElementWiseAnd", {compare(of_rest, rest, 0), compare(of_divisor, b_, 0)});
+    };
+    const Operand too_high = emit("ElementWiseOr", {has_signs("ElementWiseLess", "ElementWiseGreater"),
+                                                    has_signs("ElementWiseGreater", "ElementWiseLess")});
+    return quotient - emit("Cast", {too_high}, result_);
+  }
+
+  Lowering& lowering_;
+  const Node& node_;
+  const BinaryFunction* function_;
+  Operand a_;
+  Operand b_;
+  const Type& result_;
+};
+
+}  // namespace
+
+void lower_binary(Lowering& lowering, const Node& node) {
+  store(BinaryLowerer(lowering, node).lower(), node.outputs[0]);
+}
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,151 @@
+// Functions of one tensor, in forms that the NPU computes rightly for every input.
+
+#include <array>
+
+#include "hexcast/base/error.h"
+#include "hexcast/compiler/operand.h"
+
+namespace hexcast::compiler {
+namespace {
+
+using namespace ir;
+using passes::Fault;
+
+const std::map<const UnaryFunction*, std::string_view> kUnaryTypes = {
+    {&kAbs, "ElementWiseAbs"},
+    {&kAtan, "ElementWiseAtan"},
+    {&kCeil, "ElementWiseCeil"},
+    {&kCos, "ElementWiseCos"},
+    {&kElu, "Elu"},
+    {&kExp, "ElementWiseExp"},
+    {&kFloor, "ElementWiseFloor"},
+    // The two GELUs differ by less than the NPU's own error.
+    {&kGelu, "Gelu"},
+    {&kGeluTanh, "Gelu"},
+    {&kHardSwish, "HardSwish"},
+    {&kLog, "ElementWiseLog"},
+    {&kNeg, "ElementWiseNeg"},
+    {&kNot, "ElementWiseNot"},
+    {&kRound, "ElementWiseRound"},
+    {&kRsqrt, "ElementWiseRsqrt"},
+    {&kSigmoid, "Sigmoid"},
+    {&kSign, "ElementWiseSign"},
+    {&kSin, "ElementWiseSin"},
+    {&kSqrt, "ElementWiseSquareRoot"},
+    {&kTanh, "Tanh"},
+};
+
+/// The exponential of the last is just below 65504, and that of the first rounds to 0.
+constexpr Range kExponents = {-32, 11.0859375};
+
+class UnaryLowerer {
+ public:
+  UnaryLowerer(Lowering& lowering, const Node& node)
+      : lowering_(lowering),
+        node_(node),
+        function_(node.as<Unary>()->function),
+        result_(lowering.graph().type(node.outputs[0])) {}
+
+  Operand lower() const {
+    const Operand x = operand_of(lowering_, node_.inputs[0]);
+    if (function_ == &kHardSigmoid) return hard_sigmoid(x);
+    if (!kUnaryTypes.contains(function_)) fail("the NPU has no {}", function_->name);
+    if (x.type.encoding) require_good_encoding(*x.type.encoding);
+    const Operand y = x.type.encoding || !is_float(x.type.dtype) ? native(x) : in_fp16(x);
+    if (!meets(Fault::kPoleAtZero, {&kLog, &kRsqrt})) return y;
+    return choose(compare("ElementWiseLessEqual", x, 0), number_like(y, value_at_pole()), y);
+  }
+
+ private:
+  bool meets(Fault fault, std::initializer_list<const UnaryFunction*> functions) const {
+    return lowering_.avoids(fault) && std::ranges::count(functions, function_) > 0;
+  }
+
+  double value_at_pole() const {
+    const double largest = result_.encoding ? kInfinity : kLargestHalf;
+    return function_ == &kLog ? -largest : largest;
+  }
+
+  Operand native(const Operand& x) const { return emit(kUnaryTypes.at(function_), {x}, result_); }
+
+  Operand hard_sigmoid(const Operand& x) const {
+    constexpr int64_t kHardSigmoidCode = 2;
+    return emit("ElementWiseNeuron", {x}, result_,
+                {number_parameter("operation", kHardSigmoidCode), real_parameter("alpha", 1.0 / 6),
+                 real_parameter("beta", 0.5)});
+  }
+
+  /// A node that fails here is tried in floats.
+  void require_good_encoding(const Encoding& encoding) const {
+    if (encoding.grid.bits() <= 8) {
+      if (meets(Fault::kQuantizedSign, {&kSign})) fail("the NPU's 8-bit sign is wrong near zero");
+      return;
+    }
+    const double reach = Range{encoding.lowest(), encoding.highest()}.magnitude();
+    if (meets(Fault::kQuantizedLog, {&kLog})) fail("the NPU's 16-bit logarithm is wrong near zero");
+    if (reach > 16384 && meets(Fault::kWideFunctionInput, {&kAtan, &kElu, &kExp, &kGelu, &kGeluTanh}))
+      fail("the NPU's 16-bit {} is wrong on so wide a range", function_->name);
+    if (reach < 0.5 && meets(Fault::kNarrowFunctionInput, {&kAtan, &kCeil, &kElu, &kSin}))
+      fail("the NPU's 16-bit {} is coarse on so narrow a range", function_->name);
+  }
+
+  Operand in_fp16(const Operand& x) const {
+    if (meets(Fault::kSigmoidOfVolume, {&kSigmoid}) && comes_from_rank_5())
+      fail("the NPU cannot compile an fp16 sigmoid of a volume");
+    const Operand y = meets(Fault::kLargeAngle, {&kCos, &kSin}) ? of_any_angle(x) : native(within_good_range(x));
+    if (!meets(Fault::kNearZero, {&kAtan, &kElu, &kSin})) return y;
+
+    // Up to here, the rest of the series is about a unit in the last place.
+    constexpr double kSmall = 1.0 / 16;
+    if (function_ != &kElu) return choose(compare("ElementWiseLess", magnitude_of(x), kSmall), x, y);
+    const Operand below_zero = clamped(x, -kSmall, 0);
+    const Operand series = x + below_zero * below_zero * number_like(x, 0.5);
+    return choose(compare("ElementWiseGreater", x, -kSmall), series, y);
+  }
+
+  Operand within_good_range(const Operand& x) const {
+    if (meets(Fault::kExpRange, {&kExp})) return clamped(x, kExponents.min, kExponents.max);
+    if (meets(Fault::kAtanRange, {&kAtan})) return clamped(x, -16384, 16384);
+    const bool may_exceed_fp16 =
+        meets(Fault::kInputBeyondFp16, {&kHardSwish, &kLog, &kSign}) && lowering_.comes_from_input(node_.inputs[0]);
+    // The compiler fuses one op into a product, and this clamp takes that place.
+    const bool may_be_fused = meets(Fault::kFusedActivation, {&kGelu, &kGeluTanh, &kSigmoid, &kTanh});
+    return may_exceed_fp16 || may_be_fused ? clamped(x, -kLargestHalf, kLargestHalf) : x;
+  }
+
+  /// The 16-bit sine and cosine are exact on any range. Each encoding holds every fp16 number that the one before it
+  /// cannot reach.
+  Operand of_any_angle(const Operand& x) const {
+    constexpr std::array kReaches = {16.0, 512.0, 16384.0, 65536.0};
+    const auto as_16_bits = [&](double reach) {
+      return Type{DType::F32, x.type.shape, fit_symmetric(reach, kUnsigned16, 32768)};
+    };
+    const auto within = [&](double reach) {
+      return emit(kUnaryTypes.at(function_), {emit("Quantize", {x}, as_16_bits(reach))}, as_16_bits(1));
+    };
+    const Operand size = magnitude_of(x);
+    Operand y = within(kReaches.back());
+    for (const double reach : kReaches | std::views::reverse | std::views::drop(1)) {
+      const Operand finer = within(reach);
+      y = choose(compare("ElementWiseLess", size, reach), finer, y);
+    }
+    return emit("Dequantize", {y}, result_);
+  }
+
+  bool comes_from_rank_5() const {
+    const Node* producer = lowering_.uses().producer(node_.inputs[0]);
+    return producer != nullptr && producer->as<Reshape>() != nullptr &&
+           lowering_.graph().type(producer->inputs[0]).rank() == 5;
+  }
+
+  Lowering& lowering_;
+  const Node& node_;
+  const UnaryFunction* function_;
+  const Type& result_;
+};
+
+}  // namespace
+
+void lower_unary(Lowering& lowering, const Node& node) { store(UnaryLowerer(lowering, node).lower(), node.outputs[0]); }
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "hexcast/compiler/lowering.h"
+
+// Formulas of QNN operations, for the ops that take several.
+
+namespace hexcast::compiler {
+
+/// A tensor of the QNN graph that is being built.
+struct Operand {
+  Lowering* lowering;
+  Lowering::TensorId id;
+  ir::Type type;
+};
+
+using Operands = std::vector<Operand>;
+
+Operand operand_of(Lowering& lowering, ir::ValueId id);
+
+/// Makes the result of the last operation the tensor of an IR value.
+void store(const Operand& result, ir::ValueId id);
+
+Operand emit(std::string_view operation, const Operands& inputs, const ir::Type& result,
+             std::vector<qnn::Parameter> parameters = {});
+/// The inputs broadcast, and the result has the dtype and the encoding of the first.
+Operand emit(std::string_view operation, const Operands& inputs);
+
+/// A constant of one element, with the dtype, the encoding and the rank of `like`.
+Operand number_like(const Operand& like, double value);
+
+Operand compare(std::string_view operation, const Operand& a, const Operand& b);
+Operand compare(std::string_view operation, const Operand& a, double b);
+Operand choose(const Operand& condition, const Operand& if_true, const Operand& if_false);
+Operand choose(const Operand& condition, const Operand& if_true, double if_false);
+/// Of floats.
+Operand clamped(const Operand& x, double min, double max);
+/// Keeps the last axis, with size 1.
+Operand row_maximum(const Operand& x);
+
+inline Operand operator+(const Operand& a, const Operand& b) { return emit("ElementWiseAdd", {a, b}); }
+inline Operand operator-(const Operand& a, const Operand& b) { return emit("ElementWiseSubtract", {a, b}); }
+inline Operand operator*(const Operand& a, const Operand& b) { return emit("ElementWiseMultiply", {a, b}); }
+inline Operand operator/(const Operand& a, const Operand& b) { return emit("ElementWiseDivide", {a, b}); }
+inline Operand magnitude_of(const Operand& x) { return emit("ElementWiseAbs", {x}); }
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,147 @@
+#include "hexcast/compiler/stable_forms.h"
+
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/parts.h"
+
+namespace hexcast::compiler {
+namespace {
+
+using namespace ir;
+using passes::is_plain_float;
+
+constexpr int64_t kChunkSize = 32768;
+
+/// Values and indices of an argmax, an argmin or a top-k along an axis.
+Vars winners(const Node& node, Var x, int64_t axis) {
+  if (const auto* op = node.as<TopK>())
+    return x.builder().add_node(TopK{std::min(op->k, x.size(-1)), op->largest}, {x});
+  const Reduce::Kind kind = node.as<ArgReduce>()->largest ? Reduce::Kind::Max : Reduce::Kind::Min;
+  return {reduce(kind, x, {axis}), x.builder().add(node.op, {x})};
+}
+
+Vars winners_of_chunks(const Node& node, Var x, int64_t axis) {
+  const int64_t size = x.size(axis);
+  const int64_t chunk = divide_up(size, divide_up(size, kChunkSize));
+  Vars values;
+  Vars indices;
+  for (int64_t begin = 0; begin < size; begin += chunk) {
+    const Vars best = winners(node, narrow(x, axis, begin, std::min(chunk, size - begin)), axis);
+    values.push_back(best[0]);
+    indices.push_back(best[1] + static_cast<double>(begin));
+  }
+  const Var finalists = concat(values, axis);
+  x.builder().set_encoding(finalists, x.encoding());
+  const Vars best = winners(node, finalists, axis);
+  return {best[0], x.builder().add(GatherElements{axis}, {concat(indices, axis), best[1]})};
+}
+
+/// A divisor for scaling that is never 0.
+Var at_least_tiny(Var size) { return clamp(size, 0x1p-24, kInfinity); }
+
+Var hypotenuse(Var a, Var b) {
+  const Var larger = apply(kMax, a, b);
+  const Var ratio = apply(kMin, a, b) / at_least_tiny(larger);
+  return larger * apply(kSqrt, ratio * ratio + 1);
+}
+
+/// The root of the sum or the mean of the squares of `sizes`, which are not negative.
+Var reduced_root(const Reduce& op, Var sizes) {
+  // So many ones still have a sum in fp16.
+  constexpr double kMostOnes = 32768;
+  const auto count = static_cast<double>(element_count(permuted(sizes.shape(), op.axes)));
+  const double shrinking = std::exp2(std::min(0.0, std::floor(std::log2(kMostOnes / count) / 2)));
+  const Var largest = at_least_tiny(reduce(Reduce::Kind::Max, sizes, op.axes));
+  const Var scaled = sizes / largest * shrinking;
+  const Var root = apply(kSqrt, reduce(Reduce::Kind::Sum, scaled * scaled, op.axes));
+  return root / (shrinking * (op.kind == Reduce::Kind::Mean ? std::sqrt(count) : 1)) * largest;
+}
+
+/// The square root of a sum of squares and positive constants, without forming a square that fp16 cannot hold.
+std::optional<Var> root_of(Var x, int depth = 6) {
+  if (!is_plain_float(x.value().type) || depth == 0) return std::nullopt;
+  if (x.scalar() > 0.0) return full(x.builder(), DType::F32, x.shape(), std::sqrt(*x.scalar()));
+  if (x.producer() == nullptr) return std::nullopt;
+  if (x.is_made_by(kMul) && x.operand(0) == x.operand(1)) return apply(kAbs, x.operand(0));
+
+  const auto* reduction = x.made_by<Reduce>();
+  const auto* bounds = x.made_by<Clamp>();
+  const bool sums = reduction != nullptr && reduction->flow() == Flow::Computes;
+  const bool scales = x.is_made_by(kMul) || (x.is_made_by(kDiv) && x.operand(1).is_constant());
+  const bool is_bounded = bounds != nullptr && bounds->min >= 0;
+  if (!sums && !scales && !is_bounded && !x.is_made_by(kAdd) && !passes::is_rearrangement(x)) return std::nullopt;
+  Vars roots;
+  for (const Var operand : x.operands()) {
+    const std::optional<Var> root = root_of(operand, depth - 1);
+    if (!root) return std::nullopt;
+    roots.push_back(*root);
+  }
+  if (sums) return reduced_root(*reduction, roots[0]);
+  if (is_bounded) return clamp(roots[0], std::sqrt(bounds->min), std::sqrt(bounds->max));
+  return x.is_made_by(kAdd) ? hypotenuse(roots[0], roots[1]) : x.builder().add(x.producer()->op, roots);
+}
+
+/// Of each row of a matrix.
+Var running_sums(Var rows) {
+  constexpr int64_t kBlock = 256;
+  const int64_t size = rows.size(1);
+  if (size <= kBlock) {
+    std::vector<float> triangle(size * size);
+    for (int64_t row = 0; row < size; ++row) std::fill_n(triangle.begin() + row * size, row + 1, 1.0F);
+    return linear(rows, rows.builder().constant(Tensor::of({size, size}, triangle)), std::nullopt);
+  }
+  const int64_t blocks = divide_up(size, kBlock);
+  const Var padded = pad(rows, {{0, 0}, {0, blocks * kBlock - size}});
+  const Var within = reshape(running_sums(reshape(padded, {-1, kBlock})), {-1, blocks, kBlock});
+  const Var totals = reshape(narrow(within, 2, kBlock - 1, 1), {-1, blocks});
+  const Var before = pad(running_sums(narrow(totals, 1, 0, blocks - 1)), {{0, 1}, {0, 0}});
+  return narrow(reshape(within + unsqueeze(before, 2), padded.shape()), 1, 0, size);
+}
+
+Replacement stable_sum(const Node& node, Var x, passes::Workarounds workarounds) {
+  if (const auto* op = node.as<CumSum>(); op != nullptr && workarounds.avoid(passes::Fault::kCumSum)) {
+    const Var turned = swap_axes(x, op->axis, -1);
+    return swap_axes(reshape(running_sums(reshape(turned, {-1, turned.size(-1)})), turned.shape()), op->axis, -1);
+  }
+  const auto* reduction = node.as<Reduce>();
+  const bool is_mean = reduction != nullptr && reduction->kind == Reduce::Kind::Mean;
+  const std::optional<Var> root = is_mean || node.applies(kSqrt) || node.applies(kRsqrt) ? root_of(x) : std::nullopt;
+  if (!root) return {};
+  if (!is_mean) return node.applies(kSqrt) ? *root : 1 / *root;
+  const Var deviation = reduced_root(*reduction, *root);
+  return deviation * deviation;
+}
+
+}  // namespace
+
+Graph search_in_chunks(const Graph& graph) {
+  const auto long_axis = [&](const Node& node) -> std::optional<int64_t> {
+    const auto* top = node.as<TopK>();
+    if ((top == nullptr && node.as<ArgReduce>() == nullptr) || node.origin->unit == Origin::Unit::Cpu)
+      return std::nullopt;
+    const Shape& shape = graph.type(node.inputs[0]).shape;
+    const int64_t axis = top != nullptr ? std::ssize(shape) - 1 : node.as<ArgReduce>()->axis;
+    const int64_t finalists = divide_up(shape[axis], kChunkSize) * (top != nullptr ? top->k : 1);
+    return shape[axis] > kLongestIndexAxis && finalists <= kLongestIndexAxis ? std::optional(axis) : std::nullopt;
+  };
+  if (std::ranges::none_of(graph.nodes, [&](const Node& node) { return long_axis(node).has_value(); })) return graph;
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const std::optional<int64_t> axis = long_axis(node);
+    if (!axis) return {};
+    const Vars best = winners_of_chunks(node, inputs[0], *axis);
+    return node.as<TopK>() != nullptr ? best : Vars{best[1]};
+  });
+}
+
+std::optional<Graph> with_stable_sums(const Graph& graph, const passes::NodeSet& on_cpu,
+                                      passes::Workarounds workarounds) {
+  bool has_changed = false;
+  Graph stable = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    if (on_cpu.contains(&node) || !is_plain_float(graph.type(node.inputs[0]))) return {};
+    Replacement other = stable_sum(node, inputs[0], workarounds);
+    has_changed = has_changed || !other.outputs.empty();
+    return other;
+  });
+  return has_changed ? std::optional(std::move(stable)) : std::nullopt;
+}
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "hexcast/passes/cones.h"
+#include "hexcast/passes/npu_faults.h"
+
+// Rewrites of several nodes that keep the NPU's results right for every input. They need explicit conversions.
+
+namespace hexcast::compiler {
+
+/// Along a longer axis, the NPU's indices go wrong.
+inline constexpr int64_t kLongestIndexAxis = 65535;
+
+/// Splits an argmax or a top-k along a longer axis into chunks.
+ir::Graph search_in_chunks(const ir::Graph& graph);
+
+/// In fp16, scales the terms of a norm or a variance so that their squares neither overflow nor vanish, and makes a
+/// cumulative sum a matmul, which rounds only once. Empty if there is nothing of either on the NPU.
+std::optional<ir::Graph> with_stable_sums(const ir::Graph& graph, const passes::NodeSet& on_cpu,
+                                          passes::Workarounds workarounds);
+
+}  // namespace hexcast::compiler

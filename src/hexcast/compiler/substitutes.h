@@ -1,0 +1,15 @@
+#pragma once
+
+#include "hexcast/ir/rewrite.h"
+
+// Other ways to compute a node that is not quantized. Each is empty if there is none.
+
+namespace hexcast::compiler {
+
+/// For a node that Qualcomm's validator refuses.
+ir::Replacement substitute_for_npu(const ir::Node& node, const ir::Vars& inputs);
+
+/// For a node that ExecuTorch has no CPU kernel for. The new nodes are bound to the CPU.
+ir::Replacement substitute_for_cpu(const ir::Node& node, const ir::Vars& inputs);
+
+}  // namespace hexcast::compiler

@@ -1,0 +1,132 @@
+#include "hexcast/passes/float32_nodes.h"
+
+#include "hexcast/passes/masks.h"
+#include "hexcast/passes/whole_numbers.h"
+
+namespace hexcast::passes {
+namespace {
+
+using namespace ir;
+
+void add_all(const NodeSet& nodes, std::string_view reason, Float32Nodes& found) {
+  for (const Node* node : nodes) found.emplace(node, reason);
+}
+
+/// The work between layers, which is cheap on the CPU.
+bool is_light(const Node& node) {
+  return !node.is_product() && node.as<Pool>() == nullptr && node.as<Requantize>() == nullptr;
+}
+
+bool makes_special_values(const Graph& graph, const Node& node) {
+  const auto is_infinite_constant = [&](ValueId id) {
+    if (!graph.is_constant(id) || !is_plain_float(graph.type(id))) return false;
+    return !std::ranges::all_of(graph.values[id].data->values<float>(), [](float each) { return std::isfinite(each); });
+  };
+  return (node.applies(kDiv) && !graph.values[node.inputs[1]].data) || node.applies(kLog) || node.applies(kSqrt) ||
+         node.applies(kRsqrt) || node.applies(kExp) || node.applies(kPow) ||
+         std::ranges::any_of(node.inputs, is_infinite_constant);
+}
+
+void find_special_values(const Graph& graph, const Uses& uses, Float32Nodes& found) {
+  constexpr std::string_view kReason = "the model tests for infinity or NaN, which the NPU does not have";
+  const auto is_test = [&](const Node& node) { return tests_for_special_values(graph, node); };
+  if (std::ranges::none_of(graph.nodes, is_test)) return;
+  std::vector<bool> may_be_special(graph.values.size());
+  for (const ValueId id : graph.inputs) may_be_special[id] = is_plain_float(graph.type(id));
+  const auto is_marked = [&](ValueId id) -> bool { return may_be_special[id]; };
+  for (const Node& node : graph.nodes) {
+    const bool reads_special = std::ranges::any_of(node.inputs, is_marked);
+    may_be_special[node.outputs[0]] = is_light(node) && is_plain_float(graph.type(node.outputs[0])) &&
+                                      (reads_special || makes_special_values(graph, node));
+    if (!reads_special || !is_test(node)) continue;
+    found.emplace(&node, kReason);
+    for (const ValueId id : node.inputs) add_all(cone_of(uses, id, is_marked), kReason, found);
+  }
+}
+
+bool rounds_to_whole(const Graph& graph, const Node& node) {
+  const DType dtype = graph.type(node.outputs[0]).dtype;
+  return node.applies(kFloor) || node.applies(kCeil) || node.applies(kRound) ||
+         (node.as<Cast>() != nullptr && !is_float(dtype) && dtype != DType::Bool);
+}
+
+/// As in `(length * 0.3).floor()`, where the least error gives another length.
+void find_rounded_integers(const Graph& graph, const Uses& uses, Float32Nodes& found) {
+  constexpr std::string_view kReason = "it leads from integers to integers through fractions, which needs float32";
+  std::vector<bool> is_from_integers(graph.values.size());
+  const auto is_marked = [&](ValueId id) -> bool { return is_from_integers[id]; };
+  const auto has_no_other_floats = [&](ValueId id) {
+    return is_from_integers[id] || graph.is_constant(id) || graph.type(id).dtype != DType::F32;
+  };
+  for (const Node& node : graph.nodes) {
+    const DType first = graph.type(node.inputs[0]).dtype;
+    const bool begins = node.as<Cast>() != nullptr && (first == DType::I32 || first == DType::I64);
+    const bool continues = is_light(node) && std::ranges::any_of(node.inputs, is_marked) &&
+                           std::ranges::all_of(node.inputs, has_no_other_floats);
+    is_from_integers[node.outputs[0]] = is_plain_float(graph.type(node.outputs[0])) && (begins || continues);
+    // What follows a rounding stays on the CPU too, as it may be a whole number beyond those of fp16.
+    if (!continues || (!rounds_to_whole(graph, node) && !found.contains(uses.producer(node.inputs[0])))) continue;
+    found.emplace(&node, kReason);
+    for (const ValueId id : node.inputs) add_all(cone_of(uses, id, is_marked), kReason, found);
+  }
+}
+
+/// As in a detector's rows of boxes, scores and anchor numbers.
+void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& found) {
+  constexpr std::string_view kReason = "it moves whole numbers that may exceed the 2048 up to which fp16 is exact";
+  const std::vector<std::optional<WholeNumbers>> whole = find_whole_numbers(graph);
+  std::vector<bool> has_large(graph.values.size());
+  const auto is_marked = [&](ValueId id) -> bool { return has_large[id]; };
+  std::vector<ValueId> ends = graph.outputs;
+  for (const Node& node : graph.nodes) {
+    const ValueId output = node.outputs[0];
+    if (rounds_to_whole(graph, node)) ends.push_back(node.inputs[0]);
+    if (!is_plain_float(graph.type(output))) continue;
+    has_large[output] = node.as<Cast>() != nullptr ? whole[output] && whole[output]->bound > kLargestWholeHalf
+                                                   : is_light(node) && flow_of(node.op) != Flow::Computes &&
+                                                         std::ranges::any_of(node.inputs, is_marked);
+  }
+  for (const ValueId id : ends) {
+    // A cast by itself writes float32.
+    if (const NodeSet cone = cone_of(uses, id, is_marked); cone.size() > 1) add_all(cone, kReason, found);
+  }
+}
+
+}  // namespace
+
+Float32Nodes find_exact_nodes(const Graph& graph) {
+  const Uses uses(graph);
+  Float32Nodes found;
+  find_rounded_integers(graph, uses, found);
+  find_moved_integers(graph, uses, found);
+  find_special_values(graph, uses, found);
+  return found;
+}
+
+NodeSet angle_cone(const Graph& graph, const Uses& uses, const Node& node) {
+  return cone_of(uses, node.outputs[0], [&](ValueId id) {
+    const Node& producer = *uses.producer(id);
+    return is_plain_float(graph.type(id)) && is_light(producer) && producer.as<LayerNorm>() == nullptr &&
+           producer.as<RmsNorm>() == nullptr;
+  });
+}
+
+Float32Nodes find_unbounded_angles(const Graph& graph) {
+  constexpr std::string_view kReason = "it leads to an angle that may be many turns large, which needs float32";
+  const Uses uses(graph);
+  const std::vector<int> layers = count_layers_before(graph);
+  Float32Nodes found;
+  for (const Node& node : graph.nodes) {
+    if (!takes_angle(node) || !is_plain_float(graph.type(node.inputs[0]))) continue;
+    const NodeSet cone = angle_cone(graph, uses, node);
+    // What a layer gives is taken to be a few turns at most, until it is summed up.
+    const auto may_grow = [&](const Node* each) {
+      const bool scales = each->applies(kMul) || each->applies(kDiv) || each->as<Cast>() != nullptr;
+      return each->as<CumSum>() != nullptr || (scales && layers[node.inputs[0]] == 0);
+    };
+    if (std::ranges::any_of(cone, may_grow)) add_all(cone, kReason, found);
+  }
+  return found;
+}
+
+}  // namespace hexcast::passes

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace hexcast::passes {
+
+/// A case that Qualcomm's validator accepts, and that the NPU then computes wrongly or fails to compile.
+enum class Fault : uint8_t {
+  // Encodings
+  kMoveCopiesIntegers,
+  kUniformCatConstant,
+  kClampIgnoresBounds,
+  kFixedOutputEncoding,
+  kFineAveragePool,
+  kFineSoftmaxInput,
+  kFineLogSoftmaxOutput,
+  kGeluBelowZero,
+  kWideFunctionInput,
+  kNarrowFunctionInput,
+  kQuantizedLog,
+  kQuantizedSign,
+  kQuantizedPrelu,
+  kQuantizedZeroOverZero,
+  // Products and windows
+  kAsymmetricFactor,
+  kLargeFactor,
+  kTinyWeights,
+  kPerTensorBias,
+  kRunTimeBias,
+  kBlockwiseLinear,
+  kFusedActivation,
+  kConv1dPadding,
+  kDepthwiseStride,
+  kDilatedDepthwise,
+  kTransposedConv,
+  kUnevenAveragePool,
+  kThinGridSample,
+  // Functions in fp16
+  kExpRange,
+  kPoleAtZero,
+  kAtanRange,
+  kNearZero,
+  kLargeAngle,
+  kDivisorRange,
+  kPowRange,
+  kSoftmaxOffset,
+  kLogSoftmaxRange,
+  kCumSum,
+  kRmsNormBatch,
+  kSigmoidOfVolume,
+  kInputBeyondFp16,
+  // Moves and integers
+  kPadBeforeTranspose,
+  kEdgePad,
+  kGatherRowBytes,
+  kLongIndexAxis,
+  kCastToInteger,
+  kCastToBool,
+  kCastFromBytes,
+  kLongInt64Rows,
+};
+
+struct FaultRow {
+  Fault fault;
+  std::string_view name;
+  std::string_view op;
+  std::string_view condition;
+  std::string_view workaround;
+  /// The HTP versions and the QNN release with which the emulator shows it.
+  std::string_view chips = "v68 v73 v79";
+  std::string_view release = "2.51";
+};
+
+std::span<const FaultRow> npu_faults();
+const FaultRow& row_of(Fault fault);
+
+/// The rows in Markdown, as docs/npu.md has them.
+std::string fault_table();
+
+/// All workarounds apply on every chip. Only the test of a row leaves one out, to show that the fault is still there.
+struct Workarounds {
+  std::optional<Fault> left_out = std::nullopt;
+
+  bool avoid(Fault fault) const { return left_out != fault; }
+};
+
+}  // namespace hexcast::passes

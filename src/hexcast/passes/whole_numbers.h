@@ -1,0 +1,24 @@
+#pragma once
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::passes {
+
+/// Up to here, fp16 holds every whole number.
+inline constexpr double kLargestWholeHalf = 2048;
+
+/// What is known of a tensor of whole numbers, whatever its dtype.
+struct WholeNumbers {
+  /// No element is larger in magnitude.
+  double bound = 0;
+  /// Whether the bound rests on a guess about an integer input.
+  bool is_guess = false;
+};
+
+/// By value: for integers, and for floats that are made from integers and whole constants by exact operations.
+std::vector<std::optional<WholeNumbers>> find_whole_numbers(const ir::Graph& graph);
+
+/// By value: whether its floats reach an output of the graph unchanged, through moves and joins.
+std::vector<bool> find_returned_floats(const ir::Graph& graph);
+
+}  // namespace hexcast::passes

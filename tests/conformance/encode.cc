@@ -1,0 +1,112 @@
+#include "encode.h"
+
+#include "hexcast/ir/reference.h"
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/quant/rounding.h"
+#include "hexcast/quant/weights.h"
+
+namespace hexcast::conformance {
+namespace {
+
+using namespace ir;
+
+class Encoder {
+ public:
+  Encoder(const Graph& graph, const Case& chosen, const qnn::Chip& chip, Tensors& sample)
+      : graph_(graph), case_(chosen), chip_(chip), sample_(sample) {
+    if (chosen.get("precision") != "fp16") grid_ = chosen.get("precision") == "16" ? kUnsigned16 : kUnsigned8;
+    Graph all_values = graph;
+    all_values.outputs.resize(graph.values.size());
+    std::iota(all_values.outputs.begin(), all_values.outputs.end(), 0);
+    values_ = run_reference(all_values, sample);
+  }
+
+  Replacement operator()(const Node& node, Vars inputs) {
+    if (weight_channel_axis(graph_, node)) inputs[1] = rounded_weights(node, inputs[1]);
+    if (!grid_) return inputs[0].builder().add_node(node.op, inputs);
+    const ValueId output = node.outputs[0];
+    const bool is_last = std::ranges::count(graph_.outputs, output) > 0;
+    const double factor = is_last ? std::stod(case_.get("encoding")) : 1;
+    const Encoding result = fitted(output, factor);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].dtype() == DType::F32 && !inputs[i].encoding()) inputs[i] = operand(node, i, inputs, result);
+    }
+    const Vars results = inputs[0].builder().add_node(node.op, inputs);
+    const bool is_rescaled = factor != 1 && node.outputs.size() == 1;
+    if (results[0].dtype() == DType::F32 && node.as<Cast>() == nullptr && (!results[0].encoding() || is_rescaled))
+      results[0].builder().set_encoding(results[0], result);
+    return results;
+  }
+
+ private:
+  std::string choice(const std::string& knob) const { return case_.knobs.contains(knob) ? case_.get(knob) : ""; }
+
+  /// An exponential saturates, as it would in a model that has a use for it.
+  Range seen(ValueId id) const {
+    constexpr double kLargest = 1e6;
+    const Range range = range_of(values_[id].to_vector<float>());
+    return {std::max(range.min, -kLargest), std::min(range.max, kLargest)};
+  }
+
+  Encoding fitted(ValueId id, double factor = 1) const {
+    return fit_range({seen(id).min * factor, seen(id).max * factor}, *grid_);
+  }
+
+  Var rounded_weights(const Node& node, Var weights) const {
+    const std::string kind = choice("weights");
+    if (!grid_ && kind != "float") return weights;
+    const std::map<std::string, Grid> grids = {
+        {"4", kSigned4}, {"blocks", kBlockwise4}, {"2", {DType::I8, -2, 1}}, {"16", {DType::I16, -32767, 32767}}};
+    // Only 4 bits serve beside 8-bit activations too, and older chips multiply no two 16-bit tensors.
+    const bool is_offered =
+        grids.contains(kind) && (grid_ == kUnsigned16 || kind == "4") && (kind != "16" || chip_.has_16x16());
+    const quant::RoundedWeights rounded =
+        quant::round_weights(graph_, node, is_offered ? grids.at(kind) : kSigned8, kind != "per_tensor", nullptr);
+    return weights.builder().add_value({"", {DType::F32, weights.shape(), rounded.encoding}, rounded.levels});
+  }
+
+  Encoding as_factor(ValueId id) const {
+    if (choice("factor") == "asymmetric") return fit_range(seen(id), kUnsigned8);
+    if (grid_ == kUnsigned8) return fitted(id);
+    return chip_.has_16x16() ? fit_symmetric(seen(id).magnitude(), kUnsigned16, kLargestFactor16)
+                             : fit_symmetric(seen(id).magnitude(), kUnsigned8, 127);
+  }
+
+  Var operand(const Node& node, size_t index, const Vars& inputs, const Encoding& result) {
+    const ValueId id = node.inputs[index];
+    const Var x = inputs[index];
+    const bool has_factor = node.is_product() || node.as<LayerNorm>() != nullptr;
+    if (has_factor && index == 2 && x.is_constant()) {
+      Encoding weights = *inputs[1].encoding();
+      quant::make_room_for_bias(weights, *x.value().data, inputs[0].encoding()->scale());
+      if (choice("bias") == "float" || !node.is_product()) return x;
+      return x.builder().constant(*x.value().data,
+                                  quant::encode_bias(x.size(0), inputs[0].encoding()->scale(), weights), "");
+    }
+    Encoding encoding = has_factor && index == 1 ? as_factor(id) : fitted(id);
+    if (node.as<GridSample>() != nullptr && index == 1) encoding = fit_symmetric(2, *grid_, grid_->max / 2 + 1);
+    if (x.is_constant())
+      return x.builder().constant(*x.value().data, flow_of(node.op) == Flow::Joins ? result : encoding, "");
+    const size_t position = std::ranges::find(graph_.inputs, id) - graph_.inputs.begin();
+    if (position < sample_.size() && !quantized_.contains(id))
+      sample_[position] = dequantize(quantize(sample_[position], encoding), encoding);
+    return quantized_.try_emplace(id, requantize(x, encoding)).first->second;
+  }
+
+  const Graph& graph_;
+  const Case& case_;
+  const qnn::Chip& chip_;
+  Tensors& sample_;
+  std::optional<Grid> grid_;
+  /// By value, in floats.
+  Tensors values_;
+  std::map<ValueId, Var> quantized_;
+};
+
+}  // namespace
+
+Graph encode(const Graph& graph, const Case& chosen, const qnn::Chip& chip, Tensors& sample) {
+  return rewrite(graph, Encoder(graph, chosen, chip, sample));
+}
+
+}  // namespace hexcast::conformance

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::conformance {
+
+/// Element by element, the results that count as right.
+struct Interval {
+  Tensor low;
+  Tensor high;
+};
+
+/// For each value of the graph. Each op is evaluated in doubles on its inputs' intervals, and its own interval is then
+/// widened by what the precision of its dtype allows. docs/npu.md states the rules.
+std::vector<Interval> allowed_intervals(const ir::Graph& graph, const Tensors& sample);
+
+}  // namespace hexcast::conformance

@@ -1,0 +1,87 @@
+// Two ops in a row, which Qualcomm's compiler may fuse or reorder.
+
+#include "case.h"
+
+namespace hexcast::conformance {
+namespace {
+
+using namespace ir;
+
+Var constant(Draft& draft, const Shape& shape, double bound) {
+  return draft.builder.constant(draft.random.tensor(shape, -bound, bound));
+}
+
+Var convolution(Draft& draft, Var x, int64_t kernel, int64_t groups) {
+  const int64_t channels = x.size(1);
+  const Shape shape = {channels, channels / groups, kernel, kernel};
+  const double bound = 4 / std::sqrt(static_cast<double>(element_count(shape, 1, 4)));
+  const Conv op = {{1, 1}, {kernel / 2, kernel / 2}, {1, 1}, groups};
+  return draft.builder.add(op, {x, constant(draft, shape, bound), constant(draft, {channels}, 1)});
+}
+
+Var along_rows(Draft& draft, Var x, const std::string& op) {
+  const int64_t size = x.size(-1);
+  if (op == "linear") return linear(x, constant(draft, {size, size}, 1), constant(draft, {size}, 1));
+  if (op == "matmul") return matmul(x, draft.input(with_item(x.shape(), 2, size)));
+  if (op == "softmax") return draft.builder.add(Softmax{}, {x});
+  if (op == "rms_norm") return draft.builder.add(RmsNorm{1e-5}, {x, constant(draft, {size}, 1)});
+  return draft.builder.add(LayerNorm{1e-5}, {x, constant(draft, {size}, 1), constant(draft, {size}, 1)});
+}
+
+Var step(Draft& draft, Var x, const std::string& op) {
+  for (const UnaryFunction* function : {&kGelu, &kSigmoid, &kTanh, &kHardSwish, &kHardSigmoid, &kExp, &kAbs, &kElu}) {
+    if (op == function->name) return apply(*function, x);
+  }
+  if (op == "conv" || op == "pointwise") return convolution(draft, x, op == "conv" ? 3 : 1, 1);
+  if (op == "depthwise") return convolution(draft, x, 3, x.size(1));
+  if (op == "relu" || op == "relu6") return clamp(x, 0, op == "relu" ? kInfinity : 6);
+  if (op == "silu") return x * apply(kSigmoid, x);
+  if (op == "prelu") return apply(kPrelu, x, constant(draft, {x.size(1), 1, 1}, 0.5));
+  if (op == "add") return x + draft.input(x.shape());
+  if (op == "mul") return x * draft.input(x.shape());
+  if (op == "scale") return x * 0.375 - 1.5;
+  if (op == "square") return x * x;
+  if (op == "pad") return pad(x, {{0, 0, 1, 2}, {0, 0, 2, 1}});
+  if (op == "slice") return narrow(x, 1, 1, x.size(1) - 2);
+  if (op == "transpose") return swap_axes(x, 1, 3);
+  if (op == "cat") return concat({x, full(draft.builder, DType::F32, x.shape(), 0.5)}, 1);
+  if (op == "mean") return reduce(Reduce::Kind::Mean, x, {2, 3});
+  if (op == "resize") return draft.builder.add(Resize{Resize::Mode::Linear, {x.size(2) * 2, x.size(3) * 2}}, {x});
+  if (!op.ends_with("pool")) return along_rows(draft, x, op);
+  return draft.builder.add(Pool{op == "max_pool" ? Pool::Kind::Max : Pool::Kind::Average, {2, 2}, {2, 2}, {0, 0}}, {x});
+}
+
+Vars pair(Draft& draft) {
+  return {step(draft, step(draft, draft.input(draft.shape()), draft.text("op")), draft.text("then"))};
+}
+
+/// An activation between two convolutions of volumes.
+Vars volumes(Draft& draft) {
+  const auto convolve = [&](Var x) {
+    return draft.builder.add(Conv{{1, 1, 1}, {0, 0, 0}, {1, 1, 1}}, {x, constant(draft, {4, 4, 1, 1, 1}, 1)});
+  };
+  return {convolve(step(draft, convolve(draft.input({1, 4, 5, 8, 9})), draft.text("op")))};
+}
+
+}  // namespace
+
+std::vector<Family> pair_families() {
+  const std::string activations = "relu relu6 gelu sigmoid tanh hardswish hardsigmoid silu elu";
+  const std::string others =
+      "conv pointwise depthwise linear matmul add mul scale square abs exp prelu pad slice transpose cat mean resize "
+      "max_pool avg_pool softmax layer_norm rms_norm ";
+  const Knob shape = {"shape", "1x4x8x8 1x32x4x32 2x5x7x9"};
+  const Knob values = {"values", "unit positive sparse"};
+  return {
+      {"fused",
+       {{"op", "linear conv depthwise add"},
+        {"then", activations + " prelu add scale"},
+        {"shape", "1x32x4x32"},
+        {"values", "unit"}},
+       pair},
+      {"pair", {{"op", others + activations}, {"then", others + activations}, shape, values}, pair, 64},
+      {"volume", {{"op", "relu sigmoid gelu tanh"}, {"values", "unit"}}, volumes},
+  };
+}
+
+}  // namespace hexcast::conformance

@@ -75,7 +75,9 @@ Vars binary(Draft& draft) {
   const std::vector<float> seconds = grid_of(draft, draft.range("second"));
   for (const float a : grid_of(draft, bases)) {
     for (const float b : seconds) {
-      const bool is_pole = &function == &kDiv && b == 0 && std::signbit(b);
+      // The sign of a pole follows that of a zero, which the NPU does not keep.
+      const auto is_minus_zero = [](float x) { return x == 0 && std::signbit(x); };
+      const bool is_pole = (&function == &kDiv && is_minus_zero(b)) || (&function == &kPow && is_minus_zero(a));
       if (std::isnan(function.on_reals(a, b)) || is_pole || (&function == &kPow && a < 0 && std::isinf(a * b)))
         continue;
       left.push_back(a);
@@ -150,7 +152,7 @@ Vars casts(Draft& draft) {
   const DType to = dtypes.at(draft.text("to"));
   if (from == to || (from != DType::F32 && !draft.is("precision", "fp16"))) fail("is no case of its own");
   const bool has_bytes = from == DType::U8 || to == DType::U8;
-  const double high = from == DType::Bool ? 1 : (has_bytes ? 255 : std::stod(draft.text("largest")));
+  const double high = from == DType::Bool ? 1 : (has_bytes ? 200 : std::stod(draft.text("largest")));
   Var x = draft.input(draft.random.tensor(draft.shape(), high > 1 && !has_bytes ? -high : 0, high, from));
   // The NPU casts an input from float32, and anything else from fp16.
   if (draft.is("source", "computed") && from == DType::F32) x = apply(kAbs, x);

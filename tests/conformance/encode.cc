@@ -77,9 +77,10 @@ class Encoder {
     const Var x = inputs[index];
     const bool has_factor = node.is_product() || node.as<LayerNorm>() != nullptr;
     if (has_factor && index == 2 && x.is_constant()) {
+      if (choice("bias") == "float" || !node.is_product()) return x;
+      // Only the bias gets the coarser scales that it needs.
       Encoding weights = *inputs[1].encoding();
       quant::make_room_for_bias(weights, *x.value().data, inputs[0].encoding()->scale());
-      if (choice("bias") == "float" || !node.is_product()) return x;
       return x.builder().constant(*x.value().data,
                                   quant::encode_bias(x.size(0), inputs[0].encoding()->scale(), weights), "");
     }

@@ -69,6 +69,9 @@ class NodeBounds {
     Tensors results;
     for (const Type& type : graph_.types(node_.outputs)) results.emplace_back(type.dtype, type.shape);
     evaluate(node_.op, inputs, results);
+    // In a quantized 0 / 0, the divisor is an epsilon that has rounded away.
+    if (node_.applies(kDiv) && type_.encoding)
+      std::ranges::replace_if(results[0].mutable_values<float>(), [](float y) { return std::isnan(y); }, 0.0F);
     return results;
   }
 
@@ -171,7 +174,9 @@ class NodeBounds {
     const bool moves = flow_of(node_.op) == Flow::Moves && graph_.type(node_.inputs[0]).encoding == encoding;
     const double least = least_size(y);
     const double units = moves ? 0.5 : kAllowedUnits;
-    const double fixed = encoding && !moves ? allowed_by(*encoding) : 0;
+    double fixed = encoding && !moves ? allowed_by(*encoding) : 0;
+    // An interpolation may round to its input's steps.
+    if (encoding && !moves && node_.as<Resize>() != nullptr) fixed += graph_.type(node_.inputs[0]).encoding->scale();
     const auto lower_end = [&](double value, double lowest, double highest) {
       if (encoding) value = std::clamp(value, lowest, highest);
       if (!encoding && value < -kSaturated) return -kInfinity;

@@ -66,15 +66,20 @@ size_t sweep(const Flags& flags) {
     if (!findings[i].failure.empty()) print(format("FAIL {}: {}\n", cases[i].text(), findings[i].failure));
   });
   std::set<std::string> explained;
+  std::vector<Case> to_explain;
   size_t failures = 0;
   for (size_t i = 0; i < cases.size(); ++i) {
     if (findings[i].failure.empty()) continue;
     ++failures;
+    // Of the sweep's failures, one for each op and precision is shrunk.
     const Case& failing = cases[i];
     const std::string op = failing.knobs.contains("op") ? failing.get("op") : "";
-    if (!flags.only_lists && explained.insert(format("{} {} {}", failing.family, op, failing.get("precision"))).second)
-      print(format("{}\n{}", failing.text(), explain(failing, workarounds)));
+    const bool is_first = explained.insert(format("{} {} {}", failing.family, op, failing.get("precision"))).second;
+    if (!flags.only_lists && (is_first || !flags.cases.empty())) to_explain.push_back(failing);
   }
+  run_side_by_side("Shrinking", to_explain.size(), thread_count(), [&](size_t i) {
+    print(format("{}\n{}", to_explain[i].text(), explain(to_explain[i], workarounds)));
+  });
   print(format("{} of {} fail; {} ran partly on the CPU\n", failures, count_of(cases.size(), "case"),
                std::ranges::count(findings, true, &Finding::uses_cpu)));
   return failures;

@@ -34,6 +34,12 @@ Var step(Draft& draft, Var x, const std::string& op) {
   }
   if (op == "conv" || op == "pointwise") return convolution(draft, x, op == "conv" ? 3 : 1, 1);
   if (op == "depthwise") return convolution(draft, x, 3, x.size(1));
+  if (op == "transposed")
+    return draft.builder.add(Conv{{2, 2}, {0, 0}, {1, 1}, 1, true, {0, 0}},
+                             {x, constant(draft, {x.size(1), 4, 2, 2}, 1), constant(draft, {4}, 1)});
+  if (op == "channel_add") return x + draft.input({1, x.size(1), 1, 1});
+  if (op == "channel_mul") return x * draft.input({1, x.size(1), 1, 1});
+  if (op == "flatten") return reshape(x, {1, 1, 1, -1});
   if (op == "relu" || op == "relu6") return clamp(x, 0, op == "relu" ? kInfinity : 6);
   if (op == "silu") return x * apply(kSigmoid, x);
   if (op == "prelu") return apply(kPrelu, x, constant(draft, {x.size(1), 1, 1}, 0.5));
@@ -68,14 +74,15 @@ Vars volumes(Draft& draft) {
 std::vector<Family> pair_families() {
   const std::string activations = "relu relu6 gelu sigmoid tanh hardswish hardsigmoid silu elu";
   const std::string others =
-      "conv pointwise depthwise linear matmul add mul scale square abs exp prelu pad slice transpose cat mean resize "
+      "conv pointwise depthwise transposed channel_add channel_mul linear matmul add mul scale square abs exp prelu "
+      "pad slice transpose cat mean resize "
       "max_pool avg_pool softmax layer_norm rms_norm ";
   const Knob shape = {"shape", "1x4x8x8 1x32x4x32 2x5x7x9"};
   const Knob values = {"values", "unit positive sparse"};
   return {
       {"fused",
-       {{"op", "linear conv depthwise add"},
-        {"then", activations + " prelu add scale"},
+       {{"op", "linear conv depthwise transposed add"},
+        {"then", activations + " prelu add scale channel_add channel_mul flatten"},
         {"shape", "1x32x4x32"},
         {"values", "unit"}},
        pair},

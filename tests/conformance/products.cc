@@ -123,6 +123,8 @@ Vars grid_samples(Draft& draft) {
   const GridSample op = {draft.is("op", "nearest") ? GridSample::Mode::Nearest : GridSample::Mode::Linear,
                          outsides.at(draft.text("outside")), draft.is("align", "corners")};
   const Var x = images(draft);
+  // Gathers stand in there, and only hexcast's quantizer keeps their indices whole.
+  if ((x.size(2) == 1 || x.size(3) == 1) && !draft.is("precision", "fp16")) fail("needs the quantizer");
   // The positions are few enough for 8 bits, and none lies halfway between two pixels.
   Tensor grid = draft.random.tensor({x.size(0), 5, 6, 2}, -20, 19, DType::I32).to(DType::F32);
   for (float& position : grid.mutable_values<float>()) position = (2 * position + 1) / 32;

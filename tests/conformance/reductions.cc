@@ -82,8 +82,8 @@ std::vector<Family> reduction_families() {
         {"place", "last anywhere"}},
        searches,
        23},
-      {"softmax", {{"op", "softmax log_softmax"}, rows, values_knob()}, softmaxes, 23},
-      {"norm", {{"op", "layer_norm rms_norm"}, rows, {"epsilon", "1e-5 1e-12 0.01"}, values_knob()}, norms, 23},
+      {"softmax", {{"op", "softmax log_softmax"}, rows, values_knob()}, softmaxes, 46},
+      {"norm", {{"op", "layer_norm rms_norm"}, rows, {"epsilon", "1e-5 1e-12 0.01"}, values_knob()}, norms, 46},
   };
 }
 

@@ -10,12 +10,14 @@ using enum passes::Fault;
 std::string_view text_of(passes::Fault fault) {
   switch (fault) {
     case kMoveCopiesIntegers: return "move precision=16 encoding=64";
+    case kQuantizeDequantize: return "unary precision=16 op=exp range=-1e5:1e5";
     case kUniformCatConstant: return "cat_constant precision=16";
     case kClampIgnoresBounds: return "clamp precision=16 encoding=64 bounds=-1:1 range=-10:10";
     case kFixedOutputEncoding: return "unary precision=16 op=hardsigmoid";
     case kFineAveragePool: return "pool precision=16 op=average size=16x16 inputs=64 kernel=8 stride=8";
     case kFineSoftmaxInput: return "softmax precision=16 shape=16x2 values=tiny";
     case kFineLogSoftmaxOutput: return "softmax precision=16 op=log_softmax shape=16x2 values=tiny";
+    case kSoftmaxAt8Bits: return "softmax precision=8 shape=2x1024";
     case kGeluBelowZero: return "unary precision=16 op=gelu range=-100:2";
     case kWideFunctionInput: return "unary precision=16 op=exp range=-30000:1";
     case kNarrowFunctionInput: return "unary precision=16 op=elu range=-0.001:0.001";
@@ -23,17 +25,25 @@ std::string_view text_of(passes::Fault fault) {
     case kQuantizedSign: return "unary precision=8 op=sign";
     case kQuantizedPrelu: return "broadcast precision=16 op=prelu";
     case kQuantizedZeroOverZero: return "masked_mean";
+    case kUnlikeComparison: return "binary precision=8 op=lt first=-300:300";
+    case kLongQuantizedSum: return "reduce precision=16 op=mean shape=1x65536 values=offset";
     case kAsymmetricFactor: return "matmul precision=16 inputs=64 factor=asymmetric";
     case kLargeFactor: return "linear precision=16 inputs=64 weights=16 channel=uniform";
+    case kDilatedWideWeights: return "conv precision=16 dilation=2 weights=16";
     case kTinyWeights: return "linear precision=16 channel=tiny";
     case kPerTensorBias: return "linear precision=8 bias=float";
+    case kLargeBias: return "linear precision=16 bias=float values=tiny";
     case kRunTimeBias: return "conv precision=16 operand=input bias=input";
+    case kRunTimeConvWeights:
+      return "conv precision=16 size=1x33 inputs=33 kernel=5 operand=input channel=uniform values=offset";
     case kBlockwiseLinear: return "linear precision=16 inputs=96 outputs=33 weights=blocks";
+    case kDeepMatMul: return "matmul rows=7 inputs=65536 outputs=1 second=transposed";
     case kFusedActivation: return "fused then=gelu";
     case kConv1dPadding: return "conv size=1x8 kernel=5 padding=2";
     case kDepthwiseStride: return "conv size=20x20 inputs=64 groups=depthwise stride=4";
     case kDilatedDepthwise: return "conv size=16x8 inputs=2 groups=depthwise multiplier=8 padding=0x2 dilation=2";
     case kTransposedConv: return "conv op=transposed groups=2 stride=2";
+    case kAddAfterTransposedConv: return "conv precision=16 op=transposed bias=input";
     case kUnevenAveragePool: return "pool op=average size=7x9 kernel=3 stride=2 padding=1 rounding=ceil";
     case kThinGridSample: return "grid_sample size=1x8";
     case kExpRange: return "unary op=exp range=-1e5:1e5";
@@ -41,21 +51,22 @@ std::string_view text_of(passes::Fault fault) {
     case kAtanRange: return "unary op=atan range=-1e5:1e5";
     case kNearZero: return "unary op=atan range=-0.001:0.001";
     case kLargeAngle: return "unary op=sin range=-1e5:1e5";
-    case kDivisorRange: return "with_number op=div number=20000 values=large";
+    case kDivisorRange: return "binary_fp16 op=div";
     case kPowRange: return "binary_fp16 op=pow";
     case kSoftmaxOffset: return "softmax shape=5x64 values=offset";
-    case kLogSoftmaxRange: return "softmax op=log_softmax shape=5x64 values=large";
+    case kFp16LogSoftmax: return "softmax op=log_softmax shape=5x64 values=large";
     case kCumSum: return "reduce op=cumsum shape=1x8000 values=positive";
-    case kRmsNormBatch: return "norm op=rms_norm shape=4x17x2x32";
+    case kRmsNormOfRank4: return "norm op=rms_norm shape=4x17x2x32";
     case kSigmoidOfVolume: return "volume op=sigmoid";
     case kInputBeyondFp16: return "binary_fp16 op=lt";
     case kPadBeforeTranspose: return "pad shape=1x5x3x5 then=transpose";
     case kEdgePad: return "pad mode=edge shape=2x3x5x7 axis=1";
     case kGatherRowBytes: return "index precision=16 shape=16x40x16 axis=1 count=46 indices=constant";
     case kLongIndexAxis: return "search op=topk shape=1x66000";
-    case kCastToInteger: return "cast to=uint8";
+    case kCastToInteger: return "cast to=int64";
     case kCastToBool: return "cast to=bool";
     case kCastFromBytes: return "cast from=uint8 to=float32";
+    case kLargeIntegerSum: return "reduce op=cumsum dtype=int32 shape=1x4096";
     case kLongInt64Rows: break;
   }
   return "integers dtype=int64 largest=1e9 shape=2x5000";

@@ -5,6 +5,7 @@
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/passes/windows.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -38,9 +39,21 @@ Var within_factor_limit(Var weights) {
   return converted(weights, encoding);
 }
 
-Var with_least_scale(Var weights, double least) {
+/// For each channel, the least scale of the weights at which its bias fits the NPU's sums.
+std::vector<float> scales_for_bias(Var bias, const Encoding& input) {
+  constexpr float kLargestBias = 0x1.0001p30F;
+  std::vector<float> scales = bias.value().reals().to_vector<float>();
+  for (float& each : scales) each = std::isfinite(each) ? std::abs(each) / kLargestBias / input.scale() : 0;
+  return scales;
+}
+
+/// `least` has one scale for all channels, or one for each.
+Var with_least_scales(Var weights, const std::vector<float>& least) {
   Encoding encoding = *weights.encoding();
-  for (float& scale : encoding.scales) scale = std::max(scale, static_cast<float>(least));
+  for (size_t channel = 0; channel < std::max(least.size(), encoding.scales.size()); ++channel) {
+    float& scale = encoding.scales[channel % encoding.scales.size()];
+    scale = std::max(scale, least[channel % least.size()]);
+  }
   if (encoding == weights.encoding()) return weights;
   return weights.builder().add_value({weights.value().name,
                                       {DType::F32, weights.shape(), encoding},
@@ -94,6 +107,20 @@ Var as_factor(Var x, const qnn::Chip& chip, passes::Workarounds workarounds) {
   return converted(x, fit_symmetric(magnitude, kUnsigned8, kUnsigned8.max / 2));
 }
 
+/// A number that a quantized tensor is compared with, moved to the level of that tensor's encoding that gives the same
+/// answers. It stays as it is if there is none.
+Var as_threshold(Var x, const BinaryFunction& comparison, const Encoding& encoding) {
+  if (!x.scalar()) return x;
+  const double steps = *x.scalar() / encoding.scale();
+  double level = std::rint(steps);
+  if (std::abs(level - steps) > 1e-6 * std::abs(steps)) {
+    if (&comparison == &kEqual || &comparison == &kNotEqual) return x;
+    level = &comparison == &kLess || &comparison == &kGreaterEqual ? std::ceil(steps) : std::floor(steps);
+  }
+  if (level + encoding.zero_point() < encoding.grid.min || level + encoding.zero_point() > encoding.grid.max) return x;
+  return x.builder().constant(Tensor::full(DType::F32, x.shape(), level * encoding.scale()), encoding, x.value().name);
+}
+
 Encoding no_finer_at_16_bits(Encoding encoding, float scale) {
   if (encoding.grid.bits() > 8) encoding.scales = {std::max(encoding.scale(), scale)};
   return encoding;
@@ -122,8 +149,14 @@ class Converter {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].dtype() == DType::F32) inputs[i] = operand(node, i, inputs[i], *first);
     }
+    if (node.op == Op(Softmax{}) && output.encoding->grid.bits() <= 8 && workarounds_.avoid(Fault::kSoftmaxAt8Bits))
+      return softmax_at_16_bits(node, inputs[0], *output.encoding);
     avoid_faulty_operands(node, inputs);
-    Vars results = inputs[0].builder().add_node(node.op, inputs);
+    Op op = node.op;
+    if (auto* conv = std::get_if<Conv>(&op);
+        conv != nullptr && inputs[1].encoding()->grid.bits() > 8 && workarounds_.avoid(Fault::kDilatedWideWeights))
+      passes::undilate(*conv, inputs[1]);
+    Vars results = inputs[0].builder().add_node(op, inputs);
     if (output.encoding && (!results[0].encoding() || !workarounds_.avoid(Fault::kMoveCopiesIntegers))) {
       results[0].builder().set_encoding(results[0], computed_encoding(node, *first, *output.encoding));
     }
@@ -140,22 +173,42 @@ class Converter {
     if (node.as<Concat>() != nullptr && workarounds_.avoid(Fault::kUniformCatConstant) &&
         is_uniform_constant(inputs.back()))
       inputs.back() = in_own_encoding(inputs.back(), *output);
-    if (node.is_product() && inputs.size() == 3 && workarounds_.avoid(Fault::kPerTensorBias) &&
-        inputs[2].is_constant() && inputs[1].encoding()->axis && !inputs[2].encoding()->axis) {
-      inputs[2] = as_bias_by_channel(inputs[2], *inputs[0].encoding(), *inputs[1].encoding());
-    }
+    if (node.is_product() && inputs.size() == 3 && inputs[1].is_constant() && inputs[2].is_constant())
+      suit_bias(inputs);
+    if (const auto* op = node.as<Binary>();
+        op != nullptr && op->function->gives_bool && workarounds_.avoid(Fault::kUnlikeComparison))
+      inputs[1] = as_threshold(inputs[1], *op->function, *inputs[0].encoding());
+  }
+
+  void suit_bias(Vars& inputs) const {
+    const Encoding& input = *inputs[0].encoding();
+    const Var given = inputs[1];
+    if (workarounds_.avoid(Fault::kLargeBias)) inputs[1] = with_least_scales(given, scales_for_bias(inputs[2], input));
+    const bool is_per_tensor = given.encoding()->axis && !inputs[2].encoding()->axis;
+    if ((is_per_tensor && workarounds_.avoid(Fault::kPerTensorBias)) || (inputs[1] != given && given.encoding()->axis))
+      inputs[2] = as_bias_by_channel(inputs[2], input, *inputs[1].encoding());
+  }
+
+  /// The NPU's 8-bit softmax is coarse, so a 16-bit one stands between two conversions.
+  static Var softmax_at_16_bits(const Node& node, Var scores, const Encoding& wanted) {
+    const auto widened = [](const Encoding& narrow) {
+      return Encoding{kUnsigned16, {narrow.scale() / 256}, {(narrow.zero_point() - narrow.grid.min) * 256}};
+    };
+    const Encoding input = no_finer_at_16_bits(widened(*scores.encoding()), passes::kFinestSoftmaxInput);
+    const Var result = scores.builder().add(node.op, {requantize(scores, input)});
+    result.builder().set_encoding(result, widened(wanted));
+    return requantize(result, wanted);
   }
 
   /// The encoding in which the NPU computes a node rightly, and from which the wanted one is then converted.
   Encoding computed_encoding(const Node& node, const Encoding& input, const Encoding& wanted) const {
-    if (node.as<Pool>() != nullptr && workarounds_.avoid(Fault::kFineAveragePool) && input.grid == kUnsigned16 &&
-        wanted.scale() < input.scale()) {
-      return input;
-    }
+    const bool is_too_fine = (node.as<Pool>() != nullptr && wanted.scale() < input.scale()) ||
+                             (node.as<Resize>() != nullptr && 64 * wanted.scale() < input.scale());
+    if (is_too_fine && input.grid == kUnsigned16 && workarounds_.avoid(Fault::kFineAveragePool)) return input;
     if (node.op == Op(Softmax{.log = true}) && workarounds_.avoid(Fault::kFineLogSoftmaxOutput))
       return no_finer_at_16_bits(wanted, 0x1p-14F);
     if (!workarounds_.avoid(Fault::kFixedOutputEncoding)) return wanted;
-    return passes::fixed_encoding(node, wanted.grid).value_or(wanted);
+    return passes::fixed_encoding(node, wanted.grid, {input.lowest(), input.highest()}).value_or(wanted);
   }
 
   /// The NPU multiplies fp16 activations with 8-bit weights.
@@ -193,7 +246,7 @@ class Converter {
     const Grid grid = output ? output->grid : first.grid;
     if (!x.encoding() || (is_per_channel && !may_be_per_channel)) x = converted(x, fit_range(range_of(x), grid));
     if (node.is_product() && index == 1 && x.is_constant() && workarounds_.avoid(Fault::kTinyWeights))
-      x = with_least_scale(x, passes::least_weight_scale(first, x.encoding()->grid, *output));
+      x = with_least_scales(x, {static_cast<float>(passes::least_weight_scale(first, x.encoding()->grid, *output))});
     if (has_factor && index == 1) return first.grid.bits() > 8 ? as_factor(x, chip_, workarounds_) : x;
     // Only a cat rescales what it joins; the others copy integers.
     if (flow_of(node.op) == Flow::Joins && node.as<Concat>() == nullptr) return converted(x, output);
@@ -225,12 +278,25 @@ Graph dequantize_outputs(Graph graph) {
 Vars compute_in_floats(const Graph& graph, const Node& node, Vars inputs, bool keep_weights) {
   for (Var& input : inputs) {
     if (keep_weights && &input == &inputs[1]) continue;
-    const bool was_float = input.made_by<Requantize>() != nullptr && !input.operand(0).encoding();
-    input = was_float ? input.operand(0) : converted(input, std::nullopt);
+    input = converted(input, std::nullopt);
   }
   Vars results = inputs[0].builder().add_node(node.op, inputs);
   results[0] = requantize(results[0], graph.type(node.outputs[0]).encoding);
   return results;
+}
+
+Graph without_round_trips(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const Var x = inputs[0];
+    const bool dequantizes = node.as<Requantize>() != nullptr && !graph.type(node.outputs[0]).encoding;
+    if (!dequantizes || x.made_by<Requantize>() == nullptr || !x.encoding() || x.operand(0).encoding()) return {};
+    // Coarse rounding is part of what a model means, and fp16 does it no harm.
+    const Range range = range_of(x);
+    if (x.encoding()->grid.bits() <= 8 && range.magnitude() <= kLargestHalf && x.encoding()->scale() >= 0x1p-20F)
+      return {};
+    if (const Node* source = x.operand(0).producer()) x.builder().set_origin(source->origin);
+    return clamp(x.operand(0), range.min, range.max);
+  });
 }
 
 Graph make_conversions_explicit(const Graph& graph, const qnn::Chip& chip, passes::Workarounds workarounds) {

@@ -32,6 +32,8 @@ const std::map<const BinaryFunction*, std::string_view> kBinaryTypes = {
 /// The magnitudes by which the NPU divides rightly in fp16.
 constexpr Range kGoodDivisors = {0x1p-14, 16384};
 
+Operand within_fp16(const Operand& x) { return clamped(x, -kLargestHalf, kLargestHalf); }
+
 class BinaryLowerer {
  public:
   BinaryLowerer(Lowering& lowering, const Node& node)
@@ -67,6 +69,9 @@ class BinaryLowerer {
 
   Operand quantized() const {
     if (meets(Fault::kQuantizedPrelu, kPrelu) && a_.type.encoding->grid.bits() == 16) require_slope_by_channel();
+    if (function_ == &kPrelu && a_.type.shape != result_.shape) fail("QNN's PReLU broadcasts only the slope");
+    if (function_->gives_bool && a_.type.encoding != b_.type.encoding && lowering_.avoids(Fault::kUnlikeComparison))
+      fail("the NPU compares two encodings only as exactly as the coarser");
     const Operand y = native();
     const auto is_not_zero = [](float size) { return size > 0; };
     if (!meets(Fault::kQuantizedZeroOverZero, kDiv) || is_constant_with(0, is_not_zero) ||
@@ -84,43 +89,51 @@ class BinaryLowerer {
   }
 
   Operand in_fp16() const {
-    if (function_->gives_bool && lowering_.avoids(Fault::kInputBeyondFp16)) return compare_floats();
+    // QNN's PReLU broadcasts only the slope.
+    if (function_ == &kPrelu && a_.type.shape != result_.shape)
+      return choose(compare("ElementWiseGreater", a_, 0), a_, a_ * b_);
+    if ((function_->gives_bool || function_ == &kPrelu) && lowering_.avoids(Fault::kInputBeyondFp16))
+      return on_clamped_inputs();
     const auto is_good_divisor = [](float size) { return size >= kGoodDivisors.min && size <= kGoodDivisors.max; };
     if (meets(Fault::kDivisorRange, kDiv) && !is_constant_with(1, is_good_divisor)) return divide_by_any();
     return meets(Fault::kPowRange, kPow) ? power_of_any() : native();
   }
 
   /// The NPU gives every float32 input beyond fp16 one code, which counts as huge in sums, and as NaN in comparisons.
-  Operand compare_floats() const {
+  Operand on_clamped_inputs() const {
     Operands operands = {a_, b_};
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (lowering_.comes_from_input(node_.inputs[i])) operands[i] = clamped(operands[i], -kLargestHalf, kLargestHalf);
+      if (lowering_.comes_from_input(node_.inputs[i])) operands[i] = within_fp16(operands[i]);
     }
     return emit(kBinaryTypes.at(function_), operands, result_);
   }
 
+  /// Each factor applies twice, so that a division by zero saturates whatever the dividend.
   Operand divide_by_any() const {
     const Operand size = magnitude_of(b_);
-    // An overflowed divisor fails both comparisons.
-    const Operand unless_small =
-        choose(compare("ElementWiseLessEqual", size, kGoodDivisors.max), number_like(b_, 1), 0.125);
-    const Operand factor =
-        choose(compare("ElementWiseLess", size, kGoodDivisors.min), number_like(b_, 1024), unless_small);
-    return a_ / (b_ * factor) * factor;
+    // An overflowed divisor fails every comparison.
+    Operand factor = choose(compare("ElementWiseLessEqual", size, kGoodDivisors.max), number_like(b_, 1), 0.25);
+    factor = choose(compare("ElementWiseLess", size, kGoodDivisors.min), number_like(b_, 32), factor);
+    factor = choose(compare("ElementWiseLessEqual", size, 0), number_like(b_, 8192), factor);
+    return a_ / (b_ * factor * factor) * factor * factor;
   }
 
   /// The logarithm of the result tells where it leaves fp16's range.
   Operand power_of_any() const {
     constexpr Range kLogarithms = {-17.5, 11.09375};
-    const Operand size = clamped(magnitude_of(a_), 0, kLargestHalf);
-    const Operand log_of_size =
-        choose(compare("ElementWiseGreater", size, 0), emit("ElementWiseLog", {size}), -kLargestHalf);
-    const Operand logarithm = clamped(b_ * log_of_size, -kLargestHalf, kLargestHalf);
-    const Operand half = b_ * number_like(b_, 0.5);
+    const Operand size = within_fp16(magnitude_of(a_));
+    const Operand exponent = within_fp16(b_);
+    const Operand of_zero = emit("ElementWiseSign", {exponent}) * number_like(b_, -kLargestHalf);
+    const Operand logarithm =
+        choose(compare("ElementWiseGreater", size, 0), within_fp16(exponent * emit("ElementWiseLog", {size})), of_zero);
+    const Operand half = exponent * number_like(b_, 0.5);
     const Operand is_odd = compare("ElementWiseNotEqual", emit("ElementWiseFloor", {half}), half);
-    const Operand is_negative = compare("ElementWiseAnd", compare("ElementWiseLess", a_, 0), is_odd);
-    const Operand largest = choose(is_negative, number_like(a_, -kLargestHalf), kLargestHalf);
-    const Operand unless_tiny = choose(compare("ElementWiseGreater", logarithm, kLogarithms.max), largest, native());
+    const Operand is_negative = compare("ElementWiseAnd", compare("ElementWiseLess", within_fp16(a_), 0), is_odd);
+    const Operand sign = choose(is_negative, number_like(a_, -1), 1);
+    const Operand largest = sign * number_like(a_, kLargestHalf);
+    const Operand in_range =
+        choose(compare("ElementWiseEqual", logarithm, 0), sign, emit("ElementWisePower", {a_, exponent}, result_));
+    const Operand unless_tiny = choose(compare("ElementWiseGreater", logarithm, kLogarithms.max), largest, in_range);
     return choose(compare("ElementWiseGreater", logarithm, kLogarithms.min), unless_tiny, 0);
   }
 

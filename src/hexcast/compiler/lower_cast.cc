@@ -14,9 +14,10 @@ Operand cast_to(const Operand& x, DType dtype) {
   return emit(is_int32_on_npu(x.type.dtype) && is_int32_on_npu(dtype) ? "Reshape" : "Cast", {x}, {dtype, x.type.shape});
 }
 
+/// Only a cast to int32 truncates, and the compiler would merge it with a cast that follows.
 Operand truncated(const Operand& x) {
-  const Operand negative_part = emit("ElementWiseMinimum", {emit("ElementWiseCeil", {x}), number_like(x, 0)});
-  return emit("ElementWiseMaximum", {emit("ElementWiseFloor", {x}), negative_part});
+  const Operand whole = cast_to(x, DType::I32);
+  return emit("ElementWiseMaximum", {whole, number_like(whole, -INT32_MAX)});
 }
 
 }  // namespace
@@ -28,8 +29,7 @@ void lower_cast(Lowering& lowering, const Node& node) {
   if (to == DType::Bool && lowering.avoids(Fault::kCastToBool))
     return store(compare("ElementWiseNotEqual", x, 0), node.outputs[0]);
   if (x.type.encoding) x = emit("Dequantize", {x}, {DType::F32, x.type.shape});
-  if (is_float(x.type.dtype) && !is_float(to) && !is_int32_on_npu(to) && lowering.avoids(Fault::kCastToInteger))
-    x = truncated(x);
+  if (is_float(x.type.dtype) && !is_float(to) && lowering.avoids(Fault::kCastToInteger)) x = truncated(x);
   store(cast_to(x, to), node.outputs[0]);
 }
 

@@ -85,6 +85,7 @@ class OpLowerer {
   }
 
   void operator()(const Pool& op) {
+    if (op.kind == Pool::Kind::Average) require_short_sum(element_count(op.kernel));
     // The NPU's ceil mode keeps a last window that PyTorch drops, so more padding stands in for it.
     Ints after;
     for (size_t axis = 0; axis < op.kernel.size(); ++axis) {
@@ -119,7 +120,11 @@ class OpLowerer {
 
   void operator()(const Reduce& op) {
     constexpr std::array kTypes = {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"};
-    add(kTypes.at(static_cast<size_t>(op.kind)), {list_parameter("axes", op.axes), flag_parameter("keep_dims", true)});
+    const std::string_view type = kTypes.at(static_cast<size_t>(op.kind));
+    const Parameters parameters = {list_parameter("axes", op.axes), flag_parameter("keep_dims", true)};
+    if (op.flow() == Flow::Moves) return add(type, parameters);
+    require_short_sum(element_count(permuted(x_.shape, op.axes)));
+    add_sum(type, parameters);
   }
 
   void operator()(const ArgReduce& op) {
@@ -127,12 +132,10 @@ class OpLowerer {
   }
 
   void operator()(const CumSum& op) {
-    constexpr int64_t kLongestAt16Bits = 64;
-    if (x_.encoding && lowering_.avoids(Fault::kCumSum) &&
-        (x_.encoding->grid.bits() <= 8 || x_.shape[op.axis] > kLongestAt16Bits))
+    if (x_.encoding && lowering_.avoids(Fault::kCumSum))
       fail("the NPU's quantized cumulative sum rounds at every step");
-    add("CumulativeSum",
-        {number_parameter("axis", op.axis), flag_parameter("exclusive", false), flag_parameter("reverse", false)});
+    add_sum("CumulativeSum",
+            {number_parameter("axis", op.axis), flag_parameter("exclusive", false), flag_parameter("reverse", false)});
   }
 
   void operator()(const TopK& op) {
@@ -143,21 +146,22 @@ class OpLowerer {
   }
 
   void operator()(const Softmax& op) {
-    const auto native = [&](const Operand& scores) {
-      return emit(op.log ? "LogSoftmax" : "Softmax", {scores}, y_, {number_parameter("axis", x_.rank() - 1)});
-    };
     Operand x = operand_of(lowering_, node_.inputs[0]);
     if (!x_.encoding && lowering_.avoids(Fault::kSoftmaxOffset)) x = x - row_maximum(x);
-    if (x_.encoding || !op.log || !lowering_.avoids(Fault::kLogSoftmaxRange)) return store(native(x), node_.outputs[0]);
-    // The best score is 0 by now, so its result is the offset of the whole row.
-    constexpr double kNegligibleScore = -64;
-    store(x + row_maximum(native(clamped(x, kNegligibleScore, 0))), node_.outputs[0]);
+    if (!x_.encoding && op.log && lowering_.avoids(Fault::kFp16LogSoftmax))
+      return store(x - log_sum_exp(x), node_.outputs[0]);
+    store(emit(op.log ? "LogSoftmax" : "Softmax", {x}, y_, {number_parameter("axis", x_.rank() - 1)}),
+          node_.outputs[0]);
   }
 
-  void operator()(const LayerNorm& op) { add("LayerNorm", norm_parameters(x_, op.epsilon)); }
+  void operator()(const LayerNorm& op) {
+    require_short_sum(x_.shape.back());
+    add("LayerNorm", norm_parameters(x_, op.epsilon));
+  }
 
   void operator()(const RmsNorm& op) {
-    if (x_.rank() < 4 || x_.shape[0] == 1 || !lowering_.avoids(Fault::kRmsNormBatch))
+    require_short_sum(x_.shape.back());
+    if (x_.rank() < 4 || !lowering_.avoids(Fault::kRmsNormOfRank4))
       return add("RmsNorm", norm_parameters(x_, op.epsilon));
     const Type rows = {y_.dtype, {element_count(x_.shape, 0, x_.rank() - 1), x_.shape.back()}, y_.encoding};
     std::vector<TensorId> operands = inputs();
@@ -171,6 +175,41 @@ class OpLowerer {
   void operator()(const MatMul&) { lower_product(lowering_, node_); }
 
  private:
+  void require_short_sum(int64_t count) const {
+    constexpr int64_t kLongestSum = 32768;
+    if (x_.encoding && count > kLongestSum && lowering_.avoids(Fault::kLongQuantizedSum))
+      fail("the NPU's quantized sums overflow on so many elements");
+  }
+
+  void add_sum(std::string_view type, const Parameters& parameters) {
+    const Node* producer = lowering_.uses().producer(node_.inputs[0]);
+    const bool counts_booleans = producer != nullptr &&
+                                 lowering_.graph().type(producer->inputs[0]).dtype == DType::Bool &&
+                                 producer->as<Cast>() != nullptr;
+    if (size_of(x_.dtype) == 1 || is_float(x_.dtype) || counts_booleans || !lowering_.avoids(Fault::kLargeIntegerSum))
+      return add(type, parameters);
+    const Operand x = operand_of(lowering_, node_.inputs[0]);
+    const Operand base = number_like(x, 256);
+    const Operand high = x / base;
+    const Operand low_sums = emit(type, {x - high * base}, y_, parameters);
+    store(emit(type, {high}, y_, parameters) * base + low_sums, node_.outputs[0]);
+  }
+
+  /// Of each row of fp16 scores whose best is 0.
+  static Operand log_sum_exp(const Operand& scores) {
+    constexpr double kNegligibleScore = -32;
+    constexpr double kMostOnes = 32768;
+    const int64_t last = scores.type.rank() - 1;
+    const double shrinking =
+        std::exp2(std::min(0.0, std::floor(std::log2(kMostOnes / static_cast<double>(scores.type.shape[last])))));
+    Operand terms = emit("ElementWiseExp", {clamped(scores, kNegligibleScore, 0)});
+    if (shrinking < 1) terms = terms * number_like(terms, shrinking);
+    const Operand sum = emit("ReduceSum", {terms}, {DType::F32, with_item(scores.type.shape, last, 1)},
+                             {list_parameter("axes", {last}), flag_parameter("keep_dims", true)});
+    const Operand logarithm = emit("ElementWiseLog", {sum});
+    return shrinking < 1 ? logarithm - number_like(sum, std::log(shrinking)) : logarithm;
+  }
+
   std::vector<TensorId> inputs() {
     std::vector<TensorId> tensors;
     for (const ValueId id : node_.inputs) tensors.push_back(lowering_.tensor(id));

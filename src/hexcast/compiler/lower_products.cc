@@ -1,3 +1,4 @@
+#include "hexcast/base/error.h"
 #include "hexcast/base/text.h"
 #include "hexcast/compiler/lowering.h"
 
@@ -48,6 +49,10 @@ TensorId convolution_weights(Lowering& lowering, const Conv& op, ValueId id) {
 
 void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
   const Graph& graph = lowering.graph();
+  const std::optional<Encoding>& weights = graph.type(node.inputs[1]).encoding;
+  if (!graph.is_constant(node.inputs[1]) && weights && weights->grid.bits() > 8 &&
+      lowering.avoids(passes::Fault::kRunTimeConvWeights))
+    fail("the NPU keeps only 8 bits of a convolution's weights that are given at run time");
   std::vector<TensorId> inputs = {lowering.tensor(node.inputs[0]), convolution_weights(lowering, op, node.inputs[1])};
   if (node.inputs.size() == 3) inputs.push_back(lowering.tensor(node.inputs[2]));
   std::vector<qnn::Parameter> parameters = {list_parameter("stride", op.stride),

@@ -4,6 +4,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/operand.h"
+#include "hexcast/passes/encoding_limits.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -85,7 +86,7 @@ class UnaryLowerer {
     if (meets(Fault::kQuantizedLog, {&kLog})) fail("the NPU's 16-bit logarithm is wrong near zero");
     if (reach > 16384 && meets(Fault::kWideFunctionInput, {&kAtan, &kElu, &kExp, &kGelu, &kGeluTanh}))
       fail("the NPU's 16-bit {} is wrong on so wide a range", function_->name);
-    if (reach < 0.5 && meets(Fault::kNarrowFunctionInput, {&kAtan, &kCeil, &kElu, &kSin}))
+    if (reach < passes::kNarrowRange && meets(Fault::kNarrowFunctionInput, {&kAtan, &kCeil, &kElu, &kSin, &kTanh}))
       fail("the NPU's 16-bit {} is coarse on so narrow a range", function_->name);
   }
 

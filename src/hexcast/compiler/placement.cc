@@ -62,6 +62,13 @@ bool touches(const Graph& graph, const Node& node, const auto& predicate) {
 
 bool has_encoding(const Type& type) { return type.encoding.has_value(); }
 
+bool exceeds_fp16(const Type& type) {
+  const std::optional<Encoding>& encoding = type.encoding;
+  // A bias has room for far more than it holds.
+  return encoding && !encoding->axis && encoding->grid.bits() <= 16 &&
+         Range{encoding->lowest(), encoding->highest()}.magnitude() > kLargestHalf;
+}
+
 /// Adds the moves that would otherwise round a float32 to fp16 on its way to the CPU, or from there.
 void add_moves_between(const Graph& graph, passes::Float32Nodes& on_cpu) {
   const Uses uses(graph);
@@ -88,8 +95,7 @@ passes::Float32Nodes find_float32_nodes(const Graph& graph) {
   nodes.merge(passes::find_unbounded_angles(graph));
   nodes.merge(find_nodes_beyond_fp16(graph));
   for (const Node& node : graph.nodes) {
-    if (is_sent_to_cpu(node))
-      nodes.emplace(&node, "the recipe puts it there, or calibration showed that it needs float32");
+    if (is_sent_to_cpu(node)) nodes.emplace(&node, "the recipe puts it there, or its calibrated values need float32");
   }
   add_moves_between(graph, nodes);
   return nodes;
@@ -103,6 +109,7 @@ class Placer {
   Placement run(bool is_quantized) && {
     Graph& graph = placement_.graph;
     if (workarounds_.avoid(passes::Fault::kLongIndexAxis)) graph = search_in_chunks(graph);
+    if (is_quantized && workarounds_.avoid(passes::Fault::kQuantizeDequantize)) graph = without_round_trips(graph);
     settle();
     passes::NodeSet on_cpu;
     for (const auto& [index, reason] : placement_.on_cpu) on_cpu.insert(&graph.nodes[index]);
@@ -116,7 +123,8 @@ class Placer {
   }
 
  private:
-  static Graph tidied(const Graph& graph) {
+  Graph tidied(Graph graph) const {
+    if (workarounds_.avoid(passes::Fault::kQuantizeDequantize)) graph = without_round_trips(graph);
     return passes::merge_duplicates(passes::remove_no_ops(passes::fold_constants(graph)));
   }
 
@@ -142,6 +150,7 @@ class Placer {
 
   Replacement other_form(const Node& node, const Vars& inputs, bool needs_cpu) const {
     const Graph& graph = placement_.graph;
+    if (touches(graph, node, exceeds_fp16) && !is_sent_to_cpu(node)) bind_to_cpu(node, inputs[0].builder());
     if (touches(graph, node, has_encoding)) return compute_in_floats(graph, node, inputs);
     Replacement on_npu = needs_cpu ? Replacement() : substitute_for_npu(node, inputs);
     return !on_npu.outputs.empty() || has_cpu_kernels(graph, node) ? on_npu : substitute_for_cpu(node, inputs);

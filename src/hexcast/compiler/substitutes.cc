@@ -48,11 +48,15 @@ Replacement substitute_for_npu(const Node& node, const Vars& inputs) {
   return small_integers_as_floats(node, inputs);
 }
 
-Replacement substitute_for_cpu(const Node& node, const Vars& inputs) {
-  const Var x = inputs[0];
+void bind_to_cpu(const Node& node, Builder& builder) {
   Origin origin = *node.origin;
   origin.unit = Origin::Unit::Cpu;
-  x.builder().set_origin(std::make_shared<Origin>(std::move(origin)));
+  builder.set_origin(std::make_shared<Origin>(std::move(origin)));
+}
+
+Replacement substitute_for_cpu(const Node& node, const Vars& inputs) {
+  const Var x = inputs[0];
+  bind_to_cpu(node, x.builder());
   if (const auto* op = node.as<LayerNorm>())
     return to_unit_rms(x - reduce(Reduce::Kind::Mean, x, {-1}), op->epsilon) * inputs[1] + inputs[2];
   if (const auto* op = node.as<RmsNorm>()) return to_unit_rms(x, op->epsilon) * inputs[1];

@@ -6,11 +6,15 @@
 
 namespace hexcast::passes {
 
+/// On a range within this, some of the NPU's 16-bit functions are coarser than fp16.
+inline constexpr double kNarrowRange = 0.5;
+
 /// The one encoding in which the NPU gives a node's result on this grid; empty if any will do.
-inline std::optional<ir::Encoding> fixed_encoding(const ir::Node& node, const ir::Grid& grid) {
+inline std::optional<ir::Encoding> fixed_encoding(const ir::Node& node, const ir::Grid& grid, ir::Range input) {
   const auto levels = static_cast<float>(grid.max) + 1;
   if (node.applies(ir::kHardSigmoid)) return ir::Encoding{grid, {1 / levels}, {0}};
-  if (node.applies(ir::kTanh) && grid == ir::kUnsigned16) return ir::Encoding{grid, {2 / levels}, {grid.max / 2 + 1}};
+  if (node.applies(ir::kTanh) && grid == ir::kUnsigned16 && input.magnitude() >= kNarrowRange)
+    return ir::Encoding{grid, {2 / levels}, {grid.max / 2 + 1}};
   return std::nullopt;
 }
 

@@ -25,6 +25,8 @@ Var bring_inside(const GridSample& op, Var at, double size) {
 
 std::vector<Corner> corners_along(const GridSample& op, Var position, int64_t count) {
   const auto size = static_cast<double>(count);
+  if (count == 1 && op.outside != GridSample::Outside::Zeros)
+    return {{full(position.builder(), DType::I64, position.shape(), 0), scalar_like(position, 1)}};
   const Var at = bring_inside(op, position * ((op.align_corners ? size - 1 : size) / 2) + (size - 1) / 2, size);
   const auto corner = [&](Var whole, Var weight) -> Corner {
     const Var index = cast(whole, DType::I64);

@@ -2,6 +2,9 @@
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/passes/windows.h"
+
+#include "hexcast/ir/reference.h"
 
 namespace hexcast::passes {
 namespace {
@@ -56,11 +59,6 @@ Var spread(Var x, int64_t axis, int64_t gap) {
   return narrow(reshape(spaced, with_item(x.shape(), axis, view.size * gap)), axis, 0, (view.size - 1) * gap + 1);
 }
 
-void undilate(Conv& op, Var& weights) {
-  for (int64_t axis = 2; axis < weights.rank(); ++axis)
-    weights = spread(weights, axis, std::exchange(op.dilation[axis - 2], 1));
-}
-
 /// The NPU's transposed convolution is wrong with groups, on volumes, and wherever no tap reaches an output. So it is
 /// with quantized weights that are given at run time.
 bool is_safe_transposed(const Conv& op, Var weights) {
@@ -96,23 +94,32 @@ Var as_plain_convolution(const Conv& op, Vars inputs) {
 bool is_unsafe_depthwise(const Conv& op, Var weights, Workarounds workarounds) {
   if (op.groups == 1 || weights.size(1) != 1 || weights.rank() != 4 || op.stride == Ints{1, 1}) return false;
   const bool skips_inputs = op.stride[0] > weights.size(2) || op.stride[1] > weights.size(3);
-  return op.dilation != Ints{1, 1} || (skips_inputs && workarounds.avoid(Fault::kDepthwiseStride));
+  const bool multiplies_channels = weights.size(0) > op.groups;
+  return op.dilation != Ints{1, 1} ||
+         ((skips_inputs || multiplies_channels) && workarounds.avoid(Fault::kDepthwiseStride));
 }
 
 bool has_unsafe_padding(const Conv& op, Var x) {
   return !op.transposed && x.rank() == 4 && x.size(2) == 1 && x.size(3) % 8 == 0 && op.padding[1] > x.size(3) / 8;
 }
 
-Replacement convolve(const Conv& given, Vars inputs, const Type& result, Workarounds workarounds) {
+bool adds_run_time_bias(const Graph& graph, const Node& reader) {
+  return (reader.applies(kAdd) || reader.applies(kSub)) && std::ranges::any_of(reader.inputs, [&](ValueId id) {
+           const Shape& shape = graph.type(id).shape;
+           return !graph.is_constant(id) && element_count(shape, 2, std::ssize(shape)) == 1;
+         });
+}
+
+Replacement convolve(const Conv& given, Vars inputs, const Type& result, bool must_be_plain, Workarounds workarounds) {
   Conv op = given;
   // The NPU takes no gaps in the first two, and gets them wrong in the third.
   const bool multiplies_channels = op.groups > 1 && inputs[1].size(1) == 1 && inputs[1].size(0) > op.groups;
   const bool has_fixed_weights = inputs[1].is_constant();
   if (op.transposed || result.rank() == 5 || (multiplies_channels && workarounds.avoid(Fault::kDilatedDepthwise)))
     undilate(op, inputs[1]);
-  if (op.transposed && workarounds.avoid(Fault::kTransposedConv) &&
-      !(has_fixed_weights && is_safe_transposed(op, inputs[1])))
-    return as_plain_convolution(op, inputs);
+  const bool is_safe = (op.transposed && has_fixed_weights && is_safe_transposed(op, inputs[1])) ||
+                       !workarounds.avoid(Fault::kTransposedConv);
+  if (op.transposed && (must_be_plain || !is_safe)) return as_plain_convolution(op, inputs);
   if (is_unsafe_depthwise(op, inputs[1], workarounds)) op.stride = {1, 1};
   if (has_unsafe_padding(op, inputs[0]) && workarounds.avoid(Fault::kConv1dPadding)) {
     const Ints widths = {0, 0, 0, std::exchange(op.padding[1], 0)};
@@ -129,9 +136,29 @@ Replacement convolve(const Conv& given, Vars inputs, const Type& result, Workaro
 
 }  // namespace
 
+void undilate(Conv& op, Var& weights) {
+  const Value& stored = weights.value();
+  if (!stored.data || !stored.type.encoding) {
+    for (int64_t axis = 2; axis < weights.rank(); ++axis)
+      weights = spread(weights, axis, std::exchange(op.dilation[axis - 2], 1));
+    return;
+  }
+  // Quantized weights keep their scales, so they are spread as reals and rounded again.
+  Var reals = weights.builder().constant(stored.reals());
+  undilate(op, reals);
+  if (reals.shape() != weights.shape())
+    weights = weights.builder().constant(*try_evaluate(reals), stored.type.encoding, stored.name);
+}
+
 Graph regularize_windows(const Graph& graph, Workarounds workarounds) {
+  const Uses uses(graph);
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
-    if (const auto* op = node.as<Conv>()) return convolve(*op, inputs, graph.type(node.outputs[0]), workarounds);
+    if (const auto* op = node.as<Conv>()) {
+      const auto adds_bias = [&](const Node* reader) { return adds_run_time_bias(graph, *reader); };
+      const bool must_be_plain = workarounds.avoid(Fault::kAddAfterTransposedConv) &&
+                                 std::ranges::any_of(uses.readers(node.outputs[0]), adds_bias);
+      return convolve(*op, inputs, graph.type(node.outputs[0]), must_be_plain, workarounds);
+    }
     const auto* op = node.as<Pool>();
     if (op == nullptr || !workarounds.avoid(Fault::kUnevenAveragePool)) return {};
     return inputs[0].rank() == 5 ? pool_volume(inputs[0], *op) : pool_picture(inputs[0], *op);

@@ -71,6 +71,20 @@ Var add_bias_after(const Node& node, const Vars& inputs) {
   return product + reshape(inputs[2], joined({-1}, Ints(axes_after_channels, 1)));
 }
 
+constexpr int64_t kDeepestMatMul = 32768;
+
+Var matmul_in_pieces(const MatMul& op, Var a, Var b) {
+  constexpr int64_t kPiece = kDeepestMatMul / 4;
+  std::optional<Var> sum;
+  for (int64_t begin = 0; begin < a.size(-1); begin += kPiece) {
+    const int64_t size = std::min(kPiece, a.size(-1) - begin);
+    const Var part =
+        a.builder().add(op, {narrow(a, -1, begin, size), narrow(b, op.transpose_b ? -1 : -2, begin, size)});
+    sum = sum ? *sum + part : part;
+  }
+  return *sum;
+}
+
 Replacement replace(const Node& node, const Vars& inputs, Workarounds workarounds) {
   const Var x = inputs[0];
   if (node.applies(kErf)) return erf_by_tanh(x);
@@ -79,6 +93,9 @@ Replacement replace(const Node& node, const Vars& inputs, Workarounds workaround
   if (node.is_product() && inputs.size() == 3 && !(inputs[1].is_constant() && inputs[2].is_constant()) &&
       workarounds.avoid(Fault::kRunTimeBias))
     return add_bias_after(node, inputs);
+  if (const auto* op = node.as<MatMul>();
+      op != nullptr && !inputs[1].is_constant() && x.size(-1) > kDeepestMatMul && workarounds.avoid(Fault::kDeepMatMul))
+    return matmul_in_pieces(*op, x, inputs[1]);
   if (const auto* op = node.as<ScatterElements>()) return scatter_by_comparison(*op, inputs);
   if (const auto* op = node.as<Pad>(); op != nullptr && !is_native(*op, x.dtype(), workarounds))
     return pad_by_concat(x, *op);

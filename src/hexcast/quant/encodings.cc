@@ -74,7 +74,9 @@ Encoding Encodings::fit(ValueId source, const Grid& grid) const {
   const Range range = range_of(source, grid);
   if (fixed_ranges_.contains(source)) return as_activation(range, grid);
   if (const Node* producer = uses_.producer(source)) {
-    if (const std::optional<Encoding> fixed = passes::fixed_encoding(*producer, grid)) return *fixed;
+    if (const std::optional<Encoding> fixed =
+            passes::fixed_encoding(*producer, grid, range_of(producer->inputs[0], grid)))
+      return *fixed;
   }
   const auto is_softmax = [](const Node* node) { return node->op == Op(Softmax{}); };
   const bool is_scores = grid == kUnsigned16 && std::ranges::any_of(sharing_.consumers[source], is_softmax);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "hexcast/passes/channel_scales.h"
+#include "hexcast/quant/exact_weights.h"
 
 namespace hexcast::quant {
 namespace {
@@ -169,7 +170,13 @@ std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passe
 }  // namespace
 
 Graph balance_channels(const Graph& graph, const Samples& samples, const Options& options, const Memo& memo) {
-  const std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
+  std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
+  // Scaling a layer's inputs would take weights that are rounded already off their grid.
+  std::erase_if(tensors, [&](const passes::ScalableTensor& tensor) {
+    return std::ranges::any_of(tensor.readers, [&](const Node* reader) {
+      return exact_encoding(*graph.values[reader->inputs[1]].data, 0, kSigned8).has_value();
+    });
+  });
   const std::vector<Halves> halves =
       memo.remember(Digest("channels"), [&] { return measure_channels(graph, tensors, samples); });
   passes::ChannelScales scales;

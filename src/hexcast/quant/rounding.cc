@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "hexcast/base/parallel.h"
+#include "hexcast/quant/exact_weights.h"
 #include "hexcast/quant/gptq.h"
 #include "hexcast/quant/weights.h"
 
@@ -118,6 +119,7 @@ RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bo
   const Tensor& given = *graph.values[layer.inputs[1]].data;
   if (grid == kBlockwise4 && !(per_channel && can_have_blocks(given.shape(), layer))) grid = kSigned4;
   const std::optional<int64_t> axis = per_channel ? weight_channel_axis(graph, layer) : std::nullopt;
+  if (const auto exact = axis ? exact_encoding(given, *axis, grid) : std::nullopt) return {given, *exact};
   RoundedWeights result = {given, encode_weights(given, axis, grid)};
   if (grid.bits() > 8) return result;
   if (moments == nullptr && grid != kBlockwise4) {

@@ -24,6 +24,7 @@ struct Argument {
     Symbol,  ///< A number that an earlier node computes from dynamic sizes; `text` names it.
     Int,
     Float,
+    Complex,  ///< `items` has its real and its imaginary part.
     Bool,
     String,
     DType,
@@ -89,7 +90,10 @@ struct TensorMeta {
   std::vector<std::string> symbols = {};
   /// Where it starts in its storage, in elements.
   int64_t offset = 0;
+  /// For a complex tensor, and for each of its parts, the type of the parts.
+  std::optional<DType> part_dtype = std::nullopt;
 
+  bool is_complex() const { return !dtype && part_dtype; }
   Ints dynamic_axes() const {
     Ints axes = sequence(0, std::ssize(symbols));
     std::erase_if(axes, [&](int64_t axis) { return symbols[axis].empty(); });
@@ -130,6 +134,8 @@ struct Program {
   Graph graph;
   std::vector<Role> input_roles;
   std::vector<Role> output_roles;
+  /// A complex weight has one more axis, for its two parts. A tensor subclass is there only as its inner tensors, each
+  /// under the weight's name, a dot and the attribute.
   std::map<std::string, Tensor> weights;
   std::map<std::string, Range> symbol_ranges;
   CallSignature signature;

@@ -11,6 +11,8 @@ using torch::Argument;
 using Kind = Argument::Kind;
 
 constexpr int kSchemaMajor = 8;
+constexpr int kFloat8E4m3 = 29;
+constexpr int kFloat8E5m2 = 30;
 
 /// The schema's unions are objects with one key.
 std::pair<std::string, const Json&> alternative(const Json& json) {
@@ -20,6 +22,14 @@ std::pair<std::string, const Json&> alternative(const Json& json) {
 
 std::optional<DType> read_dtype(const Json& json) {
   for (const auto& [code, dtype] : kPt2DTypes) {
+    if (json == code) return dtype;
+  }
+  return std::nullopt;
+}
+
+std::optional<DType> read_part_dtype(const Json& json) {
+  constexpr std::array<std::pair<int, DType>, 3> kComplex = {{{9, DType::F16}, {10, DType::F32}, {11, DType::F64}}};
+  for (const auto& [code, dtype] : kComplex) {
     if (json == code) return dtype;
   }
   return std::nullopt;
@@ -43,6 +53,10 @@ Argument read_tagged(const std::string& tag, const Json& value) {
   if (tag == "as_name") return {.kind = Kind::Symbol, .text = value};
   if (tag == "as_int") return Argument::of_int(value);
   if (tag == "as_float") return Argument::of_float(read_float(value));
+  if (tag == "as_complex") {
+    return {.kind = Kind::Complex,
+            .items = {read_tagged("as_float", value.at("real")), read_tagged("as_float", value.at("imag"))}};
+  }
   if (tag == "as_bool") return Argument::of_bool(value);
   if (tag == "as_string") return Argument::of_string(value);
   if (tag == "as_memory_format") return {Kind::MemoryFormat, value};
@@ -85,6 +99,7 @@ torch::TensorMeta read_meta(const Json& json) {
   }
   for (const Json& stride : json.at("strides")) meta.strides.push_back(read_size(stride));
   meta.offset = read_size(json.at("storage_offset"));
+  meta.part_dtype = read_part_dtype(json.at("dtype"));
   return meta;
 }
 
@@ -129,13 +144,32 @@ torch::Role read_role(const Json& json) {
   fail("the model's signature has a {}, which is no part of plain inference; export it without one", tag);
 }
 
+/// Tokens only order a decomposed program's checks and prints, so they are taken out of the arguments.
+std::vector<torch::Role> read_roles(const Json& specs, const JsonOutline& outline, std::vector<Argument>& arguments) {
+  if (specs.size() != arguments.size()) fail("its signature does not fit its graph");
+  std::vector<torch::Role> roles;
+  for (const Json& item : specs) {
+    const Json spec = outline.whole(item);
+    if (spec.contains("token")) {
+      arguments.erase(arguments.begin() + std::ssize(roles));
+    } else {
+      roles.push_back(read_role(spec));
+    }
+  }
+  return roles;
+}
+
 Tensor read_weight(const ZipReader& zip, const std::string& folder, const Json& entry) {
-  if (entry.at("use_pickle")) fail("is a pickled object, and hexcast never runs code from a file; use a plain tensor");
   const torch::TensorMeta meta = read_meta(entry.at("tensor_meta"));
-  if (!meta.dtype) fail("has a type that hexcast cannot read; convert it to float32");
+  const Json& code = entry.at("tensor_meta").at("dtype");
+  const bool is_float8 = code == kFloat8E4m3 || code == kFloat8E5m2;
+  if (!meta.dtype && !meta.is_complex() && !is_float8)
+    fail("has a type that hexcast cannot read; convert it to float32");
   const Bytes storage = zip.read(folder + entry.at("path_name").get<std::string>());
   if (storage.size() == 0 && element_count(meta.shape) > 0) fail("has no data; export with real weights");
-  return Tensor::from_view(*meta.dtype, storage, meta.shape, meta.strides, meta.offset);
+  if (meta.is_complex()) return pairs_from_view(*meta.part_dtype, storage, meta.shape, meta.strides, meta.offset);
+  const Tensor data = Tensor::from_view(meta.dtype.value_or(DType::U8), storage, meta.shape, meta.strides, meta.offset);
+  return is_float8 ? from_float8(data, code == kFloat8E5m2 ? 5 : 4) : data;
 }
 
 /// PyTorch 2.7 has all entries at the top.
@@ -158,8 +192,14 @@ void read_weights(const ZipReader& zip, const std::string& kind, torch::Program&
   const Bytes text = zip.read(index);
   const JsonOutline config(text.text(), 3);
   for (const auto& item : config.root().at("config").items()) {
-    program.weights[item.key()] =
-        with_context(item.key(), [&] { return read_weight(zip, folder, config.whole(item.value())); });
+    with_context(item.key(), [&] {
+      const Json entry = config.whole(item.value());
+      if (entry.at("use_pickle")) {
+        program.weights.merge(read_subclass(zip.read(folder + entry.at("path_name").get<std::string>()), item.key()));
+      } else {
+        program.weights[item.key()] = read_weight(zip, folder, entry);
+      }
+    });
   }
 }
 
@@ -193,14 +233,8 @@ torch::Program read_program(const Bytes& file) {
   const Json& module = model.at("graph_module");
   torch::Program program;
   program.graph = read_graph(module.at("graph"), &outline);
-  for (const Json& spec : module.at("signature").at("input_specs"))
-    program.input_roles.push_back(read_role(outline.whole(spec)));
-  for (const Json& spec : module.at("signature").at("output_specs"))
-    program.output_roles.push_back(read_role(outline.whole(spec)));
-  if (program.input_roles.size() != program.graph.inputs.size() ||
-      program.output_roles.size() != program.graph.outputs.size()) {
-    fail("its signature does not fit its graph");
-  }
+  program.input_roles = read_roles(module.at("signature").at("input_specs"), outline, program.graph.inputs);
+  program.output_roles = read_roles(module.at("signature").at("output_specs"), outline, program.graph.outputs);
   for (const auto& [symbol, range] : model.at("range_constraints").items()) {
     program.symbol_ranges[symbol] = {read_bound(range.at("min_val")), read_bound(range.at("max_val"))};
   }

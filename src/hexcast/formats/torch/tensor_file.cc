@@ -1,6 +1,7 @@
 #include "hexcast/formats/torch/tensor_file.h"
 
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "hexcast/base/error.h"
@@ -45,6 +46,66 @@ Tensor rebuild_tensor(const ZipReader& zip, const std::string& function, const P
                            integers_of(arguments.at(2, Kind::Sequence)), integers_of(arguments.at(3, Kind::Sequence)),
                            arguments.at(1, Kind::Integer).integer);
 }
+
+/// The value of each code of a float8 type without infinities or, if it has five exponent bits, with them.
+std::array<float, 256> float8_values(int exponent_bits) {
+  const int steps = 1 << (7 - exponent_bits);
+  const int bias = (1 << (exponent_bits - 1)) - 1;
+  const int first_special = exponent_bits == 5 ? 124 : 127;
+  std::array<float, 256> values = {};
+  for (int code = 0; code < 128; ++code) {
+    const int exponent = code / steps;
+    const float fraction = static_cast<float>(code % steps) / static_cast<float>(steps);
+    values.at(code) = exponent == 0 ? std::ldexp(fraction, 1 - bias) : std::ldexp(1 + fraction, exponent - bias);
+    if (code >= first_special) values.at(code) = code == 124 ? INFINITY : NAN;
+    values.at(code + 128) = -values.at(code);
+  }
+  return values;
+}
+
+/// A model's weights may have types that a sample may not: complex ones become pairs, and float8 becomes float32.
+Tensor rebuild_weight(const ZipReader& zip, const Pickled& call) {
+  const Pickled& storage = call.at(0, Kind::Persistent);
+  const std::string& type = (call.text.ends_with("_v3") ? call.at(6, Kind::Global) : storage.at(1, Kind::Global)).text;
+  const auto view = [&](DType dtype, const auto& read) {
+    return read(dtype, zip.read("data/" + storage.at(2, Kind::Text).text), integers_of(call.at(2, Kind::Sequence)),
+                integers_of(call.at(3, Kind::Sequence)), call.at(1, Kind::Integer).integer);
+  };
+  if (type == "torch.ComplexFloatStorage") return view(DType::F32, pairs_from_view);
+  if (type == "torch.ComplexDoubleStorage") return view(DType::F64, pairs_from_view);
+  if (type != "torch.float8_e4m3fn" && type != "torch.float8_e5m2") return rebuild_tensor(zip, call.text, call);
+  return from_float8(view(DType::U8, Tensor::from_view), type == "torch.float8_e5m2" ? 5 : 4);
+}
+
+bool calls(const Pickled& object, std::string_view function) {
+  return object.kind == Kind::Call && object.text.starts_with(function);
+}
+
+/// A subclass that has no data of its own, only other tensors as attributes.
+bool is_wrapper(const Pickled& object) {
+  return calls(object, "torch._tensor._rebuild_from_type_v2") &&
+         object.at(0, Kind::Global).text == "torch._utils._rebuild_wrapper_subclass";
+}
+
+/// Adds a plain tensor, or the inner tensors of a subclass. It returns false for any other object.
+bool add_weights(const ZipReader& zip, const Pickled& object, const std::string& name,
+                 std::map<std::string, Tensor>& weights, int& budget) {
+  // A pickle can hold itself.
+  if (--budget < 0) fail("has too many inner tensors");
+  if (calls(object, "torch._utils._rebuild_parameter"))
+    return add_weights(zip, object.at(0, Kind::Call), name, weights, budget);
+  if (calls(object, "torch._utils._rebuild_tensor_v")) {
+    weights[name] = rebuild_weight(zip, object);
+    return true;
+  }
+  if (!is_wrapper(object)) return false;
+  const Pickled& state = object.at(3, Kind::Dict);
+  for (size_t i = 0; i + 1 < state.items.size(); i += 2)
+    add_weights(zip, *state.items[i + 1], format("{}.{}", name, state.at(i, Kind::Text).text), weights, budget);
+  return true;
+}
+
+constexpr int kMostAttributes = 200;
 
 class TensorFinder {
  public:
@@ -109,11 +170,40 @@ std::map<std::string, Tensor> read_state_dict(const Bytes& file) {
   std::map<std::string, Tensor> tensors;
   TensorFinder finder(zip);
   for (size_t i = 0; i + 1 < dict.items.size(); i += 2) {
+    int budget = kMostAttributes;
+    if (add_weights(zip, *dict.items[i + 1], dict.at(i, Kind::Text).text, tensors, budget)) continue;
     const Record found = finder.find(*dict.items[i + 1]);
     if (found.size() != 1) fail("its entry {} is not one tensor", dict.items[i]->text);
     tensors[dict.at(i, Kind::Text).text] = found.front().tensor;
   }
   return tensors;
+}
+
+std::map<std::string, Tensor> read_subclass(const Bytes& file, const std::string& name) {
+  std::map<std::string, Tensor> weights;
+  if (is_zip(file)) {
+    const ZipReader zip(file);
+    int budget = kMostAttributes;
+    add_weights(zip, Pickle(pickle_in(zip)).root(), name, weights, budget);
+  }
+  if (weights.empty()) fail("is a pickled object, and hexcast never runs code from a file; use a plain tensor");
+  return weights;
+}
+
+Tensor pairs_from_view(DType part, const Bytes& storage, const Shape& shape, const Ints& strides, int64_t offset) {
+  // element_count refuses negative numbers and overflows.
+  const auto doubled = [](int64_t count) { return element_count({count, 2}); };
+  Ints steps;
+  for (const int64_t stride : strides) steps.push_back(doubled(stride));
+  return Tensor::from_view(part, storage, joined(shape, {2}), joined(steps, {1}), doubled(offset));
+}
+
+Tensor from_float8(const Tensor& codes, int exponent_bits) {
+  const std::array<float, 256> values = float8_values(exponent_bits);
+  Tensor reals(DType::F32, codes.shape());
+  std::ranges::transform(codes.values<uint8_t>(), reals.mutable_values<float>().begin(),
+                         [&](uint8_t code) { return values.at(code); });
+  return reals;
 }
 
 Record read_torch_record(const Bytes& file) {

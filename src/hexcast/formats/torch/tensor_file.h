@@ -19,6 +19,15 @@ Tensor read_torch_tensor(const Bytes& file);
 /// A state dict: tensors by name, which stay in the mapped file.
 std::map<std::string, Tensor> read_state_dict(const Bytes& file);
 
+/// The inner tensors of a tensor subclass, such as a weight of torchao, each as `name`, a dot and its attribute.
+std::map<std::string, Tensor> read_subclass(const Bytes& file, const std::string& name);
+
+/// A view of complex numbers, as real pairs along one more axis.
+Tensor pairs_from_view(DType part, const Bytes& storage, const Shape& shape, const Ints& strides, int64_t offset);
+
+/// The values of bytes that hold float8_e4m3fn or float8_e5m2.
+Tensor from_float8(const Tensor& codes, int exponent_bits);
+
 void write_torch_tensor(const Path& path, const Tensor& tensor);
 
 /// A pickle that can hold tensors.

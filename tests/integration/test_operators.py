@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import ROOT, Case, Lambda, run, sqnr
+from harness import ROOT, Case, Lambda, failure, function, run, sqnr
 from torch import nn
 
 # Each case is a function of x [2, 4, 6, 8] and of indices [6] between -4 and 3. A tuple covers several forms.
@@ -143,6 +143,33 @@ def test_operators_agree_with_pytorch(name, tmp_path, stock):
     assert sqnr(expected, case.execute()) > 90
     assert sqnr(expected, Case.save(tmp_path / "core", program.run_decompositions(), inputs).execute()) > 90
     assert sqnr(expected, stock.run(case.compile("fp16", "--no_fallback"), inputs)) > 40
+
+
+def refusal_of(case):
+    return failure("execute", "-a", case.model, "-i", case.list, "-o", case.folder).splitlines()[1:]
+
+
+def test_decomposing_is_advised_just_where_it_helps(tmp_path):
+    def helped(x):
+        return (
+            *x.hsplit(2),
+            x.nansum(),
+            x.renorm(2, 0, 1),
+            torch.trapz(x),
+            F.huber_loss(x, -x),
+            torch.block_diag(x, x),
+        )
+
+    inputs = [(torch.rand(4, 4),)]
+    lines = refusal_of(Case.export(tmp_path, function(helped), inputs))
+    assert len(lines) == 6 and all("run_decompositions()" in line for line in lines)
+    case = Case.export(tmp_path, function(helped), inputs, core_aten=True)
+    assert sqnr(case.expected(), case.execute()) > 90
+
+    not_helped = function(lambda x: (x.lgamma(), x.erfinv(), x.inverse(), x.mode().values))
+    lines = refusal_of(Case.export(tmp_path, not_helped, inputs))
+    assert len(lines) == 4 and not any("run_decompositions()" in line for line in lines)
+    assert len(refusal_of(Case.export(tmp_path, not_helped, inputs, core_aten=True))) == 4
 
 
 def test_the_table_in_the_docs_is_current():

@@ -28,6 +28,7 @@ Var put_slice(const ir::Slice& slice, Var whole, Var part, int64_t axis = 0) {
 
 /// The step's input, changed so that the step gives `result`.
 Var undo(const ir::Node& step, Var input, Var result) {
+  if (step.applies(ir::kNeg)) return -result;
   if (step.as<ir::Reshape>() != nullptr) return reshape(result, input.shape());
   if (const auto* op = step.as<ir::Transpose>()) return transpose(result, inverse(op->order));
   if (const auto* op = step.as<ir::Slice>()) return put_slice(*op, input, result);
@@ -53,7 +54,21 @@ Variable::Variable(Var value, std::shared_ptr<Variable> base)
   }
 }
 
+Variable::Variable(std::shared_ptr<Variable> real, std::shared_ptr<Variable> imaginary)
+    : parts_{std::move(real), std::move(imaginary)},
+      part_values_{parts_[0]->read(), parts_[1]->read()},
+      value_(stack(part_values_, -1)) {}
+
+std::shared_ptr<Variable> Variable::part(const std::shared_ptr<Variable>& pairs, int64_t index) {
+  if (!pairs->parts_.empty()) return pairs->parts_.at(index);
+  return std::make_shared<Variable>(select(pairs->read(), -1, index), pairs);
+}
+
 Var Variable::read() {
+  if (!parts_.empty()) {
+    const ir::Vars current = {parts_[0]->read(), parts_[1]->read()};
+    if (current != part_values_) value_ = stack(part_values_ = current, -1);
+  }
   if (base_ == nullptr) return value_;
   if (const Var current = base_->read(); current != base_value_) {
     base_value_ = value_ = current;
@@ -63,6 +78,7 @@ Var Variable::read() {
 }
 
 void Variable::write(Var value) {
+  for (int64_t i = 0; i < std::ssize(parts_); ++i) parts_[i]->write(select(value, -1, i));
   value_ = value;
   if (base_ == nullptr) return;
   base_value_ = write_through(steps_, base_->read(), value);
@@ -84,7 +100,7 @@ bool is_viewable(const torch::TensorMeta& from, const Shape& to) {
 }
 
 bool have_same_layout(const torch::TensorMeta& a, const torch::TensorMeta& b) {
-  return a.dtype == b.dtype && a.strides == b.strides;
+  return a.dtype == b.dtype && a.part_dtype == b.part_dtype && a.strides == b.strides;
 }
 
 }  // namespace hexcast::aten

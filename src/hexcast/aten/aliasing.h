@@ -12,13 +12,21 @@ namespace hexcast::aten {
 class Variable {
  public:
   explicit Variable(ir::Var value) : value_(value) {}
-  /// `value` must come from the base's current value by ops that only move elements.
+  /// `value` must come from the base's current value by ops that only move or negate elements.
   Variable(ir::Var value, std::shared_ptr<Variable> base);
+  /// A complex tensor. It reads and writes as real pairs along one more axis.
+  Variable(std::shared_ptr<Variable> real, std::shared_ptr<Variable> imaginary);
 
   ir::Var read();
   void write(ir::Var value);
 
+  /// A view of the real (0) or imaginary (1) part of a variable that holds pairs.
+  static std::shared_ptr<Variable> part(const std::shared_ptr<Variable>& pairs, int64_t index);
+
  private:
+  std::vector<std::shared_ptr<Variable>> parts_;
+  /// What `value_` was last stacked from.
+  ir::Vars part_values_;
   ir::Var value_;
   std::shared_ptr<Variable> base_;
   std::optional<ir::Var> base_value_;

@@ -49,7 +49,16 @@ std::string_view Call::first() const {
   return node_.inputs.empty() ? std::string_view("self") : node_.inputs.front().name;
 }
 
-bool Call::has_tensor(std::string_view name) { return has(name) && get(name).kind == Kind::Tensor; }
+bool Call::has_tensor(std::string_view name) {
+  return has(name) && (operands_.contains(name) || get(name).kind == Kind::Tensor);
+}
+
+Var Call::tensor(std::string_view name) {
+  const auto given = operands_.find(name);
+  if (given == operands_.end()) return to_tensor(get(name));
+  read_.emplace(name);
+  return given->second.at(0);
+}
 
 Var Call::to_tensor(const Argument& argument) const {
   switch (argument.kind) {
@@ -87,6 +96,7 @@ std::optional<Var> Call::maybe_tensor(std::string_view name) {
 }
 
 Vars Call::tensors(std::string_view name) {
+  if (const auto given = operands_.find(name); has(name) && given != operands_.end()) return given->second;
   if (has_tensor(name)) return {tensor(name)};
   Vars vars;
   for (const Argument& item : get(name).items) vars.push_back(to_tensor(item));
@@ -141,19 +151,28 @@ void Call::check_all_read() const {
   }
 }
 
-ir::Replacement Call::with_complex_part(int64_t part, ir::Replacement (*convert)(Call&)) {
-  complex_part_ = select(tensor(first()), -1, part);
-  ir::Replacement results = convert(*this);
-  complex_part_.reset();
-  return results;
+Var Call::convert_as(std::string_view name, Operands operands) {
+  operands_ = std::move(operands);
+  const Var result = find_operator(name)->convert(*this).outputs.at(0);
+  operands_.clear();
+  return result;
+}
+
+bool Call::is_complex(std::string_view name) {
+  return has_tensor(name) ? meta(name).is_complex() : has(name) && get(name).kind == Kind::Complex;
+}
+
+Var Call::part(const Argument& argument, int64_t index) const {
+  if (argument.kind == Kind::Complex) return to_tensor(argument.items.at(index));
+  if (argument.kind == Kind::Tensor) return cast(scope_.tensor(part_name(argument.text, index)), DType::F32);
+  return index == 0 ? cast(to_tensor(argument), DType::F32) : full(builder(), DType::F32, {}, 0);
 }
 
 DType Call::result_type() const {
   const Argument& result = node_.outputs.at(0);
-  const std::optional<DType>& dtype =
-      scope_.meta(result.kind == Kind::List ? result.items.at(0).text : result.text).dtype;
-  if (!dtype) fail("gives a complex or otherwise unsupported type; compute with real float32 tensors");
-  return working_type(*dtype);
+  const torch::TensorMeta& meta = scope_.meta(result.kind == Kind::List ? result.items.at(0).text : result.text);
+  if (!meta.dtype && !meta.is_complex()) fail("gives a type that hexcast lacks; compute with float32 tensors");
+  return working_type(meta.dtype.value_or(DType::F32));
 }
 
 }  // namespace hexcast::aten

@@ -14,13 +14,17 @@ using ir::Vars;
 /// The IR computes in float32, whatever float type the model names.
 constexpr DType working_type(DType dtype) { return is_float(dtype) ? DType::F32 : dtype; }
 
+/// How a scope names the real (0) and the imaginary (1) part of a tensor. PyTorch's own names have no dot.
+inline std::string part_name(const std::string& tensor, int64_t part) { return tensor + (part == 0 ? ".re" : ".im"); }
+
 /// What a call can ask of the import that it is part of.
 class Scope {
  public:
   virtual ~Scope() = default;
   virtual ir::Builder& builder() = 0;
-  /// The current value of a tensor, after all writes so far.
+  /// The current value of a tensor, after all writes so far. A complex one has one more axis, for its two parts.
   virtual Var tensor(const std::string& name) = 0;
+  virtual void write(const std::string& name, Var value) = 0;
   /// A number, or a tensor of one element if the number depends on data.
   virtual const torch::Argument& symbol(const std::string& name) = 0;
   virtual const torch::TensorMeta& meta(const std::string& name) = 0;
@@ -43,14 +47,14 @@ class Call {
   bool is_in_place() const { return is_in_place_; }
   bool is_copy() const { return is_copy_; }
 
-  bool has(std::string_view name) { return find(name) != nullptr; }
+  bool has(std::string_view name) { return find(name) != nullptr || operands_.contains(name); }
   bool has_tensor(std::string_view name);
   /// The name of the first argument, which operators call self, input or x.
   std::string_view first() const;
 
-  Var self() { return complex_part_ ? *complex_part_ : tensor(first()); }
+  Var self() { return tensor(first()); }
   /// A number becomes a constant of rank 0.
-  Var tensor(std::string_view name) { return to_tensor(get(name)); }
+  Var tensor(std::string_view name);
   Var floats(std::string_view name) { return cast(tensor(name), DType::F32); }
   std::optional<Var> maybe_tensor(std::string_view name);
   Vars tensors(std::string_view name);
@@ -77,10 +81,15 @@ class Call {
   /// Fails if the conversion never looked at an argument.
   void check_all_read() const;
 
-  /// Runs a converter that sees only the real (0) or imaginary (1) part of the complex first argument.
-  ir::Replacement with_complex_part(int64_t part, ir::Replacement (*convert)(Call&));
+  using Operands = std::map<std::string, Vars, std::less<>>;
+  /// Converts this call as one of the named operator, with other tensors in place of some arguments.
+  Var convert_as(std::string_view name, Operands operands);
 
-  /// The type that PyTorch gave the first result.
+  bool is_complex(std::string_view name);
+  /// The real (0) or imaginary (1) part of a tensor or a number, which may be real itself.
+  Var part(const torch::Argument& argument, int64_t index) const;
+
+  /// The type that PyTorch gave the first result, or its parts.
   DType result_type() const;
   const torch::TensorMeta& meta(std::string_view name) { return scope_.meta(get(name).text); }
   const torch::Argument& get(std::string_view name);
@@ -99,7 +108,7 @@ class Call {
   std::string overload_;
   bool is_in_place_ = false;
   bool is_copy_ = false;
-  std::optional<Var> complex_part_;
+  Operands operands_;
   std::set<std::string, std::less<>> read_;
 };
 

@@ -127,10 +127,26 @@ class Importer {
     }
   }
 
+  bool define_subclass(size_t index) {
+    const std::string& target = program_.input_roles[index].target;
+    if (program_.weights.contains(target)) return false;
+    const std::string prefix = target + ".";
+    const auto first = program_.weights.lower_bound(prefix);
+    auto at = first;
+    for (; at != program_.weights.end() && at->first.starts_with(prefix); ++at) {
+      const std::vector<std::string> path = split(at->first.substr(prefix.size()), '.');
+      const Tensor data = at->second.to(working_type(at->second.dtype()));
+      interpreter_.define_inner(name_of(index), join(path, "/"),
+                                builder_.constant(data, format("{}_{}", name_of(index), join(path, "_"))));
+    }
+    return at != first;
+  }
+
   void define_weights() {
     for (size_t i = 0; i < program_.graph.inputs.size(); ++i) {
       const Role kind = program_.input_roles[i].kind;
       if (kind == Role::User || kind == Role::Constant) continue;
+      if (define_subclass(i)) continue;
       const Tensor data = weight(i);
       const bool is_state = std::ranges::count(state_, i) > 0;
       define(i,
@@ -165,8 +181,9 @@ class Importer {
       signature_.outputs.push_back({output.text, output});
       if (output.kind != Argument::Kind::Tensor) continue;
       const std::optional<DType>& dtype = interpreter_.meta(output.text).dtype;
-      if (!dtype)
-        fail("the output {} is complex, or of another type that hexcast lacks; return real tensors", output.text);
+      if (interpreter_.meta(output.text).is_complex())
+        fail("the output {} is complex; return torch.view_as_real of it", output.text);
+      if (!dtype) fail("the output {} has a type that hexcast lacks; return it as float32", output.text);
       outputs.push_back(cast(interpreter_.tensor(output.text), *dtype));
     }
     return outputs;
@@ -208,9 +225,10 @@ std::vector<Input> inputs_of(const torch::Program& program) {
     const Argument& input = program.graph.inputs[i];
     if (program.input_roles[i].kind != Role::User || input.kind != Argument::Kind::Tensor) continue;
     const auto meta = program.graph.tensors.find(input.text);
-    if (meta == program.graph.tensors.end() || !meta->second.dtype) {
-      fail("the input {} is complex, or of another type that hexcast lacks; pass real tensors", input.text);
-    }
+    if (meta != program.graph.tensors.end() && meta->second.is_complex())
+      fail("the input {} is complex; pass real pairs, and call torch.view_as_complex in the model", input.text);
+    if (meta == program.graph.tensors.end() || !meta->second.dtype)
+      fail("the input {} has a type that hexcast lacks; pass it as float32", input.text);
     inputs.push_back({input.text, meta->second});
   }
   return inputs;

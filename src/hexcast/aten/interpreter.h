@@ -21,30 +21,62 @@ class Interpreter : public Scope {
       : graph_(graph), builder_(builder), failures_(failures) {}
 
   void define(const std::string& name, Var value) { variables_[name] = std::make_shared<Variable>(value); }
+  /// A tensor subclass is defined by its inner tensors alone.
+  void define_inner(const std::string& subclass, const std::string& attribute, Var value) {
+    define(inner_name(subclass, attribute), value);
+  }
   void run();
 
   ir::Builder& builder() override { return builder_; }
   Var tensor(const std::string& name) override { return variable(name)->read(); }
+  void write(const std::string& name, Var value) override { variable(name)->write(value); }
   const torch::Argument& symbol(const std::string& name) override;
   const torch::TensorMeta& meta(const std::string& name) override;
 
  private:
-  const std::shared_ptr<Variable>& variable(const std::string& name);
+  using Variables = std::vector<std::shared_ptr<Variable>>;
+
+  static std::string inner_name(const std::string& subclass, const std::string& attribute) {
+    return format("{}/{}", subclass, attribute);
+  }
+
+  std::shared_ptr<Variable> variable(const std::string& name);
+  /// Gives `name` the tensor or tensor subclass that another interpreter, or this one, knows as `source`.
+  void share(const std::string& name, Interpreter& owner, const std::string& source);
+  bool is_complex(const torch::Argument& argument);
   void run_node(const torch::Node& node);
   bool run_on_sizes(const torch::Node& node, Call& call);
-  void run_operator(const torch::Node& node, Call& call);
-  void bind_result(const torch::Argument& output, Var value, Call& call, Aliases aliases);
-  std::vector<std::shared_ptr<Variable>> run_body(const torch::Graph& body,
-                                                  const std::vector<torch::Argument>& operands);
+  bool run_complex_view(const torch::Node& node, Call& call);
+  void run_by_parts(const torch::Node& node);
+  void run_operator(const torch::Node& node, Call& call, const Operator* op);
+  void bind_result(const std::string& name, Var value, const std::string& base, const Call& call, Aliases aliases);
+  void join_parts(const std::string& name);
+  void record_failure(const torch::Node& node, NodeNote blocker);
+
+  // Higher-order operators, in control_flow.cc.
+  bool run_control_flow(const torch::Node& node, const std::string& name);
+  /// The body takes the values first, and then the operands.
+  Variables run_body(const torch::Argument& body, const Vars& values, const std::vector<torch::Argument>& operands);
+  Vars evaluate_body(const torch::Argument& body, const Vars& values, const std::vector<torch::Argument>& operands);
+  Vars tensors(const torch::Argument& list);
+  void define_results(const torch::Node& node, const Vars& results);
   void run_region(const torch::Node& node);
   void run_cond(const torch::Node& node);
-  void record_failure(const torch::Node& node, NodeNote blocker);
+  void run_while_loop(const torch::Node& node);
+  void run_scan(const torch::Node& node, bool has_carry);
 
   const torch::Graph& graph_;
   ir::Builder& builder_;
   std::vector<Failure>& failures_;
+  /// Of the node that is running.
+  std::shared_ptr<const ir::Origin> origin_;
   std::map<std::string, std::shared_ptr<Variable>> variables_;
   std::map<std::string, torch::Argument> symbols_;
+  std::map<std::string, torch::TensorMeta> part_metas_;
 };
+
+/// With the items of lists in place of the lists.
+std::vector<torch::Argument> flat_arguments(const std::vector<torch::Argument>& arguments);
+std::vector<torch::Argument> arguments_from(const torch::Node& node, size_t first);
 
 }  // namespace hexcast::aten

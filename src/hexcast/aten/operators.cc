@@ -16,6 +16,7 @@ const std::vector<Family>& operator_families() {
       {"Convolutions", convolution_operators()},
       {"Pooling", pooling_operators()},
       {"Resizing and sampling", resize_operators()},
+      {"torchvision", vision_operators()},
       {"Norms", norm_operators()},
       {"Attention", attention_operators()},
       {"Recurrent layers", recurrent_operators()},

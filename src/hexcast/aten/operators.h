@@ -4,7 +4,8 @@
 
 namespace hexcast::aten {
 
-/// The results of a call in order, with lists flattened. The importer casts each to the type that PyTorch gave it.
+/// The results of a call in order, with lists flattened. A complex one counts as two: its real and its
+/// imaginary part. The importer casts each to the type that PyTorch gave it.
 using Results = ir::Replacement;
 
 /// Whether the results share the first argument's memory, so that a later write to one changes the other.
@@ -48,6 +49,7 @@ Operators reduction_operators();
 Operators resize_operators();
 Operators signal_operators();
 Operators view_operators();
+Operators vision_operators();
 
 struct Family {
   std::string_view title;
@@ -59,7 +61,10 @@ const std::vector<Family>& operator_families();
 /// Null if there is none.
 const Operator* find_operator(std::string_view name);
 
-/// For the few operators that take a complex tensor, which is held as real pairs along one more axis.
+/// For a call with complex operands, if it mixes their real and imaginary parts; otherwise null.
 const Operator* find_complex_operator(std::string_view name);
+
+/// Whether the operator treats the real and the imaginary parts of its operands alike, and each by itself.
+bool works_by_parts(std::string_view name);
 
 }  // namespace hexcast::aten

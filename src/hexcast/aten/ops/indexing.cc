@@ -59,12 +59,35 @@ struct Indexing {
   Ints order;
 };
 
+/// Where known positions cover an axis evenly, as overlapping frames do, each position gathers its own few updates.
+std::optional<Var> sum_by_gathering(Var updates, int64_t axis, const Ints& positions, int64_t size) {
+  constexpr int64_t kMostWaste = 4;
+  const int64_t count = std::ssize(positions);
+  Ints hits(size, 0);
+  int64_t most = 0;
+  for (const int64_t position : positions) {
+    if (position < 0 || position >= size) fail("the index {} is out of range for size {}", position, size);
+    most = std::max(most, ++hits[position]);
+  }
+  if (count == 0 || most * size > kMostWaste * count) return std::nullopt;
+  // A position with fewer updates reads a zero that follows them.
+  Ints sources(most * size, count);
+  for (int64_t i = 0; i < count; ++i) sources[--hits[positions[i]] * size + positions[i]] = i;
+  const Var zeros = full(updates.builder(), updates.dtype(), with_item(updates.shape(), axis, 1), 0);
+  const Var picked = gather(concat({updates, zeros}, axis), axis, indices_of(updates.builder(), sources));
+  const AxisView view(updates.shape(), axis);
+  const Var sums = reduce(Reduce::Kind::Sum, reshape(picked, {view.outer, most, size * view.inner}), {1});
+  return reshape(sums, with_item(updates.shape(), axis, size));
+}
+
 /// Combines whole slices of x along an axis with those of `updates`, at a list of positions.
 Var scatter_slices(Var x, int64_t axis, Var positions, Var updates, Combine combine) {
   positions = reshape(positions, {-1});
   updates = reshape(updates, with_item(x.shape(), axis, positions.size(0)));
-  if (const std::optional<Tensor> fixed = try_evaluate(positions); fixed && combine == Combine::Replace) {
-    return overwrite(x, axis, fixed->to_vector<int64_t>(), updates);
+  const std::optional<Tensor> fixed = try_evaluate(positions);
+  if (fixed && combine == Combine::Replace) return overwrite(x, axis, fixed->to_vector<int64_t>(), updates);
+  if (fixed && combine == Combine::Add && is_float(x.dtype())) {
+    if (const auto sums = sum_by_gathering(updates, axis, fixed->to_vector<int64_t>(), x.size(axis))) return x + *sums;
   }
   const Var spread =
       broadcast_to(reshape(positions, with_item(Ints(x.rank(), 1), axis, positions.size(0))), updates.shape());

@@ -235,7 +235,7 @@ Operators product_operators() {
   return {
       {"linear", linear_layer},
       {"matmul linalg_matmul vdot", [](Call& call) { return product(call, "self", "other"); }},
-      {"mm bmm", [](Call& call) { return product(call, "self", "mat2"); }},
+      {"mm bmm _int_mm", [](Call& call) { return product(call, "self", "mat2"); }},
       {"mv", [](Call& call) { return product(call, "self", "vec"); }},
       {"dot", [](Call& call) { return product(call, "self", "tensor"); }},
       {"addmm", [](Call& call) { return accumulate(call, product(call, "mat1", "mat2")); }},

@@ -5,57 +5,61 @@ namespace {
 
 enum class Method : uint8_t { Nearest, NearestExact, Linear, Cubic };
 
-/// How one axis is resized. Positions are computed in single precision, as PyTorch does.
+/// How one axis is resized. PyTorch computes positions in single precision for floats, and in double for bytes.
+template <class Real>
 struct Axis {
   int64_t from;
   int64_t to;
   /// Input positions for each output position. A scale factor that the user gave overrides the sizes' ratio.
-  float step;
+  Real step;
 
-  bool follows_sizes() const { return step == static_cast<float>(from) / static_cast<float>(to); }
+  bool follows_sizes() const { return step == static_cast<Real>(from) / static_cast<Real>(to); }
 };
 
-std::vector<Axis> axes_of(Call& call, bool align_corners) {
+template <class Real>
+std::vector<Axis<Real>> axes_of(Call& call, bool align_corners) {
   const int64_t count = spatial_axes_of(call);
   const Shape sizes = call.integers("output_size");
   std::vector<double> factors = call.reals("scale_factors");
   for (const std::string_view name : {"scales", "scales_d", "scales_h", "scales_w"}) {
     if (call.has(name)) factors.push_back(call.real(name));
   }
-  std::vector<Axis> axes;
+  std::vector<Axis<Real>> axes;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t from = call.self().size(i - count);
     const double factor = std::ssize(factors) == count ? factors[i] : 0;
     const int64_t to = i < std::ssize(sizes) ? sizes[i] : static_cast<int64_t>(static_cast<double>(from) * factor);
     if (to <= 0) fail("needs positive output sizes");
-    float step = factor > 0 ? static_cast<float>(1 / factor) : static_cast<float>(from) / static_cast<float>(to);
-    if (align_corners) step = to > 1 ? static_cast<float>(from - 1) / static_cast<float>(to - 1) : 0;
+    Real step = factor > 0 ? static_cast<Real>(1 / factor) : static_cast<Real>(from) / static_cast<Real>(to);
+    if (align_corners) step = to > 1 ? static_cast<Real>(from - 1) / static_cast<Real>(to - 1) : 0;
     axes.push_back({from, to, step});
   }
   return axes;
 }
 
-std::vector<Tap> plain_taps(Method method, const Axis& axis, float index, bool align_corners) {
-  const auto inside = [&](float at) { return std::clamp<int64_t>(static_cast<int64_t>(at), 0, axis.from - 1); };
+template <class Real>
+std::vector<Tap> plain_taps(Method method, const Axis<Real>& axis, Real index, bool align_corners) {
+  const auto inside = [&](Real at) { return std::clamp<int64_t>(static_cast<int64_t>(at), 0, axis.from - 1); };
   if (method == Method::Nearest) {
     const bool doubles = axis.to == 2 * axis.from;
     return {{inside(axis.to == axis.from ? index : index * (doubles ? 0.5F : axis.step)), 1}};
   }
   if (method == Method::NearestExact) return {{inside((index + 0.5F) * axis.step), 1}};
   if (axis.to == axis.from && method == Method::Linear) return {{inside(index), 1}};
-  float at = align_corners ? index * axis.step : (index + 0.5F) * axis.step - 0.5F;
-  if (method == Method::Linear) at = std::max(at, 0.0F);
-  const float low = std::floor(at);
+  Real at = align_corners ? index * axis.step : (index + 0.5F) * axis.step - 0.5F;
+  if (method == Method::Linear) at = std::max<Real>(at, 0);
+  const Real low = std::floor(at);
   if (method == Method::Linear) return {{inside(low), 1 - (at - low)}, {inside(low + 1), at - low}};
   std::vector<Tap> taps;
-  for (const float each : {low - 1, low, low + 1, low + 2})
+  for (const Real each : {low - 1, low, low + 1, low + 2})
     taps.push_back({inside(each), cubic_weight(at - each, -0.75)});
   return taps;
 }
 
 /// When shrinking, the filter widens to cover all input positions.
-std::vector<Tap> antialiased_taps(Method method, const Axis& axis, float index) {
-  const double width = std::max(axis.step, 1.0F);
+template <class Real>
+std::vector<Tap> antialiased_taps(Method method, const Axis<Real>& axis, Real index) {
+  const double width = std::max<Real>(axis.step, 1);
   const double support = width * (method == Method::Cubic ? 2 : 1);
   const double centre = axis.step * (index + 0.5);
   const int64_t end = std::min(static_cast<int64_t>(std::floor(centre + support + 0.5)), axis.from);
@@ -71,32 +75,87 @@ std::vector<Tap> antialiased_taps(Method method, const Axis& axis, float index) 
   return taps;
 }
 
+template <class Real>
+Taps taps_along(const Axis<Real>& axis, Method method, bool antialias, bool align_corners) {
+  Taps taps;
+  for (int64_t position = 0; position < axis.to; ++position) {
+    const auto index = static_cast<Real>(position);
+    taps.push_back(antialias ? antialiased_taps(method, axis, index) : plain_taps(method, axis, index, align_corners));
+  }
+  return taps;
+}
+
+/// Taps beyond the border have the border's index, and become one with its own.
+void merge_repeats(std::vector<Tap>& taps) {
+  std::vector<Tap> merged;
+  for (const Tap& tap : taps) {
+    if (merged.empty() || merged.back().index != tap.index) merged.push_back({tap.index, 0});
+    merged.back().weight += tap.weight;
+  }
+  taps = std::move(merged);
+}
+
+/// PyTorch's fixed point: the weights have as many fractional bits as int16 allows, and the sum is rounded to a byte.
+/// In floats, the NPU would round one pixel in ten the other way.
+Var resample_bytes(Var x, int64_t axis, Taps taps) {
+  constexpr int kMostBits = 22;
+  double largest = 0;
+  int64_t most = 1;
+  for (std::vector<Tap>& each : taps) {
+    merge_repeats(each);
+    for (const Tap& tap : each) largest = std::max(largest, tap.weight);
+    most = std::max(most, std::ssize(each));
+  }
+  int bits = 0;
+  while (bits < kMostBits && std::round(std::ldexp(largest, bits + 1)) <= INT16_MAX) ++bits;
+  const double one = std::ldexp(1, bits);
+
+  Var sum = scalar_like(x, one / 2);
+  for (int64_t k = 0; k < most; ++k) {
+    Ints indices;
+    std::vector<int32_t> weights;
+    for (const std::vector<Tap>& each : taps) {
+      const Tap tap = k < std::ssize(each) ? each[k] : Tap{0, 0};
+      indices.push_back(tap.index);
+      weights.push_back(static_cast<int32_t>(std::lround(tap.weight * one)));
+    }
+    const Shape shape = with_item(Ints(x.rank(), 1), resolve_axis(axis, x.rank()), std::ssize(taps));
+    sum = sum + gather(x, axis, indices_of(x.builder(), indices)) * x.builder().constant(Tensor::of(shape, weights));
+  }
+  return clamp(apply(kFloorDiv, sum, one), 0, UINT8_MAX);
+}
+
+Var resize_bytes(Call& call, Method method, bool antialias, bool align_corners) {
+  const std::vector<Axis<double>> axes = axes_of<double>(call, align_corners);
+  Var x = cast(call.self(), DType::I32);
+  for (int64_t i = std::ssize(axes) - 1; i >= 0; --i) {
+    if (axes[i].to != axes[i].from)
+      x = resample_bytes(x, i - std::ssize(axes), taps_along(axes[i], method, antialias, align_corners));
+  }
+  return x;
+}
+
 template <Method kMethod, bool kAntialias = false>
 Results resize(Call& call) {
   const bool align_corners = call.flag("align_corners");
-  const std::vector<Axis> axes = axes_of(call, align_corners);
+  if (call.self().dtype() == DType::U8 && (kMethod == Method::Linear || kMethod == Method::Cubic))
+    return resize_bytes(call, kMethod, kAntialias, align_corners);
+  const std::vector<Axis<float>> axes = axes_of<float>(call, align_corners);
   Var x = to_float(call.self());
 
-  const auto suits_npu = [&](const Axis& axis) {
+  const auto suits_npu = [&](const Axis<float>& axis) {
     if (kMethod == Method::Nearest) return axis.to % axis.from == 0 && axis.follows_sizes();
     return kMethod == Method::Linear && !kAntialias && (align_corners || axis.follows_sizes());
   };
   if (axes.size() <= 2 && std::ranges::all_of(axes, suits_npu)) {
     Shape size;
-    for (const Axis& axis : axes) size.push_back(axis.to);
+    for (const Axis<float>& axis : axes) size.push_back(axis.to);
     const Resize op = {kMethod == Method::Nearest ? Resize::Mode::Nearest : Resize::Mode::Linear, with_height(size, 1),
                        align_corners};
     return as_pictures(x, std::ssize(axes), [&](Var pictures) { return x.builder().add(op, {pictures}); });
   }
-  for (int64_t i = std::ssize(axes) - 1; i >= 0; --i) {
-    Taps taps;
-    for (int64_t position = 0; position < axes[i].to; ++position) {
-      const auto index = static_cast<float>(position);
-      taps.push_back(kAntialias ? antialiased_taps(kMethod, axes[i], index)
-                                : plain_taps(kMethod, axes[i], index, align_corners));
-    }
-    x = resample(x, i - std::ssize(axes), taps);
-  }
+  for (int64_t i = std::ssize(axes) - 1; i >= 0; --i)
+    x = resample(x, i - std::ssize(axes), taps_along(axes[i], kMethod, kAntialias, align_corners));
   return x;
 }
 

@@ -222,9 +222,12 @@ Results same_values(Call& call) {
 
 Operators view_operators() {
   return {
-      {"alias detach lift_fresh positive real resolve_conj resolve_neg", same_values, Aliases::Always},
+      {"alias detach lift_fresh positive real conj _conj resolve_conj resolve_neg", same_values, Aliases::Always},
+      {"_neg_view", [](Call& call) { return -call.self(); }, Aliases::Always},
       {"to type_as contiguous", same_values, Aliases::IfUnchanged},
-      {"clone _to_copy lift_fresh_copy dim_order_ops._to_dim_order_copy dim_order_ops._clone_dim_order", same_values},
+      {"clone conj_physical _conj_physical _to_copy lift_fresh_copy dim_order_ops._to_dim_order_copy "
+       "dim_order_ops._clone_dim_order",
+       same_values},
       {"view _unsafe_view view_as", view, Aliases::Always},
       {"reshape reshape_as", view, Aliases::IfViewable},
       {"flatten ravel", flatten, Aliases::IfViewable},

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "hexcast/api/pictures.h"
 #include "hexcast/api/quantizer.h"
 #include "hexcast/device/device.h"
@@ -22,7 +24,7 @@ void check_device(const BuildOptions& options) {
 /// Finds whatever stands in the way before the time for calibration is spent.
 aten::Model load_and_check(const BuildOptions& options) {
   const compiler::Options target = api::resolve(compile_options(options));
-  aten::Model model = api::load_for_npu(options.model, options.shapes);
+  aten::Model model = api::load_for_calibration(options.model, options.shapes);
   const formats::InputList list(measured_list(options), api::input_specs(model.graph), options.preprocessing);
   list.read(0);
   api::top1_metric(options.scoring.labels, list);
@@ -55,7 +57,8 @@ BuildResult compile_and_compare(const BuildOptions& options, std::optional<Quant
   if (options.emulated_samples > 0 || options.device.is_given()) comparison.compiled = result.compiled.pte;
   if (!result.quantized && comparison.compiled.empty()) return result;
   result.compared = api::compare(comparison, options.eval_list.empty() ? held_out : std::vector<size_t>());
-  result.is_measured_on_calibration = result.quantized && options.eval_list.empty() && held_out.empty();
+  result.is_measured_on_calibration =
+      result.quantized && result.quantized->sample_count > 0 && options.eval_list.empty() && held_out.empty();
   return result;
 }
 
@@ -110,7 +113,10 @@ BuildResult build(const BuildOptions& options) {
   const api::Plan plan = api::make_plan(quantization, "auto");
   if (!plan.recipe.options.scheme.weights && plan.recipe.rules.empty())
     return compile_and_compare(options, std::nullopt, {});
-  api::Quantizer quantizer(load_and_check(options), quantization, plan);
+  aten::Model model = load_and_check(options);
+  if (model.graph.is_quantized())
+    return compile_and_compare(options, api::save_as_given(std::exchange(model, {}), quantization), {});
+  api::Quantizer quantizer(std::exchange(model, {}), quantization, plan);
   if (!plan.target) return compile_and_compare(options, quantizer.run_and_save(), quantizer.held_out());
   return build_and_confirm(options, quantizer);
 }

@@ -47,7 +47,16 @@ void announce_shapes(const torch::Program& program, const InputShapes& shapes) {
   }
 }
 
-aten::Model load_for_npu(const Path& path, const InputShapes& shapes) {
+namespace {
+
+bool has_quantized_activations(const ir::Graph& graph) {
+  // hexcast marks the nodes that it left in floats.
+  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
+    return node.as<ir::Requantize>() != nullptr || node.origin->unit != ir::Origin::Unit::Any;
+  });
+}
+
+aten::Model load_legalized(const Path& path, const InputShapes& shapes, bool is_for_calibration) {
   torch::Program program = formats::read_pt2(path);
   return with_context(path.string(), [&] {
     aten::Model model = aten::import_program(program, shapes);
@@ -58,9 +67,19 @@ aten::Model load_for_npu(const Path& path, const InputShapes& shapes) {
           model.graph.values[model.graph.inputs[position]].name));
     }
     program = {};
+    if (is_for_calibration && model.graph.is_quantized() && !has_quantized_activations(model.graph))
+      model.graph = passes::without_weight_encodings(model.graph);
     model.graph = passes::legalize(passes::simplify(std::move(model.graph)));
     return model;
   });
+}
+
+}  // namespace
+
+aten::Model load_for_npu(const Path& path, const InputShapes& shapes) { return load_legalized(path, shapes, false); }
+
+aten::Model load_for_calibration(const Path& path, const InputShapes& shapes) {
+  return load_legalized(path, shapes, true);
 }
 
 std::vector<formats::InputSpec> input_specs(const ir::Graph& graph) {

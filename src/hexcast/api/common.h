@@ -24,6 +24,10 @@ void announce_shapes(const torch::Program& program, const InputShapes& shapes);
 /// Imported at fixed shapes, simplified and legalized.
 aten::Model load_for_npu(const Path& path, const InputShapes& shapes);
 
+/// The same, but if only its weights are quantized, they are floats again. So the result is quantized just if the model
+/// has encodings for activations, which calibration must not replace.
+aten::Model load_for_calibration(const Path& path, const InputShapes& shapes);
+
 std::vector<formats::InputSpec> input_specs(const ir::Graph& graph);
 
 /// Where the nodes would run, without samples. On a chip that lacks fp16, a float graph is judged as a quantized one.

@@ -48,14 +48,29 @@ void count_precisions(const search::Outcome& outcome, const ir::Graph& float_gra
   }
 }
 
+Path quantized_path(const QuantizeOptions& options) {
+  return options.output_folder / (options.model.stem().string() + "_quantized.pt2");
+}
+
+/// Whether the file is in the form that `quantize` writes, and not one with fake quantizers.
+bool is_converted(const Path& path) {
+  return std::ranges::any_of(formats::read_pt2(path).graph.nodes, [](const torch::Node& node) {
+    return node.target.starts_with("quantized_decomposed.dequ");
+  });
+}
+
 }  // namespace
+
+QuantizeResult save_as_given(const aten::Model& model, const QuantizeOptions& options) {
+  warn(format("{} keeps its own encodings, and what has none runs in fp16; no scheme, recipe or target applies",
+              options.model.string()));
+  const Path path = quantized_path(options);
+  formats::write_pt2(path, aten::export_program(model));
+  return {path, file_size(path), "as given", 0};
+}
 
 Quantizer::Quantizer(const aten::Model& model, QuantizeOptions options, Plan plan)
     : model_(model), options_(std::move(options)), plan_(std::move(plan)) {
-  if (model.graph.is_quantized()) {
-    fail("{}: is already quantized; pass it to `hexcast compile`, or start from the float model",
-         options_.model.string());
-  }
   with_context(options_.settings.recipe.string(), [&] { match_rules(model.graph, plan_.recipe.rules); });
   const auto open_list = [&](const Path& path) {
     return formats::InputList(path, input_specs(model.graph), options_.preprocessing, formats::InputList::Nan::Fails);
@@ -105,9 +120,7 @@ search::Outcome Quantizer::run(double margin_db) {
   return search_->run(raised);
 }
 
-Path Quantizer::output_path() const {
-  return options_.output_folder / (options_.model.stem().string() + "_quantized.pt2");
-}
+Path Quantizer::output_path() const { return quantized_path(options_); }
 
 QuantizeResult Quantizer::run_and_save() {
   if (plan_.target) return save(run());
@@ -151,7 +164,13 @@ QuantizeResult quantize(const QuantizeOptions& options) {
   if (!plan.target && !(options.eval_list.empty() && options.scoring.labels.empty())) {
     throw UsageError("--eval_list and --labels serve only -c auto here; `hexcast compare` measures a model");
   }
-  api::Quantizer quantizer(api::load_for_npu(options.model, options.shapes), options, plan);
+  aten::Model model = api::load_for_calibration(options.model, options.shapes);
+  if (model.graph.is_quantized()) {
+    if (!api::is_converted(options.model)) return api::save_as_given(model, options);
+    fail("{}: is already quantized; pass it to `hexcast compile` or `hexcast build`, or start from the float model",
+         options.model.string());
+  }
+  api::Quantizer quantizer(std::exchange(model, {}), options, plan);
   return quantizer.run_and_save();
 }
 

@@ -15,6 +15,9 @@ struct Plan {
 /// Fails before any work if the options make no sense, or do not suit the chip.
 Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme);
 
+/// Writes a model that has its own encodings for activations as a quantized .pt2. The rest of it stays in fp16.
+QuantizeResult save_as_given(const aten::Model& model, const QuantizeOptions& options);
+
 /// Calibrates once, and can then quantize for several targets.
 class Quantizer {
  public:

@@ -19,6 +19,7 @@ std::vector<Pass> simplifying_passes() {
       Pass{"absorb_quantization", absorb_quantization},
       kRemoveNoOps,
       kMergeDuplicates,
+      Pass{"scale_before_byte_products", scale_before_byte_products},
       Pass{"fuse_norms", fuse_norms},
       Pass{"fuse_activations", fuse_activations},
       Pass{"fold_into_weights", fold_into_weights},
@@ -32,10 +33,14 @@ std::vector<Pass> legalizing_passes(Workarounds workarounds) {
     return [=](const ir::Graph& graph) { return pass(graph, workarounds); };
   };
   return {
+      Pass{"drop_dynamic_rounding", drop_dynamic_rounding},
       Pass{"bypass_cats", bypass_cats},
       Pass{"test_masks_directly", test_masks_directly},
       Pass{"keep_integers", keep_integers},
       Pass{"stabilize_logs", stabilize_logs},
+      Pass{"add_conversions", add_conversions},
+      Pass{"repair_encodings", repair_encodings},
+      Pass{"dequantize_for_float_nodes", dequantize_for_float_nodes},
       Pass{"replace_missing_ops", with_workarounds(replace_missing_ops)},
       Pass{"expand_grid_samples", with_workarounds(expand_grid_samples)},
       Pass{"regularize_windows", with_workarounds(regularize_windows)},

@@ -1,0 +1,118 @@
+// The NPU has the encodings that other quantizers choose, but miscomputes some ops beside them.
+
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::passes {
+namespace {
+
+using namespace ir;
+
+bool is_float_activation(Var x) { return x.dtype() == DType::F32 && !x.encoding() && !x.is_constant(); }
+
+/// Where `x` got its encoding, before any moves and clamps.
+Var first_encoded(Var x) {
+  const auto passes_on = [&] { return x.made_by<Clamp>() != nullptr || flow_of(x.producer()->op) == Flow::Moves; };
+  while (x.producer() != nullptr && passes_on() && x.operand(0).encoding() == x.encoding()) x = x.operand(0);
+  return x;
+}
+
+/// Whether nothing else reads the value, nor what it was moved or clamped from.
+bool has_one_path(const Uses& uses, ValueId id) {
+  for (; uses.sole_reader(id) != nullptr; id = uses.producer(id)->inputs[0]) {
+    const Node* producer = uses.producer(id);
+    if (producer == nullptr || (producer->as<Clamp>() == nullptr && flow_of(producer->op) != Flow::Moves)) return true;
+  }
+  return false;
+}
+
+/// Qualcomm's compiler drops a quantize that a dequantize follows, so floats are saturated and rounded once more. That
+/// changes nothing where the pair stays.
+Var as_rounded_floats(Var x) {
+  const Encoding encoding = *x.encoding();
+  const Var floats = requantize(x, std::nullopt);
+  const Var source = first_encoded(x);
+  if (source.producer() == nullptr || std::ranges::none_of(source.operands(), is_float_activation)) return floats;
+  const Var saturated = clamp(floats, encoding.lowest(), encoding.highest());
+  // More levels are finer than fp16, and a finer scale has no reciprocal there.
+  if (encoding.grid.bits() > 8 || encoding.scale() * kLargestHalf < 4) return saturated;
+  return apply(kRound, saturated / encoding.scale()) * encoding.scale();
+}
+
+/// A 16-bit factor that another tool calibrated reaches further than the NPU multiplies rightly.
+Replacement limit_factor(const Node& node, Vars inputs) {
+  const std::optional<Encoding>& factor = inputs[1].encoding();
+  if (inputs[1].is_constant() || !factor || factor->grid.storage != DType::I16 || factor->zero_point() != 0 ||
+      factor->grid.max <= kLargestFactor16) {
+    return {};
+  }
+  inputs[1] = requantize(inputs[1], fit_symmetric(factor->highest(), kUnsigned16, kLargestFactor16));
+  return inputs[0].builder().add_node(node.op, inputs);
+}
+
+/// The NPU's softmax is wrong unless zero is the lowest level of its output.
+Replacement softmax_from_zero(const Node& node, Var x, const Encoding& output) {
+  if (output.grid.storage == DType::I32) return {};
+  const bool is_signed = output.grid.min < 0;
+  const Grid grid = size_of(output.grid.storage) == 1 ? kUnsigned8 : kUnsigned16;
+  if (output.zero_point() == (is_signed ? -grid.max / 2 - 1 : 0)) return {};
+  const Encoding from_zero = {grid, output.scales, {0}};
+  const Var shares = x.builder().add(node.op, {x});
+  x.builder().set_encoding(shares, from_zero);
+  return requantize(shares, output);
+}
+
+/// Qualcomm's compiler has a quantize, or an elementwise op with one reader, write straight into the encoding of the
+/// cat or the conversion that follows. That skips the saturation of its own encoding, which may stand for a ReLU.
+Var keep_saturation(Var x, const Encoding& next, bool has_one_reader) {
+  if (x.is_constant() || !x.encoding() || x.encoding() == next || x.encoding()->grid.bits() != next.grid.bits())
+    return x;
+  const auto holds = [](const Encoding& a, const Encoding& b) {
+    return b.lowest() >= a.lowest() - a.scale() && b.highest() <= a.highest() + a.scale();
+  };
+  if (holds(*x.encoding(), next)) return x;
+  const Var source = first_encoded(x);
+  const bool is_quantize = source.made_by<Requantize>() != nullptr && !source.operand(0).encoding();
+  const bool is_elementwise = source.made_by<Binary>() != nullptr || source.made_by<Unary>() != nullptr;
+  if (!is_quantize && !(has_one_reader && is_elementwise)) return x;
+  const Var limited = clamp(requantize(x, next), x.encoding()->lowest(), x.encoding()->highest());
+  x.builder().set_encoding(limited, next);
+  return limited;
+}
+
+}  // namespace
+
+Graph add_conversions(const Graph& graph) {
+  if (!graph.is_quantized()) return graph;
+  const Uses uses(graph);
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const std::optional<Encoding>& output = graph.type(node.outputs[0]).encoding;
+    if (!output || output->axis) return {};
+    if (node.as<MatMul>() != nullptr) return limit_factor(node, inputs);
+    if (node.op == Op(Softmax{})) return softmax_from_zero(node, inputs[0], *output);
+    if (node.as<Concat>() == nullptr && node.as<Requantize>() == nullptr) return {};
+    Vars parts = inputs;
+    for (size_t i = 0; i < parts.size(); ++i)
+      parts[i] = keep_saturation(parts[i], *output, has_one_path(uses, node.inputs[i]));
+    if (parts == inputs) return {};
+    return node.as<Concat>() != nullptr ? inputs[0].builder().add(node.op, parts) : parts[0];
+  });
+}
+
+Graph dequantize_for_float_nodes(const Graph& graph) {
+  if (!graph.is_quantized()) return graph;
+  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    if (node.origin->unit != Origin::Unit::Any) return {};
+    const Type& output = graph.type(node.outputs[0]);
+    const auto is_quantized = [](Var x) { return x.encoding() && !x.is_constant(); };
+    const bool computes_in_floats = (output.dtype == DType::F32 && !output.encoding) ||
+                                    std::ranges::any_of(inputs, is_float_activation) ||
+                                    (node.is_product() && !inputs[1].encoding());
+    if (!computes_in_floats || node.as<Requantize>() != nullptr || std::ranges::none_of(inputs, is_quantized))
+      return {};
+    for (Var& x : inputs) x = is_quantized(x) ? as_rounded_floats(x) : x;
+    return inputs[0].builder().add_node(node.op, inputs);
+  });
+}
+
+}  // namespace hexcast::passes

@@ -107,7 +107,10 @@ ir::Var Draft::input_or_constant(const std::string& knob, const Tensor& values) 
 
 std::vector<Knob> Family::all_knobs() const {
   // A result's encoding covers so many times its range.
-  std::vector<Knob> all = {{"chip", kChips}, {"precision", precisions}, {"encoding", "1 1.5 64 0.25", "16 8"}};
+  std::vector<Knob> all = {{"chip", kChips},
+                           {"precision", precisions},
+                           {"encoding", "1 1.5 64 0.25", "16 8"},
+                           {"levels", "unsigned signed symmetric", "16 8"}};
   all.insert(all.end(), knobs.begin(), knobs.end());
   return all;
 }

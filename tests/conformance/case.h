@@ -64,7 +64,7 @@ struct Family {
   size_t draws = 0;
   std::string precisions = "fp16 16 8";
 
-  /// With those that all families have: chip, precision and encoding.
+  /// With those that all families have: chip, precision, encoding and levels.
   std::vector<Knob> all_knobs() const;
 };
 

@@ -44,6 +44,17 @@ std::string judge(const Tensor& reference, const Interval& allowed, const Tensor
                 found[worst], low[worst], high[worst], describe_inputs(sample, result.shape(), wrong, worst));
 }
 
+/// The graph as it is compiled, and its inputs.
+std::pair<ir::Graph, Tensors> prepare(const Case& chosen, passes::Workarounds workarounds) {
+  Draft draft(chosen);
+  const ir::Graph drawn = draft.builder.finish(family_of(chosen).build(draft));
+  // As in hexcast, what legalizing adds gets encodings too. In floats, it must stay within the op's own allowance.
+  const bool is_quantized = chosen.get("precision") != "fp16";
+  ir::Graph graph =
+      encode(is_quantized ? passes::legalize(drawn, workarounds) : drawn, chosen, chip_of(chosen), draft.sample);
+  return {std::move(graph), std::move(draft.sample)};
+}
+
 bool fails(const Case& chosen, passes::Workarounds workarounds) {
   return is_valid(chosen) && !check(chosen, workarounds).failure.empty();
 }
@@ -63,20 +74,14 @@ Case shrunk(Case failing, passes::Workarounds workarounds) {
 }  // namespace
 
 Finding check(const Case& chosen, passes::Workarounds workarounds) {
-  Draft draft(chosen);
-  const ir::Graph drawn = draft.builder.finish(family_of(chosen).build(draft));
-  const qnn::Chip chip = chip_of(chosen);
-  // As in hexcast, what legalizing adds gets encodings too. In floats, it must stay within the op's own allowance.
-  const bool is_quantized = chosen.get("precision") != "fp16";
-  const ir::Graph graph =
-      encode(is_quantized ? passes::legalize(drawn, workarounds) : drawn, chosen, chip, draft.sample);
-  const Tensors reference = ir::run_reference(graph, draft.sample);
-  const std::vector<Interval> allowed = allowed_intervals(graph, draft.sample);
+  const auto [graph, sample] = prepare(chosen, workarounds);
+  const Tensors reference = ir::run_reference(graph, sample);
+  const std::vector<Interval> allowed = allowed_intervals(graph, sample);
   try {
-    const test::Emulated emulated = test::emulate(graph, draft.sample, chip.name, workarounds);
+    const test::Emulated emulated = test::emulate(graph, sample, chip_of(chosen).name, workarounds);
     Finding finding = {"", !emulated.verdict.on_cpu.empty()};
     for (size_t i = 0; i < reference.size() && finding.failure.empty(); ++i)
-      finding.failure = judge(reference[i], allowed[graph.outputs[i]], emulated.outputs[i], draft.sample);
+      finding.failure = judge(reference[i], allowed[graph.outputs[i]], emulated.outputs[i], sample);
     return finding;
   } catch (const Error& error) {
     return {replaced(error.what(), "\n", " ")};
@@ -95,7 +100,7 @@ std::string explain(const Case& failing, passes::Workarounds workarounds) {
     }
     if (!good.empty()) text += format("  needs {}: {}; right with {}\n", knob.name, join(bad, " "), join(good, " "));
   }
-  return text;
+  return text + to_string(prepare(least, workarounds).first);
 }
 
 }  // namespace hexcast::conformance

@@ -26,7 +26,7 @@ class Encoder {
     if (!grid_) return inputs[0].builder().add_node(node.op, inputs);
     const ValueId output = node.outputs[0];
     const bool is_last = std::ranges::count(graph_.outputs, output) > 0;
-    const double factor = is_last ? std::stod(case_.get("encoding")) : 1;
+    const double factor = std::stod(choice(is_last ? "encoding" : "inner", "1"));
     const Encoding result = fitted(output, factor);
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].dtype() == DType::F32 && !inputs[i].encoding()) inputs[i] = operand(node, i, inputs, result);
@@ -39,7 +39,9 @@ class Encoder {
   }
 
  private:
-  std::string choice(const std::string& knob) const { return case_.knobs.contains(knob) ? case_.get(knob) : ""; }
+  std::string choice(const std::string& knob, const std::string& otherwise = "") const {
+    return case_.knobs.contains(knob) ? case_.get(knob) : otherwise;
+  }
 
   /// An exponential saturates, as it would in a model that has a use for it.
   Range seen(ValueId id) const {
@@ -49,7 +51,12 @@ class Encoder {
   }
 
   Encoding fitted(ValueId id, double factor = 1) const {
-    return fit_range({seen(id).min * factor, seen(id).max * factor}, *grid_);
+    const Range range = {seen(id).min * factor, seen(id).max * factor};
+    if (choice("levels") == "symmetric") return fit_symmetric(range.magnitude(), *grid_, grid_->max / 2);
+
+    if (choice("levels") != "signed") return fit_range(range, *grid_);
+    return grid_ == kUnsigned8 ? fit_range(range, {DType::I8, INT8_MIN, INT8_MAX})
+                               : fit_symmetric(range.magnitude(), {DType::I16, INT16_MIN, INT16_MAX}, INT16_MAX);
   }
 
   Var rounded_weights(const Node& node, Var weights) const {

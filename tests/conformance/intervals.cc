@@ -165,16 +165,24 @@ class NodeBounds {
     return 2 * encoding.scale() + (encoding.grid.bits() > 8 ? width * kUnitInLastPlace / 2 : 0);
   }
 
+  /// A sum may lose a 64th of what the rounding of a single weight costs.
+  double accumulator_error() const {
+    const Encoding& x = *graph_.type(node_.inputs[0]).encoding;
+    return (x.highest() - x.lowest()) * std::ranges::max(graph_.type(node_.inputs[1]).encoding->scales) / 2 / 64;
+  }
+
   Interval with_own_error(const Interval& y) const {
     if (!is_float(type_.dtype)) return y;
     const std::optional<Encoding>& encoding = type_.encoding;
-    if (node_.as<Requantize>() != nullptr && encoding && !graph_.type(node_.inputs[0]).encoding &&
-        graph_.inputs.end() != std::ranges::find(graph_.inputs, node_.inputs[0]))
-      return y;
+    // The sample lies on its encoding's levels. One of rank 5 is reshaped first, in fp16.
+    const bool quantizes_input =
+        node_.as<Requantize>() != nullptr && std::ranges::count(graph_.inputs, node_.inputs[0]) > 0;
+    if (quantizes_input && type_.rank() < 5) return y;
     const bool moves = flow_of(node_.op) == Flow::Moves && graph_.type(node_.inputs[0]).encoding == encoding;
     const double least = least_size(y);
     const double units = moves ? 0.5 : kAllowedUnits;
     double fixed = encoding && !moves ? allowed_by(*encoding) : 0;
+    if (encoding && node_.is_product()) fixed += accumulator_error();
     // An interpolation may round to its input's steps.
     if (encoding && !moves && node_.as<Resize>() != nullptr) fixed += graph_.type(node_.inputs[0]).encoding->scale();
     const auto lower_end = [&](double value, double lowest, double highest) {

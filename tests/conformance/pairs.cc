@@ -86,7 +86,10 @@ std::vector<Family> pair_families() {
         {"shape", "1x32x4x32"},
         {"values", "unit"}},
        pair},
-      {"pair", {{"op", others + activations}, {"then", others + activations}, shape, values}, pair, 64},
+      {"pair",
+       {{"op", others + activations}, {"then", others + activations}, shape, {"inner", "1 0.25", "16 8"}, values},
+       pair,
+       64},
       {"volume", {{"op", "relu sigmoid gelu tanh"}, {"values", "unit"}}, volumes},
   };
 }

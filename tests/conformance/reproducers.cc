@@ -11,14 +11,17 @@ std::string_view text_of(passes::Fault fault) {
   switch (fault) {
     case kMoveCopiesIntegers: return "move precision=16 encoding=64";
     case kQuantizeDequantize: return "unary precision=16 op=exp range=-1e5:1e5";
+    case kSkippedSaturation: return "pair precision=16 op=add then=cat inner=0.25";
     case kUniformCatConstant: return "cat_constant precision=16";
     case kClampIgnoresBounds: return "clamp precision=16 encoding=64 bounds=-1:1 range=-10:10";
     case kFixedOutputEncoding: return "unary precision=16 op=hardsigmoid";
     case kFineAveragePool: return "pool precision=16 op=average size=16x16 inputs=64 kernel=8 stride=8";
     case kFineSoftmaxInput: return "softmax precision=16 shape=16x2 values=tiny";
+    case kSoftmaxZeroPoint: return "softmax precision=8 levels=symmetric";
     case kFineLogSoftmaxOutput: return "softmax precision=16 op=log_softmax shape=16x2 values=tiny";
     case kSoftmaxAt8Bits: return "softmax precision=8 shape=2x1024";
     case kGeluBelowZero: return "unary precision=16 op=gelu range=-100:2";
+    case kSiluBeforeDequantize: return "fused precision=16 then=silu";
     case kWideFunctionInput: return "unary precision=16 op=exp range=-30000:1";
     case kNarrowFunctionInput: return "unary precision=16 op=elu range=-0.001:0.001";
     case kQuantizedLog: return "unary precision=16 op=log range=0:1";
@@ -37,9 +40,12 @@ std::string_view text_of(passes::Fault fault) {
     case kRunTimeConvWeights:
       return "conv precision=16 size=1x33 inputs=33 kernel=5 operand=input channel=uniform values=offset";
     case kBlockwiseLinear: return "linear precision=16 inputs=96 outputs=33 weights=blocks";
+    case kNarrowConv3dWeights: return "conv precision=16 size=3x4x5 kernel=2 weights=4";
     case kDeepMatMul: return "matmul rows=7 inputs=65536 outputs=1 second=transposed";
     case kFusedActivation: return "fused then=gelu";
+    case kLinearBetweenReshapes: return "linear rows=2x2x3x5";
     case kConv1dPadding: return "conv size=1x8 kernel=5 padding=2";
+    case kPaddingBeyondKernel: return "conv precision=16 size=1x1024 kernel=1 padding=2";
     case kDepthwiseStride: return "conv size=20x20 inputs=64 groups=depthwise stride=4";
     case kDilatedDepthwise: return "conv size=16x8 inputs=2 groups=depthwise multiplier=8 padding=0x2 dilation=2";
     case kTransposedConv: return "conv op=transposed groups=2 stride=2";

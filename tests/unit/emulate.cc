@@ -20,9 +20,13 @@ ir::Graph quantized(const ir::Graph& graph, const Tensors& sample, const quant::
   return aten::import_program(aten::export_program(model_of(result))).graph;
 }
 
+/// On some graphs, Qualcomm's compiler takes all memory and never ends.
+constexpr double kLongestWait = 100;
+
 Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::string& chip,
                  passes::Workarounds workarounds) {
-  const compiler::Options options = {.chip = qnn::find_chip(chip), .workarounds = workarounds};
+  const compiler::Options options = {
+      .chip = qnn::find_chip(chip), .qnn = {.timeout_seconds = kLongestWait}, .workarounds = workarounds};
   const compiler::Compilation compiled =
       compiler::compile(model_of(passes::legalize(passes::simplify(graph), workarounds)), "", options);
   runtime::Runner runner(compiled.program.methods.front(), [&](const pte::QnnDelegate& delegate) {

@@ -110,7 +110,8 @@ BuildResult build(const BuildOptions& options) {
                                         options.quantization, options.chip,          options.shapes,
                                         options.eval_list,    options.preprocessing, options.scoring};
   if (options.device.is_given()) check_device(options);
-  const api::Plan plan = api::make_plan(quantization, "auto");
+  api::Plan plan = api::make_plan(quantization, "auto");
+  plan.recipe.options.allows_cpu = options.compilation.allow_fallback;
   if (!plan.recipe.options.scheme.weights && plan.recipe.rules.empty())
     return compile_and_compare(options, std::nullopt, {});
   aten::Model model = load_and_check(options);

@@ -58,8 +58,10 @@ std::string text_of(const SearchResult& result) {
 }
 
 std::string text_of(const QuantizeResult& result) {
-  return line("Quantized", format("{} ({}, {}, calibrated on {})", result.quantized.string(), result.scheme,
-                                  describe_bytes(result.size), count_of(result.sample_count, "sample"))) +
+  const std::string calibration =
+      result.sample_count > 0 ? ", calibrated on " + count_of(result.sample_count, "sample") : "";
+  return line("Quantized", format("{} ({}, {}{})", result.quantized.string(), result.scheme,
+                                  describe_bytes(result.size), calibration)) +
          (result.search ? text_of(*result.search) : "");
 }
 

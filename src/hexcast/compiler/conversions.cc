@@ -4,6 +4,7 @@
 #include "hexcast/base/text.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
+#include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/passes/windows.h"
 
@@ -132,6 +133,12 @@ Var as_gelu_input(Var x) {
   return is_safe ? x : converted(x, fit_range({passes::kLowestGated, encoding.highest()}, encoding.grid));
 }
 
+bool is_8_bit_symmetric(const Encoding& weights) {
+  const auto is_zero = [](int32_t zero_point) { return zero_point == 0; };
+  return weights.grid.storage == DType::I8 && weights.grid.max == kSigned8.max &&
+         std::ranges::all_of(weights.zero_points, is_zero);
+}
+
 class Converter {
  public:
   Converter(const Graph& graph, const qnn::Chip& chip, passes::Workarounds workarounds)
@@ -213,7 +220,7 @@ class Converter {
 
   /// The NPU multiplies fp16 activations with 8-bit weights.
   bool keeps_integer_weights(const Node& node, const Vars& inputs) const {
-    return weight_channel_axis(graph_, node) && inputs[1].encoding() && inputs[1].encoding()->grid == kSigned8 &&
+    return weight_channel_axis(graph_, node) && inputs[1].encoding() && is_8_bit_symmetric(*inputs[1].encoding()) &&
            node.origin->unit != Origin::Unit::Cpu;
   }
 
@@ -259,6 +266,24 @@ class Converter {
   passes::Workarounds workarounds_;
 };
 
+/// The values of x in floats, if only moves and clamps lie between it and a quantize.
+std::optional<Var> without_quantize(Var x) {
+  if (x.producer() == nullptr || !x.encoding()) return std::nullopt;
+  Vars operands = x.operands();
+  if (x.made_by<Requantize>() != nullptr && !operands[0].encoding()) {
+    const Encoding& encoding = *x.encoding();
+    if (const Node* source = operands[0].producer()) x.builder().set_origin(source->origin);
+    const Var saturated = clamp(operands[0], encoding.lowest(), encoding.highest());
+    // More levels are finer than fp16, and a finer scale has no reciprocal there.
+    if (encoding.grid.bits() > 8 || encoding.scale() * kLargestHalf < 4) return saturated;
+    return apply(kRound, saturated / encoding.scale()) * encoding.scale();
+  }
+  const bool passes_on = x.made_by<Clamp>() != nullptr || passes::is_rearrangement(x) || x.made_by<Slice>() != nullptr;
+  const std::optional<Var> before =
+      passes_on && operands[0].encoding() == x.encoding() ? without_quantize(operands[0]) : std::nullopt;
+  return before ? std::optional(x.builder().add(x.producer()->op, {*before})) : std::nullopt;
+}
+
 Graph dequantize_outputs(Graph graph) {
   const Uses uses(graph);
   std::vector<Node> added;
@@ -287,15 +312,9 @@ Vars compute_in_floats(const Graph& graph, const Node& node, Vars inputs, bool k
 
 Graph without_round_trips(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
-    const Var x = inputs[0];
     const bool dequantizes = node.as<Requantize>() != nullptr && !graph.type(node.outputs[0]).encoding;
-    if (!dequantizes || x.made_by<Requantize>() == nullptr || !x.encoding() || x.operand(0).encoding()) return {};
-    // Coarse rounding is part of what a model means, and fp16 does it no harm.
-    const Range range = range_of(x);
-    if (x.encoding()->grid.bits() <= 8 && range.magnitude() <= kLargestHalf && x.encoding()->scale() >= 0x1p-20F)
-      return {};
-    if (const Node* source = x.operand(0).producer()) x.builder().set_origin(source->origin);
-    return clamp(x.operand(0), range.min, range.max);
+    const std::optional<Var> floats = dequantizes ? without_quantize(inputs[0]) : std::nullopt;
+    return floats ? *floats : Replacement();
   });
 }
 

@@ -12,7 +12,7 @@ namespace hexcast::compiler {
 ir::Graph make_conversions_explicit(const ir::Graph& graph, const qnn::Chip& chip,
                                     passes::Workarounds workarounds = {});
 
-/// Puts a clamp in the place of each quantize that is dequantized at once.
+/// Clamps and rounds floats in the place of each quantize that is only dequantized again.
 ir::Graph without_round_trips(const ir::Graph& graph);
 
 /// The node between a dequantize and a quantize.

@@ -198,10 +198,9 @@ class OpLowerer {
   /// Of each row of fp16 scores whose best is 0.
   static Operand log_sum_exp(const Operand& scores) {
     constexpr double kNegligibleScore = -32;
-    constexpr double kMostOnes = 32768;
+
     const int64_t last = scores.type.rank() - 1;
-    const double shrinking =
-        std::exp2(std::min(0.0, std::floor(std::log2(kMostOnes / static_cast<double>(scores.type.shape[last])))));
+    const double shrinking = shrinking_for_sum(scores.type.shape[last]);
     Operand terms = emit("ElementWiseExp", {clamped(scores, kNegligibleScore, 0)});
     if (shrinking < 1) terms = terms * number_like(terms, shrinking);
     const Operand sum = emit("ReduceSum", {terms}, {DType::F32, with_item(scores.type.shape, last, 1)},

@@ -1,6 +1,6 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/text.h"
-#include "hexcast/compiler/lowering.h"
+#include "hexcast/compiler/operand.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -43,6 +43,11 @@ TensorId convolution_weights(Lowering& lowering, const Conv& op, ValueId id) {
   weights.type.shape = layout.result;
   if (std::optional<Encoding>& encoding = weights.type.encoding; encoding && encoding->axis) {
     encoding->axis = weights.type.rank() - 1;
+  }
+  if (std::optional<Encoding>& encoding = weights.type.encoding; encoding && encoding->grid.bits() < 8 &&
+                                                                 weights.type.rank() == 5 &&
+                                                                 lowering.avoids(passes::Fault::kNarrowConv3dWeights)) {
+    encoding->grid = kSigned8;
   }
   return lowering.constant(weights);
 }
@@ -89,26 +94,42 @@ void lower_linear_as_convolution(Lowering& lowering, const Node& node) {
   lowering.add("Reshape", {product}, {lowering.tensor(node.outputs[0])});
 }
 
+/// Whether reshapes change the last axis both on the way to the node and after it. A border of rank 5 is flat.
+bool lies_between_reshapes(const Lowering& lowering, const Node& node) {
+  const Graph& graph = lowering.graph();
+  const Uses& uses = lowering.uses();
+  const auto regroups = [&](ValueId outer, ValueId own) {
+    const Type& type = graph.type(outer);
+    return type.rank() == 0 || type.rank() >= 5 || type.shape.back() != graph.type(own).shape.back();
+  };
+  ValueId before = node.inputs[0];
+  while (uses.producer(before) != nullptr && uses.producer(before)->as<Reshape>() != nullptr)
+    before = uses.producer(before)->inputs[0];
+  return regroups(before, node.inputs[0]) &&
+         std::ranges::any_of(uses.readers(node.outputs[0]), [&](const Node* reader) {
+           return reader->as<Reshape>() != nullptr && regroups(reader->outputs[0], node.outputs[0]);
+         });
+}
+
 void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
   const Graph& graph = lowering.graph();
   const std::optional<Encoding>& weights = graph.type(node.inputs[1]).encoding;
   if (weights && weights->grid == kBlockwise4 && weights->axis == 0 && weight_channel_axis(graph, node) == 0 &&
       lowering.avoids(passes::Fault::kBlockwiseLinear))
     return lower_linear_as_convolution(lowering, node);
-  std::vector<TensorId> inputs;
-  for (const ValueId id : node.inputs) inputs.push_back(lowering.tensor(id));
-  const TensorId output = lowering.tensor(node.outputs[0]);
-  if (!weight_channel_axis(graph, node)) {
-    lowering.add("MatMul", inputs, {output}, {flag_parameter("transpose_in1", op.transpose_b)});
-    return;
-  }
-  const Type& x = graph.type(node.inputs[0]);
-  Type rows = graph.type(node.outputs[0]);
-  rows.shape = {element_count(x.shape, 0, x.rank() - 1), rows.shape.back()};
-  inputs[0] = lowering.reshaped(inputs[0], {x.dtype, {rows.shape[0], x.shape.back()}, x.encoding});
-  const TensorId product = x.rank() == 2 ? output : lowering.temporary(rows);
-  lowering.add("FullyConnected", inputs, {product});
-  if (product != output) lowering.add("Reshape", {product}, {output});
+  Operands operands;
+  for (const ValueId id : node.inputs) operands.push_back(operand_of(lowering, id));
+  const Type& result = graph.type(node.outputs[0]);
+  if (!weight_channel_axis(graph, node))
+    return store(emit("MatMul", operands, result, {flag_parameter("transpose_in1", op.transpose_b)}), node.outputs[0]);
+  const Type& x = operands[0].type;
+  const Type rows = {result.dtype, {element_count(x.shape, 0, x.rank() - 1), result.shape.back()}, result.encoding};
+  operands[0].id = lowering.reshaped(operands[0].id, {x.dtype, {rows.shape[0], x.shape.back()}, x.encoding});
+  Operand product = emit("FullyConnected", operands, rows);
+  if (!result.encoding && lowering.avoids(passes::Fault::kLinearBetweenReshapes) &&
+      lies_between_reshapes(lowering, node))
+    product = clamped(product, -kLargestHalf, kLargestHalf);
+  store(x.rank() == 2 ? product : emit("Reshape", {product}, result), node.outputs[0]);
 }
 
 /// 0 if the integers are not all one multiple of 4-bit levels.

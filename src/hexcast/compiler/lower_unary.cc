@@ -53,6 +53,9 @@ class UnaryLowerer {
     if (!kUnaryTypes.contains(function_)) fail("the NPU has no {}", function_->name);
     if (x.type.encoding) require_good_encoding(*x.type.encoding);
     const Operand y = x.type.encoding || !is_float(x.type.dtype) ? native(x) : in_fp16(x);
+    if (meets(Fault::kSiluBeforeDequantize, {&kSigmoid}) && x.type.encoding && x.type.encoding->grid.bits() > 8 &&
+        is_dequantized_silu())
+      return emit("ElementWiseMaximum", {y, number_like(y, 0)});
     if (!meets(Fault::kPoleAtZero, {&kLog, &kRsqrt})) return y;
     return choose(compare("ElementWiseLessEqual", x, 0), number_like(y, value_at_pole()), y);
   }
@@ -108,7 +111,8 @@ class UnaryLowerer {
     if (meets(Fault::kExpRange, {&kExp})) return clamped(x, kExponents.min, kExponents.max);
     if (meets(Fault::kAtanRange, {&kAtan})) return clamped(x, -16384, 16384);
     const bool may_exceed_fp16 =
-        meets(Fault::kInputBeyondFp16, {&kHardSwish, &kLog, &kSign}) && lowering_.comes_from_input(node_.inputs[0]);
+        meets(Fault::kInputBeyondFp16, {&kLog, &kSign}) ||
+        (meets(Fault::kInputBeyondFp16, {&kHardSwish}) && lowering_.comes_from_input(node_.inputs[0]));
     // The compiler fuses one op into a product, and this clamp takes that place.
     const bool may_be_fused = meets(Fault::kFusedActivation, {&kGelu, &kGeluTanh, &kSigmoid, &kTanh});
     return may_exceed_fp16 || may_be_fused ? clamped(x, -kLargestHalf, kLargestHalf) : x;
@@ -131,6 +135,21 @@ class UnaryLowerer {
       y = choose(compare("ElementWiseLess", size, reach), finer, y);
     }
     return emit("Dequantize", {y}, result_);
+  }
+
+  bool is_dequantized(ValueId id) const {
+    return std::ranges::any_of(lowering_.uses().readers(id), [&](const Node* reader) {
+      const ValueId result = reader->outputs[0];
+      if (reader->as<Requantize>() != nullptr && !lowering_.graph().type(result).encoding) return true;
+      return (reader->as<Requantize>() != nullptr || reader->as<Reshape>() != nullptr) && is_dequantized(result);
+    });
+  }
+
+  bool is_dequantized_silu() const {
+    return std::ranges::any_of(lowering_.uses().readers(node_.outputs[0]), [&](const Node* reader) {
+      return reader->applies(kMul) && std::ranges::count(reader->inputs, node_.inputs[0]) > 0 &&
+             is_dequantized(reader->outputs[0]);
+    });
   }
 
   bool comes_from_rank_5() const {

@@ -109,6 +109,7 @@ class Placer {
   Placement run(bool is_quantized) && {
     Graph& graph = placement_.graph;
     if (workarounds_.avoid(passes::Fault::kLongIndexAxis)) graph = search_in_chunks(graph);
+    if (workarounds_.avoid(passes::Fault::kCumSum)) graph = multiply_quantized_cumsums(graph);
     if (is_quantized && workarounds_.avoid(passes::Fault::kQuantizeDequantize)) graph = without_round_trips(graph);
     settle();
     passes::NodeSet on_cpu;

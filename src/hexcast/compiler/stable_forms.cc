@@ -46,10 +46,8 @@ Var hypotenuse(Var a, Var b) {
 
 /// The root of the sum or the mean of the squares of `sizes`, which are not negative.
 Var reduced_root(const Reduce& op, Var sizes) {
-  // So many ones still have a sum in fp16.
-  constexpr double kMostOnes = 32768;
-  const auto count = static_cast<double>(element_count(permuted(sizes.shape(), op.axes)));
-  const double shrinking = std::exp2(std::min(0.0, std::floor(std::log2(kMostOnes / count) / 2)));
+  const int64_t count = element_count(permuted(sizes.shape(), op.axes));
+  const double shrinking = std::sqrt(shrinking_for_sum(count));
   const Var largest = at_least_tiny(reduce(Reduce::Kind::Max, sizes, op.axes));
   const Var scaled = sizes / largest * shrinking;
   const Var root = apply(kSqrt, reduce(Reduce::Kind::Sum, scaled * scaled, op.axes));
@@ -80,15 +78,23 @@ std::optional<Var> root_of(Var x, int depth = 6) {
   return x.is_made_by(kAdd) ? hypotenuse(roots[0], roots[1]) : x.builder().add(x.producer()->op, roots);
 }
 
+/// A linear layer with these weights gives the cumulative sums of its rows.
+Tensor triangle_of_ones(int64_t size) {
+  std::vector<float> triangle(size * size);
+  for (int64_t row = 0; row < size; ++row) std::fill_n(triangle.begin() + row * size, row + 1, 1.0F);
+  return Tensor::of({size, size}, triangle);
+}
+
+Var by_rows(Var x, int64_t axis, const std::function<Var(Var)>& work) {
+  const Var turned = swap_axes(x, axis, -1);
+  return swap_axes(reshape(work(reshape(turned, {-1, turned.size(-1)})), turned.shape()), axis, -1);
+}
+
 /// Of each row of a matrix.
 Var running_sums(Var rows) {
   constexpr int64_t kBlock = 256;
   const int64_t size = rows.size(1);
-  if (size <= kBlock) {
-    std::vector<float> triangle(size * size);
-    for (int64_t row = 0; row < size; ++row) std::fill_n(triangle.begin() + row * size, row + 1, 1.0F);
-    return linear(rows, rows.builder().constant(Tensor::of({size, size}, triangle)), std::nullopt);
-  }
+  if (size <= kBlock) return linear(rows, rows.builder().constant(triangle_of_ones(size)), std::nullopt);
   const int64_t blocks = divide_up(size, kBlock);
   const Var padded = pad(rows, {{0, 0}, {0, blocks * kBlock - size}});
   const Var within = reshape(running_sums(reshape(padded, {-1, kBlock})), {-1, blocks, kBlock});
@@ -97,11 +103,19 @@ Var running_sums(Var rows) {
   return narrow(reshape(within + unsqueeze(before, 2), padded.shape()), 1, 0, size);
 }
 
+/// As in a logsumexp over a vocabulary, whose sum may exceed fp16 although no term exceeds 1.
+Replacement log_of_long_sum(Var sum) {
+  const auto* op = sum.made_by<Reduce>();
+  if (op == nullptr || op->kind != Reduce::Kind::Sum) return {};
+  const double shrinking = shrinking_for_sum(element_count(permuted(sum.operand(0).shape(), op->axes)));
+  if (shrinking == 1) return {};
+  return apply(kLog, reduce(op->kind, sum.operand(0) * shrinking, op->axes)) - std::log(shrinking);
+}
+
 Replacement stable_sum(const Node& node, Var x, passes::Workarounds workarounds) {
-  if (const auto* op = node.as<CumSum>(); op != nullptr && workarounds.avoid(passes::Fault::kCumSum)) {
-    const Var turned = swap_axes(x, op->axis, -1);
-    return swap_axes(reshape(running_sums(reshape(turned, {-1, turned.size(-1)})), turned.shape()), op->axis, -1);
-  }
+  if (const auto* op = node.as<CumSum>(); op != nullptr && workarounds.avoid(passes::Fault::kCumSum))
+    return by_rows(x, op->axis, running_sums);
+  if (node.applies(kLog)) return log_of_long_sum(x);
   const auto* reduction = node.as<Reduce>();
   const bool is_mean = reduction != nullptr && reduction->kind == Reduce::Kind::Mean;
   const std::optional<Var> root = is_mean || node.applies(kSqrt) || node.applies(kRsqrt) ? root_of(x) : std::nullopt;
@@ -112,6 +126,32 @@ Replacement stable_sum(const Node& node, Var x, passes::Workarounds workarounds)
 }
 
 }  // namespace
+
+double shrinking_for_sum(int64_t count) {
+  constexpr double kMostOnes = 32768;
+  double factor = 1;
+  while (factor * static_cast<double>(count) > kMostOnes) factor /= 4;
+  return factor;
+}
+
+Graph multiply_quantized_cumsums(const Graph& graph) {
+  constexpr int64_t kLongest = 1024;
+  const auto is_short_cumsum = [&](const Node& node) {
+    const Type& type = graph.type(node.outputs[0]);
+    return node.as<CumSum>() != nullptr && type.encoding && type.shape[node.as<CumSum>()->axis] <= kLongest;
+  };
+  if (std::ranges::none_of(graph.nodes, is_short_cumsum)) return graph;
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    if (!is_short_cumsum(node) || !inputs[0].encoding()) return {};
+    return by_rows(inputs[0], node.as<CumSum>()->axis, [&](Var rows) {
+      const Var ones =
+          rows.builder().constant(triangle_of_ones(rows.size(1)), fit_symmetric(1, kSigned8, kSigned8.max), "");
+      const Var sums = linear(rows, ones, std::nullopt);
+      sums.builder().set_encoding(sums, graph.type(node.outputs[0]).encoding);
+      return sums;
+    });
+  });
+}
 
 Graph search_in_chunks(const Graph& graph) {
   const auto long_axis = [&](const Node& node) -> std::optional<int64_t> {

@@ -10,6 +10,12 @@ namespace hexcast::compiler {
 /// Along a longer axis, the NPU's indices go wrong.
 inline constexpr int64_t kLongestIndexAxis = 65535;
 
+/// A power of four, at most 1, that keeps the sum of so many ones within fp16.
+double shrinking_for_sum(int64_t count);
+
+/// Makes each short quantized cumulative sum a matmul, which rounds only once.
+ir::Graph multiply_quantized_cumsums(const ir::Graph& graph);
+
 /// Splits an argmax or a top-k along a longer axis into chunks.
 ir::Graph search_in_chunks(const ir::Graph& graph);
 

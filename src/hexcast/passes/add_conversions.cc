@@ -8,8 +8,6 @@ namespace {
 
 using namespace ir;
 
-bool is_float_activation(Var x) { return x.dtype() == DType::F32 && !x.encoding() && !x.is_constant(); }
-
 /// Where `x` got its encoding, before any moves and clamps.
 Var first_encoded(Var x) {
   const auto passes_on = [&] { return x.made_by<Clamp>() != nullptr || flow_of(x.producer()->op) == Flow::Moves; };
@@ -24,19 +22,6 @@ bool has_one_path(const Uses& uses, ValueId id) {
     if (producer == nullptr || (producer->as<Clamp>() == nullptr && flow_of(producer->op) != Flow::Moves)) return true;
   }
   return false;
-}
-
-/// Qualcomm's compiler drops a quantize that a dequantize follows, so floats are saturated and rounded once more. That
-/// changes nothing where the pair stays.
-Var as_rounded_floats(Var x) {
-  const Encoding encoding = *x.encoding();
-  const Var floats = requantize(x, std::nullopt);
-  const Var source = first_encoded(x);
-  if (source.producer() == nullptr || std::ranges::none_of(source.operands(), is_float_activation)) return floats;
-  const Var saturated = clamp(floats, encoding.lowest(), encoding.highest());
-  // More levels are finer than fp16, and a finer scale has no reciprocal there.
-  if (encoding.grid.bits() > 8 || encoding.scale() * kLargestHalf < 4) return saturated;
-  return apply(kRound, saturated / encoding.scale()) * encoding.scale();
 }
 
 /// A 16-bit factor that another tool calibrated reaches further than the NPU multiplies rightly.
@@ -82,36 +67,22 @@ Var keep_saturation(Var x, const Encoding& next, bool has_one_reader) {
 
 }  // namespace
 
-Graph add_conversions(const Graph& graph) {
+Graph add_conversions(const Graph& graph, Workarounds workarounds) {
   if (!graph.is_quantized()) return graph;
   const Uses uses(graph);
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const std::optional<Encoding>& output = graph.type(node.outputs[0]).encoding;
     if (!output || output->axis) return {};
-    if (node.as<MatMul>() != nullptr) return limit_factor(node, inputs);
-    if (node.op == Op(Softmax{})) return softmax_from_zero(node, inputs[0], *output);
+    if (node.as<MatMul>() != nullptr && workarounds.avoid(Fault::kLargeFactor)) return limit_factor(node, inputs);
+    if (node.op == Op(Softmax{}) && workarounds.avoid(Fault::kSoftmaxZeroPoint))
+      return softmax_from_zero(node, inputs[0], *output);
     if (node.as<Concat>() == nullptr && node.as<Requantize>() == nullptr) return {};
+    if (!workarounds.avoid(Fault::kSkippedSaturation)) return {};
     Vars parts = inputs;
     for (size_t i = 0; i < parts.size(); ++i)
       parts[i] = keep_saturation(parts[i], *output, has_one_path(uses, node.inputs[i]));
     if (parts == inputs) return {};
     return node.as<Concat>() != nullptr ? inputs[0].builder().add(node.op, parts) : parts[0];
-  });
-}
-
-Graph dequantize_for_float_nodes(const Graph& graph) {
-  if (!graph.is_quantized()) return graph;
-  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
-    if (node.origin->unit != Origin::Unit::Any) return {};
-    const Type& output = graph.type(node.outputs[0]);
-    const auto is_quantized = [](Var x) { return x.encoding() && !x.is_constant(); };
-    const bool computes_in_floats = (output.dtype == DType::F32 && !output.encoding) ||
-                                    std::ranges::any_of(inputs, is_float_activation) ||
-                                    (node.is_product() && !inputs[1].encoding());
-    if (!computes_in_floats || node.as<Requantize>() != nullptr || std::ranges::none_of(inputs, is_quantized))
-      return {};
-    for (Var& x : inputs) x = is_quantized(x) ? as_rounded_floats(x) : x;
-    return inputs[0].builder().add_node(node.op, inputs);
   });
 }
 

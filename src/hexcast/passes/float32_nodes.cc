@@ -106,8 +106,9 @@ Float32Nodes find_exact_nodes(const Graph& graph) {
 NodeSet angle_cone(const Graph& graph, const Uses& uses, const Node& node) {
   return cone_of(uses, node.outputs[0], [&](ValueId id) {
     const Node& producer = *uses.producer(id);
-    return is_plain_float(graph.type(id)) && is_light(producer) && producer.as<LayerNorm>() == nullptr &&
-           producer.as<RmsNorm>() == nullptr;
+    const bool is_bounded = producer.as<LayerNorm>() != nullptr || producer.as<RmsNorm>() != nullptr ||
+                            producer.applies(kAtan) || producer.applies(kTanh) || producer.applies(kSigmoid);
+    return is_plain_float(graph.type(id)) && is_light(producer) && !is_bounded;
   });
 }
 
@@ -119,10 +120,17 @@ Float32Nodes find_unbounded_angles(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (!takes_angle(node) || !is_plain_float(graph.type(node.inputs[0]))) continue;
     const NodeSet cone = angle_cone(graph, uses, node);
-    // What a layer gives is taken to be a few turns at most, until it is summed up.
+    // What a layer or a bounded function gives is taken to be a few turns at most, until it is summed up.
+    const auto reads_source = [&](const Node* each) {
+      return std::ranges::any_of(each->inputs, [&](ValueId id) {
+        return !graph.is_constant(id) && graph.type(id).dtype != DType::Bool &&
+               (uses.producer(id) == nullptr || graph.type(id).dtype != DType::F32);
+      });
+    };
+    const bool is_from_input = layers[node.inputs[0]] == 0 && std::ranges::any_of(cone, reads_source);
     const auto may_grow = [&](const Node* each) {
       const bool scales = each->applies(kMul) || each->applies(kDiv) || each->as<Cast>() != nullptr;
-      return each->as<CumSum>() != nullptr || (scales && layers[node.inputs[0]] == 0);
+      return each->as<CumSum>() != nullptr || (scales && is_from_input);
     };
     if (std::ranges::any_of(cone, may_grow)) add_all(cone, kReason, found);
   }

@@ -38,9 +38,9 @@ std::vector<Pass> legalizing_passes(Workarounds workarounds) {
       Pass{"test_masks_directly", test_masks_directly},
       Pass{"keep_integers", keep_integers},
       Pass{"stabilize_logs", stabilize_logs},
-      Pass{"add_conversions", add_conversions},
+      Pass{"add_conversions", with_workarounds(add_conversions)},
       Pass{"repair_encodings", repair_encodings},
-      Pass{"dequantize_for_float_nodes", dequantize_for_float_nodes},
+
       Pass{"replace_missing_ops", with_workarounds(replace_missing_ops)},
       Pass{"expand_grid_samples", with_workarounds(expand_grid_samples)},
       Pass{"regularize_windows", with_workarounds(regularize_windows)},

@@ -51,11 +51,9 @@ ir::Graph scale_before_byte_products(const ir::Graph& graph);
 /// Leaves activations unrounded that the model rounds to 8 bits or more with a scale from their own extremes.
 ir::Graph drop_dynamic_rounding(const ir::Graph& graph);
 /// Converts around the ops that the NPU miscomputes with encodings that only other quantizers choose.
-ir::Graph add_conversions(const ir::Graph& graph);
+ir::Graph add_conversions(const ir::Graph& graph, Workarounds workarounds = {});
 /// Turns another tool's encodings into equal ones that the NPU has, or else into floats.
 ir::Graph repair_encodings(const ir::Graph& graph);
-/// Makes sure that a node which computes in floats sees its quantized operands rounded and saturated.
-ir::Graph dequantize_for_float_nodes(const ir::Graph& graph);
 /// For a graph in which only constants are quantized: the float graph with the same values.
 ir::Graph without_weight_encodings(const ir::Graph& graph);
 /// Takes a slice of a cat from the input that holds it, so that the two never share an encoding.

@@ -99,8 +99,13 @@ bool is_unsafe_depthwise(const Conv& op, Var weights, Workarounds workarounds) {
          ((skips_inputs || multiplies_channels) && workarounds.avoid(Fault::kDepthwiseStride));
 }
 
-bool has_unsafe_padding(const Conv& op, Var x) {
-  return !op.transposed && x.rank() == 4 && x.size(2) == 1 && x.size(3) % 8 == 0 && op.padding[1] > x.size(3) / 8;
+bool has_unsafe_padding(const Conv& op, Var x, Var weights, Workarounds workarounds) {
+  if (op.transposed) return false;
+  for (int64_t axis = 2; axis < x.rank() && workarounds.avoid(Fault::kPaddingBeyondKernel); ++axis) {
+    if (op.padding[axis - 2] > (weights.size(axis) - 1) * op.dilation[axis - 2]) return true;
+  }
+  return workarounds.avoid(Fault::kConv1dPadding) && x.rank() == 4 && x.size(2) == 1 && x.size(3) % 8 == 0 &&
+         op.padding[1] > x.size(3) / 8;
 }
 
 bool adds_run_time_bias(const Graph& graph, const Node& reader) {
@@ -121,8 +126,8 @@ Replacement convolve(const Conv& given, Vars inputs, const Type& result, bool mu
                        !workarounds.avoid(Fault::kTransposedConv);
   if (op.transposed && (must_be_plain || !is_safe)) return as_plain_convolution(op, inputs);
   if (is_unsafe_depthwise(op, inputs[1], workarounds)) op.stride = {1, 1};
-  if (has_unsafe_padding(op, inputs[0]) && workarounds.avoid(Fault::kConv1dPadding)) {
-    const Ints widths = {0, 0, 0, std::exchange(op.padding[1], 0)};
+  if (has_unsafe_padding(op, inputs[0], inputs[1], workarounds)) {
+    const Ints widths = joined({0, 0}, std::exchange(op.padding, Ints(op.padding.size(), 0)));
     inputs[0] = pad(inputs[0], {widths, widths});
   }
   if (op == given) return {};

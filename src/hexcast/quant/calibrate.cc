@@ -46,6 +46,28 @@ bool is_gated(const Sharing& sharing, ValueId id) {
   return sharing.sole_consumer[id] != nullptr && passes::is_gate(*sharing.sole_consumer[id]);
 }
 
+/// By value: whether it leads, past the last layer, to an op that looks for its highest elements. The
+/// rare high scores of a detector are its detections, so no observer of ours may clip them.
+std::vector<bool> find_peaked_scores(const Graph& graph) {
+  const auto seeks_peaks = [](const Node& node) {
+    const auto* reduction = node.as<Reduce>();
+    return node.applies(kSigmoid) || node.applies(kExp) || node.as<Softmax>() != nullptr ||
+           node.as<TopK>() != nullptr || node.as<ArgReduce>() != nullptr ||
+           (reduction != nullptr && reduction->flow() == Flow::Moves);
+  };
+  std::vector<bool> precedes_product(graph.values.size());
+  std::vector<bool> is_peaked(graph.values.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const ValueId result = node.outputs[0];
+    if (seeks_peaks(node) && !precedes_product[result]) is_peaked[result] = true;
+    for (const ValueId id : node.inputs) {
+      if (node.is_product() || precedes_product[result]) precedes_product[id] = true;
+      if (is_peaked[result] && !node.is_product()) is_peaked[id] = true;
+    }
+  }
+  return is_peaked;
+}
+
 /// At 16 bits, one clipped value of an unseen sample costs more than half a bit of precision does.
 Range with_headroom(Range range, const Node* producer) {
   constexpr double kHeadroom = 1.5;
@@ -131,10 +153,11 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
       Digest("observations").add(observer), [&] { return observe_tensors(graph, sharing, samples, masks, observer); });
 
   Ranges ranges = ranges_of_constants(graph, uses, sharing, masks);
+  const std::vector<bool> is_peaked = find_peaked_scores(graph);
   for (const auto& [id, is_watched, statistics, was_masked, magnitudes] : observations) {
     if (was_masked) masks.may_be_masked[id] = true;
     if (magnitudes) ranges.magnitudes.emplace(id, *magnitudes);
-    ranges.narrow[id] = statistics.range(kUnsigned8);
+    ranges.narrow[id] = is_peaked[id] && !options.observer ? statistics.extremes() : statistics.range(kUnsigned8);
     ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
                                                           : statistics.range(kUnsigned16);
     if (!is_gated(sharing, id)) continue;

@@ -116,7 +116,9 @@ class RegionFinder {
 
   bool exceeds_fp16(const Node& node) const {
     const auto is_large = [&](ValueId id) { return range_of(id).magnitude() > kLargestHalf; };
-    return is_large(node.outputs[0]) || std::ranges::any_of(node.inputs, is_large);
+    // Other samples may well give larger sums and exponentials.
+    const double margin = node.is_product() || node.as<Reduce>() != nullptr || node.applies(kExp) ? 2 : 1;
+    return margin * range_of(node.outputs[0]).magnitude() > kLargestHalf || std::ranges::any_of(node.inputs, is_large);
   }
 
   /// What must be in floats for the small values of a tensor to survive. Sums and products of positive numbers keep

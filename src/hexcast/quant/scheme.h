@@ -48,6 +48,8 @@ struct Options {
   double least_scale = 0;
   /// Whether the nodes that no encoding suits compute in floats.
   bool allows_floats = true;
+  /// Whether the search for a target may put nodes on the CPU.
+  bool allows_cpu = true;
   /// What the chip can do.
   bool has_16x16 = true;
   bool has_fp16 = true;

@@ -54,14 +54,20 @@ Judgement Judge::judge(const ir::Graph& quantized, const Target& target) const {
 Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const {
   const ir::Graph& graph = model_.graph();
   std::vector<const quant::Scheme*> raised(graph.nodes.size());
+  quant::Rule to_cpu = {.on_cpu = true};
   for (const Step& step : steps) {
     for (const size_t node : step.nodes) {
+      if (step.scheme == nullptr) {
+        const std::string& name = graph.values[graph.nodes[node].outputs[0]].name;
+        if (std::ranges::count(to_cpu.tensors, name) == 0) to_cpu.tensors.push_back(name);
+      }
       // fp16 is the last resort, so no later step undoes it.
       if (raised[node] == nullptr || raised[node]->activations) raised[node] = step.scheme;
     }
   }
   quant::Recipe recipe = given_;
   recipe.options.scheme = base;
+  if (!to_cpu.tensors.empty()) recipe.rules.insert(recipe.rules.begin(), to_cpu);
   for (const quant::Scheme& scheme : quant::schemes()) {
     quant::Rule rule = {.scheme = scheme};
     for (size_t i = 0; i < raised.size(); ++i) {
@@ -121,7 +127,11 @@ Outcome Search::run(const Target& target) {
   if (Outcome integers = attempt(quant::find_scheme(model_.options().has_16x16 ? "16a16w" : "16a8w"), {}, target);
       is_better(integers.judgement, best.judgement))
     best = std::move(integers);
-  return best;
+  if (best.judgement.meets(target) || !model_.options().allows_cpu) return best;
+  // The CPU is worth its round trips only if it reaches the target.
+  const Steps to_cpu = with_cpu_for_fp16(model_.graph(), *further_);
+  Outcome in_float32 = attempt(wide, to_cpu, target);
+  return in_float32.judgement.meets(target) ? fewest_steps(wide, to_cpu, std::move(in_float32), target) : best;
 }
 
 std::vector<analysis::Layer> Search::find_obstacles(const Outcome& outcome) const {

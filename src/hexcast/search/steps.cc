@@ -187,4 +187,20 @@ Steps widen_further(const quant::Calibrated& model, const Graph& quantized,
   return steps;
 }
 
+Steps with_cpu_for_fp16(const Graph& graph, const Steps& steps) {
+  Steps changed;
+  for (Step step : steps) {
+    const auto stays_on_npu = [&](size_t node) {
+      return graph.nodes[node].is_product() || graph.nodes[node].as<Pool>() != nullptr;
+    };
+    const bool widens_weights = step.nodes.size() == 1 && stays_on_npu(step.nodes[0]);
+    if (!widens_weights) {
+      std::erase_if(step.nodes, stays_on_npu);
+      step.scheme = nullptr;
+    }
+    if (!step.nodes.empty()) changed.push_back(std::move(step));
+  }
+  return changed;
+}
+
 }  // namespace hexcast::search

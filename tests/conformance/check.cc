@@ -76,7 +76,8 @@ Case shrunk(Case failing, passes::Workarounds workarounds) {
 Finding check(const Case& chosen, passes::Workarounds workarounds) {
   const auto [graph, sample] = prepare(chosen, workarounds);
   const Tensors reference = ir::run_reference(graph, sample);
-  const std::vector<Interval> allowed = allowed_intervals(graph, sample);
+  const std::vector<Interval> allowed =
+      allowed_intervals(graph, sample, chosen.knobs.contains("allowance") ? Allowance::Steps : Allowance::Usual);
   try {
     const test::Emulated emulated = test::emulate(graph, sample, chip_of(chosen).name, workarounds);
     Finding finding = {"", !emulated.verdict.on_cpu.empty()};

@@ -16,6 +16,7 @@ constexpr std::array kBinaryFunctions = {&kAdd,   &kSub,   &kMul,      &kDiv,  &
                                          &kPrelu, &kEqual, &kNotEqual, &kLess, &kLessEqual, &kGreater, &kGreaterEqual};
 constexpr std::array kIntegerFunctions = {&kAdd, &kSub,   &kMul,      &kFloorDiv, &kMax,
                                           &kMin, &kEqual, &kNotEqual, &kLess,     &kGreaterEqual};
+constexpr std::array kComparisons = {&kEqual, &kNotEqual, &kLess, &kLessEqual, &kGreater, &kGreaterEqual};
 constexpr std::array kLogicFunctions = {&kAnd, &kOr, &kXor, &kEqual};
 
 Knob function_knob(const auto& functions) {
@@ -63,6 +64,15 @@ Vars unary(Draft& draft) {
   std::vector<float> values = every_value(draft, range);
   std::erase_if(values, [&](float x) { return std::isnan(function.apply(x)); });
   return {apply(function, draft.input(as_row(values)))};
+}
+
+Vars unary_on_shapes(Draft& draft) {
+  const UnaryFunction& function = chosen_function(draft, kUnaryFunctions);
+  const Var x = draft.input(draft.shape());
+  if (std::ranges::any_of(draft.sample[0].values<float>(),
+                          [&](float each) { return !std::isfinite(function.apply(each)); }))
+    fail("has no finite result");
+  return {apply(function, x)};
 }
 
 Vars binary(Draft& draft) {
@@ -136,6 +146,13 @@ Vars integers(Draft& draft) {
   return {apply(function, a, draft.input_or_constant("operand", b.to(dtype)))};
 }
 
+/// Which positions lie inside a range, as sampling code asks.
+Vars valid_indices(Draft& draft) {
+  const Var index = cast(apply(kFloor, draft.input(draft.random.tensor(draft.shape(), -4, 12))), DType::I64);
+  const Var is_inside = apply(chosen_function(draft, kComparisons), index, clamp(index, 0, 7));
+  return {where(is_inside, full(draft.builder, DType::F32, {}, 1), full(draft.builder, DType::F32, {}, 0))};
+}
+
 Vars logic(Draft& draft) {
   const Var a = draft.input(draft.random.tensor(draft.shape(), 0, 1, DType::Bool));
   const Var b = draft.input(draft.random.tensor(partner_shape(draft), 0, 1, DType::Bool));
@@ -169,7 +186,7 @@ std::vector<Family> elementwise_families() {
   const Knob number = {"number", "2 0.5 0 -1 0.3 1e-6 1e-3 -3 1000 20000 60000"};
   return {
       {"unary", {function_knob(kUnaryFunctions), {"range", kRanges}}, unary},
-      {"unary_encodings", {function_knob(kUnaryFunctions), {"range", kRanges}}, unary, 22, "16 8"},
+      {"unary_shapes", {function_knob(kUnaryFunctions), shape, values_knob()}, unary_on_shapes, 33},
       {"binary_fp16",
        {function_knob(kBinaryFunctions), {"first", "-1e5:1e5"}, {"second", "-1e5:1e5 -10:10"}, {"operand", "input"}},
        binary,
@@ -202,6 +219,7 @@ std::vector<Family> elementwise_families() {
        integers,
        30,
        "fp16"},
+      {"valid_indices", {function_knob(kComparisons), {"shape", "30x1 2x30x3 4x31 4x32"}}, valid_indices, 0, "fp16"},
       {"logic", {function_knob(kLogicFunctions), shape, broadcast}, logic, 8, "fp16"},
       {"cast",
        {{"from", "float32 int32 int64 uint8 bool"},

@@ -75,6 +75,8 @@ class Encoder {
   Encoding as_factor(ValueId id) const {
     if (choice("factor") == "asymmetric") return fit_range(seen(id), kUnsigned8);
     if (grid_ == kUnsigned8) return fitted(id);
+    if (choice("factor") == "signed" && chip_.has_16x16())
+      return fit_symmetric(seen(id).magnitude(), {DType::I16, INT16_MIN, INT16_MAX}, INT16_MAX);
     return chip_.has_16x16() ? fit_symmetric(seen(id).magnitude(), kUnsigned16, kLargestFactor16)
                              : fit_symmetric(seen(id).magnitude(), kUnsigned8, 127);
   }

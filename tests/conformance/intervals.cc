@@ -47,8 +47,12 @@ void include(Interval& all, const Tensor& one) {
 
 class NodeBounds {
  public:
-  NodeBounds(const Graph& graph, const Node& node, std::vector<Interval> inputs)
-      : graph_(graph), node_(node), type_(graph.type(node.outputs[0])), inputs_(std::move(inputs)) {}
+  NodeBounds(const Graph& graph, const Node& node, std::vector<Interval> inputs, Allowance allowance)
+      : graph_(graph),
+        node_(node),
+        type_(graph.type(node.outputs[0])),
+        inputs_(std::move(inputs)),
+        allowance_(allowance) {}
 
   std::vector<Interval> run() {
     if (node_.as<TopK>() != nullptr) {
@@ -178,6 +182,8 @@ class NodeBounds {
     const bool quantizes_input =
         node_.as<Requantize>() != nullptr && std::ranges::count(graph_.inputs, node_.inputs[0]) > 0;
     if (quantizes_input && type_.rank() < 5) return y;
+    if (allowance_ == Allowance::Steps && encoding)
+      return around(centre_of(y), Tensor::full(DType::F32, type_.shape, 2 * encoding->scale()));
     const bool moves = flow_of(node_.op) == Flow::Moves && graph_.type(node_.inputs[0]).encoding == encoding;
     const double least = least_size(y);
     const double units = moves ? 0.5 : kAllowedUnits;
@@ -200,6 +206,7 @@ class NodeBounds {
   const Node& node_;
   const Type& type_;
   std::vector<Interval> inputs_;
+  Allowance allowance_;
 };
 
 /// An infinity stands for every number from fp16's largest on.
@@ -218,7 +225,7 @@ Interval within_fp16(const Interval& x) {
 
 }  // namespace
 
-std::vector<Interval> allowed_intervals(const Graph& graph, const Tensors& sample) {
+std::vector<Interval> allowed_intervals(const Graph& graph, const Tensors& sample, Allowance allowance) {
   std::vector<Interval> intervals(graph.values.size());
   for (size_t i = 0; i < graph.inputs.size(); ++i) intervals[graph.inputs[i]] = of_given(sample[i]);
   for (ValueId id = 0; id < graph.values.size(); ++id) {
@@ -230,7 +237,7 @@ std::vector<Interval> allowed_intervals(const Graph& graph, const Tensors& sampl
       const bool may_be_rounded = graph.type(id).encoding && is_elementwise(node.op);
       inputs.push_back(may_be_rounded ? within_fp16(intervals[id]) : intervals[id]);
     }
-    const std::vector<Interval> results = NodeBounds(graph, node, inputs).run();
+    const std::vector<Interval> results = NodeBounds(graph, node, inputs, allowance).run();
     for (size_t i = 0; i < results.size(); ++i) intervals[node.outputs[i]] = results[i];
   }
   return intervals;

@@ -56,9 +56,11 @@ Vars cat_with_constant(Draft& draft) {
 
 Vars pads(Draft& draft) {
   const Var x = draft.input(draft.shape());
-  const int64_t axis = resolve_axis(draft.number("axis"), x.rank());
-  const Ints none(x.rank(), 0);
-  Pad op = {with_item(none, axis, draft.shape("widths")[0]), with_item(none, axis, draft.shape("widths")[1])};
+  Pad op = {Ints(x.rank(), 0), Ints(x.rank(), 0)};
+  for (const int64_t axis : draft.is("axis", "last_two") ? Ints{-2, -1} : Ints{draft.number("axis")}) {
+    op.before[resolve_axis(axis, x.rank())] = draft.shape("widths")[0];
+    op.after[resolve_axis(axis, x.rank())] = draft.shape("widths")[1];
+  }
   if (draft.is("mode", "number")) op.value = 0.75;
   if (draft.is("mode", "reflect")) op.mode = Pad::Mode::Reflect;
   if (draft.is("mode", "edge")) op.mode = Pad::Mode::Edge;
@@ -101,7 +103,7 @@ std::vector<Family> move_families() {
       {"pad",
        {{"mode", "zeros number reflect edge"},
         shape,
-        axis,
+        {"axis", "-1 0 1 last_two"},
         {"widths", "1x1 0x3 2x0 9x8"},
         {"then", "nothing transpose"},
         values_knob()},

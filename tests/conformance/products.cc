@@ -123,8 +123,6 @@ Vars grid_samples(Draft& draft) {
   const GridSample op = {draft.is("op", "nearest") ? GridSample::Mode::Nearest : GridSample::Mode::Linear,
                          outsides.at(draft.text("outside")), draft.is("align", "corners")};
   const Var x = images(draft);
-  // Gathers stand in there, and only hexcast's quantizer keeps their indices whole.
-  if ((x.size(2) == 1 || x.size(3) == 1) && !draft.is("precision", "fp16")) fail("needs the quantizer");
   // The positions are few enough for 8 bits, and none lies halfway between two pixels.
   Tensor grid = draft.random.tensor({x.size(0), 5, 6, 2}, -20, 19, DType::I32).to(DType::F32);
   for (float& position : grid.mutable_values<float>()) position = (2 * position + 1) / 32;
@@ -169,7 +167,13 @@ std::vector<Family> product_families() {
        72},
       {"linear", {rows, depth, outputs, operand, bias, weights, channel, values_knob()}, linear_layers, 36},
       {"matmul",
-       {rows, depth, outputs, {"second", "plain transposed broadcast"}, {"factor", "symmetric"}, values_knob()},
+       {rows,
+        depth,
+        outputs,
+        {"second", "plain transposed broadcast"},
+        {"factor", "limited signed"},
+        {"allowance", "usual"},
+        values_knob()},
        matmuls,
        18},
       {"pool",
@@ -195,14 +199,14 @@ std::vector<Family> product_families() {
        16},
       {"grid_sample",
        {{"op", "linear nearest"},
-        {"size", "8x8 7x9 1x8 12x1 30x27"},
+        {"size", "8x8 7x9 1x8 12x1 1x1 30x27"},
         {"outside", "zeros border reflection"},
         {"align", "centres corners"},
         batch,
         inputs,
         values_knob()},
        grid_samples,
-       10},
+       18},
   };
 }
 

@@ -21,5 +21,7 @@ target_precompile_headers(hexcast-tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/prec
 
 set_source_files_properties(api_test.cc PROPERTIES COMPILE_DEFINITIONS HEXCAST_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 
+set_source_files_properties(conformance_test.cc PROPERTIES COMPILE_DEFINITIONS HEXCAST_DOCS="${PROJECT_SOURCE_DIR}/docs")
+
 include(GoogleTest)
 gtest_discover_tests(hexcast-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT HEXCAST_CACHE_MB=0)

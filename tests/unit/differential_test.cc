@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "emulate.h"
+#include "hard_values.h"
 #include "hexcast/aten/export.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/ir/reference.h"
@@ -22,10 +23,25 @@ Ints seeds(int64_t usual_count) {
   return sequence(std::stoll(parts.at(0)), std::stoll(parts.at(0)) + std::stoll(parts.at(1)));
 }
 
-void check_on_host(const RandomGraph& drawn) {
+/// The same graph on one of the sweep's kinds of values. Empty if it is not defined on them, or leaves fp16's range.
+std::optional<RandomGraph> with_hard_values(RandomGraph drawn, int64_t seed) {
+  if (drawn.sample[0].dtype() != DType::F32) return std::nullopt;
+  Random random(seed);
+  const std::vector<std::string>& kinds = kinds_of_hard_values();
+  drawn.sample[0] = hard_values(random, kinds[random.between(1, std::ssize(kinds) - 1)], drawn.sample[0].shape());
+  ir::Graph all_values = drawn.graph;
+  for (const ir::Node& node : drawn.graph.nodes) all_values.outputs.push_back(node.outputs[0]);
+  for (const Tensor& value : ir::run_reference(all_values, drawn.sample)) {
+    const auto fits = [](float each) { return std::abs(each) <= ir::kLargestHalf; };
+    if (!std::ranges::all_of(value.to_vector<float>(), fits)) return std::nullopt;
+  }
+  return drawn;
+}
+
+void check_passes(const RandomGraph& drawn) {
   const Tensors expected = ir::run_reference(drawn.graph, drawn.sample);
   ir::Graph graph = drawn.graph;
-  for (const auto list : {passes::simplifying_passes(), passes::legalizing_passes(), passes::layout_passes()}) {
+  for (const auto& list : {passes::simplifying_passes(), passes::legalizing_passes(), passes::layout_passes()}) {
     for (const passes::Pass& pass : list) {
       graph = passes::run_passes(graph, {&pass, 1});
       ASSERT_GT(sqnr_db(expected, ir::run_reference(graph, drawn.sample)), 70) << "after " << pass.name;
@@ -35,6 +51,11 @@ void check_on_host(const RandomGraph& drawn) {
         << "as ATen";
   }
   EXPECT_GT(sqnr_db(expected, ir::run_reference(passes::hoist_slices(drawn.graph), drawn.sample)), 100) << "hoisted";
+}
+
+void check_on_host(const RandomGraph& drawn) {
+  check_passes(drawn);
+  const Tensors expected = ir::run_reference(drawn.graph, drawn.sample);
   for (const kernels::InstructionSet set : kernels::supported_instruction_sets()) {
     kernels::use_instruction_set(set);
     EXPECT_GT(sqnr_db(expected, engine::Engine(passes::lay_out(drawn.graph)).run(drawn.sample)), 90) << name_of(set);
@@ -88,6 +109,7 @@ TEST_P(EachOp, AgreesOnTheHost) {
     const RandomGraph drawn = draw_op(GetParam(), seed);
     SCOPED_TRACE(format("seed {}\n{}", seed, to_string(drawn.graph)));
     check_on_host(drawn);
+    if (const auto hard = with_hard_values(drawn, seed)) check_passes(*hard);
   }
 }
 
@@ -109,6 +131,7 @@ TEST(Differential, GraphsAgreeOnTheHost) {
     const RandomGraph drawn = draw_graph(seed);
     SCOPED_TRACE(format("seed {}\n{}", seed, to_string(drawn.graph)));
     check_on_host(drawn);
+    if (const auto hard = with_hard_values(drawn, seed)) check_passes(*hard);
   }
 }
 
@@ -118,6 +141,11 @@ TEST(Differential, GraphsAgreeOnTheEmulator) {
     SCOPED_TRACE(format("seed {}\n{}", seed, to_string(drawn.graph)));
     check_on_emulator(drawn, "fp16", 35);
     check_on_emulator(drawn, "16a8w", 35);
+    check_on_emulator(drawn, "8a8w", 25);
+    if (const auto hard = with_hard_values(drawn, seed)) {
+      check_on_emulator(*hard, "fp16", 35);
+      check_on_emulator(*hard, "16a8w", 35);
+    }
   }
 }
 

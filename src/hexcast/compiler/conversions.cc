@@ -85,7 +85,8 @@ Var as_bias_by_channel(Var bias, const Encoding& input, const Encoding& weights)
     const float least = std::isfinite(values[i]) ? std::abs(values[i]) * 0x1p-30F : 0;
     encoding.scales.push_back(std::max({of_sums, least, std::numeric_limits<float>::min()}));
   }
-  return converted(bias, encoding);
+  const auto is_close = [](float a, float b) { return std::abs(a - b) <= 1e-4F * a; };
+  return std::ranges::equal(encoding.scales, bias.encoding()->scales, is_close) ? bias : converted(bias, encoding);
 }
 
 /// The second operand of a product with 16-bit activations must be symmetric, and narrow on older chips.
@@ -189,10 +190,9 @@ class Converter {
 
   void suit_bias(Vars& inputs) const {
     const Encoding& input = *inputs[0].encoding();
-    const Var given = inputs[1];
-    if (workarounds_.avoid(Fault::kLargeBias)) inputs[1] = with_least_scales(given, scales_for_bias(inputs[2], input));
-    const bool is_per_tensor = given.encoding()->axis && !inputs[2].encoding()->axis;
-    if ((is_per_tensor && workarounds_.avoid(Fault::kPerTensorBias)) || (inputs[1] != given && given.encoding()->axis))
+    if (workarounds_.avoid(Fault::kLargeBias))
+      inputs[1] = with_least_scales(inputs[1], scales_for_bias(inputs[2], input));
+    if (inputs[1].encoding()->axis && workarounds_.avoid(Fault::kBiasScale))
       inputs[2] = as_bias_by_channel(inputs[2], input, *inputs[1].encoding());
   }
 

@@ -49,7 +49,7 @@ class BinaryLowerer {
     if (function_->on_reals == nullptr && dtype != DType::Bool) fail("the NPU has no bitwise operations on integers");
     if (function_ == &kFloorDiv && !is_float(dtype)) return floor_divide();
     if (!kBinaryTypes.contains(function_)) fail("the NPU has no {}", function_->name);
-    if (!is_float(dtype)) return native();
+    if (!is_float(dtype)) return is_risky_comparison() ? compare_difference() : native();
     return a_.type.encoding ? quantized() : in_fp16();
   }
 
@@ -65,6 +65,23 @@ class BinaryLowerer {
     if (!value.data) return false;
     const Tensor reals = value.reals();
     return std::ranges::all_of(reals.values<float>(), [&](float each) { return holds_for_magnitude(std::abs(each)); });
+  }
+
+  bool is_risky_comparison() const {
+    const auto is_constant = [&](ValueId id) { return lowering_.graph().is_constant(id); };
+    return function_->gives_bool && size_of(a_.type.dtype) >= 4 && result_.rank() > 0 && result_.shape.back() < 32 &&
+           std::ranges::none_of(node_.inputs, is_constant) && lowering_.avoids(Fault::kIntegerComparison);
+  }
+
+  /// Only whether the difference is 0 counts, so it may overflow.
+  Operand compare_difference() const {
+    const auto is_any = [&](std::initializer_list<const BinaryFunction*> functions) {
+      return std::ranges::count(functions, function_) > 0;
+    };
+    const Operand minuend = is_any({&kEqual, &kNotEqual}) ? a_ : emit("ElementWiseMaximum", {a_, b_});
+    const Operand difference = minuend - (is_any({&kLess, &kGreaterEqual}) ? a_ : b_);
+    return compare(is_any({&kEqual, &kLessEqual, &kGreaterEqual}) ? "ElementWiseEqual" : "ElementWiseNotEqual",
+                   difference, 0);
   }
 
   Operand quantized() const {

@@ -51,7 +51,6 @@ class OpLowerer {
   }
 
   void operator()(const Where&) { add("ElementWiseSelect"); }
-
   void operator()(const Cast&) { lower_cast(lowering_, node_); }
 
   void operator()(const Requantize&) {
@@ -190,9 +189,10 @@ class OpLowerer {
       return add(type, parameters);
     const Operand x = operand_of(lowering_, node_.inputs[0]);
     const Operand base = number_like(x, 256);
-    const Operand high = x / base;
-    const Operand low_sums = emit(type, {x - high * base}, y_, parameters);
-    store(emit(type, {high}, y_, parameters) * base + low_sums, node_.outputs[0]);
+    // Multiples of 256 are exact in float32 throughout the range of int32.
+    const Operand high = x / base * base;
+    const Operand low_sums = emit(type, {x - high}, y_, parameters);
+    store(emit(type, {high}, y_, parameters) + low_sums, node_.outputs[0]);
   }
 
   /// Of each row of fp16 scores whose best is 0.

@@ -81,10 +81,7 @@ class UnaryLowerer {
 
   /// A node that fails here is tried in floats.
   void require_good_encoding(const Encoding& encoding) const {
-    if (encoding.grid.bits() <= 8) {
-      if (meets(Fault::kQuantizedSign, {&kSign})) fail("the NPU's 8-bit sign is wrong near zero");
-      return;
-    }
+    if (encoding.grid.bits() <= 8) return;
     const double reach = Range{encoding.lowest(), encoding.highest()}.magnitude();
     if (meets(Fault::kQuantizedLog, {&kLog})) fail("the NPU's 16-bit logarithm is wrong near zero");
     if (reach > 16384 && meets(Fault::kWideFunctionInput, {&kAtan, &kElu, &kExp, &kGelu, &kGeluTanh}))
@@ -94,8 +91,6 @@ class UnaryLowerer {
   }
 
   Operand in_fp16(const Operand& x) const {
-    if (meets(Fault::kSigmoidOfVolume, {&kSigmoid}) && comes_from_rank_5())
-      fail("the NPU cannot compile an fp16 sigmoid of a volume");
     const Operand y = meets(Fault::kLargeAngle, {&kCos, &kSin}) ? of_any_angle(x) : native(within_good_range(x));
     if (!meets(Fault::kNearZero, {&kAtan, &kElu, &kSin})) return y;
 
@@ -150,12 +145,6 @@ class UnaryLowerer {
       return reader->applies(kMul) && std::ranges::count(reader->inputs, node_.inputs[0]) > 0 &&
              is_dequantized(reader->outputs[0]);
     });
-  }
-
-  bool comes_from_rank_5() const {
-    const Node* producer = lowering_.uses().producer(node_.inputs[0]);
-    return producer != nullptr && producer->as<Reshape>() != nullptr &&
-           lowering_.graph().type(producer->inputs[0]).rank() == 5;
   }
 
   Lowering& lowering_;

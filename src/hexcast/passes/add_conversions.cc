@@ -35,18 +35,6 @@ Replacement limit_factor(const Node& node, Vars inputs) {
   return inputs[0].builder().add_node(node.op, inputs);
 }
 
-/// The NPU's softmax is wrong unless zero is the lowest level of its output.
-Replacement softmax_from_zero(const Node& node, Var x, const Encoding& output) {
-  if (output.grid.storage == DType::I32) return {};
-  const bool is_signed = output.grid.min < 0;
-  const Grid grid = size_of(output.grid.storage) == 1 ? kUnsigned8 : kUnsigned16;
-  if (output.zero_point() == (is_signed ? -grid.max / 2 - 1 : 0)) return {};
-  const Encoding from_zero = {grid, output.scales, {0}};
-  const Var shares = x.builder().add(node.op, {x});
-  x.builder().set_encoding(shares, from_zero);
-  return requantize(shares, output);
-}
-
 /// Qualcomm's compiler has a quantize, or an elementwise op with one reader, write straight into the encoding of the
 /// cat or the conversion that follows. That skips the saturation of its own encoding, which may stand for a ReLU.
 Var keep_saturation(Var x, const Encoding& next, bool has_one_reader) {
@@ -74,8 +62,6 @@ Graph add_conversions(const Graph& graph, Workarounds workarounds) {
     const std::optional<Encoding>& output = graph.type(node.outputs[0]).encoding;
     if (!output || output->axis) return {};
     if (node.as<MatMul>() != nullptr && workarounds.avoid(Fault::kLargeFactor)) return limit_factor(node, inputs);
-    if (node.op == Op(Softmax{}) && workarounds.avoid(Fault::kSoftmaxZeroPoint))
-      return softmax_from_zero(node, inputs[0], *output);
     if (node.as<Concat>() == nullptr && node.as<Requantize>() == nullptr) return {};
     if (!workarounds.avoid(Fault::kSkippedSaturation)) return {};
     Vars parts = inputs;

@@ -25,8 +25,6 @@ Var bring_inside(const GridSample& op, Var at, double size) {
 
 std::vector<Corner> corners_along(const GridSample& op, Var position, int64_t count) {
   const auto size = static_cast<double>(count);
-  if (count == 1 && op.outside != GridSample::Outside::Zeros)
-    return {{full(position.builder(), DType::I64, position.shape(), 0), scalar_like(position, 1)}};
   const Var at = bring_inside(op, position * ((op.align_corners ? size - 1 : size) / 2) + (size - 1) / 2, size);
   const auto corner = [&](Var whole, Var weight) -> Corner {
     const Var index = cast(whole, DType::I64);
@@ -61,14 +59,12 @@ Var sample_by_gathering(const GridSample& op, Var x, Var grid) {
 
 }  // namespace
 
-Graph expand_grid_samples(const Graph& graph, Workarounds workarounds) {
-  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+Graph expand_grid_samples(const Graph& graph) {
+  return rewrite(graph, [](const Node& node, const Vars& inputs) -> Replacement {
     const auto* op = node.as<GridSample>();
     if (op == nullptr || op->mode == GridSample::Mode::Cubic) return {};
-    const Var x = inputs[0];
-    const bool is_thin = (x.size(2) == 1 || x.size(3) == 1) && workarounds.avoid(Fault::kThinGridSample);
     // The NPU samples no volumes in fp16.
-    return x.rank() == 5 || is_thin ? sample_by_gathering(*op, x, inputs[1]) : Replacement();
+    return inputs[0].rank() == 5 ? sample_by_gathering(*op, inputs[0], inputs[1]) : Replacement();
   });
 }
 

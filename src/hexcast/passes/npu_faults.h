@@ -18,7 +18,7 @@ enum class Fault : uint8_t {
   kFixedOutputEncoding,
   kFineAveragePool,
   kFineSoftmaxInput,
-  kSoftmaxZeroPoint,
+
   kFineLogSoftmaxOutput,
   kSoftmaxAt8Bits,
   kGeluBelowZero,
@@ -26,7 +26,7 @@ enum class Fault : uint8_t {
   kWideFunctionInput,
   kNarrowFunctionInput,
   kQuantizedLog,
-  kQuantizedSign,
+
   kQuantizedPrelu,
   kQuantizedZeroOverZero,
   kUnlikeComparison,
@@ -36,7 +36,7 @@ enum class Fault : uint8_t {
   kLargeFactor,
   kDilatedWideWeights,
   kTinyWeights,
-  kPerTensorBias,
+  kBiasScale,
   kLargeBias,
   kRunTimeBias,
   kRunTimeConvWeights,
@@ -52,7 +52,7 @@ enum class Fault : uint8_t {
   kTransposedConv,
   kAddAfterTransposedConv,
   kUnevenAveragePool,
-  kThinGridSample,
+
   // Functions in fp16
   kExpRange,
   kPoleAtZero,
@@ -65,13 +65,14 @@ enum class Fault : uint8_t {
   kFp16LogSoftmax,
   kCumSum,
   kRmsNormOfRank4,
-  kSigmoidOfVolume,
+
   kInputBeyondFp16,
   // Moves and integers
   kPadBeforeTranspose,
   kEdgePad,
   kGatherRowBytes,
   kLongIndexAxis,
+  kIntegerComparison,
   kCastToInteger,
   kCastToBool,
   kCastFromBytes,

@@ -42,7 +42,7 @@ std::vector<Pass> legalizing_passes(Workarounds workarounds) {
       Pass{"repair_encodings", repair_encodings},
 
       Pass{"replace_missing_ops", with_workarounds(replace_missing_ops)},
-      Pass{"expand_grid_samples", with_workarounds(expand_grid_samples)},
+      Pass{"expand_grid_samples", expand_grid_samples},
       Pass{"regularize_windows", with_workarounds(regularize_windows)},
       Pass{"lower_ranks", lower_ranks},
       kFoldConstants,

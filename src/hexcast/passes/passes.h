@@ -66,8 +66,8 @@ ir::Graph keep_integers(const ir::Graph& graph);
 ir::Graph stabilize_logs(const ir::Graph& graph);
 /// Builds ops that the NPU lacks from those that it has.
 ir::Graph replace_missing_ops(const ir::Graph& graph, Workarounds workarounds = {});
-/// Spells the grid samples that the NPU lacks or gets wrong as gathers.
-ir::Graph expand_grid_samples(const ir::Graph& graph, Workarounds workarounds = {});
+/// Spells the grid samples of volumes, which the NPU lacks, as gathers.
+ir::Graph expand_grid_samples(const ir::Graph& graph);
 /// Brings pools and convolutions into the forms that the NPU computes rightly.
 ir::Graph regularize_windows(const ir::Graph& graph, Workarounds workarounds = {});
 /// Merges axes until only reshapes touch a tensor of too high a rank.

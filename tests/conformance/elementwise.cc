@@ -160,13 +160,11 @@ Vars logic(Draft& draft) {
 }
 
 Vars casts(Draft& draft) {
-  const std::map<std::string, DType> dtypes = {{"float32", DType::F32},
-                                               {"int32", DType::I32},
-                                               {"int64", DType::I64},
-                                               {"uint8", DType::U8},
-                                               {"bool", DType::Bool}};
+  const std::map<std::string, DType> dtypes = {{"float32", DType::F32}, {"int32", DType::I32}, {"int64", DType::I64},
+                                               {"uint8", DType::U8},    {"bool", DType::Bool}, {"float16", DType::F16}};
   const DType from = dtypes.at(draft.text("from"));
   const DType to = dtypes.at(draft.text("to"));
+  if (to == DType::F16 && from != DType::F32) fail("is only for outputs");
   if (from == to || (from != DType::F32 && !draft.is("precision", "fp16"))) fail("is no case of its own");
   const bool has_bytes = from == DType::U8 || to == DType::U8;
   const double high = from == DType::Bool ? 1 : (has_bytes ? 200 : std::stod(draft.text("largest")));
@@ -223,7 +221,7 @@ std::vector<Family> elementwise_families() {
       {"logic", {function_knob(kLogicFunctions), shape, broadcast}, logic, 8, "fp16"},
       {"cast",
        {{"from", "float32 int32 int64 uint8 bool"},
-        {"to", "int32 float32 int64 uint8 bool"},
+        {"to", "int32 float32 int64 uint8 bool float16"},
         {"largest", "4 100 60000"},
         {"source", "input computed"},
         {"shape", "4x8 2x33 2x1024 1x5000 2x3x5x7"}},

@@ -56,8 +56,8 @@ class NodeBounds {
 
   std::vector<Interval> run() {
     if (node_.as<TopK>() != nullptr) {
-      const Tensors exact = results_of(each_input(centre_of));
-      return {with_own_error({exact[0], exact[0]}), {exact[1], exact[1]}};
+      const Tensor indices = results_of(each_input(centre_of))[1];
+      return {with_own_error(from_inputs()), {indices, indices}};
     }
     return {with_own_error(from_inputs())};
   }
@@ -146,7 +146,7 @@ class NodeBounds {
 
   /// A result is as uncertain as a number of this size, even where it is smaller by cancellation.
   double least_size(const Interval& y) const {
-    const double largest = range_of(size_of_values(y).values<float>()).max;
+    const double largest = range_of(size_of_values(y).to_vector<float>()).max;
     for (const UnaryFunction* gate : {&kSigmoid, &kHardSigmoid, &kGelu, &kGeluTanh, &kHardSwish, &kLog}) {
       if (node_.applies(*gate)) return 1;
     }
@@ -186,11 +186,14 @@ class NodeBounds {
       return around(centre_of(y), Tensor::full(DType::F32, type_.shape, 2 * encoding->scale()));
     const bool moves = flow_of(node_.op) == Flow::Moves && graph_.type(node_.inputs[0]).encoding == encoding;
     const double least = least_size(y);
-    const double units = moves ? 0.5 : kAllowedUnits;
+    // A quantized move may be rounded in floats.
+    const double units = moves && !encoding ? 0.5 : kAllowedUnits;
     double fixed = encoding && !moves ? allowed_by(*encoding) : 0;
     if (encoding && node_.is_product()) fixed += accumulator_error();
-    // An interpolation may round to its input's steps.
-    if (encoding && !moves && node_.as<Resize>() != nullptr) fixed += graph_.type(node_.inputs[0]).encoding->scale();
+    // An op that blends or chooses its inputs' values may round to their steps.
+    const bool keeps_sizes = node_.as<Resize>() != nullptr || node_.applies(kMin) || node_.applies(kMax);
+    for (const Type& input : graph_.types(node_.inputs))
+      fixed += keeps_sizes && !moves && input.encoding ? input.encoding->scale() : 0;
     const auto lower_end = [&](double value, double lowest, double highest) {
       if (encoding) value = std::clamp(value, lowest, highest);
       if (!encoding && value < -kSaturated) return -kInfinity;

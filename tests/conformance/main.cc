@@ -92,6 +92,8 @@ size_t check_table(const Flags& flags) {
   run_side_by_side("Checking the table", rows.size(), thread_count(), [&](size_t i) {
     for (const std::string& chip : flags.chips) {
       const Case reproducer = reproducer_of(rows[i].fault).with("chip", chip);
+      // These chips multiply no two 16-bit tensors, and have no other factor to convert to.
+      if (chip == "v68" && reproducer.knobs.contains("factor")) continue;
       std::string failure = check(reproducer).failure;
       const bool shows = !check(reproducer, {rows[i].fault}).failure.empty();
       if (shows != (rows[i].chips.find(chip) != std::string_view::npos))

@@ -14,9 +14,13 @@ std::string_view text_of(passes::Fault fault) {
     case kSkippedSaturation: return "pair precision=16 op=add then=cat inner=0.25";
     case kUniformCatConstant: return "cat_constant precision=16";
     case kClampIgnoresBounds: return "pair precision=16 encoding=64 op=square then=relu6 values=sparse";
+    case kClampRescaling: return "clamp precision=16 encoding=0.25 bounds=-1:1 range=-1e5:1e5";
     case kFixedOutputEncoding: return "unary precision=16 op=hardsigmoid";
+    case kClippedFunction:
+      return "unary_shapes precision=16 encoding=0.25 levels=signed op=sin shape=1x65536 values=sparse";
     case kFineAveragePool: return "pool precision=16 op=average size=16x16 inputs=64 kernel=8 stride=8";
     case kFineSoftmaxInput: return "softmax precision=16 shape=16x2 values=tiny";
+    case kSoftmaxZeroPoint: return "softmax precision=16 encoding=0.25 levels=signed shape=1x1025 values=tiny";
     case kFineLogSoftmaxOutput: return "softmax precision=16 encoding=0.25 op=log_softmax shape=16x2";
     case kSoftmaxAt8Bits: return "softmax precision=8 shape=2x1024";
     case kGeluBelowZero: return "unary precision=16 op=gelu range=-100:2";
@@ -25,6 +29,7 @@ std::string_view text_of(passes::Fault fault) {
     case kNarrowFunctionInput: return "unary precision=16 op=elu range=-0.001:0.001";
     case kQuantizedLog: return "unary precision=16 op=log range=0:1";
     case kQuantizedPrelu: return "broadcast precision=16 op=prelu";
+    case kQuantizedPowOfNumber: return "with_number precision=8 op=pow number=0.5 side=first values=sparse";
     case kQuantizedZeroOverZero: return "masked_mean";
     case kUnlikeComparison: return "binary precision=8 op=lt first=-300:300";
     case kLongQuantizedSum: return "reduce precision=16 op=mean shape=1x65536 values=offset";
@@ -58,6 +63,7 @@ std::string_view text_of(passes::Fault fault) {
     case kDivisorRange: return "binary_fp16 op=div";
     case kPowRange: return "binary_fp16 op=pow";
     case kSoftmaxOffset: return "softmax shape=5x64 values=offset";
+    case kLongSoftmax: return "softmax shape=1x65537 values=wide";
     case kFp16LogSoftmax: return "softmax op=log_softmax shape=5x64 values=large";
     case kCumSum: return "reduce op=cumsum shape=1x8000 values=positive";
     case kRmsNormOfRank4: return "norm op=rms_norm shape=4x17x2x32";

@@ -2,7 +2,9 @@
 
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
+#include "hexcast/compiler/substitutes.h"
 #include "hexcast/passes/encoding_limits.h"
+#include "hexcast/passes/float32_nodes.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
@@ -13,6 +15,7 @@ namespace {
 
 using namespace ir;
 using passes::Fault;
+using passes::reach_of;
 
 Var converted(Var x, const std::optional<Encoding>& encoding) {
   if (x.encoding() == encoding) return x;
@@ -157,7 +160,8 @@ class Converter {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].dtype() == DType::F32) inputs[i] = operand(node, i, inputs[i], *first);
     }
-    if (node.op == Op(Softmax{}) && output.encoding->grid.bits() <= 8 && workarounds_.avoid(Fault::kSoftmaxAt8Bits))
+    if (node.as<Softmax>() != nullptr && output.encoding->grid.bits() <= 8 &&
+        workarounds_.avoid(Fault::kSoftmaxAt8Bits))
       return softmax_at_16_bits(node, inputs[0], *output.encoding);
     avoid_faulty_operands(node, inputs);
     Op op = node.op;
@@ -196,14 +200,19 @@ class Converter {
       inputs[2] = as_bias_by_channel(inputs[2], input, *inputs[1].encoding());
   }
 
+  Encoding softmax_encoding(const Softmax& op, Encoding wanted) const {
+    if (workarounds_.avoid(Fault::kSoftmaxZeroPoint)) wanted.zero_points = {op.log ? wanted.grid.max : wanted.grid.min};
+    return op.log && workarounds_.avoid(Fault::kFineLogSoftmaxOutput) ? no_finer_at_16_bits(wanted, 0x1p-14F) : wanted;
+  }
+
   /// The NPU's 8-bit softmax is coarse, so a 16-bit one stands between two conversions.
-  static Var softmax_at_16_bits(const Node& node, Var scores, const Encoding& wanted) {
+  Var softmax_at_16_bits(const Node& node, Var scores, const Encoding& wanted) const {
     const auto widened = [](const Encoding& narrow) {
       return Encoding{kUnsigned16, {narrow.scale() / 256}, {(narrow.zero_point() - narrow.grid.min) * 256}};
     };
     const Encoding input = no_finer_at_16_bits(widened(*scores.encoding()), passes::kFinestSoftmaxInput);
     const Var result = scores.builder().add(node.op, {requantize(scores, input)});
-    result.builder().set_encoding(result, widened(wanted));
+    result.builder().set_encoding(result, softmax_encoding(*node.as<Softmax>(), widened(wanted)));
     return requantize(result, wanted);
   }
 
@@ -212,8 +221,11 @@ class Converter {
     const bool is_too_fine = (node.as<Pool>() != nullptr && wanted.scale() < input.scale()) ||
                              (node.as<Resize>() != nullptr && 64 * wanted.scale() < input.scale());
     if (is_too_fine && input.grid == kUnsigned16 && workarounds_.avoid(Fault::kFineAveragePool)) return input;
-    if (node.op == Op(Softmax{.log = true}) && workarounds_.avoid(Fault::kFineLogSoftmaxOutput))
-      return no_finer_at_16_bits(wanted, 0x1p-14F);
+    if (const auto* op = node.as<Softmax>()) return softmax_encoding(*op, wanted);
+    // A narrow input goes to floats, and needs no other encoding.
+    const bool is_clipped_sine = passes::takes_angle(node) && wanted.grid == kUnsigned16 && reach_of(wanted) < 0.9 &&
+                                 reach_of(input) >= passes::kNarrowRange;
+    if (is_clipped_sine && workarounds_.avoid(Fault::kClippedFunction)) return fit_symmetric(2, kUnsigned16, 32768);
     if (!workarounds_.avoid(Fault::kFixedOutputEncoding)) return wanted;
     return passes::fixed_encoding(node, wanted.grid, {input.lowest(), input.highest()}).value_or(wanted);
   }
@@ -273,6 +285,7 @@ std::optional<Var> without_quantize(Var x) {
   if (x.made_by<Requantize>() != nullptr && !operands[0].encoding()) {
     const Encoding& encoding = *x.encoding();
     if (const Node* source = operands[0].producer()) x.builder().set_origin(source->origin);
+    if (range_of(x).magnitude() > kLargestHalf) bind_to_cpu(*x.producer(), x.builder());
     const Var saturated = clamp(operands[0], encoding.lowest(), encoding.highest());
     // More levels are finer than fp16, and a finer scale has no reciprocal there.
     if (encoding.grid.bits() > 8 || encoding.scale() * kLargestHalf < 4) return saturated;

@@ -1,6 +1,7 @@
 #include "hexcast/compiler/fp16_range.h"
 
 #include "hexcast/base/text.h"
+#include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/whole_numbers.h"
 
@@ -122,9 +123,9 @@ class ExcessFinder {
 
   bool depends_on_size(const Node& node) const {
     if (node.applies(kMul) || node.applies(kDiv)) return has_true_factor(node);
-    if (compares(node)) return compares_huge_values(node);
+    if (compares(node)) return compares_huge_values(node) && !passes::tests_input_for_mask(graph_, node);
     if (const std::optional<Encoding>& encoding = graph_.type(node.outputs[0]).encoding)
-      return Range{encoding->lowest(), encoding->highest()}.magnitude() > kMask;
+      return passes::reach_of(*encoding) > kMask;
     const bool saturates = node.op == Op(Softmax{}) || node.applies(kSigmoid) || node.applies(kTanh) ||
                            node.applies(kAtan) || node.applies(kSign) || node.as<ArgReduce>() != nullptr ||
                            node.op == Op(Cast{DType::Bool});
@@ -182,6 +183,7 @@ Graph fit_constants_to_fp16(Graph graph, const std::map<size_t, std::string>& on
   std::map<std::pair<ValueId, float>, ValueId> copies;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     Node& node = graph.nodes[i];
+    if (passes::tests_input_for_mask(graph, node)) continue;
     // Only what is added needs room to spare.
     const bool bounds_others = compares(node) || node.applies(kMax) || node.applies(kMin);
     for (ValueId& id : node.inputs) {

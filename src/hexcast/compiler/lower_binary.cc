@@ -2,6 +2,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/operand.h"
+#include "hexcast/passes/masks.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -69,8 +70,8 @@ class BinaryLowerer {
 
   bool is_risky_comparison() const {
     const auto is_constant = [&](ValueId id) { return lowering_.graph().is_constant(id); };
-    return function_->gives_bool && size_of(a_.type.dtype) >= 4 && result_.rank() > 0 && result_.shape.back() < 32 &&
-           std::ranges::none_of(node_.inputs, is_constant) && lowering_.avoids(Fault::kIntegerComparison);
+    return function_->gives_bool && size_of(a_.type.dtype) >= 4 && std::ranges::none_of(node_.inputs, is_constant) &&
+           lowering_.avoids(Fault::kIntegerComparison);
   }
 
   /// Only whether the difference is 0 counts, so it may overflow.
@@ -85,6 +86,8 @@ class BinaryLowerer {
   }
 
   Operand quantized() const {
+    if (meets(Fault::kQuantizedPowOfNumber, kPow) && a_.type.shape != result_.shape)
+      fail("the NPU's quantized power is wrong if its base broadcasts");
     if (meets(Fault::kQuantizedPrelu, kPrelu) && a_.type.encoding->grid.bits() == 16) require_slope_by_channel();
     if (function_ == &kPrelu && a_.type.shape != result_.shape) fail("QNN's PReLU broadcasts only the slope");
     if (function_->gives_bool && a_.type.encoding != b_.type.encoding && lowering_.avoids(Fault::kUnlikeComparison))
@@ -105,7 +108,16 @@ class BinaryLowerer {
     }
   }
 
+  /// Quantizing reads float32. At this scale, minus infinity is at level 0, and the lowest float just rounds to
+  /// level 1.
+  Operand is_minus_infinity() const {
+    const Encoding coarsest = {kUnsigned16, {0x1.555554p127F}, {2}};
+    const Operand levels = emit("Quantize", {a_}, {DType::F32, a_.type.shape, coarsest});
+    return compare("ElementWiseEqual", levels, -kInfinity);
+  }
+
   Operand in_fp16() const {
+    if (passes::tests_input_for_mask(lowering_.graph(), node_)) return is_minus_infinity();
     // QNN's PReLU broadcasts only the slope.
     if (function_ == &kPrelu && a_.type.shape != result_.shape)
       return choose(compare("ElementWiseGreater", a_, 0), a_, a_ * b_);

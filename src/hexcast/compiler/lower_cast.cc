@@ -1,6 +1,8 @@
 // Casts, which take several QNN operations each to come out exact.
 
 #include "hexcast/compiler/operand.h"
+#include "hexcast/passes/encoding_limits.h"
+#include "hexcast/passes/whole_numbers.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -14,14 +16,16 @@ Operand cast_to(const Operand& x, DType dtype) {
   return emit(is_int32_on_npu(x.type.dtype) && is_int32_on_npu(dtype) ? "Reshape" : "Cast", {x}, {dtype, x.type.shape});
 }
 
-/// Of a quantized tensor. A rounding op may miss its whole number by a level, so the result gets a scale of 1.
-Operand whole_part(const Operand& x) {
+Operand dequantized(const Operand& x) { return emit("Dequantize", {x}, {DType::F32, x.type.shape}); }
+
+/// Of a quantized tensor, in floats. At 16 bits, an op may miss a whole number by a level, which must not cost it 1.
+Operand snapped_to_whole(const Operand& x) {
   const Encoding& encoding = *x.type.encoding;
-  if (encoding.scale() >= 1) return x;
-  const Operand negative_part = emit("ElementWiseMinimum", {emit("ElementWiseCeil", {x}), number_like(x, 0)});
-  const Operand whole = emit("ElementWiseMaximum", {emit("ElementWiseFloor", {x}), negative_part});
-  const Encoding unit = {kUnsigned16, {1}, {static_cast<int32_t>(std::ceil(-encoding.lowest()))}};
-  return emit("Convert", {whole}, {DType::F32, x.type.shape, unit});
+  Operand floats = dequantized(x);
+  const double reach = passes::reach_of(encoding);
+  if (encoding.grid.bits() <= 8 || reach > passes::kLargestWholeHalf) return floats;
+  const Operand nearest = emit("ElementWiseRound", {floats});
+  return choose(compare("ElementWiseLess", magnitude_of(floats - nearest), 2.5 * encoding.scale()), nearest, floats);
 }
 
 /// Only a cast to int32 truncates, and the compiler would merge it with a cast that follows.
@@ -38,7 +42,7 @@ void lower_cast(Lowering& lowering, const Node& node) {
   if (x.type.dtype == DType::U8 && lowering.avoids(Fault::kCastFromBytes)) x = cast_to(x, DType::I32);
   if (to == DType::Bool && lowering.avoids(Fault::kCastToBool))
     return store(compare("ElementWiseNotEqual", x, 0), node.outputs[0]);
-  if (x.type.encoding) x = emit("Dequantize", {whole_part(x)}, {DType::F32, x.type.shape});
+  if (x.type.encoding) x = is_float(to) ? dequantized(x) : snapped_to_whole(x);
   if (is_float(x.type.dtype) && !is_float(to) && lowering.avoids(Fault::kCastToInteger)) x = truncated(x);
   store(cast_to(x, to), node.outputs[0]);
 }

@@ -4,6 +4,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/operand.h"
 #include "hexcast/compiler/stable_forms.h"
+#include "hexcast/passes/encoding_limits.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -12,6 +13,32 @@ using namespace ir;
 using Parameters = std::vector<qnn::Parameter>;
 using passes::Fault;
 using TensorId = Lowering::TensorId;
+
+/// The exponentials of fp16 scores whose best is 0, and each row's sum of them times `shrinking`.
+struct Exponentials {
+  explicit Exponentials(const Operand& scores)
+      : shrinking(shrinking_for_sum(scores.type.shape.back())),
+        terms(emit("ElementWiseExp", {clamped(scores, kNegligibleScore, 0)})),
+        sums(reduce_rows("ReduceSum", shrinking < 1 ? terms * number_like(terms, shrinking) : terms)) {}
+
+  static constexpr double kNegligibleScore = -32;
+  double shrinking;
+  Operand terms;
+  Operand sums;
+};
+
+Operand log_sum_exp(const Operand& scores) {
+  const Exponentials exponentials(scores);
+  const Operand logarithm = emit("ElementWiseLog", {exponentials.sums});
+  return exponentials.shrinking < 1 ? logarithm - number_like(scores, std::log(exponentials.shrinking)) : logarithm;
+}
+
+Operand spelled_softmax(const Operand& scores) {
+  const Exponentials exponentials(scores);
+  // A quarter of the sum is a divisor that the NPU takes.
+  const Operand shares = exponentials.terms / (exponentials.sums * number_like(scores, 0.25));
+  return shares * number_like(scores, exponentials.shrinking / 4);
+}
 
 class OpLowerer {
  public:
@@ -41,6 +68,8 @@ class OpLowerer {
   }
 
   void operator()(const Clamp& op) {
+    if (y_.encoding && x_.encoding->scale() > 0x1p14 * y_.encoding->scale() && lowering_.avoids(Fault::kClampRescaling))
+      fail("the NPU's clamp overflows into so fine an encoding");
     if (y_.encoding && !op.is_relu() && lowering_.avoids(Fault::kClampIgnoresBounds) && clamp_within_encoding(op))
       return;
     const double largest = y_.encoding ? std::numeric_limits<float>::max() : kLargestHalf;
@@ -145,10 +174,15 @@ class OpLowerer {
   }
 
   void operator()(const Softmax& op) {
+    if (!op.log) require_short_sum(x_.shape.back());
+    if (op.log && y_.encoding && passes::reach_of(*y_.encoding) > 16384 && lowering_.avoids(Fault::kWideFunctionInput))
+      fail("the NPU's quantized log_softmax is wrong on so wide a range");
     Operand x = operand_of(lowering_, node_.inputs[0]);
-    if (!x_.encoding && lowering_.avoids(Fault::kSoftmaxOffset)) x = x - row_maximum(x);
+    if (!x_.encoding && lowering_.avoids(Fault::kSoftmaxOffset)) x = x - reduce_rows("ReduceMax", x);
     if (!x_.encoding && op.log && lowering_.avoids(Fault::kFp16LogSoftmax))
       return store(x - log_sum_exp(x), node_.outputs[0]);
+    if (!x_.encoding && !op.log && x_.shape.back() > 65536 && lowering_.avoids(Fault::kLongSoftmax))
+      return store(spelled_softmax(x), node_.outputs[0]);
     store(emit(op.log ? "LogSoftmax" : "Softmax", {x}, y_, {number_parameter("axis", x_.rank() - 1)}),
           node_.outputs[0]);
   }
@@ -193,20 +227,6 @@ class OpLowerer {
     const Operand high = x / base * base;
     const Operand low_sums = emit(type, {x - high}, y_, parameters);
     store(emit(type, {high}, y_, parameters) + low_sums, node_.outputs[0]);
-  }
-
-  /// Of each row of fp16 scores whose best is 0.
-  static Operand log_sum_exp(const Operand& scores) {
-    constexpr double kNegligibleScore = -32;
-
-    const int64_t last = scores.type.rank() - 1;
-    const double shrinking = shrinking_for_sum(scores.type.shape[last]);
-    Operand terms = emit("ElementWiseExp", {clamped(scores, kNegligibleScore, 0)});
-    if (shrinking < 1) terms = terms * number_like(terms, shrinking);
-    const Operand sum = emit("ReduceSum", {terms}, {DType::F32, with_item(scores.type.shape, last, 1)},
-                             {list_parameter("axes", {last}), flag_parameter("keep_dims", true)});
-    const Operand logarithm = emit("ElementWiseLog", {sum});
-    return shrinking < 1 ? logarithm - number_like(sum, std::log(shrinking)) : logarithm;
   }
 
   std::vector<TensorId> inputs() {

@@ -82,11 +82,12 @@ class UnaryLowerer {
   /// A node that fails here is tried in floats.
   void require_good_encoding(const Encoding& encoding) const {
     if (encoding.grid.bits() <= 8) return;
-    const double reach = Range{encoding.lowest(), encoding.highest()}.magnitude();
+    const double reach = passes::reach_of(encoding);
     if (meets(Fault::kQuantizedLog, {&kLog})) fail("the NPU's 16-bit logarithm is wrong near zero");
     if (reach > 16384 && meets(Fault::kWideFunctionInput, {&kAtan, &kElu, &kExp, &kGelu, &kGeluTanh}))
       fail("the NPU's 16-bit {} is wrong on so wide a range", function_->name);
-    if (reach < passes::kNarrowRange && meets(Fault::kNarrowFunctionInput, {&kAtan, &kCeil, &kElu, &kSin, &kTanh}))
+    if (reach < passes::kNarrowRange &&
+        meets(Fault::kNarrowFunctionInput, {&kAtan, &kCeil, &kElu, &kFloor, &kRound, &kSin, &kTanh}))
       fail("the NPU's 16-bit {} is coarse on so narrow a range", function_->name);
   }
 

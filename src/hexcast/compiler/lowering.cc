@@ -35,10 +35,10 @@ qnn::Quantization quantization_of(const ir::Encoding& encoding) {
 // The NPU fails on some ops beside a border of rank 5. A border may have another shape than its tensor only if it has
 // another rank too: where the ranks are equal, ExecuTorch passes the tensor's shape to QNN.
 ir::Type Lowering::at_border(ir::Type type) const {
-  constexpr int64_t kLongestExactRow = 1024;
+  constexpr int64_t kMostExactElements = 1024;
   const int64_t rank = type.rank();
   if (rank >= kHighestRank) type.shape = {element_count(type.shape)};
-  if (type.dtype == DType::I64 && rank > 0 && type.shape.back() > kLongestExactRow &&
+  if (type.dtype == DType::I64 && element_count(type.shape) > kMostExactElements &&
       avoids(passes::Fault::kLongInt64Rows))
     type.shape = joined({element_count(type.shape)}, Shape(rank == 2 ? 2 : 1, 1));
   return type;

@@ -60,9 +60,9 @@ Operand clamped(const Operand& x, double min, double max) {
   return emit("ReluMinMax", {x}, x.type, {real_parameter("min_value", min), real_parameter("max_value", max)});
 }
 
-Operand row_maximum(const Operand& x) {
+Operand reduce_rows(std::string_view operation, const Operand& x) {
   const int64_t last = x.type.rank() - 1;
-  return emit("ReduceMax", {x}, {x.type.dtype, with_item(x.type.shape, last, 1), x.type.encoding},
+  return emit(operation, {x}, {x.type.dtype, with_item(x.type.shape, last, 1), x.type.encoding},
               {list_parameter("axes", {last}), flag_parameter("keep_dims", true)});
 }
 

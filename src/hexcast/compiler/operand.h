@@ -35,7 +35,7 @@ Operand choose(const Operand& condition, const Operand& if_true, double if_false
 /// Of floats.
 Operand clamped(const Operand& x, double min, double max);
 /// Keeps the last axis, with size 1.
-Operand row_maximum(const Operand& x);
+Operand reduce_rows(std::string_view operation, const Operand& x);
 
 inline Operand operator+(const Operand& a, const Operand& b) { return emit("ElementWiseAdd", {a, b}); }
 inline Operand operator-(const Operand& a, const Operand& b) { return emit("ElementWiseSubtract", {a, b}); }

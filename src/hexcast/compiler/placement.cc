@@ -7,6 +7,7 @@
 #include "hexcast/compiler/method_builder.h"
 #include "hexcast/compiler/stable_forms.h"
 #include "hexcast/compiler/substitutes.h"
+#include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::compiler {
@@ -65,8 +66,7 @@ bool has_encoding(const Type& type) { return type.encoding.has_value(); }
 bool exceeds_fp16(const Type& type) {
   const std::optional<Encoding>& encoding = type.encoding;
   // A bias has room for far more than it holds.
-  return encoding && !encoding->axis && encoding->grid.bits() <= 16 &&
-         Range{encoding->lowest(), encoding->highest()}.magnitude() > kLargestHalf;
+  return encoding && !encoding->axis && encoding->grid.bits() <= 16 && passes::reach_of(*encoding) > kLargestHalf;
 }
 
 /// Adds the moves that would otherwise round a float32 to fp16 on its way to the CPU, or from there.

@@ -35,47 +35,67 @@ Vars winners_of_chunks(const Node& node, Var x, int64_t axis) {
   return {best[0], x.builder().add(GatherElements{axis}, {concat(indices, axis), best[1]})};
 }
 
-/// A divisor for scaling that is never 0.
-Var at_least_tiny(Var size) { return clamp(size, 0x1p-24, kInfinity); }
-
 Var hypotenuse(Var a, Var b) {
   const Var larger = apply(kMax, a, b);
-  const Var ratio = apply(kMin, a, b) / at_least_tiny(larger);
+  const Var ratio = apply(kMin, a, b) / clamp(larger, 0x1p-24, kInfinity);
   return larger * apply(kSqrt, ratio * ratio + 1);
 }
 
-/// The root of the sum or the mean of the squares of `sizes`, which are not negative.
-Var reduced_root(const Reduce& op, Var sizes) {
+/// The sum or the mean of the squares of `sizes * scale`. The scale is a power of two, so it costs no precision.
+struct ScaledSquares {
+  Var total;
+  Var scale;
+};
+
+ScaledSquares reduce_squares(const Reduce& op, Var sizes) {
   const int64_t count = element_count(permuted(sizes.shape(), op.axes));
-  const double shrinking = std::sqrt(shrinking_for_sum(count));
-  const Var largest = at_least_tiny(reduce(Reduce::Kind::Max, sizes, op.axes));
-  const Var scaled = sizes / largest * shrinking;
-  const Var root = apply(kSqrt, reduce(Reduce::Kind::Sum, scaled * scaled, op.axes));
-  return root / (shrinking * (op.kind == Reduce::Kind::Mean ? std::sqrt(count) : 1)) * largest;
+  // The largest size is brought to within a factor of 16 below this.
+  const double aim =
+      op.kind == Reduce::Kind::Mean ? 64 : std::exp2(std::floor(std::log2(16384.0 / static_cast<double>(count)) / 2));
+  const Var largest = reduce(Reduce::Kind::Max, sizes, op.axes);
+  double tier = 0x1p12;
+  Var scale = scalar_like(sizes, tier);
+  for (; aim / tier < kLargestHalf; tier /= 16)
+    scale = where(apply(kGreater, largest, aim / tier), scalar_like(sizes, tier / 16), scale);
+  const Var scaled = sizes * scale;
+  return {reduce(op.kind, scaled * scaled, op.axes), scale};
 }
 
-/// The square root of a sum of squares and positive constants, without forming a square that fp16 cannot hold.
-std::optional<Var> root_of(Var x, int depth = 6) {
-  if (!is_plain_float(x.value().type) || depth == 0) return std::nullopt;
-  if (x.scalar() > 0.0) return full(x.builder(), DType::F32, x.shape(), std::sqrt(*x.scalar()));
-  if (x.producer() == nullptr) return std::nullopt;
-  if (x.is_made_by(kMul) && x.operand(0) == x.operand(1)) return apply(kAbs, x.operand(0));
+Var root_of_scaled(const ScaledSquares& squares, double factor) {
+  // Under the root, the rounding of the factor counts only half.
+  const double outside = std::exp2(std::round(std::log2(factor) / 2));
+  return apply(kSqrt, squares.total * (factor / outside / outside)) * outside / apply(kAbs, squares.scale);
+}
 
-  const auto* reduction = x.made_by<Reduce>();
-  const auto* bounds = x.made_by<Clamp>();
-  const bool sums = reduction != nullptr && reduction->flow() == Flow::Computes;
-  const bool scales = x.is_made_by(kMul) || (x.is_made_by(kDiv) && x.operand(1).is_constant());
-  const bool is_bounded = bounds != nullptr && bounds->min >= 0;
-  if (!sums && !scales && !is_bounded && !x.is_made_by(kAdd) && !passes::is_rearrangement(x)) return std::nullopt;
-  Vars roots;
-  for (const Var operand : x.operands()) {
-    const std::optional<Var> root = root_of(operand, depth - 1);
-    if (!root) return std::nullopt;
-    roots.push_back(*root);
+/// The square root of `factor * x`, where x is a sum of squares and positive constants, without forming a square that
+/// fp16 cannot hold.
+std::optional<Var> root_of(Var x, double factor = 1, int depth = 6) {
+  if (!is_plain_float(x.value().type) || depth == 0) return std::nullopt;
+  if (x.scalar() > 0.0) return full(x.builder(), DType::F32, x.shape(), std::sqrt(factor * *x.scalar()));
+  if (x.producer() == nullptr) return std::nullopt;
+  const auto of_operand = [&](size_t index, double own) { return root_of(x.operand(index), own, depth - 1); };
+  if (x.is_made_by(kMul) && x.operand(0) == x.operand(1)) return apply(kAbs, x.operand(0)) * std::sqrt(factor);
+  if (x.is_made_by(kMul) && x.operand(0).scalar() > 0.0) return of_operand(1, factor * *x.operand(0).scalar());
+  if (x.is_made_by(kMul) && x.operand(1).scalar() > 0.0) return of_operand(0, factor * *x.operand(1).scalar());
+  if (x.is_made_by(kDiv) && x.operand(1).scalar() > 0.0) return of_operand(0, factor / *x.operand(1).scalar());
+
+  // A variance that has been scaled already.
+  if (x.is_made_by(kDiv) && x.operand(0).is_made_by(kDiv) && x.operand(0).operand(1) == x.operand(1) &&
+      x.operand(1).made_by<Where>() != nullptr)
+    return root_of_scaled({x.operand(0).operand(0), x.operand(1)}, factor);
+  if (const auto* op = x.made_by<Reduce>(); op != nullptr && op->flow() == Flow::Computes) {
+    const std::optional<Var> sizes = of_operand(0, 1);
+    return sizes ? std::optional(root_of_scaled(reduce_squares(*op, *sizes), factor)) : std::nullopt;
   }
-  if (sums) return reduced_root(*reduction, roots[0]);
-  if (is_bounded) return clamp(roots[0], std::sqrt(bounds->min), std::sqrt(bounds->max));
-  return x.is_made_by(kAdd) ? hypotenuse(roots[0], roots[1]) : x.builder().add(x.producer()->op, roots);
+  const auto* bounds = x.made_by<Clamp>();
+  const bool is_bounded = bounds != nullptr && bounds->min >= 0;
+  const std::optional<Var> first =
+      is_bounded || x.is_made_by(kAdd) || passes::is_rearrangement(x) ? of_operand(0, factor) : std::nullopt;
+  if (!first) return std::nullopt;
+  if (is_bounded) return clamp(*first, std::sqrt(factor * bounds->min), std::sqrt(factor * bounds->max));
+  if (!x.is_made_by(kAdd)) return x.builder().add(x.producer()->op, {*first});
+  const std::optional<Var> second = of_operand(1, factor);
+  return second ? std::optional(hypotenuse(*first, *second)) : std::nullopt;
 }
 
 /// A linear layer with these weights gives the cumulative sums of its rows.
@@ -121,8 +141,8 @@ Replacement stable_sum(const Node& node, Var x, passes::Workarounds workarounds)
   const std::optional<Var> root = is_mean || node.applies(kSqrt) || node.applies(kRsqrt) ? root_of(x) : std::nullopt;
   if (!root) return {};
   if (!is_mean) return node.applies(kSqrt) ? *root : 1 / *root;
-  const Var deviation = reduced_root(*reduction, *root);
-  return deviation * deviation;
+  const auto [mean, scale] = reduce_squares(*reduction, *root);
+  return mean / scale / scale;
 }
 
 }  // namespace

@@ -6,6 +6,9 @@
 
 namespace hexcast::passes {
 
+/// The largest magnitude that a per-tensor encoding holds.
+inline double reach_of(const ir::Encoding& encoding) { return std::max(-encoding.lowest(), encoding.highest()); }
+
 /// On a range within this, some of the NPU's 16-bit functions are coarser than fp16.
 inline constexpr double kNarrowRange = 0.5;
 

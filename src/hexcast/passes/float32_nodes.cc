@@ -31,6 +31,7 @@ void find_special_values(const Graph& graph, const Uses& uses, Float32Nodes& fou
   constexpr std::string_view kReason = "the model tests for infinity or NaN, which the NPU does not have";
   const auto is_test = [&](const Node& node) { return tests_for_special_values(graph, node); };
   if (std::ranges::none_of(graph.nodes, is_test)) return;
+  const Masks masks = find_masks(graph);
   std::vector<bool> may_be_special(graph.values.size());
   for (const ValueId id : graph.inputs) may_be_special[id] = is_plain_float(graph.type(id));
   const auto is_marked = [&](ValueId id) -> bool { return may_be_special[id]; };
@@ -38,7 +39,8 @@ void find_special_values(const Graph& graph, const Uses& uses, Float32Nodes& fou
     const bool reads_special = std::ranges::any_of(node.inputs, is_marked);
     may_be_special[node.outputs[0]] = is_light(node) && is_plain_float(graph.type(node.outputs[0])) &&
                                       (reads_special || makes_special_values(graph, node));
-    if (!reads_special || !is_test(node)) continue;
+    if (!reads_special || !is_test(node) || (tests_input_for_mask(graph, node) && masks.feeds_softmax[node.inputs[0]]))
+      continue;
     found.emplace(&node, kReason);
     for (const ValueId id : node.inputs) add_all(cone_of(uses, id, is_marked), kReason, found);
   }
@@ -71,25 +73,39 @@ void find_rounded_integers(const Graph& graph, const Uses& uses, Float32Nodes& f
   }
 }
 
-/// As in a detector's rows of boxes, scores and anchor numbers.
+/// As in a detector's rows of boxes, scores and class ids. The NPU moves floats in fp16, and sets the last bit of each
+/// float32 that it makes of one.
 void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& found) {
-  constexpr std::string_view kReason = "it moves whole numbers that may exceed the 2048 up to which fp16 is exact";
+  constexpr std::string_view kReason = "it moves whole numbers that must stay exact";
   const std::vector<std::optional<WholeNumbers>> whole = find_whole_numbers(graph);
-  std::vector<bool> has_large(graph.values.size());
-  const auto is_marked = [&](ValueId id) -> bool { return has_large[id]; };
-  std::vector<ValueId> ends = graph.outputs;
+  // By value: a bound on the whole numbers among its floats.
+  std::vector<double> bounds(graph.values.size());
+  const auto add_moves_to = [&](ValueId end, double harmless) {
+    // A cast by itself writes float32.
+    const NodeSet cone = cone_of(uses, end, [&](ValueId id) { return bounds[id] > harmless; });
+    if (cone.size() > 1) add_all(cone, kReason, found);
+  };
   for (const Node& node : graph.nodes) {
     const ValueId output = node.outputs[0];
-    if (rounds_to_whole(graph, node)) ends.push_back(node.inputs[0]);
+    if (rounds_to_whole(graph, node)) add_moves_to(node.inputs[0], kLargestWholeHalf);
     if (!is_plain_float(graph.type(output))) continue;
-    has_large[output] = node.as<Cast>() != nullptr ? whole[output] && whole[output]->bound > kLargestWholeHalf
-                                                   : is_light(node) && flow_of(node.op) != Flow::Computes &&
-                                                         std::ranges::any_of(node.inputs, is_marked);
+    if (node.as<Cast>() != nullptr && whole[output]) bounds[output] = whole[output]->bound;
+    if (!is_light(node) || flow_of(node.op) == Flow::Computes) continue;
+    for (const ValueId id : node.inputs) {
+      if (graph.type(id).dtype == DType::F32) bounds[output] = std::max(bounds[output], bounds[id]);
+    }
   }
-  for (const ValueId id : ends) {
-    // A cast by itself writes float32.
-    if (const NodeSet cone = cone_of(uses, id, is_marked); cone.size() > 1) add_all(cone, kReason, found);
-  }
+  // Masks and signs are no ids.
+  for (const ValueId id : graph.outputs) add_moves_to(id, 2);
+}
+
+/// Dividing by the angle undoes an error that grows with it.
+bool is_sinc(const Uses& uses, const Node& node) {
+  const Node* reader = uses.sole_reader(node.outputs[0]);
+  if (reader == nullptr || !reader->applies(kDiv) || reader->inputs[0] != node.outputs[0]) return false;
+  const Node* guard = uses.producer(reader->inputs[1]);
+  const bool is_guarded = guard != nullptr && guard->as<Where>() != nullptr && guard->inputs.back() == node.inputs[0];
+  return is_guarded || reader->inputs[1] == node.inputs[0];
 }
 
 }  // namespace
@@ -118,7 +134,7 @@ Float32Nodes find_unbounded_angles(const Graph& graph) {
   const std::vector<int> layers = count_layers_before(graph);
   Float32Nodes found;
   for (const Node& node : graph.nodes) {
-    if (!takes_angle(node) || !is_plain_float(graph.type(node.inputs[0]))) continue;
+    if (!takes_angle(node) || !is_plain_float(graph.type(node.inputs[0])) || is_sinc(uses, node)) continue;
     const NodeSet cone = angle_cone(graph, uses, node);
     // What a layer or a bounded function gives is taken to be a few turns at most, until it is summed up.
     const auto reads_source = [&](const Node* each) {

@@ -40,6 +40,12 @@ Masks find_masks(const Graph& graph) {
   return masks;
 }
 
+bool tests_input_for_mask(const Graph& graph, const Node& node) {
+  if (!node.applies(kEqual) || std::ranges::count(graph.inputs, node.inputs[0]) == 0) return false;
+  const Value& number = graph.values[node.inputs[1]];
+  return number.data && number.data->size() == 1 && number.data->to_vector<double>().front() == -kInfinity;
+}
+
 bool tests_for_special_values(const Graph& graph, const Node& node, float limit) {
   const auto* op = node.as<Binary>();
   if (op == nullptr || !op->function->gives_bool || graph.type(node.inputs[0]).dtype != DType::F32) return false;

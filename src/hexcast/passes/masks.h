@@ -21,6 +21,10 @@ Masks find_masks(const ir::Graph& graph);
 /// Whether a mask in the node's input is still one in its result.
 bool carries_masks(const ir::Node& node);
 
+/// Whether the node asks where an input of the graph is minus infinity, as attention asks of its mask. The NPU can
+/// answer that, but for a NaN.
+bool tests_input_for_mask(const ir::Graph& graph, const ir::Node& node);
+
 /// No encoding holds an infinity or NaN, so a quantized test for one would find the largest value instead.
 /// A constant of `limit` or more in magnitude counts as an infinity.
 bool tests_for_special_values(const ir::Graph& graph, const ir::Node& node, float limit = 1e30F);

@@ -15,9 +15,12 @@ enum class Fault : uint8_t {
   kSkippedSaturation,
   kUniformCatConstant,
   kClampIgnoresBounds,
+  kClampRescaling,
   kFixedOutputEncoding,
+  kClippedFunction,
   kFineAveragePool,
   kFineSoftmaxInput,
+  kSoftmaxZeroPoint,
 
   kFineLogSoftmaxOutput,
   kSoftmaxAt8Bits,
@@ -28,6 +31,7 @@ enum class Fault : uint8_t {
   kQuantizedLog,
 
   kQuantizedPrelu,
+  kQuantizedPowOfNumber,
   kQuantizedZeroOverZero,
   kUnlikeComparison,
   kLongQuantizedSum,
@@ -62,6 +66,7 @@ enum class Fault : uint8_t {
   kDivisorRange,
   kPowRange,
   kSoftmaxOffset,
+  kLongSoftmax,
   kFp16LogSoftmax,
   kCumSum,
   kRmsNormOfRank4,

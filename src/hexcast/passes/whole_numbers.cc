@@ -4,6 +4,7 @@
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/cones.h"
+#include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::passes {
@@ -108,6 +109,18 @@ class WholeNumberFinder {
   std::vector<std::optional<WholeNumbers>> known_;
 };
 
+/// The NPU casts an input from float32, but would move it in fp16. Empty unless x is a moved input.
+std::optional<Var> cast_before_moves(Var x, DType dtype) {
+  if (!is_plain_float(x.value().type) || x.is_constant()) return std::nullopt;
+  if (x.producer() == nullptr) return cast(x, dtype);
+  if (!is_rearrangement(x) && x.made_by<Slice>() == nullptr && x.made_by<Gather>() == nullptr) return std::nullopt;
+  Vars operands = x.operands();
+  const std::optional<Var> before = cast_before_moves(operands[0], dtype);
+  if (!before) return std::nullopt;
+  operands[0] = *before;
+  return x.builder().add(x.producer()->op, operands);
+}
+
 /// Builds an int32 twin of every float that holds whole numbers. Twins that nothing uses are dropped.
 class IntegerKeeper {
  public:
@@ -123,7 +136,12 @@ class IntegerKeeper {
     const ValueId output = node.outputs[0];
     const DType dtype = graph_.type(output).dtype;
     if (node.origin->unit != Origin::Unit::Any || node.outputs.size() > 1) return {};
-    if (dtype != DType::F32) return needs_twins(node) ? on_twins(node, inputs) : Replacement();
+    if (dtype != DType::F32 && needs_twins(node)) return on_twins(node, inputs);
+    if (dtype != DType::F32) {
+      const bool is_index = node.as<Cast>() != nullptr && (dtype == DType::I32 || dtype == DType::I64);
+      const std::optional<Var> early = is_index ? cast_before_moves(inputs[0], dtype) : std::nullopt;
+      return early ? *early : Replacement();
+    }
     if (!whole_[output]) return {};
     const std::optional<Var> twin = twin_of(node, inputs);
     if (!twin) return {};

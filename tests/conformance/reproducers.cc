@@ -20,7 +20,7 @@ std::string_view text_of(passes::Fault fault) {
       return "unary_shapes precision=16 encoding=0.25 levels=signed op=sin shape=1x65536 values=sparse";
     case kFineAveragePool: return "pool precision=16 op=average size=16x16 inputs=64 kernel=8 stride=8";
     case kFineSoftmaxInput: return "softmax precision=16 shape=16x2 values=tiny";
-    case kSoftmaxZeroPoint: return "softmax precision=16 encoding=0.25 levels=signed shape=1x1025 values=tiny";
+    case kSoftmaxZeroPoint: return "softmax precision=16 levels=signed shape=2x1024";
     case kFineLogSoftmaxOutput: return "softmax precision=16 encoding=0.25 op=log_softmax shape=16x2";
     case kSoftmaxAt8Bits: return "softmax precision=8 shape=2x1024";
     case kGeluBelowZero: return "unary precision=16 op=gelu range=-100:2";
@@ -40,9 +40,7 @@ std::string_view text_of(passes::Fault fault) {
     case kBiasScale: return "linear precision=8 bias=float";
     case kLargeBias: return "linear precision=16 bias=float values=tiny";
     case kRunTimeBias: return "conv precision=16 operand=input bias=input";
-    case kRunTimeConvWeights:
-      return "conv precision=16 op=transposed size=1x33 inputs=33 outputs=65 kernel=5 padding=2 dilation=3 "
-             "operand=input channel=uniform values=offset";
+    case kRunTimeConvWeights: return "conv precision=16 size=1x64 inputs=33 kernel=19 operand=input values=offset";
     case kBlockwiseLinear: return "linear precision=16 outputs=65 weights=blocks";
     case kNarrowConv3dWeights: return "conv precision=16 size=3x4x5 kernel=2 weights=4";
     case kDeepMatMul: return "matmul rows=7 inputs=65536 outputs=1 second=transposed";
@@ -67,6 +65,7 @@ std::string_view text_of(passes::Fault fault) {
     case kFp16LogSoftmax: return "softmax op=log_softmax shape=5x64 values=large";
     case kCumSum: return "reduce op=cumsum shape=1x8000 values=positive";
     case kRmsNormOfRank4: return "norm op=rms_norm shape=4x17x2x32";
+    case kRmsNormWidth: return "norm precision=16 op=rms_norm shape=1x1025";
     case kInputBeyondFp16: return "binary_fp16 op=lt";
     case kPadBeforeTranspose: return "pad shape=1x5x3x5 axis=last_two widths=0x1 then=transpose";
     case kEdgePad: return "pad mode=edge";

@@ -27,11 +27,18 @@ def masked_mean():
     def body(x, keep):
         return (x * keep).sum(1) / (keep.sum(1) + 1e-15)
 
-    return function(body), lambda: (randn(4, 9, 16), (rand(4, 9, 1) < torch.tensor([0, 0.5, 1, 0.5])[:, None, None]).float())
+    return function(body), lambda: (
+        randn(4, 9, 16),
+        (rand(4, 9, 1) < torch.tensor([0, 0.5, 1, 0.5])[:, None, None]).float(),
+    )
 
 
 def filler_before_sigmoid():
-    model = Lambda(lambda m, x: (m.out(x) + m.anchors).sigmoid(), out=nn.Linear(8, 4), anchors=torch.tensor([0.5, LARGEST, -1, -1e9]))
+    model = Lambda(
+        lambda m, x: (m.out(x) + m.anchors).sigmoid(),
+        out=nn.Linear(8, 4),
+        anchors=torch.tensor([0.5, LARGEST, -1, -1e9]),
+    )
     return model, lambda: (randn(32, 8),)
 
 
@@ -43,6 +50,25 @@ def filler_before_maximum():
 def subtracted_mask():
     model = Lambda(lambda m, x, keep: (m.out(x) - (1 - keep) * 1e9).softmax(-1), out=nn.Linear(8, 16))
     return model, lambda: (randn(8, 8) * 3, (rand(8, 16) > 0.4).float())
+
+
+def temperature_after_mask():
+    model = Lambda(lambda m, x, skip: (m.out(x).masked_fill(skip, -1e30) / 20).softmax(-1), out=nn.Linear(8, 16))
+    return model, lambda: (randn(4, 8) * 3, rand(4, 16) > 0.6)
+
+
+def compressed_spectrum():
+    def body(pairs):
+        return pairs * (pairs.pow(2).sum(-1, keepdim=True) + 1e-9).pow(-0.35)
+
+    return function(body), lambda: (randn(4, 32, 2) * torch.logspace(-4.5, -2, 32)[:, None],)
+
+
+def smoothed_divisor():
+    def body(energy):
+        return energy / (F.avg_pool1d(F.pad(energy, (3, 0), mode="replicate"), 4, 1) + 1e-6) ** 0.98
+
+    return function(body), lambda: (rand(1, 8, 16) * torch.logspace(-4, 2, 8)[:, None],)
 
 
 def returned_minus_infinity():
@@ -62,7 +88,10 @@ def ids_through_floats():
     def body(ids, rows):
         return (ids.float() / 80).floor().long(), (ids.float() * 0.3).ceil().long(), rows[:, 0].long(), ids.float() + 1
 
-    return function(body), lambda: (randint(500_000, (16,)), torch.stack([randint(90_000, (16,)).float(), randn(16)], 1))
+    return function(body), lambda: (
+        randint(500_000, (16,)),
+        torch.stack([randint(90_000, (16,)).float(), randn(16)], 1),
+    )
 
 
 def counts():
@@ -96,6 +125,9 @@ ON_THE_NPU = [masked_mean, filler_before_sigmoid, subtracted_mask, counts, long_
 ANYWHERE = [
     log_mel,
     filler_before_maximum,
+    temperature_after_mask,
+    compressed_spectrum,
+    smoothed_divisor,
     returned_minus_infinity,
     infinite_reciprocals,
     huge_and_tiny_factors,
@@ -153,6 +185,9 @@ def test_a_detector_keeps_its_scores_and_whole_classes(scheme, tmp_path, stock):
     found = stock.run(case.compile(scheme), case.samples)
 
     def parts(outputs):
-        return [[rows[..., :4], rows[..., 4], rows[..., 5].long(), rows[..., 5] % 1, all_scores] for rows, all_scores in outputs]
+        return [
+            [rows[..., :4], rows[..., 4], rows[..., 5].long(), rows[..., 5] % 1, all_scores]
+            for rows, all_scores in outputs
+        ]
 
     assert sqnr(parts(case.expected()), parts(found)) > 25

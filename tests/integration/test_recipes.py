@@ -84,3 +84,11 @@ def test_the_search_keeps_the_rules_that_it_is_given(case):
 )
 def test_a_wrong_recipe_is_refused_with_its_cause(case, text, message):
     assert message in failure(*words_for(case, text, "quantize"))
+
+
+def test_a_recipe_may_name_a_tensor_that_a_rewrite_has_replaced(tmp_path):
+    model = Lambda(lambda m, x: m.out(x).softmax(-1).log(), out=nn.Linear(8, 4))
+    case = Case.save(tmp_path, torch.export.export(model, (randn(2, 8),)), [(randn(2, 8),)])
+    rule = 'version = 1\nscheme = "16a8w"\n[[rule]]\ntensor = "{}"\nscheme = "fp16"'
+    assert hexcast(*words_for(case, rule.format("softmax"), "quantize"))["scheme"] == "16a8w"
+    assert "matches nothing" in failure(*words_for(case, rule.format("softmux"), "quantize"))

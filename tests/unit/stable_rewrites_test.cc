@@ -145,7 +145,10 @@ TEST(NearMisses, SumsOfSquares) {
             {Fires, "a deviation with an epsilon", GRAPH(inverse_root(mean(x * x) * 1.25 + 1e-5))},
             {Fires, "a bounded norm", GRAPH(root(at_least(sum(x * x), 1e-6)))},
             // The scaling stops at the smallest fp16 number, so these parts are larger.
-{Fires, "a magnitude", WITH(x * 1024, root(y * y + square(relu(y))))},
+            {Fires, "a magnitude", WITH(x * 1024, root(y * y + square(relu(y))))},
+            {Fires, "a log of a power spectrum", GRAPH(log_of(sum(x * x) + 1e-9))},
+            {Fires, "a compressed one", GRAPH(apply(kPow, sum(x * x) + 1e-9, -0.35))},
+            {Stays, "the sum as an exponent", GRAPH(apply(kPow, scalar_like(x, 0.5), sum(x * x)))},
             {Fires, "a variance", GRAPH(mean(x * x, {1, 3}))},
             {Stays, "a product that is no square", GRAPH(root(sum(x * relu(x))))},
             {Stays, "a difference of squares", WITH(relu(x), root(x * x - y * y))},

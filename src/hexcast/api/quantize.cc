@@ -3,6 +3,7 @@
 #include "hexcast/api/quantizer.h"
 #include "hexcast/aten/export.h"
 #include "hexcast/formats/torch/pt2.h"
+#include "hexcast/passes/passes.h"
 
 namespace hexcast {
 namespace api {
@@ -52,6 +53,29 @@ Path quantized_path(const QuantizeOptions& options) {
   return options.output_folder / (options.model.stem().string() + "_quantized.pt2");
 }
 
+/// A recipe may name a tensor of the model that a rewrite for the NPU has since replaced. That is no misspelling.
+void drop_rewritten_tensors(const ir::Graph& graph, const QuantizeOptions& options, std::vector<quant::Rule>& rules) {
+  const auto results_of = [](const ir::Graph& each) {
+    std::set<std::string> names;
+    for (const ir::Node& node : each.nodes) names.insert(each.values[node.outputs[0]].name);
+    return names;
+  };
+  const std::set<std::string> present = results_of(graph);
+  std::optional<std::set<std::string>> before;
+  const auto is_rewritten = [&](const std::string& name) {
+    if (present.contains(name) || name.find_first_of("*?[") != std::string::npos) return false;
+    if (!before)
+      before =
+          results_of(passes::simplify(aten::import_program(formats::read_pt2(options.model), options.shapes).graph));
+    return before->contains(name);
+  };
+  std::vector<quant::Rule> kept;
+  for (quant::Rule& rule : rules) {
+    if (std::erase_if(rule.tensors, is_rewritten) == 0 || !rule.tensors.empty()) kept.push_back(std::move(rule));
+  }
+  rules = std::move(kept);
+}
+
 /// Whether the file is in the form that `quantize` writes, and not one with fake quantizers.
 bool is_converted(const Path& path) {
   return std::ranges::any_of(formats::read_pt2(path).graph.nodes, [](const torch::Node& node) {
@@ -71,6 +95,7 @@ QuantizeResult save_as_given(const aten::Model& model, const QuantizeOptions& op
 
 Quantizer::Quantizer(const aten::Model& model, QuantizeOptions options, Plan plan)
     : model_(model), options_(std::move(options)), plan_(std::move(plan)) {
+  drop_rewritten_tensors(model.graph, options_, plan_.recipe.rules);
   with_context(options_.settings.recipe.string(), [&] { match_rules(model.graph, plan_.recipe.rules); });
   const auto open_list = [&](const Path& path) {
     return formats::InputList(path, input_specs(model.graph), options_.preprocessing, formats::InputList::Nan::Fails);

@@ -193,7 +193,11 @@ class OpLowerer {
   }
 
   void operator()(const RmsNorm& op) {
-    require_short_sum(x_.shape.back());
+    const int64_t width = x_.shape.back();
+    require_short_sum(width);
+    if (x_.encoding && x_.encoding->grid.bits() > 8 && width > 1024 && width % 32 != 0 &&
+        lowering_.avoids(Fault::kRmsNormWidth))
+      fail("the NPU's 16-bit RMS norm does not compile at this width");
     if (x_.rank() < 4 || !lowering_.avoids(Fault::kRmsNormOfRank4))
       return add("RmsNorm", norm_parameters(x_, op.epsilon));
     const Type rows = {y_.dtype, {element_count(x_.shape, 0, x_.rank() - 1), x_.shape.back()}, y_.encoding};

@@ -132,14 +132,18 @@ Replacement log_of_long_sum(Var sum) {
   return apply(kLog, reduce(op->kind, sum.operand(0) * shrinking, op->axes)) - std::log(shrinking);
 }
 
-Replacement stable_sum(const Node& node, Var x, passes::Workarounds workarounds) {
+Replacement stable_sum(const Node& node, const Vars& inputs, passes::Workarounds workarounds) {
+  const Var x = inputs[0];
   if (const auto* op = node.as<CumSum>(); op != nullptr && workarounds.avoid(passes::Fault::kCumSum))
     return by_rows(x, op->axis, running_sums);
-  if (node.applies(kLog)) return log_of_long_sum(x);
   const auto* reduction = node.as<Reduce>();
   const bool is_mean = reduction != nullptr && reduction->kind == Reduce::Kind::Mean;
-  const std::optional<Var> root = is_mean || node.applies(kSqrt) || node.applies(kRsqrt) ? root_of(x) : std::nullopt;
-  if (!root) return {};
+  const bool is_power = node.applies(kPow) && inputs[1].scalar();
+  const bool shrinks = is_mean || is_power || node.applies(kSqrt) || node.applies(kRsqrt) || node.applies(kLog);
+  const std::optional<Var> root = shrinks ? root_of(x) : std::nullopt;
+  if (!root) return node.applies(kLog) ? log_of_long_sum(x) : Replacement();
+  if (node.applies(kLog)) return apply(kLog, *root) * 2;
+  if (is_power) return apply(kPow, *root, 2 * *inputs[1].scalar());
   if (!is_mean) return node.applies(kSqrt) ? *root : 1 / *root;
   const auto [mean, scale] = reduce_squares(*reduction, *root);
   return mean / scale / scale;
@@ -197,7 +201,7 @@ std::optional<Graph> with_stable_sums(const Graph& graph, const passes::NodeSet&
   bool has_changed = false;
   Graph stable = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     if (on_cpu.contains(&node) || !is_plain_float(graph.type(node.inputs[0]))) return {};
-    Replacement other = stable_sum(node, inputs[0], workarounds);
+    Replacement other = stable_sum(node, inputs, workarounds);
     has_changed = has_changed || !other.outputs.empty();
     return other;
   });

@@ -38,7 +38,8 @@ constexpr FaultRow kRows[] = {
     {kFineSoftmaxInput, "fine_softmax_input", "Softmax", "16 bits, with an input scale below 2⁻¹⁸",
      "Converts the input to that scale"},
     {kSoftmaxZeroPoint, "softmax_zero_point", "LogSoftmax, Softmax",
-     "Quantized, where 0 is not at the end of the output's range", "Computes with 0 there, and converts afterwards"},
+     "Quantized, where 0 is not at the end of the output's range", "Computes with 0 there, and converts afterwards",
+     "v68"},
     {kFineLogSoftmaxOutput, "fine_log_softmax_output", "LogSoftmax", "16 bits, with an output scale below 2⁻¹⁴",
      "Uses that scale, and converts afterwards"},
     {kSoftmaxAt8Bits, "softmax_at_8_bits", "LogSoftmax, Softmax",
@@ -133,6 +134,8 @@ constexpr FaultRow kRows[] = {
     {kCumSum, "cumsum", "CumulativeSum", "It rounds and saturates at every step, so the error grows with the length",
      "A matmul with a triangle of ones; in fp16 beyond 1024 elements"},
     {kRmsNormOfRank4, "rms_norm_of_rank_4", "RmsNorm", "Rank 4, at many shapes", "Makes all rows one matrix"},
+    {kRmsNormWidth, "rms_norm_width", "RmsNorm",
+     "16 bits, on over 1024 channels that are no multiple of 32: the compiler fails", "Computes in floats", "v68"},
     {kInputBeyondFp16, "input_beyond_fp16", "Comparisons, HardSwish, Log, Prelu, Sign",
      "A float32 input beyond ±65504 counts as NaN", "Clamps it first"},
 

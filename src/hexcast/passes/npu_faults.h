@@ -70,6 +70,7 @@ enum class Fault : uint8_t {
   kFp16LogSoftmax,
   kCumSum,
   kRmsNormOfRank4,
+  kRmsNormWidth,
 
   kInputBeyondFp16,
   // Moves and integers

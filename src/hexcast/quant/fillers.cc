@@ -49,12 +49,23 @@ class FillerFinder {
 
   double magnitude_of(ValueId id) const { return ranges_.wide[sharing_.source[id]].magnitude(); }
 
+  /// As a temperature does. A quantized mask lies only just far enough below the scores.
+  bool weakens_masks(const Node& node) const {
+    if (!node.applies(kMul) && !node.applies(kDiv)) return false;
+    for (const ValueId id : node.inputs) {
+      if (!graph_.is_constant(id) || graph_.type(id).dtype != DType::F32) continue;
+      const auto weakens = [&](float factor) { return (node.applies(kMul) ? factor : 1 / factor) < 1; };
+      return std::ranges::any_of(graph_.values[id].data->values<float>(), weakens);
+    }
+    return true;
+  }
+
   void find_softmax_feeders() {
     const auto settle = [&](ValueId id) {
       only_feeds_softmax_[id] = !uses_.is_output(id) && std::ranges::all_of(uses_.readers(id), [&](const Node* reader) {
         const ValueId result = reader->outputs[0];
         return reader->op == Op(Softmax{}) || graph_.type(result).dtype == DType::Bool ||
-               (passes::carries_masks(*reader) && only_feeds_softmax_[result]);
+               (passes::carries_masks(*reader) && !weakens_masks(*reader) && only_feeds_softmax_[result]);
       });
     };
     for (const Node& node : std::views::reverse(graph_.nodes)) settle(node.outputs[0]);

@@ -127,11 +127,13 @@ class RegionFinder {
     const ValueId first = sharing_.source[without_floor(graph_, uses_, operand).id];
     return passes::cone_of(uses_, operand, [&](ValueId id) {
       const Node& producer = *uses_.producer(id);
+      // The CPU has no kernel for it.
+      const bool is_max_pool = producer.as<Pool>() != nullptr && flow_of(producer.op) == Flow::Moves;
       const bool is_front_end = layers_before_[id] <= 1;
       const bool is_positive = range_of(id).min >= 0 && !sharing_.is_clamped(sharing_.source[id]) &&
                                (!weight_channel_axis(graph_, producer) ||
                                 ir::range_of(graph_.values[producer.inputs[1]].data->values<float>()).min >= 0);
-      return is_float_value(id) && producer.as<Pool>() == nullptr &&
+      return is_float_value(id) && !is_max_pool &&
              (id == operand || sharing_.source[id] == first || is_front_end || is_positive);
     });
   }
@@ -171,8 +173,11 @@ class RegionFinder {
   }
 
   void check_angle(const Node& node) {
-    if (step_of(node.inputs[0]) > (is_wide() ? 0x1p-7 : 0x1p-4))
-      regions_.on_cpu.merge(passes::angle_cone(graph_, uses_, node));
+    if (step_of(node.inputs[0]) <= (is_wide() ? 0x1p-7 : 0x1p-4)) return;
+    // Up to here, fp16's step is finer than 8 bits need.
+    constexpr double kLargestInFp16 = 128;
+    const bool fits_fp16 = range_of(node.inputs[0]).magnitude() <= kLargestInFp16;
+    (fits_fp16 ? regions_.in_fp16 : regions_.on_cpu).merge(passes::angle_cone(graph_, uses_, node));
   }
 
   /// One scale would round the small part away, as it would a detector's scores beside its boxes, or make a class id

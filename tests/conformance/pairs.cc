@@ -61,6 +61,12 @@ Vars pair(Draft& draft) {
   return {step(draft, step(draft, draft.input(draft.shape()), draft.text("op")), draft.text("then"))};
 }
 
+/// An ELU with another slope, as import spells it. The workaround for exp adds the second clamp.
+Vars clamp_twice(Draft& draft) {
+  const Var x = draft.input(draft.shape());
+  return {clamp(x, 0, kInfinity) + (apply(kExp, clamp(x, -kInfinity, 0)) - 1) * 0.5};
+}
+
 /// An activation between two convolutions of volumes.
 Vars volumes(Draft& draft) {
   const auto convolve = [&](Var x) {
@@ -90,6 +96,7 @@ std::vector<Family> pair_families() {
        {{"op", others + activations}, {"then", others + activations}, shape, {"inner", "1 0.25", "16 8"}, values},
        pair,
        64},
+      {"clamp_twice", {{"shape", "2x5x1x3 1x32x4x32"}, {"values", "unit"}}, clamp_twice},
       {"volume", {{"op", "relu sigmoid gelu tanh"}, {"values", "unit"}}, volumes},
   };
 }

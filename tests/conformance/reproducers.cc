@@ -54,6 +54,7 @@ std::string_view text_of(passes::Fault fault) {
     case kAddAfterTransposedConv: return "conv precision=16 op=transposed bias=input";
     case kUnevenAveragePool: return "pool op=average size=7x9 stride=2 rounding=ceil";
     case kExpRange: return "unary op=exp range=-1e5:1e5";
+    case kClampOfClamp: return "clamp_twice";
     case kPoleAtZero: return "unary op=log range=-0.001:0.001";
     case kAtanRange: return "unary op=atan range=-1e5:1e5";
     case kNearZero: return "unary op=atan range=-0.001:0.001";

@@ -183,7 +183,9 @@ Graph fit_constants_to_fp16(Graph graph, const std::map<size_t, std::string>& on
   std::map<std::pair<ValueId, float>, ValueId> copies;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     Node& node = graph.nodes[i];
-    if (passes::tests_input_for_mask(graph, node)) continue;
+    // An fp16 input may hold an infinity, and its bits equal those of the constant.
+    const bool is_equality = node.applies(kEqual) || node.applies(kNotEqual);
+    if (is_equality && passes::tests_for_special_values(graph, node, static_cast<float>(kInfinity))) continue;
     // Only what is added needs room to spare.
     const bool bounds_others = compares(node) || node.applies(kMax) || node.applies(kMin);
     for (ValueId& id : node.inputs) {

@@ -72,11 +72,12 @@ class OpLowerer {
       fail("the NPU's clamp overflows into so fine an encoding");
     if (y_.encoding && !op.is_relu() && lowering_.avoids(Fault::kClampIgnoresBounds) && clamp_within_encoding(op))
       return;
+    if (op.is_relu()) return add("Relu");
     const double largest = y_.encoding ? std::numeric_limits<float>::max() : kLargestHalf;
-    const auto bound = [&](const char* name, double value) {
-      return real_parameter(name, std::clamp(value, -largest, largest));
-    };
-    op.is_relu() ? add("Relu") : add("ReluMinMax", {bound("min_value", op.min), bound("max_value", op.max)});
+    const double min = std::clamp(op.min, -largest, largest);
+    const double max = std::clamp(op.max, -largest, largest);
+    if (!y_.encoding) return store(clamped(operand_of(lowering_, node_.inputs[0]), min, max), node_.outputs[0]);
+    add("ReluMinMax", {real_parameter("min_value", min), real_parameter("max_value", max)});
   }
 
   void operator()(const Where&) { add("ElementWiseSelect"); }

@@ -98,8 +98,7 @@ class UnaryLowerer {
     // Up to here, the rest of the series is about a unit in the last place.
     constexpr double kSmall = 1.0 / 16;
     if (function_ != &kElu) return choose(compare("ElementWiseLess", magnitude_of(x), kSmall), x, y);
-    const Operand below_zero = clamped(x, -kSmall, 0);
-    const Operand series = x + below_zero * below_zero * number_like(x, 0.5);
+    const Operand series = x * (clamped(x, -kSmall, 0) * number_like(x, 0.5) + number_like(x, 1));
     return choose(compare("ElementWiseGreater", x, -kSmall), series, y);
   }
 

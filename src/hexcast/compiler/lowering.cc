@@ -103,6 +103,7 @@ void Lowering::define(ir::ValueId id, TensorId result) {
   // The graph's outputs exist from the start.
   result_.operations.back().outputs = {known->second};
   result_.tensors.pop_back();
+  if (clamped_.erase(result) > 0) clamped_.insert(known->second);
 }
 
 bool Lowering::comes_from_input(ir::ValueId id) const {
@@ -124,6 +125,8 @@ Lowering::TensorId Lowering::reshaped(TensorId tensor, const ir::Type& type) {
 
 void Lowering::add(std::string_view type, std::vector<TensorId> inputs, std::vector<TensorId> outputs,
                    std::vector<qnn::Parameter> parameters) {
+  const bool rearranges = type == "Reshape" || type == "Transpose";
+  if (type == "ReluMinMax" || (rearranges && is_clamped(inputs[0]))) clamped_.insert(outputs[0]);
   result_.operations.push_back({format("{}@{}", stem_, result_.operations.size()), std::string(type),
                                 std::move(parameters), std::move(inputs), std::move(outputs)});
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <set>
 #include "hexcast/ir/graph.h"
 #include "hexcast/passes/npu_faults.h"
 #include "hexcast/qnn/graph.h"
@@ -34,6 +35,8 @@ class Lowering {
   TensorId tensor(ir::ValueId id);
   /// Makes a temporary, which the last operation has just written, the tensor of a value.
   void define(ir::ValueId id, TensorId result);
+  /// Whether a ReluMinMax made the tensor, or what it is a reshape or a transpose of.
+  bool is_clamped(TensorId tensor) const { return clamped_.contains(tensor); }
   TensorId constant(const ir::Value& value);
 
   TensorId temporary(const ir::Type& type);
@@ -52,6 +55,7 @@ class Lowering {
   std::map<ir::ValueId, TensorId> tensors_;
   /// The outputs that are widened or flattened at the end.
   std::vector<std::pair<ir::ValueId, TensorId>> late_outputs_;
+  std::set<TensorId> clamped_;
   size_t input_count_ = 0;
   std::string stem_ = "io";
 };

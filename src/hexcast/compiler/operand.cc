@@ -57,6 +57,10 @@ Operand choose(const Operand& condition, const Operand& if_true, double if_false
 }
 
 Operand clamped(const Operand& x, double min, double max) {
+  if (x.lowering->is_clamped(x.id) && x.lowering->avoids(passes::Fault::kClampOfClamp)) {
+    const Operand raised = emit("ElementWiseMaximum", {x, number_like(x, min)});
+    return emit("ElementWiseMinimum", {raised, number_like(x, max)});
+  }
   return emit("ReluMinMax", {x}, x.type, {real_parameter("min_value", min), real_parameter("max_value", max)});
 }
 

@@ -113,6 +113,8 @@ constexpr FaultRow kRows[] = {
      "Pads and crops first, and corrects the divisor"},
 
     {kExpRange, "exp_range", "Exp", "fp16, beyond ±88: the result is ±131,010 or arbitrary", "Clamps the input"},
+    {kClampOfClamp, "clamp_of_clamp", "ReluMinMax", "fp16, after another one: the compiler can crash",
+     "A maximum and a minimum"},
     {kPoleAtZero, "pole_at_zero", "Log, Rsqrt", "At 0: log gives -7.6 in fp16, and rsqrt gives 12,856 or 0",
      "Selects the end of the range there"},
     {kAtanRange, "atan_range", "Atan", "fp16, beyond ±32768: the result is ±131,010", "Clamps the input"},

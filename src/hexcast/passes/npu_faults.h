@@ -59,6 +59,7 @@ enum class Fault : uint8_t {
 
   // Functions in fp16
   kExpRange,
+  kClampOfClamp,
   kPoleAtZero,
   kAtanRange,
   kNearZero,

@@ -92,6 +92,9 @@ class RegionFinder {
       // The compiler tells a filler that may be cut from one that may not.
       if (!with_fillers.contains(&node) && exceeds_fp16(node)) regions_.beyond_fp16.insert(&node);
     }
+    for (const Node& node : graph_.nodes) {
+      if (graph_.type(node.outputs[0]).dtype == DType::Bool) follow_inputs(node);
+    }
     return std::move(regions_);
   }
 
@@ -170,6 +173,15 @@ class RegionFinder {
     NodeSet nodes = passes::cone_of(uses_, node.outputs[0], [&](ValueId id) { return is_float_value(id); });
     const bool underflows = node.applies(kMul) && sizes.least() < 0x1p-16;
     if (sizes.least() < sizes.largest()) (underflows ? regions_.on_cpu : regions_.in_fp16).merge(nodes);
+  }
+
+  /// A comparison must see the small values that were kept for their sake.
+  void follow_inputs(const Node& node) {
+    for (const ValueId id : node.inputs) {
+      const Node* producer = is_float_value(id) ? uses_.producer(id) : nullptr;
+      if (regions_.in_fp16.contains(producer)) regions_.in_fp16.insert(&node);
+      if (regions_.on_cpu.contains(producer)) regions_.on_cpu.insert(&node);
+    }
   }
 
   void check_angle(const Node& node) {

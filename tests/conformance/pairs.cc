@@ -67,6 +67,18 @@ Vars clamp_twice(Draft& draft) {
   return {clamp(x, 0, kInfinity) + (apply(kExp, clamp(x, -kInfinity, 0)) - 1) * 0.5};
 }
 
+/// Quantized ops after a division in fp16, as in per-channel energy normalization.
+Vars after_floats(Draft& draft) {
+  const Shape shape = draft.shape();
+  draft.builder.set_origin(std::make_shared<Origin>(Origin{.unit = Origin::Unit::Fp16}));
+  const Var ratio = draft.input(draft.random.tensor(shape, 0, 4)) / (draft.input(draft.random.tensor(shape, 0, 1)) + 1);
+  draft.builder.set_origin(std::make_shared<Origin>());
+  const Var root = apply(kSqrt, ratio + 2);
+  if (draft.is("op", "rsub")) return {1.25 - root};
+  if (draft.is("op", "sub_tensor")) return {root - draft.input(draft.random.tensor(shape))};
+  return {draft.is("op", "sub") ? root - 1.25 : root * 1.25};
+}
+
 /// An activation between two convolutions of volumes.
 Vars volumes(Draft& draft) {
   const auto convolve = [&](Var x) {
@@ -97,6 +109,7 @@ std::vector<Family> pair_families() {
        pair,
        64},
       {"clamp_twice", {{"shape", "2x5x1x3 1x32x4x32"}, {"values", "unit"}}, clamp_twice},
+      {"after_floats", {{"op", "sub rsub sub_tensor mul"}, {"shape", "1x17x33 1x32x4x32"}}, after_floats, 0, "16 8"},
       {"volume", {{"op", "relu sigmoid gelu tanh"}, {"values", "unit"}}, volumes},
   };
 }

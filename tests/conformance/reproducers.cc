@@ -30,6 +30,7 @@ std::string_view text_of(passes::Fault fault) {
     case kQuantizedLog: return "unary precision=16 op=log range=0:1";
     case kQuantizedPrelu: return "broadcast precision=16 op=prelu";
     case kQuantizedPowOfNumber: return "with_number precision=8 op=pow number=0.5 side=first values=sparse";
+    case kSubtractedConstant: return "after_floats";
     case kQuantizedZeroOverZero: return "masked_mean";
     case kUnlikeComparison: return "binary precision=8 op=lt first=-300:300";
     case kLongQuantizedSum: return "reduce precision=16 op=mean shape=1x65536 values=offset";

@@ -3,6 +3,7 @@
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
 #include "hexcast/compiler/substitutes.h"
+#include "hexcast/ir/reference.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/float32_nodes.h"
 #include "hexcast/passes/masks.h"
@@ -62,6 +63,13 @@ Var with_least_scales(Var weights, const std::vector<float>& least) {
   return weights.builder().add_value({weights.value().name,
                                       {DType::F32, weights.shape(), encoding},
                                       round_to_scales(weights.value().reals(), *weights.encoding(), encoding)});
+}
+
+/// In the mirror image of its encoding, so that nothing is rounded.
+Var negated(Var constant) {
+  Encoding mirrored = *constant.encoding();
+  mirrored.zero_points = {mirrored.grid.max + mirrored.grid.min - mirrored.zero_point()};
+  return constant.builder().constant(*try_evaluate(-constant), mirrored, constant.value().name);
 }
 
 bool is_uniform_constant(Var x) {
@@ -168,6 +176,11 @@ class Converter {
     if (auto* conv = std::get_if<Conv>(&op);
         conv != nullptr && inputs[1].encoding()->grid.bits() > 8 && workarounds_.avoid(Fault::kDilatedWideWeights))
       passes::undilate(*conv, inputs[1]);
+    if (node.applies(kSub) && inputs[1].is_constant() && first->grid == kUnsigned16 &&
+        workarounds_.avoid(Fault::kSubtractedConstant)) {
+      op = Binary{&kAdd};
+      inputs[1] = negated(inputs[1]);
+    }
     Vars results = inputs[0].builder().add_node(op, inputs);
     if (output.encoding && (!results[0].encoding() || !workarounds_.avoid(Fault::kMoveCopiesIntegers))) {
       results[0].builder().set_encoding(results[0], computed_encoding(node, *first, *output.encoding));

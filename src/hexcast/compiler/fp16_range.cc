@@ -1,5 +1,7 @@
 #include "hexcast/compiler/fp16_range.h"
 
+#include <ranges>
+
 #include "hexcast/base/text.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"

@@ -92,7 +92,7 @@ class BinaryLowerer {
     if (function_ == &kPrelu && a_.type.shape != result_.shape) fail("QNN's PReLU broadcasts only the slope");
     if (function_->gives_bool && a_.type.encoding != b_.type.encoding && lowering_.avoids(Fault::kUnlikeComparison))
       fail("the NPU compares two encodings only as exactly as the coarser");
-    const Operand y = native();
+    Operand y = native();
     const auto is_not_zero = [](float size) { return size > 0; };
     if (!meets(Fault::kQuantizedZeroOverZero, kDiv) || is_constant_with(0, is_not_zero) ||
         is_constant_with(1, is_not_zero)) {

@@ -1,6 +1,7 @@
 // Functions of one tensor, in forms that the NPU computes rightly for every input.
 
 #include <array>
+#include <ranges>
 
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/operand.h"
@@ -52,7 +53,7 @@ class UnaryLowerer {
     if (function_ == &kHardSigmoid) return hard_sigmoid(x);
     if (!kUnaryTypes.contains(function_)) fail("the NPU has no {}", function_->name);
     if (x.type.encoding) require_good_encoding(*x.type.encoding);
-    const Operand y = x.type.encoding || !is_float(x.type.dtype) ? native(x) : in_fp16(x);
+    Operand y = x.type.encoding || !is_float(x.type.dtype) ? native(x) : in_fp16(x);
     if (meets(Fault::kSiluBeforeDequantize, {&kSigmoid}) && x.type.encoding && x.type.encoding->grid.bits() > 8 &&
         is_dequantized_silu())
       return emit("ElementWiseMaximum", {y, number_like(y, 0)});
@@ -92,7 +93,7 @@ class UnaryLowerer {
   }
 
   Operand in_fp16(const Operand& x) const {
-    const Operand y = meets(Fault::kLargeAngle, {&kCos, &kSin}) ? of_any_angle(x) : native(within_good_range(x));
+    Operand y = meets(Fault::kLargeAngle, {&kCos, &kSin}) ? of_any_angle(x) : native(within_good_range(x));
     if (!meets(Fault::kNearZero, {&kAtan, &kElu, &kSin})) return y;
 
     // Up to here, the rest of the series is about a unit in the last place.

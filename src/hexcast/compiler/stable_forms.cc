@@ -55,8 +55,10 @@ ScaledSquares reduce_squares(const Reduce& op, Var sizes) {
   const Var largest = reduce(Reduce::Kind::Max, sizes, op.axes);
   double tier = 0x1p12;
   Var scale = scalar_like(sizes, tier);
-  for (; aim / tier < kLargestHalf; tier /= 16)
+  while (aim / tier < kLargestHalf) {
     scale = where(apply(kGreater, largest, aim / tier), scalar_like(sizes, tier / 16), scale);
+    tier /= 16;
+  }
   const Var scaled = sizes * scale;
   return {reduce(op.kind, scaled * scaled, op.axes), scale};
 }

@@ -32,6 +32,7 @@ enum class Fault : uint8_t {
 
   kQuantizedPrelu,
   kQuantizedPowOfNumber,
+  kSubtractedConstant,
   kQuantizedZeroOverZero,
   kUnlikeComparison,
   kLongQuantizedSum,

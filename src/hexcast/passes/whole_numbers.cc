@@ -2,6 +2,8 @@
 
 #include "hexcast/passes/whole_numbers.h"
 
+#include <ranges>
+
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/cones.h"
 #include "hexcast/passes/parts.h"

@@ -1,6 +1,7 @@
 #include "hexcast/quant/calibrate.h"
 
 #include <map>
+#include <ranges>
 
 #include "hexcast/engine/engine.h"
 #include "hexcast/passes/encoding_limits.h"

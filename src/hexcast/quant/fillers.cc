@@ -1,5 +1,7 @@
 #include "hexcast/quant/fillers.h"
 
+#include <ranges>
+
 #include "hexcast/passes/masks.h"
 
 namespace hexcast::quant {

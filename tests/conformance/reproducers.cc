@@ -38,12 +38,14 @@ std::string_view text_of(passes::Fault fault) {
     case kLargeFactor: return "matmul precision=16 rows=32 inputs=64 factor=signed allowance=steps";
     case kDilatedWideWeights: return "conv precision=16 dilation=2 weights=16";
     case kTinyWeights: return "linear precision=16 channel=tiny";
+    case kTinyWeightsAt8Bits: return "conv precision=8 groups=depthwise channel=tiny";
     case kBiasScale: return "linear precision=8 bias=float";
     case kLargeBias: return "linear precision=16 bias=float values=tiny";
     case kRunTimeBias: return "conv precision=16 operand=input bias=input";
     case kRunTimeConvWeights: return "conv precision=16 size=1x64 inputs=33 kernel=19 operand=input values=offset";
     case kBlockwiseLinear: return "linear precision=16 outputs=65 weights=blocks";
     case kNarrowConv3dWeights: return "conv precision=16 size=3x4x5 kernel=2 weights=4";
+    case kTwoBitWeights: return "linear precision=16 weights=2";
     case kDeepMatMul: return "matmul rows=7 inputs=65536 outputs=1 second=transposed";
     case kFusedActivation: return "fused then=tanh";
     case kLinearBetweenReshapes: return "linear rows=2x2x3x5";

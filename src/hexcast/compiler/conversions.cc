@@ -72,6 +72,13 @@ Var negated(Var constant) {
   return constant.builder().constant(*try_evaluate(-constant), mirrored, constant.value().name);
 }
 
+Var with_4_bits_or_more(Var weights) {
+  if (weights.encoding()->grid.bits() >= kSigned4.bits()) return weights;
+  Value wider = weights.value();
+  wider.type.encoding->grid = kSigned4;
+  return weights.builder().add_value(wider);
+}
+
 bool is_uniform_constant(Var x) {
   if (!x.is_constant()) return false;
   const Tensor reals = x.value().reals();
@@ -191,6 +198,8 @@ class Converter {
 
  private:
   void avoid_faulty_operands(const Node& node, Vars& inputs) const {
+    if (node.is_product() && inputs[1].is_constant() && chip_.arch < 73 && workarounds_.avoid(Fault::kTwoBitWeights))
+      inputs[1] = with_4_bits_or_more(inputs[1]);
     if (passes::is_gelu(node) && workarounds_.avoid(Fault::kGeluBelowZero)) inputs[0] = as_gelu_input(inputs[0]);
     if (node.op == Op(Softmax{}) && workarounds_.avoid(Fault::kFineSoftmaxInput))
       inputs[0] = converted(inputs[0], no_finer_at_16_bits(*inputs[0].encoding(), passes::kFinestSoftmaxInput));
@@ -277,7 +286,8 @@ class Converter {
                                         : node.as<Gather>() != nullptr;
     const Grid grid = output ? output->grid : first.grid;
     if (!x.encoding() || (is_per_channel && !may_be_per_channel)) x = converted(x, fit_range(range_of(x), grid));
-    if (node.is_product() && index == 1 && x.is_constant() && workarounds_.avoid(Fault::kTinyWeights))
+    const Fault of_tiny_weights = first.grid.bits() > 8 ? Fault::kTinyWeights : Fault::kTinyWeightsAt8Bits;
+    if (node.is_product() && index == 1 && x.is_constant() && workarounds_.avoid(of_tiny_weights))
       x = with_least_scales(x, {static_cast<float>(passes::least_weight_scale(first, x.encoding()->grid, *output))});
     if (has_factor && index == 1) return first.grid.bits() > 8 ? as_factor(x, chip_, workarounds_) : x;
     // Only a cat rescales what it joins; the others copy integers.

@@ -32,9 +32,10 @@ inline bool is_gelu(const ir::Node& node) { return node.applies(ir::kGelu) || no
 inline bool is_gate(const ir::Node& node) { return is_gelu(node) || node.applies(ir::kHardSwish); }
 
 /// With 16-bit activations, a channel turns to garbage once input scale x weight scale / output scale nears 2^-25.
+/// With 8-bit ones, older chips do so from about 2^-20.
 /// At this floor, rounding its weights still costs less than a step of the output.
 inline double least_weight_scale(const ir::Encoding& input, const ir::Grid& weights, const ir::Encoding& output) {
-  if (input.grid.bits() <= 8) return 0;
+  if (input.grid.bits() <= 8) return 0x1p-16 * output.scale() / input.scale();
   return (weights.bits() <= 8 ? 0x1p-22 : 0x1p-30) * output.scale() / input.scale();
 }
 

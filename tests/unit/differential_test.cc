@@ -9,6 +9,7 @@
 #include "hexcast/engine/engine.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/kernels/instruction_set.h"
+#include "hexcast/passes/float32_nodes.h"
 #include "hexcast/passes/passes.h"
 #include "random_graphs.h"
 #include "support.h"
@@ -90,7 +91,10 @@ void check_on_emulator(const RandomGraph& drawn, const std::string& scheme, doub
   const Tensors expected = ir::run_reference(graph, drawn.sample);
   try {
     const Emulated emulated = emulate(graph, drawn.sample);
-    EXPECT_EQ(describe(emulated.verdict.on_cpu), "") << scheme;
+    // At 8 bits, the quantizer gives an angle of many turns to the CPU.
+    if (scheme != "8a8w" || std::ranges::none_of(graph.nodes, passes::takes_angle)) {
+      EXPECT_EQ(describe(emulated.verdict.on_cpu), "") << scheme;
+    }
     if (is_float(expected[0].dtype())) {
       if (scheme == "8a8w" && is_as_near_the_floats(drawn, expected, emulated.outputs)) return;
       EXPECT_GT(sqnr_db(expected, emulated.outputs), floor_db) << scheme;

@@ -1,3 +1,5 @@
+#include <regex>
+
 #include "hexcast/api/language_model.h"
 #include "hexcast/api/profile.h"
 #include "hexcast/api/program_session.h"
@@ -6,15 +8,26 @@
 namespace hexcast {
 namespace {
 
-void write_outputs(api::Session& session, const formats::InputList& list, const Path& folder, ExecuteResult& result) {
+/// A run replaces the profile of an earlier one. It replaces the outputs too, unless it has no samples.
+OutputFolder::Results results_of_execute(const ExecuteOptions& options) {
+  return {.is_also = [has_samples = !options.input_list.empty(),
+                      output = std::regex(R"(output_\d+_\d+\.pt)")](const std::string& name) {
+    return api::is_profile_file(name) || (has_samples && std::regex_match(name, output));
+  }};
+}
+
+void write_outputs(api::Session& session, const formats::InputList& list, const Path& model, OutputFolder& folder,
+                   ExecuteResult& result) {
+  folder.protect(list.files());
   session.expect(list.size(), [&](size_t sample) { return list.read(sample); });
   Progress progress("Running on the " + session.place(), list.size());
   for (size_t sample = 0; sample < list.size(); ++sample, progress.step()) {
     const Tensors inputs = list.read(sample);
     const Tensors outputs = with_context(list.describe(sample), [&] { return session.run(inputs); });
     for (size_t i = 0; i < outputs.size(); ++i) {
-      result.files.push_back(folder / format("output_{}_{}.pt", sample, i));
-      formats::write_torch_tensor(result.files.back(), outputs[i]);
+      const std::string name = format("output_{}_{}.pt", sample, i);
+      formats::write_torch_tensor(folder.stage(name, {model}), outputs[i]);
+      result.files.push_back(folder.path(name));
     }
   }
   result.sample_count = list.size();
@@ -28,14 +41,14 @@ void run_on_zeros(api::Session& session) {
   session.run(sample);
 }
 
-ExecuteResult execute_on_host(const ExecuteOptions& options) {
+ExecuteResult execute_on_host(const ExecuteOptions& options, OutputFolder& folder) {
   if (options.device.is_given() || options.profile || options.warm_up > 0 || options.iterations ||
       !options.method.empty())
     fail("{}: -s, --profile, --warm_up, --iterations and --method need a .pte; compile the model first",
          options.model.string());
   const std::unique_ptr<api::Session> session = api::open_session(options.model, options.qnn, nullptr);
   ExecuteResult result = {session->place()};
-  write_outputs(*session, {options.input_list, session->inputs(), options.preprocessing}, options.output_folder,
+  write_outputs(*session, {options.input_list, session->inputs(), options.preprocessing}, options.model, folder,
                 result);
   return result;
 }
@@ -55,8 +68,8 @@ std::vector<std::string> methods_to_run(const pte::Program& program, const Execu
 
 class Execution {
  public:
-  Execution(const ExecuteOptions& options, Path pte, device::Device* device)
-      : options_(options), pte_(std::move(pte)), device_(device), program_(pte::read_pte(pte_)) {
+  Execution(const ExecuteOptions& options, Path pte, device::Device* device, OutputFolder& folder)
+      : options_(options), pte_(std::move(pte)), device_(device), folder_(folder), program_(pte::read_pte(pte_)) {
     if (device != nullptr) {
       device->prepare_for(api::needs_of(pte_, program_, options.qnn));
     } else if (pte_.filename() == "model.pte" && llm::is_bundle(absolute(pte_).parent_path())) {
@@ -68,15 +81,14 @@ class Execution {
 
   ExecuteResult run() {
     const std::vector<std::string> methods = methods_to_run(program_, options_);
-    for (const std::string& method : methods)
-      run_method(method, methods.size() > 1 ? options_.output_folder / folder_name(method) : options_.output_folder);
+    for (const std::string& method : methods) run_method(method, methods.size() > 1 ? folder_name(method) : "");
     return result_;
   }
 
  private:
   static std::string folder_name(const std::string& method) { return replaced(replaced(method, "/", "_"), ".", "_"); }
 
-  void run_method(const std::string& method, const Path& folder) {
+  void run_method(const std::string& method, const Path& sub_folder) {
     const api::RunSettings settings = {method, {options_.warm_up, options_.iterations.value_or(1)}, options_.profile};
     const auto session = with_context(pte_.string(), [&] {
       return std::make_unique<api::ProgramSession>(pte_, program_, options_.qnn, device_, settings);
@@ -89,7 +101,7 @@ class Execution {
       const int64_t calls = result_.is_emulated ? 3 : 20;
       session->set_iterations(divide_up(calls, list ? static_cast<int64_t>(list->size()) : 1));
     }
-    list ? write_outputs(*session, *list, folder, result_) : run_on_zeros(*session);
+    list ? write_outputs(*session, *list, pte_, folder_, result_) : run_on_zeros(*session);
 
     const std::vector<double> latencies = analysis::latencies_of(session->dump());
     if (device_ != nullptr || options_.profile || options_.iterations) {
@@ -99,12 +111,13 @@ class Execution {
     if (!options_.profile) return;
     if (latencies.empty())
       fail("the runner wrote no times; build ExecuTorch with EXECUTORCH_ENABLE_EVENT_TRACER, or leave -b out");
-    result_.profiles.push_back(api::write_profile(session->dump(), program_, method, folder));
+    result_.profiles.push_back(api::write_profile(session->dump(), program_, method, pte_, folder_, sub_folder));
   }
 
   const ExecuteOptions& options_;
   Path pte_;
   device::Device* device_;
+  OutputFolder& folder_;
   pte::Program program_;
   ExecuteResult result_;
 };
@@ -118,7 +131,11 @@ ExecuteResult execute(const ExecuteOptions& options) {
     throw UsageError("--warm_up must be 0 or more, and --iterations 1 or more");
   const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
   const Path file = api::model_file(options.model);
-  return api::is_program(file) ? Execution(options, file, device.get()).run() : execute_on_host(options);
+  OutputFolder folder(options.output_folder, results_of_execute(options), {file});
+  ExecuteResult result =
+      api::is_program(file) ? Execution(options, file, device.get(), folder).run() : execute_on_host(options, folder);
+  folder.commit();
+  return result;
 }
 
 }  // namespace hexcast

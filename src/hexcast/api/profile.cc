@@ -6,6 +6,11 @@
 namespace hexcast::api {
 namespace {
 
+constexpr std::string_view kDumpFile = "etdump.etdp";
+constexpr std::string_view kRecordFile = "etrecord.bin";
+constexpr std::string_view kTableFile = "profile.csv";
+constexpr std::string_view kTraceFile = "trace.json";
+
 /// Ties a dump's events to the nodes that a .pte lists.
 class Recorder {
  public:
@@ -51,24 +56,31 @@ class Recorder {
 
 }  // namespace
 
+bool is_profile_file(const Path& name) {
+  const std::string file = name.filename().string();
+  return file == kDumpFile || file == kRecordFile || file == kTableFile || file == kTraceFile;
+}
+
 ProfileResult write_profile(const etdump::Dump& dump, const pte::Program& program, const std::string& method,
-                            const Path& folder) {
+                            const Path& pte, OutputFolder& folder, const Path& sub_folder) {
   Recorder recorder(program, method);
   for (const etdump::Run& run : dump) {
     for (const etdump::Event& event : run.events) recorder.add(event);
   }
   const etrecord::Record& record = recorder.record();
   if (record.nodes.empty()) warn("the .pte does not list its nodes, so the profile has no op types and no modules");
+  const auto path_of = [&](std::string_view name) { return folder.path(sub_folder / name); };
+  const auto stage = [&](std::string_view name) { return folder.stage(sub_folder / name, {pte}); };
   ProfileResult result = {method,
                           analysis::tabulate(dump, record),
-                          folder / "etdump.etdp",
-                          folder / "etrecord.bin",
-                          folder / "profile.csv",
-                          folder / "trace.json"};
-  write_etdump(result.etdump, dump);
-  write_etrecord(result.etrecord, record);
-  write_file(result.csv, to_csv(result.table));
-  write_file(result.trace, analysis::to_trace(dump, record));
+                          path_of(kDumpFile),
+                          path_of(kRecordFile),
+                          path_of(kTableFile),
+                          path_of(kTraceFile)};
+  write_etdump(stage(kDumpFile), dump);
+  write_etrecord(stage(kRecordFile), record);
+  write_file(stage(kTableFile), to_csv(result.table));
+  write_file(stage(kTraceFile), analysis::to_trace(dump, record));
   return result;
 }
 

@@ -64,6 +64,13 @@ InputList::InputList(Path path, std::vector<InputSpec> inputs, Preprocessing pre
   }
 }
 
+std::vector<Path> InputList::files() const {
+  std::vector<Path> files;
+  if (entries_.front().line > 0) files.push_back(path_);
+  for (const ListEntry& entry : entries_) files.insert(files.end(), entry.files.begin(), entry.files.end());
+  return files;
+}
+
 std::string InputList::describe(size_t index) const {
   const ListEntry& entry = entry_of(index);
   const std::string where =

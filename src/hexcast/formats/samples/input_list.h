@@ -25,6 +25,9 @@ class InputList {
   /// Of all that decides these samples' values. It decodes none.
   Digest digest(const std::vector<size_t>& indices) const;
 
+  /// The list, if there is one, and every file that holds samples.
+  std::vector<Path> files() const;
+
   Path first_file(size_t index) const { return inputs_.empty() ? Path() : entry_of(index).files.front(); }
   bool has_batches() const { return samples_.size() > entries_.size(); }
 

@@ -94,6 +94,13 @@ def ids_through_floats():
     )
 
 
+def sums_of_large_integers():
+    def body(seconds, sizes):
+        return seconds.float() * 1000, sizes.float().sum(1), sizes.float().sum(1) > 8e9
+
+    return function(body), lambda: (randint(1_600_000_000, 1_800_000_000, (8,)), randint(2_000_000_000, (16, 8)))
+
+
 def counts():
     return function(lambda x: ((x > 0).float().cumsum(1), (x > 0).float().sum(1))), lambda: (randn(2, 9000).sign(),)
 
@@ -132,6 +139,7 @@ ANYWHERE = [
     infinite_reciprocals,
     huge_and_tiny_factors,
     ids_through_floats,
+    sums_of_large_integers,
     angles_of_positions,
     raw_features,
 ]

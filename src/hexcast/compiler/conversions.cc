@@ -1,13 +1,9 @@
 #include "hexcast/compiler/conversions.h"
 
-#include "hexcast/base/progress.h"
-#include "hexcast/base/text.h"
-#include "hexcast/compiler/substitutes.h"
-#include "hexcast/ir/reference.h"
+#include "hexcast/compiler/operand_encodings.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/float32_nodes.h"
 #include "hexcast/passes/masks.h"
-#include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/passes/windows.h"
 
@@ -18,138 +14,11 @@ using namespace ir;
 using passes::Fault;
 using passes::reach_of;
 
-Var converted(Var x, const std::optional<Encoding>& encoding) {
-  if (x.encoding() == encoding) return x;
-  return x.is_constant() ? x.builder().constant(x.value().reals(), encoding, x.value().name) : requantize(x, encoding);
-}
-
-Range range_of(Var x) {
-  if (!x.is_constant()) return {x.encoding()->lowest(), x.encoding()->highest()};
-  return ir::range_of(x.value().reals().values<float>());
-}
-
 /// Whether the encoding saturates at the clamp's bounds by itself.
 bool implies(const Encoding& encoding, const Clamp& clamp) {
   const double slack = encoding.scale() / 2;
   const bool fills_storage = encoding.grid.bits() == 8 * static_cast<int>(size_of(encoding.grid.storage));
   return fills_storage && encoding.lowest() >= clamp.min - slack && encoding.highest() <= clamp.max + slack;
-}
-
-/// 16-bit weights that reach further than the NPU multiplies rightly get a slightly coarser scale.
-Var within_factor_limit(Var weights) {
-  Encoding encoding = *weights.encoding();
-  if (encoding.grid.storage != DType::I16 || encoding.grid.max <= kLargestFactor16) return weights;
-  for (float& scale : encoding.scales) scale *= static_cast<float>(encoding.grid.max) / kLargestFactor16;
-  encoding.grid = {DType::I16, -kLargestFactor16, kLargestFactor16};
-  return converted(weights, encoding);
-}
-
-/// For each channel, the least scale of the weights at which its bias fits the NPU's sums.
-std::vector<float> scales_for_bias(Var bias, const Encoding& input) {
-  constexpr float kLargestBias = 0x1.0001p30F;
-  std::vector<float> scales = bias.value().reals().to_vector<float>();
-  for (float& each : scales) each = std::isfinite(each) ? std::abs(each) / kLargestBias / input.scale() : 0;
-  return scales;
-}
-
-/// `least` has one scale for all channels, or one for each.
-Var with_least_scales(Var weights, const std::vector<float>& least) {
-  Encoding encoding = *weights.encoding();
-  for (size_t channel = 0; channel < std::max(least.size(), encoding.scales.size()); ++channel) {
-    float& scale = encoding.scales[channel % encoding.scales.size()];
-    scale = std::max(scale, least[channel % least.size()]);
-  }
-  if (encoding == weights.encoding()) return weights;
-  return weights.builder().add_value({weights.value().name,
-                                      {DType::F32, weights.shape(), encoding},
-                                      round_to_scales(weights.value().reals(), *weights.encoding(), encoding)});
-}
-
-/// In the mirror image of its encoding, so that nothing is rounded.
-Var negated(Var constant) {
-  Encoding mirrored = *constant.encoding();
-  mirrored.zero_points = {mirrored.grid.max + mirrored.grid.min - mirrored.zero_point()};
-  return constant.builder().constant(*try_evaluate(-constant), mirrored, constant.value().name);
-}
-
-Var with_4_bits_or_more(Var weights) {
-  if (weights.encoding()->grid.bits() >= kSigned4.bits()) return weights;
-  Value wider = weights.value();
-  wider.type.encoding->grid = kSigned4;
-  return weights.builder().add_value(wider);
-}
-
-bool is_uniform_constant(Var x) {
-  if (!x.is_constant()) return false;
-  const Tensor reals = x.value().reals();
-  const std::span<const float> values = reals.values<float>();
-  return std::ranges::adjacent_find(values, std::not_equal_to{}) == values.end();
-}
-
-/// Holds the value of a uniform constant exactly, and differs from `other`.
-Var in_own_encoding(Var constant, const Encoding& other) {
-  const double size = range_of(constant).magnitude();
-  if (size == 0) return constant;
-  const Encoding own = fit_symmetric(size, other.grid, 64);
-  return converted(constant, own != other ? own : fit_symmetric(size, other.grid, 32));
-}
-
-/// With the scales of the sums that it is added to, unless 32 bits cannot hold it so.
-Var as_bias_by_channel(Var bias, const Encoding& input, const Encoding& weights) {
-  const std::vector<float> values = bias.value().reals().to_vector<float>();
-  Encoding encoding = {kSigned32, {}, std::vector<int32_t>(values.size(), 0), 0};
-  for (size_t i = 0; i < values.size(); ++i) {
-    const float of_sums = input.scale() * weights.scales[i % weights.scales.size()];
-    const float least = std::isfinite(values[i]) ? std::abs(values[i]) * 0x1p-30F : 0;
-    encoding.scales.push_back(std::max({of_sums, least, std::numeric_limits<float>::min()}));
-  }
-  const auto is_close = [](float a, float b) { return std::abs(a - b) <= 1e-4F * a; };
-  return std::ranges::equal(encoding.scales, bias.encoding()->scales, is_close) ? bias : converted(bias, encoding);
-}
-
-/// The second operand of a product with 16-bit activations must be symmetric, and narrow on older chips.
-Var as_factor(Var x, const qnn::Chip& chip, passes::Workarounds workarounds) {
-  const Encoding& encoding = *x.encoding();
-  const bool is_wide = size_of(encoding.grid.storage) == 2;
-  const bool is_symmetric = encoding.zero_point() == fit_symmetric(1, encoding.grid, 1).zero_point();
-  if (is_symmetric && (chip.has_16x16() || !is_wide))
-    return x.is_constant() && workarounds.avoid(Fault::kLargeFactor) ? within_factor_limit(x) : x;
-  if (!is_wide && !workarounds.avoid(Fault::kAsymmetricFactor)) return x;
-  if (is_wide && !chip.has_16x16()) {
-    warn(
-        format("{} cannot multiply two 16-bit tensors, so one side of each such product gets 8 bits; quantize with -m "
-               "{} to choose them well",
-               chip.name, chip.name));
-  }
-  const double magnitude = range_of(x).magnitude();
-  if (chip.has_16x16() && (is_wide || !x.is_constant()))
-    return converted(x, fit_symmetric(magnitude, kUnsigned16, kLargestFactor16));
-  return converted(x, fit_symmetric(magnitude, kUnsigned8, kUnsigned8.max / 2));
-}
-
-/// A number that a quantized tensor is compared with, moved to the level of that tensor's encoding that gives the same
-/// answers. It stays as it is if there is none.
-Var as_threshold(Var x, const BinaryFunction& comparison, const Encoding& encoding) {
-  if (!x.scalar()) return x;
-  const double steps = *x.scalar() / encoding.scale();
-  double level = std::rint(steps);
-  if (std::abs(level - steps) > 1e-6 * std::abs(steps)) {
-    if (&comparison == &kEqual || &comparison == &kNotEqual) return x;
-    level = &comparison == &kLess || &comparison == &kGreaterEqual ? std::ceil(steps) : std::floor(steps);
-  }
-  if (level + encoding.zero_point() < encoding.grid.min || level + encoding.zero_point() > encoding.grid.max) return x;
-  return x.builder().constant(Tensor::full(DType::F32, x.shape(), level * encoding.scale()), encoding, x.value().name);
-}
-
-Encoding no_finer_at_16_bits(Encoding encoding, float scale) {
-  if (encoding.grid.bits() > 8) encoding.scales = {std::max(encoding.scale(), scale)};
-  return encoding;
-}
-
-Var as_gelu_input(Var x) {
-  const Encoding& encoding = *x.encoding();
-  const bool is_safe = encoding.grid != kUnsigned16 || encoding.lowest() >= passes::kLowestGated - encoding.scale();
-  return is_safe ? x : converted(x, fit_range({passes::kLowestGated, encoding.highest()}, encoding.grid));
 }
 
 bool is_8_bit_symmetric(const Encoding& weights) {
@@ -301,25 +170,6 @@ class Converter {
   passes::Workarounds workarounds_;
 };
 
-/// The values of x in floats, if only moves and clamps lie between it and a quantize.
-std::optional<Var> without_quantize(Var x) {
-  if (x.producer() == nullptr || !x.encoding()) return std::nullopt;
-  Vars operands = x.operands();
-  if (x.made_by<Requantize>() != nullptr && !operands[0].encoding()) {
-    const Encoding& encoding = *x.encoding();
-    if (const Node* source = operands[0].producer()) x.builder().set_origin(source->origin);
-    if (range_of(x).magnitude() > kLargestHalf) bind_to_cpu(*x.producer(), x.builder());
-    const Var saturated = clamp(operands[0], encoding.lowest(), encoding.highest());
-    // More levels are finer than fp16, and a finer scale has no reciprocal there.
-    if (encoding.grid.bits() > 8 || encoding.scale() * kLargestHalf < 4) return saturated;
-    return apply(kRound, saturated / encoding.scale()) * encoding.scale();
-  }
-  const bool passes_on = x.made_by<Clamp>() != nullptr || passes::is_rearrangement(x) || x.made_by<Slice>() != nullptr;
-  const std::optional<Var> before =
-      passes_on && operands[0].encoding() == x.encoding() ? without_quantize(operands[0]) : std::nullopt;
-  return before ? std::optional(x.builder().add(x.producer()->op, {*before})) : std::nullopt;
-}
-
 Graph dequantize_outputs(Graph graph) {
   const Uses uses(graph);
   std::vector<Node> added;
@@ -344,14 +194,6 @@ Vars compute_in_floats(const Graph& graph, const Node& node, Vars inputs, bool k
   Vars results = inputs[0].builder().add_node(node.op, inputs);
   results[0] = requantize(results[0], graph.type(node.outputs[0]).encoding);
   return results;
-}
-
-Graph without_round_trips(const Graph& graph) {
-  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
-    const bool dequantizes = node.as<Requantize>() != nullptr && !graph.type(node.outputs[0]).encoding;
-    const std::optional<Var> floats = dequantizes ? without_quantize(inputs[0]) : std::nullopt;
-    return floats ? *floats : Replacement();
-  });
 }
 
 Graph make_conversions_explicit(const Graph& graph, const qnn::Chip& chip, passes::Workarounds workarounds) {

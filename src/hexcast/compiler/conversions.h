@@ -12,9 +12,6 @@ namespace hexcast::compiler {
 ir::Graph make_conversions_explicit(const ir::Graph& graph, const qnn::Chip& chip,
                                     passes::Workarounds workarounds = {});
 
-/// Clamps and rounds floats in the place of each quantize that is only dequantized again.
-ir::Graph without_round_trips(const ir::Graph& graph);
-
 /// The node between a dequantize and a quantize.
 ir::Vars compute_in_floats(const ir::Graph& graph, const ir::Node& node, ir::Vars inputs, bool keep_weights = false);
 

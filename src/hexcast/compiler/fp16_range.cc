@@ -188,7 +188,7 @@ Graph fit_constants_to_fp16(Graph graph, const std::map<size_t, std::string>& on
     // An fp16 input may hold an infinity, and its bits equal those of the constant.
     const bool is_equality = node.applies(kEqual) || node.applies(kNotEqual);
     if (is_equality && passes::tests_for_special_values(graph, node, static_cast<float>(kInfinity))) continue;
-    // Only what is added needs room to spare.
+    // A mask that is added to scores is cut further, so that the sum still fits. A bound may use the whole range.
     const bool bounds_others = compares(node) || node.applies(kMax) || node.applies(kMin);
     for (ValueId& id : node.inputs) {
       if (on_cpu.contains(i) || !graph.is_constant(id) || !is_plain_float(graph.type(id))) continue;

@@ -5,6 +5,7 @@
 #include "hexcast/compiler/fp16_range.h"
 #include "hexcast/compiler/lowering.h"
 #include "hexcast/compiler/method_builder.h"
+#include "hexcast/compiler/round_trips.h"
 #include "hexcast/compiler/stable_forms.h"
 #include "hexcast/compiler/substitutes.h"
 #include "hexcast/passes/encoding_limits.h"

@@ -9,6 +9,9 @@ namespace hexcast::passes {
 /// The largest magnitude that a per-tensor encoding holds.
 inline double reach_of(const ir::Encoding& encoding) { return std::max(-encoding.lowest(), encoding.highest()); }
 
+/// Below this, fp16 has fewer than five bits.
+inline constexpr double kTinyHalf = 0x1p-20;
+
 /// On a range within this, some of the NPU's 16-bit functions are coarser than fp16.
 inline constexpr double kNarrowRange = 0.5;
 

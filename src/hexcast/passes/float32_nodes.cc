@@ -76,10 +76,13 @@ void find_rounded_integers(const Graph& graph, const Uses& uses, Float32Nodes& f
 /// As in a detector's rows of boxes, scores and class ids. The NPU moves floats in fp16, and sets the last bit of each
 /// float32 that it makes of one.
 void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& found) {
-  constexpr std::string_view kReason = "it moves whole numbers that must stay exact";
+  constexpr std::string_view kReason = "it handles whole numbers that must stay exact";
   const std::vector<std::optional<WholeNumbers>> whole = find_whole_numbers(graph);
   // By value: a bound on the whole numbers among its floats.
   std::vector<double> bounds(graph.values.size());
+  const auto may_overflow = [&](ValueId id) {
+    return is_plain_float(graph.type(id)) && whole[id] && whole[id]->may_overflow;
+  };
   const auto add_moves_to = [&](ValueId end, double harmless) {
     // A cast by itself writes float32.
     const NodeSet cone = cone_of(uses, end, [&](ValueId id) { return bounds[id] > harmless; });
@@ -88,8 +91,12 @@ void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& fou
   for (const Node& node : graph.nodes) {
     const ValueId output = node.outputs[0];
     if (rounds_to_whole(graph, node)) add_moves_to(node.inputs[0], kLargestWholeHalf);
+    if (graph.type(output).dtype == DType::Bool && std::ranges::any_of(node.inputs, may_overflow)) {
+      found.emplace(&node, kReason);
+      for (const ValueId id : node.inputs) add_moves_to(id, kLargestWholeHalf);
+    }
     if (!is_plain_float(graph.type(output))) continue;
-    if (node.as<Cast>() != nullptr && whole[output]) bounds[output] = whole[output]->bound;
+    if (may_overflow(output) || (node.as<Cast>() != nullptr && whole[output])) bounds[output] = whole[output]->bound;
     if (!is_light(node) || flow_of(node.op) == Flow::Computes) continue;
     for (const ValueId id : node.inputs) {
       if (graph.type(id).dtype == DType::F32) bounds[output] = std::max(bounds[output], bounds[id]);

@@ -1,4 +1,5 @@
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/fusion.h"
 #include "hexcast/passes/passes.h"
 
@@ -6,9 +7,6 @@ namespace hexcast::passes {
 namespace {
 
 using namespace ir;
-
-/// Below this, fp16 has fewer than five bits.
-constexpr double kTiny = 0x1p-20;
 
 /// `max(x, least)` or `x + least`.
 struct Floored {
@@ -49,7 +47,7 @@ Replacement stable_log(const Node& node, Var y, bool is_bounded_already) {
     return floor->adds ? bounded + soft_corner(*direct - lowest) : bounded;
   }
   // Where the floor rounds to 0, the logarithm is minus infinity, and the clamp restores it.
-  return floor->least < kTiny && !is_bounded_already ? clamp(apply(kLog, y), lowest, kInfinity) : Replacement();
+  return floor->least < kTinyHalf && !is_bounded_already ? clamp(apply(kLog, y), lowest, kInfinity) : Replacement();
 }
 
 }  // namespace

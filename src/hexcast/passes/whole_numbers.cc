@@ -71,14 +71,19 @@ class WholeNumberFinder {
     if (flow_of(node.op) == Flow::Moves || node.as<Cast>() != nullptr) return known_[node.inputs[0]];
 
     std::vector<double> bounds;
-    bool is_guess = false;
+    WholeNumbers result;
     for (const ValueId id : node.inputs) {
       if (!known_[id]) return std::nullopt;
       bounds.push_back(known_[id]->bound);
-      is_guess = is_guess || known_[id]->is_guess;
+      result.is_guess = result.is_guess || known_[id]->is_guess;
+      result.may_overflow = result.may_overflow || known_[id]->may_overflow;
     }
     const std::optional<double> bound = bound_of(node, bounds);
-    return bound ? std::optional(WholeNumbers{*bound, is_guess}) : std::nullopt;
+    if (!bound) return std::nullopt;
+    result.bound = *bound;
+    const bool doubles = !node.applies(kSub) && *bound >= 2 * std::ranges::max(bounds);
+    if (result.is_guess && doubles && is_float(graph_.type(node.outputs[0]).dtype)) result.may_overflow = true;
+    return result;
   }
 
   /// The division in `floor(a / b)` of whole numbers, where b is a positive constant.
@@ -144,7 +149,7 @@ class IntegerKeeper {
       const std::optional<Var> early = is_index ? cast_before_moves(inputs[0], dtype) : std::nullopt;
       return early ? *early : Replacement();
     }
-    if (!whole_[output]) return {};
+    if (!whole_[output] || whole_[output]->may_overflow) return {};
     const std::optional<Var> twin = twin_of(node, inputs);
     if (!twin) return {};
     twins_.emplace(output, *twin);

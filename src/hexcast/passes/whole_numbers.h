@@ -13,6 +13,8 @@ struct WholeNumbers {
   double bound = 0;
   /// Whether the bound rests on a guess about an integer input.
   bool is_guess = false;
+  /// Whether it is a sum or a multiple of such inputs, which would wrap round in int32 if the guess were wrong.
+  bool may_overflow = false;
 };
 
 /// By value: for integers, and for floats that are made from integers and whole constants by exact operations.

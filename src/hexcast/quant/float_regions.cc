@@ -1,5 +1,6 @@
 #include "hexcast/quant/float_regions.h"
 
+#include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/float32_nodes.h"
 #include "hexcast/passes/output_parts.h"
 #include "hexcast/passes/whole_numbers.h"
@@ -153,9 +154,7 @@ class RegionFinder {
     if (!node.applies(kLog) && (!node.applies(kDiv) || graph_.is_constant(node.inputs[0]))) {
       for (const Node* consumer : sharing_.consumers[node.outputs[0]]) nodes.insert(consumer);
     }
-    // Below this, fp16 has fewer than five bits.
-    constexpr double kTiny = 0x1p-20;
-    const bool underflows = magnitudes_of(unfloored).share_between(floor, kTiny) > 0.002;
+    const bool underflows = magnitudes_of(unfloored).share_between(floor, passes::kTinyHalf) > 0.002;
     const bool overflows = std::ranges::any_of(nodes, [&](const Node* each) { return exceeds_fp16(*each); });
     (underflows || overflows ? regions_.on_cpu : regions_.in_fp16).merge(nodes);
   }

@@ -1,0 +1,41 @@
+#include "hexcast/compiler/round_trips.h"
+
+#include "hexcast/compiler/operand_encodings.h"
+#include "hexcast/compiler/substitutes.h"
+#include "hexcast/passes/parts.h"
+
+namespace hexcast::compiler {
+namespace {
+
+using namespace ir;
+
+/// The values of x in floats, if only moves and clamps lie between it and a quantize.
+std::optional<Var> without_quantize(Var x) {
+  if (x.producer() == nullptr || !x.encoding()) return std::nullopt;
+  Vars operands = x.operands();
+  if (x.made_by<Requantize>() != nullptr && !operands[0].encoding()) {
+    const Encoding& encoding = *x.encoding();
+    if (const Node* source = operands[0].producer()) x.builder().set_origin(source->origin);
+    if (range_of(x).magnitude() > kLargestHalf) bind_to_cpu(*x.producer(), x.builder());
+    const Var saturated = clamp(operands[0], encoding.lowest(), encoding.highest());
+    // More levels are finer than fp16, and a finer scale has no reciprocal there.
+    if (encoding.grid.bits() > 8 || encoding.scale() * kLargestHalf < 4) return saturated;
+    return apply(kRound, saturated / encoding.scale()) * encoding.scale();
+  }
+  const bool passes_on = x.made_by<Clamp>() != nullptr || passes::is_rearrangement(x) || x.made_by<Slice>() != nullptr;
+  const std::optional<Var> before =
+      passes_on && operands[0].encoding() == x.encoding() ? without_quantize(operands[0]) : std::nullopt;
+  return before ? std::optional(x.builder().add(x.producer()->op, {*before})) : std::nullopt;
+}
+
+}  // namespace
+
+Graph without_round_trips(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const bool dequantizes = node.as<Requantize>() != nullptr && !graph.type(node.outputs[0]).encoding;
+    const std::optional<Var> floats = dequantizes ? without_quantize(inputs[0]) : std::nullopt;
+    return floats ? *floats : Replacement();
+  });
+}
+
+}  // namespace hexcast::compiler

@@ -23,7 +23,6 @@ class Exporter {
     speller_.result().outputs = std::move(program_.graph.outputs);
     program_.graph = std::move(speller_.result());
     program_.signature = signature_.nesting;
-    program_.sample_inputs = signature_.sample_inputs;
     return std::move(program_);
   }
 

@@ -112,7 +112,6 @@ class Importer {
   void define_user_inputs(const Shapes& shapes) {
     ShapeChooser chooser(program_, shapes);
     signature_.nesting = program_.signature;
-    signature_.sample_inputs = program_.sample_inputs;
     for (size_t i = 0; i < program_.graph.inputs.size(); ++i) {
       const Argument& argument = program_.graph.inputs[i];
       const torch::Role& role = program_.input_roles[i];
@@ -121,7 +120,6 @@ class Importer {
       if (argument.kind != Argument::Kind::Tensor) continue;
       const torch::TensorMeta& meta = interpreter_.meta(argument.text);
       const Shape shape = chooser.choose({argument.text, meta});
-      if (shape != meta.shape) signature_.sample_inputs = {};
       builder_.set_origin(std::make_shared<ir::Origin>(ir::Origin{"the input " + argument.text}));
       define(i, cast(builder_.input(argument.text, {*meta.dtype, shape}), working_type(*meta.dtype)));
     }

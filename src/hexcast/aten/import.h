@@ -19,7 +19,6 @@ struct Signature {
   std::vector<size_t> changed_inputs;
   std::vector<std::string> state_names;
   torch::CallSignature nesting;
-  Bytes sample_inputs;
 };
 
 struct Model {

@@ -47,7 +47,7 @@ Argument Speller::tensor(ir::ValueId id) {
 void Speller::add_node(std::string_view name, std::vector<Argument> arguments, std::vector<Argument> outputs) {
   const Spelling spelling = spelling_of(name);
   if (arguments.size() != spelling.parameters.size()) fail("internal error: {} has other parameters", name);
-  torch::Node node = {spelling.target, {}, std::move(outputs), origin_->module_stack, origin_->stack_trace};
+  torch::Node node = {spelling.target, {}, std::move(outputs), origin_->module_stack};
   if (!name.starts_with("quantized_decomposed.")) {
     using Unit = ir::Origin::Unit;
     node.unit = origin_->unit == Unit::Any ? "" : (origin_->unit == Unit::Cpu ? "cpu" : "fp16");

@@ -66,6 +66,7 @@ struct Node {
   std::vector<NamedArgument> inputs;
   std::vector<Argument> outputs;
   std::string module_stack = {};
+  /// It has paths and source code, so it is read but never written.
   std::string stack_trace = {};
   /// What hexcast adds, as custom metadata: "fp16", "cpu" or nothing; and the factors of channels that it scaled.
   std::string unit = {};
@@ -139,8 +140,6 @@ struct Program {
   std::map<std::string, Tensor> weights;
   std::map<std::string, Range> symbol_ranges;
   CallSignature signature;
-  /// A torch.save file of (args, kwargs). If it is empty, the writer makes one of zeros.
-  Bytes sample_inputs;
 };
 
 }  // namespace hexcast::torch

@@ -241,9 +241,6 @@ torch::Program read_program(const Bytes& file) {
   program.signature = read_signature(module.at("module_call_graph"), outline);
   read_weights(zip, "weights", program);
   read_weights(zip, "constants", program);
-  if (const std::string name = either(zip, "data/sample_inputs/model.pt", "serialized_example_inputs.pt");
-      zip.contains(name))
-    program.sample_inputs = zip.read(name);
   return program;
 }
 

@@ -81,7 +81,6 @@ Json node_json(const torch::Node& node) {
   }
   Json metadata = Json::object();
   if (!node.module_stack.empty()) metadata["nn_module_stack"] = node.module_stack;
-  if (!node.stack_trace.empty()) metadata["stack_trace"] = node.stack_trace;
   if (!node.unit.empty() || !node.channel_scales.empty()) {
     const Json marks = {
         {"version", torch::kMarksVersion}, {"unit", node.unit}, {"channel_scales", node.channel_scales}};
@@ -205,12 +204,13 @@ void add_weights(const torch::Program& program, ZipEntries& entries) {
   entries.emplace_back("data/weights/model_weights_config.json", config.joined());
 }
 
-/// Pickles zeros for the user's inputs, nested as the pytree spec says.
+/// Pickles zeros for the user's inputs, nested as the pytree spec says. The user's own example may be private.
 class SampleWriter {
  public:
   explicit SampleWriter(const torch::Program& program) : program_(program) {}
 
   Bytes write() {
+    if (program_.signature.inputs.empty()) return {};
     write_tree(Json::parse(shallow(program_.signature.inputs)).at(1));
     return zip_in_memory("archive", writer_.entries());
   }
@@ -275,8 +275,7 @@ void write_pt2(const Path& path, const torch::Program& program) {
   entries.emplace_back("models/model.json", model_text(program));
   add_weights(program, entries);
   add_text("data/constants/model_constants_config.json", tagged("config", Json::object()).dump());
-  entries.emplace_back("data/sample_inputs/model.pt",
-                       program.sample_inputs.size() > 0 ? program.sample_inputs : SampleWriter(program).write());
+  entries.emplace_back("data/sample_inputs/model.pt", SampleWriter(program).write());
   write_zip(path, "model", entries);
 }
 

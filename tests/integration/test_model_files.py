@@ -75,8 +75,12 @@ def test_training_mode_is_named(tmp_path):
         case = Case.save(tmp_path, torch.export.export(nn.Sequential(nn.Linear(4, 4), layer), (x,)), [(x,)])
         return ["quantize", "-a", case.model, "-i", case.list, "-o", tmp_path]
 
-    for message in (failure(*words_for(nn.Dropout())), hexcast(*words_for(nn.BatchNorm1d(4)))["warnings"][0]):
+    for layer in (nn.Dropout(), nn.BatchNorm1d(4), nn.InstanceNorm1d(3, track_running_stats=True)):
+        message = failure(*words_for(layer))
         assert "training mode" in message and "model.eval()" in message
+    # Without running statistics, both modes are the same.
+    words = words_for(nn.BatchNorm1d(4, track_running_stats=False))
+    assert not hexcast("execute", *words[1:])["warnings"]
 
 
 def test_a_quantized_model_is_not_quantized_again(save):

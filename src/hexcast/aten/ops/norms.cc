@@ -1,5 +1,4 @@
 #include "hexcast/aten/ops/common.h"
-#include "hexcast/base/progress.h"
 
 namespace hexcast::aten {
 namespace {
@@ -34,22 +33,22 @@ Var normalize_by_running_statistics(Call& call, double epsilon) {
   return x * per_channel(gain, x.rank()) + per_channel(shift, x.rank());
 }
 
+/// A norm that has running statistics, but uses those of its input, is not the model that was trained for inference.
+void refuse_training_mode(Call& call) {
+  if (call.has("running_mean"))
+    fail("is in training mode, and ignores its running statistics; call model.eval() before exporting");
+}
+
 Results batch_norm(Call& call) {
   call.ignore({"momentum"});
   const double epsilon = call.real("eps");
   if (!call.flag("training")) return normalize_by_running_statistics(call, epsilon);
+  refuse_training_mode(call);
   const Var x = call.self();
   const Var by_channel = swap_axes(x, 0, 1);
   const Var rows = reshape(by_channel, {x.size(1), -1});
   const Var result = scale_channels(call, swap_axes(reshape(standardize(rows, epsilon), by_channel.shape()), 0, 1));
-  Vars results = with_statistics(result, rows, epsilon, {x.size(1)});
-  if (call.has("running_mean")) {
-    warn(
-        "a batch norm is in training mode: it uses each batch's own statistics, and hexcast does not update its "
-        "running ones; call model.eval() before exporting");
-    results.insert(results.end(), {call.tensor("running_mean"), call.tensor("running_var")});
-  }
-  return results;
+  return with_statistics(result, rows, epsilon, {x.size(1)});
 }
 
 Vars normalize_groups(Call& call, int64_t groups, double epsilon) {
@@ -62,6 +61,7 @@ Vars normalize_groups(Call& call, int64_t groups, double epsilon) {
 Results instance_norm(Call& call) {
   call.ignore({"momentum", "running_mean", "running_var"});
   if (!call.flag("use_input_stats")) return normalize_by_running_statistics(call, call.real("eps"));
+  refuse_training_mode(call);
   return normalize_groups(call, call.self().size(1), call.real("eps"));
 }
 

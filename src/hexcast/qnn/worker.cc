@@ -1,6 +1,9 @@
 #include "hexcast/qnn/worker.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 
 #include "hexcast/base/error.h"
@@ -16,9 +19,14 @@ class Emulated : public LoadedBinary {
     info_ = start();
   }
 
+  ~Emulated() override { disown_after_fork(); }
+  Emulated(const Emulated&) = delete;
+  Emulated& operator=(const Emulated&) = delete;
+
   const BinaryInfo& info() const override { return info_; }
 
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) override {
+    disown_after_fork();
     if (worker_ == nullptr) start();
     // It ends with a call that is interrupted or fails, as its late answer would pass for that of the next.
     std::unique_ptr<Worker> busy = std::move(worker_);
@@ -28,10 +36,16 @@ class Emulated : public LoadedBinary {
   }
 
   std::vector<ProfileEvent> last_profile() override {
+    disown_after_fork();
     return worker_ != nullptr ? worker_->last_profile() : std::vector<ProfileEvent>();
   }
 
  private:
+  /// A forked child must neither talk to its parent's worker nor end it, as the Worker's destructor would.
+  void disown_after_fork() {
+    if (std::exchange(owner_, getpid()) != getpid()) std::ignore = worker_.release();
+  }
+
   BinaryInfo start() {
     auto worker = std::make_unique<Worker>(settings_, chip_, "emulator");
     BinaryInfo info = worker->load(binary_, options_);
@@ -44,6 +58,7 @@ class Emulated : public LoadedBinary {
   Bytes binary_;
   LoadOptions options_;
   std::unique_ptr<Worker> worker_;
+  pid_t owner_ = getpid();
   BinaryInfo info_;
 };
 

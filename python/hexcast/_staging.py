@@ -1,6 +1,5 @@
 """Models and samples become files, so that memory stays flat however many samples there are."""
 
-import inspect
 import itertools
 import os
 import sys
@@ -10,8 +9,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ._errors import UsageError
+from ._examples import example_for
 from ._options import PathLike
-from ._tensors import as_array, is_tensor, is_torch, leaves
+from ._tensors import as_array, is_tensor, leaves
 
 # A path, a torch.export.ExportedProgram or a torch.nn.Module.
 Model: TypeAlias = Any
@@ -29,8 +29,9 @@ class SampleStream:
     def __init__(self, samples: Samples) -> None:
         self.path: PathLike | None = samples if is_path(samples) else None
         self.is_batched = getattr(samples, "batch_sampler", None) is not None
-        is_one_item = is_path(samples) or is_tensor(samples) or isinstance(samples, Mapping)
-        self.items: Iterator[Any] = iter([samples] if is_one_item else samples)
+        self.batch_size: int | None = getattr(samples, "batch_size", None) if self.is_batched else None
+        self.is_one_item = is_path(samples) or is_tensor(samples) or isinstance(samples, Mapping)
+        self.items: Iterator[Any] = iter([samples] if self.is_one_item else samples)
         self.first = next(self.items, None)
         if self.first is None:
             raise UsageError("there are no samples")
@@ -60,38 +61,6 @@ def save_item(item: Any, path: Path) -> None:
         for index, (name, tensor) in enumerate(tensors_of(item)):
             with archive.open(f"{name or f'arr_{index}'}.npy", "w", force_zip64=True) as file:
                 write_array(file, as_array(tensor))
-
-
-def example_for(module: Any, samples: SampleStream) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The arguments of one call, without labels. Of a DataLoader's batch, that is the first sample."""
-    torch = sys.modules["torch"]
-    weight = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(()))
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: convert(each) for key, each in value.items()}
-        if isinstance(value, tuple | list):
-            return tuple(map(convert, value))
-        if not is_tensor(value):
-            return value
-        tensor = value.detach() if is_torch(value) else torch.tensor(as_array(value))
-        tensor = tensor[:1] if samples.is_batched else tensor
-        return tensor.to(weight.device, weight.dtype if tensor.is_floating_point() else None, copy=True)
-
-    item = convert(samples.first)
-    parameters = inspect.signature(module.forward).parameters
-    kinds = [parameter.kind for parameter in parameters.values()]
-    if isinstance(item, dict):
-        item.pop("labels", None)
-        # In the order of forward's parameters, which the files' inputs then have too.
-        if named := {name: item[name] for name in parameters if name in item}:
-            return (), named
-        if inspect.Parameter.VAR_KEYWORD in kinds:
-            return (), item
-    arguments = item if isinstance(item, tuple) else (item,)
-    if inspect.Parameter.VAR_POSITIONAL in kinds:
-        return arguments, {}
-    return arguments[: sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds)], {}
 
 
 def export(module: Any, samples: SampleStream | None) -> Any:

@@ -118,6 +118,7 @@ def comparison_with_labels(text, save, folder):
         ',path,label,note,fold\n0,1.pt,0,"blurred, dark",1\n1,0.pt,2,,1\n',
         "sep=;\nValidation set of 2026\nfile;target\n0.pt;2\n1.pt;0\n",
         ",label\n0,2\n1,0\n",
+        "file,class,label\n0.pt,cat,2\n1.pt,dog,0\n",
         "label,,\n2,,\n0,,\n",
     ],
 )
@@ -129,6 +130,7 @@ def test_labels_from_spreadsheets(save, tmp_path, text):
     ("text", "cause"),
     [
         ("label,fold\n2,1\n0,1\n", "none names a file"),
+        ("file,label,target\n0.pt,2,2\n1.pt,0,1\n", "give different classes"),
         ("id,fold,label\n7,1,2\n8,1,0\n", "none names a file"),
         (",label\n1,0\n0,2\n", "has no line for"),
         ("file,label,fold\n0.pt,cat,1\n1.pt,dog,1\n", 'line 2 needs a class\'s number under "label"'),

@@ -59,13 +59,15 @@ assert type(found) is numpy.ndarray and 0 < numpy.linalg.norm(found - exact) < 0
 def test_a_module_and_a_loader_with_labels(data, tmp_path, stock):
     model, (x, y) = TwoInputs(), data
     loader = DataLoader(TensorDataset(x, y, torch.arange(10)), batch_size=4)
-    with pytest.warns(hexcast.HexcastWarning, match="left out") as caught:
-        result = hexcast.build(model, loader, soc=CHIP, config="16a8w", output_folder=tmp_path)
-    assert caught[0].filename == __file__ and model.training
+    result = hexcast.build(model, loader, soc=CHIP, config="16a8w", output_folder=tmp_path)
+    assert model.training
     assert result.calibration_samples == 10 and result.sqnr_db["float_vs_compiled"] > 35
     compiled = hexcast.load(tmp_path / "model_quantized.pte")
     assert sqnr([[model.eval()(x, y).detach()]], [[compiled(x, y)]]) > 35
     assert torch.equal(compiled(y=y[:1], x=x[:1]), stock.run(result.pte, [(x[:1], y[:1])])[0][0])
+    with pytest.warns(hexcast.HexcastWarning, match="dynamic input") as caught:
+        hexcast.inspect(torch.export.export(nn.ReLU(), (y,), dynamic_shapes=({0: torch.export.Dim("n")},)), soc=CHIP)
+    assert caught[0].filename == __file__
     assert "float vs compiled" in repr(result) and "<iframe srcdoc=" in result._repr_html_()
 
 

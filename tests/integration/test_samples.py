@@ -138,17 +138,17 @@ def test_a_batch_is_its_samples(pair, tmp_path, join):
 
 
 @pytest.mark.parametrize(
-    ("layout", "warning"),
+    "layout",
     [
-        (lambda pixels, mask: (pixels, mask, torch.tensor([7])), "left out"),
-        (lambda pixels, mask: {"labels": torch.tensor([7]), "pixels": pixels, "mask": mask}, "left out"),
-        (lambda pixels, mask: (pixels[0].permute(1, 2, 0), mask), "height x width x channels"),
+        lambda pixels, mask: (pixels, mask, torch.tensor([7])),
+        lambda pixels, mask: {"labels": torch.tensor([7]), "pixels": pixels, "mask": mask},
+        lambda pixels, mask: (pixels[0].permute(1, 2, 0), mask),
     ],
 )
-def test_what_needs_a_guess_is_told(pair, tmp_path, layout, warning):
+def test_what_has_one_reading_needs_no_warning(pair, tmp_path, layout):
     torch.save(layout(*pair.samples[0]), tmp_path / "sample.pt")
     outputs, warnings = outputs_for(pair, tmp_path / "sample.pt", tmp_path)
-    assert sqnr(pair.expected()[:1], outputs) > 100 and warning in warnings[0]
+    assert sqnr(pair.expected()[:1], outputs) > 100 and not warnings
 
 
 @pytest.mark.parametrize(
@@ -232,3 +232,48 @@ def test_files_that_are_cut_short_are_named(case, share):
         path.write_bytes(data[: int(len(data) * share)])
         model = case.model if path.suffix == ".pt" else path
         assert path.name in failure("execute", "-a", model, "-i", case.list, "-o", case.folder / "out")
+
+
+def test_a_longer_sequence_is_not_cut_into_samples(save, tmp_path):
+    case = save(function(lambda x: x.cumsum(0)), (randn(8, 1, 16),))
+    x = randn(16, 1, 16)
+    torch.save(x, case.folder / "input_0_0.pt")
+    assert "2 samples or one longer sequence; stack samples as [2, 8, 1, 16]" in refusal(case)
+    torch.save(x.view(2, 8, 1, 16), case.folder / "input_0_0.pt")
+    assert sqnr([[part.cumsum(0)] for part in x.split(8)], outputs_for(case, case.list, tmp_path)[0]) > 100
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 8), (3, 3, 8)])
+def test_channels_last_is_refused_where_the_sizes_allow_another_reading(save, shape):
+    case = save(function(torch.neg), (randn(1, *shape),))
+    torch.save(randn(shape).movedim(0, -1), case.folder / "input_0_0.pt")
+    assert "movedim(-1, -3)" in refusal(case)
+
+
+def test_a_list_of_unequal_batches_loses_none_silently(save):
+    case = save(function(torch.neg), (randn(1, 4),))
+    torch.save([randn(8, 4), randn(3, 4)], case.folder / "input_0_0.pt")
+    assert "stack samples into one tensor" in refusal(case)
+
+
+def test_int64_values_must_fit_the_npu(save):
+    case = save(function(lambda ids: ids + 1), (torch.tensor([[-(2**31), 2**31 - 2]]),))
+    pte = case.compile()
+    assert sqnr(case.expected(), case.execute(pte)) > 100
+    torch.save(torch.tensor([[0, 2**32 + 5]]), case.folder / "input_0_0.pt")
+    assert case.execute()[0][0].tolist() == [[1, 2**32 + 6]]
+    for command, model in [("execute", pte), ("quantize", case.model)]:
+        assert "holds 4294967301" in failure(command, "-a", model, "-i", case.list, "-o", case.folder / "out")
+
+
+def test_int64_values_from_a_cpu_kernel_must_fit_the_npu(save):
+    case = save(function(lambda ids: (ids ^ (1 << 40)) + ids), (torch.tensor([[1, 2]]),))
+    assert "32 bits" in failure("execute", "-a", case.compile(), "-i", case.list, "-o", case.folder / "out")
+
+
+@pytest.mark.parametrize(
+    "flags", ["--mean 0.5", "--preprocess imagenet", "--profile", "--verbose", "--shared_buffer", "--host lab"]
+)
+def test_a_flag_without_an_effect_is_refused(case, flags):
+    message = failure("execute", "-a", case.model, "-i", case.list, *flags.split(), status=2, cwd=case.folder)
+    assert f"{flags.split()[0]} has no effect" in message

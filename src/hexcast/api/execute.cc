@@ -8,6 +8,66 @@
 namespace hexcast {
 namespace {
 
+/// Each flag with whether it was given.
+using GivenFlags = std::vector<std::pair<std::string_view, bool>>;
+
+void refuse_given(const GivenFlags& flags, std::string_view reason) {
+  for (const auto& [flag, is_given] : flags) {
+    if (is_given) throw UsageError(format("{} has no effect {}", flag, reason));
+  }
+}
+
+GivenFlags photo_flags(const Preprocessing& steps) {
+  return {{"--preprocess", !steps.preset.empty()}, {"--resize", !steps.resize.empty()},
+          {"--crop", !steps.crop.empty()},         {"--letterbox", steps.letterbox},
+          {"--mean", !steps.mean.empty()},         {"--std", !steps.deviation.empty()}};
+}
+
+void refuse_idle_flags(const ExecuteOptions& options, bool is_program) {
+  const DeviceOptions& device = options.device;
+  if (!is_program) {
+    refuse_given({{"-s", device.is_given()},
+                  {"--profile", options.profile},
+                  {"--warm_up", options.warm_up > 0},
+                  {"--iterations", options.iterations.has_value()},
+                  {"--method", !options.method.empty()},
+                  {"--qnn", !options.qnn.libraries.empty()},
+                  {"--timeout", options.qnn.timeout_seconds != QnnOptions().timeout_seconds},
+                  {"--verbose", options.qnn.verbose}},
+                 format("on {}, which runs on the host engine; such flags need a .pte, so compile the model first",
+                        options.model.string()));
+  }
+  if (!device.is_given()) {
+    refuse_given({{"--host", !device.host.empty()},
+                  {"--target", !device.target.empty()},
+                  {"--build_folder", !device.build_folder.empty()},
+                  {"--runner", !device.runner.empty()},
+                  {"--device_folder", device.folder != DeviceOptions().folder},
+                  {"--shared_buffer", device.shared_buffer},
+                  {"--htp_performance_mode", device.performance_mode != DeviceOptions().performance_mode}},
+                 "without a device; name one with -s, or leave the flag out");
+  }
+  if (!device.build_folder.empty())
+    refuse_given({{"--runner", !device.runner.empty()}}, "with -b, which brings its own runner; give one of the two");
+  if (options.input_list.empty())
+    refuse_given(photo_flags(options.preprocessing), "without photos; name them with -i, or leave the flag out");
+}
+
+formats::InputList open_samples(const ExecuteOptions& options, const std::vector<formats::InputSpec>& inputs) {
+  const Preprocessing& steps = options.preprocessing;
+  formats::InputList list(options.input_list, inputs, steps);
+  if (!list.has_photos()) {
+    refuse_given(photo_flags(steps),
+                 format("on {}, which has tensors and no photos; leave the flag out", options.input_list.string()));
+  }
+  const auto takes_floats = [](const formats::InputSpec& input) { return is_float(input.dtype) || input.takes_reals; };
+  if (std::ranges::none_of(inputs, takes_floats)) {
+    refuse_given({{"--mean", !steps.mean.empty()}, {"--std", !steps.deviation.empty()}},
+                 "on a model that takes uint8 pixels; leave the flag out");
+  }
+  return list;
+}
+
 /// A run replaces the profile of an earlier one. It replaces the outputs too, unless it has no samples.
 OutputFolder::Results results_of_execute(const ExecuteOptions& options) {
   return {.is_also = [has_samples = !options.input_list.empty(),
@@ -42,14 +102,11 @@ void run_on_zeros(api::Session& session) {
 }
 
 ExecuteResult execute_on_host(const ExecuteOptions& options, OutputFolder& folder) {
-  if (options.device.is_given() || options.profile || options.warm_up > 0 || options.iterations ||
-      !options.method.empty())
-    fail("{}: -s, --profile, --warm_up, --iterations and --method need a .pte; compile the model first",
-         options.model.string());
   const std::unique_ptr<api::Session> session = api::open_session(options.model, options.qnn, nullptr);
   ExecuteResult result = {session->place()};
-  write_outputs(*session, {options.input_list, session->inputs(), options.preprocessing}, options.model, folder,
-                result);
+  std::vector<formats::InputSpec> inputs = session->inputs();
+  for (formats::InputSpec& input : inputs) input.keeps_64_bits = true;
+  write_outputs(*session, open_samples(options, inputs), options.model, folder, result);
   return result;
 }
 
@@ -96,7 +153,7 @@ class Execution {
     result_.ran_on = session->place();
     result_.is_emulated = device_ == nullptr || device_->is_emulated();
     std::optional<formats::InputList> list;
-    if (!options_.input_list.empty()) list.emplace(options_.input_list, session->inputs(), options_.preprocessing);
+    if (!options_.input_list.empty()) list = open_samples(options_, session->inputs());
     if (options_.profile && !options_.iterations) {
       const int64_t calls = result_.is_emulated ? 3 : 20;
       session->set_iterations(divide_up(calls, list ? static_cast<int64_t>(list->size()) : 1));
@@ -104,7 +161,7 @@ class Execution {
     list ? write_outputs(*session, *list, pte_, folder_, result_) : run_on_zeros(*session);
 
     const std::vector<double> latencies = analysis::latencies_of(session->dump());
-    if (device_ != nullptr || options_.profile || options_.iterations) {
+    if (device_ != nullptr || options_.profile || options_.iterations || options_.warm_up > 0) {
       result_.latencies[method] =
           latencies.empty() ? analysis::Spread{.mean = session->mean_milliseconds()} : analysis::spread_of(latencies);
     }
@@ -129,8 +186,9 @@ ExecuteResult execute(const ExecuteOptions& options) {
     throw UsageError("--input_list is required; only --profile can do without");
   if (options.warm_up < 0 || options.iterations.value_or(1) < 1)
     throw UsageError("--warm_up must be 0 or more, and --iterations 1 or more");
-  const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
   const Path file = api::model_file(options.model);
+  refuse_idle_flags(options, api::is_program(file));
+  const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
   OutputFolder folder(options.output_folder, results_of_execute(options), {file});
   ExecuteResult result =
       api::is_program(file) ? Execution(options, file, device.get(), folder).run() : execute_on_host(options, folder);

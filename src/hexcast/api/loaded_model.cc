@@ -1,11 +1,31 @@
 #include "hexcast/api/loaded_model.h"
 
+#include <unistd.h>
+
+#include <atomic>
 #include <mutex>
 
 #include "hexcast/api/session.h"
 
 namespace hexcast {
 namespace {
+
+/// A mutex that is free in a forked child, where the thread that held it does not exist.
+class ForkSafeMutex {
+ public:
+  void lock() {
+    const pid_t self = getpid();
+    while (holder_.exchange(self) == self) holder_.wait(self);
+  }
+
+  void unlock() {
+    holder_ = 0;
+    holder_.notify_all();
+  }
+
+ private:
+  std::atomic<pid_t> holder_ = 0;
+};
 
 Tensor join_output(const std::vector<Tensors>& samples, size_t output) {
   const Tensor& first = samples.front()[output];
@@ -21,18 +41,21 @@ Tensor join_output(const std::vector<Tensors>& samples, size_t output) {
 
 struct LoadedModel::State {
   std::unique_ptr<api::Session> session;
-  std::mutex mutex;
+  std::vector<formats::InputSpec> inputs;
+  ForkSafeMutex mutex;
 };
 
 LoadedModel::LoadedModel(const Path& file, const QnnOptions& qnn) : state_(std::make_unique<State>()) {
   state_->session = api::open_session(file, qnn, nullptr);
+  state_->inputs = state_->session->inputs();
+  for (formats::InputSpec& input : state_->inputs) input.keeps_64_bits = !api::is_program(file);
 }
 
 LoadedModel::~LoadedModel() = default;
 
 Tensors LoadedModel::run(const formats::Record& inputs) {
   const std::scoped_lock lock(state_->mutex);
-  const std::vector<formats::InputSpec> specs = state_->session->inputs();
+  const std::vector<formats::InputSpec>& specs = state_->inputs;
   if (inputs.size() != specs.size())
     fail("the model takes {} ({}), but got {}", count_of(specs.size(), "input"), names_of(specs), inputs.size());
   const Tensors tensors = with_context("the call", [&] { return match_to_inputs(inputs, specs); });

@@ -16,7 +16,7 @@ class LoadedModel {
   LoadedModel& operator=(const LoadedModel&) = delete;
 
   /// Takes what a file of samples may hold. A batch runs sample by sample, and its outputs are joined along their
-  /// first axis. Threads that call at once take turns.
+  /// first axis. Threads that call at once take turns, and a forked child starts an emulator of its own.
   Tensors run(const formats::Record& inputs);
 
  private:

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <utility>
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/interrupt.h"
@@ -17,6 +18,13 @@ std::optional<int64_t> number_after(const std::string& name, std::string_view ma
 }
 
 uint64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
+void check_fits_int32(const Tensor& tensor) {
+  if (tensor.dtype() != DType::I64) return;
+  for (const int64_t value : tensor.values<int64_t>()) {
+    if (!std::in_range<int32_t>(value)) fail("the value {} would go to the NPU, whose integers have 32 bits", value);
+  }
+}
 
 }  // namespace
 
@@ -85,7 +93,10 @@ std::vector<Port> Runner::ports(const pte::Indices& indices) const {
 
 void Runner::call_delegate(const Binding& binding) {
   std::vector<Bytes> inputs;
-  for (const int32_t index : binding.inputs) inputs.push_back(tensors_[index].bytes());
+  for (const int32_t index : binding.inputs) {
+    check_fits_int32(tensors_[index]);
+    inputs.push_back(tensors_[index].bytes());
+  }
   const std::vector<Bytes> outputs = binding.binary->execute(method_.name, inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     Tensor& tensor = tensors_[binding.outputs[i]];

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "hexcast/base/error.h"
-#include "hexcast/base/progress.h"
 
 namespace hexcast::formats {
 namespace {
@@ -24,12 +23,8 @@ std::optional<Shape> stacked_shape(const Shape& shape, const InputSpec& input) {
   if (fits(joined({1}, shape), input)) return joined({1, 1}, shape);
   if (element_count(shape) == 0 || shape.empty()) return std::nullopt;
   if (fits(sub_list(shape, 1, std::ssize(shape)), input)) return shape;
-
-  // The only axis of a vector is no batch.
-  const int64_t batch = input.shape.empty() ? 0 : input.shape[0];
-  if (batch <= 0 || shape[0] % batch != 0 || (shape.size() == 1 && batch > 1)) return std::nullopt;
-  const Shape one = with_item(shape, 0, batch);
-  return fits(one, input) ? std::optional(joined({shape[0] / batch}, one)) : std::nullopt;
+  const bool are_joined = fits(with_item(shape, 0, 1), input);
+  return are_joined ? std::optional(joined({shape[0]}, with_item(shape, 0, 1))) : std::nullopt;
 }
 
 [[noreturn]] void fail_to_fit(DType dtype, const Shape& shape, const InputSpec& input) {
@@ -37,17 +32,57 @@ std::optional<Shape> stacked_shape(const Shape& shape, const InputSpec& input) {
        hexcast::describe(input.dtype, input.shape), hexcast::describe(dtype, shape));
 }
 
+/// Only a first axis of size 1 is surely a batch. A longer one may be a sequence, which must not be cut into parts.
+void refuse_longer_first_axis(const Tensor& tensor, const InputSpec& input) {
+  if (tensor.rank() == 0 || input.shape.empty() || input.shape[0] < 2) return;
+  const int64_t length = tensor.shape()[0];
+  const int64_t count = length / input.shape[0];
+  if (count < 2 || length % input.shape[0] != 0 || !fits(with_item(tensor.shape(), 0, input.shape[0]), input)) return;
+  fail(
+      "the input {} must be {}, but this is {}, which may be {} samples or one longer sequence; stack samples as {}, "
+      "or export the model at the size that it will get",
+      input.name, to_string(input.shape), to_string(tensor.shape()), count, to_string(joined({count}, input.shape)));
+}
+
+/// Images with their channels last, if their sizes leave no doubt about which axis is which.
+std::optional<Tensor> from_channels_last(const Tensor& tensor, const InputSpec& input) {
+  const int64_t rank = tensor.rank();
+  if (input.shape.size() != 4 || rank < 3) return std::nullopt;
+  const int64_t height = tensor.shape()[rank - 3];
+  const int64_t width = tensor.shape()[rank - 2];
+  const int64_t channels = tensor.shape()[rank - 1];
+  const Ints order = joined(sequence(0, rank - 3), {rank - 1, rank - 3, rank - 2});
+  const std::optional<Shape> shape = stacked_shape(permuted(tensor.shape(), order), input);
+  if (!shape || (channels != 1 && channels != 3)) return std::nullopt;
+  // With one channel, no value moves.
+  const bool fits_transposed = fits({input.shape[0], channels, width, height}, input);
+  if (channels == 3 && (fits_transposed || height == 3 || width == 3)) {
+    fail(
+        "the input {} must be {}, but this is {}, whose sizes do not tell which axis is which; if it is height x width "
+        "x "
+        "channels, save it after x.movedim(-1, -3)",
+        input.name, to_string(input.shape), to_string(tensor.shape()));
+  }
+  return tensor.transposed(order).reshaped(*shape);
+}
+
 Tensor as_stack(const Tensor& tensor, const InputSpec& input) {
   if (const std::optional<Shape> shape = stacked_shape(tensor.shape(), input)) return tensor.reshaped(*shape);
-  const int64_t rank = tensor.rank();
-  if (input.shape.size() == 4 && rank >= 3 && (tensor.shape().back() == 1 || tensor.shape().back() == 3)) {
-    const Ints order = joined(sequence(0, rank - 3), {rank - 1, rank - 3, rank - 2});
-    if (const std::optional<Shape> shape = stacked_shape(permuted(tensor.shape(), order), input)) {
-      warn(format("samples of the input {} are taken to be height x width x channels, and turned", input.name));
-      return tensor.transposed(order).reshaped(*shape);
-    }
-  }
+  if (const std::optional<Tensor> stack = from_channels_last(tensor, input)) return *stack;
+  refuse_longer_first_axis(tensor, input);
   fail_to_fit(tensor.dtype(), tensor.shape(), input);
+}
+
+void check_integers(const Tensor& given, const Tensor& converted, const InputSpec& input) {
+  const Ints values = given.to_vector<int64_t>();
+  if (converted.to_vector<int64_t>() != values)
+    fail("the input {} must be {}, which cannot hold this sample's values", input.name, name_of(input.dtype));
+  if (input.keeps_64_bits) return;
+  for (const int64_t value : values) {
+    if (std::in_range<int32_t>(value)) continue;
+    fail("the input {} holds {}, but the NPU's integers have 32 bits; map such values to smaller ones before the model",
+         input.name, value);
+  }
 }
 
 DType type_for(DType given, const InputSpec& input) {
@@ -112,15 +147,14 @@ Tensors match_to_inputs(const Record& record, const std::vector<InputSpec>& inpu
     if (!tensor) refuse("give a tuple in that order, or a dict with those names");
     tensors.push_back(*tensor);
   }
+  // A label is left out. What would pass for the first input may be a further sample, or the real input.
   const auto may_be_an_input = [&](const Field& field) {
-    return field.name.empty() && !tensors.empty() && field.tensor.shape() == tensors[0].shape() &&
-           field.tensor.dtype() == tensors[0].dtype();
+    return field.name.empty() && !tensors.empty() && field.tensor.dtype() == tensors[0].dtype() &&
+           field.tensor.rank() == tensors[0].rank() &&
+           (field.tensor.shape() == tensors[0].shape() || stacked_shape(field.tensor.shape(), inputs[0]));
   };
   if (std::ranges::any_of(rest, may_be_an_input))
     refuse("leave out what is no input, and stack samples into one tensor");
-  if (!rest.empty())
-    warn(format("a sample has {} more than the model's inputs ({}), which is left out", count_of(rest.size(), "tensor"),
-                names_of(inputs)));
   return tensors;
 }
 
@@ -146,8 +180,7 @@ Tensors Batch::sample(int64_t index) const {
     const Tensor given(stack.dtype(), sub_list(stack.shape(), 1, stack.rank()),
                        stack.bytes().slice(index * bytes, bytes));
     const Tensor& converted = tensors.emplace_back(given.to(type_for(given.dtype(), input)));
-    if (!is_float(given.dtype()) && converted.to_vector<int64_t>() != given.to_vector<int64_t>())
-      fail("the input {} must be {}, which cannot hold this sample's values", input.name, name_of(input.dtype));
+    if (!is_float(given.dtype())) check_integers(given, converted, input);
   }
   return tensors;
 }

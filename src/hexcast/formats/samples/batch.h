@@ -15,12 +15,14 @@ struct InputSpec {
   Ints dynamic_axes = {};
   /// The input holds quantized integers, and the caller converts float samples for it.
   bool takes_reals = false;
+  /// The NPU narrows int64 to int32, so larger values are refused unless only the host engine gets them.
+  bool keeps_64_bits = false;
 };
 
 /// "x, mask"
 std::string names_of(const std::vector<InputSpec>& inputs);
 
-/// One tensor for each input: by name, and those without a name in order. It warns of any that are left over.
+/// One tensor for each input: by name, and those without a name in order. The rest, such as a label, is left out.
 Tensors match_to_inputs(const Record& record, const std::vector<InputSpec>& inputs);
 
 /// The inputs of one sample or of several.
@@ -28,7 +30,8 @@ class Batch {
  public:
   Batch() = default;
 
-  /// Adds the next input. Its tensor may lack the batch axis, or hold several samples, joined or stacked.
+  /// Adds the next input. Its tensor may lack the batch axis, or hold several samples: stacked, or joined along a
+  /// first axis that has size 1 in the model.
   void add(const Tensor& tensor, const InputSpec& input);
 
   int64_t size() const { return stacks_.empty() ? 1 : stacks_.front().shape()[0]; }

@@ -58,6 +58,7 @@ InputList::InputList(Path path, std::vector<InputSpec> inputs, Preprocessing pre
     // A photo is one sample, and slow to decode.
     const bool has_photo =
         std::ranges::any_of(entries_[entry].files, [](const Path& file) { return is_photo(map_file(file)); });
+    has_photos_ |= has_photo;
     const int64_t count = has_photo ? 1 : load(entries_[entry]).size();
     if (samples_.size() + count > kMostSamples) fail("{}: has more than {} samples", path_.string(), kMostSamples);
     for (int64_t place = 0; place < count; ++place) samples_.push_back({entry, place});

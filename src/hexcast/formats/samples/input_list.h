@@ -29,6 +29,7 @@ class InputList {
   std::vector<Path> files() const;
 
   Path first_file(size_t index) const { return inputs_.empty() ? Path() : entry_of(index).files.front(); }
+  bool has_photos() const { return has_photos_; }
   bool has_batches() const { return samples_.size() > entries_.size(); }
 
   /// "list.txt, line 3"
@@ -52,6 +53,7 @@ class InputList {
   std::vector<InputSpec> inputs_;
   Preprocessing preprocessing_;
   Nan nan_;
+  bool has_photos_ = false;
   std::vector<ListEntry> entries_;
   std::vector<Sample> samples_;
   std::shared_ptr<Recent> recent_;

@@ -25,14 +25,30 @@ struct Row {
   int64_t label;
 };
 
+using LabelsByName = std::map<std::string, int64_t>;
+
 /// The longest tail of the path that has a label: "cats/1.jpg" before "1.jpg".
-int64_t label_of(const Path& file, const std::map<std::string, int64_t>& by_name) {
+const LabelsByName::value_type& label_of(const Path& file, const LabelsByName& by_name) {
   const std::string whole = file.generic_string();
   for (size_t start = 0;; ++start) {
-    if (const auto found = by_name.find(whole.substr(start)); found != by_name.end()) return found->second;
+    if (const auto found = by_name.find(whole.substr(start)); found != by_name.end()) return *found;
     start = whole.find('/', start);
     if (start == std::string::npos) fail("has no line for {}", whole);
   }
+}
+
+Ints labels_by_file(const InputList& samples, const LabelsByName& by_name) {
+  Ints labels;
+  std::map<std::string, Path> file_of_name;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const Path file = samples.first_file(i);
+    const auto& [name, label] = label_of(file, by_name);
+    const Path& first = file_of_name.emplace(name, file).first->second;
+    if (!equivalent(first, file))
+      fail("{} may mean {} or {}; write the names with their folders", name, first.string(), file.string());
+    labels.push_back(label);
+  }
+  return labels;
 }
 
 /// pandas writes a class as 3.0 once its column has had a gap, and numpy.savetxt as 3.000e+00.
@@ -79,9 +95,26 @@ void drop_row_numbers(std::vector<Row>& rows) {
   for (Row& row : rows) row.name.clear();
 }
 
+/// Of several columns with such a heading, it is the one that holds numbers: the others may hold the classes' names.
+size_t class_column_of(const std::vector<std::string>& header, LineSpan lines, std::string_view separator) {
+  std::optional<size_t> chosen;
+  for (const auto& [number, line] : lines) {
+    const std::vector<std::string> cells = split_cells(line, separator);
+    for (size_t column = 0; column < std::min(header.size(), cells.size()); ++column) {
+      if (!heads_classes(header[column]) || !class_in(cells[column])) continue;
+      if (!chosen) chosen = column;
+      if (*chosen < cells.size() && class_in(cells[*chosen]) != class_in(cells[column])) {
+        fail("the columns \"{}\" and \"{}\" give different classes in line {}; keep only one of them", header[*chosen],
+             header[column], number);
+      }
+    }
+  }
+  return chosen.value_or(std::ranges::find_if(header, heads_classes) - header.begin());
+}
+
 /// The rows below a header that has a heading of classes.
 std::vector<Row> table_rows(const std::vector<std::string>& header, LineSpan lines, std::string_view separator) {
-  const size_t class_column = std::ranges::find_if(header, heads_classes) - header.begin();
+  const size_t class_column = class_column_of(header, lines, separator);
   const std::vector<std::string> first = split_cells(lines.front().second, separator);
   const size_t file_column = std::ranges::find_if(first, names_file) - first.begin();
   if (file_column == first.size()) {
@@ -124,7 +157,7 @@ std::vector<Row> rows_of(LineSpan lines) {
 
 Ints in_order_of(const InputList& samples, const std::vector<Row>& rows) {
   Ints in_order;
-  std::map<std::string, int64_t> by_name;
+  LabelsByName by_name;
   for (const Row& row : rows) {
     if (row.name.empty()) {
       in_order.push_back(row.label);
@@ -135,8 +168,7 @@ Ints in_order_of(const InputList& samples, const std::vector<Row>& rows) {
   if (!in_order.empty() && !by_name.empty()) fail("names a file in some lines and not in others");
   if (!by_name.empty() && samples.has_batches())
     fail("gives a class to each file, but a file holds several samples; write one number for each sample");
-  for (size_t i = 0; i < samples.size() && !by_name.empty(); ++i)
-    in_order.push_back(label_of(samples.first_file(i), by_name));
+  if (!by_name.empty()) return labels_by_file(samples, by_name);
   if (in_order.size() != samples.size())
     fail("has {}, but there are {}", count_of(in_order.size(), "label"), count_of(samples.size(), "sample"));
   return in_order;

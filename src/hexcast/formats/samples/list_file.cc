@@ -1,24 +1,12 @@
 #include "hexcast/formats/samples/list_file.h"
 
-#include <functional>
-#include <optional>
-
 #include "hexcast/base/error.h"
-#include "hexcast/base/progress.h"
+#include "hexcast/formats/samples/folder.h"
 
 namespace hexcast::formats {
 namespace {
 
 using Words = std::vector<std::string>;
-
-bool has_extension(const Path& path, std::string_view choices) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return std::ranges::count(split(choices, ' '), extension) > 0;
-}
-
-bool names_photo(const Path& path) { return has_extension(path, ".jpg .jpeg .png"); }
-bool names_tensors(const Path& path) { return has_extension(path, ".pt .pth .npy .npz"); }
 
 Words split_words(std::string_view line, std::string_view separators) {
   Words words = split_cells(line, separators);
@@ -37,7 +25,7 @@ class LineParser {
     for (const std::string_view text : {line, bare}) {
       for (const std::string_view separators : {" \t", "\t", ",", ";", ""}) {
         const Words words = split_words(text, separators);
-        const auto exists = [&](const std::string& word) { return find_file(path_in(word)).has_value(); };
+        const auto exists = [&](const std::string& word) { return !files_named(path_in(word)).empty(); };
         if (has_right_count(words) && std::ranges::all_of(words, exists)) return files_of(words);
       }
     }
@@ -54,14 +42,31 @@ class LineParser {
     return words.size() == inputs_.size() || (words.size() == 1 && path_in(words[0]) == words[0]);
   }
 
-  std::optional<Path> find_file(const std::string& name) const {
+  /// The files that a name may mean: in the working directory, and beside the list.
+  std::vector<Path> files_named(const std::string& name) const {
+    std::vector<Path> files;
     std::error_code ignored;
     for (const Path& spelling : {Path(name), Path(replaced(name, "\\", "/"))}) {
       for (const Path& candidate : {spelling, folder_ / spelling}) {
-        if (is_regular_file(candidate, ignored)) return candidate;
+        if (is_regular_file(candidate, ignored)) files.push_back(candidate);
       }
+      if (!files.empty()) break;
     }
-    return std::nullopt;
+    return files;
+  }
+
+  Path find_file(const std::string& name) const {
+    const std::vector<Path> files = files_named(name);
+    if (files.empty()) fail("there is no file {}, here or beside the list", name);
+    const Path& here = files.front();
+    const Path& beside = files.back();
+    if (!equivalent(here, beside) && map_file(here).text() != map_file(beside).text()) {
+      fail(
+          "{} is both in the working directory and beside the list, as {}, and the two differ; write its absolute "
+          "path, or run hexcast in the list's folder",
+          name, beside.string());
+    }
+    return here;
   }
 
   size_t position_of(const std::string& word) const {
@@ -83,9 +88,7 @@ class LineParser {
     for (size_t i = 0; i < words.size(); ++i) {
       const size_t position = is_named ? position_of(words[i]) : i;
       if (!files[position].empty()) fail("names the input {} twice", inputs_[position].name);
-      const std::optional<Path> file = find_file(path_in(words[i]));
-      if (!file) fail("there is no file {}, here or beside the list", path_in(words[i]));
-      files[position] = *file;
+      files[position] = find_file(path_in(words[i]));
     }
     return files;
   }
@@ -94,29 +97,10 @@ class LineParser {
   const std::vector<InputSpec>& inputs_;
 };
 
-/// Its photos; or, if it has none, its files of tensors.
 std::vector<ListEntry> list_folder(const Path& folder, const std::vector<InputSpec>& inputs) {
-  std::vector<Path> files;
-  std::error_code error;
-  for (std::filesystem::recursive_directory_iterator entry(folder, error), end; entry != end && !error;
-       entry.increment(error)) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (!entry->is_directory() && !has_extension(entry->path(), ".txt .csv")) {
-      files.push_back(entry->path());
-    }
-  }
-  if (error) fail("cannot be read: {}", error.message());
-  const bool has_photos = std::ranges::any_of(files, names_photo);
-  if (has_photos && inputs.size() != 1)
+  const std::vector<Path> files = sample_files_in(folder);
+  if (names_photo(files[0]) && inputs.size() != 1)
     fail("a folder of photos suits a model with one input, but this one has {}; write an input list", names_of(inputs));
-  const size_t others = std::erase_if(files, std::not_fn(has_photos ? names_photo : names_tensors));
-  if (files.empty()) fail("has no JPEG or PNG photos, and no .pt, .npy or .npz files");
-  if (others > 0) {
-    warn(format("{}: left out {} other than {}", folder.string(), count_of(others, "file"),
-                has_photos ? "JPEG and PNG" : ".pt, .npy and .npz"));
-  }
-  std::ranges::sort(files);
   std::vector<ListEntry> entries;
   for (const Path& file : files) entries.push_back({0, {file}});
   return entries;

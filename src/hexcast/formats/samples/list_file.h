@@ -25,7 +25,7 @@ struct ListEntry {
 };
 
 /// From a text file with one entry a line: `a.pt b.npy`, or `mask:=b.raw x:=a.pt` in any order. A path is relative to
-/// the working directory, else to the list. Or from a folder, in the order of its paths; or one file of tensors.
+/// the working directory or to the list. Or from a folder, in the order of `sample_files_in`; or one file.
 std::vector<ListEntry> read_entries(const Path& path, const std::vector<InputSpec>& inputs);
 
 }  // namespace hexcast::formats

@@ -152,7 +152,7 @@ Preprocessing resolve(Preprocessing steps, const PictureLayout& layout) {
                count_of(layout.channels, "channel")));
   }
   if (std::ranges::max(steps.mean) > 1.5F)
-    warn("--mean and --std apply to values from 0 to 1; divide those for 0 to 255 by 255");
+    throw UsageError("--mean and --std apply to values from 0 to 1; divide those for 0 to 255 by 255");
   return steps;
 }
 

@@ -62,7 +62,7 @@ def test_a_folder_holds_photos_or_tensors(save, tmp_path):
     case = save(function(torch.neg), (torch.zeros(1, 3, 4, 4),))
     (folder := tmp_path / "in").mkdir()
     Image.new("RGB", (4, 4)).save(folder / "a.png")
-    words = ["execute", "-a", case.model, "-i", folder, "--mean", "0.5", "-o", folder / "out"]
+    words = ["execute", "-a", case.model, "-i", folder, "--mean", "0.5", "-o", folder]
     for _ in range(2):
         assert len(hexcast(*words)["outputs"]) == 1
     torch.save(case.samples[0], folder / "b.pt")

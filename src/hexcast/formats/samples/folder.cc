@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <set>
 
 #include "hexcast/base/error.h"
@@ -97,7 +98,14 @@ std::vector<Path> all_files_in(const Path& folder) {
   }
 }
 
-bool is_in_output_folder(const Path& file) { return exists(file.parent_path() / kManifestName); }
+void drop_own_outputs(std::vector<Path>& files) {
+  std::map<Path, Manifest> manifests;
+  std::erase_if(files, [&](const Path& file) {
+    const auto [entry, is_new] = manifests.try_emplace(file.parent_path());
+    if (is_new) entry->second = read_manifest(file.parent_path());
+    return entry->second.contains(file.filename());
+  });
+}
 
 }  // namespace
 
@@ -118,7 +126,7 @@ std::vector<Path> sample_files_in(const Path& folder) {
     }
   }
   // Tensors beside photos may be hexcast's own outputs.
-  if (!photos.empty()) std::erase_if(tensors, is_in_output_folder);
+  if (!photos.empty()) drop_own_outputs(tensors);
   if (!photos.empty() && !tensors.empty()) {
     fail(
         "has both photos, such as {}, and tensors, such as {}; move one kind away, or name the samples in an input "

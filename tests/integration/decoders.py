@@ -1,6 +1,7 @@
 """Tiny random language models, saved as users save them."""
 
 import json
+import os
 import random
 import tempfile
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from pathlib import Path
 import tokenizers
 import torch
 import transformers
-from harness import hexcast
+from harness import hexcast, sqnr
 from tokenizers import decoders, models, pre_tokenizers, trainers
 
 
@@ -22,6 +23,7 @@ def made_up_text():
 
 
 SCRATCH = tempfile.TemporaryDirectory()
+os.environ["XDG_STATE_HOME"] = SCRATCH.name
 TEXT = Path(SCRATCH.name) / "text.txt"
 TEXT.write_text(made_up_text())
 TEMPLATE = (
@@ -63,9 +65,10 @@ def save_as_on_windows(path):
     path.write_text(path.read_text(encoding="utf-8"), encoding="utf-8-sig", newline="\r\n")
 
 
-def save_tokenizer(folder, tokenizer=None, template=TEMPLATE):
+def save_tokenizer(folder, tokenizer=None, template=TEMPLATE, **settings):
     (tokenizer or byte_tokenizer()).save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>", "chat_template": template}))
+    usual = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|im_end|>", "chat_template": template}
+    (folder / "tokenizer_config.json").write_text(json.dumps(usual | settings))
 
 
 def random_model(family="llama", **settings):
@@ -95,6 +98,19 @@ def answer(*flags, prompt="the model", length=60):
     """The likeliest tokens, up to `length` with the prompt's."""
     words = ["--prompt", prompt, "--temperature", 0, "--ignore_eos", "--seq_len", length]
     return hexcast("llm", "run", *words, *flags)["answers"][0]
+
+
+def first_step(folder, *flags, prompt="which 16 chips?"):
+    """The prompt's ids, and the float model's logits after them."""
+    with tempfile.NamedTemporaryFile(suffix=".pt") as file:
+        found = answer("-a", folder, "--on", "float", "--save_logits", file.name, *flags, prompt=prompt, length=48)
+        return found["prompt_tokens"], torch.load(file.name)[0]
+
+
+def assert_same_logits(model, folder, *flags):
+    ids, logits = first_step(folder, *flags)
+    with torch.no_grad():
+        assert sqnr([[model(torch.tensor([ids])).logits[0, -1]]], [[logits]]) > 80
 
 
 def agreement(model, found):

@@ -8,7 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
+import tokenizers
 import torch
+import transformers
 from decoders import (
     BUILD_FLAGS,
     TEMPLATE,
@@ -21,6 +23,7 @@ from decoders import (
     random_model,
     save_as_on_windows,
 )
+from executorch.exir._serialize._program import deserialize_pte_binary
 from harness import failure, hexcast, run, run_in_pytorch, sqnr, start
 
 CONTEXT, PREFILL, WINDOW = 64, 8, 12
@@ -68,16 +71,16 @@ def test_the_three_sqnrs_hold_in_prefill_and_in_decode(shared):
     ],
 )
 def test_other_precisions_and_modes(saved, tmp_path, flags, floor):
-    build_flags = BUILD_FLAGS[2:] if "-m" in flags else BUILD_FLAGS
+    build_flags = ["--max_seq_len", CONTEXT, "--calibration_tokens", 2048] if "kv" in flags else BUILD_FLAGS
     report = evaluate(saved.folder, "-o", tmp_path, "--calibration", TEXT, *build_flags, *flags)
     assert report["sqnr_db"]["float_vs_compiled"] > floor
     assert report["sqnr_db"]["quantized_vs_compiled"] > 28
 
 
 def test_perplexity_is_that_of_transformers(saved, shared):
-    tokens = byte_tokenizer().encode(TEXT.read_text()).ids
+    tokens = transformers.AutoTokenizer.from_pretrained(saved.folder)(TEXT.read_text()).input_ids
     windows = torch.tensor(tokens[: len(tokens) // CONTEXT * CONTEXT]).view(-1, CONTEXT)
-    figures = evaluate(shared["bundle"], "--eval_methods", "perplexity", "--text", TEXT)
+    figures = hexcast("llm", "eval", "-a", shared["bundle"], "--eval_methods", "perplexity", "--text", TEXT)
     assert figures["perplexity"]["float"] == pytest.approx(math.exp(saved.model(windows, labels=windows).loss), 1e-4)
     assert figures["perplexity"]["quantized"] == pytest.approx(figures["perplexity"]["float"], 0.01)
     assert 0 < figures["kl_divergence"]["text"] < 1e-3 and figures["top_token_agreement"]["text"] > 0.9
@@ -212,15 +215,42 @@ def test_the_cache_gives_the_files_of_a_build_without_it(saved, tmp_path, monkey
         assert first != files(*flags) == files(*flags, "--no_cache")
 
 
-def test_a_bundle_knows_its_float_model_and_its_version(saved, shared, tmp_path):
-    bundle = shutil.copytree(shared["bundle"], tmp_path / "bundle")
-    torch.manual_seed(1)
-    other = Saved.of(tmp_path / "other", random_model("qwen2"))
+def test_a_bundle_knows_its_float_model_and_its_version(saved, shared, tmp_path, monkeypatch):
+    bundle = shutil.copytree(shared["bundle"], tmp_path / "moved" / "bundle")
+    wanted = evaluate(bundle, "--no_emulate")["sqnr_db"]
+    # As on another machine, where only the relative path can help.
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    assert evaluate(shared["bundle"], "--no_emulate")["sqnr_db"] == wanted
+    assert "--float" in failure("llm", "eval", "-a", bundle)
+    assert evaluate(bundle, "--float", saved.folder, "--no_emulate")["sqnr_db"] == wanted
+
     description = json.loads((bundle / "bundle.json").read_text())
-    description["float"]["model"] = str(other.folder)
-    (bundle / "bundle.json").write_text(json.dumps(description))
+
+    def write_version_1(model):
+        source = dict.fromkeys(["checkpoint", "params", "model_size", "tokenizer", "lora"], "")
+        source |= {"model": str(model), "hash": description["float"]["hash"]}
+        (bundle / "bundle.json").write_text(json.dumps(description | {"format_version": 1, "float": source}))
+
+    write_version_1(saved.folder)
+    assert evaluate(bundle, "--no_emulate")["sqnr_db"] == wanted
+    torch.manual_seed(1)
+    write_version_1(Saved.of(tmp_path / "other", random_model("qwen2")).folder)
     assert "has changed since" in failure("llm", "eval", "-a", bundle)
-    assert evaluate(bundle, "--float", saved.folder, "--no_emulate")["sqnr_db"]["float_vs_quantized"] > 28
-    (bundle / "bundle.json").write_text(json.dumps(description | {"format_version": 2}))
+    (bundle / "bundle.json").write_text(json.dumps(description | {"format_version": 3}))
     assert "upgrade hexcast" in failure("llm", "run", "-a", bundle, "--prompt", "a")
     assert "holds a model" in failure("llm", "build", "-a", saved.folder, "-o", saved.folder, *BUILD_FLAGS)
+
+
+def test_a_bundles_tokenizer_and_token_ids_are_the_models(saved, shared):
+    judge = transformers.AutoTokenizer.from_pretrained(saved.folder)
+    alone = tokenizers.Tokenizer.from_file(f"{shared['bundle']}/tokenizer.json")
+    assert alone.encode(TEXT.read_text()).ids == judge(TEXT.read_text()).input_ids
+    assert constants_of(shared["pte"], "get_bos_id") == [saved.model.config.bos_token_id]
+    assert constants_of(shared["pte"], "get_eos_id") == [judge.eos_token_id]
+
+
+def constants_of(pte, method):
+    [plan] = [
+        each for each in deserialize_pte_binary(Path(pte).read_bytes()).program.execution_plan if each.name == method
+    ]
+    return [plan.values[output].val.int_val for output in plan.outputs]

@@ -4,7 +4,8 @@ import json
 
 import pytest
 import torch
-from decoders import Saved, agreement, answer, random_model
+import transformers
+from decoders import Saved, agreement, answer, assert_same_logits, random_model
 from harness import failure
 from safetensors.torch import load_file, save_file
 
@@ -103,23 +104,25 @@ def test_metas_files(tmp_path):
     assert agreement(saved.model, found) == 1
 
 
-def test_an_adapter_is_merged(tmp_path):
-    saved = Saved.of(tmp_path / "model", random_model("phi3"))
-    tensors = {}
-    for name, layer in saved.model.named_modules():
-        if name.endswith(("qkv_proj", "down_proj")):
-            down, up = 0.1 * torch.randn(4, layer.in_features), 0.1 * torch.randn(layer.out_features, 4)
-            tensors |= {f"base_model.model.{name}.lora_A.weight": down, f"base_model.model.{name}.lora_B.weight": up}
-            layer.weight += 16 / 4 * up @ down
-    save_file(tensors, tmp_path / "adapter_model.safetensors")
-    (tmp_path / "adapter_config.json").write_text(
-        '{"peft_type": "LORA", "r": 4, "lora_alpha": 16, "alpha_pattern": {}}'
-    )
-    assert agreement(saved.model, answer("-a", saved.folder, *IN_FLOATS)) < 0.5
-    assert agreement(saved.model, answer("-a", saved.folder, "--lora", tmp_path, *IN_FLOATS)) == 1
+@pytest.mark.parametrize(
+    ("family", "settings", "changes"),
+    [
+        ("mistral", {"sliding_window": 4, "head_dim": 16}, {"layer_types": ["full_attention", "sliding_attention"]}),
+        ("ministral", {"sliding_window": 4, "head_dim": 16}, {}),
+        ("llama", {"rope_parameters": YARN}, {"rope_scaling": {"type": "linear", "factor": 2.0}}),
+        ("gemma3_text", GEMMA, {"rope_parameters": None, "rope_scaling": {"rope_type": "linear", "factor": 8.0}}),
+    ],
+)
+def test_an_edited_configuration_means_what_it_does_to_transformers(tmp_path, family, settings, changes):
+    Saved.of(tmp_path, random_model(family, **settings))
+    edit_config(tmp_path, **changes)
+    assert_same_logits(transformers.AutoModelForCausalLM.from_pretrained(tmp_path), tmp_path)
 
-    (tmp_path / "adapter_config.json").write_text('{"use_dora": true}')
-    assert "use_dora" in failure("llm", "run", "-a", saved.folder, "--lora", tmp_path, "--prompt", "a", *IN_FLOATS)
+
+def test_a_bias_that_the_configuration_denies_is_refused(tmp_path):
+    Saved.of(tmp_path, random_model(attention_bias=True))
+    edit_config(tmp_path, attention_bias=False)
+    assert "attention_bias" in failure("llm", "run", "-a", tmp_path, "--prompt", "a", *IN_FLOATS)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +130,7 @@ def test_an_adapter_is_merged(tmp_path):
     [
         ({"model_type": "granite"}, "granite"),
         ({"hidden_act": "relu"}, "relu"),
+        ({"is_causal": False}, "is_causal"),
         ({"final_logit_softcapping": 30}, "final_logit_softcapping"),
         ({"quantization_config": {"bits": 4}}, "quantized already"),
         ({"rope_parameters": {"rope_type": "new", "rope_theta": 1e4}}, "rope_type new"),

@@ -99,7 +99,7 @@ TOKENIZERS = {
 @pytest.mark.parametrize("name", TOKENIZERS)
 def test_ids_equal_hugging_faces(folder, name):
     tokenizer = TOKENIZERS[name]()
-    save_tokenizer(folder, tokenizer, template=None)
+    save_tokenizer(folder, tokenizer, template=None, eos_token=None)
     wanted = tokenizer.encode(mixed_text()).ids
     [found] = run(folder, len(wanted) + 40, "--prompt", mixed_text())["answers"]
     assert found["prompt_tokens"] == wanted
@@ -204,6 +204,80 @@ def test_a_pattern_without_text_is_refused(folder):
 
 
 def test_a_templates_own_complaint_and_an_unknown_tag_are_named(folder):
-    for template, words in [("{{ raise_exception('No system role') }}", "No system role"), ("{% raw %}", "tag raw")]:
+    for template, words in [
+        ("{{ raise_exception('No system role') }}", "No system role"),
+        ("{% block a %}", "tag block"),
+    ]:
         save_tokenizer(folder, template=template)
         assert words in failure("llm", "run", "-a", folder, *CONTEXT, "--prompt", "a")
+
+
+def older_llama():
+    """As transformers 4 wrote it: the normalizer marks the spaces, which the class of release 5 does in its own way."""
+    tokenizer = TOKENIZERS["llama2"]()
+    tokenizer.add_special_tokens(["</s>", "<|im_start|>", "<|im_end|>"])
+    return tokenizer
+
+
+def by_id(first, *tokens):
+    return {"added_tokens_decoder": {str(first + place): token for place, token in enumerate(tokens)}}
+
+
+LLAMA = {"tokenizer_class": "LlamaTokenizerFast"}
+NEW_TOKENS = by_id(
+    700,
+    {"content": "<tool>", "special": True, "lstrip": True},
+    {"content": "<end>", "rstrip": True, "normalized": False},
+    {"content": "emo", "single_word": True},
+)
+OLDER_FILES = {
+    "added_tokens.json": {"<end>": 701, "<tool>": 700},
+    "special_tokens_map.json": {
+        "pad_token": {"content": "<pad>", "lstrip": True},
+        "additional_special_tokens": ["emo"],
+    },
+}
+# The model type, the tokenizer, tokenizer_config.json's settings, and further files.
+SETTINGS = {
+    "not legacy": ("llama", older_llama, LLAMA | {"legacy": False}, {}),
+    "legacy": ("llama", older_llama, LLAMA | {"legacy": True}, {}),
+    "no prefix": ("llama", older_llama, LLAMA | {"add_prefix_space": False}, {}),
+    "bos and eos": ("llama", older_llama, LLAMA | {"add_bos_token": False, "add_eos_token": True}, {}),
+    "only the listed tokens": ("llama", older_llama, LLAMA | NEW_TOKENS, {}),
+    "byte-level llama": ("llama", TOKENIZERS["qwen"], LLAMA, {}),
+    "code llama": ("llama", older_llama, {"tokenizer_class": "CodeLlamaTokenizer"}, {}),
+    "mistral": ("mistral", older_llama, LLAMA | {"legacy": False}, {}),
+    "phi3": ("phi3", older_llama, LLAMA | by_id(2, {"content": "<|im_end|>", "rstrip": True, "special": True}), {}),
+    "gemma": ("gemma3_text", TOKENIZERS["gemma"], {"tokenizer_class": None, "boi_token": "<tool>"}, {}),
+    "qwen2": ("qwen2", TOKENIZERS["smollm2"], NEW_TOKENS | {"eos_token": "<end>"}, {}),
+    "qwen3": ("qwen3", TOKENIZERS["smollm2"], {"add_prefix_space": True}, {}),
+    "gpt2": ("llama", TOKENIZERS["smollm2"], {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}, {}),
+    "listed tokens": ("llama", TOKENIZERS["qwen"], NEW_TOKENS, {}),
+    "extra tokens": ("llama", TOKENIZERS["qwen"], {"extra_special_tokens": ["<end>", "<tool>"]}, {}),
+    "older files": ("llama", older_llama, {}, OLDER_FILES),
+    "spelled out": ("llama", older_llama, {"split_special_tokens": True}, {}),
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_tokenizers_settings_give_the_ids_of_transformers(tmp_path, name):
+    family, make_tokenizer, settings, files = SETTINGS[name]
+    Saved.of(tmp_path, random_model(family, vocab_size=1024, num_hidden_layers=1, head_dim=16))
+    save_tokenizer(tmp_path, make_tokenizer(), **settings)
+    for file, content in files.items():
+        (tmp_path / file).write_text(json.dumps(content))
+    prompt = "the  <tool> mo<end>  emo themo emo, <pad> e\u0301 1616  16<s>the</s> no<|im_end|> ha<|endoftext|>"
+    judge = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    chat = judge.apply_chat_template([{"role": "user", "content": prompt}], add_generation_prompt=True)
+    for flags, wanted in (([], chat.input_ids), (["--raw"], judge(prompt).input_ids)):
+        assert run(tmp_path, len(wanted) + 20, "--prompt", prompt, *flags)["answers"][0]["prompt_tokens"] == wanted
+
+
+def test_an_unknown_tokenizer_class_is_refused(folder):
+    save_tokenizer(folder, tokenizer_class="CohereTokenizer")
+    assert "CohereTokenizer" in failure("llm", "run", "-a", folder, *CONTEXT, "--prompt", "a")
+
+
+def test_a_declared_token_that_the_model_lacks_is_named(folder):
+    save_tokenizer(folder, extra_special_tokens=[f"<{number}>" for number in range(1024)])
+    assert "the model has only 1024" in failure("llm", "run", "-a", folder, *CONTEXT, "--prompt", "<1023>")

@@ -2,11 +2,11 @@
 
 #include "hexcast/api/session.h"
 #include "hexcast/generate/compiled_decoder.h"
+#include "hexcast/llm/float_source.h"
+#include "hexcast/llm/unfinished.h"
 
 namespace hexcast::api {
 namespace {
-
-constexpr int64_t kUsualPrefill = 32;
 
 Path find_pte(const Path& given) {
   if (!is_directory(given)) return given;
@@ -24,16 +24,32 @@ int64_t context_of(const Path& pte) {
   return with_context(pte.string(), [&] { return generate::describe_decoder(program).context; });
 }
 
+/// The folder that may be a bundle.
+Path bundle_folder_of(const LlmChoice& choice) {
+  if (choice.ready.empty()) return choice.build.source.model;
+  const Path pte = absolute(find_pte(choice.ready));
+  return pte.filename() == "model.pte" ? pte.parent_path() : Path();
+}
+
+std::string name_of(const llm::Source& source) {
+  return source.checkpoint.empty() ? source.model : source.checkpoint.string();
+}
+
 }  // namespace
 
-LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build)
-    : options_(choice.build), device_(connect(choice.device, options_.qnn)), context_(options_.context) {
-  Path folder = options_.source.model;
+LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build, const std::string& float_model)
+    : options_(choice.build),
+      device_(connect(choice.device, options_.qnn)),
+      context_(options_.context),
+      float_model_(float_model) {
+  llm::Source& source = options_.source;
+  Path folder = bundle_folder_of(choice);
+  if (llm::is_bundle(folder) && !source.lora.empty() && float_model.empty())
+    throw UsageError("a bundle is built already, so it takes no adapter; build another with --lora");
   if (!choice.ready.empty()) {
     pte_ = absolute(find_pte(choice.ready));
-    folder = pte_.filename() == "model.pte" ? pte_.parent_path() : Path();
   } else if (!llm::is_bundle(folder) && needs_build) {
-    if (exists(folder / ".unfinished"))
+    if (!folder.empty() && llm::UnfinishedBuild::lies_in(folder))
       fail("{}: its build did not finish; run `hexcast llm build` again", folder.string());
     if (device_) device_->prepare_for({.chip = resolve(options_.chip), .is_language_model = true});
     built_ = llm_build(options_);
@@ -43,43 +59,74 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build)
     bundle_ = llm::read_bundle(folder);
     pte_ = bundle_->pte();
     context_ = bundle_->context;
-    options_.source = bundle_->source;
   } else if (!pte_.empty()) {
     context_ = context_of(pte_);
   }
+  if (!float_model.empty())
+    source = {.model = float_model, .tokenizer = source.tokenizer, .lora = built_ ? Path() : source.lora};
 }
 
 int64_t LanguageModel::prefill_tokens() const {
   const int64_t own = bundle_ ? bundle_->methods.prefill_tokens : 0;
-  return own > 0 ? own : std::min(kUsualPrefill, context_ / 2);
+  return own > 0 ? own : std::max<int64_t>(std::min(options_.prefill_tokens, context_ / 2), 1);
 }
 
-void LanguageModel::use_floats_of(const std::string& model) {
-  options_.source = {.model = model, .tokenizer = options_.source.tokenizer, .lora = options_.source.lora};
-  is_float_chosen_ = true;
+int64_t LanguageModel::vocabulary() {
+  return bundle_ || pte_.empty() ? config().vocabulary : generate::describe_decoder(pte::read_pte(pte_)).vocabulary;
 }
 
-std::string LanguageModel::float_name() const {
-  return options_.source.checkpoint.empty() ? options_.source.model : options_.source.checkpoint.string();
+std::string LanguageModel::float_name() {
+  const Path name = name_of(checkpoint().source);
+  return (name.is_absolute() ? name.filename() : name).string();
+}
+
+llm::Checkpoint LanguageModel::open_recorded_checkpoint() const {
+  std::vector<llm::Source> sources = bundle_->float_sources();
+  if (built_) sources = {options_.source};
+  std::string changed;
+  for (const llm::Source& source : sources) {
+    if (!llm::is_present(source)) continue;
+    llm::Checkpoint found = open_checkpoint(source);
+    if (found.hash() == bundle_->hash) return found;
+    changed = name_of(source);
+  }
+  if (!changed.empty()) fail("{}: has changed since the bundle was built", changed);
+  const llm::Source& last = sources.back();
+  fail("cannot find {}{}", name_of(last), last.lora.empty() ? "" : " with its adapter " + last.lora.string());
+}
+
+llm::Checkpoint LanguageModel::open_chosen_checkpoint() const {
+  refuse_unnamed_adapter(options_.source);
+  llm::Checkpoint chosen = open_checkpoint(options_.source);
+  if (!bundle_ || chosen.hash() == bundle_->hash) return chosen;
+  // The chosen model may be the base of the bundle's adapter.
+  bool had_adapter = false;
+  for (const llm::Source& recorded : bundle_->float_sources()) {
+    had_adapter = !recorded.lora.empty();
+    if (!had_adapter || !options_.source.lora.empty() || !exists(recorded.lora)) continue;
+    llm::Checkpoint adapted = llm::open_checkpoint({.model = float_model_, .lora = recorded.lora});
+    if (adapted.hash() == bundle_->hash) return adapted;
+  }
+  warn(format("{} is not the model that the bundle was built from{}", float_model_,
+              had_adapter ? "; that had an adapter, which --lora can name" : ""));
+  return chosen;
 }
 
 const llm::Checkpoint& LanguageModel::checkpoint() {
   if (checkpoint_) return *checkpoint_;
-  const bool is_recorded = bundle_ && !is_float_chosen_;
-  checkpoint_ = with_context(is_recorded ? "the bundle's float model (--float names another)" : "the float model",
-                             [&] { return open_checkpoint(options_.source); });
-  if (bundle_ && checkpoint_->hash() != bundle_->hash) {
-    if (is_recorded)
-      fail("{}: has changed since the bundle was built; name the right model with --float", float_name());
-    warn(format("{} is not the model that the bundle was built from", float_name()));
+  if (bundle_ && float_model_.empty()) {
+    checkpoint_ = with_context("the bundle's float model (`llm eval --float` names another)",
+                               [&] { return open_recorded_checkpoint(); });
+  } else {
+    checkpoint_ = with_context("the float model", [&] { return open_chosen_checkpoint(); });
   }
   return *checkpoint_;
 }
 
 generate::Language LanguageModel::language() {
   if (bundle_) return bundle_->read_language();
+  if (!name_of(options_.source).empty() || pte_.empty()) return checkpoint().read_language();
   if (!options_.source.tokenizer.empty()) return generate::read_language(options_.source.tokenizer);
-  if (!float_name().empty() || pte_.empty()) return generate::read_language(checkpoint().tokenizer_file);
   for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
     if (exists(pte_.parent_path() / name)) return generate::read_language(pte_.parent_path() / name);
   }
@@ -135,3 +182,8 @@ generate::Decoder LanguageModel::compiled(bool needs_prefill) {
 }
 
 }  // namespace hexcast::api
+
+hexcast::LlmForm hexcast::form_of(const LlmChoice& choice) {
+  if (llm::is_bundle(api::bundle_folder_of(choice))) return LlmForm::Bundle;
+  return choice.ready.empty() ? LlmForm::Checkpoint : LlmForm::Pte;
+}

@@ -11,8 +11,8 @@ namespace hexcast::api {
 /// What `llm run` and `llm eval` work on: a bundle, a .pte by itself, or a checkpoint by itself.
 class LanguageModel {
  public:
-  /// Without `needs_build`, a checkpoint is taken as it is.
-  LanguageModel(const LlmChoice& choice, bool needs_build);
+  /// Without `needs_build`, a checkpoint is taken as it is. `float_model` replaces the checkpoint as the float model.
+  LanguageModel(const LlmChoice& choice, bool needs_build, const std::string& float_model = {});
   LanguageModel(const LanguageModel&) = delete;
   LanguageModel& operator=(const LanguageModel&) = delete;
 
@@ -22,10 +22,10 @@ class LanguageModel {
   /// Null if none is named.
   device::Device* device() const { return device_.get(); }
   int64_t prefill_tokens() const;
+  int64_t vocabulary();
 
-  /// Another float model than the recorded one.
-  void use_floats_of(const std::string& model);
-  std::string float_name() const;
+  /// A hub name, or the last part of a path.
+  std::string float_name();
 
   generate::Language language();
   const llm::Config& config();
@@ -42,6 +42,8 @@ class LanguageModel {
 
  private:
   const llm::Checkpoint& checkpoint();
+  llm::Checkpoint open_recorded_checkpoint() const;
+  llm::Checkpoint open_chosen_checkpoint() const;
 
   LlmBuildOptions options_;
   std::unique_ptr<device::Device> device_;
@@ -49,7 +51,7 @@ class LanguageModel {
   std::optional<llm::Bundle> bundle_;
   Path pte_;
   int64_t context_;
-  bool is_float_chosen_ = false;
+  std::string float_model_;
   std::optional<llm::Checkpoint> checkpoint_;
   std::optional<llm::Config> config_;
 };

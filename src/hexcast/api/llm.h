@@ -66,6 +66,11 @@ struct LlmChoice {
   DeviceOptions device = {};
 };
 
+/// A bundle is ready. A .pte is ready too, but has nothing with it. A checkpoint runs in floats, or is built first.
+enum class LlmForm : uint8_t { Bundle, Pte, Checkpoint };
+
+LlmForm form_of(const LlmChoice& choice);
+
 struct LlmRunOptions {
   LlmChoice model = {};
   /// "host" for the quantized model, "emulator" for the compiled one, or "float". If empty, the first that there is.
@@ -113,7 +118,7 @@ struct LlmEvalOptions {
   std::vector<std::string> methods = {};
   std::string prompt = "I would like to learn python, could you teach me with a simple example?";
   Path text = {};
-  /// A folder or hub name, in place of the checkpoint that the bundle records.
+  /// A folder or hub name, in place of the checkpoint that the bundle records. `build.source.lora` is its adapter.
   std::string float_model = {};
   bool emulate = true;
   /// If empty, the bundle's folder.

@@ -1,10 +1,13 @@
 #include "hexcast/api/common.h"
 #include "hexcast/api/llm.h"
+#include "hexcast/base/output_folder.h"
 #include "hexcast/formats/torch/tensor_file.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/calibration.h"
 #include "hexcast/llm/checkpoint/checkpoint.h"
+#include "hexcast/llm/float_source.h"
 #include "hexcast/llm/quantize.h"
+#include "hexcast/llm/unfinished.h"
 
 namespace hexcast {
 namespace {
@@ -38,25 +41,29 @@ Digest digest_of(const llm::Bundle& bundle) {
   return Digest(HEXCAST_VERSION).add(bundle.hash, bundle.config.dump(), bundle.context);
 }
 
-/// Where an unfinished build keeps its stages. Whatever changes them changes the name.
-Path scratch_for(const llm::Bundle& bundle, const std::optional<Tensor>& windows, int64_t token_count) {
-  Digest key = digest_of(bundle).add(bundle.scheme, bundle.kv_bits, token_count);
-  if (windows) key.add(windows->bytes());
-  return bundle.folder / ".unfinished" / key.text();
-}
-
 /// Of all that decides the text which a model writes for its own calibration.
 Digest own_text_key(const llm::Bundle& bundle, const generate::Language& language, int64_t token_count) {
-  Digest key = digest_of(bundle).add(token_count, map_file(language.tokenizer_file), language.chat_template);
-  for (const auto& [name, token] : language.named_tokens) key.add(name, token);
-  for (const generate::Token token : language.stop_tokens) key.add(token);
+  Digest key = digest_of(bundle).add(token_count);
+  for (const auto& [name, content] : language_files(language)) key.add(name, content);
   return key;
 }
 
 void refuse_to_overwrite_a_model(const Path& folder) {
-  if (exists(folder / "config.json") || exists(folder / "params.json"))
-    fail("{}: holds a model, whose tokenizer files a bundle would replace; give -o a folder of its own",
+  if (llm::holds_a_model(folder))
+    fail("{}: holds a model or an adapter, whose tokenizer files a bundle would replace; give -o a folder of its own",
          folder.string());
+}
+
+/// A bundle of version 1 has no manifest, without which its report and its tokenizer would outlive it.
+void adopt_unrecorded_bundle(const Path& folder) {
+  if (!llm::is_bundle(folder) || !read_manifest(folder).empty()) return;
+  Manifest manifest;
+  for (const std::vector<std::string>& names : {llm::kBundleFiles, llm::kReportFiles}) {
+    for (const std::string& name : names) {
+      if (exists(folder / name)) manifest[name] = {content_hash(folder / name), {"model.pte"}};
+    }
+  }
+  write_manifest(folder, manifest);
 }
 
 void count_layers(const ir::Graph& graph, LlmBuildResult& result) {
@@ -67,16 +74,18 @@ void count_layers(const ir::Graph& graph, LlmBuildResult& result) {
   }
 }
 
-void compile_and_save(llm::Bundle& bundle, const llm::Config& config, const quant::QuantizedNodes& nodes,
-                      const generate::Language& language, const LlmBuildOptions& options, LlmBuildResult& result) {
+void compile_and_stage(llm::Bundle& bundle, const llm::Config& config, const quant::QuantizedNodes& nodes,
+                       const generate::Language& language, const LlmBuildOptions& options, OutputFolder& folder,
+                       LlmBuildResult& result) {
   const llm::SizePlan plan = plan_size(config, nodes, bundle.methods);
   result.predicted_size = plan.bytes;
   result.shards = bundle.methods.shards = std::ssize(plan.cuts) + 1;
   if (options.shards > 0 && result.shards > options.shards)
     warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), result.shards));
-  const compiler::CompiledMethods compiled = compile_program(
+  compiler::CompiledMethods compiled = compile_program(
       config, nodes, bundle.methods, plan,
       {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer, {}, api::cache_if(options.use_cache)});
+  llm::add_token_ids(language, compiled.program);
   result.oldest_runtime = compiled.sdk_version;
   result.in_fp16 = compiled.in_fp16;
   for (size_t i = 0; i < compiled.costs.size(); ++i) {
@@ -85,13 +94,16 @@ void compile_and_save(llm::Bundle& bundle, const llm::Config& config, const quan
   const ir::Graph whole = quantized_graph(config, nodes, {window_length(config), window_length(config)});
   count_layers(whole, result);
 
-  // An older bundle stays whole up to here. From here on, the folder is none until all its files are new.
-  remove(bundle.description());
-  pte::write_pte(bundle.pte(), compiled.program);
-  llm::save_graph(bundle.quantized(), whole);
-  write_language(language, bundle.folder);
-  write_bundle(bundle);
-  result.size = file_size(bundle.pte());
+  const Path staged_pte = folder.stage(bundle.pte().filename());
+  pte::write_pte(staged_pte, compiled.program);
+  result.size = file_size(staged_pte);
+  llm::save_graph(folder.stage(bundle.quantized().filename()), whole);
+}
+
+/// bundle.json makes the folder a bundle, so it comes last.
+void stage_descriptions(const llm::Bundle& bundle, const generate::Language& language, OutputFolder& folder) {
+  for (const auto& [name, content] : language_files(language)) write_file(folder.stage(name), content);
+  write_file(folder.stage(bundle.description().filename()), json_text(describe_bundle(bundle)));
 }
 
 }  // namespace
@@ -102,14 +114,22 @@ LlmBuildResult llm_build(const LlmBuildOptions& options) {
   const llm::Methods methods = methods_of(options);
   const Cache cache = api::cache_if(options.use_cache);
   qnn::locate_libraries(options.qnn.libraries);
+  const llm::Source& source = options.source;
   refuse_to_overwrite_a_model(options.output_folder);
+  refuse_unnamed_adapter(source);
+  OutputFolder folder(options.output_folder, {.names = llm::kBundleFiles, .derived = llm::kReportFiles},
+                      {source.checkpoint, source.params, source.lora, options.calibration});
 
-  std::optional<llm::Checkpoint> checkpoint = open_checkpoint(options.source);
+  std::optional<llm::Checkpoint> checkpoint = open_checkpoint(source);
   const llm::Config config = llm::parse_config(checkpoint->config, options.context);
   check_tensors(*checkpoint, config);
-  const generate::Language language = generate::read_language(checkpoint->tokenizer_file);
+  if (options.shards < 0 || options.shards > std::ssize(config.blocks))
+    throw UsageError(format("--num_sharding must be from 1 to {}, the model's number of blocks", config.blocks.size()));
+  const generate::Language language = checkpoint->read_language();
+  folder.protect({checkpoint->folder, language.tokenizer_file});
+  folder.protect(language.settings_folders);
   llm::Bundle bundle = {options.output_folder,
-                        checkpoint->source,
+                        llm::record_source(checkpoint->source, options.output_folder),
                         checkpoint->hash(),
                         checkpoint->config,
                         options.context,
@@ -123,15 +143,17 @@ LlmBuildResult llm_build(const LlmBuildOptions& options) {
   std::optional<Tensor> windows;
   if (!options.calibration.empty())
     windows = read_calibration(options.calibration, config, language, options.calibration_tokens);
-  const Path scratch = scratch_for(bundle, windows, options.calibration_tokens);
+  const Digest calibration =
+      windows ? digest_of(bundle).add(windows->bytes()) : own_text_key(bundle, language, options.calibration_tokens);
+  const llm::UnfinishedBuild unfinished(bundle.folder, Digest(calibration).add(bundle.scheme, bundle.kv_bits));
+  const Path& scratch = unfinished.stages();
   if (exists(scratch)) warn("going on with an interrupted build");
   const llm::Weights weights = float_weights(*checkpoint, config, bundle.is_rotated);
   if (const Path written = scratch / "tokens.pt"; !windows) {
     const auto write = [&] {
       formats::write_torch_tensor(written, write_calibration(weights, config, language, options.calibration_tokens));
     };
-    if (!exists(written))
-      cache.remember_file(own_text_key(bundle, language, options.calibration_tokens), written, write);
+    if (!exists(written)) cache.remember_file(calibration, written, write);
     windows = formats::read_torch_tensor(map_file(written));
   }
   const quant::QuantizedNodes nodes =
@@ -144,8 +166,11 @@ LlmBuildResult llm_build(const LlmBuildOptions& options) {
   result.context = bundle.context;
   result.calibration_tokens = windows->size();
   result.chip = chip.describe();
-  compile_and_save(bundle, config, nodes, language, options, result);
-  remove_all(scratch.parent_path());
+  compile_and_stage(bundle, config, nodes, language, options, folder, result);
+  stage_descriptions(bundle, language, folder);
+  adopt_unrecorded_bundle(bundle.folder);
+  folder.commit();
+  unfinished.finish();
   return result;
 }
 

@@ -1,5 +1,6 @@
 #include "hexcast/api/common.h"
 #include "hexcast/api/device_decoder.h"
+#include "hexcast/base/output_folder.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 
 namespace hexcast {
@@ -28,19 +29,33 @@ std::string describe_compiled_run(const api::LanguageModel& model) {
                                 : "The emulator ran the .pte itself.";
 }
 
+/// A report is stale once one of them changes.
+std::vector<Path> files_of(const api::LanguageModel& model) {
+  if (!model.bundle()) return {model.pte()};
+  std::vector<Path> files;
+  for (const std::string& name : llm::kBundleFiles) files.push_back(model.bundle()->folder / name);
+  return files;
+}
+
 }  // namespace
 
 LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   const std::vector<llm::Evaluation> evaluations = evaluations_of(options);
-  api::LanguageModel model(options.model, true);
-  if (!options.float_model.empty()) model.use_floats_of(options.float_model);
+  api::LanguageModel model(options.model, true, options.float_model);
   const std::optional<llm::Bundle>& bundle = model.bundle();
   device::Device* device = model.device();
   if (!bundle && !options.emulate && device == nullptr)
     throw UsageError("a .pte without its bundle can be measured only on the emulator or a device");
 
-  analysis::Report report = {{{"float", model.float_name()}}, options.text.string(), {}};
-  if (bundle) report.files.emplace_back("quantized", bundle->quantized().string());
+  const std::vector<Path> measured = files_of(model);
+  const Path usual_folder = bundle ? bundle->folder : options.model.build.output_folder;
+  OutputFolder folder(options.report_folder.empty() ? usual_folder : options.report_folder,
+                      {.names = llm::kReportFiles}, measured);
+  folder.protect({options.text});
+
+  // The report lies in the bundle, which is handed on, so it names files without their folders.
+  analysis::Report report = {{{"float", model.float_name()}}, options.text.filename().string(), {}};
+  if (bundle) report.files.emplace_back("quantized", bundle->quantized().filename().string());
   llm::Subject subject = {model.config(),         model.language(), model.floats(),
                           model.quantized(),      nullptr,          bundle && bundle->is_rotated,
                           model.prefill_tokens(), options.prompt,   options.text};
@@ -50,7 +65,7 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
     subject.compiled_on = device->place();
   }
   const auto run_compiled = [&](const generate::Tokens& prompt, const generate::Tokens& further) {
-    report.files.emplace_back("compiled", model.pte().string());
+    report.files.emplace_back("compiled", model.pte().filename().string());
     report.notes.push_back(describe_compiled_run(model));
     if (on_device) return on_device->logits_of(prompt, further);
     generate::Decoder decoder = model.compiled(true);
@@ -60,9 +75,11 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   for (const llm::Evaluation evaluation : evaluations) evaluation(subject, report);
   for (const llm::OwnEvaluation& evaluation : options.evaluations) evaluate_own(evaluation, subject, report);
 
-  Path folder = options.report_folder;
-  if (folder.empty()) folder = bundle ? bundle->folder : options.model.build.output_folder;
-  return {model.built(), api::write_report(report, folder)};
+  const CompareResult compared = {report, folder.path("report.html"), folder.path("report.json")};
+  write_file(folder.stage("report.html", measured), to_html(report));
+  write_file(folder.stage("report.json", measured), to_json(report));
+  folder.commit();
+  return {model.built(), compared};
 }
 
 }  // namespace hexcast

@@ -56,10 +56,11 @@ Author open_author(api::LanguageModel& model, const generate::Language& language
 
 class Conversation {
  public:
-  Conversation(const LlmRunOptions& options, const generate::Language& language, Author author)
+  Conversation(const LlmRunOptions& options, const generate::Language& language, Author author, int64_t vocabulary)
       : options_(options),
         language_(language),
         writer_(std::move(author.write)),
+        vocabulary_(vocabulary),
         limit_(options.most_tokens > 0 ? std::min(options.most_tokens, author.capacity) : author.capacity) {
     if (!options.system_prompt.empty()) messages_.push_back({"system", options.system_prompt});
   }
@@ -68,6 +69,11 @@ class Conversation {
     generate::Messages messages = messages_;
     messages.push_back({"user", prompt});
     const generate::Tokens tokens = fit(messages);
+    for (const generate::Token token : tokens) {
+      if (token >= vocabulary_) {
+        fail("the prompt has the token {}, but the model has only {}; its tokenizer declares more", token, vocabulary_);
+      }
+    }
     generate::Wishes wishes = {limit_};
     if (!options_.ignore_eos) wishes.stop_tokens = language_.stop_tokens;
     if (!options_.logits_file.empty()) wishes.on_logits = [this](const Tensor& row) { keep(row); };
@@ -100,6 +106,7 @@ class Conversation {
   const LlmRunOptions& options_;
   const generate::Language& language_;
   generate::Writer writer_;
+  int64_t vocabulary_;
   int64_t limit_;
   generate::Messages messages_;
   std::vector<float> logits_;
@@ -115,7 +122,8 @@ LlmRunResult llm_run(const LlmRunOptions& options) {
   const double load_start = generate::now_ms();
   generate::Language language = model.language();
   if (options.is_raw) language.chat_template.clear();
-  Conversation conversation(options, language, open_author(model, language, options, result.ran_on));
+  Conversation conversation(options, language, open_author(model, language, options, result.ran_on),
+                            model.vocabulary());
   result.ran_on_device = model.device() != nullptr && !model.device()->is_emulated();
   const double load_end = generate::now_ms();
 

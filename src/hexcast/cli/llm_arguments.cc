@@ -1,4 +1,5 @@
 #include "hexcast/cli/command.h"
+#include "hexcast/cli/llm_idle_flags.h"
 #include "hexcast/cli/terminal.h"
 
 namespace hexcast::cli {
@@ -12,18 +13,44 @@ const std::map<std::string, std::string> kKnownModels = {
     {"smollm3-3b", "HuggingFaceTB/SmolLM3-3B"}, {"smollm2_135m", "HuggingFaceTB/SmolLM2-135M-Instruct"},
 };
 
-/// Where other flags name the model, -a is the folder to write, as in ExecuTorch.
-void settle_source(const CLI::App& app, LlmBuildOptions& options) {
+/// What a command does with the model that --decoder_model or --checkpoint names.
+enum class Use : uint8_t { Build, BuildAndRun, RunAsItIs };
+
+/// Where one of those flags names the model, -a is the folder to write, as in ExecuTorch.
+void take_artifact_for_output(const CLI::App& app, const char* flag, Use use, LlmBuildOptions& options) {
+  const std::string artifact = std::exchange(options.source.model, "");
+  if (artifact.empty()) return;
+  const bool is_bundle = form_of({.build = {.source = {.model = artifact}}}) == LlmForm::Bundle;
+  if (llm::holds_a_model(artifact) || llm::looks_like_a_hub_name(artifact) || (is_bundle && use != Use::Build))
+    throw UsageError(
+        format("-a {} and {} each name a model; give only one, and the folder to write with -o", artifact, flag));
+  if (use == Use::RunAsItIs || app.count("-o") > 0) {
+    throw UsageError(format("-a has no effect, as {} names the model and {}; leave it out", flag,
+                            use == Use::RunAsItIs ? "this call builds no bundle" : "-o the folder to write"));
+  }
+  options.output_folder = artifact;
+}
+
+void settle_source(const CLI::App& app, Use use, LlmBuildOptions& options) {
   llm::Source& source = options.source;
   const CLI::Option* known = app.get_option("--decoder_model");
   if (known->count() == 0 && source.checkpoint.empty()) return;
-  if (!source.model.empty() && app.count("-o") == 0) options.output_folder = source.model;
-  source.model.clear();
-  if (!source.checkpoint.empty()) return;
+  take_artifact_for_output(app, known->count() > 0 ? "--decoder_model" : "--checkpoint", use, options);
+  if (known->count() == 0) return;
   const auto name = known->as<std::string>();
+  if (!source.checkpoint.empty()) {
+    if (name.starts_with("llama") || name.starts_with("stories")) return;
+    throw UsageError(
+        format("--decoder_model {} has no effect, as --checkpoint is read as a Llama; leave one out", name));
+  }
   if (!kKnownModels.contains(name))
     throw UsageError(format("--decoder_model {} needs --checkpoint; or name a folder or a hub model with -a", name));
   source.model = kKnownModels.at(name);
+}
+
+/// For `llm run` and `llm eval`.
+void settle_choice(const CLI::App& app, bool is_float, LlmChoice& choice) {
+  settle_source(app, is_float || !choice.ready.empty() ? Use::RunAsItIs : Use::BuildAndRun, choice.build);
 }
 
 void build_flags(Command& command, LlmBuildOptions& options, const std::string& model_help) {
@@ -52,7 +79,6 @@ void build_flags(Command& command, LlmBuildOptions& options, const std::string& 
   command.cache({&options.use_cache});
   command.libraries(options.qnn);
   command.ignores("--decoder_model --tokenizer_bin", "");
-  app.parse_complete_callback([&app, &options] { settle_source(app, options); });
 }
 
 void choice_flags(Command& command, LlmChoice& choice) {
@@ -67,8 +93,14 @@ void add_build(CLI::App& app, Invocation& invocation) {
                   "  hexcast llm build -a my-model/ -m SM8750 --ptq 16a4w_block --calibration chats.jsonl");
   const auto options = std::make_shared<LlmBuildOptions>();
   build_flags(command, *options, "A Hugging Face folder, or a name on its hub");
+  // ExecuTorch's flags are parsed, so that the error can say why they have no effect. Its -c says what this command
+  // does.
   command.ignores("--prompt --system_prompt --temperature --seq_len", "-c,--compile_only");
   command.ignores("-s,--device -b,--build_folder -H,--host -t,--target", "");
+  command.app().parse_complete_callback([&flags = command.app(), options] {
+    settle_source(flags, Use::Build, *options);
+    refuse_idle_flags(flags, *options);
+  });
   command.runs(llm_build, options);
 }
 
@@ -96,6 +128,10 @@ void add_run(CLI::App& app, Invocation& invocation) {
   flags.add_flag("--ignore_eos", options->ignore_eos, "Go on past the answer's end");
   command.path("--save_logits", options->logits_file, "A .pt file for the logits of the answers' tokens");
   choice_flags(command, options->model);
+  flags.parse_complete_callback([&flags, options] {
+    settle_choice(flags, options->place == "float", options->model);
+    refuse_idle_flags(flags, *options);
+  });
   const auto streams = std::make_shared<bool>(true);
   command.runs([streams](const LlmRunOptions& chosen) { return run_on_terminal(chosen, *streams); }, options);
   flags.get_option("--json")->each([streams](const std::string&) { *streams = false; });
@@ -118,6 +154,10 @@ void add_eval(CLI::App& app, Invocation& invocation) {
       ->description("Where to write [the bundle's folder]")
       ->each([options](const std::string& folder) { options->report_folder = folder; });
   command.ignores("--system_prompt --temperature --seq_len", "");
+  flags.parse_complete_callback([&flags, options] {
+    settle_choice(flags, false, options->model);
+    refuse_idle_flags(flags, *options);
+  });
   command.runs(llm_eval, options);
 }
 

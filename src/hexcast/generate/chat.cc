@@ -1,8 +1,11 @@
 #include "hexcast/generate/chat.h"
 
+#include <algorithm>
+
 #include "hexcast/base/error.h"
 #include "hexcast/base/json.h"
 #include "hexcast/generate/jinja/template.h"
+#include "hexcast/generate/tokenizer/settings.h"
 
 namespace hexcast::generate {
 namespace {
@@ -13,26 +16,57 @@ constexpr const char* kLlama3Chat =
     "{{ each.content | trim }}<|eot_id|>{% endfor %}"
     "{% if add_generation_prompt %}<|start_header_id|>assistant<|end_header_id|>{{ '\n\n' }}{% endif %}";
 
-Json read_if_there(const Path& path) { return exists(path) ? read_json(path) : Json::object(); }
-
-std::string template_in(const Json& config) {
-  const Json given = config.value("chat_template", Json());
-  if (!given.is_array()) return given.is_string() ? given.get<std::string>() : "";
-  const auto found = std::ranges::find_if(given, [](const Json& each) { return each.value("name", "") == "default"; });
-  return found != given.end() ? found->value("template", "") : "";
+/// The file of this name in the first of the folders that has one; empty if none has.
+Path first_file(const std::vector<Path>& folders, const char* name) {
+  const auto found = std::ranges::find_if(folders, [&](const Path& folder) { return exists(folder / name); });
+  return found != folders.end() ? *found / name : Path();
 }
 
-void add_stop_tokens(const Path& folder, Language& language) {
-  for (const char* name : {"config.json", "generation_config.json"}) {
-    const Json ends = read_if_there(folder / name).value("eos_token_id", Json());
-    for (const Json& token : ends.is_array() ? ends : Json::array({ends})) {
-      if (token.is_number_integer()) language.stop_tokens.insert(token.get<Token>());
+std::optional<std::string> template_in(const Path& folder) {
+  if (const Path file = folder / "chat_template.jinja"; exists(file)) return read_text(file);
+  const Path file = folder / "tokenizer_config.json";
+  const Json given = read_json_if_there(file).value("chat_template", Json());
+  if (given.is_null()) return std::nullopt;
+  return with_json_context(file.string(), [&]() -> std::string {
+    if (given.is_string()) return given;
+    if (given.contains("default")) return given["default"];
+    for (const Json& each : given) {
+      if (each.is_object() && each.at("name") == "default") return each.at("template");
     }
+    fail("has several chat templates, but none with the name \"default\"");
+  });
+}
+
+Tokens tokens_at(const Json& config, const char* key) {
+  const Json own = config.value(key, config.value("text_config", Json::object()).value(key, Json()));
+  Tokens tokens;
+  for (const Json& token : own) {
+    if (token.is_number_integer()) tokens.push_back(token);
   }
+  return tokens;
+}
+
+void find_special_ids(const std::vector<Path>& folders, Language& language) {
+  const auto id_of = [&](const char* name, const char* in_llama_3) {
+    const auto named = language.named_tokens.find(name);
+    return language.tokenizer.find_added(named != language.named_tokens.end() ? named->second : in_llama_3);
+  };
+  language.bos = id_of("bos_token", "<|begin_of_text|>");
+  language.eos = id_of("eos_token", "<|end_of_text|>");
+  for (const char* name : {"generation_config.json", "config.json"}) {
+    const Path file = first_file(folders, name);
+    const Json config = read_json_if_there(file);
+    with_json_context(file.string(), [&] {
+      for (const Token token : tokens_at(config, "bos_token_id")) language.bos = language.bos.value_or(token);
+      for (const Token token : tokens_at(config, "eos_token_id")) {
+        language.eos = language.eos.value_or(token);
+        language.stop_tokens.insert(token);
+      }
+    });
+  }
+  if (language.eos) language.stop_tokens.insert(*language.eos);
   // Fine-tunes often keep their base model's generation_config.json, which lacks the end of a turn.
-  std::vector<std::string> ends = {"<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "<end_of_turn>", "<|end|>"};
-  if (language.named_tokens.contains("eos_token")) ends.push_back(language.named_tokens.at("eos_token"));
-  for (const std::string& text : ends) {
+  for (const char* text : {"<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "<end_of_turn>", "<|end|>"}) {
     if (const std::optional<Token> token = language.tokenizer.find_added(text)) language.stop_tokens.insert(*token);
   }
 }
@@ -40,40 +74,58 @@ void add_stop_tokens(const Path& folder, Language& language) {
 }  // namespace
 
 Tokens Language::encode(const Messages& messages, bool opens_answer) const {
+  Json list = Json::array();
+  for (const Message& message : messages) list.push_back({{"role", message.role}, {"content", message.content}});
+  return encode_chat({{"messages", list}}, opens_answer);
+}
+
+Tokens Language::encode_chat(const Json& chat, bool opens_answer) const {
   if (chat_template.empty()) {
     std::vector<std::string> texts;
-    for (const Message& message : messages) texts.push_back(message.content);
+    for (const Json& message : chat.at("messages")) texts.push_back(message.at("content"));
     return tokenizer.encode_whole(join(texts, "\n"));
   }
   Json variables = named_tokens;
-  variables["add_generation_prompt"] = opens_answer;
-  variables["tools"] = variables["documents"] = nullptr;
-  for (const Message& message : messages)
-    variables["messages"].push_back({{"role", message.role}, {"content", message.content}});
+  variables.update({{"add_generation_prompt", opens_answer}, {"tools", nullptr}, {"documents", nullptr}});
+  variables.update(chat);
   return tokenizer.encode(with_context("the chat template", [&] { return jinja::render(chat_template, variables); }));
 }
 
-Language read_language(const Path& tokenizer_file) {
-  Language language = {tokenizer_file, read_tokenizer(tokenizer_file)};
-  const Path folder = tokenizer_file.parent_path();
-  Json config = read_if_there(folder / "special_tokens_map.json");
-  config.update(read_if_there(folder / "tokenizer_config.json"));
-  for (const auto& [name, token] : config.items()) {
-    if (name.ends_with("_token") && (token.is_string() || token.is_object()))
-      language.named_tokens[name] = token.is_string() ? token : token.at("content");
+Language read_language(const Path& tokenizer_file, const Path& model_folder, const Path& adapter_folder) {
+  const Path own_folder = absolute(tokenizer_file).parent_path();
+  // The model's template and ids are for the model's vocabulary, which a file from elsewhere need not have.
+  const bool belongs_to_model = !model_folder.empty() && (own_folder == model_folder || own_folder == adapter_folder);
+  std::vector<Path> folders = {adapter_folder, own_folder, belongs_to_model ? model_folder : Path()};
+  std::erase(folders, Path());
+  // An adapter without a tokenizer of its own may still amend the settings of the model's.
+  std::vector<Path> settings_folders = {own_folder};
+  if (!adapter_folder.empty() && own_folder == model_folder) settings_folders.push_back(adapter_folder);
+  LoadedTokenizer loaded = load_tokenizer(tokenizer_file, settings_folders);
+  // An adapter's tokenizer that comes without settings is used with the model's template, which needs these names.
+  if (belongs_to_model && !exists(own_folder / "tokenizer_config.json"))
+    loaded.named_tokens.merge(named_tokens_in(model_folder));
+  Language language = {tokenizer_file, settings_folders, std::move(loaded.tokenizer), loaded.named_tokens};
+
+  std::optional<std::string> found;
+  for (const Path& folder : folders) {
+    if (!found) found = template_in(folder);
   }
-  const Path template_file = folder / "chat_template.jinja";
-  language.chat_template = exists(template_file) ? read_text(template_file) : template_in(config);
+  language.chat_template = found.value_or("");
   if (language.chat_template.empty() && tokenizer_file.extension() != ".json") language.chat_template = kLlama3Chat;
-  add_stop_tokens(folder, language);
+  find_special_ids(folders, language);
   return language;
 }
 
-void write_language(const Language& language, const Path& folder) {
-  write_file(folder / language.tokenizer_name(), map_file(language.tokenizer_file).text());
-  write_file(folder / "chat_template.jinja", language.chat_template);
-  write_json(folder / "tokenizer_config.json", language.named_tokens);
-  write_json(folder / "generation_config.json", {{"eos_token_id", language.stop_tokens}});
+std::map<std::string, std::string> language_files(const Language& language) {
+  Json settings = language.named_tokens;
+  settings["tokenizer_class"] = "PreTrainedTokenizerFast";
+  if (language.tokenizer.splits_special_tokens) settings["split_special_tokens"] = true;
+  Json generation = {{"eos_token_id", language.stop_tokens}};
+  if (language.bos) generation["bos_token_id"] = *language.bos;
+  return {{language.tokenizer_name(), self_contained_tokenizer(language.tokenizer_file, language.settings_folders)},
+          {"chat_template.jinja", language.chat_template},
+          {"tokenizer_config.json", json_text(settings)},
+          {"generation_config.json", json_text(generation)}};
 }
 
 }  // namespace hexcast::generate

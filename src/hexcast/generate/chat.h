@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 
 #include "hexcast/generate/tokenizer/tokenizer.h"
 
@@ -16,27 +17,34 @@ using Messages = std::vector<Message>;
 /// How a model's conversations become tokens, and where its answers end.
 struct Language {
   Path tokenizer_file;
+  /// Where its tokenizer_config.json lies, and an adapter's that amends it.
+  std::vector<Path> settings_folders;
   Tokenizer tokenizer;
-  /// In Jinja. A base model has none.
-  std::string chat_template = {};
   /// What the template calls bos_token, eos_token and so on.
   std::map<std::string, std::string> named_tokens = {};
+  /// In Jinja. A base model has none.
+  std::string chat_template = {};
+  /// The tokenizer's, or else those of the model's configuration. A model may lack either.
+  std::optional<Token> bos = std::nullopt;
+  std::optional<Token> eos = std::nullopt;
   std::set<Token> stop_tokens = {};
 
-  /// What `write_language` calls the tokenizer's file.
+  /// What `language_files` calls the tokenizer's file.
   std::string tokenizer_name() const {
     return tokenizer_file.extension() == ".json" ? "tokenizer.json" : "tokenizer.model";
   }
 
   /// With `opens_answer`, the text ends where the assistant's turn begins. Without a template, the contents are joined.
   Tokens encode(const Messages& messages, bool opens_answer) const;
+  /// The same for an object with "messages", which may hold tool calls, and perhaps "tools" and "documents".
+  Tokens encode_chat(const nlohmann::ordered_json& chat, bool opens_answer) const;
 };
 
-/// From a tokenizer's file, and from Hugging Face's tokenizer_config.json, chat_template.jinja,
-/// generation_config.json and config.json where they lie beside it.
-Language read_language(const Path& tokenizer_file);
+/// From a tokenizer's file, and from Hugging Face's files beside it and in the model's folder. An adapter's tokenizer
+/// settings, chat template and generation_config.json each take the place of the model's.
+Language read_language(const Path& tokenizer_file, const Path& model_folder = {}, const Path& adapter_folder = {});
 
-/// Writes those files, so that `read_language` gives the same again.
-void write_language(const Language& language, const Path& folder);
+/// By name, the contents of files from which `read_language` gives the same again.
+std::map<std::string, std::string> language_files(const Language& language);
 
 }  // namespace hexcast::generate

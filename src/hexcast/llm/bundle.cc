@@ -1,21 +1,34 @@
 #include "hexcast/llm/bundle.h"
 
+#include "hexcast/llm/float_source.h"
+
 namespace hexcast::llm {
 namespace {
 
-constexpr int kFormatVersion = 1;
+/// transformers and training scripts leave the paths of their machine in a configuration. None of them changes the
+/// model.
+Json without_paths(const Json& json) {
+  if (!json.is_structured()) return json;
+  Json kept(json.type());
+  for (const auto& [key, value] : json.items()) {
+    const std::string text = value.is_string() ? value.get<std::string>() : "";
+    const bool is_path = text.starts_with('/') || text.starts_with("~/") || text.find(":\\") == 1;
+    if (is_path || key.ends_with("name_or_path")) continue;
+    (json.is_object() ? kept[key] : kept.emplace_back()) = without_paths(value);
+  }
+  return kept;
+}
 
 Bundle parse(const Json& json, const Path& folder) {
-  if (json.at("format_version") > kFormatVersion) {
+  if (json.at("format_version") > kBundleVersion) {
     fail("has version {}, and this release reads up to {}; upgrade hexcast", json["format_version"].dump(),
-         kFormatVersion);
+         kBundleVersion);
   }
   const Json& source = json.at("float");
-  const auto text = [&](const char* key) { return source.at(key).get<std::string>(); };
   const Json& chip = json.at("chip");
   return {folder,
-          {text("model"), text("checkpoint"), text("params"), text("model_size"), text("tokenizer"), text("lora")},
-          text("hash"),
+          source,
+          source.at("hash"),
           json.at("config"),
           json.at("context"),
           json.at("scheme"),
@@ -23,7 +36,8 @@ Bundle parse(const Json& json, const Path& folder) {
           json.at("rotated"),
           {json.at("prefill_tokens"), json.at("shares_weights"), json.at("shards")},
           qnn::make_chip(chip.at("soc_id"), chip.at("htp_arch"), chip.at("vtcm_mb")),
-          Path(json.at("tokenizer").get<std::string>()).filename()};
+          Path(json.at("tokenizer").get<std::string>()).filename(),
+          json.at("format_version")};
 }
 
 }  // namespace
@@ -32,6 +46,10 @@ quant::QuantizedNodes Bundle::read_nodes() const {
   quant::QuantizedNodes nodes;
   nodes.add(load_graph(quantized()));
   return nodes;
+}
+
+std::vector<Source> Bundle::float_sources() const {
+  return with_json_context(description().string(), [&] { return recorded_sources(source, version, folder); });
 }
 
 bool is_bundle(const Path& folder) {
@@ -44,30 +62,23 @@ Bundle read_bundle(const Path& folder) {
   return with_json_context((folder / "bundle.json").string(), [&] { return parse(json, folder); });
 }
 
-void write_bundle(const Bundle& bundle) {
-  const Source& source = bundle.source;
+Json describe_bundle(const Bundle& bundle) {
+  Json source = bundle.source;
+  source["hash"] = bundle.hash;
   const qnn::Chip& chip = bundle.chip;
-  write_json(
-      bundle.description(),
-      {{"format_version", kFormatVersion},
-       {"float",
-        {{"model", source.model},
-         {"checkpoint", source.checkpoint},
-         {"params", source.params},
-         {"model_size", source.model_size},
-         {"tokenizer", source.tokenizer},
-         {"lora", source.lora},
-         {"hash", bundle.hash}}},
-       {"context", bundle.context},
-       {"scheme", bundle.scheme},
-       {"kv_bits", bundle.kv_bits},
-       {"rotated", bundle.is_rotated},
-       {"prefill_tokens", bundle.methods.prefill_tokens},
-       {"shares_weights", bundle.methods.share_weights},
-       {"shards", bundle.methods.shards},
-       {"chip", {{"name", chip.name}, {"soc_id", chip.soc_model}, {"htp_arch", chip.arch}, {"vtcm_mb", chip.vtcm_mb}}},
-       {"tokenizer", bundle.tokenizer_name},
-       {"config", bundle.config}});
+  return {
+      {"format_version", kBundleVersion},
+      {"float", source},
+      {"context", bundle.context},
+      {"scheme", bundle.scheme},
+      {"kv_bits", bundle.kv_bits},
+      {"rotated", bundle.is_rotated},
+      {"prefill_tokens", bundle.methods.prefill_tokens},
+      {"shares_weights", bundle.methods.share_weights},
+      {"shards", bundle.methods.shards},
+      {"chip", {{"name", chip.name}, {"soc_id", chip.soc_model}, {"htp_arch", chip.arch}, {"vtcm_mb", chip.vtcm_mb}}},
+      {"tokenizer", bundle.tokenizer_name},
+      {"config", without_paths(bundle.config)}};
 }
 
 }  // namespace hexcast::llm

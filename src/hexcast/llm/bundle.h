@@ -7,11 +7,26 @@
 
 namespace hexcast::llm {
 
+inline constexpr int kBundleVersion = 2;
+
+/// A bundle has one of the two tokenizer files.
+inline const std::vector<std::string> kBundleFiles = {"bundle.json",
+                                                      "model.pte",
+                                                      "model_quantized.pt2",
+                                                      "tokenizer.json",
+                                                      "tokenizer.model",
+                                                      "tokenizer_config.json",
+                                                      "generation_config.json",
+                                                      "chat_template.jinja"};
+
+/// `llm eval` adds these.
+inline const std::vector<std::string> kReportFiles = {"report.html", "report.json"};
+
 /// A folder with a compiled model, the same model quantized, and its tokenizer. bundle.json holds these fields.
 struct Bundle {
   Path folder;
-  /// The float checkpoint.
-  Source source;
+  /// Where the float checkpoint is, as llm/float_source.h records it.
+  Json source;
   std::string hash;
   Json config;
 
@@ -22,6 +37,7 @@ struct Bundle {
   Methods methods;
   qnn::Chip chip;
   std::string tokenizer_name;
+  int version = kBundleVersion;
 
   Path pte() const { return folder / "model.pte"; }
   Path quantized() const { return folder / "model_quantized.pt2"; }
@@ -29,11 +45,13 @@ struct Bundle {
 
   generate::Language read_language() const { return generate::read_language(folder / tokenizer_name); }
   quant::QuantizedNodes read_nodes() const;
+  /// Where the float checkpoint may be, the likeliest place first.
+  std::vector<Source> float_sources() const;
 };
 
 bool is_bundle(const Path& folder);
 Bundle read_bundle(const Path& folder);
-/// Writes bundle.json, which makes the folder a bundle, so it comes last.
-void write_bundle(const Bundle& bundle);
+/// The content of bundle.json.
+Json describe_bundle(const Bundle& bundle);
 
 }  // namespace hexcast::llm

@@ -4,6 +4,7 @@
 #include "hexcast/base/progress.h"
 #include "hexcast/generate/sampler.h"
 #include "hexcast/llm/host.h"
+#include "hexcast/llm/texts.h"
 
 namespace hexcast::llm {
 namespace {
@@ -22,44 +23,43 @@ Tokens chat_opening(const Language& language) {
   return {one.begin(), std::ranges::mismatch(one, other).in1};
 }
 
-generate::Messages messages_of(const Json& chat) {
-  generate::Messages messages;
-  for (const Json& message : chat.is_array() ? chat : chat.at("messages"))
-    messages.push_back({message.at("role"), message.at("content")});
-  if (messages.empty()) fail("has no messages");
-  return messages;
-}
+/// Far more than a token has on average, so that a text which is cut to so many still fills a window.
+constexpr size_t kBytesOfAToken = 32;
 
-std::vector<Tokens> read_chats(const std::string& text, const Language& language) {
+/// The first records of the file. A window takes less than twice its length of them.
+std::vector<Tokens> read_chats(const Path& path, const Language& language, int64_t length, int64_t windows) {
+  const auto shorten = [&](Json& text) { text = start_of(text.get_ref<std::string&>(), length * kBytesOfAToken); };
   std::vector<Tokens> documents;
-  const auto add = [&](const Json& entry) {
-    documents.push_back(entry.contains("text") ? language.tokenizer.encode_whole(entry["text"].get<std::string>())
-                                               : language.encode(messages_of(entry), false));
-  };
-  if (const Json whole = Json::parse(shallow(text), nullptr, false);
-      whole.is_array() && !whole.empty() && !whole[0].contains("role")) {
-    with_json_context("its list of chats", [&] { std::ranges::for_each(whole, add); });
-    return documents;
-  }
-  size_t number = 0;
-  for (const std::string& line : split(text, '\n')) {
-    ++number;
-    if (!trim(line).empty()) with_json_context(format("line {}", number), [&] { add(Json::parse(line)); });
-  }
+  int64_t total = 0;
+  read_records(path, [&](Json record) {
+    if (record.contains("text")) {
+      shorten(record["text"]);
+      documents.push_back(language.tokenizer.encode_whole(record["text"].get<std::string>()));
+    } else {
+      for (Json& message : record["messages"]) shorten(message["content"]);
+      documents.push_back(language.encode_chat(record, false));
+    }
+    total += std::min(std::ssize(documents.back()), length);
+    return total / length / 2 < windows;
+  });
   return documents;
 }
 
 /// Evenly spaced pieces. A text's first token draws huge activations, so some pieces begin as a chat does.
-std::vector<Tokens> cut_text(const std::string& text, const Language& language, int64_t length, int64_t count) {
-  const Tokens all = language.tokenizer.encode(text);
-  count = std::min(count, divide_up(std::ssize(all), length));
+std::vector<Tokens> cut_text(const Path& path, const Language& language, int64_t length, int64_t windows) {
+  const std::vector<std::string> excerpts = read_excerpts(path, windows, length * kBytesOfAToken);
   std::vector<Tokens> documents;
-  for (int64_t i = 0; i < count; ++i) {
-    Tokens& document = documents.emplace_back(language.tokenizer.before);
-    if (i % 4 == 0) document = language.encode({{"user", "Please write an article."}}, true);
-    if (std::ssize(document) > length / 2) document.resize(length / 2);
-    const std::span rest = std::span(all).subspan(i * all.size() / count);
-    append(document, rest.first(std::min<size_t>(rest.size(), length - document.size())));
+  for (const std::string& excerpt : excerpts) {
+    const Tokens all = language.tokenizer.encode(excerpt);
+    const int64_t count = std::min(windows / std::ssize(excerpts), divide_up(std::ssize(all), length));
+    for (int64_t i = 0; i < count; ++i) {
+      Tokens document = language.tokenizer.before;
+      if (documents.size() % 4 == 0) document = language.encode({{"user", "Please write an article."}}, true);
+      if (std::ssize(document) > length / 2) document.resize(length / 2);
+      const std::span rest = std::span(all).subspan(i * all.size() / count);
+      append(document, rest.first(std::min<size_t>(rest.size(), length - document.size())));
+      documents.push_back(document);
+    }
   }
   return documents;
 }
@@ -84,21 +84,11 @@ Tensor fill_windows(std::vector<Tokens> documents, const Config& config, int64_t
 
 }  // namespace
 
-std::string read_prose(const Path& path) {
-  std::string text = read_text(path);
-  if (!generate::is_utf8(text)) fail("{}: is not UTF-8 text; save it as UTF-8", path.string());
-  return text;
-}
-
 Tensor read_calibration(const Path& path, const Config& config, const Language& language, int64_t token_count) {
-  const std::string text = read_prose(path);
   const int64_t length = window_length(config);
-  return with_context(path.string(), [&] {
-    const bool holds_chats = path.extension() == ".jsonl" || path.extension() == ".json";
-    return fill_windows(
-        holds_chats ? read_chats(text, language) : cut_text(text, language, length, divide_up(token_count, length)),
-        config, token_count);
-  });
+  const auto read = holds_records(path) ? read_chats : cut_text;
+  const std::vector<Tokens> documents = read(path, language, length, divide_up(token_count, length));
+  return with_context(path.string(), [&] { return fill_windows(documents, config, token_count); });
 }
 
 Tensor write_calibration(const Weights& weights, const Config& config, const Language& language, int64_t token_count) {

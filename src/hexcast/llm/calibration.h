@@ -10,15 +10,12 @@ namespace hexcast::llm {
 /// A longer window costs much memory, and shows nothing new.
 inline int64_t window_length(const Config& config) { return std::min<int64_t>(config.context, 1024); }
 
-/// From plain text, or from chats: JSON with one {"messages": [{"role": ..., "content": ...}]} on each line.
+/// From plain text or from chats. Only the parts that are used are tokenized.
 Tensor read_calibration(const Path& path, const Config& config, const generate::Language& language,
                         int64_t token_count);
 
 /// The model writes them itself.
 Tensor write_calibration(const Weights& weights, const Config& config, const generate::Language& language,
                          int64_t token_count);
-
-/// Without a byte order mark. Fails unless it is UTF-8.
-std::string read_prose(const Path& path);
 
 }  // namespace hexcast::llm

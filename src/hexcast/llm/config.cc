@@ -14,17 +14,20 @@ constexpr int64_t kLargestHead = 16384;
 
 /// What transformers assumes for a key that the file lacks. Other model types differ in ways that no key shows.
 const std::map<std::string, const char*> kFamilies = {
-    {"llama", "{}"},
-    {"mistral", R"({"sliding_window": 4096, "num_key_value_heads": 8})"},
-    {"qwen2", R"({"use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28})"},
-    {"qwen3", R"({"use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28, "head_dim": 128})"},
+    {"llama", R"({"max_position_embeddings": 2048})"},
+    {"mistral", R"({"sliding_window": 4096, "num_key_value_heads": 8, "max_position_embeddings": 131072})"},
+    {"ministral", R"({"sliding_window": 4096, "num_key_value_heads": 8, "max_position_embeddings": 131072})"},
+    {"qwen2", R"({"use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28,
+                  "max_position_embeddings": 32768})"},
+    {"qwen3", R"({"use_sliding_window": false, "sliding_window": 4096, "max_window_layers": 28, "head_dim": 128,
+                  "max_position_embeddings": 32768})"},
     {"smollm3", R"({"use_sliding_window": false, "rope_theta": 2e6, "no_rope_layer_interval": 4,
-                    "num_key_value_heads": 4, "tie_word_embeddings": true})"},
-    {"phi3", R"({"rms_norm_eps": 1e-5, "original_max_position_embeddings": 4096})"},
+                    "num_key_value_heads": 4, "tie_word_embeddings": true, "max_position_embeddings": 32768})"},
+    {"phi3", R"({"rms_norm_eps": 1e-5, "original_max_position_embeddings": 4096, "max_position_embeddings": 4096})"},
     {"gemma3_text", R"({"head_dim": 256, "query_pre_attn_scalar": 256, "sliding_window": 4096, "rope_theta": 1e6,
                         "sliding_window_pattern": 6, "rope_local_base_freq": 1e4, "tie_word_embeddings": true,
                         "hidden_activation": "gelu_pytorch_tanh", "vocab_size": 262208, "num_attention_heads": 8,
-                        "num_key_value_heads": 4})"},
+                        "num_key_value_heads": 4, "max_position_embeddings": 131072})"},
 };
 
 /// With its family's defaults, and without nulls.
@@ -39,10 +42,12 @@ Json completed(const Json& given) {
   Json json = Json::parse(kFamilies.at(family));
   json.merge_patch(own);
   for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention",
-                          "rope_interleaved", "quantization_config"}) {
+                          "rope_interleaved", "quantization_config", "per_layer_config"}) {
     const Json value = json.value(key, given.value(key, Json()));
-    if (!value.is_null() && value != false) fail("sets {}, which hexcast does not implement", key);
+    if (!value.empty() && value != false) fail("sets {}, which hexcast does not implement", key);
   }
+  if (json.value("is_causal", Json()) == false)
+    fail("turns is_causal off, and hexcast implements only causal attention");
   return json;
 }
 
@@ -61,12 +66,15 @@ bool has_rope(const Json& json, int64_t layer) {
 bool slides(const Json& json, int64_t layer) {
   const std::string family = json.at("model_type");
   if (family == "llama") return false;
-  if (family == "mistral" || family == "phi3") return json.contains("sliding_window");
-  if (json.contains("layer_types")) {
+  // transformers takes a mistral with layer_types for a ministral.
+  if (json.contains("layer_types") && family != "phi3") {
     const std::string type = json.at("layer_types").at(layer);
     if (type != "full_attention" && type != "sliding_attention") fail("hexcast does not implement {}", type);
+    if (type == "sliding_attention" && family.starts_with("qwen") && !json.value("use_sliding_window", false))
+      fail("has sliding_attention in its layer_types, but use_sliding_window is off");
     return type == "sliding_attention";
   }
+  if (family == "mistral" || family == "ministral" || family == "phi3") return json.contains("sliding_window");
   if (family == "gemma3_text") return (layer + 1) % size_at(json, "sliding_window_pattern") != 0;
   if (!json.value("use_sliding_window", false) || !json.contains("sliding_window")) return false;
   return family == "smollm3" ? !has_rope(json, layer) : layer >= json.value("max_window_layers", 0);
@@ -74,12 +82,18 @@ bool slides(const Json& json, int64_t layer) {
 
 /// Older files keep the parts of this under several keys.
 Json rope_parameters(const Json& json, bool is_sliding) {
-  const bool is_local = is_sliding && json.at("model_type") == "gemma3_text";
+  const bool is_gemma = json.at("model_type") == "gemma3_text";
+  const bool is_local = is_sliding && is_gemma;
   Json parameters = {{"rope_theta", json.value(is_local ? "rope_local_base_freq" : "rope_theta", 1e4)}};
   if (json.contains("partial_rotary_factor")) parameters["partial_rotary_factor"] = json["partial_rotary_factor"];
   const Json given = json.value("rope_parameters", Json::object());
-  parameters.merge_patch(given.value(is_sliding ? "sliding_attention" : "full_attention", given));
-  if (!is_local) parameters.merge_patch(json.value("rope_scaling", Json::object()));
+  const Json scaling = json.value("rope_scaling", Json::object());
+  // Gemma has parameters for each layer type, which rope_scaling amends. Elsewhere rope_scaling replaces them.
+  if (is_gemma)
+    parameters.merge_patch(given.value(is_sliding ? "sliding_attention" : "full_attention", Json::object()));
+  if (!is_gemma && (given.contains("full_attention") || given.contains("sliding_attention")))
+    fail("has rope_parameters for each layer type, which only gemma3_text can have");
+  if (!is_local) parameters.merge_patch(scaling.empty() && !is_gemma ? given : scaling);
   if (json.contains("original_max_position_embeddings"))
     parameters["original_max_position_embeddings"] = json["original_max_position_embeddings"];
 
@@ -90,6 +104,18 @@ Json rope_parameters(const Json& json, bool is_sliding) {
   if (!is_phi && parameters.value("partial_rotary_factor", 1.0) != 1)
     fail("sets partial_rotary_factor, which hexcast implements only for phi3");
   return parameters;
+}
+
+std::vector<std::string> biased_layers(const Json& json) {
+  const std::string family = json.at("model_type");
+  if (family == "qwen2") return {"q_proj", "k_proj", "v_proj"};
+  const bool is_like_llama = family == "llama" || family == "smollm3";
+  std::vector<std::string> layers;
+  if ((is_like_llama || family == "qwen3" || family == "gemma3_text") && json.value("attention_bias", false))
+    layers = {"q_proj", "k_proj", "v_proj", "o_proj"};
+  if (is_like_llama && json.value("mlp_bias", false))
+    layers.insert(layers.end(), {"gate_proj", "up_proj", "down_proj"});
+  return layers;
 }
 
 void add_blocks(const Json& json, Config& config) {
@@ -120,10 +146,12 @@ Config parse_completed(const Json& json, int64_t context) {
   config.score_scale =
       1 / std::sqrt(config.is_gemma ? json.value("query_pre_attn_scalar", 1.0) : static_cast<double>(config.head_size));
   config.ties_embeddings = json.value("tie_word_embeddings", false);
-  const std::string activation = json.value(config.is_gemma ? "hidden_activation" : "hidden_act", "silu");
+  const std::string activation =
+      config.is_gemma ? json.value("hidden_activation", "gelu_pytorch_tanh") : json.value("hidden_act", "silu");
   config.uses_gelu = activation == "gelu_pytorch_tanh" || activation == "gelu_new";
   if (!config.uses_gelu && activation != "silu" && activation != "swish")
     fail("has the activation {}, which hexcast does not implement", activation);
+  config.biased_layers = biased_layers(json);
   add_blocks(json, config);
   return config;
 }

@@ -3,6 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace hexcast::llm {
@@ -39,6 +40,8 @@ struct Config {
   /// Gemma: a norm follows each branch, gains are stored less one, and embeddings grow by the root of the width.
   bool is_gemma = false;
   bool ties_embeddings = false;
+  /// Those of a block that may have a bias, such as "q_proj".
+  std::vector<std::string> biased_layers;
   std::vector<Rope> ropes;
   std::vector<Block> blocks;
 };

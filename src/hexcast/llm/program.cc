@@ -79,9 +79,6 @@ void add_conventions(const Config& config, const ir::Graph& graph, pte::Program&
   const ir::Encoding& logits = *graph.type(graph.outputs[0]).encoding;
   std::vector<std::pair<std::string, int64_t>> numbers = {
       {"get_ar_len", 1},
-      // ExecuTorch writes these two whatever the model; its runner asks the tokenizer.
-      {"get_bos_id", 1},
-      {"get_eos_id", 2},
       {"get_dim", config.width},
       {"get_head_dim", config.head_size},
       {"get_max_batch_size", 1},
@@ -131,6 +128,14 @@ compiler::CompiledMethods compile_program(const Config& config, const quant::Qua
   compiler::CompiledMethods result = compiler::compile_methods(graphs, plan.cuts, methods.share_weights, options);
   add_conventions(config, graphs[0].graph, result.program);
   return result;
+}
+
+void add_token_ids(const generate::Language& language, pte::Program& program) {
+  if (language.bos) add_constants("get_bos_id", {{Kind::Int, *language.bos}}, program);
+  if (language.eos) add_constants("get_eos_id", {{Kind::Int, *language.eos}}, program);
+  std::vector<pte::Value> ends;
+  for (const generate::Token token : language.stop_tokens) ends.push_back({Kind::Int, token});
+  if (!ends.empty()) add_constants("get_eos_ids", ends, program);
 }
 
 }  // namespace hexcast::llm

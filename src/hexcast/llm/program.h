@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/compiler/methods.h"
+#include "hexcast/generate/chat.h"
 #include "hexcast/llm/quantized.h"
 
 namespace hexcast::llm {
@@ -27,5 +28,8 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
 compiler::CompiledMethods compile_program(const Config& config, const quant::QuantizedNodes& nodes,
                                           const Methods& methods, const SizePlan& plan,
                                           const compiler::Options& options);
+
+/// Adds get_bos_id, get_eos_id and, for all stop tokens, get_eos_ids. A model without such a token has no such method.
+void add_token_ids(const generate::Language& language, pte::Program& program);
 
 }  // namespace hexcast::llm

@@ -20,4 +20,8 @@ struct Source {
   Path lora = {};
 };
 
+bool looks_like_a_hub_name(const std::string& text);
+/// Whether the folder has the files of Hugging Face, of Meta or of an adapter.
+bool holds_a_model(const Path& folder);
+
 }  // namespace hexcast::llm

@@ -140,6 +140,12 @@ void check_tensors(const Checkpoint& checkpoint, const Config& config) {
       fail("the checkpoint's {} has shape {}, but its configuration implies {}", place.name,
            to_string(stored->second.shape()), to_string(wanted));
     }
+    // transformers would drop such a bias, though the model may have been trained with it.
+    const auto is_this_bias = [&](const std::string& layer) { return name.ends_with("." + layer + ".bias"); };
+    if (stored != checkpoint.tensors.end() && name.ends_with(".bias") &&
+        std::ranges::none_of(config.biased_layers, is_this_bias))
+      fail("the checkpoint has {}, but its model_type, attention_bias and mlp_bias give that layer no bias",
+           place.name);
     used.insert(place.name);
     return hollow_weights()(name, shape);
   };

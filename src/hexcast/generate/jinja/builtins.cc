@@ -1,180 +1,125 @@
-#include <array>
-#include <cctype>
+#include "hexcast/generate/jinja/builtins.h"
+
+#include <algorithm>
 #include <ctime>
+#include <map>
 
 #include "hexcast/base/error.h"
-#include "hexcast/generate/jinja/limits.h"
-#include "hexcast/generate/jinja/values.h"
-#include "hexcast/generate/tokenizer/unicode.h"
 
 namespace hexcast::jinja {
 namespace {
 
-Value stripped(const Value& text, const Value& characters, bool left, bool right) {
-  if (characters.is_null()) {
-    const std::string_view whole = text.get_ref<const std::string&>();
-    const std::string_view rest = left ? generate::strip_left(whole) : whole;
-    return right ? generate::strip_right(rest) : rest;
+Value make_range(const Arguments& arguments) {
+  constexpr size_t kLongest = 100'000;
+  const auto [first, second, third] = arguments.bind("start", "stop", "step");
+  const int64_t end = second.or_else(first).integer();
+  const Value step = third.or_else(1);
+  if (step.integer() == 0) fail("has a step of 0");
+  Values numbers;
+  Value next = second.is_given() ? first : 0;
+  while (step.integer() > 0 ? next.integer() < end : next.integer() > end) {
+    if (numbers.size() == kLongest) fail("is too long");
+    numbers.push_back(next);
+    next = apply_operator("+", next, step);
   }
-  const std::vector<Value> unwanted = items_of(characters);
-  const std::vector<Value> items = items_of(text);
-  int64_t begin = 0;
-  int64_t end = std::ssize(items);
-  while (left && begin < end && std::ranges::count(unwanted, items[begin]) > 0) ++begin;
-  while (right && begin < end && std::ranges::count(unwanted, items[end - 1]) > 0) --end;
-  return slice(text, begin, end, nullptr);
+  return Value::list(numbers);
 }
 
-Value split_text(const std::string& text, const std::string& separator, int64_t most) {
-  if (separator.empty()) fail("split has an empty separator");
-  Value parts = Value::array();
-  size_t start = 0;
-  for (size_t at = text.find(separator); at != std::string::npos && most-- != 0; at = text.find(separator, start)) {
-    parts.push_back(text.substr(start, at - start));
-    start = at + separator.size();
+Value make_dict(const Arguments& arguments, Type type) {
+  Entries entries;
+  for (const Value& given : arguments.positional) {
+    for (const Value& pair : given.is(Type::Dict) ? pairs_of(given) : items_of(given))
+      entries.emplace_back(look_up(pair, 0), look_up(pair, 1));
   }
-  parts.push_back(text.substr(start));
-  return parts;
+  entries.insert(entries.end(), arguments.named.begin(), arguments.named.end());
+  return Value::dict(entries, type);
 }
 
-Value with_case(std::string text, const std::string& name) {
-  for (char& each : text) {
-    const auto byte = static_cast<unsigned char>(each);
-    const bool is_upper = name == "upper" || (name == "capitalize" && &each == text.data());
-    each = static_cast<char>(is_upper ? std::toupper(byte) : std::tolower(byte));
+Value format_local_time(const std::string& pattern) {
+  const std::time_t now = std::time(nullptr);
+  std::tm local = {};
+  std::array<char, 1024> text = {};
+  const size_t size = std::strftime(text.data(), text.size(), pattern.c_str(), localtime_r(&now, &local));
+  if (size == 0 && !pattern.empty()) fail("its result is too long");
+  return std::string(text.data(), size);
+}
+
+Value call_dict_method(const Value& self, const std::string& name, const Arguments& arguments) {
+  if (name == "get") {
+    const auto [key, fallback] = arguments.bind("key", "default");
+    if (const Value* found = self.find(key)) return *found;
+    return fallback.or_else(nullptr);
   }
-  return text;
+  if (const Value* turn = self.find("index0"); turn != nullptr && name == "cycle" && !arguments.positional.empty())
+    return arguments.positional[turn->integer() % arguments.positional.size()];
+  if (name == "items") return Value::list(pairs_of(self));
+  if (name == "keys") return Value::list(self.keys());
+  if (name == "values") return Value::list(self.items());
+  if (name == "copy") return self;
+  fail("hexcast lacks this method of a dict");
 }
 
-Value call_on_text(const std::string& text, const std::string& name, const Arguments& arguments) {
-  const Value first = arguments.get(0, "");
-  if (name.ends_with("strip")) return stripped(text, first, name != "rstrip", name != "lstrip");
-  if (name == "split") return split_text(text, first, arguments.get(1, "maxsplit", -1));
-  if (name == "upper" || name == "lower" || name == "capitalize") return with_case(text, name);
-  if (name == "replace")
-    return apply_filter(split_text(text, first, arguments.get(2, "count", -1)), "join", {{arguments.get(1, "")}});
-  if (name != "startswith" && name != "endswith") fail("hexcast lacks the method or filter {}", name);
-  return std::ranges::any_of(first.is_array() ? first : Value::array({first}), [&](const Value& each) {
-    return name == "startswith" ? text.starts_with(text_of(each)) : text.ends_with(text_of(each));
-  });
-}
-
-/// Python puts a space after each comma and colon.
-std::string to_json(const Value& value) {
-  if (!value.is_structured()) return value.dump();
-  std::vector<std::string> parts;
-  for (const auto& [key, item] : value.items())
-    parts.push_back((value.is_object() ? Value(key).dump() + ": " : "") + to_json(item));
-  return value.is_object() ? "{" + join(parts, ", ") + "}" : "[" + join(parts, ", ") + "]";
-}
-
-/// select, reject, selectattr and rejectattr.
-Value selected(const Value& self, const std::string& name, std::vector<Value> words) {
-  const auto take_word = [&] {
-    const Value word = words.empty() ? Value() : words.front();
-    if (!words.empty()) words.erase(words.begin());
-    return word;
-  };
-  const Value key = name.ends_with("attr") ? take_word() : Value();
-  const Value test = take_word();
-  Value kept = Value::array();
-  for (const Value& item : items_of(self)) {
-    const Value tested = key.is_null() ? item : look_up(item, key);
-    if ((test.is_null() ? is_true(tested) : passes_test(tested, test, {words})) == name.starts_with("select"))
-      kept.push_back(item);
-  }
-  return kept;
+Value call_list_method(const Value& self, const std::string& name, const Arguments& arguments) {
+  if (name == "copy") return self;
+  if (name != "count" && name != "index") fail("hexcast lacks this method of a list");
+  const Value wanted = arguments.bind("value")[0];
+  const auto is_wanted = [&](const Value& each) { return are_equal(each, wanted); };
+  if (name == "count") return std::ranges::count_if(self.items(), is_wanted);
+  const auto found = std::ranges::find_if(self.items(), is_wanted);
+  if (found == self.items().end()) fail("{} is not in the list", repr_of(wanted));
+  return found - self.items().begin();
 }
 
 }  // namespace
 
+bool is_function(const std::string& name) {
+  return name == "range" || name == "dict" || name == "namespace" || name == "raise_exception" ||
+         name == "strftime_now";
+}
+
 Value call_function(const std::string& name, const Arguments& arguments) {
-  const Value first = arguments.get(0, "");
-  if (name == "namespace" || name == "dict") return arguments.named;
-  if (name == "raise_exception") fail("{}", text_of(first));
-  if (name == "strftime_now") {
-    const std::time_t now = std::time(nullptr);
-    std::tm local = {};
-    std::array<char, 256> text = {};
-    std::strftime(text.data(), text.size(), text_of(first).c_str(), localtime_r(&now, &local));
-    return text.data();
-  }
-  if (name != "range") fail("hexcast lacks the function {}", name);
-  constexpr size_t kLongest = 100'000;
-  const bool has_start = arguments.positional.size() > 1;
-  const int64_t end = arguments.get(has_start ? 1 : 0, "");
-  const int64_t step = arguments.get(2, "", 1);
-  Value numbers = Value::array();
-  for (int64_t i = has_start ? first.get<int64_t>() : 0; step > 0 ? i < end : i > end; i += step) {
-    numbers.push_back(i);
-    if (numbers.size() > kLongest) fail("a range is too long");
-  }
-  return numbers;
+  if (name == "raise_exception") fail("{}", text_of(arguments.bind("message")[0]));
+  if (!is_function(name)) fail("hexcast lacks the function {}", name);
+  return with_context(name, [&] {
+    if (name == "range") return make_range(arguments);
+    if (name == "strftime_now") return format_local_time(arguments.bind("format")[0].string());
+    return make_dict(arguments, name == "dict" ? Type::Dict : Type::Namespace);
+  });
 }
 
 Value call_method(const Value& self, const std::string& name, const Arguments& arguments) {
-  if (self.is_string()) return call_on_text(self, name, arguments);
-  if (self.is_object() && name == "get") return self.value(text_of(arguments.get(0, "")), arguments.get(1, ""));
-  if (!self.is_object() || (name != "items" && name != "keys" && name != "values"))
-    fail("hexcast lacks the method {} of {}", name, self.type_name());
-  Value list = Value::array();
-  for (const auto& [key, item] : self.items())
-    list.push_back(name == "items" ? Value::array({key, item}) : (name == "keys" ? Value(key) : item));
-  return list;
-}
-
-Value apply_filter(const Value& self, const std::string& name, const Arguments& arguments) {
-  if (name == "length" || name == "count") return items_of(self).size();
-  if (name == "string" || name == "safe") return text_of(self);
-  if (name == "trim") return stripped(text_of(self), arguments.get(0, "chars"), true, true);
-  if (name == "list") return items_of(self);
-  if (name == "items") return call_method(self, name, arguments);
-  if (name == "first" || name == "last") return look_up(items_of(self), name == "first" ? 0 : -1);
-  if (name == "reverse") return slice(self, nullptr, nullptr, -1);
-  if (name == "int" && self.is_number()) return Value(std::trunc(self.get<double>())).get<int64_t>();
-  if (name.starts_with("select") || name.starts_with("reject")) return selected(self, name, arguments.positional);
-  if (name == "default" || name == "d") {
-    const bool is_missing = self.is_discarded() || (is_true(arguments.get(1, "boolean")) && !is_true(self));
-    return is_missing ? arguments.get(0, "default_value", "") : self;
-  }
-  if (name == "tojson") {
-    const Value indent = arguments.named.value("indent", Value());
-    constexpr int kWidestIndent = 100;
-    if (indent > kWidestIndent) fail("tojson's indent is too wide");
-    return indent.is_null() ? to_json(self) : self.dump(indent);
-  }
-  if (name == "join") {
-    std::vector<std::string> texts;
-    const std::string separator = text_of(arguments.get(0, "d", ""));
-    for (const Value& item : items_of(self)) texts.push_back(text_of(item));
-    count_bytes(texts.size() * separator.size());
-    return join(texts, separator);
-  }
-  if (name == "map") {
-    Value mapped = Value::array();
-    for (const Value& item : items_of(self)) {
-      const Value key = arguments.named.value("attribute", Value());
-      mapped.push_back(key.is_null() ? apply_filter(item, arguments.get(0, ""), {}) : look_up(item, key));
-    }
-    return mapped;
-  }
-  return call_on_text(text_of(self), name, arguments);
+  return with_context(name + "()", [&] {
+    if (self.is(Type::String)) return call_string_method(self.string(), name, arguments);
+    constexpr std::array kChanging = {"append", "clear",   "extend", "insert",     "pop",   "popitem",
+                                      "remove", "reverse", "sort",   "setdefault", "update"};
+    if (std::ranges::count(kChanging, name) > 0) fail("transformers lets no template change a list or a dict");
+    if (self.is(Type::Dict)) return call_dict_method(self, name, arguments);
+    if (!self.is_sequence()) fail("is no method of {}", self.type_name());
+    return call_list_method(self, name, arguments);
+  });
 }
 
 bool passes_test(const Value& self, const std::string& name, const Arguments& arguments) {
-  if (name == "defined" || name == "undefined") return self.is_discarded() == (name == "undefined");
-  if (name == "none") return self.is_null();
-  if (name == "string") return self.is_string();
-  if (name == "mapping") return self.is_object();
-  if (name == "iterable" || name == "sequence") return self.is_structured() || self.is_string() || self.is_discarded();
-  if (name == "number") return self.is_number() || self.is_boolean();
-  if (name == "integer") return self.is_number_integer();
-  if (name == "boolean") return self.is_boolean();
-  if (name == "true" || name == "false") return self.is_boolean() && self == (name == "true");
-  if (name == "odd" || name == "even") return (self.get<int64_t>() % 2 == 0) == (name == "even");
-  if (name == "equalto" || name == "eq" || name == "==") return self == arguments.get(0, "");
-  if (name == "ne" || name == "!=") return self != arguments.get(0, "");
-  if (name == "in") return apply_operator(name, self, arguments.get(0, ""));
+  static const std::map<std::string, Type> kTypes = {
+      {"undefined", Type::Undefined}, {"none", Type::None},     {"boolean", Type::Bool}, {"integer", Type::Int},
+      {"float", Type::Float},         {"string", Type::String}, {"mapping", Type::Dict}};
+  static const std::map<std::string, std::string> kOperators = {
+      {"eq", "=="}, {"equalto", "=="}, {"==", "=="},         {"ne", "!="}, {"!=", "!="}, {"in", "in"},
+      {"lt", "<"},  {"lessthan", "<"}, {"<", "<"},           {"le", "<="}, {"<=", "<="}, {"gt", ">"},
+      {">", ">"},   {"ge", ">="},      {"greaterthan", ">"}, {">=", ">="}};
+  const Value other = arguments.bind("other")[0];
+  if (kTypes.contains(name)) return self.is(kTypes.at(name));
+  if (kOperators.contains(name)) return is_true(apply_operator(kOperators.at(name), self, other));
+  if (name == "defined") return self.is_defined();
+  if (name == "number") return self.is_number();
+  if (name == "true" || name == "false") return self.is(Type::Bool) && is_true(self) == (name == "true");
+  if (name == "sameas") return self.is_defined() && self.type() == other.type() && are_equal(self, other);
+  if (name == "odd" || name == "even") return are_equal(apply_operator("%", self, 2), name == "odd" ? 1 : 0);
+  if (name == "divisibleby") return are_equal(apply_operator("%", self, other), 0);
+  if (name == "lower" || name == "upper") return is_true(call_string_method(text_of(self), "is" + name, {}));
+  const bool has_length = self.is_sequence() || self.is(Type::String) || self.is(Type::Dict) || !self.is_defined();
+  if (name == "sequence") return has_length;
+  if (name == "iterable") return has_length || self.is(Type::Generator);
   fail("hexcast lacks the test {}", name);
 }
 

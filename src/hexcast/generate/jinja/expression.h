@@ -1,27 +1,38 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "hexcast/generate/jinja/lexer.h"
 #include "hexcast/generate/jinja/values.h"
 
 namespace hexcast::jinja {
 
+/// `caller` is the body of a `call` block, or null.
+struct Macro : std::function<Value(const Arguments& arguments, const Macro* caller)> {
+  using function::function;
+};
+
 /// The variables of the whole template, of one turn of a loop, or of one call of a macro.
 struct Scope {
-  using Macro = std::function<Value(const Arguments&)>;
-
   Scope* outer = nullptr;
   std::map<std::string, Value> variables = {};
   std::map<std::string, Macro> macros = {};
 
-  /// Null if it is undefined.
-  Value* find(const std::string& name);
+  Value find(const std::string& name) const;
+  /// Calls a macro, or else one of Jinja's or transformers' functions.
+  Value call(const std::string& name, const Arguments& arguments, const Macro* caller = nullptr) const;
 };
 
 using Expression = std::function<Value(Scope&)>;
+using ArgumentList = std::function<Arguments(Scope&)>;
 
-/// Without `with_if`, it stops before `a if b else c`, as the list of a loop does.
-Expression parse_expression(Lexer& lexer, bool with_if = true);
+Expression parse_expression(Lexer& lexer);
+/// One expression, or a tuple without brackets. Without `with_if`, it stops before `if`, as the list of a loop does.
+Expression parse_tuple(Lexer& lexer, bool with_if = true);
+/// Applies any filters that come next, each after its `|`. With `has_first`, one without a `|` comes first.
+Expression parse_filters(Lexer& lexer, const Expression& value, bool has_first);
+/// In brackets; none if there are no brackets.
+ArgumentList parse_arguments(Lexer& lexer);
 
 }  // namespace hexcast::jinja

@@ -5,38 +5,29 @@
 namespace hexcast::jinja {
 namespace {
 
-thread_local int depth = 0;
-thread_local size_t work = 0;
-
-void count(const Value& value) {
-  constexpr size_t kWorkOfAnItem = 100;
-  count_bytes(kWorkOfAnItem + (value.is_string() ? value.get_ref<const std::string&>().size() : 0));
-  if (!value.is_structured()) return;
-  const Level level;
-  for (const Value& item : value) count(item);
-}
+thread_local int levels_entered = 0;
+thread_local size_t work_done = 0;
 
 }  // namespace
 
 Level::Level() {
-  constexpr int kDeepest = 100;
-  if (depth == kDeepest) fail("nests more than {} levels deep", kDeepest);
-  ++depth;
+  if (levels_entered == kDeepest) fail("nests more than {} levels deep", kDeepest);
+  ++levels_entered;
 }
 
-Level::~Level() { --depth; }
+Level::~Level() { --levels_entered; }
 
-void reset_work() { work = 0; }
+void reset_work() { work_done = 0; }
 
-void count_bytes(size_t bytes) {
-  constexpr size_t kMostWork = 100'000'000;
-  work += bytes;
-  if (work > kMostWork) fail("takes too much work; it may loop without end");
+void count_bytes(size_t size, size_t count) {
+  constexpr size_t kMostWork = 200'000'000;
+  if (size > 0 && count > (kMostWork - work_done) / size) fail("takes too much work; it may loop without end");
+  work_done += size * count;
 }
 
-Value counted(Value value) {
-  count(value);
-  return value;
+void count_items(size_t count) {
+  constexpr size_t kWorkOfAnItem = 50;
+  count_bytes(kWorkOfAnItem, count);
 }
 
 }  // namespace hexcast::jinja

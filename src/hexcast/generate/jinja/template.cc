@@ -1,8 +1,11 @@
 #include "hexcast/generate/jinja/template.h"
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/json.h"
+#include "hexcast/generate/jinja/builtins.h"
 #include "hexcast/generate/jinja/expression.h"
 #include "hexcast/generate/jinja/limits.h"
+#include "hexcast/generate/tokenizer/unicode.h"
 
 namespace hexcast::jinja {
 namespace {
@@ -19,21 +22,72 @@ std::string output_of(const Statement& body, Scope& scope) {
   return output;
 }
 
+/// Several names unpack the value.
 void assign(Scope& scope, const std::vector<std::string>& names, const Value& value) {
-  for (size_t i = 0; i < names.size(); ++i) scope.variables[names[i]] = names.size() > 1 ? look_up(value, i) : value;
+  const Values parts = names.size() > 1 ? items_of(value) : Values{value};
+  if (parts.size() != names.size())
+    fail("cannot unpack {} into {} names", count_of(parts.size(), "item"), names.size());
+  for (size_t i = 0; i < names.size(); ++i) scope.variables[names[i]] = parts[i];
 }
 
-Value loop_facts(const std::vector<Value>& items, size_t i) {
+Value loop_facts(const Values& items, size_t i) {
   const size_t count = items.size();
-  return {{"index0", i},
-          {"index", i + 1},
-          {"revindex0", count - i - 1},
-          {"revindex", count - i},
-          {"first", i == 0},
-          {"last", i + 1 == count},
-          {"length", count},
-          {"previtem", i > 0 ? items[i - 1] : undefined()},
-          {"nextitem", i + 1 < count ? items[i + 1] : undefined()}};
+  return Value::dict({{"index0", i},
+                      {"index", i + 1},
+                      {"first", i == 0},
+                      {"last", i + 1 == count},
+                      {"length", count},
+                      {"revindex0", count - i - 1},
+                      {"revindex", count - i},
+                      {"previtem", i > 0 ? items[i - 1] : Value()},
+                      {"nextitem", i + 1 < count ? items[i + 1] : Value()},
+                      {"depth0", 0},
+                      {"depth", 1}});
+}
+
+/// The text that a block writes. What it sets stays inside it.
+Expression text_of_block(const Statement& body) {
+  return [body](Scope& scope) {
+    Scope inner = {&scope};
+    return Value(output_of(body, inner));
+  };
+}
+
+struct Parameters {
+  std::vector<std::string> names;
+  /// Null for a parameter without a default.
+  std::vector<Expression> defaults;
+};
+
+/// The macro sees the variables of `scope`, which must outlive it.
+Macro make_macro(const Parameters& parameters, const Statement& body, Scope& scope) {
+  return [=, &scope](const Arguments& arguments, const Macro* caller) {
+    Scope inner = {&scope};
+    if (caller != nullptr) inner.macros["caller"] = *caller;
+    const Values values = arguments.bind_all(parameters.names);
+    for (size_t i = 0; i < values.size(); ++i) {
+      const std::string& name = parameters.names[i];
+      const bool is_passed = i < arguments.positional.size() || Value::dict(arguments.named).find(name) != nullptr;
+      inner.variables[name] = is_passed || !parameters.defaults[i] ? values[i] : parameters.defaults[i](inner);
+    }
+    return Value(output_of(body, inner));
+  };
+}
+
+Value value_of(const Json& json) {
+  const Level level;
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number()) return json.is_number_float() ? Value(json.get<double>()) : Value(json.get<int64_t>());
+  if (json.is_null()) return nullptr;
+  if (json.is_array()) {
+    Values items;
+    for (const Json& item : json) items.push_back(value_of(item));
+    return Value::list(items);
+  }
+  Entries entries;
+  for (const auto& [key, item] : json.items()) entries.emplace_back(key, value_of(item));
+  return Value::dict(entries);
 }
 
 class Parser {
@@ -56,6 +110,7 @@ class Parser {
     };
     while (lexer_.peek().kind != Kind::End && !is_at_end()) statements.push_back(statement());
     return [statements](Scope& scope, std::string& output) {
+      count_items(statements.size() + 1);
       for (const Statement& each : statements) {
         if (const Flow flow = each(scope, output); flow != Flow::Next) return flow;
       }
@@ -76,6 +131,20 @@ class Parser {
     lexer_.expect_tag_end();
   }
 
+  Statement block_until(std::string_view end) {
+    Statement inside = block();
+    expect_tag(end);
+    return inside;
+  }
+
+  /// The filters stand in the tag, before the block that they apply to.
+  Expression filtered_block(std::string_view end, bool has_first_filter) {
+    const auto text = std::make_shared<Expression>();
+    Expression value = parse_filters(lexer_, [text](Scope& scope) { return (*text)(scope); }, has_first_filter);
+    *text = text_of_block(block_until(end));
+    return value;
+  }
+
   static Statement printing(const Expression& value) {
     return [value](Scope& scope, std::string& output) {
       output += text_of(value(scope));
@@ -84,10 +153,9 @@ class Parser {
   }
 
   Statement statement() {
-    if (lexer_.peek().kind == Kind::Text)
-      return printing([text = lexer_.take().text](Scope&) { return counted(text); });
+    if (lexer_.peek().kind == Kind::Text) return printing([text = Value(lexer_.take().text)](Scope&) { return text; });
     if (lexer_.accept("{{")) {
-      const Expression value = parse_expression(lexer_);
+      const Expression value = parse_tuple(lexer_);
       lexer_.expect_tag_end();
       return printing(value);
     }
@@ -97,11 +165,10 @@ class Parser {
     if (word == "for") return loop();
     if (word == "set") return assignment();
     if (word == "macro") return macro();
-    if (word == "generation") {
-      Statement inside = block();
-      expect_tag("endgeneration");
-      return inside;
-    }
+    if (word == "call") return call_block();
+    if (word == "with") return with_block();
+    if (word == "filter") return printing(filtered_block("endfilter", true));
+    if (word == "generation") return printing(text_of_block(block_until("endgeneration")));
     if (word != "break" && word != "continue") fail("hexcast lacks the tag {}", word);
     lexer_.expect_tag_end();
     return [word](Scope&, std::string&) { return word == "break" ? Flow::Break : Flow::Continue; };
@@ -124,15 +191,17 @@ class Parser {
   }
 
   std::vector<std::string> names() {
+    const bool has_brackets = lexer_.accept("(");
     std::vector<std::string> list = {lexer_.take_name()};
     while (lexer_.accept(",")) list.push_back(lexer_.take_name());
+    if (has_brackets) lexer_.expect(")");
     return list;
   }
 
   Statement loop() {
     const std::vector<std::string> variables = names();
     lexer_.expect("in");
-    const Expression list = parse_expression(lexer_, false);
+    const Expression list = parse_tuple(lexer_, false);
     const Expression condition = lexer_.accept("if") ? parse_expression(lexer_) : nullptr;
     const Statement turn = block();
     return [=, if_empty = otherwise("endfor")](Scope& scope, std::string& output) {
@@ -143,11 +212,12 @@ class Parser {
         return condition && !is_true(condition(inner));
       });
       for (size_t i = 0; i < items.size(); ++i) {
-        Scope inner = {&scope, {{"loop", counted(loop_facts(items, i))}}};
+        Scope inner = {&scope, {{"loop", loop_facts(items, i)}}};
         assign(inner, variables, items[i]);
         if (turn(inner, output) == Flow::Break) break;
       }
-      return items.empty() ? if_empty(scope, output) : Flow::Next;
+      Scope inner = {&scope};
+      return items.empty() ? if_empty(inner, output) : Flow::Next;
     };
   }
 
@@ -156,45 +226,63 @@ class Parser {
     const std::string field = lexer_.accept(".") ? lexer_.take_name() : "";
     Expression value;
     if (lexer_.accept("=")) {
-      value = parse_expression(lexer_);
+      value = parse_tuple(lexer_);
       lexer_.expect_tag_end();
     } else {
-      value = [inside = block()](Scope& scope) { return Value(output_of(inside, scope)); };
-      expect_tag("endset");
+      value = filtered_block("endset", false);
     }
     return [=](Scope& scope, std::string&) {
-      const Value result = value(scope);
       if (field.empty()) {
-        assign(scope, variables, result);
-      } else if (Value* space = scope.find(variables[0])) {
-        (*space)[field] = result;
+        assign(scope, variables, value(scope));
       } else {
-        fail("the namespace {} is undefined", variables[0]);
+        scope.find(variables[0]).set_attribute(field, value(scope));
       }
       return Flow::Next;
     };
   }
 
+  Statement with_block() {
+    std::vector<std::pair<std::string, Expression>> variables;
+    for (; lexer_.peek().kind != Kind::TagEnd; lexer_.accept(",")) {
+      const std::string name = lexer_.take_name();
+      lexer_.expect("=");
+      variables.emplace_back(name, parse_expression(lexer_));
+    }
+    return [=, inside = block_until("endwith")](Scope& scope, std::string& output) {
+      Scope inner = {&scope};
+      for (const auto& [name, value] : variables) inner.variables[name] = value(scope);
+      return inside(inner, output);
+    };
+  }
+
+  /// In brackets; none if there are no brackets.
+  Parameters parameters() {
+    Parameters list;
+    if (!lexer_.accept("(")) return list;
+    for (; !lexer_.accept(")"); lexer_.accept(",")) {
+      list.names.push_back(lexer_.take_name());
+      list.defaults.push_back(lexer_.accept("=") ? parse_expression(lexer_) : nullptr);
+    }
+    return list;
+  }
+
   Statement macro() {
     const std::string name = lexer_.take_name();
-    std::vector<std::pair<std::string, Expression>> parameters;
-    for (lexer_.expect("("); !lexer_.accept(")"); lexer_.accept(",")) {
-      const std::string parameter = lexer_.take_name();
-      parameters.emplace_back(parameter, lexer_.accept("=") ? parse_expression(lexer_) : nullptr);
-    }
-    const Statement inside = block();
-    expect_tag("endmacro");
-    return [=](Scope& scope, std::string&) {
-      scope.macros[name] = [=, &scope](const Arguments& arguments) {
-        Scope inner = {&scope};
-        for (size_t i = 0; i < parameters.size(); ++i) {
-          const auto& [parameter, fallback] = parameters[i];
-          inner.variables[parameter] = arguments.get(i, parameter, fallback ? fallback(inner) : undefined());
-        }
-        return Value(output_of(inside, inner));
-      };
+    const Parameters list = parameters();
+    return [=, inside = block_until("endmacro")](Scope& scope, std::string&) {
+      scope.macros[name] = make_macro(list, inside, scope);
       return Flow::Next;
     };
+  }
+
+  Statement call_block() {
+    const Parameters list = parameters();
+    const std::string name = lexer_.take_name();
+    const ArgumentList given = parse_arguments(lexer_);
+    return printing([=, inside = block_until("endcall")](Scope& scope) {
+      const Macro caller = make_macro(list, inside, scope);
+      return scope.call(name, given(scope), &caller);
+    });
   }
 
   Lexer lexer_;
@@ -202,16 +290,12 @@ class Parser {
 
 }  // namespace
 
-std::string render(const std::string& source, const Value& variables) {
+std::string render(const std::string& source, const Json& variables) {
+  if (!generate::is_utf8(source)) fail("is not UTF-8 text");
   reset_work();
-  // Templates ask whether this function is defined.
-  Scope scope = {nullptr, {{"strftime_now", true}}};
-  for (const auto& [name, value] : variables.items()) scope.variables[name] = value;
-  try {
-    return output_of(Parser(source).whole(), scope);
-  } catch (const Value::exception& error) {
-    fail("{}", error.what());
-  }
+  Scope scope;
+  for (const auto& [name, value] : variables.items()) scope.variables[name] = value_of(value);
+  return output_of(Parser(source).whole(), scope);
 }
 
 }  // namespace hexcast::jinja

@@ -1,109 +1,171 @@
 #include "hexcast/generate/jinja/values.h"
 
-#include <cmath>
+#include <algorithm>
 
 #include "hexcast/base/error.h"
+#include "hexcast/generate/jinja/limits.h"
 #include "hexcast/generate/tokenizer/unicode.h"
 
 namespace hexcast::jinja {
 namespace {
 
-bool contains(const Value& container, const Value& item) {
-  if (container.is_string()) return text_of(container).find(item.get<std::string>()) != std::string::npos;
-  return std::ranges::count(items_of(container), item) > 0;
-}
-
-Value arithmetic(const std::string& symbol, const Value& left, const Value& right) {
-  const auto number = [](const Value& each) {
-    return each.is_boolean() ? (each == true ? 1.0 : 0.0) : each.get<double>();
-  };
-  const double a = number(left);
-  const double b = number(right);
-  const std::map<std::string, double> results = {{"+", a + b},
-                                                 {"-", a - b},
-                                                 {"*", a * b},
-                                                 {"/", a / b},
-                                                 {"//", std::floor(a / b)},
-                                                 {"%", a - b * std::floor(a / b)}};
-  const double result = results.at(symbol);
-  if (!(std::abs(result) < kLargestNumber)) fail("{} {} {} has no value", a, symbol, b);
-  return left.is_number_float() || right.is_number_float() || symbol == "/" ? Value(result)
-                                                                            : Value(std::llround(result));
+/// The depth of a container that holds an item of this depth.
+int depth_around(int depth) {
+  if (depth == kDeepest) fail("a container holds a namespace, or nests more than {} levels deep", kDeepest);
+  return depth + 1;
 }
 
 }  // namespace
 
+Value::Value(std::string text) : type_(Type::String), contents_(std::make_shared<Contents>()) {
+  count_items(1);
+  count_bytes(text.size());
+  contents_->text = std::move(text);
+}
+
+Value Value::list(Values items, Type type) {
+  count_items(items.size() + 1);
+  Value result;
+  result.type_ = type;
+  for (const Value& item : items) result.depth_ = std::max(result.depth_, depth_around(item.depth_));
+  result.contents_ = std::make_shared<Contents>();
+  result.contents_->items = std::move(items);
+  return result;
+}
+
+Value Value::dict(const Entries& entries, Type type) {
+  Value result = list({}, type);
+  for (const auto& [key, value] : entries) {
+    result.depth_ = std::max({result.depth_, depth_around(key.depth_), depth_around(value.depth_)});
+    result.put(key, value);
+  }
+  // No container can hold a namespace, so no value ever holds itself.
+  if (type == Type::Namespace) result.depth_ = kDeepest;
+  return result;
+}
+
+const char* Value::type_name() const {
+  constexpr std::array kNames = {
+      "something undefined", "None",   "a bool",     "an int", "a float", "a string", "a list", "a tuple",
+      "a generator",         "a dict", "a namespace"};
+  return kNames.at(static_cast<size_t>(type_));
+}
+
+void Value::require(bool holds, const char* wanted) const {
+  if (!holds) fail("needs {}, but has {}", wanted, type_name());
+}
+
+int64_t Value::integer() const {
+  require(is_integral(), "an int");
+  return integer_;
+}
+
+double Value::real() const {
+  require(is_number(), "a number");
+  return is(Type::Float) ? real_ : static_cast<double>(integer_);
+}
+
+const std::string& Value::string() const {
+  require(is(Type::String), "a string");
+  count_bytes(contents_->text.size());
+  return contents_->text;
+}
+
+const Values& Value::keys() const {
+  require(is(Type::Dict) || is(Type::Namespace), "a dict");
+  return contents_->keys;
+}
+
+const Values& Value::items() const {
+  require(contents_ && !is(Type::String), "a list");
+  return contents_->items;
+}
+
+const Value* Value::find(const Value& key) const {
+  for (size_t i = 0; i < keys().size(); ++i) {
+    if (are_equal(keys()[i], key)) return &items()[i];
+  }
+  return nullptr;
+}
+
+void Value::put(const Value& key, const Value& value) const {
+  if (const Value* known = find(key)) {
+    contents_->items[known - items().data()] = value;
+  } else {
+    contents_->keys.push_back(key);
+    contents_->items.push_back(value);
+  }
+}
+
+void Value::set_attribute(const std::string& name, const Value& value) const {
+  require(is(Type::Namespace), "a namespace");
+  depth_around(value.depth_);
+  put(name, value);
+}
+
+Values Arguments::bind_all(const std::vector<std::string>& parameters) const {
+  if (positional.size() > parameters.size())
+    fail("takes at most {}, but has {}", count_of(parameters.size(), "argument"), positional.size());
+  Values values = positional;
+  values.resize(parameters.size());
+  for (const auto& [name, value] : named) {
+    const size_t place = std::ranges::find(parameters, name.string()) - parameters.begin();
+    if (place < positional.size() || place == parameters.size()) fail("cannot take the argument {}", name.string());
+    values[place] = value;
+  }
+  return values;
+}
+
 bool is_true(const Value& value) {
-  if (value.is_string()) return !value.get_ref<const std::string&>().empty();
-  if (value.is_structured()) return !value.empty();
-  return !value.is_discarded() && !value.is_null() && value != false && value != 0;
+  if (value.is_number()) return value.real() != 0;
+  if (value.is(Type::String)) return !value.string().empty();
+  if (value.is_sequence() || value.is(Type::Dict)) return !value.items().empty();
+  return value.is_given();
 }
 
-std::string text_of(const Value& value) {
-  if (value.is_string()) return value;
-  if (value.is_discarded()) return "";
-  if (value.is_null()) return "None";
-  if (value.is_boolean()) return value == true ? "True" : "False";
-  if (value.is_structured()) fail("hexcast cannot print a list or a dict as Python does");
-  return value.dump();
-}
-
-std::vector<Value> items_of(const Value& value) {
-  std::vector<Value> items;
-  if (value.is_string()) {
-    for (std::string_view rest = value.get_ref<const std::string&>(); !rest.empty();) {
-      const size_t length = std::max<size_t>(generate::character_length(rest), 1);
-      items.emplace_back(rest.substr(0, length));
-      rest.remove_prefix(length);
-    }
-  } else if (value.is_structured()) {
-    for (const auto& [key, item] : value.items()) items.push_back(value.is_object() ? Value(key) : item);
-  } else if (!value.is_discarded()) {
-    fail("{} has no items", text_of(value));
-  }
-  return items;
-}
-
-Value look_up(const Value& container, const Value& key) {
-  if (container.is_discarded()) fail("it looks for {} in something undefined", text_of(key));
-  if (container.is_object()) return container.value(text_of(key), undefined());
-  if (!key.is_number_integer() || !(container.is_array() || container.is_string())) return undefined();
-  const std::vector<Value> items = items_of(container);
-  const int64_t index = key.get<int64_t>() + (key < 0 ? std::ssize(items) : 0);
-  return index >= 0 && index < std::ssize(items) ? items[index] : undefined();
-}
-
-Value slice(const Value& sequence, const Value& start, const Value& stop, const Value& step) {
-  const std::vector<Value> items = items_of(sequence);
-  const int64_t stride = step.is_null() ? 1 : step.get<int64_t>();
-  if (stride == 0) fail("a slice has a step of 0");
-  const int64_t lowest = stride > 0 ? 0 : -1;
-  const int64_t highest = lowest + std::ssize(items);
-  const auto bound = [&](const Value& given, int64_t fallback) {
-    if (given.is_null()) return fallback;
-    return std::clamp(given.get<int64_t>() + (given < 0 ? std::ssize(items) : 0), lowest, highest);
+bool are_equal(const Value& a, const Value& b) {
+  count_bytes(sizeof(int64_t));
+  if (a.is_integral() && b.is_integral()) return a.integer() == b.integer();
+  if (a.is_number() && b.is_number()) return a.real() == b.real();
+  if (a.type() != b.type()) return false;
+  if (!a.is_given()) return true;
+  if (a.is(Type::String)) return a.string() == b.string();
+  if (a.is_sequence()) return std::ranges::equal(a.items(), b.items(), are_equal);
+  if (!a.is(Type::Dict)) return &a.items() == &b.items();
+  const auto is_shared = [&](const Value& key) {
+    const Value* other = b.find(key);
+    return other != nullptr && are_equal(*a.find(key), *other);
   };
-  const int64_t end = bound(stop, stride > 0 ? highest : lowest);
-  Value picked = Value::array();
-  for (int64_t i = bound(start, stride > 0 ? lowest : highest); stride > 0 ? i < end : i > end; i += stride)
-    picked.push_back(items[i]);
-  return sequence.is_string() ? apply_filter(picked, "join", {}) : picked;
+  return a.keys().size() == b.keys().size() && std::ranges::all_of(a.keys(), is_shared);
 }
 
-Value apply_operator(const std::string& symbol, const Value& a, const Value& b) {
-  if (symbol == "==" || symbol == "!=") return (a == b || (a.is_discarded() && b.is_discarded())) == (symbol == "==");
-  if (symbol == "in") return contains(b, a);
-  if (symbol == "~") return text_of(a) + text_of(b);
-  if (a.is_discarded() || b.is_discarded()) fail("an operand of {} is undefined", symbol);
-  if (symbol[0] == '<') return a < b || (symbol == "<=" && a == b);
-  if (symbol[0] == '>') return a > b || (symbol == ">=" && a == b);
-  if (symbol == "+" && a.is_string()) return a.get<std::string>() + b.get<std::string>();
-  if (symbol == "+" && a.is_array()) {
-    Value both = a;
-    both.insert(both.end(), b.begin(), b.end());
-    return both;
+bool is_less(const Value& a, const Value& b) {
+  count_bytes(sizeof(int64_t));
+  if (a.is_integral() && b.is_integral()) return a.integer() < b.integer();
+  if (a.is_number() && b.is_number()) return a.real() < b.real();
+  if (a.is(Type::String) && b.is(Type::String)) return a.string() < b.string();
+  if (!a.is_sequence() || a.type() != b.type()) fail("cannot compare {} with {}", a.type_name(), b.type_name());
+  const auto [left, right] = std::ranges::mismatch(a.items(), b.items(), are_equal);
+  return right != b.items().end() && (left == a.items().end() || is_less(*left, *right));
+}
+
+Values items_of(const Value& value) {
+  if (!value.is_defined()) return {};
+  if (value.is(Type::String)) {
+    Values characters;
+    for (const char32_t each : generate::code_points_of(value.string()))
+      characters.emplace_back(generate::utf8_of(each));
+    return characters;
   }
-  return arithmetic(symbol, a, b);
+  if (value.is(Type::Namespace)) fail("a namespace has no items");
+  count_items(value.items().size());
+  return value.is(Type::Dict) ? value.keys() : value.items();
+}
+
+Values pairs_of(const Value& dict) {
+  Values pairs;
+  for (size_t i = 0; i < dict.keys().size(); ++i) pairs.push_back(Value::tuple({dict.keys()[i], dict.items()[i]}));
+  return pairs;
 }
 
 }  // namespace hexcast::jinja

@@ -10,10 +10,15 @@ namespace {
 
 using TakeText = std::function<void(std::string_view text, bool is_first)>;
 
+bool starts_with_word(std::string_view text) {
+  const std::u32string first = code_points_of(text.substr(0, character_length(text)));
+  return !first.empty() && is_in_category(first[0], {"L", "M", "Nd", "Nl", "Pc"});
+}
+
 /// Appends the added tokens of one kind, the longest at each place, and hands over what lies between them.
 class AddedTokens {
  public:
-  AddedTokens(const Tokenizer& tokenizer, bool normalized) {
+  AddedTokens(const Tokenizer& tokenizer, bool normalized) : tokenizer_(tokenizer) {
     for (const Tokenizer::Added& each : tokenizer.added) {
       if (each.is_normalized == normalized && !each.text.empty()) starting_with(each.text[0]).push_back(&each);
     }
@@ -31,6 +36,10 @@ class AddedTokens {
         ++at;
         continue;
       }
+      if (!counts_at(**found, text, at)) {
+        at += (*found)->text.size();
+        continue;
+      }
       std::string_view between = text.substr(start, at - start);
       if ((*found)->strips_left) between = strip_right(between);
       if (!between.empty()) take(between, start == 0);
@@ -43,8 +52,18 @@ class AddedTokens {
   }
 
  private:
+  bool counts_at(const Tokenizer::Added& added, std::string_view text, size_t at) const {
+    if (tokenizer_.splits_special_tokens && tokenizer_.special.contains(added.token)) return false;
+    if (!added.is_single_word) return true;
+    size_t previous = at - std::min<size_t>(at, 1);
+    while (previous > 0 && character_length(text.substr(previous)) == 0) --previous;
+    return !starts_with_word(text.substr(previous, at - previous)) &&
+           !starts_with_word(text.substr(at + added.text.size()));
+  }
+
   std::vector<const Tokenizer::Added*>& starting_with(char byte) { return by_first_byte_[static_cast<uint8_t>(byte)]; }
 
+  const Tokenizer& tokenizer_;
   std::array<std::vector<const Tokenizer::Added*>, 256> by_first_byte_;
 };
 
@@ -121,14 +140,6 @@ Tokens Tokenizer::encode_whole(std::string_view text) const {
 std::optional<Token> Tokenizer::find_added(std::string_view text) const {
   const auto found = std::ranges::find(added, text, &Added::text);
   return found != added.end() ? std::optional(found->token) : std::nullopt;
-}
-
-Tokenizer read_tokenizer(const Path& path) {
-  const Bytes file = map_file(path);
-  return with_context(path.string(), [&] {
-    if (path.extension() == ".json") return parse_tokenizer_json(file.text());
-    return parse_ranked_tokens(without_byte_order_mark(file.text()));
-  });
 }
 
 std::string TextStream::add(Token token) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <set>
 
 #include "hexcast/base/file.h"
@@ -19,12 +20,16 @@ struct Tokenizer {
     bool is_normalized = false;
     bool strips_left = false;
     bool strips_right = false;
+    /// Whether it counts only where it is no part of a longer word.
+    bool is_single_word = false;
   };
 
   using Normalizer = std::function<std::string(const std::string& text)>;
   using Splitter = std::function<std::vector<std::string>(const std::string& text, bool starts_the_text)>;
 
   std::vector<Added> added;
+  /// Whether special tokens in a text are spelled out, as any other words are.
+  bool splits_special_tokens = false;
   std::vector<Normalizer> normalizers;
   std::vector<Splitter> splitters;
   Bpe bpe;
@@ -45,9 +50,10 @@ struct Tokenizer {
   std::optional<Token> find_added(std::string_view text) const;
 };
 
-/// Hugging Face's tokenizer.json, or Llama 3's tokenizer.model.
-Tokenizer read_tokenizer(const Path& path);
+/// Hugging Face's tokenizer.json by itself. tokenizer/settings.h reads it with the files around it.
+Tokenizer tokenizer_of(const nlohmann::json& stages);
 Tokenizer parse_tokenizer_json(std::string_view text);
+/// Llama 3's tokenizer.model.
 Tokenizer parse_ranked_tokens(std::string_view text);
 
 /// Splits at a pattern. `behaviour` is Hugging Face's name for what becomes of the matches.

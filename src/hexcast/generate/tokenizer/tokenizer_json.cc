@@ -7,27 +7,28 @@
 namespace hexcast::generate {
 namespace {
 
-using Json = nlohmann::json;
+/// Unlike the project's Json, it finds a key of a large vocabulary quickly.
+using UnorderedJson = nlohmann::json;
 
 constexpr std::string_view kSpaceMark = "▁";
 constexpr const char* kGpt2Words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 /// A stage is null, one step, or a sequence of them under some key.
-std::vector<Json> steps_of(const Json& stage, const char* key) {
+std::vector<UnorderedJson> steps_of(const UnorderedJson& stage, const char* key) {
   if (stage.is_null()) return {};
   if (stage.at("type") != "Sequence") return {stage};
-  std::vector<Json> steps;
-  for (const Json& item : stage.at(key)) std::ranges::move(steps_of(item, key), std::back_inserter(steps));
+  std::vector<UnorderedJson> steps;
+  for (const UnorderedJson& item : stage.at(key)) std::ranges::move(steps_of(item, key), std::back_inserter(steps));
   return steps;
 }
 
-Pattern pattern_of(const Json& step) {
-  const Json& pattern = step.at("pattern");
+Pattern pattern_of(const UnorderedJson& step) {
+  const UnorderedJson& pattern = step.at("pattern");
   const bool is_literal = pattern.contains("String");
   return {pattern.at(is_literal ? "String" : "Regex"), is_literal};
 }
 
-Tokenizer::Normalizer read_normalizer(const Json& step) {
+Tokenizer::Normalizer read_normalizer(const UnorderedJson& step) {
   const std::string type = step.at("type");
   if (type.starts_with("NF")) return [type](const std::string& text) { return normalize(text, type); };
   if (type == "Prepend")
@@ -44,7 +45,7 @@ Tokenizer::Normalizer read_normalizer(const Json& step) {
   };
 }
 
-Tokenizer::Splitter read_metaspace(const Json& step) {
+Tokenizer::Splitter read_metaspace(const UnorderedJson& step) {
   const std::string mark = step.at("replacement");
   const std::string scheme = step.value("prepend_scheme", step.value("add_prefix_space", true) ? "always" : "never");
   const Tokenizer::Splitter words = step.value("split", true) ? split_at({mark, true}, "MergedWithNext") : nullptr;
@@ -55,7 +56,7 @@ Tokenizer::Splitter read_metaspace(const Json& step) {
   };
 }
 
-Tokenizer::Splitter read_splitter(const Json& step) {
+Tokenizer::Splitter read_splitter(const UnorderedJson& step) {
   const std::string type = step.at("type");
   if (type == "Split") return split_at(pattern_of(step), step.at("behavior"), step.value("invert", false));
   if (type == "Digits")
@@ -101,36 +102,40 @@ void set_bytes(Tokenizer& tokenizer, int64_t token, const std::string& text) {
   }
 }
 
-void read_model(const Json& model, Tokenizer& tokenizer) {
+void read_model(const UnorderedJson& model, Tokenizer& tokenizer) {
   if (model.value("type", "BPE") != "BPE")
     fail("is a {} tokenizer, and hexcast reads only BPE", model.value("type", ""));
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix", "dropout"}) {
-    const Json value = model.value(key, Json());
+    const UnorderedJson value = model.value(key, UnorderedJson());
     if (value.is_string() ? !value.get<std::string>().empty() : !value.is_null()) fail("hexcast lacks {}", key);
   }
   Bpe& bpe = tokenizer.bpe;
   bpe.prefers_whole_words = model.value("ignore_merges", false);
   bpe.falls_back_to_bytes = model.value("byte_fallback", false);
   bpe.fuses_unknowns = model.value("fuse_unk", false);
-  const Json& vocabulary = model.at("vocab");
+  const UnorderedJson& vocabulary = model.at("vocab");
   for (const auto& [spelling, token] : vocabulary.items()) {
     const std::string text = bpe.symbols_are_bytes ? bytes_spelled_by(spelling) : spelling;
     set_bytes(tokenizer, token, text);
     bpe.vocabulary[text] = token;
   }
-  if (const Json unknown = model.value("unk_token", Json()); unknown.is_string()) bpe.unknown = bpe.find(unknown);
+  if (const UnorderedJson unknown = model.value("unk_token", UnorderedJson()); unknown.is_string())
+    bpe.unknown = bpe.find(unknown);
   int32_t rank = 0;
-  for (const Json& merge : model.at("merges")) {
+  for (const UnorderedJson& merge : model.at("merges")) {
     const auto pair = merge.is_string() ? split(merge.get<std::string>(), ' ') : merge.get<std::vector<std::string>>();
     const uint64_t key = Bpe::pair_of(vocabulary.at(pair.at(0)), vocabulary.at(pair.at(1)));
     bpe.merges[key] = {rank++, vocabulary.at(pair[0] + pair[1])};
   }
 }
 
-void read_added(const Json& entry, Tokenizer& tokenizer) {
-  if (entry.value("single_word", false)) fail("hexcast lacks added tokens that match only single words");
-  Tokenizer::Added added = {entry.at("content"), entry.at("id"), entry.value("normalized", false),
-                            entry.value("lstrip", false), entry.value("rstrip", false)};
+void read_added(const UnorderedJson& entry, Tokenizer& tokenizer) {
+  Tokenizer::Added added = {entry.at("content"),
+                            entry.at("id"),
+                            entry.value("normalized", false),
+                            entry.value("lstrip", false),
+                            entry.value("rstrip", false),
+                            entry.value("single_word", false)};
   set_bytes(tokenizer, added.token, added.text);
   if (entry.value("special", false)) tokenizer.special.insert(added.token);
   for (const Tokenizer::Normalizer& normalizer : tokenizer.normalizers) {
@@ -139,45 +144,48 @@ void read_added(const Json& entry, Tokenizer& tokenizer) {
   tokenizer.added.push_back(added);
 }
 
-void read_post_processor(const Json& step, Tokenizer& tokenizer) {
+void read_post_processor(const UnorderedJson& step, Tokenizer& tokenizer) {
   if (step.at("type") == "ByteLevel") return;
   if (step.at("type") != "TemplateProcessing") fail("hexcast lacks the post-processor {}", step.value("type", ""));
   Tokens* side = &tokenizer.before;
-  for (const Json& item : step.at("single")) {
+  for (const UnorderedJson& item : step.at("single")) {
     if (item.contains("Sequence")) {
       side = &tokenizer.after;
       continue;
     }
     const std::string name = item.at("SpecialToken").at("id");
-    for (const Json& token : step.at("special_tokens").at(name).at("ids")) side->push_back(token);
+    for (const UnorderedJson& token : step.at("special_tokens").at(name).at("ids")) side->push_back(token);
   }
 }
 
-Tokenizer read_stages(const Json& json) {
+}  // namespace
+
+Tokenizer tokenizer_of(const UnorderedJson& json) {
   Tokenizer tokenizer;
-  const auto stage = [&](const char* name, const char* key) { return steps_of(json.value(name, Json()), key); };
-  for (const Json& step : stage("normalizer", "normalizers")) tokenizer.normalizers.push_back(read_normalizer(step));
-  for (const Json& step : stage("pre_tokenizer", "pretokenizers")) {
+  const auto stage = [&](const char* name, const char* key) {
+    return steps_of(json.value(name, UnorderedJson()), key);
+  };
+  for (const UnorderedJson& step : stage("normalizer", "normalizers"))
+    tokenizer.normalizers.push_back(read_normalizer(step));
+  for (const UnorderedJson& step : stage("pre_tokenizer", "pretokenizers")) {
     if (tokenizer.bpe.symbols_are_bytes) fail("hexcast lacks pre-tokenizers that follow ByteLevel");
     tokenizer.splitters.push_back(read_splitter(step));
     tokenizer.bpe.symbols_are_bytes = step.at("type") == "ByteLevel";
   }
   read_model(json.at("model"), tokenizer);
-  for (const Json& entry : json.value("added_tokens", Json::array())) read_added(entry, tokenizer);
-  for (const Json& step : stage("post_processor", "processors")) read_post_processor(step, tokenizer);
-  for (const Json& step : stage("decoder", "decoders")) {
+  for (const UnorderedJson& entry : json.value("added_tokens", UnorderedJson::array())) read_added(entry, tokenizer);
+  for (const UnorderedJson& step : stage("post_processor", "processors")) read_post_processor(step, tokenizer);
+  for (const UnorderedJson& step : stage("decoder", "decoders")) {
     const bool is_prefixed = step.at("type") == "Metaspace" && step.value("prepend_scheme", "always") != "never";
     if (is_prefixed || (step.at("type") == "Strip" && step.value("start", 0) > 0)) tokenizer.strips_first_space = true;
   }
   return tokenizer;
 }
 
-}  // namespace
-
 Tokenizer parse_tokenizer_json(std::string_view text) {
   try {
-    return read_stages(Json::parse(shallow(text)));
-  } catch (const Json::exception& error) {
+    return tokenizer_of(UnorderedJson::parse(shallow(text)));
+  } catch (const UnorderedJson::exception& error) {
     fail("is not a tokenizer.json of Hugging Face: {}", error.what());
   }
 }

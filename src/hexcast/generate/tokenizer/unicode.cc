@@ -4,6 +4,7 @@
 #include <pcre2.h>
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <utility>
@@ -19,10 +20,7 @@ const uint8_t* bytes_of(std::string_view text) { return reinterpret_cast<const u
 
 bool starts_with_space(std::string_view text) {
   utf8proc_int32_t point = 0;
-  if (utf8proc_iterate(bytes_of(text), std::ssize(text), &point) <= 0) return false;
-  const utf8proc_category_t category = utf8proc_category(point);
-  return (point >= '\t' && point <= '\r') || point == 0x85 ||
-         (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+  return utf8proc_iterate(bytes_of(text), std::ssize(text), &point) > 0 && is_white_space(point);
 }
 
 bool may_still_become_whole(std::string_view text) {
@@ -64,6 +62,39 @@ std::string_view strip_right(std::string_view text) {
 std::string utf8_of(char32_t code_point) {
   std::array<utf8proc_uint8_t, 4> bytes = {};
   return {bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(code_point), bytes.data())};
+}
+
+std::string utf8_of(std::u32string_view code_points) {
+  std::string text;
+  for (const char32_t each : code_points) text += utf8_of(each);
+  return text;
+}
+
+std::u32string code_points_of(std::string_view text) {
+  std::u32string code_points;
+  while (!text.empty()) {
+    utf8proc_int32_t code_point = 0;
+    const utf8proc_ssize_t length = utf8proc_iterate(bytes_of(text), std::ssize(text), &code_point);
+    if (length <= 0) fail("the text is not UTF-8");
+    code_points += static_cast<char32_t>(code_point);
+    text.remove_prefix(length);
+  }
+  return code_points;
+}
+
+bool is_in_category(char32_t character, std::initializer_list<std::string_view> categories) {
+  const std::string_view own = utf8proc_category_string(static_cast<utf8proc_int32_t>(character));
+  return std::ranges::any_of(categories, [&](std::string_view each) { return own.starts_with(each); });
+}
+
+bool is_white_space(char32_t character) {
+  return (character >= '\t' && character <= '\r') || character == 0x85 || is_in_category(character, {"Z"});
+}
+
+bool is_digit_sign(char32_t character) {
+  if (!is_in_category(character, {"No"})) return is_in_category(character, {"Nd"});
+  const std::string plain = normalize(utf8_of(character), "NFKC");
+  return plain.size() == 1 && plain[0] >= '0' && plain[0] <= '9';
 }
 
 std::string normalize(const std::string& text, std::string_view form) {

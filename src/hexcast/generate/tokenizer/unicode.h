@@ -11,6 +11,14 @@ namespace hexcast::generate {
 size_t character_length(std::string_view text);
 bool is_utf8(std::string_view text);
 std::string utf8_of(char32_t code_point);
+std::string utf8_of(std::u32string_view code_points);
+/// Fails unless the text is UTF-8.
+std::u32string code_points_of(std::string_view text);
+/// Each is one of Unicode's general categories, such as "Nd", or the first letter of several.
+bool is_in_category(char32_t character, std::initializer_list<std::string_view> categories);
+bool is_white_space(char32_t character);
+/// A decimal digit, or a form of one such as ² or ①.
+bool is_digit_sign(char32_t character);
 /// Without Unicode's white space at one end.
 std::string_view strip_left(std::string_view text);
 std::string_view strip_right(std::string_view text);

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <cmath>
 #include <set>
 
 #include "hexcast/kernels/gemm.h"
@@ -9,11 +10,15 @@
 namespace hexcast::llm {
 namespace {
 
-bool looks_like_a_hub_name(const std::string& text) {
-  const std::vector<std::string> parts = split(text, '/');
-  std::error_code ignored;
-  return parts.size() == 2 && !parts[0].empty() && !parts[1].empty() && !text.starts_with('.') &&
-         !is_directory(Path(parts[0]), ignored);
+void set_row_lengths(Tensor& matrix, const std::vector<float>& lengths) {
+  const size_t columns = matrix.shape()[1];
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    const std::span<float> row = matrix.mutable_values<float>().subspan(i * columns, columns);
+    double squares = 0;
+    for (const double value : row) squares += value * value;
+    const auto factor = static_cast<float>(lengths[i] / std::sqrt(squares));
+    for (float& value : row) value *= factor;
+  }
 }
 
 std::set<Path> weight_files(const Path& folder) {
@@ -47,6 +52,31 @@ Checkpoint open_weights(Source& source) {
 
 }  // namespace
 
+bool looks_like_a_hub_name(const std::string& text) {
+  const std::vector<std::string> parts = split(text, '/');
+  std::error_code ignored;
+  return parts.size() == 2 && !parts[0].empty() && !parts[1].empty() && !text.starts_with('.') &&
+         !is_directory(Path(parts[0]), ignored);
+}
+
+bool holds_a_model(const Path& folder) {
+  std::error_code ignored;
+  return exists(folder / "config.json", ignored) || exists(folder / "params.json", ignored) ||
+         exists(folder / "adapter_config.json", ignored);
+}
+
+void refuse_unnamed_adapter(const Source& source) {
+  const Path folder = source.model;
+  std::error_code ignored;
+  if (!folder.empty() && source.lora.empty() && exists(folder / "config.json", ignored) &&
+      exists(folder / "adapter_config.json", ignored)) {
+    fail(
+        "{}: holds both a model and an adapter; name it with --lora too, or move the adapter out if it is merged "
+        "already",
+        source.model);
+  }
+}
+
 std::string plain_name(std::string name) {
   for (const std::string_view prefix : {"base_model.model.", "model.", "language_model.", "model."}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
@@ -65,6 +95,7 @@ Checkpoint open_hugging_face(const Path& folder) {
     for (const auto& [name, tensor] : formats::read_safetensors(file)) checkpoint.tensors[plain_name(name)] = tensor;
   }
   checkpoint.tensors.erase("");
+  checkpoint.folder = absolute(folder);
   return checkpoint;
 }
 
@@ -73,8 +104,11 @@ Checkpoint open_checkpoint(const Source& given) {
   for (Path* path : {&source.checkpoint, &source.params, &source.tokenizer, &source.lora}) {
     if (!path->empty()) *path = absolute(*path);
   }
+  if (!source.lora.empty()) source.lora = weakly_canonical(source.lora);
   Checkpoint checkpoint = open_weights(source);
   checkpoint.source = source;
+  if (const Path own = source.lora / "tokenizer.json"; !source.lora.empty() && exists(own))
+    checkpoint.tokenizer_file = own;
   if (!source.tokenizer.empty()) checkpoint.tokenizer_file = source.tokenizer;
   if (!source.lora.empty()) add_adapter(source.lora, checkpoint);
   return checkpoint;
@@ -92,6 +126,7 @@ Tensor Checkpoint::floats(const std::string& name) const {
   down.pack(adapter.down.to_vector<float>().data(), columns, 1);
   float* sums = result.mutable_values<float>().data();
   kernels::gemm({up.data(), result.shape()[0]}, down, {.residual = sums}, sums, columns);
+  if (adapter.magnitudes) set_row_lengths(result, adapter.magnitudes->to_vector<float>());
   return result;
 }
 
@@ -106,6 +141,7 @@ std::string Checkpoint::hash() const {
     add(format("{} {}", name, adapter.scale));
     add(adapter.up.bytes().text());
     add(adapter.down.bytes().text());
+    if (adapter.magnitudes) add(adapter.magnitudes->bytes().text());
   }
   return format("{:016x}", hash);
 }

@@ -46,7 +46,10 @@ Json config_of(const Json& params, const formats::NamedTensors& tensors, const s
                  {"tie_word_embeddings", true}};
   if (params.value("use_scaled_rope", false)) {
     // Llama 3.2's 1B and 3B scale by 32, and all of Llama 3.1 by 8.
-    const bool is_small = model_size.empty() ? params.at("dim") < 4096 : model_size == "1B" || model_size == "3B";
+    const std::string size = replaced(model_size, "b", "B");
+    if (!size.empty() && !size.ends_with('B'))
+      throw UsageError(format("--model_size takes 1B, 3B, 8B and so on, but got {}", size));
+    const bool is_small = size.empty() ? params.at("dim") < 4096 : size == "1B" || size == "3B";
     config["rope_scaling"] = {{"rope_type", "llama3"},
                               {"factor", params.value("rope_scale_factor", is_small ? 32.0 : 8.0)},
                               {"low_freq_factor", 1},

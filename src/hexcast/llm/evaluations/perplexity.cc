@@ -2,8 +2,8 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
-#include "hexcast/llm/calibration.h"
 #include "hexcast/llm/evaluations/evaluations.h"
+#include "hexcast/llm/texts.h"
 
 namespace hexcast::llm {
 

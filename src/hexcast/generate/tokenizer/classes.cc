@@ -1,0 +1,143 @@
+// The tokenizer classes of transformers that take only the vocabulary, the merges and the post-processor from the file.
+
+#include <algorithm>
+
+#include "hexcast/base/json.h"
+#include "hexcast/generate/tokenizer/settings.h"
+
+namespace hexcast::generate {
+namespace {
+
+using Stages = nlohmann::json;
+
+constexpr const char* kQwenWords = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                   R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr const char* kMistralWords = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+                                      R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+                                      R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+/// By class, the tokens for the names that the settings leave out.
+const std::map<std::string, const char*> kDefaultTokens = {
+    {"LlamaTokenizer", R"({"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"})"},
+    {"CodeLlamaTokenizer", R"({"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "prefix_token": "▁<PRE>",
+                               "middle_token": "▁<MID>", "suffix_token": "▁<SUF>", "eot_token": "▁<EOT>"})"},
+    {"GemmaTokenizer", R"({"unk_token": "<unk>", "bos_token": "<bos>", "eos_token": "<eos>", "pad_token": "<pad>",
+                           "mask_token": "<mask>"})"},
+    {"Qwen2Tokenizer", R"({"unk_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})"},
+    {"GPT2Tokenizer", R"({"unk_token": "<|endoftext|>", "bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>"})"},
+};
+
+std::string text_at(const Json& json, const char* key) {
+  const Json value = json.value(key, Json());
+  if (value.is_object()) return value.at("content");
+  return value.is_null() ? "" : value.get<std::string>();
+}
+
+bool flag_at(const Json& json, const char* key, bool fallback) {
+  const Json value = json.value(key, Json());
+  return value.is_null() ? fallback : value.get<bool>();
+}
+
+/// Empty for the class that takes the file as it is.
+std::string choose_class(const std::string& model_type, std::string declared, bool is_byte_level) {
+  if (declared.ends_with("Fast")) declared.resize(declared.size() - 4);
+  // For these model types, transformers does not trust what a model declares.
+  if (model_type == "mistral" || model_type == "ministral" || model_type == "phi3") return "";
+  if (model_type == "qwen2" || (model_type == "qwen3" && declared.empty())) return "Qwen2Tokenizer";
+  if (model_type.starts_with("gemma3") && declared.empty()) declared = "GemmaTokenizer";
+  // These two cannot spell with a byte-level vocabulary.
+  if (is_byte_level && (declared == "LlamaTokenizer" || declared == "GemmaTokenizer")) return "";
+  if (declared == "PreTrainedTokenizer" || declared == "TokenizersBackend" || declared == "PythonBackend") return "";
+  if (!declared.empty() && !kDefaultTokens.contains(declared)) {
+    fail(
+        "hexcast lacks the tokenizer_class {}; if tokenizer.json gives the right ids by itself, name TokenizersBackend "
+        "in tokenizer_config.json",
+        declared);
+  }
+  return declared;
+}
+
+Stages byte_level_step(bool adds_space, bool splits_words) {
+  return {{"type", "ByteLevel"}, {"add_prefix_space", adds_space}, {"trim_offsets", true}, {"use_regex", splits_words}};
+}
+
+Stages split_step(const char* kind, const char* pattern, const char* behavior) {
+  return {{"type", "Split"}, {"pattern", {{kind, pattern}}}, {"behavior", behavior}, {"invert", false}};
+}
+
+Stages replace_step(const char* pattern, const char* content) {
+  return {{"type", "Replace"}, {"pattern", {{"String", pattern}}}, {"content", content}};
+}
+
+void use_byte_level_steps(const std::string& name, const Json& settings, Stages& stages) {
+  const bool is_qwen = name == "Qwen2Tokenizer";
+  stages["pre_tokenizer"] = byte_level_step(flag_at(settings, "add_prefix_space", false), !is_qwen);
+  stages["decoder"] = byte_level_step(true, true);
+  if (!is_qwen) return;
+  stages["normalizer"] = {{"type", "NFC"}};
+  const Stages steps = Stages::array({split_step("Regex", kQwenWords, "Isolated"), stages["pre_tokenizer"]});
+  stages["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
+}
+
+void use_sentencepiece_steps(const std::string& name, const Json& settings, Stages& stages) {
+  stages["model"].update({{"byte_fallback", true}, {"fuse_unk", true}});
+  if (name != "LlamaTokenizer") stages["model"]["unk_token"] = text_at(settings, "unk_token");
+  const bool adds_space = name != "GemmaTokenizer" && flag_at(settings, "add_prefix_space", true);
+  Stages decoders = Stages::array({replace_step("▁", " "), {{"type", "ByteFallback"}}, {{"type", "Fuse"}}});
+  if (adds_space) decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
+  stages["decoder"] = {{"type", "Sequence"}, {"decoders", decoders}};
+  if (name == "GemmaTokenizer") {
+    stages["normalizer"] = replace_step(" ", "▁");
+    stages["pre_tokenizer"] = split_step("String", " ", "MergedWithPrevious");
+    return;
+  }
+  // A legacy tokenizer also puts a space after each special token.
+  const char* scheme = name == "LlamaTokenizer" && flag_at(settings, "legacy", false) ? "always" : "first";
+  stages["pre_tokenizer"] = {
+      {"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", adds_space ? scheme : "never"}, {"split", false}};
+}
+
+/// Some of Mistral's files from before transformers 5 have a wrong pattern, which a setting replaces.
+void fix_mistral_pattern(const Json& model_config, const Json& settings, Stages& stages) {
+  constexpr size_t kLargeVocabulary = 100'000;
+  const Stages::json_pointer first_step("/pre_tokenizer/pretokenizers/0");
+  const std::string model_type = text_at(model_config, "model_type");
+  if (flag_at(settings, "fix_mistral_regex", false) && (model_type == "mistral" || model_type == "ministral") &&
+      text_at(model_config, "transformers_version") < "5" && stages.at("model").at("vocab").size() > kLargeVocabulary)
+    stages.at(first_step) = split_step("Regex", kMistralWords, "Isolated");
+}
+
+}  // namespace
+
+std::string apply_tokenizer_class(const Json& model_config, Json& settings, Stages& stages) {
+  fix_mistral_pattern(model_config, settings, stages);
+  const auto has_byte_level = [&](const char* stage) {
+    return stages.value(stage, Stages()).dump().find("\"ByteLevel\"") != std::string::npos;
+  };
+  const std::string declared = text_at(settings, "tokenizer_class");
+  std::string name = choose_class(text_at(model_config, "model_type"),
+                                  declared.empty() ? text_at(model_config, "tokenizer_class") : declared,
+                                  has_byte_level("pre_tokenizer") || has_byte_level("decoder"));
+  if (name.empty()) return name;
+
+  const Json defaults = Json::parse(kDefaultTokens.at(name));
+  for (const auto& [key, token] : defaults.items()) {
+    if (!settings.contains(key)) settings[key] = token;
+  }
+  stages["normalizer"] = nullptr;
+  stages.at("model").update({{"dropout", nullptr},
+                             {"unk_token", nullptr},
+                             {"continuing_subword_prefix", nullptr},
+                             {"end_of_word_suffix", nullptr},
+                             {"fuse_unk", false},
+                             {"byte_fallback", false},
+                             {"ignore_merges", false}});
+  if (name == "Qwen2Tokenizer" || name == "GPT2Tokenizer") {
+    use_byte_level_steps(name, settings, stages);
+  } else {
+    use_sentencepiece_steps(name, settings, stages);
+  }
+  return name;
+}
+
+}  // namespace hexcast::generate

@@ -121,12 +121,12 @@ void read_records(const Path& path, const std::function<bool(const Json& record)
   std::string_view rest = after_any_of(without_byte_order_mark(file.text()), kBlanks);
   const bool is_list = starts_with_list_of_records(rest);
   if (is_list) rest.remove_prefix(1);
-  const char* counted = file.text().data();
+  const char* counted = file.text().begin();
   int64_t line = 1;
   for (bool wants_more = true; wants_more;) {
     rest = after_any_of(rest, is_list ? ",] \t\r\n" : ", \t\r\n");
     if (rest.empty()) return;
-    line += std::count(std::exchange(counted, rest.data()), rest.data(), '\n');
+    line += std::count(std::exchange(counted, rest.begin()), rest.begin(), '\n');
     const std::string_view record = first_value(rest);
     wants_more = with_json_context(format("{}: line {}", path.string(), line),
                                    [&] { return take(plain_record(Json::parse(shallow(record)))); });

@@ -19,12 +19,14 @@ class Value {
   enum class Type : uint8_t { Undefined, None, Bool, Int, Float, String, List, Tuple, Generator, Dict, Namespace };
 
   Value() = default;
+  // NOLINTBEGIN(google-explicit-constructor): a number or a string is a value, as in Python.
   Value(std::nullptr_t) : type_(Type::None) {}
   template <std::integral Integer>
   Value(Integer number) : type_(std::same_as<Integer, bool> ? Type::Bool : Type::Int), integer_(number) {}
   Value(double number) : type_(Type::Float), real_(number) {}
   Value(std::string text);
   Value(const char* text) : Value(std::string(text)) {}
+  // NOLINTEND(google-explicit-constructor)
 
   static Value list(Values items, Type type = Type::List);
   static Value tuple(Values items) { return list(std::move(items), Type::Tuple); }

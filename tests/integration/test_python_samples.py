@@ -80,7 +80,7 @@ def test_a_loader_of_sequence_first_batches_is_refused(tmp_path):
 
 
 FORKS = """
-import multiprocessing, os, sys
+import multiprocessing, os, signal, sys
 import hexcast, numpy
 
 compiled = hexcast.compile(sys.argv[1] + "/shapes.pt2", soc="SM8750", output_folder="out")
@@ -88,14 +88,19 @@ model = hexcast.load(compiled.pte)
 samples = [numpy.load(f"{sys.argv[1]}/evaluation/0{number}.npy") for number in range(4)]
 expected = [model(sample) for sample in samples]
 
+on_host = hexcast.load(sys.argv[1] + "/shapes.pt2")
+exact = on_host(samples[0])
+
 def is_right(number):
+    assert numpy.array_equal(on_host(samples[0]), exact)
     return numpy.array_equal(model(samples[number]), expected[number])
 
 with multiprocessing.get_context("fork").Pool(2) as pool:
     assert all(pool.map(is_right, range(4)))
 if os.fork() == 0:
+    signal.alarm(60)
     del model
-    os._exit(0)
+    sys.exit(0)
 assert os.wait()[1] == 0 and is_right(0)
 """
 

@@ -1,5 +1,6 @@
 #include "hexcast/base/parallel.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <tuple>
 #include <vector>
 
 #include "hexcast/base/shape.h"
@@ -135,6 +137,15 @@ int usable_cores() {
 std::atomic<int> wanted_threads = 0;
 std::atomic<bool> pool_busy = false;
 thread_local bool is_off_the_pool = false;
+std::unique_ptr<Pool> shared_pool;
+
+/// A forked child lacks the pool's threads, and its destructor would wait for them for ever.
+void abandon_pool() {
+  std::ignore = shared_pool.release();
+  pool_busy = false;
+}
+
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, abandon_pool);
 
 }  // namespace
 
@@ -155,10 +166,9 @@ void parallel_for(int64_t count, int64_t grain, const RangeWork& work) {
     for (int64_t begin = 0; begin < count; begin += grain) work(begin, std::min(begin + grain, count));
     return;
   }
-  static std::unique_ptr<Pool> pool;
-  if (!pool || pool->size() != thread_count()) pool = std::make_unique<Pool>(thread_count());
-  Job job(count, grain, work, pool->size());
-  pool->run(job);
+  if (!shared_pool || shared_pool->size() != thread_count()) shared_pool = std::make_unique<Pool>(thread_count());
+  Job job(count, grain, work, shared_pool->size());
+  shared_pool->run(job);
   pool_busy = false;
   job.rethrow_failure();
 }

@@ -1,6 +1,7 @@
 #include "intervals.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "hexcast/base/error.h"
 #include "hexcast/ir/compose.h"
@@ -175,6 +176,21 @@ class NodeBounds {
     return (x.highest() - x.lowest()) * std::ranges::max(graph_.type(node_.inputs[1]).encoding->scales) / 2 / 64;
   }
 
+  /// The NPU multiplies only with a symmetric second operand, so at 8 bits it rounds any other once more. This is five
+  /// standard deviations of what that rounding adds to a sum.
+  double error_of_symmetric_factor() const {
+    const Encoding& factor = *graph_.type(node_.inputs[1]).encoding;
+    const bool is_symmetric = factor.zero_point() == fit_symmetric(1, factor.grid, 1).zero_point();
+    if (node_.as<MatMul>() == nullptr || is_symmetric || type_.encoding->grid.bits() > 8) return 0;
+    const std::vector<double> x = size_of_values(inputs_[0]).to_vector<double>();
+    const int64_t depth = inputs_[0].low.shape().back();
+    double longest = 0;
+    for (auto row = x.begin(); row != x.end(); row += depth)
+      longest = std::max(longest, std::sqrt(std::inner_product(row, row + depth, row, 0.0)));
+    const double step = std::max(-factor.lowest(), factor.highest()) / 127;
+    return 5 * longest * step / std::sqrt(12.0);
+  }
+
   Interval with_own_error(const Interval& y) const {
     if (!is_float(type_.dtype)) return y;
     const std::optional<Encoding>& encoding = type_.encoding;
@@ -189,7 +205,7 @@ class NodeBounds {
     // A quantized move may be rounded in floats.
     const double units = moves && !encoding ? 0.5 : kAllowedUnits;
     double fixed = encoding && !moves ? allowed_by(*encoding) : 0;
-    if (encoding && node_.is_product()) fixed += accumulator_error();
+    if (encoding && node_.is_product()) fixed += accumulator_error() + error_of_symmetric_factor();
     // An op that blends or chooses its inputs' values may round to their steps.
     const bool keeps_sizes = node_.as<Resize>() != nullptr || node_.applies(kMin) || node_.applies(kMax);
     for (const Type& input : graph_.types(node_.inputs))

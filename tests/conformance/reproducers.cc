@@ -23,6 +23,7 @@ std::string_view text_of(passes::Fault fault) {
     case kSoftmaxZeroPoint: return "softmax precision=16 levels=signed shape=2x1024";
     case kFineLogSoftmaxOutput: return "softmax precision=16 encoding=0.25 op=log_softmax shape=16x2";
     case kSoftmaxAt8Bits: return "softmax precision=8 shape=2x1024";
+    case kQuantizedLogSoftmax: return "softmax precision=16 op=log_softmax shape=63x65";
     case kGeluBelowZero: return "unary precision=16 op=gelu range=-100:2";
     case kSiluBeforeDequantize: return "fused precision=16 then=silu";
     case kWideFunctionInput: return "unary precision=16 op=exp range=-30000:1";
@@ -56,6 +57,8 @@ std::string_view text_of(passes::Fault fault) {
     case kTransposedConv: return "conv precision=16 op=transposed inputs=8 groups=2";
     case kAddAfterTransposedConv: return "conv precision=16 op=transposed bias=input";
     case kUnevenAveragePool: return "pool op=average size=7x9 stride=2 rounding=ceil";
+    case kWideMaxPool: return "pool precision=8 size=1x1024 inputs=8";
+    case kThinGridSample: return "grid_sample precision=16 size=1x8 align=corners";
     case kExpRange: return "unary op=exp range=-1e5:1e5";
     case kClampOfClamp: return "clamp_twice";
     case kPoleAtZero: return "unary op=log range=-0.001:0.001";

@@ -1,6 +1,6 @@
 // The rewrites that keep a graph right on the NPU, with their near misses.
 
-#include "hexcast/compiler/conversions.h"
+#include "hexcast/compiler/round_trips.h"
 #include "hexcast/compiler/stable_forms.h"
 #include "near_misses.h"
 

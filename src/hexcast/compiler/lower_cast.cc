@@ -28,6 +28,14 @@ Operand snapped_to_whole(const Operand& x) {
   return choose(compare("ElementWiseLess", magnitude_of(floats - nearest), 2.5 * encoding.scale()), nearest, floats);
 }
 
+/// Whether any op has computed on the value. A graph's input that is only quantized misses no level.
+bool is_computed(const Uses& uses, ValueId id) {
+  const Node* producer = uses.producer(id);
+  if (producer == nullptr) return false;
+  return (producer->as<Requantize>() == nullptr && flow_of(producer->op) != Flow::Moves) ||
+         is_computed(uses, producer->inputs[0]);
+}
+
 /// Only a cast to int32 truncates, and the compiler would merge it with a cast that follows.
 Operand truncated(const Operand& x) {
   const Operand whole = cast_to(x, DType::I32);
@@ -42,7 +50,8 @@ void lower_cast(Lowering& lowering, const Node& node) {
   if (x.type.dtype == DType::U8 && lowering.avoids(Fault::kCastFromBytes)) x = cast_to(x, DType::I32);
   if (to == DType::Bool && lowering.avoids(Fault::kCastToBool))
     return store(compare("ElementWiseNotEqual", x, 0), node.outputs[0]);
-  if (x.type.encoding) x = is_float(to) ? dequantized(x) : snapped_to_whole(x);
+  const bool may_miss_whole = !is_float(to) && is_computed(lowering.uses(), node.inputs[0]);
+  if (x.type.encoding) x = may_miss_whole ? snapped_to_whole(x) : dequantized(x);
   if (is_float(x.type.dtype) && !is_float(to) && lowering.avoids(Fault::kCastToInteger)) x = truncated(x);
   store(cast_to(x, to), node.outputs[0]);
 }

@@ -142,6 +142,10 @@ class OpLowerer {
 
   void operator()(const GridSample& op) {
     if (op.mode == GridSample::Mode::Cubic) fail("the NPU has no bicubic grid sampling");
+    const bool is_thin = x_.shape[1] == 1 || x_.shape[2] == 1;
+    const bool has_16_bits = x_.encoding && x_.encoding->grid.bits() > 8;
+    if (is_thin && has_16_bits && op.align_corners && lowering_.avoids(Fault::kThinGridSample))
+      fail("the NPU's 16-bit grid sampling is wrong on an image that is one pixel high or wide");
     add("GridSample",
         {flag_parameter("align_corners", op.align_corners), number_parameter("mode", static_cast<int64_t>(op.mode)),
          number_parameter("padding_mode", static_cast<int64_t>(op.outside))});
@@ -178,6 +182,8 @@ class OpLowerer {
     if (!op.log) require_short_sum(x_.shape.back());
     if (op.log && y_.encoding && passes::reach_of(*y_.encoding) > 16384 && lowering_.avoids(Fault::kWideFunctionInput))
       fail("the NPU's quantized log_softmax is wrong on so wide a range");
+    if (op.log && x_.encoding && x_.shape.back() % 64 == 1 && lowering_.avoids(Fault::kQuantizedLogSoftmax))
+      fail("the NPU's quantized log_softmax is wrong on 64 n + 1 scores");
     Operand x = operand_of(lowering_, node_.inputs[0]);
     if (!x_.encoding && lowering_.avoids(Fault::kSoftmaxOffset)) x = x - reduce_rows("ReduceMax", x);
     if (!x_.encoding && op.log && lowering_.avoids(Fault::kFp16LogSoftmax))

@@ -43,6 +43,7 @@ constexpr FaultRow kRows[] = {
      "Uses that scale, and converts afterwards"},
     {kSoftmaxAt8Bits, "softmax_at_8_bits", "LogSoftmax, Softmax",
      "8 bits: a flat row is off by 5% or more, and one of a thousand scores becomes 0", "Computes at 16 bits"},
+    {kQuantizedLogSoftmax, "quantized_log_softmax", "LogSoftmax", "16 bits, on 64 n + 1 scores: the whole row is off", "Computes in floats"},
     {kGeluBelowZero, "gelu_below_zero", "Gelu", "16 bits: it gives x / 4096 far below zero, which can cost ViT-B 10 dB",
      "Ends the input's range at -4.25"},
     {kSiluBeforeDequantize, "silu_before_dequantize", "Sigmoid, Multiply",
@@ -117,6 +118,8 @@ constexpr FaultRow kRows[] = {
      "A plain convolution of the spread input"},
     {kUnevenAveragePool, "uneven_average_pool", "PoolAvg2d", "Padding, ceil mode or unused inputs",
      "Pads and crops first, and corrects the divisor"},
+    {kWideMaxPool, "wide_max_pool", "PoolMax2d", "8 bits, on rows of over 768 pixels: some levels are off by one", "Computes at 16 bits"},
+    {kThinGridSample, "thin_grid_sample", "GridSample", "16 bits, with aligned corners, on an image that is one pixel high or wide: it gives 0", "Computes in floats"},
 
     {kExpRange, "exp_range", "Exp", "fp16, beyond ±88: the result is ±131,010 or arbitrary", "Clamps the input"},
     {kClampOfClamp, "clamp_of_clamp", "ReluMinMax", "fp16, after another one: the compiler can crash",

@@ -21,15 +21,14 @@ enum class Fault : uint8_t {
   kFineAveragePool,
   kFineSoftmaxInput,
   kSoftmaxZeroPoint,
-
   kFineLogSoftmaxOutput,
   kSoftmaxAt8Bits,
+  kQuantizedLogSoftmax,
   kGeluBelowZero,
   kSiluBeforeDequantize,
   kWideFunctionInput,
   kNarrowFunctionInput,
   kQuantizedLog,
-
   kQuantizedPrelu,
   kQuantizedPowOfNumber,
   kSubtractedConstant,
@@ -59,7 +58,8 @@ enum class Fault : uint8_t {
   kTransposedConv,
   kAddAfterTransposedConv,
   kUnevenAveragePool,
-
+  kWideMaxPool,
+  kThinGridSample,
   // Functions in fp16
   kExpRange,
   kClampOfClamp,
@@ -75,7 +75,6 @@ enum class Fault : uint8_t {
   kCumSum,
   kRmsNormOfRank4,
   kRmsNormWidth,
-
   kInputBeyondFp16,
   // Moves and integers
   kPadBeforeTranspose,

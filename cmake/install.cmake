@@ -20,7 +20,8 @@ install(DIRECTORY ${HEXCAST_DEPS}/licenses DESTINATION share/hexcast COMPONENT p
 
 # The three public headers, and all that they include.
 foreach(header
-        api/hexcast api/llm api/loaded_model analysis/layer analysis/profile analysis/report base/bytes base/dtype
+        api/hexcast api/llm api/loaded_model analysis/figures analysis/layer analysis/profile analysis/report
+        analysis/verdict base/bytes base/dtype
         base/error base/file base/interrupt base/parallel base/progress base/shape base/tensor base/text device/options
         formats/profile/etdump formats/profile/etrecord formats/samples/preprocessing formats/torch/record
         generate/timings ir/note llm/preview llm/source)

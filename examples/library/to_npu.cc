@@ -12,7 +12,9 @@ int main(int count, char** arguments) {
     std::cout << result.compiled.pte.string() << '\n';
     for (const auto& comparison : result.compared->report.comparisons)
       std::cout << comparison.key() << ' ' << comparison.sqnr_db() << " dB\n";
-    return 0;
+    const hexcast::analysis::Verdict& verdict = *result.compared->report.verdict;
+    std::cout << verdict.summary() << '\n';
+    return verdict.has_passed() ? 0 : 3;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

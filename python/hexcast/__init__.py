@@ -9,12 +9,13 @@ Keywords are the command line's long flags, and a result has the fields of its `
 
 from . import _environment, _native, llm
 from ._commands import build, compare, compile, inspect, quantize
-from ._errors import Error, HexcastWarning, UsageError
+from ._errors import AccuracyError, Error, HexcastWarning, UsageError
 from ._loaded import LoadedModel, load
 from ._result import Result
 
 __version__ = _native.version
 __all__ = [
+    "AccuracyError",
     "Error",
     "HexcastWarning",
     "LoadedModel",

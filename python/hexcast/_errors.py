@@ -4,6 +4,8 @@ import sys
 import warnings
 from types import FrameType
 
+from ._result import Result
+
 
 class Error(Exception):
     """Bad input or a failed step. The message names the cause, and what to do next."""
@@ -11,6 +13,17 @@ class Error(Exception):
 
 class UsageError(Error, ValueError):
     """Arguments that make no sense, whatever the files hold."""
+
+
+class AccuracyError(Error):
+    """The files were written, but the model was not shown to be right. `result` has its figures and files."""
+
+    def __init__(self, message: str, result: Result) -> None:
+        super().__init__(message, result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class HexcastWarning(UserWarning):

@@ -10,9 +10,10 @@ def run(
     words: list[bytes],
     metric: Callable[[int, list[NDArray[Any]]], float] | None,
     metric_drop: float | None,
+    reference: Callable[[list[NDArray[Any]]], list[NDArray[Any]]] | None,
     evaluations: dict[str, Callable[[Preview], float]],
     on_text: Callable[[str], object] | None,
-) -> tuple[str, str]: ...
+) -> tuple[str, str, str]: ...
 
 class LoadedModel:
     def __init__(self, file: str | PathLike[str], qnn: str | PathLike[str], timeout: float, verbose: bool) -> None: ...

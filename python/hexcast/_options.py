@@ -37,6 +37,10 @@ class Cache(TypedDict, total=False):
     no_cache: bool
 
 
+class Emulation(TypedDict, total=False):
+    emulate: int
+
+
 class SharedBuffer(TypedDict, total=False):
     shared_buffer: bool
 
@@ -49,6 +53,7 @@ class Normalization(TypedDict, total=False):
 
 class Measured(Normalization, total=False):
     labels: PathLike | Sequence[int]
+    expected: PathLike
     resize: int | Sequence[int]
     crop: int | Sequence[int]
     letterbox: bool
@@ -78,15 +83,14 @@ class Quantize(Output, Chip, Shapes, Cache, Measured, total=False):
     eps: float
 
 
-class Compile(Output, Chip, Shapes, Cache, Libraries, Normalization, SharedBuffer, total=False):
+class Compile(Output, Chip, Shapes, Cache, Libraries, Normalization, Emulation, Device, total=False):
     no_fallback: bool
     input_uint8: bool
     input_channels_last: bool
     tune: bool
 
 
-class Compare(Output, Libraries, Measured, Device, total=False):
-    emulate: int
+class Compare(Output, Libraries, Measured, Emulation, Device, total=False):
     per_layer: bool
 
 
@@ -98,7 +102,7 @@ class Inspect(Common, Chip, Shapes, Libraries, total=False):
     etrecord: PathLike
 
 
-class LlmBuild(Output, Chip, Cache, Libraries, SharedBuffer, total=False):
+class LlmSettings(Output, Chip, Cache, Libraries, SharedBuffer, total=False):
     ptq: str
     kv_bits: int
     calibration: PathLike
@@ -115,7 +119,11 @@ class LlmBuild(Output, Chip, Cache, Libraries, SharedBuffer, total=False):
     model_size: str
 
 
-class LlmChoice(LlmBuild, Device, total=False):
+class LlmBuild(LlmSettings, Emulation, total=False):
+    pass
+
+
+class LlmChoice(LlmSettings, Device, total=False):
     pre_gen_pte: PathLike
 
 

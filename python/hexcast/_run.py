@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from . import _native
+from ._errors import AccuracyError, warn
+from ._reference import Reference
 from ._result import Result
 from ._tensors import Array
 
@@ -36,9 +38,18 @@ def run(
     metric_drop: float | None = None,
     evaluations: dict[str, Callable[[_native.Preview], float]] | None = None,
     on_text: Callable[[str], object] | None = None,
+    reference: Reference | None = None,
 ) -> Result:
     words = command.split()
     for name, value in options.items():
         words += words_for(name, value)
-    fields, summary = _native.run(list(map(os.fsencode, words)), metric, metric_drop, evaluations or {}, on_text)
-    return Result(json.loads(fields), summary)
+    fields, summary, problems = _native.run(
+        list(map(os.fsencode, words)), metric, metric_drop, reference, evaluations or {}, on_text
+    )
+    result = Result(json.loads(fields), summary)
+    if problems:
+        raise AccuracyError(f"the files were written, but the model was not shown to be right: {problems}", result)
+    if command != "inspect" and (on_cpu := result.to_dict().get("on_cpu")):
+        ops = ", ".join(sorted({node["op"] for node in on_cpu}))
+        warn(f"some nodes run on the CPU, which is slower and needs ExecuTorch's portable kernels in the app: {ops}")
+    return result

@@ -49,7 +49,8 @@ hexcast_library(decoder SOURCES ${without_text} USES runtime)
 hexcast_library(generate EXCEPT ${without_text} USES decoder deps::pcre2 deps::utf8proc)
 hexcast_library(search USES analysis quant)
 hexcast_library(llm USES analysis compiler formats generate quant)
-hexcast_library(api USES device llm search)
+hexcast_library(pipeline USES compiler search)
+hexcast_library(api USES device llm pipeline)
 add_library(hexcast::hexcast ALIAS hexcast_api)
 
 # All of the above in one file, which is installed, and which the Python module loads.

@@ -10,11 +10,6 @@
 namespace hexcast::conformance {
 namespace {
 
-qnn::Chip chip_of(const Case& chosen) {
-  const std::map<std::string, std::string> names = {{"v68", "SA8295"}, {"v73", "SM8550"}, {"v79", "SM8750"}};
-  return qnn::find_chip(names.at(chosen.get("chip")));
-}
-
 /// For a function of rows: the span of each input over the wrong elements, and its value at the worst.
 std::string describe_inputs(const Tensors& sample, const Shape& result, const Ints& wrong, int64_t worst) {
   std::string text;
@@ -27,12 +22,12 @@ std::string describe_inputs(const Tensors& sample, const Shape& result, const In
   return text;
 }
 
-std::string judge(const Tensor& reference, const Interval& allowed, const Tensor& result, const Tensors& sample) {
+std::string judge(const Tensor& reference, const Interval& allowed, const Tensor& result, const Tensors& sample,
+                  Ints& wrong) {
   const std::vector<double> exact = reference.to_vector<double>();
   const std::vector<double> low = allowed.low.to_vector<double>();
   const std::vector<double> high = allowed.high.to_vector<double>();
   const std::vector<double> found = result.to_vector<double>();
-  Ints wrong;
   for (int64_t i = 0; i < std::ssize(exact); ++i) {
     if (std::isnan(exact[i])) return "the reference has NaN";
     if (!(found[i] >= low[i] && found[i] <= high[i])) wrong.push_back(i);
@@ -42,17 +37,6 @@ std::string judge(const Tensor& reference, const Interval& allowed, const Tensor
       std::ranges::max(wrong, {}, [&](int64_t i) { return std::max(low[i] - found[i], found[i] - high[i]); });
   return format("{} of {} wrong; at {}, {:.6g} is not in [{:.6g}, {:.6g}]{}", wrong.size(), exact.size(), worst,
                 found[worst], low[worst], high[worst], describe_inputs(sample, result.shape(), wrong, worst));
-}
-
-/// The graph as it is compiled, and its inputs.
-std::pair<ir::Graph, Tensors> prepare(const Case& chosen, passes::Workarounds workarounds) {
-  Draft draft(chosen);
-  const ir::Graph drawn = draft.builder.finish(family_of(chosen).build(draft));
-  // As in hexcast, what legalizing adds gets encodings too. In floats, it must stay within the op's own allowance.
-  const bool is_quantized = chosen.get("precision") != "fp16";
-  ir::Graph graph =
-      encode(is_quantized ? passes::legalize(drawn, workarounds) : drawn, chosen, chip_of(chosen), draft.sample);
-  return {std::move(graph), std::move(draft.sample)};
 }
 
 bool fails(const Case& chosen, passes::Workarounds workarounds) {
@@ -73,6 +57,21 @@ Case shrunk(Case failing, passes::Workarounds workarounds) {
 
 }  // namespace
 
+qnn::Chip chip_of(const Case& chosen) {
+  const std::map<std::string, std::string> names = {{"v68", "SA8295"}, {"v73", "SM8550"}, {"v79", "SM8750"}};
+  return qnn::find_chip(names.at(chosen.get("chip")));
+}
+
+std::pair<ir::Graph, Tensors> prepare(const Case& chosen, passes::Workarounds workarounds) {
+  Draft draft(chosen);
+  const ir::Graph drawn = draft.builder.finish(family_of(chosen).build(draft));
+  // As in hexcast, what legalizing adds gets encodings too. In floats, it must stay within the op's own allowance.
+  const bool is_quantized = chosen.get("precision") != "fp16";
+  ir::Graph graph =
+      encode(is_quantized ? passes::legalize(drawn, workarounds) : drawn, chosen, chip_of(chosen), draft.sample);
+  return {std::move(graph), std::move(draft.sample)};
+}
+
 Finding check(const Case& chosen, passes::Workarounds workarounds) {
   const auto [graph, sample] = prepare(chosen, workarounds);
   const Tensors reference = ir::run_reference(graph, sample);
@@ -81,8 +80,10 @@ Finding check(const Case& chosen, passes::Workarounds workarounds) {
   try {
     const test::Emulated emulated = test::emulate(graph, sample, chip_of(chosen).name, workarounds);
     Finding finding = {"", !emulated.verdict.on_cpu.empty()};
-    for (size_t i = 0; i < reference.size() && finding.failure.empty(); ++i)
-      finding.failure = judge(reference[i], allowed[graph.outputs[i]], emulated.outputs[i], sample);
+    for (size_t i = 0; i < reference.size() && finding.failure.empty(); ++i) {
+      finding.output = i;
+      finding.failure = judge(reference[i], allowed[graph.outputs[i]], emulated.outputs[i], sample, finding.wrong);
+    }
     return finding;
   } catch (const Error& error) {
     return {replaced(error.what(), "\n", " ")};

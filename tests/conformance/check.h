@@ -2,6 +2,7 @@
 
 #include "case.h"
 #include "hexcast/passes/npu_faults.h"
+#include "hexcast/qnn/chips.h"
 
 namespace hexcast::conformance {
 
@@ -9,7 +10,15 @@ struct Finding {
   /// What is wrong; empty if nothing is.
   std::string failure;
   bool uses_cpu = false;
+  /// The first output that is wrong, and its wrong elements.
+  size_t output = 0;
+  Ints wrong = {};
 };
+
+qnn::Chip chip_of(const Case& chosen);
+
+/// The graph as it is compiled, and its inputs.
+std::pair<ir::Graph, Tensors> prepare(const Case& chosen, passes::Workarounds workarounds);
 
 /// Compiles the case as hexcast does, runs it on the emulator, and judges every element of its outputs.
 Finding check(const Case& chosen, passes::Workarounds workarounds = {});

@@ -8,6 +8,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/parallel.h"
 #include "hexcast/base/side_by_side.h"
+#include "planted.h"
 
 namespace hexcast::conformance {
 namespace {
@@ -22,6 +23,7 @@ struct Flags {
   bool only_lists = false;
   bool only_faults = false;
   bool prints_table = false;
+  bool plants = false;
 };
 
 void print(const std::string& text) {
@@ -107,6 +109,27 @@ size_t check_table(const Flags& flags) {
   return failures;
 }
 
+/// Whether the check of a build finds and repairs each fault, once its workaround is left out.
+size_t plant_faults(const Flags& flags) {
+  std::vector<passes::FaultRow> rows;
+  std::ranges::copy_if(passes::npu_faults(), std::back_inserter(rows), [&](const passes::FaultRow& row) {
+    return flags.without.empty() || std::ranges::count(split(flags.without, ','), row.name) > 0;
+  });
+  constexpr std::array kOutcomes = {"harmless", "repaired", "refused", "MISSED"};
+  std::vector<Planted> results(rows.size());
+  run_side_by_side("Planting faults", rows.size(), thread_count(), [&](size_t i) {
+    results[i] = plant(rows[i].fault);
+    print(format("{:<9} {}: {}{}\n", kOutcomes.at(static_cast<size_t>(results[i].outcome)), rows[i].name,
+                 results[i].details, results[i].blames_innocent ? "; BLAMES AN INNOCENT NODE" : ""));
+  });
+  const auto count = [&](Planted::Outcome outcome) { return std::ranges::count(results, outcome, &Planted::outcome); };
+  using enum Planted::Outcome;
+  print(format("{} harmless, {} repaired, {} refused, {} missed; {} have a minimal case that shows the fault\n",
+               count(Harmless), count(Repaired), count(Refused), count(Missed),
+               std::ranges::count(results, true, &Planted::has_reproducing_case)));
+  return count(Missed) + std::ranges::count(results, true, &Planted::blames_innocent);
+}
+
 int run(int argc, char** argv) {
   Flags flags;
   CLI::App app("Runs every op that hexcast emits on the emulator, against a reference in doubles.");
@@ -119,11 +142,14 @@ int run(int argc, char** argv) {
   app.add_flag("--no_explain", flags.only_lists, "Lists failures, and does not shrink them");
   app.add_flag("--faults", flags.only_faults, "Only checks the table of faults");
   app.add_flag("--table", flags.prints_table, "Prints the table of faults for docs/npu.md");
+  app.add_flag("--planted", flags.plants,
+               "Builds a model with each fault, or with those of --without, and no workaround");
   CLI11_PARSE(app, argc, argv);
   if (flags.prints_table) {
     print(passes::fault_table());
     return 0;
   }
+  if (flags.plants) return plant_faults(flags) == 0 ? 0 : 1;
   const bool is_whole =
       flags.families.empty() && flags.cases.empty() && flags.without.empty() && flags.precisions.empty();
   const size_t failures =

@@ -32,11 +32,13 @@ def start(*words, **options):
     )
 
 
-def hexcast(*words, **options):
-    """The JSON result of a command that must succeed."""
+def hexcast(*words, status=0, **options):
+    """The JSON result of a command that must succeed. With a status of 3, it must write a model that fails its check."""
     done = run(*words, "--json", **options)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    assert done.returncode in (0, 3), done.stderr
+    result = json.loads(done.stdout)
+    assert done.returncode == status, (words, result.get("check"))
+    return result
 
 
 def failure(*words, status=1, **options):
@@ -144,8 +146,9 @@ class Case:
         count = len(list(out.glob("output_0_*.pt")))
         return [[torch.load(out / f"output_{n}_{i}.pt") for i in range(count)] for n in range(len(self.samples))]
 
-    def quantize(self, scheme, *flags):
-        hexcast("quantize", "-a", self.model, "-i", self.list, "-c", scheme, "-o", self.folder / scheme, *flags)
+    def quantize(self, scheme, *flags, status=0):
+        words = ["-a", self.model, "-i", self.list, "-c", scheme, "-o", self.folder / scheme]
+        hexcast("quantize", *words, *flags, status=status)
         return self.folder / scheme / "model_quantized.pt2"
 
     def compile(self, scheme="fp16", *flags, chip=CHIP):

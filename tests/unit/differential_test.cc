@@ -47,7 +47,7 @@ void check_passes(const RandomGraph& drawn) {
       graph = passes::run_passes(graph, {&pass, 1});
       ASSERT_GT(sqnr_db(expected, ir::run_reference(graph, drawn.sample)), 70) << "after " << pass.name;
     }
-    const ir::Graph reread = aten::import_program(aten::export_program(model_of(graph))).graph;
+    const ir::Graph reread = aten::import_program(aten::export_program(aten::plain_model(graph))).graph;
     EXPECT_GT(sqnr_db(ir::run_reference(graph, drawn.sample), ir::run_reference(reread, drawn.sample)), 100)
         << "as ATen";
   }

@@ -7,17 +7,10 @@
 
 namespace hexcast::test {
 
-aten::Model model_of(const ir::Graph& graph) {
-  aten::Model model = {graph, {}};
-  model.signature.inputs.resize(graph.inputs.size(), {"", torch::Argument::tensor("")});
-  model.signature.outputs.resize(graph.outputs.size(), {"", torch::Argument::tensor("")});
-  return model;
-}
-
 ir::Graph quantized(const ir::Graph& graph, const Tensors& sample, const quant::Options& options) {
   const ir::Graph result =
       quant::quantize(passes::legalize(passes::simplify(graph)), {1, [&](size_t) { return sample; }}, options);
-  return aten::import_program(aten::export_program(model_of(result))).graph;
+  return aten::import_program(aten::export_program(aten::plain_model(result))).graph;
 }
 
 /// On some graphs, Qualcomm's compiler takes all memory and never ends.
@@ -28,7 +21,7 @@ Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::strin
   const compiler::Options options = {
       .chip = qnn::find_chip(chip), .qnn = {.timeout_seconds = kLongestWait}, .workarounds = workarounds};
   const compiler::Compilation compiled =
-      compiler::compile(model_of(passes::legalize(passes::simplify(graph), workarounds)), "", options);
+      compiler::compile(aten::plain_model(passes::legalize(passes::simplify(graph), workarounds)), "", options);
   runtime::Runner runner(compiled.program.methods.front(), [&](const pte::QnnDelegate& delegate) {
     return qnn::load_on_emulator({}, options.chip, delegate.context_binary);
   });

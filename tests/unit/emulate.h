@@ -1,12 +1,10 @@
 #pragma once
 
+#include "hexcast/aten/plain_model.h"
 #include "hexcast/compiler/compiler.h"
 #include "hexcast/quant/scheme.h"
 
 namespace hexcast::test {
-
-/// The model of a graph whose inputs and outputs are flat tuples.
-aten::Model model_of(const ir::Graph& graph);
 
 /// Calibrated on one sample, and then taken through a .pt2's form and back.
 ir::Graph quantized(const ir::Graph& graph, const Tensors& sample, const quant::Options& options);

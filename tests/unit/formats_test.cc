@@ -15,7 +15,7 @@ namespace {
 /// Through a file, a graph must come back just as it does through memory.
 void expect_the_file_to_change_nothing(const ir::Graph& graph, const Tensors& sample) {
   const TemporaryFolder folder;
-  torch::Program program = aten::export_program(model_of(graph));
+  torch::Program program = aten::export_program(aten::plain_model(graph));
   formats::write_pt2(folder.path() / "model.pt2", program);
   const ir::Graph expected = aten::import_program(program).graph;
   const ir::Graph found = aten::import_program(formats::read_pt2(folder.path() / "model.pt2")).graph;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/energy.h"
 #include "hexcast/base/error.h"
 
 namespace hexcast::test {
@@ -25,19 +25,22 @@ Tensor Random::tensor(const Shape& shape, double low, double high, DType dtype) 
 }
 
 double sqnr_db(const Tensors& expected, const Tensors& actual, Nans nans) {
-  analysis::Agreement agreement;
-  agreement.add_sample(expected, actual);
-  double worst = std::ranges::min(agreement.sqnr_db());
-  // Agreement leaves out the places where the reference is not finite.
+  if (expected.size() != actual.size()) fail("there are {} outputs, and not {}", actual.size(), expected.size());
+  double worst = std::numeric_limits<double>::infinity();
   for (size_t output = 0; output < expected.size(); ++output) {
+    if (expected[output].shape() != actual[output].shape()) fail("output {} has another shape", output);
     const std::vector<double> wanted = expected[output].to_vector<double>();
     const std::vector<double> found = actual[output].to_vector<double>();
+    Energy energy;
     for (size_t i = 0; i < wanted.size(); ++i) {
+      // This leaves out the places where the reference is not finite.
+      energy.add(wanted[i], found[i]);
       const bool is_nan = std::isnan(wanted[i]);
       if (is_nan && nans == Nans::Forbidden) fail("the reference has NaN at element {} of output {}", i, output);
       const bool differs = is_nan ? !std::isnan(found[i]) : std::isinf(wanted[i]) && found[i] != wanted[i];
       if (differs) worst = -std::numeric_limits<double>::infinity();
     }
+    worst = std::min(worst, energy.sqnr_db());
   }
   return worst;
 }

@@ -15,23 +15,27 @@ constexpr double kGoodEnough = 30;
 bool weights_dominate(const Layer& layer) { return layer.weights && layer.weights < layer.activations; }
 bool clips(const Layer& layer) { return layer.clipping && layer.clipping < layer.rounding; }
 
-std::string remedy_for(const Layer& layer) {
-  if (layer.has_back_end_fault())
-    return layer.activation_type == "fp16" ? "give it cpu = true" : R"(give it scheme = "fp16")";
-  if (layer.has_bad_range() || (clips(layer) && !weights_dominate(layer))) {
-    return format("calibrate on samples like these, or give it range = [{:.3g}, {:.3g}]", layer.histogram.low,
-                  layer.histogram.high);
-  }
-  std::string scheme = layer.activation_type == "u8" ? "16a8w" : "fp16";
-  if (weights_dominate(layer) && !layer.weight_type.empty()) {
-    scheme = layer.weight_type == "i8" ? "16a16w" : format("{}a8w", layer.activation_type == "u8" ? 8 : 16);
-  }
-  return format(R"(give it scheme = "{}")", scheme);
+/// The next finer scheme that the chip has; empty if only the CPU is left.
+std::string finer_scheme(const Layer& layer, const Report& report) {
+  const std::string half = report.has_fp16 && layer.activation_type != "fp16" ? "fp16" : "";
+  if (layer.is_npu_fault) return half;
+  if (!weights_dominate(layer) || layer.weight_type.empty()) return layer.activation_type == "u8" ? "16a8w" : half;
+  if (layer.weight_type == "i8") return report.has_16x16 ? "16a16w" : half;
+  if (layer.weight_type == "i16" || layer.weight_type == "fp16") return half;
+  return layer.activation_type == "u8" ? "8a8w" : "16a8w";
 }
 
-const Comparison* headline_of(const Report& report) {
-  const Comparison* compiled = report.find("float_vs_compiled");
-  return compiled != nullptr || report.comparisons.empty() ? compiled : &report.comparisons.front();
+/// A rule for a recipe, unless other samples are all that helps.
+std::string remedy_for(const Layer& layer, const Report& report) {
+  const std::string& tensor = layer.rule_tensor.empty() ? layer.tensor : layer.rule_tensor;
+  const std::string rule = format(R"(n a recipe's rule for tensor = "{}", give it)", tensor);
+  if (!layer.is_npu_fault && (layer.has_bad_range() || (clips(layer) && !weights_dominate(layer)))) {
+    if (tensor != layer.tensor) return "Calibrate on samples like these";
+    return format("Calibrate on samples like these; or i{} range = [{:.3g}, {:.3g}]", rule, layer.seen.first,
+                  layer.seen.second);
+  }
+  const std::string scheme = finer_scheme(layer, report);
+  return format("I{} {}", rule, scheme.empty() ? "cpu = true" : format(R"(scheme = "{}")", scheme));
 }
 
 }  // namespace
@@ -41,16 +45,16 @@ std::vector<size_t> rank_layers(const std::vector<Layer>& layers) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t i) {
     const Layer& layer = layers[i];
-    const bool is_fault = layer.has_back_end_fault();
+    const bool is_fault = layer.is_npu_fault;
     return std::tuple(
         !is_fault, !layer.has_bad_range(),
-        is_fault ? *layer.back_end : layer.effect.value_or(layer.back_end.value_or(layer.own.value_or(INFINITY))));
+        layer.effect.value_or(layer.back_end.value_or(layer.own.value_or(INFINITY))));
   });
   return order;
 }
 
 std::string cause_of(const Layer& layer) {
-  if (layer.has_back_end_fault()) return "the NPU computes it differently";
+  if (layer.is_npu_fault) return "the NPU computes it differently";
   if (layer.has_bad_range()) return clips(layer) ? "its range is far too narrow" : "its range is far too wide";
   if (!layer.own) return "the NPU's own rounding";
   if (!layer.activations) return "its weights and activations are rounded";
@@ -58,8 +62,9 @@ std::string cause_of(const Layer& layer) {
   return clips(layer) ? "its output is clipped" : "its output is rounded";
 }
 
-std::string verdict_of(const Report& report) {
-  const Comparison* headline = headline_of(report);
+std::string summary_of(const Report& report) {
+  if (report.verdict) return report.verdict->summary();
+  const Comparison* headline = report.headline();
   const auto perplexity = std::ranges::find(report.figures, "perplexity", &Figure::group);
   if (perplexity != report.figures.end()) {
     const double exact = perplexity[0].value;
@@ -81,13 +86,16 @@ std::vector<std::string> advice_for(const Report& report) {
   }
   constexpr size_t kNamed = 3;
   std::vector<std::string> advice;
-  const Comparison* headline = headline_of(report);
-  const bool is_close = headline != nullptr && headline->sqnr_db() >= kGoodEnough;
+  const Comparison* headline = report.headline();
+  const bool has_failed = report.verdict && !report.verdict->has_passed();
+  const bool is_close = headline != nullptr && headline->sqnr_db() >= kGoodEnough && !has_failed;
+  const bool has_npu_fault = std::ranges::any_of(report.layers, &Layer::is_npu_fault);
   for (const size_t position : rank_layers(report.layers)) {
     const Layer& layer = report.layers[position];
-    if (advice.size() == kNamed || (is_close && !layer.has_bad_range() && !layer.has_back_end_fault())) break;
-    advice.push_back(format(R"({} ({}): {}. In a recipe's rule for tensor = "{}", {}.)", layer.title(), layer.op,
-                            cause_of(layer), layer.tensor, remedy_for(layer)));
+    if (advice.size() == kNamed || (is_close && !layer.has_bad_range() && !layer.is_npu_fault)) break;
+    // Beside a fault of the NPU, the other layers' rounding does not count.
+    if (!advice.empty() && has_npu_fault && !layer.is_npu_fault) break;
+    advice.push_back(format("{} ({}): {}. {}.", layer.title(), layer.op, cause_of(layer), remedy_for(layer, report)));
   }
   if (is_close) {
     advice.emplace_back(
@@ -95,7 +103,8 @@ std::vector<std::string> advice_for(const Report& report) {
         "cheaper model.");
     return advice;
   }
-  if (report.find("float_vs_quantized") != nullptr)
+  const bool has_searched = report.verdict && report.verdict->requirement != describe(kFloor);
+  if (report.find("float_vs_quantized") != nullptr && !has_searched && !has_npu_fault)
     advice.emplace_back("Let `hexcast build -c auto --target_sqnr 30` raise the layers to blame.");
   if (report.layers.empty()) advice.emplace_back("Run `hexcast compare --per_layer` to find the layers to blame.");
   return advice;

@@ -15,6 +15,11 @@ constexpr std::string_view kHead = R"(<!doctype html>
 body { font: 15px/1.5 system-ui, sans-serif; color: #1f2328; max-width: 76em; margin: 2em auto; padding: 0 1em; }
 h1 { font-size: 1.5em; }
 h2 { font-size: 1.15em; margin-top: 1.8em; }
+.pass, .fail { padding: 0.5em 0.8em; border-left: 0.4em solid; }
+.pass { background: #dafbe1; border-color: #1a7f37; }
+.fail { background: #ffebe9; border-color: #cf222e; }
+#facts th { vertical-align: top; white-space: nowrap; }
+#facts ul { margin: 0; padding-left: 1.1em; }
 table { border-collapse: collapse; }
 th, td { text-align: left; padding: 0.25em 1em 0.25em 0; border-bottom: 1px solid #ddd; }
 .note, figcaption span { color: #59636e; font-size: 0.9em; }
@@ -80,17 +85,58 @@ std::string table_row(std::string_view tag, const std::vector<std::string>& cell
   return row + "</tr>\n";
 }
 
+std::string fact_row(std::string_view name, const std::vector<std::string>& texts) {
+  if (texts.empty()) return "";
+  std::string items;
+  for (const std::string& text : texts) items += element("li", text);
+  return format("<tr><th>{}</th><td>{}</td></tr>\n", name,
+                texts.size() == 1 ? escape_markup(texts[0]) : format("<ul>{}</ul>", items));
+}
+
+/// What a reader needs to decide whether to ship the model.
+std::string first_screen(const Report& report) {
+  if (!report.verdict) return element("h1", summary_of(report)) + "\n";
+  const Verdict& verdict = *report.verdict;
+  std::string html = format("<h1 class=\"{}\">{}</h1>\n<table id=\"facts\">\n", verdict.has_passed() ? "pass" : "fail",
+                            escape_markup(verdict.summary()));
+  html += fact_row("Why it fails", verdict.problems) + fact_row("Judged against", {verdict.reference}) +
+          fact_row("Ran", {verdict.describe_samples()}) + fact_row("On fresh samples", verdict.describe_bounds());
+  if (verdict.size > 0) html += fact_row("Size", {describe_bytes(verdict.size)});
+  if (!verdict.on_cpu.empty()) html += fact_row("On the CPU", {count_of(verdict.on_cpu.size(), "node")});
+  std::vector<std::string> faults;
+  for (const NpuFault& fault : verdict.faults) faults.push_back(fault.describe());
+  std::vector<std::string> not_checked = verdict.not_checked;
+  if (verdict.ran_on == "emulator" || verdict.compiled_count == 0) not_checked.emplace_back("a real device");
+  return html + fact_row("Faults of the NPU", faults) + fact_row("Not checked", not_checked) + "</table>\n";
+}
+
+std::string worst_samples(const Report& report) {
+  if (!report.verdict || report.verdict->worst_samples.empty()) return "";
+  std::string html = "<h2>The worst samples</h2>\n<table>" + table_row("th", {"Sample", "SQNR", "Ran on"});
+  for (const SampleFigure& sample : report.verdict->worst_samples)
+    html += table_row("td", {sample.name, describe_sqnr(sample.sqnr_db), sample.ran_on});
+  return html + "</table>\n";
+}
+
+std::vector<std::string> cells_of(const OutputFigures& output) {
+  const auto decibels = [](const std::optional<double>& figure) { return figure ? describe_sqnr(*figure) : ""; };
+  const auto percent = [](const Share& share) { return share.count > 0 ? format("{:.1f}%", share.percent()) : ""; };
+  std::vector<std::string> parts;
+  for (const double each : output.part_sqnr_db) parts.push_back(describe_sqnr(each));
+  return {join(parts, ", "), decibels(output.centred_db), parts.empty() ? "" : describe_sqnr(output.worst_db),
+          percent(output.agreement), percent(output.ranking)};
+}
+
 std::string summary(const Report& report) {
-  std::string html = "<table>" + table_row("th", {"Reference", "Tested", "SQNR", "Each output", "Samples", "Ran on"});
+  std::string html = "<h2>Figures</h2>\n<table>" + table_row("th", {"Models", "Ran on", "Samples", "Output", "SQNR",
+                                                                  "Without offset", "Worst sample", "Agreement", "Ranking"});
   for (const Comparison& comparison : report.comparisons) {
-    std::vector<std::string> outputs;
-    for (const std::vector<double>& parts : comparison.part_sqnr_db) {
-      std::vector<std::string> texts;
-      for (const double decibels : parts) texts.push_back(describe_sqnr(decibels));
-      outputs.push_back(parts.size() > 1 ? format("(parts: {})", join(texts, ", ")) : texts.at(0));
+    for (size_t i = 0; i < comparison.outputs.size(); ++i) {
+      std::vector<std::string> cells = {format("{} vs {}", comparison.reference, comparison.tested), comparison.source(),
+                                        std::to_string(comparison.sample_count), std::to_string(i)};
+      std::ranges::copy(cells_of(comparison.outputs[i]), std::back_inserter(cells));
+      html += table_row("td", cells);
     }
-    html += table_row("td", {comparison.reference, comparison.tested, describe_sqnr(comparison.sqnr_db()),
-                             join(outputs, ", "), std::to_string(comparison.sample_count), comparison.source()});
   }
   html += "</table>\n";
   for (const auto& [name, scores, unit] :
@@ -102,8 +148,8 @@ std::string summary(const Report& report) {
     if (!texts.empty()) html += element("p", format("{}: {}.", name, join(texts, "; ")));
   }
   return html +
-         R"(<p class="note">SQNR is 20 log10(‖reference‖ / ‖error‖) of an output, pooled over all samples; the lowest
-output or part counts. Every 20 dB is one more correct digit. None of these figures comes from a device.</p>
+         R"(<p class="note">The SQNR says how far an output lies above its error: every 20 dB is one more correct digit.
+Agreement is the share of integers, or of top-k rows, that are right. Ranking is the share of scores that keep their order.</p>
 )";
 }
 
@@ -178,7 +224,7 @@ std::string histograms(const Report& report, const std::vector<size_t>& ranking)
 
 std::string to_html(const Report& report) {
   std::string html =
-      std::string(kHead) + element("h1", verdict_of(report)) + "\n" + summary(report) + language_figures(report);
+      std::string(kHead) + first_screen(report) + summary(report) + worst_samples(report) + language_figures(report);
   if (!report.layers.empty()) {
     const std::vector<size_t> ranking = rank_layers(report.layers);
     html += "<h2>SQNR by depth</h2>\n" + plot_by_depth(report.layers);

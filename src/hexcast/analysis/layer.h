@@ -47,14 +47,19 @@ struct Layer {
   /// The emulator's result against the host engine's, both from the emulator's inputs.
   std::optional<double> back_end = {};
 
+  /// Whether the search for a fault of the NPU found this layer guilty.
+  bool is_npu_fault = false;
+  /// The tensor by which a recipe reaches the layer. A conversion goes by that of the layer beside it.
+  std::string rule_tensor = {};
+  /// The range of its float values on the samples.
+  std::pair<double, double> seen = {};
+
   /// The module, or else the tensor.
   const std::string& title() const { return module.empty() ? tensor : module; }
   /// Whether it loses far more than its bits explain, and much in itself.
   bool has_bad_range() const {
     return activations && best_activations && *activations < 20 && *best_activations - *activations > 10;
   }
-  /// Whether the NPU differs by more than its own roundings explain.
-  bool has_back_end_fault() const { return back_end && *back_end < std::min(activations.value_or(99) - 10, 30.0); }
 };
 
 /// Positions of the layers, those most to blame first: faults of the back end, bad ranges, and then by their effect.

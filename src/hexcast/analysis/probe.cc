@@ -34,6 +34,18 @@ float floor_of(const passes::Masks& masks, const Node& node) {
   return masks.feeds_softmax[node.outputs[0]] ? passes::Masks::kThreshold : std::numeric_limits<float>::lowest();
 }
 
+/// The tensor's own name if the float model has it. A conversion takes that of its first reader that computes.
+std::string name_in_model(const Graph& graph, const Uses& uses, const Node& node, const std::set<std::string>& names) {
+  for (const Node* each = &node; each != nullptr;) {
+    const std::string& name = graph.values[each->outputs[0]].name;
+    const bool counts = each == &node || flow_of(each->op) != Flow::Moves;
+    if (counts && each->as<Requantize>() == nullptr && names.contains(name)) return name;
+    const std::vector<const Node*>& readers = uses.readers(each->outputs[0]);
+    each = readers.empty() ? nullptr : readers.front();
+  }
+  return "";
+}
+
 size_t affordable_samples(const Graph& graph, size_t layer_count) {
   constexpr double kBudget = 4e12;
   const double samples = kBudget / (engine::work_of(graph) / 2 * static_cast<double>(std::max<size_t>(layer_count, 1)));
@@ -80,6 +92,8 @@ class Prober {
     const Uses uses(graph_);
     const passes::Masks masks = passes::find_masks(graph_);
     const Agreement agreement(passes::label_output_parts(quantized));
+    std::set<std::string> model_names;
+    for (const Node& node : float_model.nodes) model_names.insert(float_model.values[node.outputs[0]].name);
     std::set<std::string> names;
     for (const Node* node : find_layers(graph_)) {
       const Value& output = graph_.values[node->outputs[0]];
@@ -91,6 +105,7 @@ class Prober {
       positions_[output.name] = tallies_.size();
       tallies_.push_back({node, following_clamp(uses, *node), floor_of(masks, *node), has_weights,
                           describe_layer(graph_, *node), agreement});
+      tallies_.back().layer.rule_tensor = name_in_model(graph_, uses, *node, model_names);
     }
     exact_.emplace(twin, names);
     reference_.emplace(twin);
@@ -168,6 +183,7 @@ class Prober {
 
   Layer finish(const Tally& tally) const {
     Layer layer = tally.layer;
+    layer.seen = {tally.seen.min, tally.seen.max};
     if (tally.activations.count > 0) {
       const Energy& all = tally.activations;
       layer.accumulated = tally.accumulated.sqnr_db();

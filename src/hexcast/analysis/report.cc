@@ -1,6 +1,5 @@
 #include "hexcast/analysis/report.h"
 
-#include <limits>
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/base/json.h"
 
@@ -9,10 +8,49 @@ namespace {
 
 constexpr int kFormatVersion = 1;
 
+Json figure(const std::optional<double>& decibels) { return decibels ? Json(finite_decibels(*decibels)) : Json(); }
+
+Json json_of(const OutputFigures& output) {
+  const auto percent = [](const Share& share) { return share.count > 0 ? Json(share.percent()) : Json(); };
+  const auto of_floats = [&](double decibels) { return output.part_sqnr_db.empty() ? Json() : figure(decibels); };
+  return {{"balanced_db", of_floats(output.balanced_db)},
+          {"bound_db", figure(output.bound_db)},
+          {"centred_db", figure(output.centred_db)},
+          {"worst_sample_db", of_floats(output.worst_db)},
+          {"agreement_percent", percent(output.agreement)},
+          {"rare_agreement_percent", percent(output.rare_agreement)},
+          {"ranking_percent", percent(output.ranking)}};
+}
+
+Json json_of(const Verdict& verdict) {
+  Json json = {{"passed", verdict.has_passed()},
+               {"requirement", verdict.requirement},
+               {"reference", verdict.reference},
+               {"problems", verdict.problems},
+               {"not_checked", verdict.not_checked},
+               {"samples", verdict.sample_count},
+               {"fresh_samples", verdict.fresh_count},
+               {"compiled_samples", verdict.compiled_count},
+               {"ran_on", verdict.ran_on},
+               {"bound_db", figure(verdict.bound_db)},
+               {"drop_bound", verdict.drop_bound ? Json(*verdict.drop_bound) : Json()},
+               {"worst_samples", Json::array()},
+               {"npu_faults", Json::array()}};
+  for (const SampleFigure& sample : verdict.worst_samples)
+    json["worst_samples"].push_back({{"sample", sample.name}, {"sqnr_db", figure(sample.sqnr_db)}, {"ran_on", sample.ran_on}});
+  for (const NpuFault& fault : verdict.faults) {
+    json["npu_faults"].push_back({{"tensor", fault.tensor},
+                                  {"op", fault.node.op},
+                                  {"module", fault.node.module},
+                                  {"symptom", fault.node.reason},
+                                  {"repair", fault.repair.empty() ? Json() : Json(fault.repair)},
+                                  {"case", fault.case_folder},
+                                  {"case_reproduces", fault.is_reproduced}});
+  }
+  return json;
+}
+
 Json json_of(const Layer& layer, size_t rank) {
-  const auto figure = [](const std::optional<double>& decibels) {
-    return decibels ? Json(finite_decibels(*decibels)) : Json();
-  };
   Json json = {{"tensor", layer.tensor},
                {"module", layer.module},
                {"op", layer.op},
@@ -41,10 +79,17 @@ Json json_of(const Layer& layer, size_t rank) {
 
 }  // namespace
 
-double Comparison::sqnr_db() const {
-  double lowest = std::numeric_limits<double>::infinity();
-  for (const std::vector<double>& parts : part_sqnr_db) lowest = std::min(lowest, std::ranges::min(parts));
+double Comparison::float_sqnr_db() const {
+  double lowest = OutputFigures::kExact;
+  for (const OutputFigures& output : outputs) {
+    if (!output.part_sqnr_db.empty()) lowest = std::min(lowest, output.sqnr_db());
+  }
   return lowest;
+}
+
+double Comparison::sqnr_db() const {
+  const bool has_floats = std::ranges::any_of(outputs, [](const OutputFigures& each) { return !each.part_sqnr_db.empty(); });
+  return has_floats || outputs.empty() ? float_sqnr_db() : std::ranges::min(outputs, {}, &OutputFigures::sqnr_db).sqnr_db();
 }
 
 const Comparison* Report::find(std::string_view key) const {
@@ -52,17 +97,31 @@ const Comparison* Report::find(std::string_view key) const {
   return found != comparisons.end() ? &*found : nullptr;
 }
 
+const Comparison* Report::headline() const {
+  for (const char* key : {"float_vs_compiled", "float_vs_quantized"}) {
+    if (const Comparison* found = find(key)) return found;
+  }
+  return comparisons.empty() ? nullptr : &comparisons.front();
+}
+
 std::string to_json(const Report& report) {
-  Json json = {{"format_version", kFormatVersion}, {"verdict", verdict_of(report)}, {"input_list", report.input_list}};
+  Json json = {{"format_version", kFormatVersion}, {"verdict", summary_of(report)}, {"input_list", report.input_list}};
+  if (report.verdict) {
+ json["check"] = json_of(*report.verdict);
+ const Comparison* headline = report.headline();
+ json["check"]["sqnr_db"] = headline != nullptr ? figure(headline->sqnr_db()) : Json();
+ }
   for (const auto& [form, file] : report.files) json["files"][form] = file;
   for (const Comparison& comparison : report.comparisons) {
     json["sqnr_db"][comparison.key()] = finite_decibels(comparison.sqnr_db());
     Json& details = json["comparisons"][comparison.key()];
     details = {{"samples", comparison.sample_count}, {"ran_on", comparison.source()}};
-    for (std::vector<double> parts : comparison.part_sqnr_db) {
+    for (const OutputFigures& output : comparison.outputs) {
+      std::vector<double> parts = output.part_sqnr_db;
       std::ranges::transform(parts, parts.begin(), finite_decibels);
-      details["output_sqnr_db"].push_back(std::ranges::min(parts));
+      details["output_sqnr_db"].push_back(parts.empty() ? Json() : figure(output.sqnr_db()));
       details["part_sqnr_db"].push_back(parts);
+      details["outputs"].push_back(json_of(output));
     }
   }
   for (const Score& score : report.top1)
@@ -75,8 +134,8 @@ std::string to_json(const Report& report) {
     layers.push_back(json_of(report.layers[position], layers.size() + 1));
     layers.back()["depth"] = position;
   }
-  for (const Figure& figure : report.figures)
-    json[figure.group][figure.name] = figure.group.ends_with("_db") ? finite_decibels(figure.value) : figure.value;
+  for (const auto& [group, name, value] : report.figures)
+    json[group][name] = group.ends_with("_db") ? finite_decibels(value) : value;
   for (const Position& position : report.positions)
     json["positions"].push_back({{"token", position.token}, {"sqnr_db", finite_decibels(position.sqnr_db)}});
   if (!report.notes.empty()) json["notes"] = report.notes;

@@ -5,21 +5,23 @@
 #include <vector>
 
 #include "hexcast/analysis/layer.h"
+#include "hexcast/analysis/verdict.h"
 
 namespace hexcast::analysis {
 
 /// The agreement of two forms of a model.
 struct Comparison {
   std::string reference;  ///< "float" or "quantized"
-  std::string tested;     ///< "quantized" or "compiled"
+  std::string tested;     ///< "quantized" or "compiled"; or "imported", or "fp16" for the host engine's stand-in
   size_t sample_count = 0;
-  /// For each output: one figure, or one for each part if it joins unlike ones.
-  std::vector<std::vector<double>> part_sqnr_db;
+  std::vector<OutputFigures> outputs;
   std::string compiled_on = "emulator";
 
   /// "float_vs_quantized"
   std::string key() const { return reference + "_vs_" + tested; }
-  /// The lowest output or part counts.
+  /// The lowest output or part of floats counts; infinite if there is none.
+  double float_sqnr_db() const;
+  /// The same. A model that returns only integers has the SQNR at which a target allows so many wrong ones.
   double sqnr_db() const;
   /// Where the tested form ran.
   std::string source() const { return tested == "compiled" ? compiled_on : "host engine"; }
@@ -60,13 +62,19 @@ struct Report {
   std::vector<Figure> figures = {};
   std::vector<Position> positions = {};
   std::vector<std::string> notes = {};
+  std::optional<Verdict> verdict = std::nullopt;
+  /// Whether advice may name 16-bit weights and fp16.
+  bool has_16x16 = true;
+  bool has_fp16 = true;
 
   /// Null if there is none.
   const Comparison* find(std::string_view key) const;
+  /// The one that tells most of the model to ship; null if there is none.
+  const Comparison* headline() const;
 };
 
 /// One sentence on the whole.
-std::string verdict_of(const Report& report);
+std::string summary_of(const Report& report);
 /// What is wrong with a layer, in a few words.
 std::string cause_of(const Layer& layer);
 /// What to try next, the most promising first.

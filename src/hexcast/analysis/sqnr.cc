@@ -2,22 +2,14 @@
 
 #include <cmath>
 
-#include "hexcast/base/error.h"
+#include "hexcast/base/text.h"
 #include "hexcast/passes/output_parts.h"
 
 namespace hexcast::analysis {
 
 void Agreement::add_sample(const Tensors& reference, const Tensors& tested) {
-  if (reference.size() != tested.size()) {
-    fail("one model has {} and the other {}; compare files of the same model", count_of(reference.size(), "output"),
-         tested.size());
-  }
   outputs_.resize(reference.size(), {Energy()});
   for (size_t output = 0; output < reference.size(); ++output) {
-    if (reference[output].shape() != tested[output].shape()) {
-      fail("output {} has shape {} in one model and {} in the other; compare files of the same model", output,
-           to_string(reference[output].shape()), to_string(tested[output].shape()));
-    }
     const std::vector<double> expected = reference[output].to_vector<double>();
     const std::vector<double> actual = tested[output].to_vector<double>();
     const bool has_parts =
@@ -30,36 +22,30 @@ void Agreement::add_sample(const Tensors& reference, const Tensors& tested) {
   ++sample_count_;
 }
 
-std::vector<std::vector<Energy>> Agreement::judged() const {
-  std::vector<std::vector<Energy>> result;
-  for (std::vector<Energy> parts : outputs_) {
-    Energy whole;
-    for (const Energy& part : parts) whole.add(part);
-    std::erase_if(parts, [](const Energy& part) { return part.signal == 0; });
-    const auto size_of_values = [](const Energy& part) {
-      return std::sqrt(part.signal / static_cast<double>(part.count));
-    };
-    const bool are_unlike =
-        !parts.empty() && size_of_values(std::ranges::max(parts, {}, size_of_values)) >
-                              passes::kUnlikeRatio * size_of_values(std::ranges::min(parts, {}, size_of_values));
-    result.push_back(are_unlike ? parts : std::vector{whole});
-  }
-  return result;
-}
-
-std::vector<double> Agreement::sqnr_db() const {
-  std::vector<double> result;
-  for (const std::vector<Energy>& parts : judged())
-    result.push_back(std::ranges::min(parts, {}, &Energy::sqnr_db).sqnr_db());
-  return result;
-}
-
 double Agreement::noise_share() const {
   double total = 0;
-  for (const std::vector<Energy>& parts : judged()) {
-    for (const Energy& part : parts) total += part.noise_share();
+  for (const std::vector<Energy>& parts : outputs_) {
+    for (const std::vector<size_t>& group : group_unlike_parts(parts)) {
+      Energy joined;
+      for (const size_t part : group) joined.add(parts[part]);
+      total += joined.noise_share();
+    }
   }
   return total;
+}
+
+std::vector<std::vector<size_t>> group_unlike_parts(const std::vector<Energy>& parts) {
+  std::vector<size_t> all;
+  std::vector<std::vector<size_t>> apart;
+  std::vector<double> sizes;
+  for (size_t part = 0; part < parts.size(); ++part) {
+    all.push_back(part);
+    if (parts[part].signal == 0) continue;
+    apart.push_back({part});
+    sizes.push_back(std::sqrt(parts[part].signal / static_cast<double>(parts[part].count)));
+  }
+  const bool are_unlike = !sizes.empty() && std::ranges::max(sizes) > passes::kUnlikeRatio * std::ranges::min(sizes);
+  return are_unlike ? apart : std::vector<std::vector<size_t>>{all};
 }
 
 double decibels_of(double noise_share) { return -10 * std::log10(noise_share); }

@@ -5,22 +5,17 @@
 
 namespace hexcast::analysis {
 
-/// How close one model's outputs are to another's, pooled over samples.
+/// The noise that one layer adds to a model's outputs, pooled over samples. `Errors` judges a whole model.
 class Agreement {
  public:
   /// `parts` are those of passes::label_output_parts.
   explicit Agreement(Tensors parts = {}) : parts_(std::move(parts)) {}
 
-  /// Fails unless the outputs have the same shapes.
   void add_sample(const Tensors& reference, const Tensors& tested);
 
   size_t sample_count() const { return sample_count_; }
 
-  /// For each output, what is judged by itself: its parts, if it joins unlike ones, and else the whole.
-  std::vector<std::vector<Energy>> judged() const;
-  /// For each output, of its lowest part.
-  std::vector<double> sqnr_db() const;
-  /// Summed over all that is judged.
+  /// Summed over the outputs and their unlike parts.
   double noise_share() const;
 
  private:
@@ -28,6 +23,9 @@ class Agreement {
   std::vector<std::vector<Energy>> outputs_;
   size_t sample_count_ = 0;
 };
+
+/// What is judged by itself: each part with a signal if they are unlike, and else all together.
+std::vector<std::vector<size_t>> group_unlike_parts(const std::vector<Energy>& parts);
 
 double decibels_of(double noise_share);
 

@@ -1,125 +1,154 @@
-#include <utility>
-
+#include "hexcast/api/layers.h"
 #include "hexcast/api/pictures.h"
 #include "hexcast/api/quantizer.h"
-#include "hexcast/device/device.h"
 
 namespace hexcast {
 namespace {
 
-const Path& measured_list(const BuildOptions& options) {
-  return options.eval_list.empty() ? options.input_list : options.eval_list;
+QuantizeOptions quantize_options(const BuildOptions& options) {
+  return {options.model,  options.input_list, options.output_folder, options.quantization, options.chip,
+          options.shapes, options.eval_list,  options.preprocessing, options.scoring};
 }
 
 CompileOptions compile_options(const BuildOptions& options) {
-  return {options.model,  options.output_folder, options.chip,         options.compilation,
-          options.shapes, options.qnn,           options.preprocessing};
+  return {options.model,         options.output_folder,    options.chip,
+          options.compilation,   options.shapes,           options.qnn,
+          options.preprocessing, options.emulated_samples, options.device};
 }
 
-void check_device(const BuildOptions& options) {
-  device::Device device(options.device, api::resolve(options.qnn));
-  device.prepare_for({.chip = api::resolve(options.chip), .sdk_version = qnn_version(options.qnn)});
-}
-
-/// Finds whatever stands in the way before the time for calibration is spent.
-aten::Model load_and_check(const BuildOptions& options) {
-  const compiler::Options target = api::resolve(compile_options(options));
-  aten::Model model = api::load_for_calibration(options.model, options.shapes);
-  const formats::InputList list(measured_list(options), api::input_specs(model.graph), options.preprocessing);
-  list.read(0);
-  api::top1_metric(options.scoring.labels, list);
-  with_context(options.model.string(), [&] {
-    api::picture_inputs(model, compile_options(options));
-    compiler::require_runnable(api::check_for_chip(model.graph, target), target);
-  });
-  return model;
-}
-
-BuildResult compile_and_compare(const BuildOptions& options, std::optional<QuantizeResult> quantized,
-                                const std::vector<size_t>& held_out) {
-  CompileOptions compilation = compile_options(options);
-  CompareOptions comparison = {options.model,
-                               {},
-                               {},
-                               measured_list(options),
-                               options.output_folder,
-                               options.emulated_samples,
-                               options.qnn,
-                               options.per_layer,
-                               options.preprocessing,
-                               options.scoring,
-                               options.device};
-  if (quantized) {
-    compilation.model = comparison.quantized = quantized->quantized;
-    compilation.shapes.clear();
+class Build {
+ public:
+  /// `given_steps` are those of the command's own flags.
+  Build(const BuildOptions& options, Preprocessing given_steps, bool is_ruined)
+      : options_(options),
+        given_steps_(std::move(given_steps)),
+        is_ruined_(is_ruined),
+        quantization_(quantize_options(options)),
+        compilation_(compile_options(options)),
+        plan_(api::make_plan(quantization_, "auto")),
+        target_{api::resolve(compilation_)},
+        device_(api::connect_for(compilation_)),
+        names_(options.model),
+        folder_(options.output_folder, names_.of_build(quantization_), api::inputs_of(quantization_)) {
+    plan_.recipe.options.allows_cpu = options.compilation.allow_fallback;
+    target_.run = api::runner_on(options.qnn, device_.get());
   }
-  BuildResult result = {std::move(quantized), compile(compilation), std::nullopt};
-  if (options.emulated_samples > 0 || options.device.is_given()) comparison.compiled = result.compiled.pte;
-  if (!result.quantized && comparison.compiled.empty()) return result;
-  result.compared = api::compare(comparison, options.eval_list.empty() ? held_out : std::vector<size_t>());
-  result.is_measured_on_calibration =
-      result.quantized && result.quantized->sample_count > 0 && options.eval_list.empty() && held_out.empty();
-  return result;
-}
 
-/// By how much the worst figure of the report lies below the target.
-double shortfall_of(const BuildResult& result) {
-  const std::optional<SearchResult>& search = result.quantized->search;
-  double shortfall = -ir::kInfinity;
-  for (const analysis::Comparison& comparison : result.compared->report.comparisons) {
-    if (comparison.reference == "float" && search && search->target.sqnr_db)
-      shortfall = std::max(shortfall, *search->target.sqnr_db - comparison.sqnr_db());
-  }
-  return shortfall;
-}
+  BuildResult run() {
+    pipeline::Model model = load();
+    const bool calibrates = plan_.quantizes() && !model.rewritten.graph.is_quantized();
+    if (plan_.quantizes() && !calibrates) api::keep_as_given(quantization_, plan_);
+    const api::SampleLists lists = open_samples(model.rewritten.graph, calibrates);
+    std::optional<api::Quantizer> quantizer;
+    if (plan_.quantizes()) quantizer.emplace(model, quantization_, plan_, lists, folder_);
+    const pipeline::Effort effort = {true, options_.emulated_samples, device_ != nullptr};
+    const pipeline::Checker checker = make_checker(model, lists, quantization_, plan_, effort, device_.get());
 
-/// The NPU is a little less exact than the host engine. While that misses the target, the search aims higher.
-BuildResult build_and_confirm(const BuildOptions& options, api::Quantizer& quantizer) {
-  constexpr int kMostRetries = 3;
-  constexpr double kSpareDb = 0.5;
-  const auto finish = [&](const search::Outcome& outcome) {
-    return compile_and_compare(options, quantizer.save(outcome), quantizer.held_out());
-  };
-  search::Outcome best = quantizer.run();
-  BuildResult result = finish(best);
-
-  for (int retry = 0; retry < kMostRetries && result.quantized->search->is_met && shortfall_of(result) > 0; ++retry) {
-    const double reached = best.judgement.sqnr_db - best.judgement.doubt_db - *result.quantized->search->target.sqnr_db;
-    search::Outcome next = quantizer.run(reached + shortfall_of(result) + kSpareDb * (retry + 1));
-    if (next.judgement.sqnr_db <= best.judgement.sqnr_db) break;
-    BuildResult tried = finish(next);
-    if (shortfall_of(tried) >= shortfall_of(result)) {
-      // The files must be the better model's again.
-      result = finish(best);
-      break;
+    BuildResult result;
+    pipeline::Built built;
+    if (quantizer) {
+      model = {};
+      compilation_.model = folder_.path(names_.quantized());
+      std::tie(result.quantized, built) = quantizer->run(checker, [&](const aten::Model& written, const auto& repairs) {
+        return compile_and_check(written, "quantized", repairs, checker);
+      });
+      quantizer.reset();
+    } else {
+      built = compile_and_check(model.rewritten, "fp16", plan_.recipe.repairs, checker);
     }
-    best = std::move(next);
-    result = std::move(tried);
+    result.is_measured_on_calibration = calibrates && lists.dataset.calibration == lists.dataset.measured;
+    save(std::move(built), lists, result);
+    return result;
   }
-  if (SearchResult& search = *result.quantized->search; search.is_met && shortfall_of(result) > 0) {
-    search.is_met = false;
-    search.obstacles = quantizer.find_obstacles(best);
+
+ private:
+  /// Finds whatever stands in the way before the time for calibration is spent.
+  pipeline::Model load() {
+    pipeline::Model model = plan_.quantizes() ? api::load_for_calibration(options_.model, options_.shapes)
+                                              : api::load_for_npu(options_.model, options_.shapes);
+    with_context(options_.model.string(), [&] {
+      target_.options.pictures = api::picture_inputs(model.rewritten, compilation_);
+      if (plan_.quantizes())
+        compiler::require_runnable(api::check_for_chip(model.rewritten.graph, target_.options), target_.options);
+    });
+    return model;
   }
-  return result;
-}
+
+  api::SampleLists open_samples(const ir::Graph& graph, bool calibrates) {
+    api::SampleLists lists(graph, quantization_, calibrates ? plan_.recipe.hold_out.value_or(0) : 0);
+    // A fixed scheme is judged on fresh samples too, if calibration can spare them.
+    constexpr size_t kEnoughToSpare = 16;
+    if (calibrates && !plan_.recipe.hold_out && options_.eval_list.empty() &&
+        lists.input_list.size() >= kEnoughToSpare) {
+      plan_.recipe.hold_out = api::kHoldOut;
+      lists.hold_out(api::kHoldOut);
+    }
+    if (!calibrates) lists.dataset.calibration.clear();
+    if (!options_.compilation.input_uint8)
+      api::require_photos_for(given_steps_, {&lists.input_list, &lists.measured_list});
+    folder_.protect(lists.files());
+    return lists;
+  }
+
+  pipeline::Built compile_and_check(const aten::Model& model, const std::string& host_form,
+                                    const std::vector<quant::Repair>& repairs, const pipeline::Checker& checker) {
+    target_.title = compilation_.model.filename().string();
+    target_.repairs = repairs;
+    return with_context(options_.model.string(),
+                        [&] { return pipeline::compile_and_check(model, host_form, target_, checker); });
+  }
+
+  void save(pipeline::Built built, const api::SampleLists& lists, BuildResult& result) {
+    analysis::Report& report = built.checked.report;
+    if (is_ruined_) report.verdict->problems.emplace_back(api::kWasRuined);
+    result.compiled = api::save_compiled(*built.compiled, compilation_, api::provenance_for(quantization_, lists),
+                                         folder_, *report.verdict);
+    if (result.quantized) result.recipe = result.quantized->recipe;
+    if (!result.quantized && built.compiled->repairs != plan_.recipe.repairs) {
+      plan_.recipe.repairs = built.compiled->repairs;
+      result.recipe = api::save_recipe(plan_.recipe, quantization_, result.compiled.pte, folder_);
+    }
+    const bool has_run = !built.compiled->outputs.empty();
+    built.compiled.reset();
+
+    report.files = {{"float", options_.model.string()}, {"compiled", result.compiled.pte.string()}};
+    if (result.quantized) report.files.emplace(report.files.begin() + 1, "quantized", compilation_.model.string());
+    report.input_list = api::measured_list_of(quantization_).string();
+    if (options_.per_layer) {
+      const auto staged = [&](const Path& file) { return folder_.staging() / file.filename(); };
+      const CompareOptions forms = {.float_model = options_.model,
+                                    .quantized = result.quantized ? staged(compilation_.model) : Path(),
+                                    .compiled = has_run ? staged(result.compiled.pte) : Path(),
+                                    .qnn = options_.qnn};
+      api::add_layers(forms, lists.dataset.samples.picked(lists.dataset.measured), report);
+    }
+    report.has_16x16 = target_.options.chip.has_16x16();
+    report.has_fp16 = target_.options.chip.has_fp16;
+    result.compared = api::save_report(report, {compilation_.model, result.compiled.pte}, folder_);
+    folder_.commit();
+  }
+
+  const BuildOptions& options_;
+  Preprocessing given_steps_;
+  /// Whether the model is a quantized one that was below the floor when it was made.
+  bool is_ruined_;
+  QuantizeOptions quantization_;
+  CompileOptions compilation_;
+  api::Plan plan_;
+  pipeline::Target target_;
+  std::unique_ptr<device::Device> device_;
+  api::FileNames names_;
+  OutputFolder folder_;
+};
 
 }  // namespace
 
-BuildResult build(const BuildOptions& options) {
-  const QuantizeOptions quantization = {options.model,        options.input_list,    options.output_folder,
-                                        options.quantization, options.chip,          options.shapes,
-                                        options.eval_list,    options.preprocessing, options.scoring};
-  if (options.device.is_given()) check_device(options);
-  api::Plan plan = api::make_plan(quantization, "auto");
-  plan.recipe.options.allows_cpu = options.compilation.allow_fallback;
-  if (!plan.recipe.options.scheme.weights && plan.recipe.rules.empty())
-    return compile_and_compare(options, std::nullopt, {});
-  aten::Model model = load_and_check(options);
-  if (model.graph.is_quantized())
-    return compile_and_compare(options, api::save_as_given(std::exchange(model, {}), quantization), {});
-  api::Quantizer quantizer(std::exchange(model, {}), quantization, plan);
-  if (!plan.target) return compile_and_compare(options, quantizer.run_and_save(), quantizer.held_out());
-  return build_and_confirm(options, quantizer);
+BuildResult build(const BuildOptions& given) {
+  const api::Provenance provenance = api::read_provenance(given.model);
+  BuildOptions options = given;
+  options.chip = provenance.chip_unless(given.chip);
+  options.preprocessing = provenance.fill_in(given.preprocessing);
+  return Build(options, given.preprocessing, provenance.is_ruined).run();
 }
 
 }  // namespace hexcast

@@ -1,7 +1,6 @@
 #include "hexcast/api/common.h"
 
 #include "hexcast/aten/operators.h"
-#include "hexcast/formats/samples/labels.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/quant/quantize.h"
@@ -56,7 +55,7 @@ bool has_quantized_activations(const ir::Graph& graph) {
   });
 }
 
-aten::Model load_legalized(const Path& path, const InputShapes& shapes, bool is_for_calibration) {
+pipeline::Model load_legalized(const Path& path, const InputShapes& shapes, bool is_for_calibration) {
   torch::Program program = formats::read_pt2(path);
   return with_context(path.string(), [&] {
     aten::Model model = aten::import_program(program, shapes);
@@ -67,18 +66,20 @@ aten::Model load_legalized(const Path& path, const InputShapes& shapes, bool is_
           model.graph.values[model.graph.inputs[position]].name));
     }
     program = {};
+    std::vector<passes::Pass> passes = pipeline::usual_passes();
     if (is_for_calibration && model.graph.is_quantized() && !has_quantized_activations(model.graph))
-      model.graph = passes::without_weight_encodings(model.graph);
-    model.graph = passes::legalize(passes::simplify(std::move(model.graph)));
-    return model;
+      passes.insert(passes.begin(), {"without_weight_encodings", passes::without_weight_encodings});
+    return pipeline::rewrite_model(std::move(model), std::move(passes));
   });
 }
 
 }  // namespace
 
-aten::Model load_for_npu(const Path& path, const InputShapes& shapes) { return load_legalized(path, shapes, false); }
+pipeline::Model load_for_npu(const Path& path, const InputShapes& shapes) {
+  return load_legalized(path, shapes, false);
+}
 
-aten::Model load_for_calibration(const Path& path, const InputShapes& shapes) {
+pipeline::Model load_for_calibration(const Path& path, const InputShapes& shapes) {
   return load_legalized(path, shapes, true);
 }
 
@@ -94,23 +95,6 @@ std::vector<formats::InputSpec> input_specs(const ir::Graph& graph) {
 compiler::Verdict check_for_chip(const ir::Graph& graph, const compiler::Options& target) {
   if (target.chip.has_fp16 || graph.is_quantized()) return compiler::check(graph, target);
   return compiler::check(quant::quantize(graph, {}, {.has_16x16 = target.chip.has_16x16(), .has_fp16 = false}), target);
-}
-
-Metric top1_metric(const Path& labels, const formats::InputList& samples) {
-  if (labels.empty()) return nullptr;
-  return [labels, classes = formats::read_labels(labels, samples)](size_t sample, const Tensors& outputs) {
-    const Shape shape = outputs.empty() ? Shape() : outputs[0].shape();
-    if (shape.empty() || element_count(shape) != std::ranges::max(shape)) {
-      fail("--labels needs a classifier whose first output has one score for each class, but its shape is {}",
-           to_string(shape));
-    }
-    const std::vector<double> scores = outputs[0].to_vector<double>();
-    if (classes.at(sample) >= std::ssize(scores)) {
-      fail("{}: has the class {}, but the model's go from 0 to {}", labels.string(), classes[sample],
-           scores.size() - 1);
-    }
-    return std::ranges::max_element(scores) - scores.begin() == classes[sample] ? 100.0 : 0.0;
-  };
 }
 
 }  // namespace api

@@ -3,6 +3,7 @@
 #include "hexcast/api/hexcast.h"
 #include "hexcast/compiler/compiler.h"
 #include "hexcast/formats/samples/input_list.h"
+#include "hexcast/pipeline/model.h"
 
 // What the commands share. None of it is public.
 
@@ -22,26 +23,15 @@ CostEstimate estimate_of(const qnn::Costs& costs);
 void announce_shapes(const torch::Program& program, const InputShapes& shapes);
 
 /// Imported at fixed shapes, simplified and legalized.
-aten::Model load_for_npu(const Path& path, const InputShapes& shapes);
+pipeline::Model load_for_npu(const Path& path, const InputShapes& shapes);
 
 /// The same, but if only its weights are quantized, they are floats again. So the result is quantized just if the model
 /// has encodings for activations, which calibration must not replace.
-aten::Model load_for_calibration(const Path& path, const InputShapes& shapes);
+pipeline::Model load_for_calibration(const Path& path, const InputShapes& shapes);
 
 std::vector<formats::InputSpec> input_specs(const ir::Graph& graph);
 
 /// Where the nodes would run, without samples. On a chip that lacks fp16, a float graph is judged as a quantized one.
 compiler::Verdict check_for_chip(const ir::Graph& graph, const compiler::Options& target);
-
-/// On the listed samples only; on all if none is listed.
-CompareResult compare(const CompareOptions& options, std::vector<size_t> chosen);
-
-CompareResult write_report(const analysis::Report& report, const Path& folder);
-
-/// Each layer's figures, from the forms that the options name.
-std::vector<analysis::Layer> compare_layers(const CompareOptions& options, const std::vector<Tensors>& samples);
-
-/// Scores a sample 100 if its first output is highest at its label, and else 0. Null without labels.
-Metric top1_metric(const Path& labels, const formats::InputList& samples);
 
 }  // namespace hexcast::api

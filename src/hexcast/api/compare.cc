@@ -1,7 +1,11 @@
-#include <numeric>
-
-#include "hexcast/analysis/sqnr.h"
+#include "hexcast/api/checks.h"
+#include "hexcast/api/idle_flags.h"
+#include "hexcast/api/labels.h"
+#include "hexcast/api/layers.h"
+#include "hexcast/api/reference.h"
+#include "hexcast/api/saving.h"
 #include "hexcast/api/session.h"
+#include "hexcast/pipeline/audit.h"
 
 namespace hexcast {
 namespace {
@@ -9,8 +13,9 @@ namespace {
 struct Form {
   std::string name;
   Path file;
+  /// Null for answers from outside.
   std::unique_ptr<api::Session> session;
-  size_t sample_limit;
+  size_t sample_limit = SIZE_MAX;
   size_t sample_count = 0;
   double top1_sum = 0;
   double metric_sum = 0;
@@ -19,126 +24,213 @@ struct Form {
 struct Pair {
   size_t reference;
   size_t tested;
-  analysis::Agreement agreement;
+  analysis::Errors errors;
+  size_t sample_count = 0;
 };
 
+/// Answers from outside stand for the float model, and the float .pt2 is then a form of its own.
 std::vector<Form> open_forms(const CompareOptions& options, device::Device* device) {
+  const bool has_answers = !options.scoring.expected.empty() || options.scoring.reference;
   const std::vector<std::pair<std::string, Path>> given = {
       {"float", options.float_model}, {"quantized", options.quantized}, {"compiled", options.compiled}};
-  if (std::ranges::count(given, Path(), &std::pair<std::string, Path>::second) > 1) {
-    throw UsageError("compare needs at least two of --float, --quantized and --compiled");
-  }
+  if (std::ranges::count(given, Path(), &std::pair<std::string, Path>::second) >
+      (options.scoring.expected.empty() ? 1 : 2))
+    throw UsageError("compare needs at least two of --float, --quantized, --compiled and --expected");
   std::vector<Form> forms;
+  if (has_answers)
+    forms.push_back(
+        {"float", options.scoring.expected.empty() ? options.float_model : options.scoring.expected, nullptr});
   for (const auto& [name, file] : given) {
     if (file.empty()) continue;
     const bool is_compiled = name == "compiled";
     if (is_compiled != api::is_program(file))
       fail("{}: --{} needs a {} file", file.string(), name, is_compiled ? ".pte" : ".pt2");
-    forms.push_back({name, file, api::open_session(file, options.qnn, device),
-                     is_compiled && device == nullptr ? options.emulated_samples.value_or(SIZE_MAX) : SIZE_MAX});
+    if (name == "float") {
+      forms.push_back({has_answers ? "imported" : name, file, api::open_as_imported(file)});
+    } else {
+      forms.push_back({name, file, api::open_session(file, options.qnn, device),
+                       is_compiled ? options.emulated_samples.value_or(SIZE_MAX) : SIZE_MAX});
+    }
   }
   return forms;
 }
 
-/// The first form's. But where a later form has a fixed batch, a larger one must be split for all.
-std::vector<formats::InputSpec> common_inputs(const std::vector<Form>& forms) {
-  std::vector<formats::InputSpec> inputs = forms.front().session->inputs();
-  const std::vector<formats::InputSpec> last = forms.back().session->inputs();
-  for (size_t i = 0; i < std::min(inputs.size(), last.size()); ++i) {
-    if (last[i].dynamic_axes.empty() && !last[i].shape.empty() && std::erase(inputs[i].dynamic_axes, 0) > 0)
-      inputs[i].shape[0] = last[i].shape[0];
-  }
-  return inputs;
+void check_flags(const CompareOptions& options) {
+  api::refuse_idle_device_flags(options.device, false);
+  if (options.device.is_given() && options.compiled.empty())
+    throw UsageError("-s needs --compiled, as only a .pte runs on a device");
+  if (options.emulated_samples && (options.compiled.empty() || options.device.is_given()))
+    throw UsageError("--emulate has no effect without --compiled, or with -s");
+  const int graph_count = (options.float_model.empty() ? 0 : 1) + (options.quantized.empty() ? 0 : 1);
+  if (options.per_layer && graph_count + (options.compiled.empty() ? 0 : 1) < 2)
+    throw UsageError("--per_layer needs two of --float, --quantized and --compiled");
 }
 
-std::vector<Pair> pair_up(const std::vector<Form>& forms) {
-  const analysis::Agreement agreement(forms[0].session->output_parts());
-  std::vector<Pair> pairs;
-  for (size_t tested = 1; tested < forms.size(); ++tested) {
-    for (size_t reference = 0; reference < tested; ++reference) pairs.push_back({reference, tested, agreement});
+/// The last form that remembers any preprocessing fills in what the flags leave open.
+Preprocessing preprocessing_for(const CompareOptions& options) {
+  for (const Path& file : {options.compiled, options.quantized}) {
+    const api::Provenance provenance = file.empty() ? api::Provenance() : api::read_provenance(file);
+    if (provenance.preprocessing) return provenance.fill_in(options.preprocessing);
   }
-  return pairs;
+  return options.preprocessing;
 }
 
-analysis::Report report_of(const std::vector<Form>& forms, const std::vector<Pair>& pairs,
-                           const CompareOptions& options) {
-  analysis::Report report = {{}, options.input_list.string(), {}};
-  for (const Form& form : forms) {
-    report.files.emplace_back(form.name, form.file.string());
-    if (form.sample_count == 0) continue;
-    const auto count = static_cast<double>(form.sample_count);
-    if (!options.scoring.labels.empty()) report.top1.push_back({form.name, form.sample_count, form.top1_sum / count});
-    if (options.scoring.metric) report.metric.push_back({form.name, form.sample_count, form.metric_sum / count});
+class Comparer {
+ public:
+  Comparer(const CompareOptions& options, device::Device* device)
+      : options_(options),
+        forms_(open_forms(options, device)),
+        list_(options.input_list, common_inputs(), preprocessing_for(options)),
+        reference_(api::reference_for(options.scoring, 0, list_.size())) {
+    api::require_photos_for(options.preprocessing, {&list_});
+    if (!options.scoring.labels.empty()) labels_.emplace(options.scoring.labels, list_);
   }
-  for (const auto& [reference, tested, agreement] : pairs) {
-    if (agreement.sample_count() == 0) continue;
-    analysis::Comparison comparison = {
-        forms[reference].name, forms[tested].name, agreement.sample_count(), {}, forms[tested].session->place()};
-    for (const std::vector<Energy>& parts : agreement.judged()) {
-      std::vector<double>& figures = comparison.part_sqnr_db.emplace_back();
-      for (const Energy& part : parts) figures.push_back(part.sqnr_db());
+
+  const formats::InputList& list() const { return list_; }
+
+  /// If the compiled model is the only one to be judged, the others run no more samples than it does.
+  quant::Samples samples() const {
+    const bool has_quantized = !options_.quantized.empty() && forms_.front().name == "float";
+    const size_t limit = has_quantized ? SIZE_MAX : forms_.back().sample_limit;
+    return {std::min(list_.size(), limit), [list = list_](size_t sample) { return list.read(sample); }};
+  }
+
+  analysis::Report run() {
+    const quant::Samples all = samples();
+    forms_.back().session->expect(all.count, all.read);
+    Progress progress("Comparing", all.count);
+    for (size_t sample = 0; sample < all.count; ++sample, progress.step()) {
+      const Tensors inputs = list_.read(sample);
+      with_context(list_.describe(sample), [&] { add_sample(sample, inputs); });
     }
-    report.comparisons.push_back(std::move(comparison));
+    if (labels_ && forms_.front().name == "float") labels_->require_better_than_chance();
+    return report();
   }
-  return report;
-}
+
+ private:
+  api::Session& first_session() const { return *forms_.at(forms_.front().session ? 0 : 1).session; }
+
+  /// The first form's. But where a later form has a fixed batch, a larger one must be split for all.
+  std::vector<formats::InputSpec> common_inputs() const {
+    std::vector<formats::InputSpec> inputs = first_session().inputs();
+    const std::vector<formats::InputSpec> last = forms_.back().session->inputs();
+    for (size_t i = 0; i < std::min(inputs.size(), last.size()); ++i) {
+      if (last[i].dynamic_axes.empty() && !last[i].shape.empty() && std::erase(inputs[i].dynamic_axes, 0) > 0)
+        inputs[i].shape[0] = last[i].shape[0];
+    }
+    return inputs;
+  }
+
+  void add_sample(size_t sample, const Tensors& inputs) {
+    std::vector<Tensors> outputs;
+    for (Form& form : forms_) {
+      if (form.sample_count == form.sample_limit) continue;
+      outputs.push_back(form.session ? form.session->run(inputs) : reference_.outputs(sample, inputs).value());
+      ++form.sample_count;
+    }
+    if (!forms_.front().session) fit_answers(outputs[0], outputs[1]);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (labels_) forms_[i].top1_sum += labels_->top1(sample, outputs[i]);
+      if (options_.scoring.metric) forms_[i].metric_sum += options_.scoring.metric(sample, outputs[i]);
+    }
+    if (labels_) labels_->add_float_outputs(sample, outputs[0]);
+    if (pairs_.empty()) pair_up();
+    for (Pair& pair : pairs_) {
+      if (pair.tested >= outputs.size()) continue;
+      pair.errors.add(sample, false, outputs[pair.reference], outputs[pair.tested]);
+      ++pair.sample_count;
+    }
+  }
+
+  /// Answers from outside may lack their batch axis, and lack the new values of the inputs that the model changes.
+  void fit_answers(Tensors& answers, const Tensors& next) const {
+    for (size_t i = 0; i < std::min(answers.size(), next.size()); ++i) {
+      if (joined({1}, answers[i].shape()) == next[i].shape()) answers[i] = answers[i].reshaped(next[i].shape());
+    }
+    if (forms_[1].name == "imported" && answers.size() < next.size())
+      answers.insert(answers.end(), next.begin() + std::ssize(answers), next.end());
+  }
+
+  void pair_up() {
+    const analysis::Errors errors(first_session().output_traits());
+    for (size_t tested = 1; tested < forms_.size(); ++tested) {
+      for (size_t reference = 0; reference < tested; ++reference) {
+        if (forms_[reference].name != "imported") pairs_.push_back({reference, tested, errors});
+      }
+    }
+  }
+
+  analysis::Report report() const {
+    analysis::Report report = {.input_list = options_.input_list.string(), .verdict = verdict()};
+    for (const Form& form : forms_) {
+      report.files.emplace_back(form.name, form.file.string());
+      const auto count = static_cast<double>(form.sample_count);
+      if (labels_) report.top1.push_back({form.name, form.sample_count, form.top1_sum / count});
+      if (options_.scoring.metric) report.metric.push_back({form.name, form.sample_count, form.metric_sum / count});
+    }
+    for (const auto& [reference, tested, errors, sample_count] : pairs_) {
+      report.comparisons.push_back({forms_[reference].name, forms_[tested].name, sample_count, errors.figures(),
+                                    forms_[tested].session->place()});
+    }
+    return report;
+  }
+
+  /// Each form is set against the first.
+  analysis::Verdict verdict() const {
+    const Form& first = forms_.front();
+    const Form& last = forms_.back();
+    analysis::Verdict verdict = {.requirement = describe(analysis::kFloor),
+                                 .reference = first.name == "float" ? pipeline::kImportedGraph : "the quantized model",
+                                 .sample_count = first.sample_count,
+                                 .compiled_count = last.name == "compiled" ? last.sample_count : 0,
+                                 .ran_on = last.session->place(),
+                                 .size = file_size(last.file)};
+    if (!first.session) verdict.reference = reference_.name;
+    const auto describe_sample = [&](size_t sample) { return list_.describe(sample); };
+    for (const Pair& pair : pairs_) {
+      if (pair.reference != 0) continue;
+      const Form& tested = forms_[pair.tested];
+      if (tested.name == "imported") {
+        const std::optional<double> sqnr_db = pipeline::mismatch_in(pair.errors, tested.session->least_agreement_db());
+        if (sqnr_db) verdict.problems.push_back(pipeline::describe_import_mismatch(verdict.reference, *sqnr_db));
+      }
+      add_problems(pair.errors.figures(), analysis::kFloor, tested.name, describe_sample, verdict);
+      if (&tested != &last) continue;
+      for (const auto& [sample, sqnr_db] : pair.errors.worst_samples())
+        verdict.worst_samples.push_back({describe_sample(sample), sqnr_db, verdict.ran_on});
+    }
+    if (last.name != "compiled") verdict.not_checked.emplace_back("a compiled file");
+    if (first.name != "float")
+      verdict.not_checked.emplace_back("what quantization has cost; --float names the float model");
+    return verdict;
+  }
+
+  const CompareOptions& options_;
+  std::vector<Form> forms_;
+  formats::InputList list_;
+  pipeline::Reference reference_;
+  std::optional<api::Labels> labels_;
+  std::vector<Pair> pairs_;
+};
 
 }  // namespace
 
-CompareResult api::write_report(const analysis::Report& report, const Path& folder) {
-  CompareResult result = {report, folder / "report.html", folder / "report.json"};
-  write_file(result.html, to_html(report));
-  write_file(result.json, to_json(report));
+CompareResult compare(const CompareOptions& options) {
+  check_flags(options);
+  OutputFolder folder(options.output_folder, {api::kReportNames},
+                      {options.float_model, options.quantized, options.compiled, options.scoring.labels});
+  const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
+  std::optional<Comparer> comparer(std::in_place, options, device.get());
+  folder.protect(comparer->list().files());
+  analysis::Report report = comparer->run();
+  const quant::Samples samples = comparer->samples();
+  // The forms' memory is better spent on the layers.
+  comparer.reset();
+  if (options.per_layer) api::add_layers(options, samples, report);
+  CompareResult result = api::save_report(report, {options.float_model, options.quantized, options.compiled}, folder);
+  result.is_binding = !options.scoring.expected.empty();
+  folder.commit();
   return result;
 }
-
-CompareResult api::compare(const CompareOptions& options, std::vector<size_t> chosen) {
-  if (options.device.is_given() && options.compiled.empty())
-    throw UsageError("-s needs --compiled, as only a .pte runs on a device");
-  const std::unique_ptr<device::Device> device = connect(options.device, options.qnn);
-  std::vector<Form> forms = open_forms(options, device.get());
-  const formats::InputList list(options.input_list, common_inputs(forms), options.preprocessing);
-  const Metric top1 = top1_metric(options.scoring.labels, list);
-  if (chosen.empty()) {
-    chosen.resize(list.size());
-    std::iota(chosen.begin(), chosen.end(), 0);
-  }
-  chosen.resize(std::min(chosen.size(), forms[1].sample_limit));
-  forms.back().session->expect(chosen.size(), [&](size_t index) { return list.read(chosen[index]); });
-
-  std::vector<Pair> pairs;
-  Progress progress("Comparing", chosen.size());
-  for (const size_t sample : chosen) {
-    const Tensors inputs = list.read(sample);
-    with_context(list.describe(sample), [&] {
-      std::vector<Tensors> outputs;
-      for (Form& form : forms) {
-        if (form.sample_count == form.sample_limit) continue;
-        outputs.push_back(form.session->run(inputs));
-        ++form.sample_count;
-        if (top1) form.top1_sum += top1(sample, outputs.back());
-        if (options.scoring.metric) form.metric_sum += options.scoring.metric(sample, outputs.back());
-      }
-      if (pairs.empty()) pairs = pair_up(forms);
-      for (Pair& pair : pairs) {
-        if (pair.tested < outputs.size()) pair.agreement.add_sample(outputs[pair.reference], outputs[pair.tested]);
-      }
-    });
-    progress.step();
-  }
-
-  analysis::Report report = report_of(forms, pairs, options);
-  forms.clear();
-  if (options.per_layer) {
-    constexpr size_t kMostProbed = 8;
-    std::vector<Tensors> samples(std::min(kMostProbed, chosen.size()));
-    for (size_t i = 0; i < samples.size(); ++i) samples[i] = list.read(chosen[i * chosen.size() / samples.size()]);
-    report.layers = compare_layers(options, samples);
-    report.layer_sample_count = samples.size();
-  }
-  return write_report(report, options.output_folder);
-}
-
-CompareResult compare(const CompareOptions& options) { return api::compare(options, {}); }
 
 }  // namespace hexcast

@@ -1,27 +1,17 @@
 #include <regex>
 
+#include "hexcast/api/idle_flags.h"
 #include "hexcast/api/language_model.h"
 #include "hexcast/api/profile.h"
 #include "hexcast/api/program_session.h"
+#include "hexcast/api/provenance.h"
 #include "hexcast/formats/torch/tensor_file.h"
 
 namespace hexcast {
 namespace {
 
-/// Each flag with whether it was given.
-using GivenFlags = std::vector<std::pair<std::string_view, bool>>;
-
-void refuse_given(const GivenFlags& flags, std::string_view reason) {
-  for (const auto& [flag, is_given] : flags) {
-    if (is_given) throw UsageError(format("{} has no effect {}", flag, reason));
-  }
-}
-
-GivenFlags photo_flags(const Preprocessing& steps) {
-  return {{"--preprocess", !steps.preset.empty()}, {"--resize", !steps.resize.empty()},
-          {"--crop", !steps.crop.empty()},         {"--letterbox", steps.letterbox},
-          {"--mean", !steps.mean.empty()},         {"--std", !steps.deviation.empty()}};
-}
+using api::photo_flags;
+using api::refuse_given;
 
 void refuse_idle_flags(const ExecuteOptions& options, bool is_program) {
   const DeviceOptions& device = options.device;
@@ -37,25 +27,15 @@ void refuse_idle_flags(const ExecuteOptions& options, bool is_program) {
                  format("on {}, which runs on the host engine; such flags need a .pte, so compile the model first",
                         options.model.string()));
   }
-  if (!device.is_given()) {
-    refuse_given({{"--host", !device.host.empty()},
-                  {"--target", !device.target.empty()},
-                  {"--build_folder", !device.build_folder.empty()},
-                  {"--runner", !device.runner.empty()},
-                  {"--device_folder", device.folder != DeviceOptions().folder},
-                  {"--shared_buffer", device.shared_buffer},
-                  {"--htp_performance_mode", device.performance_mode != DeviceOptions().performance_mode}},
-                 "without a device; name one with -s, or leave the flag out");
-  }
-  if (!device.build_folder.empty())
-    refuse_given({{"--runner", !device.runner.empty()}}, "with -b, which brings its own runner; give one of the two");
+  api::refuse_idle_device_flags(device, false);
   if (options.input_list.empty())
     refuse_given(photo_flags(options.preprocessing), "without photos; name them with -i, or leave the flag out");
 }
 
 formats::InputList open_samples(const ExecuteOptions& options, const std::vector<formats::InputSpec>& inputs) {
   const Preprocessing& steps = options.preprocessing;
-  formats::InputList list(options.input_list, inputs, steps);
+  formats::InputList list(options.input_list, inputs,
+                          api::read_provenance(api::model_file(options.model)).fill_in(steps));
   if (!list.has_photos()) {
     refuse_given(photo_flags(steps),
                  format("on {}, which has tensors and no photos; leave the flag out", options.input_list.string()));

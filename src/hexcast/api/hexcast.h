@@ -17,7 +17,8 @@
 #include "hexcast/ir/note.h"
 
 // The public library: one function for each command. They throw Error for bad input or a failed step, and print
-// nothing; a Listener (base/progress.h) hears their progress and warnings.
+// nothing; a Listener (base/progress.h) hears their progress and warnings. A model that was written but not shown to
+// be right is no Error: ask `has_passed` of the verdict in the result's report.
 
 namespace hexcast {
 
@@ -45,11 +46,16 @@ using InputShapes = std::map<std::string, Shape>;
 /// A score for the outputs of one sample, which is numbered as in its list. Higher is better.
 using Metric = std::function<double(size_t sample, const Tensors& outputs)>;
 
-/// How the measured samples are scored, beside the SQNR.
+/// What the measured samples are judged against, and how they are scored beside the SQNR.
 struct Scoring {
   /// A text file with each sample's class, for top-1.
   Path labels = {};
   Metric metric = nullptr;
+  /// The right answers for the measured list, as output_<sample>_<index>.pt or .npy.
+  Path expected = {};
+  /// Or the user's own model, from one sample's inputs to its outputs. Without either, the graph as imported is the
+  /// reference.
+  std::function<Tensors(const Tensors& inputs)> reference = nullptr;
 };
 
 /// What the scheme "auto" must reach. If nothing is set, that is 30 dB.
@@ -90,7 +96,7 @@ struct QuantizeOptions {
   /// Without one, the result suits HTP v73 and later.
   ChipChoice chip = {};
   InputShapes shapes = {};
-  /// The samples that "auto" judges on; if empty, every fourth of `input_list` stays out of calibration for that.
+  /// The samples to judge on. If empty, "auto" keeps every fourth of `input_list` out of calibration for that.
   Path eval_list = {};
   Preprocessing preprocessing = {};
   Scoring scoring = {};
@@ -101,6 +107,7 @@ struct SearchResult {
   /// It gives the same model again.
   Path recipe;
   AccuracyTarget target;
+  /// Whether the verdict is a pass.
   bool is_met = false;
   /// On the host engine. The drop is in the target's unit.
   size_t sample_count = 0;
@@ -119,6 +126,10 @@ struct QuantizeResult {
   std::string scheme;
   size_t sample_count = 0;
   std::optional<SearchResult> search = std::nullopt;
+  /// Empty unless there was a search or a repair.
+  Path recipe = {};
+  /// With the verdict. In a BuildResult it is empty, as that has one report for all.
+  std::optional<analysis::Report> report = std::nullopt;
 };
 
 QuantizeResult quantize(const QuantizeOptions& options);
@@ -146,6 +157,10 @@ struct CompileOptions {
   InputShapes shapes = {};
   QnnOptions qnn = {};
   Preprocessing preprocessing = {};
+  /// With 0, the compiled model is not checked.
+  std::optional<size_t> emulated_samples = std::nullopt;
+  /// It takes the emulator's place.
+  DeviceOptions device = {};
 };
 
 /// The compiler's figures for one inference. Nothing ran.
@@ -178,6 +193,8 @@ struct CompileResult {
   NodeNotes in_fp16;
   std::optional<CostEstimate> estimate;
   std::vector<TuningTrial> trials = {};
+  /// As in QuantizeResult.
+  std::optional<analysis::Report> report = std::nullopt;
 };
 
 CompileResult compile(const CompileOptions& options);
@@ -243,6 +260,8 @@ struct CompareResult {
   analysis::Report report;
   Path html;
   Path json;
+  /// Whether a verdict that is no pass counts as a failure of `compare`. It does if there were expected outputs.
+  bool is_binding = false;
 };
 
 CompareResult compare(const CompareOptions& options);
@@ -294,7 +313,8 @@ struct BuildOptions {
   ChipChoice chip = {};
   QuantizeSettings quantization = {};
   CompileSettings compilation = {};
-  size_t emulated_samples = 2;
+  /// If empty: all samples if the emulator is quick on them, and else the most extreme ones.
+  std::optional<size_t> emulated_samples = std::nullopt;
   InputShapes shapes = {};
   QnnOptions qnn = {};
   bool per_layer = false;
@@ -308,10 +328,12 @@ struct BuildResult {
   /// Empty for fp16.
   std::optional<QuantizeResult> quantized;
   CompileResult compiled;
-  /// Empty if there was nothing to compare.
+  /// Its report has the verdict.
   std::optional<CompareResult> compared;
   /// Then the figures flatter the model.
   bool is_measured_on_calibration = false;
+  /// Empty unless there was a search or a repair.
+  Path recipe = {};
 };
 
 BuildResult build(const BuildOptions& options);

@@ -52,6 +52,7 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build, const st
     if (!folder.empty() && llm::UnfinishedBuild::lies_in(folder))
       fail("{}: its build did not finish; run `hexcast llm build` again", folder.string());
     if (device_) device_->prepare_for({.chip = resolve(options_.chip), .is_language_model = true});
+    options_.emulated_samples = 0;
     built_ = llm_build(options_);
     folder = built_->bundle;
   }

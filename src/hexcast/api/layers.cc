@@ -1,4 +1,7 @@
+#include "hexcast/api/layers.h"
+
 #include "hexcast/analysis/probe.h"
+#include "hexcast/api/checks.h"
 #include "hexcast/api/session.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
 #include "hexcast/formats/torch/pt2.h"
@@ -40,32 +43,60 @@ Layers probe_on_emulator(const ir::Graph& model, const Tensors& sample, const co
   return layers;
 }
 
-Layers probe_compiled(const CompareOptions& options, const ir::Graph& graph, const Tensors& sample) {
+/// With every layer as an output, Qualcomm's compiler fuses less and may hide a fault. So only the search on the file's
+/// own graph decides which node is guilty.
+const ir::Node* find_guilty_node(const ir::Graph& graph, const pte::Program& program, const quant::Samples& samples,
+                                 const compiler::Options& target, const QnnOptions& qnn) {
+  const pipeline::RunProgram run = runner_on(qnn, nullptr);
+  const pipeline::NpuTest test = pipeline::NpuTest::of_graph(graph, samples);
+  const std::vector<double> excesses = test.excesses(run(program, samples));
+  const size_t worst = std::ranges::max_element(excesses) - excesses.begin();
+  if (excesses[worst] <= 1) return nullptr;
+  const std::optional<pipeline::Blame> blame = blame_wrong_result(graph, target, test, worst, run);
+  return blame ? blamed_node(graph, *blame) : nullptr;
+}
+
+void add_compiled_layers(const CompareOptions& options, const ir::Graph& graph, const quant::Samples& samples,
+                         analysis::Report& report) {
   const pte::Program program = pte::read_pte(options.compiled);
   if (options.quantized.empty() && pte::read_facts(program).precision != "fp16") {
     fail("{}: --per_layer needs the .pt2 that this was compiled from; add --quantized", options.compiled.string());
   }
   const pte::Method& method = main_method(program);
-  if (method.delegates.empty()) return {};
-  const pte::QnnDelegate delegate = pte::unpack(method.delegates[0]);
-  return probe_on_emulator(graph, sample, {runtime::chip_of(delegate), resolve(options.qnn)});
+  if (method.delegates.empty()) return;
+  const compiler::Options target = {runtime::chip_of(pte::unpack(method.delegates[0])), resolve(options.qnn)};
+  report.has_16x16 = target.chip.has_16x16();
+  report.has_fp16 = target.chip.has_fp16;
+  Layers& layers = report.layers;
+  const Layers on_emulator = probe_on_emulator(graph, samples.read(0), target);
+  if (layers.empty()) layers = on_emulator;
+  for (analysis::Layer& layer : layers) {
+    const auto found = std::ranges::find(on_emulator, layer.tensor, &analysis::Layer::tensor);
+    if (found != on_emulator.end()) layer.back_end = found->back_end;
+  }
+  const size_t emulated = std::min(pipeline::emulated_sample_count(graph), options.emulated_samples.value_or(SIZE_MAX));
+  const ir::Node* guilty = find_guilty_node(graph, program, samples.spread(emulated), target, options.qnn);
+  if (guilty == nullptr) return;
+  // A node that only moves or joins values is no layer, unless it is to blame.
+  const auto found = std::ranges::find(layers, graph.values[guilty->outputs[0]].name, &analysis::Layer::tensor);
+  (found != layers.end() ? *found : layers.emplace_back(analysis::describe_layer(graph, *guilty))).is_npu_fault = true;
 }
 
 }  // namespace
 
-Layers compare_layers(const CompareOptions& options, const std::vector<Tensors>& samples) {
-  const Tensors& first = samples.at(0);
-  const ir::Graph graph = load_at_shapes_of(options.quantized.empty() ? options.float_model : options.quantized, first);
-  Layers compiled = options.compiled.empty() ? Layers() : probe_compiled(options, graph, first);
-  if (options.float_model.empty() || options.quantized.empty()) return compiled;
-
-  Layers layers = analysis::probe_layers(load_at_shapes_of(options.float_model, first), graph, samples,
-                                         analysis::Depth::Everything);
-  for (analysis::Layer& layer : layers) {
-    const auto found = std::ranges::find(compiled, layer.tensor, &analysis::Layer::tensor);
-    if (found != compiled.end()) layer.back_end = found->back_end;
+void add_layers(const CompareOptions& options, const quant::Samples& samples, analysis::Report& report) {
+  constexpr size_t kMostProbed = 8;
+  const quant::Samples some = samples.spread(kMostProbed);
+  std::vector<Tensors> probed;
+  for (size_t i = 0; i < some.count; ++i) probed.push_back(some.read(i));
+  report.layer_sample_count = probed.size();
+  const ir::Graph graph =
+      load_at_shapes_of(options.quantized.empty() ? options.float_model : options.quantized, probed.at(0));
+  if (!options.float_model.empty() && !options.quantized.empty()) {
+    report.layers = analysis::probe_layers(load_at_shapes_of(options.float_model, probed[0]), graph, probed,
+                                           analysis::Depth::Everything);
   }
-  return layers;
+  if (!options.compiled.empty()) add_compiled_layers(options, graph, samples, report);
 }
 
 }  // namespace hexcast::api

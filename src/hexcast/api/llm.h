@@ -32,6 +32,8 @@ struct LlmBuildOptions {
   QnnOptions qnn = {};
   /// Takes from the cache what an earlier build quantized or compiled.
   bool use_cache = true;
+  /// With 0, the compiled model is not checked. A build that `llm_run` or `llm_eval` starts never checks it.
+  std::optional<size_t> emulated_samples = std::nullopt;
 };
 
 struct LlmBuildResult {
@@ -52,6 +54,8 @@ struct LlmBuildResult {
   NodeNotes in_fp16 = {};
   /// By method.
   std::map<std::string, CostEstimate> estimates = {};
+  /// With the verdict.
+  analysis::Report report = {};
 };
 
 /// An interrupted build goes on where it stopped.

@@ -1,10 +1,12 @@
 #include "hexcast/api/common.h"
-#include "hexcast/api/llm.h"
+#include "hexcast/api/language_model.h"
 #include "hexcast/base/output_folder.h"
 #include "hexcast/formats/torch/tensor_file.h"
+#include "hexcast/generate/continuation.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/calibration.h"
 #include "hexcast/llm/checkpoint/checkpoint.h"
+#include "hexcast/llm/evaluations/check.h"
 #include "hexcast/llm/float_source.h"
 #include "hexcast/llm/quantize.h"
 #include "hexcast/llm/unfinished.h"
@@ -106,9 +108,36 @@ void stage_descriptions(const llm::Bundle& bundle, const generate::Language& lan
   write_file(folder.stage(bundle.description().filename()), json_text(describe_bundle(bundle)));
 }
 
-}  // namespace
+/// It reads the bundle back as `llm eval` does. The files stay even if the emulator fails, as they took long to make.
+analysis::Report check_written(const LlmBuildOptions& options) {
+  api::LanguageModel model({.build = {.source = {.model = options.output_folder.string()}, .qnn = options.qnn}}, false);
+  llm::Subject subject = {model.config(), model.language(), model.floats(), model.quantized()};
+  subject.prefill_tokens = model.prefill_tokens();
+  if (options.emulated_samples == 0) {
+    analysis::Report report = check_bundle(subject);
+    report.verdict->not_checked.emplace_back(analysis::kFileNotChecked);
+    return report;
+  }
+  subject.compiled = [&](const generate::Tokens& prompt, const generate::Tokens& further) {
+    generate::Decoder decoder = model.compiled(false);
+    return logits_of(decoder, prompt, further);
+  };
+  // Without a method for prompts, each token takes a step of its own.
+  if (options.mode == "kv") subject.prefill_tokens = 1;
+  try {
+    analysis::Report report = check_bundle(subject);
+    if (model.needs_twin(false))
+      report.verdict->not_checked.emplace_back("the file's shared weights: the emulator ran a twin without them");
+    return report;
+  } catch (const Error& error) {
+    subject.compiled = nullptr;
+    analysis::Report report = check_bundle(subject);
+    report.verdict->problems.push_back(format("the compiled model did not run: {}", error.what()));
+    return report;
+  }
+}
 
-LlmBuildResult llm_build(const LlmBuildOptions& options) {
+LlmBuildResult write_bundle(const LlmBuildOptions& options) {
   const qnn::Chip chip = api::resolve(options.chip);
   const llm::Precision precision = precision_of(options, chip);
   const llm::Methods methods = methods_of(options);
@@ -171,6 +200,17 @@ LlmBuildResult llm_build(const LlmBuildOptions& options) {
   adopt_unrecorded_bundle(bundle.folder);
   folder.commit();
   unfinished.finish();
+  return result;
+}
+
+}  // namespace
+
+LlmBuildResult llm_build(const LlmBuildOptions& options) {
+  if (options.emulated_samples.value_or(0) > 1)
+    throw UsageError("the check has one text, so --emulate takes only 0 or 1");
+  LlmBuildResult result = write_bundle(options);
+  result.report = check_written(options);
+  result.report.verdict->size = result.size;
   return result;
 }
 

@@ -1,6 +1,6 @@
 #include "hexcast/api/common.h"
 #include "hexcast/api/device_decoder.h"
-#include "hexcast/base/output_folder.h"
+#include "hexcast/api/saving.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 
 namespace hexcast {
@@ -75,9 +75,7 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   for (const llm::Evaluation evaluation : evaluations) evaluation(subject, report);
   for (const llm::OwnEvaluation& evaluation : options.evaluations) evaluate_own(evaluation, subject, report);
 
-  const CompareResult compared = {report, folder.path("report.html"), folder.path("report.json")};
-  write_file(folder.stage("report.html", measured), to_html(report));
-  write_file(folder.stage("report.json", measured), to_json(report));
+  const CompareResult compared = api::save_report(report, measured, folder);
   folder.commit();
   return {model.built(), compared};
 }

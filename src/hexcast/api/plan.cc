@@ -1,12 +1,13 @@
+#include "hexcast/api/plan.h"
+
 #include <cmath>
 
-#include "hexcast/api/quantizer.h"
+#include "hexcast/api/idle_flags.h"
 
 namespace hexcast::api {
 namespace {
 
 constexpr double kDefaultSqnr = 30;
-constexpr size_t kHoldOut = 4;
 
 void check_scheme(const quant::Scheme& scheme, const qnn::Chip& chip) {
   if (scheme.needs_16x16() && !chip.has_16x16()) {
@@ -37,7 +38,27 @@ AccuracyTarget checked_target(AccuracyTarget target, const Scoring& scoring) {
   return target;
 }
 
+void refuse_settings_for_quantization(const QuantizeSettings& settings) {
+  const GivenFlags flags = {{"--activation_observer", !settings.observer.empty()},
+                            {"--per_tensor", !settings.per_channel},
+                            {"--per_channel_embedding", settings.per_channel_embedding},
+                            {"--act_symmetric", settings.symmetric_activations},
+                            {"--eps", settings.epsilon > 0},
+                            {"--refine", settings.refine.value_or(false)}};
+  refuse_given(flags, "where no layer gets its encodings from hexcast; leave the flag out");
+}
+
 }  // namespace
+
+void keep_as_given(const QuantizeOptions& options, Plan& plan) {
+  const QuantizeSettings& settings = options.settings;
+  if (!settings.recipe.empty())
+    throw UsageError(format("--recipe has no effect, as {} keeps its own encodings", options.model.string()));
+  refuse_settings_for_quantization(settings);
+  warn(format("{} keeps its own encodings, and what has none runs in fp16; no scheme applies", options.model.string()));
+  if (!settings.target.is_given()) plan.target.reset();
+  plan.recipe.hold_out = 0;
+}
 
 Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme) {
   const QuantizeSettings& settings = options.settings;
@@ -68,6 +89,7 @@ Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme) 
   if (!recipe.sets_refine)
     chosen.refine = plan.target || chosen.scheme.has_narrow_weights() || std::ranges::any_of(recipe.rules, is_narrow);
   chosen.refine = settings.refine.value_or(chosen.refine);
+  if (!plan.quantizes()) refuse_settings_for_quantization(settings);
   if (options.chip.is_given()) suit_chip(resolve(options.chip), recipe);
   return plan;
 }

@@ -1,56 +1,55 @@
 #pragma once
 
-#include "hexcast/api/common.h"
+#include "hexcast/api/checks.h"
+#include "hexcast/api/saving.h"
 #include "hexcast/search/search.h"
 
 namespace hexcast::api {
 
-/// The settings, with the recipe read and every default filled in.
-struct Plan {
-  quant::Recipe recipe;
-  /// Present for "auto".
-  std::optional<AccuracyTarget> target;
-};
-
-/// Fails before any work if the options make no sense, or do not suit the chip.
-Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme);
-
-/// Writes a model that has its own encodings for activations as a quantized .pt2. The rest of it stays in fp16.
-QuantizeResult save_as_given(const aten::Model& model, const QuantizeOptions& options);
-
-/// Calibrates once, and can then quantize for several targets.
+/// Quantizes a model into a staged file, and has that file checked. While the check misses a target that the search
+/// had met, the search aims higher.
 class Quantizer {
  public:
-  Quantizer(const aten::Model& model, QuantizeOptions options, Plan plan);
+  /// Gets the model as it is read back from the file, and the repairs that are known.
+  using Check = std::function<pipeline::Built(const aten::Model&, const std::vector<quant::Repair>&)>;
 
-  /// The samples of the input list that calibration left out.
-  const std::vector<size_t>& held_out() const { return held_out_; }
+  /// It fails if the recipe's rules do not suit the model.
+  Quantizer(const pipeline::Model& model, QuantizeOptions options, Plan plan, const SampleLists& lists,
+            OutputFolder& folder);
 
-  /// A search aims so much higher than the target's SQNR.
-  search::Outcome run(double margin_db = 0);
-  QuantizeResult save(const search::Outcome& outcome) const;
-  /// Both in one. Without a search, the whole file may come from the cache.
-  QuantizeResult run_and_save();
-  std::vector<analysis::Layer> find_obstacles(const search::Outcome& outcome) const {
-    return search_->find_obstacles(outcome);
-  }
+  /// It can be called once. It stages the recipe too, if there was a search or a repair.
+  std::pair<QuantizeResult, pipeline::Built> run(const pipeline::Checker& checker, const Check& check);
 
  private:
-  void prepare_judge(const ir::Graph& graph, const formats::InputList& list);
+  struct Attempt {
+    search::Outcome outcome;
+    aten::Model reloaded;
+    pipeline::Built built;
+  };
+
   void calibrate();
-  Path output_path() const;
+  void write(const ir::Graph& graph) const;
+  Attempt check_written(search::Outcome outcome, const Check& check) const;
+  Attempt run_as_planned(const Check& check);
+  Attempt run_search(const pipeline::Checker& checker, const Check& check);
+  SearchResult describe_search(const Attempt& found) const;
 
   /// It gives up its graph once that is calibrated.
   aten::Model model_;
   QuantizeOptions options_;
   Plan plan_;
-  std::vector<size_t> held_out_;
+  OutputFolder& folder_;
+  FileNames names_;
+  Path staged_;
+  bool is_as_given_;
+  Provenance provenance_;
   quant::Samples samples_;
   quant::Memo memo_;
-  search::Target target_;
   std::optional<quant::Calibrated> calibrated_;
-  std::optional<search::Judge> judge_;
   std::optional<search::Search> search_;
 };
+
+/// Stages a recipe, and returns its final path.
+Path save_recipe(const quant::Recipe& recipe, const QuantizeOptions& options, const Path& model, OutputFolder& folder);
 
 }  // namespace hexcast::api

@@ -4,8 +4,7 @@
 #include "hexcast/engine/engine.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/llm/bundle.h"
-#include "hexcast/passes/output_parts.h"
-#include "hexcast/passes/passes.h"
+#include "hexcast/pipeline/audit.h"
 
 namespace hexcast::api {
 namespace {
@@ -13,7 +12,8 @@ namespace {
 /// The IR has fixed shapes, so a model with dynamic ones is imported again whenever a sample's differ.
 class HostSession : public Session {
  public:
-  explicit HostSession(const Path& path) : path_(path), program_(formats::read_pt2(path)) {
+  HostSession(const Path& path, bool is_as_imported)
+      : path_(path), is_as_imported_(is_as_imported), program_(formats::read_pt2(path)) {
     aten::Shapes shapes;
     for (const aten::Input& input : with_context(path.string(), [&] { return aten::inputs_of(program_); })) {
       inputs_.push_back({input.name, *input.meta.dtype, input.meta.shape, input.meta.dynamic_axes()});
@@ -24,7 +24,8 @@ class HostSession : public Session {
 
   std::vector<formats::InputSpec> inputs() const override { return inputs_; }
   std::string place() const override { return "host engine"; }
-  Tensors output_parts() const override { return parts_; }
+  std::vector<analysis::OutputTraits> output_traits() const override { return traits_; }
+  double least_agreement_db() const override { return least_agreement_db_; }
 
   Tensors run(const Tensors& sample) override {
     aten::Shapes shapes;
@@ -36,20 +37,24 @@ class HostSession : public Session {
  private:
   void prepare(const aten::Shapes& shapes) {
     with_context(path_.string(), [&] {
-      ir::Graph graph = passes::simplify(aten::import_program(program_, shapes).graph);
-      parts_ = passes::label_output_parts(graph);
-      graph = passes::lay_out(passes::hoist_slices(graph));
-      if (engine_) graph.initial_state = engine_->state();
-      engine_.emplace(graph);
+      ir::Graph imported = aten::import_program(program_, shapes).graph;
+      if (engine_) imported.initial_state = engine_->state();
+      const ir::Graph simplified = passes::simplify(imported);
+      traits_ = analysis::traits_of_outputs(simplified);
+      least_agreement_db_ = pipeline::least_agreement_db(imported);
+      engine_.emplace(is_as_imported_ ? pipeline::plain_engine(imported)
+                                      : engine::Engine(passes::lay_out(passes::hoist_slices(simplified))));
     });
     shapes_ = shapes;
   }
 
   Path path_;
+  bool is_as_imported_;
   torch::Program program_;
   std::vector<formats::InputSpec> inputs_;
   aten::Shapes shapes_;
-  Tensors parts_;
+  std::vector<analysis::OutputTraits> traits_;
+  double least_agreement_db_ = 0;
   std::optional<engine::Engine> engine_;
 };
 
@@ -69,12 +74,14 @@ Path model_file(const Path& path) { return llm::is_bundle(path) ? llm::read_bund
 bool is_program(const Path& path) { return pte::is_pte(map_file(path)) || path.extension() == ".pte"; }
 
 std::unique_ptr<Session> open_session(const Path& path, const QnnOptions& qnn, device::Device* device) {
-  if (!is_program(path)) return std::make_unique<HostSession>(path);
+  if (!is_program(path)) return std::make_unique<HostSession>(path, false);
   const pte::Program program = pte::read_pte(path);
   if (device != nullptr) device->prepare_for(needs_of(path, program, qnn));
   return with_context(path.string(),
                       [&] { return std::make_unique<ProgramSession>(path, program, qnn, device, RunSettings()); });
 }
+
+std::unique_ptr<Session> open_as_imported(const Path& path) { return std::make_unique<HostSession>(path, true); }
 
 std::unique_ptr<device::Device> connect(const DeviceOptions& device, const QnnOptions& qnn) {
   return device.is_given() ? std::make_unique<device::Device>(device, resolve(qnn)) : nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "hexcast/analysis/output_traits.h"
 #include "hexcast/api/common.h"
 #include "hexcast/device/device.h"
 
@@ -17,8 +18,10 @@ class Session {
   virtual Tensors run(const Tensors& sample) = 0;
   /// "host engine", "emulator", or that of a device.
   virtual std::string place() const = 0;
-  /// Those of passes::label_output_parts, at the shapes of the last run. A .pte does not know them.
-  virtual Tensors output_parts() const { return {}; }
+  /// At the shapes of the last run. A .pte does not know them.
+  virtual std::vector<analysis::OutputTraits> output_traits() const { return {}; }
+  /// The SQNR that this reaches against another right program.
+  virtual double least_agreement_db() const { return 0; }
 };
 
 /// Null if none is named.
@@ -31,6 +34,9 @@ bool is_program(const Path& path);
 
 /// A .pt2 runs on the host engine. A .pte runs on the device, or on the emulator if that is null.
 std::unique_ptr<Session> open_session(const Path& path, const QnnOptions& qnn, device::Device* device);
+
+/// A .pt2 on the host engine, before any pass. It is slower, but can judge the passes.
+std::unique_ptr<Session> open_as_imported(const Path& path);
 
 /// `forward`, or else the first method that computes something.
 const pte::Method& main_method(const pte::Program& program);

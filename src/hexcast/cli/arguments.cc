@@ -20,14 +20,13 @@ void add_build(CLI::App& app, Invocation& invocation) {
   command.output(options->output_folder);
   command.chip(options->chip);
   command.quantization(options->quantization, "auto");
-  command.labels(options->scoring);
+  command.scoring(options->scoring);
   command.per_layer(options->per_layer);
   command.photos(options->preprocessing);
   command.compilation(options->compilation);
   command.cache({&options->quantization.use_cache, &options->compilation.use_cache});
-  command.app()
-      .add_option("--emulate", options->emulated_samples, "How many samples the slow emulator runs [2]")
-      ->check(CLI::NonNegativeNumber.description(""));
+  command.emulate(options->emulated_samples,
+                  "How many samples the emulator checks [all if quick, else the most extreme]");
   command.shapes(options->shapes);
   command.libraries(options->qnn);
   command.device(options->device);
@@ -42,8 +41,8 @@ void add_quantize(CLI::App& app, Invocation& invocation) {
   command.samples(options->input_list);
   command.output(options->output_folder);
   command.quantization(options->settings, "8a8w");
-  command.path("--eval_list", options->eval_list, "The samples that auto judges on [every fourth of -i]");
-  command.labels(options->scoring);
+  command.path("--eval_list", options->eval_list, "The samples to measure accuracy on [some of -i]");
+  command.scoring(options->scoring);
   command.photos(options->preprocessing);
   command.chip(options->chip);
   command.shapes(options->shapes);
@@ -64,7 +63,9 @@ void add_compile(CLI::App& app, Invocation& invocation) {
   command.cache({&options->settings.use_cache});
   command.normalization(options->preprocessing);
   command.shapes(options->shapes);
+  command.emulate(options->emulated_samples, "0 skips the check on the emulator [1]");
   command.libraries(options->qnn);
+  command.device(options->device);
   command.runs(compile, options);
 }
 
@@ -103,7 +104,7 @@ void add_compare(CLI::App& app, Invocation& invocation) {
       .add_option("--emulate", options->emulated_samples, "How many samples the slow emulator runs [all]")
       ->check(CLI::PositiveNumber.description(""));
   command.per_layer(options->per_layer);
-  command.labels(options->scoring);
+  command.scoring(options->scoring);
   command.photos(options->preprocessing);
   command.libraries(options->qnn);
   command.device(options->device);

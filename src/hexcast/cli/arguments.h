@@ -10,6 +10,7 @@ namespace hexcast::cli {
 struct Callbacks {
   Metric metric = nullptr;
   std::optional<double> metric_drop = std::nullopt;
+  std::function<Tensors(const Tensors&)> reference = nullptr;
   std::vector<llm::OwnEvaluation> evaluations = {};
   /// If there is one, it gets a language model's text in place of the terminal.
   std::function<void(const std::string&)> on_text = nullptr;

@@ -63,9 +63,15 @@ class Command {
         ->group("Photos");
   }
 
-  void labels(Scoring& scoring) {
+  void scoring(Scoring& scoring) {
     scoring.metric = invocation_.callbacks.metric;
+    scoring.reference = invocation_.callbacks.reference;
     path("--labels", scoring.labels, "The class of each measured sample, one a line, for top-1");
+    path("--expected", scoring.expected, "The framework's outputs, as output_<sample>_<index>.pt or .npy");
+  }
+
+  void emulate(std::optional<size_t>& count, const std::string& help) {
+    app_.add_option("--emulate", count, help)->check(CLI::NonNegativeNumber.description(""));
   }
 
   void per_layer(bool& value) { app_.add_flag("--per_layer", value, "Measure each layer, and rank those to blame"); }

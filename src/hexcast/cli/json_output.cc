@@ -1,5 +1,3 @@
-
-
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/base/json.h"
 #include "hexcast/cli/results.h"
@@ -29,6 +27,16 @@ Json json_of(const CostEstimate& costs) {
           {"microseconds", costs.microseconds ? Json(*costs.microseconds) : Json()}};
 }
 
+/// A command that writes no report gives only the figures and the verdict.
+Json with_report(Json json, const std::optional<analysis::Report>& report) {
+  if (!report) return json;
+  const Json whole = Json::parse(analysis::to_json(*report));
+  for (const char* key : {"verdict", "check", "comparisons", "top1", "metric", "kl_divergence"}) {
+    if (whole.contains(key)) json[key] = whole.at(key);
+  }
+  return json;
+}
+
 Json json_of(const SearchResult& result) {
   Json obstacles = Json::array();
   for (const analysis::Layer& layer : result.obstacles) {
@@ -48,11 +56,12 @@ Json json_of(const SearchResult& result) {
 }
 
 Json json_of(const QuantizeResult& result) {
-  return {{"quantized", result.quantized},
-          {"quantized_bytes", result.size},
-          {"scheme", result.scheme},
-          {"calibration_samples", result.sample_count},
-          {"search", result.search ? json_of(*result.search) : Json()}};
+  const Json json = {{"quantized", result.quantized},
+                     {"quantized_bytes", result.size},
+                     {"scheme", result.scheme},
+                     {"calibration_samples", result.sample_count},
+                     {"search", result.search ? json_of(*result.search) : Json()}};
+  return with_report(json, result.report);
 }
 
 Json json_of(const CompileResult& result) {
@@ -63,18 +72,19 @@ Json json_of(const CompileResult& result) {
                       {"kept", trial.is_kept}});
   }
   const Json estimate = result.estimate ? json_of(*result.estimate) : Json();
-  return {{"pte", result.pte},
-          {"svg", result.svg},
-          {"pte_bytes", result.size},
-          {"chip", result.chip},
-          {"oldest_runtime", result.oldest_runtime},
-          {"nodes", result.node_count},
-          {"delegates", result.delegate_count},
-          {"changed_buffers", result.buffer_count},
-          {"on_cpu", json_of(result.on_cpu)},
-          {"in_fp16", json_of(result.in_fp16)},
-          {"estimate", estimate},
-          {"tuning", trials}};
+  const Json json = {{"pte", result.pte},
+                     {"svg", result.svg},
+                     {"pte_bytes", result.size},
+                     {"chip", result.chip},
+                     {"oldest_runtime", result.oldest_runtime},
+                     {"nodes", result.node_count},
+                     {"delegates", result.delegate_count},
+                     {"changed_buffers", result.buffer_count},
+                     {"on_cpu", json_of(result.on_cpu)},
+                     {"in_fp16", json_of(result.in_fp16)},
+                     {"estimate", estimate},
+                     {"tuning", trials}};
+  return with_report(json, result.report);
 }
 
 Json json_of(const analysis::Spread& spread) {
@@ -156,6 +166,7 @@ Json json_of(const BuildResult& result) {
   Json json = result.quantized ? json_of(*result.quantized) : Json{{"scheme", "fp16"}};
   json.update(json_of(result.compiled));
   if (result.compared) json.update(json_of(*result.compared));
+  if (!result.recipe.empty()) json["recipe"] = result.recipe;
   json["measured_on_calibration"] = result.is_measured_on_calibration;
   return json;
 }
@@ -176,7 +187,7 @@ Json json_of(const LlmBuildResult& result) {
                {"in_fp16", json_of(result.in_fp16)}};
   for (const auto& [bits, count] : result.layers_by_bits) json["layers_by_bits"][std::to_string(bits)] = count;
   for (const auto& [method, estimate] : result.estimates) json["estimates"][method] = json_of(estimate);
-  return json;
+  return with_report(json, result.report);
 }
 
 Json json_of(const LlmRunResult& result) {

@@ -93,6 +93,7 @@ void add_build(CLI::App& app, Invocation& invocation) {
                   "  hexcast llm build -a my-model/ -m SM8750 --ptq 16a4w_block --calibration chats.jsonl");
   const auto options = std::make_shared<LlmBuildOptions>();
   build_flags(command, *options, "A Hugging Face folder, or a name on its hub");
+  command.emulate(options->emulated_samples, "0 skips the check on the emulator [1]");
   // ExecuTorch's flags are parsed, so that the error can say why they have no effect. Its -c says what this command
   // does.
   command.ignores("--prompt --system_prompt --temperature --seq_len", "-c,--compile_only");

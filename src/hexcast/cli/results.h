@@ -9,7 +9,9 @@ namespace hexcast::cli {
 using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult,
                             LlmBuildResult, LlmRunResult, LlmEvalResult, DoctorResult>;
 
-/// Whether the files were written, but miss the accuracy that was asked for.
+/// The verdict that decides the exit status; null if none does.
+const analysis::Verdict* verdict_of(const Result& result);
+/// Whether the files were written, but were not shown to be accurate enough.
 bool misses_target(const Result& result);
 
 std::string to_text(const Result& result);

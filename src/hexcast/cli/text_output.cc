@@ -1,13 +1,10 @@
-#include <ranges>
-
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/cli/profile_text.h"
+#include "hexcast/cli/report_text.h"
 #include "hexcast/cli/results.h"
 
 namespace hexcast::cli {
 namespace {
-
-std::string line(std::string_view label, const std::string& text) { return format("{:<10} {}\n", label, text); }
 
 std::string notes(std::string_view label, std::string_view what, const NodeNotes& list) {
   return list.empty() ? "" : line(label, format("{} {}:", count_of(list.size(), "node"), what)) + describe(list) + "\n";
@@ -23,19 +20,6 @@ std::string estimate_line(const CostEstimate& estimate, const std::string& subje
                                   : "no latency for this chip";
   return line("Estimate", format("{}{} read, {} written, {} (the compiler's figures, not measured)", subject,
                                  describe_bytes(estimate.read_bytes), describe_bytes(estimate.written_bytes), latency));
-}
-
-std::string layer_lines(std::string_view label, const std::vector<analysis::Layer>& layers) {
-  constexpr size_t kShown = 5;
-  std::string text;
-  for (const size_t position : rank_layers(layers) | std::views::take(kShown)) {
-    const analysis::Layer& layer = layers[position];
-    std::optional<double> figure = layer.effect && !layer.has_back_end_fault() ? layer.effect : layer.back_end;
-    if (!figure) figure = layer.own;
-    text += line(text.empty() ? label : "", format("{:>8}  {} ({}): {}", figure ? analysis::describe_sqnr(*figure) : "",
-                                                   layer.title(), layer.op, cause_of(layer)));
-  }
-  return text;
 }
 
 std::string text_of(const SearchResult& result) {
@@ -62,7 +46,7 @@ std::string text_of(const QuantizeResult& result) {
       result.sample_count > 0 ? ", calibrated on " + count_of(result.sample_count, "sample") : "";
   return line("Quantized", format("{} ({}, {}{})", result.quantized.string(), result.scheme,
                                   describe_bytes(result.size), calibration)) +
-         (result.search ? text_of(*result.search) : "");
+         (result.search ? text_of(*result.search) : "") + (result.report ? report_text(*result.report) : "");
 }
 
 std::string tuning_lines(const std::vector<TuningTrial>& trials) {
@@ -93,7 +77,8 @@ std::string text_of(const CompileResult& result) {
   if (result.buffer_count > 0)
     text += line("Buffers", format("the file keeps {} between calls", count_of(result.buffer_count, "changed buffer")));
   text += tuning_lines(result.trials);
-  return result.estimate ? text + estimate_line(*result.estimate) : text;
+  if (result.estimate) text += estimate_line(*result.estimate);
+  return result.report ? text + report_text(*result.report) : text;
 }
 
 std::string describe_latency(const analysis::Spread& spread) {
@@ -133,21 +118,7 @@ std::string text_of(const DoctorResult& result) {
 }
 
 std::string text_of(const CompareResult& result) {
-  std::string text;
-  for (const analysis::Comparison& each : result.report.comparisons) {
-    text += line(text.empty() ? "SQNR" : "",
-                 format("{:>8}  {} vs {} ({}, {})", analysis::describe_sqnr(each.sqnr_db()), each.reference,
-                        each.tested, each.source(), count_of(each.sample_count, "sample")));
-  }
-  for (const analysis::Score& score : result.report.top1) {
-    text += line(&score == result.report.top1.data() ? "Top-1" : "",
-                 format("{:7.1f}%  {} ({})", score.mean, score.form, count_of(score.sample_count, "sample")));
-  }
-  for (const analysis::Figure& figure : result.report.figures)
-    text += line(&figure == result.report.figures.data() ? "Figures" : "",
-                 format("{:8.4g}  {}, {}", figure.value, figure.group, figure.name));
-  for (const std::string& note : result.report.notes) text += line("Note", note);
-  return text + layer_lines("To blame", result.report.layers) + line("Report", result.html.string());
+  return report_text(result.report) + line("Report", result.html.string());
 }
 
 std::string tensor_lines(std::string_view label, const std::vector<TensorInfo>& tensors) {
@@ -184,11 +155,9 @@ std::string text_of(const InspectResult& result) {
 }
 
 std::string text_of(const BuildResult& result) {
+  const bool has_named_recipe = result.recipe.empty() || (result.quantized && result.quantized->search);
   return (result.quantized ? text_of(*result.quantized) : "") + text_of(result.compiled) +
-         (result.compared ? text_of(*result.compared) : "") +
-         (result.is_measured_on_calibration
-              ? line("Note", "measured on the calibration samples; --eval_list gives fairer figures")
-              : "");
+         (has_named_recipe ? "" : line("Recipe", result.recipe.string())) + text_of(result.compared.value());
 }
 
 std::string text_of(const LlmBuildResult& result) {
@@ -203,7 +172,7 @@ std::string text_of(const LlmBuildResult& result) {
                                   count_of(result.shards, "shard"), describe_bytes(result.predicted_size)));
   text += line("Chip", result.chip) + runtime_line(result.oldest_runtime);
   for (const auto& [method, estimate] : result.estimates) text += estimate_line(estimate, method + ": ");
-  return text + notes("fp16", "that cannot be quantized", result.in_fp16);
+  return text + notes("fp16", "that cannot be quantized", result.in_fp16) + report_text(result.report);
 }
 
 /// The answers were streamed before.

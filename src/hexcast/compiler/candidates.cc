@@ -1,5 +1,6 @@
 #include "hexcast/compiler/candidates.h"
 
+#include "hexcast/base/error.h"
 #include "hexcast/compiler/delegates.h"
 
 namespace hexcast::compiler {
@@ -17,6 +18,15 @@ std::optional<qnn::Costs> Candidate::costs() const {
   qnn::Costs sum;
   for (const qnn::Compiled& binary : binaries) sum += binary.costs.front();
   return sum;
+}
+
+Form form_for(const Options& options) {
+  const std::span<const Form> forms = forms_to_try();
+  const auto named = options.form.empty() ? forms.begin() : std::ranges::find(forms, options.form, &Form::name);
+  if (named == forms.end()) fail("the recipe's repair names the form \"{}\", which hexcast does not have", options.form);
+  Form form = *named;
+  form.workarounds = options.workarounds;
+  return form;
 }
 
 void add_alternatives(const ir::Graph& graph, const qnn::Chip& chip, Toolchain& toolchain,
@@ -57,6 +67,19 @@ void compile_candidates(Toolchain& toolchain, std::vector<Candidate>& candidates
     if (!std::ranges::all_of(own, &std::optional<qnn::Compiled>::has_value)) continue;
     for (const std::optional<qnn::Compiled>& binary : own) candidate.binaries.push_back(*binary);
   }
+}
+
+MethodBuilder method_builder_for(const Candidate& candidate, const Options& options) {
+  MethodBuilder method(candidate.placement.graph);
+  auto compiled = candidate.binaries.begin();
+  for (const Segment& segment : candidate.segments) {
+    if (segment.on_cpu) {
+      method.add_kernels(segment);
+    } else {
+      method.add_delegate(segment, make_delegate(compiled++->binary, options, false));
+    }
+  }
+  return method;
 }
 
 const Candidate& cheapest(const std::vector<Candidate>& candidates) {

@@ -40,16 +40,10 @@ pte::Facts facts_of(const aten::Model& model, const Placement& placement, const 
 
 Compilation assemble(const aten::Model& model, const Candidate& candidate, const Options& options) {
   Compilation result = {.verdict = judge(candidate.placement), .costs = candidate.costs()};
-  MethodBuilder method(candidate.placement.graph);
-  for (const Segment& segment : candidate.segments) {
-    if (segment.on_cpu) {
-      method.add_kernels(segment);
-    } else {
-      const qnn::Compiled& compiled = candidate.binaries[result.delegate_count++];
-      result.sdk_version = compiled.info.sdk_version;
-      method.add_delegate(segment, make_delegate(compiled.binary, options, false));
-    }
-  }
+  result.form = candidate.form.name;
+  result.delegate_count = candidate.binaries.size();
+  if (!candidate.binaries.empty()) result.sdk_version = candidate.binaries.back().info.sdk_version;
+  MethodBuilder method = method_builder_for(candidate, options);
   pte::Method& forward =
       result.program.methods.emplace_back(method.finish(model.signature.changed_inputs.size(), options.shared_buffer));
   forward.input_nesting = model.signature.nesting.inputs;
@@ -86,10 +80,10 @@ Compilation compile(const aten::Model& model, const std::string& title, const Op
   Toolchain toolchain(options.qnn, options.chip, options.cache);
   const ir::Graph graph = with_picture_inputs(model.graph, options.pictures);
   std::vector<Candidate> candidates;
-  const Form usual = {.workarounds = options.workarounds};
+  const Form usual = form_for(options);
   candidates.push_back({usual, place(graph, options.chip, toolchain, usual)});
   require_runnable(judge(candidates.front().placement), options);
-  if (options.tune) add_alternatives(graph, options.chip, toolchain, candidates);
+  if (options.tune && options.form.empty()) add_alternatives(graph, options.chip, toolchain, candidates);
   compile_candidates(toolchain, candidates);
 
   const Candidate& kept = cheapest(candidates);

@@ -19,6 +19,8 @@ struct Options {
   /// Compiles the model in several forms, and keeps the cheapest.
   bool tune = false;
   passes::Workarounds workarounds = {};
+  /// The name of the one form to compile, in the place of the default or of tuning.
+  std::string form = {};
 };
 
 /// Where the nodes of a graph would run.
@@ -47,6 +49,8 @@ struct Compilation {
   std::optional<qnn::Costs> costs;
   /// Of tuning.
   std::vector<Trial> trials;
+  /// The name of the form that was compiled.
+  std::string form;
 };
 
 /// Takes a simplified and legalized graph, float or quantized. It compiles nothing.

@@ -21,6 +21,17 @@ bool implies(const Encoding& encoding, const Clamp& clamp) {
   return fills_storage && encoding.lowest() >= clamp.min - slack && encoding.highest() <= clamp.max + slack;
 }
 
+/// The 16-bit encoding that holds each level of an 8-bit one exactly.
+Encoding widened(const Encoding& narrow) {
+  return {kUnsigned16, {narrow.scale() / 256}, {(narrow.zero_point() - narrow.grid.min) * 256}};
+}
+
+bool is_wide_max_pool(const Node& node, Var image) {
+  constexpr int64_t kWidest = 768;
+  const auto* pool = node.as<Pool>();
+  return pool != nullptr && pool->kind == Pool::Kind::Max && image.encoding()->grid.bits() <= 8 && image.size(-2) > kWidest;
+}
+
 bool is_8_bit_symmetric(const Encoding& weights) {
   const auto is_zero = [](int32_t zero_point) { return zero_point == 0; };
   return weights.grid.storage == DType::I8 && weights.grid.max == kSigned8.max &&
@@ -47,6 +58,8 @@ class Converter {
     if (node.as<Softmax>() != nullptr && output.encoding->grid.bits() <= 8 &&
         workarounds_.avoid(Fault::kSoftmaxAt8Bits))
       return softmax_at_16_bits(node, inputs[0], *output.encoding);
+    if (is_wide_max_pool(node, inputs[0]) && workarounds_.avoid(Fault::kWideMaxPool))
+      inputs[0] = requantize(inputs[0], widened(*inputs[0].encoding()));
     avoid_faulty_operands(node, inputs);
     Op op = node.op;
     if (auto* conv = std::get_if<Conv>(&op);
@@ -98,9 +111,6 @@ class Converter {
 
   /// The NPU's 8-bit softmax is coarse, so a 16-bit one stands between two conversions.
   Var softmax_at_16_bits(const Node& node, Var scores, const Encoding& wanted) const {
-    const auto widened = [](const Encoding& narrow) {
-      return Encoding{kUnsigned16, {narrow.scale() / 256}, {(narrow.zero_point() - narrow.grid.min) * 256}};
-    };
     const Encoding input = no_finer_at_16_bits(widened(*scores.encoding()), passes::kFinestSoftmaxInput);
     const Var result = scores.builder().add(node.op, {requantize(scores, input)});
     result.builder().set_encoding(result, softmax_encoding(*node.as<Softmax>(), widened(wanted)));

@@ -20,13 +20,22 @@ using namespace nb::literals;
 double number_from(const nb::object& result) { return nb::cast<double>(nb::float_(result)); }
 
 /// They hold handles, which may be copied without the GIL. The caller's arguments keep the functions alive.
-cli::Callbacks callbacks_of(nb::handle metric, std::optional<double> metric_drop, const nb::dict& evaluations,
-                            nb::handle on_text) {
+cli::Callbacks callbacks_of(nb::handle metric, std::optional<double> metric_drop, nb::handle reference,
+                            const nb::dict& evaluations, nb::handle on_text) {
   cli::Callbacks callbacks = {.metric_drop = metric_drop};
   if (!metric.is_none()) {
     callbacks.metric = [metric](size_t sample, const Tensors& outputs) {
       const nb::gil_scoped_acquire gil;
       return number_from(metric(sample, arrays_of(outputs)));
+    };
+  }
+  if (!reference.is_none()) {
+    callbacks.reference = [reference](const Tensors& inputs) {
+      const nb::gil_scoped_acquire gil;
+      Tensors outputs;
+      for (const nb::handle output : reference(arrays_of(inputs)))
+        outputs.push_back(tensor_of(nb::cast<Array>(output)));
+      return outputs;
     };
   }
   for (const auto& entry : evaluations) {
@@ -44,20 +53,20 @@ cli::Callbacks callbacks_of(nb::handle metric, std::optional<double> metric_drop
 }
 
 nb::tuple run(const std::vector<nb::bytes>& words, nb::handle metric, std::optional<double> metric_drop,
-              const nb::dict& evaluations, nb::handle on_text) {
+              nb::handle reference, const nb::dict& evaluations, nb::handle on_text) {
   std::vector<std::string> texts;
   for (const nb::bytes& word : words) texts.emplace_back(word.c_str(), word.size());
   const cli::Invocation invocation =
-      cli::parse_arguments(texts, callbacks_of(metric, metric_drop, evaluations, on_text));
+      cli::parse_arguments(texts, callbacks_of(metric, metric_drop, reference, evaluations, on_text));
   if (!invocation.command) throw UsageError(invocation.text);
   Call call;
   const cli::Result result = call.run([&] {
     set_thread_count(invocation.threads);
-    cli::Result made = invocation.command();
-    if (cli::misses_target(made)) warn("the files were written, but miss the target; the result says why");
-    return made;
+    return invocation.command();
   });
-  return nb::make_tuple(text_of(cli::to_json(result, call.warnings())), text_of(cli::to_text(result)));
+  const analysis::Verdict* verdict = cli::verdict_of(result);
+  return nb::make_tuple(text_of(cli::to_json(result, call.warnings())), text_of(cli::to_text(result)),
+                        text_of(verdict != nullptr ? join(verdict->problems, "; ") : ""));
 }
 
 void bind_model(nb::module_& module) {
@@ -103,7 +112,8 @@ NB_MODULE(_native, module) {
   using namespace hexcast::python;
   nb::register_exception_translator(translate);
   module.attr("version") = HEXCAST_VERSION;
-  module.def("run", &run, "words"_a, "metric"_a.none(), "metric_drop"_a.none(), "evaluations"_a, "on_text"_a.none());
+  module.def("run", &run, "words"_a, "metric"_a.none(), "metric_drop"_a.none(), "reference"_a.none(), "evaluations"_a,
+             "on_text"_a.none());
   bind_model(module);
   bind_preview(module);
 }

@@ -20,15 +20,26 @@ struct Rule {
   size_t line = 0;
 };
 
+/// Another way to run what the NPU gets wrong. It applies to the quantized graph, and so changes no encoding.
+struct Repair {
+  /// Empty if the repair is a form of the whole graph.
+  std::vector<std::string> tensors;
+  /// "fp16", "cpu", or the form's name.
+  std::string use;
+
+  bool operator==(const Repair&) const = default;
+};
+
 /// All that decides how a model is quantized, apart from the samples and the chip.
 struct Recipe {
   Options options = {};
   /// Whether the file says if it refines.
   bool sets_refine = false;
   /// Of each so many samples, the last stays out of calibration; 0 for none.
-  size_t hold_out = 0;
+  std::optional<size_t> hold_out = std::nullopt;
   /// A later one wins.
   std::vector<Rule> rules = {};
+  std::vector<Repair> repairs = {};
 };
 
 Recipe read_recipe(const Path& path);

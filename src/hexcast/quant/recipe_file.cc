@@ -9,7 +9,8 @@
 namespace hexcast::quant {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+/// Version 2 adds repairs. A recipe without any is written as version 1, which earlier releases read too.
+constexpr int64_t kFormatVersion = 2;
 
 /// Reads a table's keys, and then refuses any that were not asked for.
 class Fields {
@@ -58,6 +59,15 @@ class Fields {
     return items;
   }
 
+  std::vector<const toml::table*> tables(const std::string& key) {
+    const toml::node* node = find(key);
+    if (node == nullptr) return {};
+    if (!node->is_array_of_tables()) refuse(key, format("written as [[{}]]", key));
+    std::vector<const toml::table*> items;
+    for (const toml::node& item : *node->as_array()) items.push_back(item.as_table());
+    return items;
+  }
+
   void finish() const {
     for (const auto& [key, node] : table_) {
       if (std::ranges::count(known_, key.str()) > 0) continue;
@@ -93,10 +103,20 @@ Rule read_rule(const toml::table& table) {
   return rule;
 }
 
+Repair read_repair(const toml::table& table) {
+  Fields fields(table);
+  const Repair repair = {fields.patterns("tensor"), fields.text("use").value_or("")};
+  fields.finish();
+  const bool is_of_node = repair.use == "fp16" || repair.use == "cpu";
+  if (repair.use.empty() || is_of_node == repair.tensors.empty())
+    fail(R"(line {}: a repair needs a tensor with use = "fp16" or "cpu", or else a form alone)", table.source().begin.line);
+  return repair;
+}
+
 Recipe read_table(const toml::table& table) {
   Fields fields(table);
   const std::optional<int64_t> version = fields.get<int64_t>("version", "a whole number");
-  if (!version || *version < 1) fail("lacks its version; begin with `version = {}`", kFormatVersion);
+  if (!version || *version < 1) fail("lacks its version; begin with `version = 1`");
   if (*version > kFormatVersion)
     fail("has version {}, and this release reads up to {}; upgrade hexcast", *version, kFormatVersion);
 
@@ -113,13 +133,12 @@ Recipe read_table(const toml::table& table) {
   options.symmetric_activations = fields.flag("act_symmetric").value_or(false);
   options.least_scale = fields.get<double>("eps", "a number").value_or(0);
   if (!(options.least_scale >= 0) || std::isinf(options.least_scale)) fields.refuse("eps", "0 or more");
-  const int64_t hold_out = fields.get<int64_t>("hold_out", "a whole number").value_or(0);
-  if (hold_out < 0 || hold_out == 1) fields.refuse("hold_out", "0, or at least 2");
-  recipe.hold_out = hold_out;
-  if (const toml::node* rules = fields.find("rule")) {
-    if (!rules->is_array_of_tables()) fields.refuse("rule", "written as [[rule]]");
-    for (const toml::node& rule : *rules->as_array()) recipe.rules.push_back(read_rule(*rule.as_table()));
+  if (const std::optional<int64_t> hold_out = fields.get<int64_t>("hold_out", "a whole number")) {
+    if (*hold_out < 0 || *hold_out == 1) fields.refuse("hold_out", "0, or at least 2");
+    recipe.hold_out = *hold_out;
   }
+  for (const toml::table* rule : fields.tables("rule")) recipe.rules.push_back(read_rule(*rule));
+  for (const toml::table* repair : fields.tables("repair")) recipe.repairs.push_back(read_repair(*repair));
   fields.finish();
   return recipe;
 }
@@ -152,8 +171,9 @@ Recipe read_recipe(const Path& path) {
 
 std::string to_toml(const Recipe& recipe) {
   const Options& options = recipe.options;
-  std::string text = format("version = {}\nscheme = \"{}\"\nrefine = {}\nmixed = {}\nhold_out = {}\n", kFormatVersion,
-                            options.scheme.name, options.refine, options.mixed, recipe.hold_out);
+  std::string text = format("version = {}\nscheme = \"{}\"\nrefine = {}\nmixed = {}\n",
+                            recipe.repairs.empty() ? 1 : kFormatVersion, options.scheme.name, options.refine, options.mixed);
+  if (recipe.hold_out) text += format("hold_out = {}\n", *recipe.hold_out);
   if (options.observer) text += format("activation_observer = \"{}\"\n", name_of(*options.observer));
   if (!options.per_channel) text += "per_channel = false\n";
   if (options.per_channel_embedding) text += "per_channel_embedding = true\n";
@@ -168,6 +188,8 @@ std::string to_toml(const Recipe& recipe) {
     text +=
         pattern_lines("module", rule.modules) + pattern_lines("op", rule.ops) + pattern_lines("tensor", rule.tensors);
   }
+  for (const Repair& repair : recipe.repairs)
+    text += format("\n[[repair]]\nuse = {}\n{}", quoted(repair.use), pattern_lines("tensor", repair.tensors));
   return text;
 }
 

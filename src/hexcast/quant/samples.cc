@@ -1,6 +1,7 @@
 #include "hexcast/quant/samples.h"
 
 #include <future>
+#include <numeric>
 
 #include "hexcast/base/progress.h"
 #include "hexcast/engine/engine.h"
@@ -9,10 +10,16 @@
 
 namespace hexcast::quant {
 
+std::vector<size_t> spread(const std::vector<size_t>& numbers, size_t most) {
+  std::vector<size_t> kept(std::min(most, numbers.size()));
+  for (size_t i = 0; i < kept.size(); ++i) kept[i] = numbers[i * numbers.size() / kept.size()];
+  return kept;
+}
+
 Samples Samples::spread(size_t most) const {
-  std::vector<size_t> indices(std::min(most, count));
-  for (size_t i = 0; i < indices.size(); ++i) indices[i] = i * count / indices.size();
-  return picked(indices);
+  std::vector<size_t> all(count);
+  std::iota(all.begin(), all.end(), 0);
+  return picked(quant::spread(all, most));
 }
 
 Samples Samples::picked(const std::vector<size_t>& indices) const {

@@ -6,6 +6,9 @@
 
 namespace hexcast::quant {
 
+/// At most so many of the numbers, evenly spaced.
+std::vector<size_t> spread(const std::vector<size_t>& numbers, size_t most);
+
 /// Calibration data, read one sample at a time.
 struct Samples {
   size_t count = 0;

@@ -3,53 +3,38 @@
 #include <cmath>
 
 #include "hexcast/analysis/probe.h"
-#include "hexcast/analysis/sqnr.h"
-#include "hexcast/base/progress.h"
-#include "hexcast/engine/engine.h"
-#include "hexcast/passes/output_parts.h"
-#include "hexcast/passes/passes.h"
+#include "hexcast/analysis/statistics.h"
 
 namespace hexcast::search {
 namespace {
 
 bool is_better(const Judgement& a, const Judgement& b) {
-  return a.drop != b.drop ? a.drop < b.drop : a.sqnr_db > b.sqnr_db;
+  return std::tuple(-a.excess_drop, a.margin_db, a.sqnr_db) > std::tuple(-b.excess_drop, b.margin_db, b.sqnr_db);
+}
+
+Judgement judgement_of(const Judge& judge, const ir::Graph& quantized, const Target& target) {
+  const Results results = judge.run(quantized);
+  Judgement judgement = {margins_of(results.errors.figures(), target.requirement).front().decibels, ir::kInfinity};
+  const std::vector<size_t> measured = judge.positions_where(&TestSample::is_measured);
+  for (const analysis::OutputFigures& output : results.errors.picked(measured).figures())
+    judgement.sqnr_db = std::min(judgement.sqnr_db, output.sqnr_db());
+  for (const auto& [position, sqnr_db] : results.errors.worst_samples()) judgement.worst_samples.push_back(position);
+  // The compiled model's own figure is of these samples alone.
+  const std::vector<size_t> compiled = judge.positions_where(&TestSample::is_compiled);
+  for (const analysis::OutputFigures& output : results.errors.picked(compiled).figures()) {
+    if (!output.part_sqnr_db.empty())
+      judgement.margin_db = std::min(judgement.margin_db, output.sqnr_db() - target.requirement.sqnr_db);
+  }
+  for (size_t i = 0; i < judge.scorers().size(); ++i) {
+    const std::optional<double>& allowed = judge.scorers()[i].allowed_drop;
+    if (!allowed) continue;
+    judgement.drop = analysis::mean_of(judge.drops(results, i));
+    judgement.excess_drop = std::max(judgement.drop - *allowed, 0.0);
+  }
+  return judgement;
 }
 
 }  // namespace
-
-Judge::Judge(const ir::Graph& float_graph, quant::Samples samples)
-    : samples_(std::move(samples)), parts_(passes::label_output_parts(float_graph)) {
-  engine::Engine engine(passes::lay_out(passes::hoist_slices(float_graph)));
-  for (size_t i = 0; i < samples_.count; ++i) references_.push_back(engine.run(samples_.read(i)));
-}
-
-Judgement Judge::judge(const ir::Graph& quantized, const Target& target) const {
-  engine::Engine engine(passes::lay_out(passes::hoist_slices(quantized)), {}, engine::Engine::Halves::Rounded);
-  analysis::Agreement agreement(parts_);
-  Judgement result = {ir::kInfinity};
-  Progress progress("Judging", samples_.count);
-  for (size_t i = 0; i < samples_.count; ++i) {
-    const Tensors outputs = engine.run(samples_.read(i));
-    agreement.add_sample(references_[i], outputs);
-    if (target.metric) {
-      const double wanted = target.metric(i, references_[i]);
-      result.drop += (wanted - target.metric(i, outputs)) / static_cast<double>(samples_.count);
-    }
-    progress.step();
-  }
-  double surely = ir::kInfinity;
-  for (const std::vector<Energy>& parts : agreement.judged()) {
-    for (const Energy& part : parts) {
-      // Two standard deviations of a mean of so many squares. The values of one sample are far from independent.
-      const double independent = std::min(static_cast<double>(part.count), 50.0 * static_cast<double>(samples_.count));
-      result.sqnr_db = std::min(result.sqnr_db, part.sqnr_db());
-      surely = std::min(surely, part.sqnr_db() - 10 * std::log10(1 + 2 * std::sqrt(2 / std::max(independent, 1.0))));
-    }
-  }
-  if (std::isfinite(result.sqnr_db)) result.doubt_db = result.sqnr_db - surely;
-  return result;
-}
 
 Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const {
   const ir::Graph& graph = model_.graph();
@@ -76,7 +61,7 @@ Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, 
     if (!rule.tensors.empty()) recipe.rules.insert(recipe.rules.begin(), rule);
   }
   Outcome outcome = {recipe, quant::quantize(model_, choices_of(graph, recipe)), {}};
-  outcome.judgement = judge_.judge(outcome.graph, target);
+  outcome.judgement = judgement_of(judge_, outcome.graph, target);
   return outcome;
 }
 
@@ -95,9 +80,14 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, Outc
   return best;
 }
 
-std::vector<Tensors> Search::probing_samples() const {
+/// The worst come first, as a large model can be probed on only one or two.
+std::vector<Tensors> Search::probing_samples(const Outcome& outcome) const {
   constexpr size_t kMost = 8;
-  const quant::Samples some = judge_.samples().spread(kMost);
+  std::vector<size_t> positions = outcome.judgement.worst_samples;
+  for (const size_t position : quant::spread(judge_.positions_where(&TestSample::is_measured), kMost)) {
+    if (positions.size() < kMost && std::ranges::count(positions, position) == 0) positions.push_back(position);
+  }
+  const quant::Samples some = judge_.samples_at(positions);
   std::vector<Tensors> samples;
   for (size_t i = 0; i < some.count; ++i) samples.push_back(some.read(i));
   return samples;
@@ -107,7 +97,7 @@ Outcome Search::run(const Target& target) {
   const quant::Scheme& narrow = quant::find_scheme("8a8w");
   const quant::Scheme& wide = quant::find_scheme("16a8w");
   const auto probe = [&](const Outcome& outcome, analysis::Depth depth) {
-    return probe_layers(model_.graph(), outcome.graph, probing_samples(), depth);
+    return probe_layers(model_.graph(), outcome.graph, probing_samples(outcome), depth);
   };
 
   Outcome cheapest = attempt(narrow, {}, target);
@@ -137,10 +127,14 @@ Outcome Search::run(const Target& target) {
 std::vector<analysis::Layer> Search::find_obstacles(const Outcome& outcome) const {
   constexpr size_t kNamed = 5;
   const std::vector<analysis::Layer> layers =
-      probe_layers(model_.graph(), outcome.graph, probing_samples(), analysis::Depth::Everything);
+      probe_layers(model_.graph(), outcome.graph, probing_samples(outcome), analysis::Depth::Everything);
   std::vector<analysis::Layer> obstacles;
   for (const size_t position : rank_layers(layers)) {
-    if (obstacles.size() < kNamed) obstacles.push_back(layers[position]);
+    // A layer that adds a tenth of the worst one's noise is not in the way.
+    constexpr double kHarmlessDb = 10;
+    const double effect = layers[position].effect.value_or(ir::kInfinity);
+    const bool matters = std::isfinite(effect) && (obstacles.empty() || effect < *obstacles[0].effect + kHarmlessDb);
+    if (matters && obstacles.size() < kNamed) obstacles.push_back(layers[position]);
   }
   return obstacles;
 }

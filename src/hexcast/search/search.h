@@ -3,42 +3,31 @@
 #include <map>
 
 #include "hexcast/quant/recipe.h"
+#include "hexcast/search/judge.h"
 #include "hexcast/search/steps.h"
 
 namespace hexcast::search {
 
-/// What a quantized model must reach on samples that calibration has not seen.
+/// What a quantized model must reach, beside the drops that the judge's scorers allow.
 struct Target {
-  std::optional<double> sqnr_db = std::nullopt;
-  /// A score for one sample's outputs; higher is better. Its mean may lie `allowed_drop` below the float model's.
-  std::function<double(size_t sample, const Tensors& outputs)> metric = nullptr;
-  double allowed_drop = 0;
+  analysis::Requirement requirement;
+  /// By how many dB each figure must clear its limit.
+  double spare_db = 0;
 };
 
-/// How a quantized graph does on the judging samples.
+/// How a quantized graph does on the judge's samples.
 struct Judgement {
+  /// Of the figure that is nearest to its limit.
+  double margin_db = 0;
+  /// Of the worst output, on the measured samples.
   double sqnr_db = 0;
-  /// How much lower the SQNR may well be on other samples. It is large only if the outputs have few values.
-  double doubt_db = 0;
+  /// In the score that is a target, and how much of that is not allowed.
   double drop = 0;
+  double excess_drop = 0;
+  /// Positions among the judge's samples, the worst first.
+  std::vector<size_t> worst_samples = {};
 
-  bool meets(const Target& target) const {
-    return sqnr_db - doubt_db >= target.sqnr_db.value_or(-ir::kInfinity) && drop <= target.allowed_drop + 1e-9;
-  }
-};
-
-/// Runs quantized graphs against the float one.
-class Judge {
- public:
-  Judge(const ir::Graph& float_graph, quant::Samples samples);
-
-  const quant::Samples& samples() const { return samples_; }
-  Judgement judge(const ir::Graph& quantized, const Target& target) const;
-
- private:
-  quant::Samples samples_;
-  Tensors parts_;
-  std::vector<Tensors> references_;
+  bool meets(const Target& target) const { return margin_db >= target.spare_db && excess_drop <= 1e-9; }
 };
 
 struct Outcome {
@@ -50,8 +39,10 @@ struct Outcome {
 /// Finds the cheapest mix of precisions that meets a target. The rules of the given recipe stay in force.
 class Search {
  public:
-  Search(const quant::Calibrated& model, quant::Recipe given, const Judge& judge)
-      : model_(model), given_(std::move(given)), judge_(judge) {}
+  Search(const quant::Calibrated& model, quant::Recipe given, Judge judge)
+      : model_(model), given_(std::move(given)), judge_(std::move(judge)) {}
+
+  const Judge& judge() const { return judge_; }
 
   /// If the target is out of reach, the result is the best one. A later call reuses what earlier ones have measured.
   Outcome run(const Target& target);
@@ -62,11 +53,11 @@ class Search {
  private:
   Outcome attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const;
   Outcome fewest_steps(const quant::Scheme& base, const Steps& steps, Outcome with_all, const Target& target) const;
-  std::vector<Tensors> probing_samples() const;
+  std::vector<Tensors> probing_samples(const Outcome& outcome) const;
 
   const quant::Calibrated& model_;
   quant::Recipe given_;
-  const Judge& judge_;
+  Judge judge_;
   std::optional<Steps> to_16_bits_;
   std::optional<Steps> further_;
 };

@@ -17,14 +17,22 @@ bool fits(const Shape& shape, const InputSpec& input) {
   return shape == allowed;
 }
 
+/// A first axis of size 1 is a batch. A longer one may be the tokens of [tokens, batch] or [tokens, batch, features].
+bool starts_with_batch(const InputSpec& input) {
+  const size_t sequence_rank = is_float(input.dtype) ? 3 : 2;
+  return input.shape[0] == 1 || (input.shape[0] > 1 && input.shape.size() > 1 && input.shape.size() != sequence_rank);
+}
+
 /// The same elements as [samples, one sample's shape], if they can be seen so.
 std::optional<Shape> stacked_shape(const Shape& shape, const InputSpec& input) {
   if (fits(shape, input)) return joined({1}, shape);
   if (fits(joined({1}, shape), input)) return joined({1, 1}, shape);
   if (element_count(shape) == 0 || shape.empty()) return std::nullopt;
   if (fits(sub_list(shape, 1, std::ssize(shape)), input)) return shape;
-  const bool are_joined = fits(with_item(shape, 0, 1), input);
-  return are_joined ? std::optional(joined({shape[0]}, with_item(shape, 0, 1))) : std::nullopt;
+  if (shape.size() != input.shape.size() || !starts_with_batch(input)) return std::nullopt;
+  const Shape one = with_item(shape, 0, input.shape[0]);
+  const bool are_joined = shape[0] % one[0] == 0 && fits(one, input);
+  return are_joined ? std::optional(joined({shape[0] / one[0]}, one)) : std::nullopt;
 }
 
 [[noreturn]] void fail_to_fit(DType dtype, const Shape& shape, const InputSpec& input) {
@@ -32,7 +40,7 @@ std::optional<Shape> stacked_shape(const Shape& shape, const InputSpec& input) {
        hexcast::describe(input.dtype, input.shape), hexcast::describe(dtype, shape));
 }
 
-/// Only a first axis of size 1 is surely a batch. A longer one may be a sequence, which must not be cut into parts.
+/// A sequence must not be cut into parts.
 void refuse_longer_first_axis(const Tensor& tensor, const InputSpec& input) {
   if (tensor.rank() == 0 || input.shape.empty() || input.shape[0] < 2) return;
   const int64_t length = tensor.shape()[0];
@@ -59,8 +67,7 @@ std::optional<Tensor> from_channels_last(const Tensor& tensor, const InputSpec& 
   if (channels == 3 && (fits_transposed || height == 3 || width == 3)) {
     fail(
         "the input {} must be {}, but this is {}, whose sizes do not tell which axis is which; if it is height x width "
-        "x "
-        "channels, save it after x.movedim(-1, -3)",
+        "x channels, save it after x.movedim(-1, -3)",
         input.name, to_string(input.shape), to_string(tensor.shape()));
   }
   return tensor.transposed(order).reshaped(*shape);

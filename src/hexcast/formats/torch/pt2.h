@@ -10,8 +10,9 @@ namespace hexcast::formats {
 /// Dense weights stay in the mapped file.
 torch::Program read_pt2(const Path& path);
 
-/// The program must be static, and its weights parameters or buffers.
-void write_pt2(const Path& path, const torch::Program& program);
+/// The program must be static, and its weights parameters or buffers. The extra files are texts by name.
+void write_pt2(const Path& path, const torch::Program& program,
+               const std::map<std::string, std::string>& extra_files = {});
 
 /// The schema's codes.
 inline constexpr std::array<std::pair<int, DType>, 11> kPt2DTypes = {{

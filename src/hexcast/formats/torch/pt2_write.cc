@@ -263,7 +263,7 @@ class SampleWriter {
 
 }  // namespace
 
-void write_pt2(const Path& path, const torch::Program& program) {
+void write_pt2(const Path& path, const torch::Program& program, const std::map<std::string, std::string>& extra_files) {
   ZipEntries entries;
   const auto add_text = [&](const std::string& name, std::string_view text) {
     entries.emplace_back(name, Bytes::copy_of(text));
@@ -276,6 +276,7 @@ void write_pt2(const Path& path, const torch::Program& program) {
   add_weights(program, entries);
   add_text("data/constants/model_constants_config.json", tagged("config", Json::object()).dump());
   entries.emplace_back("data/sample_inputs/model.pt", SampleWriter(program).write());
+  for (const auto& [name, text] : extra_files) add_text("extra/" + name, text);
   write_zip(path, "model", entries);
 }
 

@@ -70,7 +70,7 @@ void Predictions::add(const Tensor& reference, const Tensor& tested, std::span<c
 }
 
 void Predictions::report(const std::string& name, analysis::Report& report) const {
-  report.figures.push_back({"kl_divergence", name, divergence_ / positions_});
+  report.figures.push_back({"kl_divergence", name, divergence()});
   report.figures.push_back({"top_token_agreement", name, agreeing_ / positions_});
 }
 

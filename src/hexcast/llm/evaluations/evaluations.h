@@ -40,6 +40,7 @@ class Predictions {
 
   /// Adds the KL divergence and the agreement of the top tokens, under this name.
   void report(const std::string& name, analysis::Report& report) const;
+  double divergence() const { return divergence_ / positions_; }
   double reference_perplexity() const;
   double tested_perplexity() const;
 

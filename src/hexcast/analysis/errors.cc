@@ -1,0 +1,225 @@
+#include "hexcast/analysis/errors.h"
+
+#include <cmath>
+
+#include "hexcast/analysis/sqnr.h"
+#include "hexcast/analysis/statistics.h"
+
+namespace hexcast::analysis {
+namespace {
+
+constexpr size_t kAnchorCount = 5;
+
+double ratio_of(double noise, double signal) { return noise > 0 ? noise / signal : 0; }
+
+/// Those that are not zero count, as a rare event may be all that an output has to say.
+double typical_of(std::vector<double> energies, bool has_outliers) {
+  std::erase(energies, 0.0);
+  return has_outliers ? median_of(std::move(energies)) : mean_of(energies);
+}
+
+double total_noise(const OutputError& error) {
+  double noise = 0;
+  for (const Energy& part : error.parts) noise += part.noise;
+  return noise;
+}
+
+}  // namespace
+
+void Errors::add(size_t sample, bool is_fresh, const Tensors& reference, const Tensors& tested) {
+  Entry entry = {sample, is_fresh, measure_sample(traits_, reference, tested), {}};
+  traits_.resize(reference.size());
+  const bool is_anchor = anchors_.size() < kAnchorCount;
+  for (size_t output = 0; output < reference.size(); ++output) {
+    auto& by_part = entry.variations.emplace_back(entry.outputs[output].parts.size());
+    for (size_t anchor = 0; anchor < anchors_.size() && !by_part.empty(); ++anchor) {
+      if (anchors_[anchor][output].shape() != reference[output].shape()) continue;
+      const std::vector<double> energies =
+          variation_between(traits_[output], reference[output], anchors_[anchor][output]);
+      for (size_t part = 0; part < energies.size(); ++part) {
+        by_part[part].push_back(energies[part]);
+        if (is_anchor) entries_[anchor].variations[output][part].push_back(energies[part]);
+      }
+    }
+  }
+  if (is_anchor) anchors_.push_back(reference);
+  chosen_.push_back(entries_.size());
+  entries_.push_back(std::move(entry));
+}
+
+void Errors::replace(size_t position, const Tensors& reference, const Tensors& tested) {
+  entries_.at(position).outputs = measure_sample(traits_, reference, tested);
+}
+
+Errors Errors::picked(const std::vector<size_t>& positions) const {
+  Errors result = *this;
+  result.chosen_ = positions;
+  return result;
+}
+
+Errors Errors::extended(const std::vector<size_t>& positions, const Errors& measured) const {
+  Errors result = *this;
+  for (size_t output = 0; output < traits_.size(); ++output) {
+    double before = 0;
+    double after = 0;
+    for (const size_t position : positions) {
+      before += total_noise(entries_[position].outputs[output]);
+      after += total_noise(measured.entries_[position].outputs[output]);
+    }
+    const double factor = before > 0 && std::isfinite(after) ? std::max(after / before, 1.0) : 1;
+    for (Entry& entry : result.entries_) {
+      for (Energy& part : entry.outputs[output].parts) part.noise *= factor;
+    }
+  }
+  for (const size_t position : positions) result.entries_[position] = measured.entries_[position];
+  return result;
+}
+
+Errors::Series Errors::series_of(size_t output, const std::vector<size_t>& parts) const {
+  Series series;
+  for (const Entry& entry : entries_) {
+    Energy& energy = series.energies.emplace_back();
+    double& variation = series.variations.emplace_back();
+    for (const size_t part : parts) {
+      if (part >= entry.outputs[output].parts.size()) continue;
+      energy.add(entry.outputs[output].parts[part]);
+      variation += typical_of(entry.variations[output][part], true);
+    }
+    series.signals.push_back(energy.signal);
+  }
+  const bool has_outliers = !traits_[output].is_probability;
+  const double typical_signal = typical_of(series.signals, has_outliers);
+  const double typical_variation = typical_of(series.variations, has_outliers);
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    // The more values a sample has, the less is it small by chance.
+    constexpr double kMostValues = 100;
+    const double values =
+        has_outliers ? std::clamp(static_cast<double>(series.energies[i].count), 1.0, kMostValues) : 1;
+    series.signals[i] = std::max(series.signals[i], typical_signal / values);
+    // An output that is always zero has no signal, so its error is set against 1.
+    if (typical_signal == 0) series.signals[i] = std::max(static_cast<double>(series.energies[i].count), 1.0);
+    series.variations[i] = std::max(series.variations[i], typical_variation);
+  }
+  // Below this, outputs differ only by the rounding of float32.
+  constexpr double kLeastVariation = 1e-13;
+  if (typical_variation <= kLeastVariation * typical_signal) series.variations.clear();
+  return series;
+}
+
+std::vector<Errors::Series> Errors::series_of(size_t output) const {
+  std::vector<Energy> totals;
+  for (const Entry& entry : entries_) {
+    const std::vector<Energy>& parts = entry.outputs[output].parts;
+    totals.resize(std::max(totals.size(), parts.size()));
+    for (size_t part = 0; part < parts.size(); ++part) totals[part].add(parts[part]);
+  }
+  if (totals.empty()) return {};
+  std::vector<Series> result;
+  for (const std::vector<size_t>& parts : group_unlike_parts(totals)) result.push_back(series_of(output, parts));
+  return result;
+}
+
+void Errors::add_sqnrs(const Series& series, OutputFigures& figures) const {
+  Energy pooled;
+  std::vector<double> shares;
+  std::vector<double> centred_shares;
+  std::vector<double> fresh_centred_shares;
+  std::vector<Energy> fresh;
+  std::vector<Energy> fresh_alike;
+  for (const size_t position : chosen_) {
+    const Energy& energy = series.energies[position];
+    pooled.add(energy);
+    shares.push_back(ratio_of(energy.noise, series.signals[position]));
+    if (!series.variations.empty()) centred_shares.push_back(ratio_of(energy.noise, series.variations[position]));
+    if (decibels_of(shares.back()) < figures.worst_db) {
+      figures.worst_db = decibels_of(shares.back());
+      figures.worst_sample = entries_[position].sample;
+    }
+    if (!entries_[position].is_fresh) continue;
+    if (!series.variations.empty()) fresh_centred_shares.push_back(centred_shares.back());
+    fresh.push_back({series.signals[position], energy.noise, energy.count});
+    fresh_alike.push_back({1, shares.back(), energy.count});
+  }
+  const auto lower = [](std::optional<double>& figure, double share) {
+    figure = std::min(figure.value_or(OutputFigures::kExact), decibels_of(share));
+  };
+  figures.part_sqnr_db.push_back(pooled.signal > 0 ? pooled.sqnr_db() : decibels_of(mean_of(shares)));
+  figures.balanced_db = std::min(figures.balanced_db, decibels_of(mean_of(shares)));
+  if (!centred_shares.empty())
+    lower(figures.centred_db, std::max(mean_of(centred_shares), mean_of(fresh_centred_shares)));
+  if (fresh.size() >= 2) lower(figures.bound_db, std::max(noise_bound(fresh), noise_bound(fresh_alike)));
+}
+
+Share Errors::ranking_of(size_t output) const {
+  Share order;
+  Share first_place;
+  std::vector<double> wanted;
+  std::vector<double> found;
+  for (const size_t position : chosen_) {
+    const OutputError& error = entries_[position].outputs[output];
+    order.add(error.order);
+    first_place.add(error.first_place);
+    if (!error.score) continue;
+    wanted.push_back(error.score->first);
+    found.push_back(error.score->second);
+  }
+  constexpr double kNearTie = 0.001;
+  if (!wanted.empty()) order.add(compare_order(wanted, found, kNearTie));
+  return first_place.wrong(1) > order.wrong(1) ? first_place : order;
+}
+
+OutputFigures Errors::figures_of(size_t output) const {
+  OutputFigures figures = {.is_set = traits_[output].rows.has_value(), .ranking = ranking_of(output)};
+  for (const Series& series : series_of(output)) add_sqnrs(series, figures);
+  Energy fillers;
+  for (const size_t position : chosen_) {
+    const OutputError& error = entries_[position].outputs[output];
+    fillers.add(error.fillers);
+    figures.agreement.add(error.agreement);
+    figures.rare_agreement.add(error.rare_agreement);
+    figures.has_nan_in_reference = figures.has_nan_in_reference || error.has_nan_in_reference;
+  }
+  if (fillers.count > 0) figures.part_sqnr_db.push_back(fillers.sqnr_db());
+  if (figures.has_nan_in_reference) figures.part_sqnr_db = {-OutputFigures::kExact};
+  return figures;
+}
+
+std::vector<OutputFigures> Errors::figures() const {
+  std::vector<OutputFigures> result;
+  for (size_t output = 0; output < traits_.size() && !chosen_.empty(); ++output) result.push_back(figures_of(output));
+  return result;
+}
+
+std::vector<std::vector<double>> Errors::noise_shares() const {
+  const double offset_factor = std::pow(10, -kOffsetAllowanceDb / 10);
+  std::vector<std::vector<double>> shares(entries_.size(), std::vector<double>(traits_.size()));
+  for (size_t output = 0; output < traits_.size() && !entries_.empty(); ++output) {
+    const std::vector<Series> all_series = series_of(output);
+    for (size_t position = 0; position < entries_.size(); ++position) {
+      const OutputError& error = entries_[position].outputs[output];
+      const double wrong = std::max(error.agreement.wrong(), error.rare_agreement.wrong(1) / 2);
+      double& share = shares[position][output];
+      share = std::max(std::pow(10, -decibels_for_wrong_share(wrong) / 10), error.fillers.noise_share());
+      for (const Series& series : all_series) {
+        const double noise = series.energies[position].noise;
+        share = std::max(share, ratio_of(noise, series.signals[position]));
+        if (!series.variations.empty()) share = std::max(share, offset_factor * noise / series.variations[position]);
+      }
+    }
+  }
+  return shares;
+}
+
+std::vector<std::pair<size_t, double>> Errors::worst_samples() const {
+  const std::vector<std::vector<double>> shares = noise_shares();
+  std::vector<std::pair<size_t, double>> worst;
+  for (const size_t position : chosen_) {
+    if (!shares[position].empty()) worst.emplace_back(position, decibels_of(std::ranges::max(shares[position])));
+  }
+  std::ranges::stable_sort(worst, {}, &std::pair<size_t, double>::second);
+  constexpr size_t kShown = 5;
+  worst.resize(std::min(worst.size(), kShown));
+  return worst;
+}
+
+}  // namespace hexcast::analysis

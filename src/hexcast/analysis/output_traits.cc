@@ -1,0 +1,71 @@
+#include "hexcast/analysis/output_traits.h"
+
+#include "hexcast/passes/output_parts.h"
+#include "hexcast/passes/whole_numbers.h"
+
+namespace hexcast::analysis {
+namespace {
+
+using namespace ir;
+
+/// The node that computed a value, before any moves and changes of encoding or of float dtype.
+const Node* computing_node(const Graph& graph, const Uses& uses, ValueId id) {
+  const Node* node = uses.producer(id);
+  if (node == nullptr) return nullptr;
+  const bool changes_float = node->as<Cast>() != nullptr && is_float(graph.type(id).dtype);
+  const bool passes_on = flow_of(node->op) == Flow::Moves || node->as<Requantize>() != nullptr || changes_float;
+  return passes_on ? computing_node(graph, uses, node->inputs[0]) : node;
+}
+
+/// By value: the top-k whose indices chose its rows, for as long as it has an axis of k rows.
+std::vector<const Node*> find_choosing_top_ks(const Graph& graph) {
+  std::vector<const Node*> chosen_by(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (const auto* top_k = node.as<TopK>()) {
+      if (top_k->k > 1) chosen_by[node.outputs[1]] = &node;
+      continue;
+    }
+    const Shape& shape = graph.type(node.outputs[0]).shape;
+    for (const ValueId id : node.inputs) {
+      if (chosen_by[id] == nullptr || node.as<ScatterElements>() != nullptr) continue;
+      const bool keeps_rows = std::ranges::count(shape, chosen_by[id]->as<TopK>()->k) > 0;
+      if (keeps_rows || node.as<Reshape>() != nullptr) chosen_by[node.outputs[0]] = chosen_by[id];
+    }
+  }
+  return chosen_by;
+}
+
+std::optional<TopKRows> rows_of(const Graph& graph, const Type& output, const Node& top_k) {
+  const int64_t k = top_k.as<TopK>()->k;
+  // The indices of a whole sort are always the same set.
+  if (!is_float(output.dtype) && k == graph.type(top_k.inputs[0]).shape.back()) return std::nullopt;
+  const size_t number = &top_k - graph.nodes.data();
+  // The batch axis comes last, as its size may be k by chance.
+  for (int64_t step = 1; step <= output.rank(); ++step) {
+    const int64_t axis = step % output.rank();
+    if (output.shape[axis] == k) return TopKRows{number, axis};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<OutputTraits> traits_of_outputs(const Graph& graph) {
+  const Uses uses(graph);
+  const Tensors parts = passes::label_output_parts(graph);
+  const std::vector<const Node*> chosen_by = find_choosing_top_ks(graph);
+  std::vector<OutputTraits> outputs;
+  for (size_t i = 0; i < graph.user_output_count(); ++i) {
+    const ValueId id = graph.outputs[i];
+    OutputTraits& traits = outputs.emplace_back(OutputTraits{parts[i]});
+    if (chosen_by[id] != nullptr) traits.rows = rows_of(graph, graph.type(id), *chosen_by[id]);
+    const Node* source = computing_node(graph, uses, id);
+    if (source == nullptr) continue;
+    traits.is_probability = source->applies(kSigmoid) || source->op == Op(Softmax{});
+    const bool makes_bytes = source->as<Cast>() != nullptr && graph.type(id).dtype == DType::U8;
+    traits.is_pixels = makes_bytes && !passes::find_whole_numbers(graph)[source->inputs[0]];
+  }
+  return outputs;
+}
+
+}  // namespace hexcast::analysis

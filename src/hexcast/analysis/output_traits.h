@@ -1,0 +1,28 @@
+#pragma once
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::analysis {
+
+/// An output whose rows along `axis` are chosen by a top-k. Near ties reorder them, so they are judged as a set.
+struct TopKRows {
+  /// Outputs that follow the same top-k have the same number.
+  size_t top_k = 0;
+  int64_t axis = 0;
+};
+
+/// What the graph tells of how an output must be judged.
+struct OutputTraits {
+  /// For an output that ends in a cat, the number of each element's part. Otherwise empty.
+  Tensor parts = {};
+  /// A sigmoid or a softmax has no outliers, and its tiny values need no relative precision.
+  bool is_probability = false;
+  /// Bytes that are rounded from floats, such as an image's, are judged as those floats.
+  bool is_pixels = false;
+  std::optional<TopKRows> rows = std::nullopt;
+};
+
+/// For each of the user's outputs of a simplified graph.
+std::vector<OutputTraits> traits_of_outputs(const ir::Graph& graph);
+
+}  // namespace hexcast::analysis

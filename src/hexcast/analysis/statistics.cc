@@ -1,0 +1,56 @@
+#include "hexcast/analysis/statistics.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+namespace hexcast::analysis {
+namespace {
+
+/// The quantile of Student's t at 97.5%. The search takes the first model that passes, which costs the other 2.5%.
+double student_t(size_t degrees) {
+  constexpr std::array kFirst = {12.71, 4.30, 3.18, 2.78, 2.57};
+  return degrees <= kFirst.size() ? kFirst.at(degrees - 1) : 1.96 + 2.9 / static_cast<double>(degrees);
+}
+
+double error_of_mean(const std::vector<double>& values) {
+  const double mean = mean_of(values);
+  const auto count = static_cast<double>(values.size());
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return std::sqrt(squares / (count - 1) / count);
+}
+
+}  // namespace
+
+double mean_of(const std::vector<double>& values) {
+  return values.empty() ? 0 : std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double median_of(std::vector<double> values) {
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+double mean_bound(const std::vector<double>& differences) {
+  return mean_of(differences) + student_t(differences.size() - 1) * error_of_mean(differences);
+}
+
+double noise_bound(const std::vector<Energy>& samples) {
+  Energy total;
+  for (const Energy& sample : samples) total.add(sample);
+  if (total.noise == 0 || !std::isfinite(total.noise)) return total.noise;
+  const double ratio = total.noise / total.signal;
+  const auto count = static_cast<double>(samples.size());
+  // The delta method gives the error of a ratio of two means.
+  std::vector<double> residuals;
+  for (const Energy& sample : samples) residuals.push_back((sample.noise - ratio * sample.signal) * count / total.signal);
+  // A few samples may be alike by chance. So the bound is at least two standard deviations of a mean of so many
+  // squares, of which no more than 50 in a sample are independent.
+  const double independent = std::clamp(static_cast<double>(total.count), 1.0, 50 * count);
+  return ratio + std::max(mean_bound(residuals), ratio * 2 * std::sqrt(2 / independent));
+}
+
+}  // namespace hexcast::analysis

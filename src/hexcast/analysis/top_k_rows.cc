@@ -1,0 +1,128 @@
+#include "hexcast/analysis/top_k_rows.h"
+
+#include <cmath>
+#include <map>
+#include <tuple>
+
+namespace hexcast::analysis {
+namespace {
+
+/// One value for each of the k rows, in the reference and in the tested output.
+struct Column {
+  const double* wanted;
+  double* found;
+  int64_t stride;
+  /// The size of a large difference; 0 if the values must be equal.
+  double scale = 0;
+};
+
+double scale_of(const Column& column, int64_t rows) {
+  double sum = 0;
+  double squares = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    const double value = column.wanted[row * column.stride];
+    if (!std::isfinite(value)) continue;
+    sum += value / static_cast<double>(rows);
+    squares += value * value / static_cast<double>(rows);
+  }
+  // A few rows may be alike by chance.
+  return std::sqrt(std::max({squares - sum * sum, squares / 16, 1e-30}));
+}
+
+/// The mean squared difference, in units of the columns' scales.
+double distance_between(const std::vector<Column>& columns, int64_t wanted_row, int64_t found_row) {
+  double sum = 0;
+  for (const Column& column : columns) {
+    const double wanted = column.wanted[wanted_row * column.stride];
+    const double found = column.found[found_row * column.stride];
+    if (wanted == found || !std::isfinite(wanted)) continue;
+    if (column.scale == 0) return ir::kInfinity;
+    sum += std::pow((wanted - found) / column.scale, 2);
+  }
+  return sum / static_cast<double>(columns.size());
+}
+
+/// For each row of the reference, its tested row, or -1. The closest pairs are matched first.
+Ints pair_rows(const std::vector<Column>& columns, int64_t rows) {
+  constexpr double kFarthest = 0.02;
+  // Rounding moves no row by more places than this.
+  constexpr int64_t kReach = 300;
+  std::vector<std::tuple<double, int64_t, int64_t>> pairs;
+  for (int64_t wanted = 0; wanted < rows; ++wanted) {
+    for (int64_t found = std::max<int64_t>(wanted - kReach, 0); found < std::min(wanted + kReach, rows); ++found) {
+      const double distance = distance_between(columns, wanted, found);
+      if (distance <= kFarthest) pairs.emplace_back(distance, wanted, found);
+    }
+  }
+  std::ranges::sort(pairs);
+  Ints partners(rows, -1);
+  std::vector<bool> is_taken(rows);
+  for (const auto& [distance, wanted, found] : pairs) {
+    if (partners[wanted] >= 0 || is_taken[found]) continue;
+    partners[wanted] = found;
+    is_taken[found] = true;
+  }
+  return partners;
+}
+
+Share reorder(const std::vector<Column>& columns, int64_t rows) {
+  const Ints partners = pair_rows(columns, rows);
+  std::vector<double> reordered(rows);
+  for (const Column& column : columns) {
+    for (int64_t row = 0; row < rows; ++row) {
+      reordered[row] =
+          partners[row] >= 0 ? column.found[partners[row] * column.stride] : column.wanted[row * column.stride];
+    }
+    for (int64_t row = 0; row < rows; ++row) column.found[row * column.stride] = reordered[row];
+  }
+  return {rows - std::ranges::count(partners, -1), rows};
+}
+
+/// The listed outputs have their rows in common, as a detector's boxes, scores and classes do.
+Share match_together(const std::vector<size_t>& outputs, const std::vector<OutputTraits>& traits,
+                     const Tensors& reference, Tensors& tested) {
+  const auto view_of = [&](size_t output) { return AxisView(reference[output].shape(), traits[output].rows->axis); };
+  std::map<size_t, Tensor> wanted;
+  for (const size_t output : outputs) {
+    wanted[output] = reference[output].to(DType::F64);
+    tested[output] = tested[output].to(DType::F64).clone();
+  }
+  const AxisView first = view_of(outputs.front());
+  Share matched;
+  for (int64_t set = 0; set < first.outer; ++set) {
+    std::vector<Column> columns;
+    for (const size_t output : outputs) {
+      const AxisView view = view_of(output);
+      for (int64_t inner = 0; inner < view.inner; ++inner) {
+        const int64_t start = set * view.size * view.inner + inner;
+        Column column = {&wanted[output].values<double>()[start], &tested[output].mutable_values<double>()[start],
+                         view.inner};
+        if (is_float(reference[output].dtype())) column.scale = scale_of(column, view.size);
+        columns.push_back(column);
+      }
+    }
+    matched.add(reorder(columns, first.size));
+  }
+  return matched;
+}
+
+}  // namespace
+
+std::vector<Share> match_top_k_rows(const std::vector<OutputTraits>& traits, const Tensors& reference,
+                                    Tensors& tested) {
+  std::map<std::tuple<size_t, int64_t, int64_t>, std::vector<size_t>> groups;
+  for (size_t output = 0; output < std::min(traits.size(), reference.size()); ++output) {
+    const std::optional<TopKRows>& rows = traits[output].rows;
+    if (!rows || reference[output].size() == 0) continue;
+    const AxisView view(reference[output].shape(), rows->axis);
+    groups[{rows->top_k, view.outer, view.size}].push_back(output);
+  }
+  std::vector<Share> shares(reference.size());
+  for (const auto& [key, outputs] : groups) {
+    const Share matched = match_together(outputs, traits, reference, tested);
+    for (const size_t output : outputs) shares[output] = matched;
+  }
+  return shares;
+}
+
+}  // namespace hexcast::analysis

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "hexcast/api/plan.h"
+#include "hexcast/api/provenance.h"
+#include "hexcast/device/device.h"
+#include "hexcast/pipeline/steps.h"
+
+// From a command's options to the samples, the checker and the target of the pipeline.
+
+namespace hexcast::api {
+
+/// The input list, and then the samples of the eval list if there is one.
+struct SampleLists {
+  SampleLists(const ir::Graph& graph, const QuantizeOptions& options, size_t hold_out_period);
+
+  /// Of each so many samples of the input list, the last stays out of calibration; with 0, none does.
+  void hold_out(size_t period);
+  std::vector<Path> files() const;
+
+  formats::InputList input_list;
+  formats::InputList measured_list;
+  pipeline::Dataset dataset;
+};
+
+inline const Path& measured_list_of(const QuantizeOptions& options) {
+  return options.eval_list.empty() ? options.input_list : options.eval_list;
+}
+
+/// The files that the options name, but for the samples.
+inline std::vector<Path> inputs_of(const QuantizeOptions& options) {
+  return {options.model, options.settings.recipe, options.scoring.labels};
+}
+
+/// The chip, and the preprocessing if it was given or if the samples are photos.
+Provenance provenance_for(const QuantizeOptions& options, const SampleLists& lists);
+
+pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& lists, const QuantizeOptions& options,
+                               const Plan& plan, const pipeline::Effort& effort, const device::Device* device);
+
+/// On the device, or on the emulator if that is null.
+pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device);
+
+/// "emulator", or the device's own description.
+std::string place_of(const device::Device* device);
+
+/// Null if none is named. The device must suit the chip.
+std::unique_ptr<device::Device> connect_for(const CompileOptions& options);
+
+/// Fails on flags for photos where there are none.
+void require_photos_for(const Preprocessing& steps, const std::vector<const formats::InputList*>& lists);
+
+}  // namespace hexcast::api

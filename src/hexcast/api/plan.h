@@ -1,0 +1,26 @@
+#pragma once
+
+#include "hexcast/api/common.h"
+#include "hexcast/quant/recipe.h"
+
+namespace hexcast::api {
+
+/// Of each so many samples, one stays out of calibration.
+inline constexpr size_t kHoldOut = 4;
+
+/// The settings, with the recipe read and every default filled in.
+struct Plan {
+  quant::Recipe recipe;
+  /// Present for "auto".
+  std::optional<AccuracyTarget> target;
+
+  bool quantizes() const { return recipe.options.scheme.weights || !recipe.rules.empty(); }
+};
+
+/// Fails before any work if the options make no sense, or do not suit the chip.
+Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme);
+
+/// For a model that has its own encodings for activations. Only a target that the user gave still applies.
+void keep_as_given(const QuantizeOptions& options, Plan& plan);
+
+}  // namespace hexcast::api

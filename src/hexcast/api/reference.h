@@ -1,0 +1,13 @@
+#pragma once
+
+#include "hexcast/api/hexcast.h"
+#include "hexcast/pipeline/checker.h"
+
+namespace hexcast::api {
+
+/// The folder of expected outputs, or else the caller's own model, or else nothing. The folder is for a list of
+/// `sample_count` samples, whose first has the number `first`. Its tensors get the `shapes` that they fit, if known.
+pipeline::Reference reference_for(const Scoring& scoring, size_t first, size_t sample_count,
+                                  const std::vector<Shape>& shapes = {});
+
+}  // namespace hexcast::api

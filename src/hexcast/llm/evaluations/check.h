@@ -1,0 +1,11 @@
+#pragma once
+
+#include "hexcast/llm/evaluations/evaluations.h"
+
+namespace hexcast::llm {
+
+/// Whether a bundle is broken, by its logits on a short text that calibration has not seen. The compiled model, if
+/// the subject has one, runs one step of prefill and two of decoding.
+analysis::Report check_bundle(const Subject& subject);
+
+}  // namespace hexcast::llm

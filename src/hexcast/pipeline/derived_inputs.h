@@ -1,0 +1,20 @@
+#pragma once
+
+#include "hexcast/formats/pte/facts.h"
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::pipeline {
+
+/// Inputs for a model that came without samples.
+struct DerivedInputs {
+  Tensors sample;
+  /// Whether they are the example that the model was exported with.
+  bool is_example = false;
+};
+
+/// The example, if it has varied values. Otherwise random ones: floats within the range of their encoding, integers
+/// that index their table, and for a picture input, the values of pixels. Empty if the model gives NaN on each.
+std::optional<DerivedInputs> derive_inputs(const ir::Graph& graph, const Tensors& example,
+                                           const std::vector<pte::PictureInput>& pictures);
+
+}  // namespace hexcast::pipeline

@@ -1,0 +1,62 @@
+#include "hexcast/pipeline/model.h"
+
+#include "hexcast/ir/rewrite.h"
+
+namespace hexcast::pipeline {
+
+using namespace ir;
+
+std::vector<passes::Pass> usual_passes(passes::Workarounds workarounds) {
+  std::vector<passes::Pass> all = passes::simplifying_passes();
+  std::ranges::copy(passes::legalizing_passes(workarounds), std::back_inserter(all));
+  return all;
+}
+
+Model rewrite_model(aten::Model imported, std::vector<passes::Pass> passes) {
+  Graph graph = imported.graph;
+  imported.graph = run_passes(graph, passes);
+  return {std::move(graph), std::move(passes), std::move(imported)};
+}
+
+engine::Engine plain_engine(const Graph& graph) {
+  // The engine's spatial ops are fast only if they are channels-last, so each gets transposes of its own.
+  const Graph turned = rewrite(graph, [](const Node& node, Vars inputs) -> Replacement {
+    Op op = node.op;
+    if (!set_channels_last(op, true)) return {};
+    const Ints order = channels_last_order(inputs[0].rank());
+    inputs[0] = transpose(inputs[0], order);
+    return transpose(inputs[0].builder().add(op, inputs), inverse(order));
+  });
+  return engine::Engine(passes::fold_constants(turned));
+}
+
+Graph in_halves(Graph graph) {
+  for (Node& node : graph.nodes) {
+    if (node.origin->unit != Origin::Unit::Any) continue;
+    Origin origin = *node.origin;
+    origin.unit = Origin::Unit::Fp16;
+    node.origin = std::make_shared<Origin>(std::move(origin));
+    if (!weight_channel_axis(graph, node)) continue;
+    Value& weights = graph.values[node.inputs[1]];
+    if (!weights.type.encoding) weights.data = as_halves(*weights.data);
+  }
+  return graph;
+}
+
+Graph without_rounding(const Graph& graph) {
+  Graph plain = graph;
+  for (Value& value : plain.values) {
+    if (!value.data) value.type.encoding.reset();
+  }
+  return rewrite(plain, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const std::optional<Encoding>& encoding = graph.type(node.outputs[0]).encoding;
+    if (!encoding || encoding->axis) return {};
+    Builder& builder = inputs[0].builder();
+    Vars results = builder.add_node(node.op, inputs);
+    builder.set_encoding(results[0], std::nullopt);
+    results[0] = clamp(results[0], encoding->lowest(), encoding->highest());
+    return results;
+  });
+}
+
+}  // namespace hexcast::pipeline

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "hexcast/aten/import.h"
+#include "hexcast/engine/engine.h"
+#include "hexcast/passes/passes.h"
+
+namespace hexcast::pipeline {
+
+/// A model before and after hexcast's rewrites.
+struct Model {
+  ir::Graph imported;
+  std::vector<passes::Pass> passes;
+  aten::Model rewritten;
+};
+
+/// Those that simplify a graph, and then those that legalize it.
+std::vector<passes::Pass> usual_passes(passes::Workarounds workarounds = {});
+
+Model rewrite_model(aten::Model imported, std::vector<passes::Pass> passes = usual_passes());
+
+/// Runs each node as it stands. No pass has touched the graph, so its outputs can judge the passes.
+engine::Engine plain_engine(const ir::Graph& graph);
+
+/// A float graph whose nodes and weights all round to fp16 on the host engine.
+ir::Graph in_halves(ir::Graph graph);
+
+/// A quantized graph whose activations still saturate, but are not rounded.
+ir::Graph without_rounding(const ir::Graph& graph);
+
+}  // namespace hexcast::pipeline

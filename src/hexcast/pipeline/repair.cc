@@ -1,0 +1,267 @@
+#include "hexcast/pipeline/repair.h"
+
+#include <chrono>
+
+#include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/error.h"
+#include "hexcast/compiler/conversions.h"
+#include "hexcast/compiler/prefix.h"
+
+namespace hexcast::pipeline {
+namespace {
+
+using namespace ir;
+using Repairs = std::vector<quant::Repair>;
+
+compiler::Options with_form_of(compiler::Options options, const Repairs& repairs) {
+  for (const quant::Repair& repair : repairs) {
+    if (repair.tensors.empty()) options.form = repair.use;
+  }
+  return options;
+}
+
+/// The node, and those that compute its inputs or read its result. Qualcomm's compiler may have fused them.
+std::vector<std::string> with_neighbours(const Graph& graph, const Node& node) {
+  const Uses uses(graph);
+  std::vector<std::string> names = {graph.values[node.outputs[0]].name};
+  const auto only_passes_on = [](const Node* each) {
+    return each->as<Requantize>() != nullptr || each->as<Reshape>() != nullptr || each->as<Transpose>() != nullptr;
+  };
+  for (const ValueId id : node.inputs) {
+    const Node* producer = uses.producer(id);
+    while (producer != nullptr && only_passes_on(producer)) producer = uses.producer(producer->inputs[0]);
+    if (producer != nullptr) names.push_back(graph.values[producer->outputs[0]].name);
+  }
+  for (const Node* reader : uses.readers(node.outputs[0])) {
+    while (reader != nullptr && only_passes_on(reader)) reader = uses.sole_reader(reader->outputs[0]);
+    if (reader != nullptr) names.push_back(graph.values[reader->outputs[0]].name);
+  }
+  return names;
+}
+
+class Repairer {
+ public:
+  Repairer(const aten::Model& model, const std::string& title, compiler::Options options, const Repairs& known,
+           const NpuTest& test, const RunProgram& run)
+      : model_(model), title_(title), options_(std::move(options)), known_(known), test_(test), run_(run) {}
+
+  Compiled run() {
+    constexpr int kMostRounds = 40;
+    Attempt current = attempt(known_);
+    for (int round = 0; round < kMostRounds && !current.is_clean(); ++round) {
+      const std::optional<Blame> blame = find_blame(current);
+      if (blame && blame->is_ours) problems_.emplace_back(kOurBug);
+      const Node* node = blame ? unrepaired_node(current.compiled.model.graph, *blame) : nullptr;
+      if (node == nullptr) break;
+      Suspect& suspect = suspect_for(*node, current);
+      if (std::optional<Attempt> other = suspects_.size() == 1 && round == 0 ? in_other_form(current) : std::nullopt) {
+        suspect.repair = other->compiled.repairs.back();
+        current = std::move(*other);
+        break;
+      }
+      const bool has_repair = escalate(suspect);
+      current = attempt(all_repairs());
+      if (!has_repair) break;
+    }
+    if (current.failure) std::rethrow_exception(current.failure);
+    if (current.is_clean()) drop_needless_repairs(current);
+    return finish(std::move(current));
+  }
+
+ private:
+  static constexpr const char* kOurBug =
+      "a bug in hexcast: the graph that it gives to Qualcomm's compiler computes other outputs; please report it";
+
+  struct Attempt {
+    Compiled compiled;
+    std::exception_ptr failure = nullptr;
+    /// By sample.
+    std::vector<double> excesses = {};
+
+    bool is_clean() const { return !failure && std::ranges::max(excesses) <= 1; }
+    size_t worst_sample() const { return std::ranges::max_element(excesses) - excesses.begin(); }
+  };
+
+  struct Suspect {
+    const Node* node;
+    std::string symptom;
+    size_t sample;
+    /// The repairs that are still to be tried, the cheapest first.
+    Repairs untried;
+    std::optional<quant::Repair> repair = std::nullopt;
+  };
+
+  Attempt attempt(const Repairs& repairs) const {
+    Attempt result = {{.model = {with_repairs(model_.graph, repairs), model_.signature}, .repairs = repairs}};
+    Compiled& compiled = result.compiled;
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      compiled.compilation = compiler::compile(compiled.model, title_, with_form_of(options_, repairs));
+      compiled.outputs = run_(compiled.compilation.program, test_.samples());
+      result.excesses = test_.excesses(compiled.outputs);
+    } catch (const Error&) {
+      // A search would wait for the timeout many times over.
+      const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+      if (waited.count() >= options_.qnn.timeout_seconds || !is_runnable(repairs)) throw;
+      result.failure = std::current_exception();
+    }
+    return result;
+  }
+
+  bool is_runnable(const Repairs& repairs) const {
+    if (!options_.chip.has_fp16 && !model_.graph.is_quantized()) return false;
+    const compiler::Verdict verdict = compiler::check(with_repairs(model_.graph, repairs), options_);
+    return verdict.refused.empty() && (options_.allow_fallback || verdict.on_cpu.empty());
+  }
+
+  std::optional<Blame> find_blame(const Attempt& failed) {
+    const Graph& graph = failed.compiled.model.graph;
+    if (failed.failure) return blame_failure(graph, with_form_of(options_, failed.compiled.repairs), test_, run_);
+    // Tuning must not choose another form from now on.
+    options_.form = failed.compiled.compilation.form;
+    return blame_wrong_result(graph, options_, test_, failed.worst_sample(), run_);
+  }
+
+  /// The model's own node for a blame in its repaired graph. There, the conversion after a repaired node has its name.
+  const Node* unrepaired_node(const Graph& repaired, const Blame& blame) const {
+    const Node* blamed = blamed_node(repaired, blame);
+    if (blamed == nullptr) return nullptr;
+    const Node* reader = Uses(repaired).sole_reader(blamed->outputs[0]);
+    for (const Node* named : {blamed, reader != nullptr ? reader : blamed}) {
+      for (const Node& node : model_.graph.nodes) {
+        const bool has_name = model_.graph.values[node.outputs[0]].name == repaired.values[named->outputs[0]].name;
+        if (has_name && node.op == blamed->op) return &node;
+      }
+    }
+    return nullptr;
+  }
+
+  Suspect& suspect_for(const Node& node, const Attempt& failed) {
+    const auto known = std::ranges::find(suspects_, &node, &Suspect::node);
+    if (known != suspects_.end()) return *known;
+    const Graph& graph = model_.graph;
+    const std::vector<std::string> alone = {graph.values[node.outputs[0]].name};
+    const auto has_encoding = [](const Type& type) { return type.encoding.has_value(); };
+    const bool is_quantized =
+        std::ranges::any_of(graph.types(node.inputs), has_encoding) || has_encoding(graph.type(node.outputs[0]));
+    Repairs repairs = {{alone, "cpu"}, {with_neighbours(graph, node), "cpu"}};
+    if (is_quantized && options_.chip.has_fp16) repairs.insert(repairs.begin(), {alone, "fp16"});
+
+    if (failed.failure) return suspects_.emplace_back(&node, "Qualcomm's compiler or the NPU fails on it", 0, repairs);
+    const size_t sample = failed.worst_sample();
+    const double sqnr_db = test_.sqnr_db(sample, failed.compiled.outputs[sample]);
+    return suspects_.emplace_back(
+        &node, format("the NPU computes it wrongly, which leaves a sample {}", analysis::describe_sqnr(sqnr_db)), sample,
+        repairs);
+  }
+
+  /// A lower level of optimization is no candidate, as it slows the whole model down.
+  std::optional<Attempt> in_other_form(const Attempt& failed) const {
+    const auto ops_in = [&](const Repairs& repairs) {
+      std::vector<Op> ops;
+      const compiler::Options options = with_form_of(options_, repairs);
+      for (const Node& node : compiler::place_as_compiled(failed.compiled.model.graph, options).graph.nodes)
+        ops.push_back(node.op);
+      return ops;
+    };
+    std::vector<std::vector<Op>> tried = {ops_in(known_)};
+    for (const compiler::Form& form : compiler::forms_to_try()) {
+      if (form.optimization_level < compiler::Form().optimization_level) continue;
+      Repairs repairs = known_;
+      repairs.push_back({{}, std::string(form.name)});
+      std::vector<Op> ops = ops_in(repairs);
+      if (std::ranges::count(tried, ops) > 0) continue;
+      tried.push_back(std::move(ops));
+      if (Attempt other = attempt(repairs); other.is_clean()) return other;
+    }
+    return std::nullopt;
+  }
+
+  Repairs all_repairs() const {
+    Repairs repairs = known_;
+    for (const Suspect& suspect : suspects_) {
+      if (suspect.repair) repairs.push_back(*suspect.repair);
+    }
+    return repairs;
+  }
+
+  /// Gives the suspect its next repair. If none is left, it has none.
+  bool escalate(Suspect& suspect) const {
+    while (!suspect.untried.empty()) {
+      suspect.repair = suspect.untried.front();
+      suspect.untried.erase(suspect.untried.begin());
+      if (is_runnable(all_repairs())) return true;
+    }
+    suspect.repair.reset();
+    return false;
+  }
+
+  /// A later repair may have removed the cause for which an earlier node was blamed.
+  void drop_needless_repairs(Attempt& current) {
+    for (size_t i = 0; i + 1 < suspects_.size();) {
+      const std::optional<quant::Repair> repair = std::exchange(suspects_[i].repair, std::nullopt);
+      if (Attempt without = attempt(all_repairs()); without.is_clean()) {
+        current = std::move(without);
+        suspects_.erase(suspects_.begin() + static_cast<ptrdiff_t>(i));
+      } else {
+        suspects_[i++].repair = repair;
+      }
+    }
+  }
+
+  Compiled finish(Attempt last) {
+    // A model that is this close is right, whatever keeps it from being closer.
+    constexpr double kRightDb = 30;
+    const size_t sample = last.worst_sample();
+    const bool is_wrong = !last.is_clean() && test_.sqnr_db(sample, last.compiled.outputs[sample]) < kRightDb;
+    Compiled compiled = std::move(last.compiled);
+    compiled.problems = problems_;
+    for (const Suspect& suspect : suspects_) {
+      const Node& node = *suspect.node;
+      compiled.faults.push_back({model_.graph.values[node.outputs[0]].name, node.origin->note(suspect.symptom),
+                                 suspect.repair ? suspect.repair->use : ""});
+      compiled.cases.push_back(
+          make_minimal_case(model_.graph, node, test_.samples().read(suspect.sample), options_, run_));
+      if (!suspect.repair && is_wrong) compiled.problems.push_back(compiled.faults.back().describe());
+    }
+    return compiled;
+  }
+
+  const aten::Model& model_;
+  const std::string& title_;
+  compiler::Options options_;
+  const Repairs& known_;
+  const NpuTest& test_;
+  const RunProgram& run_;
+  std::vector<Suspect> suspects_;
+  std::vector<std::string> problems_;
+};
+
+}  // namespace
+
+Graph with_repairs(const Graph& graph, const Repairs& repairs) {
+  std::map<std::string, Origin::Unit> units;
+  for (const quant::Repair& repair : repairs) {
+    for (const std::string& tensor : repair.tensors)
+      units[tensor] = std::max(units[tensor], repair.use == "cpu" ? Origin::Unit::Cpu : Origin::Unit::Fp16);
+  }
+  if (units.empty()) return graph;
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const auto unit = units.find(graph.values[node.outputs[0]].name);
+    if (unit == units.end()) return {};
+    Origin origin = *node.origin;
+    origin.unit = unit->second;
+    inputs[0].builder().set_origin(std::make_shared<Origin>(std::move(origin)));
+    return compiler::compute_in_floats(graph, node, inputs);
+  });
+}
+
+Compiled compile_and_repair(const aten::Model& model, const std::string& title, const compiler::Options& options,
+                            const Repairs& known, const NpuTest* test, const RunProgram& run) {
+  if (test != nullptr) return Repairer(model, title, options, known, *test, run).run();
+  aten::Model repaired = {with_repairs(model.graph, known), model.signature};
+  compiler::Compilation compilation = compiler::compile(repaired, title, with_form_of(options, known));
+  return {std::move(compilation), std::move(repaired), known};
+}
+
+}  // namespace hexcast::pipeline

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "hexcast/analysis/verdict.h"
+#include "hexcast/pipeline/bisect.h"
+#include "hexcast/pipeline/minimal_case.h"
+#include "hexcast/quant/recipe.h"
+
+namespace hexcast::pipeline {
+
+/// The graph with the repaired nodes in fp16 or on the CPU. A repair of a tensor that it lacks does nothing.
+ir::Graph with_repairs(const ir::Graph& graph, const std::vector<quant::Repair>& repairs);
+
+/// A compiled model, and what became of its test.
+struct Compiled {
+  compiler::Compilation compilation;
+  /// As it was compiled, with its repairs.
+  aten::Model model;
+  std::vector<quant::Repair> repairs = {};
+  /// On the test's samples; empty without a test.
+  std::vector<Tensors> outputs = {};
+  std::vector<analysis::NpuFault> faults = {};
+  /// For each fault.
+  std::vector<MinimalCase> cases = {};
+  std::vector<std::string> problems = {};
+};
+
+/// Compiles with the known repairs, and runs the test if there is one. While that fails, it finds the guilty node and
+/// tries another form of the graph, then fp16, then the CPU.
+Compiled compile_and_repair(const aten::Model& model, const std::string& title, const compiler::Options& options,
+                            const std::vector<quant::Repair>& known, const NpuTest* test, const RunProgram& run);
+
+}  // namespace hexcast::pipeline

@@ -1,0 +1,81 @@
+#include "hexcast/pipeline/steps.h"
+
+#include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/text.h"
+#include "hexcast/pipeline/audit.h"
+#include "hexcast/pipeline/derived_inputs.h"
+
+namespace hexcast::pipeline {
+namespace {
+
+/// Made-up inputs may lie where any rounding counts for much. So only what rounding does not explain is a problem.
+void add_comparison(const NpuTest& test, const std::string& compiled_on, Built& built) {
+  const Compiled& compiled = *built.compiled;
+  const ir::Graph& graph = compiled.model.graph;
+  analysis::Errors errors(analysis::traits_of_outputs(graph));
+  errors.add(0, false, engine::Engine(passes::lay_out(graph)).run(test.samples().read(0)), compiled.outputs[0]);
+  analysis::Report& report = built.checked.report;
+  report.comparisons = {{graph.is_quantized() ? "quantized" : "float", "compiled", 1, errors.figures(), compiled_on}};
+
+  analysis::Verdict& verdict = *report.verdict;
+  verdict.sample_count = verdict.compiled_count = 1;
+  verdict.ran_on = compiled_on;
+  if (verdict.has_passed() && test.excess(0, compiled.outputs[0]) > 1)
+    add_problems(errors.figures(), analysis::kFloor, "compiled", [](size_t) { return "the only one"; }, verdict);
+}
+
+}  // namespace
+
+Built compile_and_check(const aten::Model& model, const std::string& host_form, const Target& target,
+                        const Checker& checker) {
+  const ir::Graph graph = with_repairs(model.graph, target.repairs);
+  search::Results on_host = checker.run_on_host(graph);
+  const std::optional<NpuTest> test = checker.npu_test(graph, on_host);
+  Compiled compiled =
+      compile_and_repair(model, target.title, target.options, target.repairs, test ? &*test : nullptr, target.run);
+  if (compiled.repairs != target.repairs) on_host = checker.run_on_host(compiled.model.graph);
+  Checked checked = checker.check(host_form, on_host, &compiled);
+  return {std::move(checked), std::move(compiled)};
+}
+
+Built compile_and_check(const Model& model, const Tensors& example, const Target& target,
+                        const std::string& compiled_on) {
+  const ir::Graph& graph = model.rewritten.graph;
+  analysis::Verdict verdict = {.requirement = describe(analysis::kFloor), .reference = "the host engine"};
+  const std::optional<DerivedInputs> derived =
+      target.run ? derive_inputs(graph, example, target.options.pictures) : std::nullopt;
+  std::optional<NpuTest> test;
+  if (derived) {
+    const quant::Samples samples = {1, [&](size_t) { return derived->sample; }};
+    const Tensors answer = plain_engine(model.imported).run(derived->sample);
+    if (std::optional<std::string> problem = audit(model, samples, {answer}, kImportedGraph))
+      verdict.problems.push_back(std::move(*problem));
+    test = NpuTest::of_graph(graph, samples);
+    verdict.not_checked.push_back(format(
+        "real inputs: the check ran on {}; `hexcast build` and `hexcast compare` take samples",
+        derived->is_example ? "the example that the model was exported with" : "random inputs derived from the model"));
+  } else if (target.run) {
+    verdict.problems.emplace_back(
+        "the model gives NaN or fails on all inputs that were derived from it, so it could not be checked; give "
+        "samples "
+        "to `hexcast build`");
+  }
+  Compiled compiled = compile_and_repair(model.rewritten, target.title, target.options, target.repairs,
+                                         test ? &*test : nullptr, target.run);
+  add_findings(compiled, verdict);
+  Built built = {{{.verdict = std::move(verdict)}}, std::move(compiled)};
+  if (test) add_comparison(*test, compiled_on, built);
+  return built;
+}
+
+void carry_faults_over(const Built& earlier, Built& later) {
+  if (!earlier.compiled) return;
+  for (size_t i = 0; i < earlier.compiled->faults.size(); ++i) {
+    if (earlier.compiled->faults[i].repair.empty()) continue;
+    later.compiled->faults.push_back(earlier.compiled->faults[i]);
+    later.compiled->cases.push_back(earlier.compiled->cases[i]);
+  }
+  later.checked.report.verdict->faults = later.compiled->faults;
+}
+
+}  // namespace hexcast::pipeline

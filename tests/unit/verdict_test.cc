@@ -1,0 +1,53 @@
+// The verdict on a model that a pass has changed, and on one with a fault of the NPU whose workaround is left out.
+
+#include "hexcast/aten/plain_model.h"
+#include "hexcast/ir/rewrite.h"
+#include "hexcast/pipeline/checker.h"
+#include "planted.h"
+#include "support.h"
+
+namespace hexcast::test {
+namespace {
+
+/// It takes `a / b` for `b / a`.
+ir::Graph swap_quotients(const ir::Graph& graph) {
+  return rewrite(graph, [](const ir::Node& node, const ir::Vars& inputs) -> ir::Replacement {
+    return node.applies(ir::kDiv) ? inputs[1] / inputs[0] : ir::Replacement();
+  });
+}
+
+std::vector<std::string> problems_with(const std::vector<passes::Pass>& passes) {
+  ir::Builder builder;
+  const ir::Var x = builder.input("x", {DType::F32, {2, 64}});
+  const ir::Graph graph = builder.finish({x * apply(ir::kRsqrt, 0.5 / reduce(ir::Reduce::Kind::Mean, x * x, {-1}))});
+  const pipeline::Model model = pipeline::rewrite_model(aten::plain_model(graph), passes);
+  const auto draw = [](size_t sample) { return Tensors{Random(sample).tensor({2, 64}, -4, 4)}; };
+  const pipeline::Checker checker(model, {{4, draw}, [](size_t) { return "a sample"; }, {}, {0, 1, 2, 3}}, {});
+  return checker.check("fp16", checker.run_on_host(model.rewritten.graph), nullptr).report.verdict->problems;
+}
+
+TEST(Audit, NamesThePassThatChangesTheOutputs) {
+  std::vector<passes::Pass> passes = pipeline::usual_passes();
+  EXPECT_THAT(problems_with(passes), testing::IsEmpty());
+  passes.insert(passes.begin() + 3, {"swap_quotients", swap_quotients});
+  EXPECT_THAT(problems_with(passes),
+              testing::Contains(testing::HasSubstr("a bug in hexcast: its pass swap_quotients")));
+}
+
+class PlantedFault : public testing::TestWithParam<passes::Fault> {};
+
+TEST_P(PlantedFault, IsRepairedAndNoOtherLayerIsBlamed) {
+  const conformance::Planted planted = conformance::plant(GetParam());
+  EXPECT_EQ(planted.outcome, conformance::Planted::Outcome::Repaired) << planted.details;
+  EXPECT_FALSE(planted.blames_innocent);
+}
+
+// A move, a fused pair, a weight, a failure of the compiler, a function in fp16, and indices.
+INSTANTIATE_TEST_SUITE_P(Audit, PlantedFault,
+                         testing::Values(passes::Fault::kUniformCatConstant, passes::Fault::kSiluBeforeDequantize,
+                                         passes::Fault::kBiasScale, passes::Fault::kLinearBetweenReshapes,
+                                         passes::Fault::kExpRange, passes::Fault::kCastToInteger),
+                         [](const auto& info) { return std::string(passes::row_of(info.param).name); });
+
+}  // namespace
+}  // namespace hexcast::test

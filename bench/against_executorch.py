@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 
 from cost import Cost
-from tools import EXECUTORCH, HEXCAST, Job, quantize_and_compile
+from tools import EXECUTORCH, HEXCAST, UNCHECKED, Job, quantize_and_compile
 
 
 def cost_of(program: list[str], job: Job) -> Cost:
     with tempfile.TemporaryDirectory() as name:
-        return quantize_and_compile(program, job, Path(name))
+        return quantize_and_compile(program, job, Path(name), [] if program == EXECUTORCH else UNCHECKED)
 
 
 def main() -> None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 POLL_SECONDS = 0.01
+# hexcast has written its files, but has not shown them to be right.
+MISSED_TARGET = 3
 
 
 class CommandFailed(SystemExit):
@@ -64,6 +66,6 @@ def measure(command: Sequence[object], environment: Mapping[str, str], folder: P
             worker_seconds += now - last_poll
         last_poll = now
         time.sleep(POLL_SECONDS)
-    if status != 0:
+    if os.waitstatus_to_exitcode(status) not in (0, MISSED_TARGET):
         raise CommandFailed(f"{' '.join(words)} failed:\n{log.read_text()[-2000:]}")
     return Cost(time.perf_counter() - start, max(peak, usage.ru_maxrss * 1024) / 1e6, worker_seconds)

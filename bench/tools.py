@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cost import Cost, measure
+from cost import MISSED_TARGET, Cost, measure
 
 HEXCAST = Path(os.environ.get("HEXCAST", Path(__file__).resolve().parents[1] / "build" / "bin" / "hexcast"))
 EXECUTORCH_CLI = "executorch.examples.qualcomm.util_scripts.cli"
 EXECUTORCH = [sys.executable, "-m", EXECUTORCH_CLI]
-MISSED_TARGET = 3
+# ExecuTorch does not run what it compiles, so a comparison of times leaves the emulator out.
+UNCHECKED = ["--emulate", "0"]
 
 Item = TypeVar("Item")
 
@@ -65,13 +66,16 @@ class Job:
 
 
 def quantize_and_compile(program: Sequence[object], job: Job, folder: Path, flags: Sequence[str] = ()) -> Cost:
-    """Both tools take the same words. The folder is left with the files, the cache, and what `compile` printed."""
+    """Both tools take the same words, and `flags` go to `compile`.
+
+    The folder is left with the files, the cache, and what `compile` printed.
+    """
     environment = qnn_environment(folder) | {"XDG_CACHE_HOME": str(folder.resolve() / "cache")}
-    common = ["-m", job.chip, "-o", folder, *flags]
+    common = ["-m", job.chip, "-o", folder]
     recipe = ["-i", job.samples, "-c", f"use_{job.scheme}", "--per_channel", "--per_row"]
     quantizing = measure([*program, "quantize", "-a", job.model, *recipe, *common], environment, folder)
     quantized = folder / f"{job.model.stem}_quantized.pt2"
-    return quantizing.then(measure([*program, "compile", "-a", quantized, *common], environment, folder))
+    return quantizing.then(measure([*program, "compile", "-a", quantized, *common, *flags], environment, folder))
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:

@@ -1,12 +1,13 @@
 """Quantize and compile, with hexcast and with ExecuTorch's CLI."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean, median
 
-from cost import Cost
-from tools import EXECUTORCH, HEXCAST, Job, hexcast, quantize_and_compile
+from cost import Cost, measure
+from tools import EXECUTORCH, HEXCAST, UNCHECKED, Job, hexcast, quantize_and_compile
 
 from .setup import Case, Setup, say
 from .table import Table, median_and_spread, rounded
@@ -34,6 +35,7 @@ class Outcome:
     theirs: Runs = field(default_factory=Runs)
     warm: Runs = field(default_factory=Runs)
     warm_files_agree: bool = True
+    checks: Runs = field(default_factory=Runs)
 
     def speedup(self) -> float:
         return median(self.theirs.seconds()) / median(self.ours.seconds())
@@ -54,8 +56,14 @@ def build_again(job: Job, folder: Path, outcome: Outcome) -> None:
     """With the cache that the cold build left."""
     files = [folder / f"{job.model.stem}_quantized.{kind}" for kind in ("pt2", "pte")]
     cold_files = [file.rename(file.with_name(f"cold{file.suffix}")) for file in files]
-    outcome.warm.costs.append(quantize_and_compile([HEXCAST], job, folder))
+    outcome.warm.costs.append(quantize_and_compile([HEXCAST], job, folder, UNCHECKED))
     outcome.warm_files_agree &= all(a.read_bytes() == b.read_bytes() for a, b in zip(files, cold_files, strict=True))
+
+
+def compile_with_check(job: Job, folder: Path) -> Cost:
+    """The cache has the compiled model, so this is what the emulator's check adds to a cold build."""
+    words = ["compile", "-a", folder / f"{job.model.stem}_quantized.pt2", "-m", job.chip, "-o", folder]
+    return measure([HEXCAST, *words], os.environ | {"XDG_CACHE_HOME": str(folder.resolve() / "cache")}, folder)
 
 
 def run_in_turn(case: Case, job: Job, setup: Setup) -> Outcome:
@@ -65,9 +73,10 @@ def run_in_turn(case: Case, job: Job, setup: Setup) -> Outcome:
         say(f"building {case.name}, run {run + 1}")
         for program, runs in tools:
             folder = setup.empty_folder("build")
-            runs.costs.append(quantize_and_compile(program, job, folder))
+            runs.costs.append(quantize_and_compile(program, job, folder, UNCHECKED if runs is outcome.ours else []))
             if runs is outcome.ours:
                 build_again(job, folder, outcome)
+                outcome.checks.costs.append(compile_with_check(job, folder))
             if run == 0:
                 runs.sqnr_db = sqnr_on_emulator(case, folder)
     return outcome
@@ -82,6 +91,7 @@ def add_row(table: Table, name: str, outcome: Outcome) -> None:
             rounded(median(cost.worker_seconds for cost in ours.costs)),
             median_and_spread(theirs.seconds()),
             rounded(outcome.speedup()),
+            median_and_spread(outcome.checks.seconds()),
             median_and_spread(outcome.warm.seconds()),
             rounded(outcome.warm_speedup()),
             f"{rounded(ours.megabytes())}, {rounded(theirs.megabytes())}",
@@ -93,7 +103,7 @@ def add_row(table: Table, name: str, outcome: Outcome) -> None:
 
 
 def measure_all(setup: Setup) -> Table:
-    columns = ["Job", "hexcast, s", "Qualcomm's share, s", "ExecuTorch, s", "Ratio"]
+    columns = ["Job", "hexcast, s", "Qualcomm's share, s", "ExecuTorch, s", "Ratio", "Emulator's check, s"]
     table = Table("Quantize and compile", [*columns, "Warm, s", "Cold to warm", "Peaks, MB", "SQNRs, dB"])
     *cases, resnet18 = setup.cases([*WIDE, "resnet18"])
     outcomes = []

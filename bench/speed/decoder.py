@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from cost import measure
-from tools import HEXCAST, hexcast
+from tools import HEXCAST, UNCHECKED, hexcast
 
 from .setup import HERE, Setup, run_script, say
 from .table import Table, median_and_spread, rounded
@@ -40,6 +40,7 @@ def prepare(setup: Setup) -> Path:
     say("building SmolLM2")
     # Calibration changes the values, and not the work.
     flags = ["-m", "SM8650", "--ptq", "16a8w", "--max_seq_len", CONTEXT, "--calibration_tokens", CONTEXT]
+    flags += UNCHECKED
     hexcast("llm", "build", "-a", folder / "checkpoint", "-o", folder / "bundle", *flags)
     return folder
 

@@ -13,7 +13,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from cost import CommandFailed
-from tools import HEXCAST, Job, quantize_and_compile
+from tools import HEXCAST, UNCHECKED, Job, quantize_and_compile
 
 from .setup import HERE, Case, Setup, say
 from .table import Table, rounded
@@ -30,7 +30,7 @@ def job_for(case: Case) -> Job:
 
 def estimate_of(program: Path, case: Case, setup: Setup) -> Any:
     folder = setup.empty_folder(f"graph-{case.name}")
-    quantize_and_compile([program], job_for(case), folder, flags=["--json"])
+    quantize_and_compile([program], job_for(case), folder, ["--json", *(UNCHECKED if program == HEXCAST else [])])
     return json.loads((folder / "output.txt").read_text())["estimate"]
 
 

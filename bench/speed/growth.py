@@ -3,7 +3,7 @@
 from statistics import median
 
 from cost import Cost
-from tools import HEXCAST, Job, quantize_and_compile
+from tools import HEXCAST, UNCHECKED, Job, quantize_and_compile
 
 from .setup import HERE, Case, Setup, run_script, say
 from .table import Table, median_and_spread, rounded
@@ -14,7 +14,7 @@ MEMORY_LIMITS = {"samples": 1.1, "nodes": 10, "weights": 10}
 
 def cost_of(case: Case, setup: Setup) -> Cost:
     job = Job(case.model, case.folder / "calibration.txt", "16a8w")
-    return quantize_and_compile([HEXCAST], job, setup.empty_folder("growth"))
+    return quantize_and_compile([HEXCAST], job, setup.empty_folder("growth"), UNCHECKED)
 
 
 def own_seconds(costs: list[Cost]) -> list[float]:

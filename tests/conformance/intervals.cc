@@ -110,7 +110,17 @@ class NodeBounds {
     include(all, result_of(each_input(nearest_zero)));
     if (node_.as<Unary>() != nullptr) include(all, result_of(each_input(centre_of)));
     if (node_.applies(kEqual) || node_.applies(kNotEqual)) include_overlaps(all);
+    if (node_.applies(kDiv) && type_.encoding) include_divisors_that_round_to_zero(all);
     return all;
+  }
+
+  /// A divisor's level 0 stands for every number within half a step, and no encoding holds the quotient of a true 0.
+  void include_divisors_that_round_to_zero(Interval& all) const {
+    const std::optional<Encoding>& encoding = graph_.type(node_.inputs[1]).encoding;
+    if (!encoding) return;
+    Tensors inputs = each_input(centre_of);
+    inputs[1] = combined(inputs[1], inputs[1], [&](double b, double) { return b == 0 ? encoding->scale() / 2 : b; });
+    include(all, result_of(inputs));
   }
 
   /// Two intervals that overlap may hold equal numbers.

@@ -83,15 +83,17 @@ bool is_finite(Values values) {
   return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
 
+double spread_of(Values scores) { return std::ranges::max(scores) - std::ranges::min(scores); }
+
 /// A share of the scores' range, but no less than the rounding of float32 explains.
 double near_tie(Values scores, double share) {
   const auto [lowest, highest] = std::ranges::minmax(scores);
   return std::max(share * (highest - lowest), 1e-5 * std::max(highest, -lowest));
 }
 
-bool keeps_first_place(Values wanted, Values found) {
-  constexpr double kNearTie = 0.05;
-  return wanted[std::ranges::max_element(found) - found.begin()] >= std::ranges::max(wanted) - near_tie(wanted, kNearTie);
+bool keeps_first_place(Values wanted, Values found, double tolerance) {
+  const double chosen = wanted[std::ranges::max_element(found) - found.begin()];
+  return chosen >= std::ranges::max(wanted) - near_tie(wanted, tolerance);
 }
 
 /// Any vector or matrix may hold scores. Its near ties do not count, so other values pass whenever their SQNR does.
@@ -102,11 +104,20 @@ void add_ranking(Shape shape, Values wanted, Values found, OutputError& error) {
   const auto length = static_cast<size_t>(shape.back());
   constexpr size_t kLongestList = 128;
   const double tolerance = shape.size() == 1 && length <= kLongestList ? 0.002 : 0.03;
+  constexpr double kToleranceOfFirstPlace = 0.05;
+  std::map<size_t, double> spreads;
+  double total_spread = 0;
   for (size_t start = 0; start < wanted.size(); start += length) {
     const Values row = wanted.subspan(start, length);
-    if (!is_finite(row)) continue;
-    error.order.add(compare_order(row, found.subspan(start, length), tolerance));
-    error.first_place.add(keeps_first_place(row, found.subspan(start, length)));
+    if (is_finite(row)) total_spread += spreads[start] = spread_of(row);
+  }
+  for (const auto& [start, spread] : spreads) {
+    if (spread == 0) continue;
+    // A row that is flat beside the others is one near tie.
+    const double flatness = std::max(total_spread / static_cast<double>(spreads.size()) / spread, 1.0);
+    const Values row = wanted.subspan(start, length);
+    error.order.add(compare_order(row, found.subspan(start, length), flatness * tolerance));
+    error.first_place.add(keeps_first_place(row, found.subspan(start, length), flatness * kToleranceOfFirstPlace));
   }
 }
 

@@ -5,7 +5,9 @@
 #include "hexcast/api/profile.h"
 #include "hexcast/api/program_session.h"
 #include "hexcast/api/provenance.h"
+#include "hexcast/formats/pte/qnn_delegate.h"
 #include "hexcast/formats/torch/tensor_file.h"
+#include "hexcast/runtime/runner.h"
 
 namespace hexcast {
 namespace {
@@ -17,6 +19,7 @@ void refuse_idle_flags(const ExecuteOptions& options, bool is_program) {
   const DeviceOptions& device = options.device;
   if (!is_program) {
     refuse_given({{"-s", device.is_given()},
+                  {"-m", !options.chip.empty()},
                   {"--profile", options.profile},
                   {"--warm_up", options.warm_up > 0},
                   {"--iterations", options.iterations.has_value()},
@@ -103,10 +106,22 @@ std::vector<std::string> methods_to_run(const pte::Program& program, const Execu
   return names;
 }
 
+void require_chip(const std::string& name, const Path& file, const pte::Program& program) {
+  const qnn::Chip wanted = qnn::find_chip(name);
+  for (const pte::Method& method : program.methods) {
+    for (const auto& delegate : method.delegates) {
+      const qnn::Chip found = runtime::chip_of(pte::unpack(delegate));
+      if (found.soc_model != wanted.soc_model)
+        fail("{}: was compiled for {}, and not for {}", file.string(), found.name, wanted.name);
+    }
+  }
+}
+
 class Execution {
  public:
   Execution(const ExecuteOptions& options, Path pte, device::Device* device, OutputFolder& folder)
       : options_(options), pte_(std::move(pte)), device_(device), folder_(folder), program_(pte::read_pte(pte_)) {
+    if (!options.chip.empty()) require_chip(options.chip, pte_, program_);
     if (device != nullptr) {
       device->prepare_for(api::needs_of(pte_, program_, options.qnn));
     } else if (pte_.filename() == "model.pte" && llm::is_bundle(absolute(pte_).parent_path())) {

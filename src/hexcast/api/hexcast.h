@@ -214,6 +214,8 @@ struct ExecuteOptions {
   bool profile = false;
   /// If empty, `forward`; a profile on zeros of a file without that takes each method.
   std::string method = {};
+  /// If it is given, the .pte must have been compiled for this chip.
+  std::string chip = {};
 };
 
 struct ProfileResult {

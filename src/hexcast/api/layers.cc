@@ -3,6 +3,7 @@
 #include "hexcast/analysis/probe.h"
 #include "hexcast/api/checks.h"
 #include "hexcast/api/session.h"
+#include "hexcast/api/source_lines.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/ir/rewrite.h"
@@ -90,11 +91,12 @@ void add_layers(const CompareOptions& options, const quant::Samples& samples, an
   std::vector<Tensors> probed;
   for (size_t i = 0; i < some.count; ++i) probed.push_back(some.read(i));
   report.layer_sample_count = probed.size();
-  const ir::Graph graph =
+  ir::Graph graph =
       load_at_shapes_of(options.quantized.empty() ? options.float_model : options.quantized, probed.at(0));
   if (!options.float_model.empty() && !options.quantized.empty()) {
-    report.layers = analysis::probe_layers(load_at_shapes_of(options.float_model, probed[0]), graph, probed,
-                                           analysis::Depth::Everything);
+    const ir::Graph float_model = load_at_shapes_of(options.float_model, probed[0]);
+    SourceLines(float_model).add_to(graph);
+    report.layers = analysis::probe_layers(float_model, graph, probed, analysis::Depth::Everything);
   }
   if (!options.compiled.empty()) add_compiled_layers(options, graph, samples, report);
 }

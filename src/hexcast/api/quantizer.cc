@@ -75,6 +75,7 @@ Path save_recipe(const quant::Recipe& recipe, const QuantizeOptions& options, co
 Quantizer::Quantizer(const pipeline::Model& model, QuantizeOptions options, Plan plan, const SampleLists& lists,
                      OutputFolder& folder)
     : model_(model.rewritten),
+      source_lines_(model_.graph),
       options_(std::move(options)),
       plan_(std::move(plan)),
       folder_(folder),
@@ -100,6 +101,7 @@ void Quantizer::write(const ir::Graph& graph) const {
 
 Quantizer::Attempt Quantizer::check_written(search::Outcome outcome, const Check& check) const {
   aten::Model reloaded = load_for_npu(staged_, {}).rewritten;
+  source_lines_.add_to(reloaded.graph);
   pipeline::Built built = check(reloaded, outcome.recipe.repairs);
   if (built.compiled) outcome.recipe.repairs = built.compiled->repairs;
   return {std::move(outcome), std::move(reloaded), std::move(built)};

@@ -2,6 +2,7 @@
 
 #include "hexcast/api/checks.h"
 #include "hexcast/api/saving.h"
+#include "hexcast/api/source_lines.h"
 #include "hexcast/search/search.h"
 
 namespace hexcast::api {
@@ -36,6 +37,7 @@ class Quantizer {
 
   /// It gives up its graph once that is calibrated.
   aten::Model model_;
+  SourceLines source_lines_;
   QuantizeOptions options_;
   Plan plan_;
   OutputFolder& folder_;

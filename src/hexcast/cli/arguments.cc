@@ -85,7 +85,7 @@ void add_execute(CLI::App& app, Invocation& invocation) {
   flags.add_flag("--profile", options->profile, "Time each operator; without -i, on zeros");
   flags.add_option("--method", options->method, "The .pte's method [forward]");
   command.libraries(options->qnn);
-  command.ignores("-m,--soc_model", "");
+  flags.add_option("-m,--soc_model", options->chip, "Fail unless the .pte was compiled for this chip");
   command.photos(options->preprocessing);
   command.device(options->device);
   command.runs(execute, options);

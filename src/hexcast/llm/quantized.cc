@@ -1,7 +1,8 @@
 #include "hexcast/llm/quantized.h"
 
 #include "hexcast/aten/export.h"
-#include "hexcast/base/json.h"
+#include "hexcast/aten/plain_model.h"
+#include "hexcast/base/error.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/passes/passes.h"
 
@@ -16,11 +17,6 @@ ir::Encoding mask_encoding(const Config& config, const quant::QuantizedNodes& no
     depth = std::max(depth, highest - nodes.at(tensor_name(i, "masked")).output.value().lowest());
   }
   return ir::fit_range({-depth, 0}, ir::kUnsigned16);
-}
-
-/// PyTorch's description of how tensors are nested.
-Json tree(const Json& type, const Json& context, const std::vector<Json>& children) {
-  return {{"type", type}, {"context", context}, {"children_spec", children}};
 }
 
 }  // namespace
@@ -44,16 +40,7 @@ ir::Graph quantized_graph(const Config& config, const quant::QuantizedNodes& nod
 }
 
 void save_graph(const Path& path, const ir::Graph& graph) {
-  aten::Model model = {graph, {}};
-  aten::Signature& signature = model.signature;
-  signature.inputs.resize(graph.inputs.size(), {"", torch::Argument::tensor("")});
-  signature.outputs.resize(graph.outputs.size(), {"", torch::Argument::tensor("")});
-  const Json leaf = tree(nullptr, nullptr, {});
-  const auto tuple = [](const std::vector<Json>& items) { return tree("builtins.tuple", "null", items); };
-  const Json arguments = tuple({tuple(std::vector(graph.inputs.size(), leaf)), tree("builtins.dict", "[]", {})});
-  const Json results = graph.outputs.size() == 1 ? leaf : tuple(std::vector(graph.outputs.size(), leaf));
-  signature.nesting = {Json::array({1, arguments}).dump(), Json::array({1, results}).dump(), {}};
-  formats::write_pt2(path, aten::export_program(model));
+  formats::write_pt2(path, aten::export_program(aten::plain_model(graph)));
 }
 
 ir::Graph load_graph(const Path& path) {

@@ -54,6 +54,8 @@ Graph without_rounding(const Graph& graph) {
     Builder& builder = inputs[0].builder();
     Vars results = builder.add_node(node.op, inputs);
     builder.set_encoding(results[0], std::nullopt);
+    // An epsilon in a divisor may have been quantized to 0, and an encoding has no NaN.
+    if (node.applies(kDiv)) results[0] = where(apply(kEqual, inputs[0], 0), scalar_like(results[0], 0), results[0]);
     results[0] = clamp(results[0], encoding->lowest(), encoding->highest());
     return results;
   });

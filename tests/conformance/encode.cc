@@ -27,12 +27,14 @@ class Encoder {
     const ValueId output = node.outputs[0];
     const bool is_last = std::ranges::count(graph_.outputs, output) > 0;
     const double factor = std::stod(choice(is_last ? "encoding" : "inner", "1"));
-    const Encoding result = fitted(output, factor);
+    const Node* reader = Uses(graph_).sole_reader(output);
+    const bool implies_clamp = case_.knobs.contains("clamp") && reader != nullptr && reader->as<Clamp>() != nullptr;
+    const Encoding result = fitted(implies_clamp ? reader->outputs[0] : output, factor);
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].dtype() == DType::F32 && !inputs[i].encoding()) inputs[i] = operand(node, i, inputs, result);
     }
     const Vars results = inputs[0].builder().add_node(node.op, inputs);
-    const bool is_rescaled = factor != 1 && node.outputs.size() == 1;
+    const bool is_rescaled = (factor != 1 || implies_clamp) && node.outputs.size() == 1;
     if (results[0].dtype() == DType::F32 && node.as<Cast>() == nullptr && (!results[0].encoding() || is_rescaled))
       results[0].builder().set_encoding(results[0], result);
     return results;

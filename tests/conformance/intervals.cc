@@ -46,6 +46,10 @@ void include(Interval& all, const Tensor& one) {
          combined(all.high, one, [](double a, double b) { return std::fmax(a, b); })};
 }
 
+bool is_normalization(const Node& node) {
+  return node.as<Softmax>() != nullptr || node.as<LayerNorm>() != nullptr || node.as<RmsNorm>() != nullptr;
+}
+
 class NodeBounds {
  public:
   NodeBounds(const Graph& graph, const Node& node, std::vector<Interval> inputs, Allowance allowance)
@@ -82,13 +86,9 @@ class NodeBounds {
 
   Tensor result_of(const Tensors& inputs) const { return results_of(inputs).front(); }
 
-  bool normalizes() const {
-    return node_.as<Softmax>() != nullptr || node_.as<LayerNorm>() != nullptr || node_.as<RmsNorm>() != nullptr;
-  }
-
   Interval from_inputs() const {
     if (node_.is_product()) return of_product();
-    if (normalizes()) return by_trials();
+    if (is_normalization(node_)) return by_trials();
     if (is_elementwise(node_.op) || node_.as<GridSample>() != nullptr) return from_corners();
     // All other ops grow with each of their inputs.
     return {result_of(each_input([](const Interval& x) { return x.low; })),
@@ -217,11 +217,15 @@ class NodeBounds {
     double fixed = encoding && !moves ? allowed_by(*encoding) : 0;
     if (encoding && node_.is_product()) fixed += accumulator_error() + error_of_symmetric_factor();
     // An op that blends or chooses its inputs' values may round to their steps.
-    const bool keeps_sizes = node_.as<Resize>() != nullptr || node_.applies(kMin) || node_.applies(kMax);
+    const bool keeps_sizes = node_.as<Resize>() != nullptr || node_.as<GridSample>() != nullptr ||
+                             node_.applies(kMin) || node_.applies(kMax);
     for (const Type& input : graph_.types(node_.inputs))
       fixed += keeps_sizes && !moves && input.encoding ? input.encoding->scale() : 0;
+    // Between two fused ops, the NPU may not clip to the range. That only brings it nearer to the float model.
+    const bool may_exceed =
+        node_.as<Requantize>() == nullptr && std::ranges::count(graph_.outputs, node_.outputs[0]) == 0;
     const auto lower_end = [&](double value, double lowest, double highest) {
-      if (encoding) value = std::clamp(value, lowest, highest);
+      if (encoding) value = may_exceed ? std::min(value, highest) : std::clamp(value, lowest, highest);
       if (!encoding && value < -kSaturated) return -kInfinity;
       if (!encoding) value = std::min(value, kSaturated);
       return value - fixed - units * std::max(std::max(std::abs(value), least) * kUnitInLastPlace, kSmallestHalf);
@@ -245,7 +249,13 @@ Interval of_given(const Tensor& x) {
           combined(x, x, [](double a, double) { return a == -kInfinity ? -kLargestHalf : a; })};
 }
 
-/// A quantized function may run in fp16, which rounds its input.
+bool may_run_in_fp16(const Graph& graph, const Node& node) {
+  constexpr int64_t kLongestQuantizedSum = 32768;
+  if (is_normalization(node)) return graph.type(node.inputs[0]).shape.back() > kLongestQuantizedSum;
+  return is_elementwise(node.op) || (node.as<Conv>() != nullptr && !graph.is_constant(node.inputs[1]));
+}
+
+/// A quantized op that runs in fp16 rounds its input.
 Interval within_fp16(const Interval& x) {
   const auto half_unit = [](double value) { return std::max(std::abs(value) * kUnitInLastPlace, kSmallestHalf) / 2; };
   return {combined(x.low, x.low, [&](double a, double) { return a == 0 ? a : a - half_unit(a); }),
@@ -263,7 +273,7 @@ std::vector<Interval> allowed_intervals(const Graph& graph, const Tensors& sampl
   for (const Node& node : graph.nodes) {
     std::vector<Interval> inputs;
     for (const ValueId id : node.inputs) {
-      const bool may_be_rounded = graph.type(id).encoding && is_elementwise(node.op);
+      const bool may_be_rounded = graph.type(id).encoding && may_run_in_fp16(graph, node);
       inputs.push_back(may_be_rounded ? within_fp16(intervals[id]) : intervals[id]);
     }
     const std::vector<Interval> results = NodeBounds(graph, node, inputs, allowance).run();

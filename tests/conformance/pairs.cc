@@ -48,9 +48,11 @@ Var step(Draft& draft, Var x, const std::string& op) {
   if (op == "scale") return x * 0.375 - 1.5;
   if (op == "square") return x * x;
   if (op == "pad") return pad(x, {{0, 0, 1, 2}, {0, 0, 2, 1}});
+  if (op == "pad_channels") return pad(x, {{0, 1, 0, 0}, {0, 2, 0, 0}});
   if (op == "slice") return narrow(x, 1, 1, x.size(1) - 2);
   if (op == "transpose") return swap_axes(x, 1, 3);
   if (op == "cat") return concat({x, full(draft.builder, DType::F32, x.shape(), 0.5)}, 1);
+  if (op == "cat_with_input") return concat({x, draft.input(x.shape())}, 1);
   if (op == "mean") return reduce(Reduce::Kind::Mean, x, {2, 3});
   if (op == "resize") return draft.builder.add(Resize{Resize::Mode::Linear, {x.size(2) * 2, x.size(3) * 2}}, {x});
   if (!op.ends_with("pool")) return along_rows(draft, x, op);
@@ -59,6 +61,12 @@ Var step(Draft& draft, Var x, const std::string& op) {
 
 Vars pair(Draft& draft) {
   return {step(draft, step(draft, draft.input(draft.shape()), draft.text("op")), draft.text("then"))};
+}
+
+/// The first op has the encoding of the clamp, which then needs no op of its own.
+Vars implied_clamp(Draft& draft) {
+  const Var x = step(draft, draft.input(draft.shape()), draft.text("op"));
+  return {step(draft, step(draft, x, draft.text("clamp")), draft.text("then"))};
 }
 
 /// An ELU with another slope, as import spells it. The workaround for exp adds the second clamp.
@@ -108,6 +116,21 @@ std::vector<Family> pair_families() {
        {{"op", others + activations}, {"then", others + activations}, shape, {"inner", "1 0.25", "16 8"}, values},
        pair,
        64},
+      {"implied_clamp",
+       {{"op", "conv depthwise linear add max_pool avg_pool silu"},
+        {"then", "conv depthwise add max_pool cat_with_input prelu hardswish silu sigmoid"},
+        {"clamp", "relu relu6"},
+        {"shape", "1x4x8x8"},
+        {"values", "unit wide"}},
+       implied_clamp,
+       64,
+       "16 8"},
+      {"pad_before_window",
+       {{"op", "pad pad_channels"},
+        {"then", "conv pointwise max_pool avg_pool"},
+        {"shape", "1x1x8x8 1x1x1x64 2x1x7x9 1x4x8x8"},
+        {"values", "unit"}},
+       pair},
       {"clamp_twice", {{"shape", "2x5x1x3 1x32x4x32"}, {"values", "unit"}}, clamp_twice},
       {"after_floats", {{"op", "sub rsub sub_tensor mul"}, {"shape", "1x17x33 1x32x4x32"}}, after_floats, 0, "16 8"},
       {"volume", {{"op", "relu sigmoid gelu tanh"}, {"values", "unit"}}, volumes},

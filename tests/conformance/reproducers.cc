@@ -11,7 +11,7 @@ std::string_view text_of(passes::Fault fault) {
   switch (fault) {
     case kMoveCopiesIntegers: return "index precision=16 encoding=64 op=gather_elements";
     case kQuantizeDequantize: return "unary precision=16 op=exp range=-1e5:1e5";
-    case kSkippedSaturation: return "pair precision=16 op=add then=cat inner=0.25";
+    case kSkippedSaturation: return "implied_clamp precision=16 op=add then=cat_with_input";
     case kUniformCatConstant: return "cat_constant precision=16";
     case kClampIgnoresBounds: return "pair precision=16 encoding=64 op=square then=relu6 values=sparse";
     case kClampRescaling: return "clamp precision=16 encoding=0.25 bounds=-1:1 range=-1e5:1e5";
@@ -23,6 +23,7 @@ std::string_view text_of(passes::Fault fault) {
     case kSoftmaxZeroPoint: return "softmax precision=16 levels=signed shape=2x1024";
     case kFineLogSoftmaxOutput: return "softmax precision=16 encoding=0.25 op=log_softmax shape=16x2";
     case kSoftmaxAt8Bits: return "softmax precision=8 shape=2x1024";
+    case kLayerNormAt8Bits: return "norm precision=8 shape=3x31 epsilon=1e-12 values=uniform";
     case kQuantizedLogSoftmax: return "softmax precision=16 op=log_softmax shape=63x65";
     case kGeluBelowZero: return "unary precision=16 op=gelu range=-100:2";
     case kSiluBeforeDequantize: return "fused precision=16 then=silu";
@@ -77,6 +78,7 @@ std::string_view text_of(passes::Fault fault) {
     case kPadBeforeTranspose: return "pad shape=1x5x3x5 axis=last_two widths=0x1 then=transpose";
     case kEdgePad: return "pad mode=edge";
     case kGatherRowBytes: return "index precision=16 shape=16x40x16 axis=1 count=46 indices=constant";
+    case kGatherFromOddRows: return "index precision=8 shape=3x31 count=1025";
     case kLongIndexAxis: return "search op=topk shape=1x66000";
     case kIntegerComparison: return "valid_indices";
     case kCastToInteger: return "cast to=int64";

@@ -33,11 +33,14 @@ def start(*words, **options):
 
 
 def hexcast(*words, status=0, **options):
-    """The JSON result of a command that must succeed. With a status of 3, it must write a model that fails its check."""
+    """The JSON result of a command that must succeed.
+
+    With a status of 3, it must write a model that fails its check. With None, the check may end either way.
+    """
     done = run(*words, "--json", **options)
     assert done.returncode in (0, 3), done.stderr
     result = json.loads(done.stdout)
-    assert done.returncode == status, (words, result.get("check"))
+    assert status in (None, done.returncode), result.get("check", {}).get("problems")
     return result
 
 

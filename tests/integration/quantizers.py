@@ -113,12 +113,25 @@ def tokens_and_groups():
     return Lambda(body, **parts), small_mlp()[1]
 
 
+def shifted_to_unsigned():
+    """What torchao's dynamic int8 is on a processor with VNNI; this form does not depend on the machine."""
+
+    def body(m, x):
+        scales = x.abs().amax(-1, keepdim=True) / 127
+        levels = (x / scales).round().clamp(-128, 127).to(torch.int8)
+        product = torch._int_mm((levels.int() + 128).to(torch.uint8), m.weight)
+        return (product - m.weight.sum(0, keepdim=True, dtype=torch.int32) * 128).float() * scales / 1000
+
+    return Lambda(body, weight=torch.randint(-127, 128, (64, 8), dtype=torch.int8)), small_mlp()[1]
+
+
 MODELS = {
     "xnnpack": xnnpack,
     "xnnpack_per_channel": lambda: xnnpack(is_per_channel=True),
     "xnnpack_dynamic": lambda: xnnpack(small_mlp, is_per_channel=True, is_dynamic=True),
     "x86_inductor": lambda: x86_inductor(reduce_range=True),
     "tokens_and_groups": tokens_and_groups,
+    "shifted_to_unsigned": shifted_to_unsigned,
     "fake_quantize_calls": fake_quantize_calls,
     "fused_fake_quantizers": lambda: fused_fake_quantizers(observes=False),
     "observing_fake_quantizers": lambda: fused_fake_quantizers(observes=True),

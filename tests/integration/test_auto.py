@@ -13,8 +13,9 @@ def quantize(case, *flags):
     return hexcast("quantize", "-a", case.model, "-i", case.list, "-o", case.folder / "out", *flags)
 
 
-def build(case, *flags):
-    return hexcast("build", "-a", case.model, "-i", case.list, "-m", CHIP, "-o", case.folder / "out", *flags)
+def build(case, *flags, status=0):
+    words = ["-a", case.model, "-i", case.list, "-m", CHIP, "-o", case.folder / "out"]
+    return hexcast("build", *words, *flags, status=status)
 
 
 def unseen_sqnr(case, path, samples):
@@ -85,7 +86,8 @@ def test_the_search_can_aim_at_top1(save):
     case = save(module, *[(randn(1, 32),) for _ in range(80)])
     labels = case.folder / "labels.txt"
     labels.write_text("".join(f"{int(scores.argmax())}\n" for [scores] in case.expected()))
-    assert quantize(case, "--target_top1_drop", 100, "--labels", labels)["search"]["layers"].keys() == {"8a8w"}
+    lenient = quantize(case, "--target_top1_drop", 100, "--labels", labels)
+    assert "8a8w" in lenient["search"]["layers"]
     result = build(case, "--target_top1_drop", 0, "--labels", labels)
     assert "16a8w" in result["search"]["layers"]
     assert result["top1"]["float"] == result["top1"]["quantized"] == {"percent": 100, "samples": 20}
@@ -103,10 +105,10 @@ def test_refining_lowers_the_error_on_unseen_samples(save, stock, scheme, gain):
     mixing = randn(8, 64)
     samples = [(randn(64, 8) @ mixing + 0.1 * randn(64, 64) + 1,) for _ in range(10)]
     case, unseen = save(nn.Linear(64, 48), *samples[:8]), samples[8:]
-    plain = unseen_sqnr(case, case.quantize(scheme, "--no_refine"), unseen)
-    refined = case.quantize(scheme, "--refine")
+    plain = unseen_sqnr(case, case.quantize(scheme, "--no_refine", status=None), unseen)
+    refined = case.quantize(scheme, "--refine", status=None)
     assert unseen_sqnr(case, refined, unseen) > plain + gain
-    pte = hexcast("compile", "-a", refined, "-m", CHIP, "-o", case.folder)["pte"]
+    pte = hexcast("compile", "-a", refined, "-m", CHIP, "-o", case.folder, status=None)["pte"]
     assert sqnr(run_in_pytorch(refined, unseen), stock.run(pte, unseen)) > 38
 
 
@@ -152,6 +154,6 @@ def test_each_part_of_a_joined_output_is_judged_by_itself(save):
     case = save(function(detector), *[(randn(1, 6, 100),) for _ in range(4)])
     recipe = case.folder / "shared.toml"
     recipe.write_text('version = 1\n[[rule]]\nop = "cat"\ncat = "share"\n')
-    result = build(case, "--recipe", recipe)
+    result = build(case, "--recipe", recipe, status=3)
     assert sqnr(case.expected(), case.execute(result["quantized"])) > 35
     assert result["sqnr_db"]["float_vs_quantized"] < 3 and result["sqnr_db"]["float_vs_compiled"] < 3

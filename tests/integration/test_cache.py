@@ -25,7 +25,7 @@ def export(folder, model_seed=0, sample_seed=0):
     with torch.no_grad():
         model[0].weight[:4] *= 30
     torch.manual_seed(sample_seed)
-    return Case.export(folder, model, [(torch.randn(1, 3, 12, 12),) for _ in range(4)])
+    return Case.export(folder, model, [(torch.randn(1, 3, 12, 12),) for _ in range(8)])
 
 
 def words(case, folder, *flags):

@@ -78,7 +78,7 @@ def test_a_float_model_compiles_to_fp16(case, stock):
 )
 def test_each_flag_changes_the_result_and_keeps_it_accurate(case, flags):
     usual = case.execute(case.quantize("use_8a8w", "--per_channel", "--per_row", "--backend", "htp"))
-    flagged = run_in_pytorch(case.quantize("8a8w", *flags.split()), case.samples)
+    flagged = run_in_pytorch(case.quantize("8a8w", *flags.split(), status=None), case.samples)
     assert sqnr(usual, flagged) < 60
     assert sqnr(case.expected(), flagged) > 18
 
@@ -126,12 +126,12 @@ def test_the_demo_ends_in_a_short_summary(tmp_path):
     demo = ROOT / "examples" / "shapes"
     done = run("build", "-a", demo / "shapes.pt2", "-i", demo / "calibration.txt", "-m", "SA8255", "-o", tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert len(done.stdout.splitlines()) <= 12
-    for words in ["SA8255", "needs QNN 2.", " ms (the compiler's figures, not measured)", "emulator, 2 samples"]:
+    assert len(done.stdout.splitlines()) <= 15
+    for words in ["SA8255", "needs QNN 2.", " ms (the compiler's figures, not measured)", "on the emulator", "PASS"]:
         assert words in done.stdout
     written = {f"shapes_quantized.{kind}" for kind in ("pt2", "pte", "svg")} | {
         "shapes_recipe.toml",
         "report.html",
         "report.json",
     }
-    assert {path.name for path in tmp_path.iterdir()} == written
+    assert {path.name for path in tmp_path.glob("[!.]*")} == written

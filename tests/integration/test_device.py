@@ -184,7 +184,7 @@ def test_findings_come_in_the_order_of_their_fixes(phone, mixed, monkeypatch):
     message = failure("execute", "-i", case.list, *flags)
     assert message.index("-m SM8650") < message.index("2.9.0") < message.index("make runner-android")
     assert "--target" in findings(*flags, "-t", "aarch64-oe-linux-gcc9.3")["ABI"]
-    assert "-m SM8650" in failure("build", "-a", "absent.pt2", "-i", case.list, "-m", CHIP, *phone.flags)
+    assert "-m SM8650" in failure("build", "-a", case.model, "-i", "absent.txt", "-m", CHIP, *phone.flags)
 
     monkeypatch.setenv("FAULT", "any:unauthorized")
     assert list(findings(*flags)) == ["adb"]

@@ -37,14 +37,20 @@ def run_examples(page, stand_ins=None, **variables):
 def small_model(tmp_path, monkeypatch):
     """The files that the guides name are in the working folder. It gives the variables that they name."""
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 4))
-    samples = [(torch.randn(1, 3, 14, 14),) for _ in range(8)]
+    colours = [torch.rand(3, 1, 1) for _ in range(32)]
+    samples = [(4 * colour - 2 + torch.randn(1, 3, 14, 14),) for colour in colours]
+    # Each class then wins for some colours, so that labels can be better than chance.
+    model[-1].bias.data -= model(torch.cat([x for (x,) in samples])).mean(0).detach()
     Case.export(tmp_path, model, samples).compile("16a8w")
     for file in (tmp_path / "16a8w").iterdir():
         file.rename(tmp_path / file.name)
     (tmp_path / "photos").mkdir()
-    for number in range(8):
-        to_pil_image(torch.rand(3, 20, 20)).save(tmp_path / f"photos/{number}.jpg")
-    (tmp_path / "labels.txt").write_text("".join(f"{number}.jpg {number % 4}\n" for number in range(8)))
+    labels = []
+    for number, colour in enumerate(colours):
+        photo = 0.8 * colour + 0.2 * torch.rand(3, 20, 20)
+        to_pil_image(photo).save(tmp_path / f"photos/{number}.jpg")
+        labels.append(f"{number}.jpg {int(model((photo[None] - 0.45) / 0.225).argmax())}\n")
+    (tmp_path / "labels.txt").write_text("".join(labels))
     monkeypatch.chdir(tmp_path)
     return {"torch": torch, "model": model, "samples": samples, "x": samples[0][0]}
 

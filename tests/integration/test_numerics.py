@@ -101,6 +101,13 @@ def sums_of_large_integers():
     return function(body), lambda: (randint(1_600_000_000, 1_800_000_000, (8,)), randint(2_000_000_000, (16, 8)))
 
 
+def padded_spectrogram():
+    def body(m, x):
+        return m.conv(F.pad(x, (2, 1, 1, 2))), F.avg_pool2d(x, 5, 1, 2)
+
+    return Lambda(body, conv=nn.Conv2d(1, 4, 3)), lambda: (randn(1, 1, 20, 33),)
+
+
 def counts():
     return function(lambda x: ((x > 0).float().cumsum(1), (x > 0).float().sum(1))), lambda: (randn(2, 9000).sign(),)
 
@@ -130,6 +137,7 @@ def masks_as_float_inputs():
 
 ON_THE_NPU = [masked_mean, filler_before_sigmoid, subtracted_mask, counts, long_rows_of_ids, masks_as_float_inputs]
 ANYWHERE = [
+    padded_spectrogram,
     log_mel,
     filler_before_maximum,
     temperature_after_mask,

@@ -97,10 +97,10 @@ def test_switches_and_lists_reach_the_flags(data, tmp_path, save):
     batch = torch.export.Dim("batch")
     program = torch.export.export(TwoInputs().eval(), data, dynamic_shapes=({0: batch}, {0: batch}))
     shape = {"x": (1, 3, 6, 6), "y": [1, 5]}
-    result = hexcast.build(
-        program, [data], soc=CHIP, config="16a8w", shape=shape, mean=(0, 0, 0), output_folder=tmp_path
-    )
-    assert result.calibration_samples == 10
+    options = {"soc": CHIP, "config": "16a8w", "shape": shape, "output_folder": tmp_path}
+    assert hexcast.build(program, [data], **options).calibration_samples == 10
+    with pytest.raises(hexcast.UsageError, match="mean has no effect"):
+        hexcast.build(program, [data], mean=(0, 0, 0), **options)
 
 
 def test_a_metric_is_a_function(data, tmp_path):
@@ -111,11 +111,27 @@ def test_a_metric_is_a_function(data, tmp_path):
         return -np.abs(outputs[0] - exact[number]).max()
 
     samples = list(zip(x[:, None], y[:, None], strict=True))
-    options = {"soc": CHIP, "eval_list": samples, "emulate": 0, "output_folder": tmp_path}
-    result = hexcast.build(model, samples, metric=closeness, target_metric_drop=0.01, **options)
-    assert result.metric["float"]["mean"] > -1e-5 and -0.01 < result.metric["quantized"]["mean"] < -1e-5
+    calibration = [(torch.randn(1, 3, 6, 6), torch.randn(1, 5)) for _ in range(40)]
+    options = {"soc": CHIP, "eval_list": samples, "output_folder": tmp_path}
+    result = hexcast.build(model, calibration, metric=closeness, target_metric_drop=0.01, **options)
+    assert result.metric["float"]["mean"] > -1e-5 and -0.01 < result.metric["compiled"]["mean"] < -1e-5
     with pytest.raises(ZeroDivisionError):
-        hexcast.build(model, samples, metric=lambda *_: 1 / 0, **options)
+        hexcast.build(model, calibration, metric=lambda *_: 1 / 0, **options)
+
+
+def test_a_missed_target_raises_and_keeps_the_result(data, tmp_path):
+    with pytest.raises(hexcast.AccuracyError, match="200 dB") as raised:
+        hexcast.build(TwoInputs().eval(), [data], soc=CHIP, target_sqnr=200, output_folder=tmp_path)
+    assert raised.value.result.pte.exists()
+
+
+def test_the_module_itself_is_the_reference(tmp_path):
+    class Traced(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * (1 if torch.compiler.is_exporting() else -1)
+
+    with pytest.raises(hexcast.AccuracyError, match="differs from your module"):
+        hexcast.build(Traced(8, 4).eval(), [(torch.randn(1, 8),) for _ in range(32)], soc=CHIP, output_folder=tmp_path)
 
 
 def test_errors_are_exceptions(tmp_path):

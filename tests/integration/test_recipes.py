@@ -44,7 +44,7 @@ def test_a_rule_puts_a_layer_on_the_cpu(case, stock):
 
 
 def test_a_rule_fixes_a_range(case):
-    result = hexcast(*words_for(case, 'version = 1\n[[rule]]\nmodule = "6"\nrange = [0, 0.05]', "quantize"))
+    result = hexcast(*words_for(case, 'version = 1\n[[rule]]\nmodule = "6"\nrange = [0, 0.05]', "quantize"), status=3)
     [[output], *_] = run_in_pytorch(result["quantized"], case.samples)
     assert (float(output.min()), float(output.max())) == pytest.approx((0, 0.05))
 
@@ -56,13 +56,13 @@ def test_a_rule_decides_whether_a_cat_shares(save, mode, is_fine):
         return torch.cat([fine, 100 * x]).neg(), fine.abs()
 
     case = save(Lambda(body, layer=nn.Linear(8, 8)), (randn(32, 8),))
-    result = hexcast(*words_for(case, f'version = 1\n[[rule]]\nop = "cat"\ncat = "{mode}"', "quantize"))
+    result = hexcast(*words_for(case, f'version = 1\n[[rule]]\nop = "cat"\ncat = "{mode}"', "quantize"), status=0 if is_fine else 3)
     assert (sqnr(case.expected(), run_in_pytorch(result["quantized"], case.samples)) > 30) == is_fine
 
 
 def test_the_search_keeps_the_rules_that_it_is_given(case):
     text = '\ufeffversion = 1\r\n[[rule]]\r\nmodule = "0"\r\nscheme = "fp16"\r\n'
-    result = hexcast(*words_for(case, text, "quantize"), "--target_sqnr", 20)
+    result = hexcast(*words_for(case, text, "quantize"), "--target_sqnr", 20, status=None)
     assert result["search"]["layers"]["fp16"] == 1
 
 
@@ -75,7 +75,7 @@ def test_the_search_keeps_the_rules_that_it_is_given(case):
         ('version = 1\n[[rule]]\nmodule = "0"\nrange = [3, 1]', "two rising numbers"),
         ('version = 1\nscheme = "7a7w"', "line 2: unknown scheme 7a7w"),
         ('scheme = "8a8w"', "lacks its version"),
-        ("version = 2", "upgrade hexcast"),
+        ("version = 3", "upgrade hexcast"),
         ("version = ", "a recipe is TOML"),
         ("version = 1\n[/rule]", "line 2"),
         ("version = 1\nscheme = é", "line 2"),

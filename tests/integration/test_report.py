@@ -26,7 +26,7 @@ def compare(case, *files):
 def with_range(case, module, reach):
     recipe = case.folder / "planted.toml"
     recipe.write_text(f"version = 1\n[[rule]]\nmodule = '{module}'\nrange = [{-reach}, {reach}]")
-    return case.quantize("8a8w", "--recipe", recipe)
+    return case.quantize("8a8w", "--recipe", recipe, status=None)
 
 
 @pytest.mark.parametrize("module", ["embed", "encoder.layers.0.linear1", "encoder.layers.1.norm2", "head"])
@@ -56,16 +56,39 @@ def test_the_back_end_is_measured_layer_by_layer(case, scheme):
     layers = compare(case, *quantized, "--compiled", pte)["layers"]
     assert len(layers) > 20
     assert min(layer["sqnr_db"]["back_end"] for layer in layers) > 40
+    assert all(".py:" in layer["source"] for layer in layers if layer["op"] == "linear")
+
+
+def test_a_softmax_that_is_right_is_not_blamed(save):
+    def body(m, x):
+        scores = m.layer(x) * 30
+        return scores.masked_fill(x > 1, torch.finfo(torch.float32).min).softmax(-1), (scores - 200).exp().softmax(-1)
+
+    case = save(Lambda(body, layer=nn.Linear(16, 16)), (randn(8, 16),))
+    for layer in compare(case, "--compiled", case.compile())["layers"]:
+        assert layer["sqnr_db"]["back_end"] > (30 if layer["op"] == "softmax" else -1), layer
+        assert "differently" not in layer["cause"]
+
+
+@pytest.mark.parametrize("scheme", ["8a8w", "16a4w"])
+def test_each_piece_of_advice_works_in_a_recipe(case, scheme):
+    report = compare(case, "--quantized", case.quantize(scheme, status=None))
+    rules = re.findall(r"\[\[rule\]\](?:\n\w+ = .*)+", "\n".join(map(str, report["advice"])))
+    assert rules
+    for rule in rules:
+        (case.folder / "advice.toml").write_text(f"version = 1\n{rule}")
+        advised = case.quantize(scheme, "--recipe", case.folder / "advice.toml", status=None)
+        assert sqnr(case.expected(), case.execute(advised)) != pytest.approx(report["sqnr_db"]["float_vs_quantized"])
 
 
 def test_a_fault_of_the_back_end_ranks_first(save):
     # fp16 ends at 65504.
     module = Lambda(
-        lambda m, x: m.last(m.large(m.first(x) * 1e3)), first=nn.Linear(8, 8), large=nn.Linear(8, 8), last=nn.Tanh()
+        lambda m, x: m.large(m.first(x) * 1e3).abs().log1p(), first=nn.Linear(8, 8), large=nn.Linear(8, 8)
     )
     module.large.weight.data *= 1e3
     case = save(module, (randn(16, 8),))
-    worst = compare(case, "--compiled", case.compile())["layers"][0]
+    worst = compare(case, "--compiled", case.compile("fp16", "--emulate", 0))["layers"][0]
     assert (worst["module"], worst["cause"]) == ("large", "the NPU computes it differently")
 
 

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from harness import CHIP, Case, Lambda, failure, function, hexcast, run, sqnr
+from harness import CHIP, Case, Lambda, failure, function, hexcast, run, run_in_pytorch, sqnr
 from PIL import Image
 from torch import nn, rand, randn
 
@@ -78,7 +78,7 @@ def test_integers_are_judged_by_agreement(save):
 
 
 def test_an_empty_mask_does_not_pass_for_a_sparse_one(save):
-    model = Lambda(lambda m, x: (x + m.offset).abs() - m.offset > 2.3, offset=rand(2000) * 300 + 10)
+    model = Lambda(lambda m, x: (x + m.offset).abs() - m.offset > 2.3, offset=rand(2000) * 1000 + 10)
     case = save(model, *[(randn(1, 2000),) for _ in range(4)])
     status, result = judged("quantize", case, "-c", "8a8w")
     assert status == 3 and "other than the commonest" in problems_of(result)
@@ -182,6 +182,7 @@ def test_a_ruined_model_fails_quantize_and_then_compile(save):
     case = save(model, *one_by_one(randn(16, 8) * sizes))
     status, result = judged("quantize", case)
     assert status == 3 and result["check"]["sqnr_db"] < 15
+    assert sqnr(case.execute(result["quantized"]), run_in_pytorch(result["quantized"], case.samples)) > 30
     done = run("compile", "-a", result["quantized"], "-o", case.folder / "out")
     assert done.returncode == 3 and "below the floor" in done.stdout
 

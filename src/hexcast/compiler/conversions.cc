@@ -29,7 +29,8 @@ Encoding widened(const Encoding& narrow) {
 bool is_wide_max_pool(const Node& node, Var image) {
   constexpr int64_t kWidest = 768;
   const auto* pool = node.as<Pool>();
-  return pool != nullptr && pool->kind == Pool::Kind::Max && image.encoding()->grid.bits() <= 8 && image.size(-2) > kWidest;
+  return pool != nullptr && pool->kind == Pool::Kind::Max && image.encoding()->grid.bits() <= 8 &&
+         image.size(-2) > kWidest;
 }
 
 bool is_8_bit_symmetric(const Encoding& weights) {
@@ -50,7 +51,11 @@ class Converter {
     if (!first && keeps_integer_weights(node, inputs)) return compute_in_floats(graph_, node, inputs, true);
     if (!first) return compute_in_floats(graph_, node, inputs);
     if (const auto* clamp = node.as<Clamp>(); clamp != nullptr && first == output.encoding && implies(*first, *clamp))
-      return inputs[0];
+      return with_implied_clamp(inputs[0], *clamp);
+    // Fused with a convolution, the PReLU would see the negative values that this encoding is there to cut.
+    if (node.applies(kPrelu) && first->lowest() >= 0 && inputs[0].shape() == output.shape &&
+        workarounds_.avoid(Fault::kSkippedSaturation))
+      return requantize(inputs[0], output.encoding);
 
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].dtype() == DType::F32) inputs[i] = operand(node, i, inputs[i], *first);
@@ -58,8 +63,11 @@ class Converter {
     if (node.as<Softmax>() != nullptr && output.encoding->grid.bits() <= 8 &&
         workarounds_.avoid(Fault::kSoftmaxAt8Bits))
       return softmax_at_16_bits(node, inputs[0], *output.encoding);
+    if (node.as<LayerNorm>() != nullptr && output.encoding->grid.bits() <= 8 && output.shape.back() % 8 != 0 &&
+        workarounds_.avoid(Fault::kLayerNormAt8Bits))
+      return layer_norm_at_16_bits(node, inputs, *output.encoding);
     if (is_wide_max_pool(node, inputs[0]) && workarounds_.avoid(Fault::kWideMaxPool))
-      inputs[0] = requantize(inputs[0], widened(*inputs[0].encoding()));
+      return compute_in_floats(graph_, node, inputs);
     avoid_faulty_operands(node, inputs);
     Op op = node.op;
     if (auto* conv = std::get_if<Conv>(&op);
@@ -79,6 +87,18 @@ class Converter {
   }
 
  private:
+  /// Qualcomm's compiler may drop a conversion between encodings of one width, so the clamp then goes before it.
+  Var with_implied_clamp(Var x, const Clamp& op) const {
+    if (x.made_by<Requantize>() == nullptr || !workarounds_.avoid(Fault::kSkippedSaturation)) return x;
+    const Var source = x.operand(0);
+    if (!source.encoding() || source.encoding()->grid.bits() != x.encoding()->grid.bits() ||
+        implies(*source.encoding(), op))
+      return x;
+    const Var clamped = x.builder().add(op, {source});
+    x.builder().set_encoding(clamped, source.encoding());
+    return requantize(clamped, x.encoding());
+  }
+
   void avoid_faulty_operands(const Node& node, Vars& inputs) const {
     if (node.is_product() && inputs[1].is_constant() && chip_.arch < 73 && workarounds_.avoid(Fault::kTwoBitWeights))
       inputs[1] = with_4_bits_or_more(inputs[1]);
@@ -114,6 +134,14 @@ class Converter {
     const Encoding input = no_finer_at_16_bits(widened(*scores.encoding()), passes::kFinestSoftmaxInput);
     const Var result = scores.builder().add(node.op, {requantize(scores, input)});
     result.builder().set_encoding(result, softmax_encoding(*node.as<Softmax>(), widened(wanted)));
+    return requantize(result, wanted);
+  }
+
+  Var layer_norm_at_16_bits(const Node& node, Vars inputs, const Encoding& wanted) const {
+    inputs[0] = requantize(inputs[0], widened(*inputs[0].encoding()));
+    inputs[1] = as_factor(inputs[1], chip_, workarounds_);
+    const Var result = inputs[0].builder().add(node.op, inputs);
+    result.builder().set_encoding(result, widened(wanted));
     return requantize(result, wanted);
   }
 

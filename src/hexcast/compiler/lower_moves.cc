@@ -33,6 +33,14 @@ void gather_longer_rows(Lowering& lowering, const Node& node, const AxisView& vi
   lowering.add("Reshape", {result}, {lowering.tensor(node.outputs[0])});
 }
 
+/// Whether only convolutions and pools read the value, perhaps after reshapes.
+bool feeds_only_windows(const Uses& uses, ValueId id) {
+  return !uses.is_output(id) && std::ranges::all_of(uses.readers(id), [&](const Node* reader) {
+    if (reader->as<Reshape>() != nullptr) return feeds_only_windows(uses, reader->outputs[0]);
+    return reader->as<Conv>() != nullptr || reader->as<Pool>() != nullptr;
+  });
+}
+
 }  // namespace
 
 void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
@@ -48,8 +56,9 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   const Type& y = lowering.graph().type(node.outputs[0]);
   const int64_t last = x.rank() - 1;
   TensorId input = lowering.tensor(node.inputs[0]);
+  // The compiler merges a pad into a window that follows, and would take the axes of the form below for other ones.
   if (op.mode != Pad::Mode::Constant || x.shape[last] == y.shape[last] ||
-      !lowering.avoids(passes::Fault::kPadBeforeTranspose))
+      feeds_only_windows(lowering.uses(), node.outputs[0]) || !lowering.avoids(passes::Fault::kPadBeforeTranspose))
     return add_pad(input, lowering.tensor(node.outputs[0]), op.before, op.after);
 
   // Zeros that the NPU pads onto the last axis turn into garbage in a following transpose, so one more axis goes
@@ -75,6 +84,12 @@ void lower_gather(Lowering& lowering, const Gather& op, const Node& node) {
     const int64_t bytes = view.inner * static_cast<int64_t>(size);
     if (bytes == 8 || bytes == 16 || bytes == 32) return gather_longer_rows(lowering, node, view);
   }
+  constexpr int64_t kMostPicksFromOddRows = 256;
+  const bool has_odd_rows = view.inner == 1 && view.outer > 1 && view.size % 2 == 1;
+  if (x.encoding && x.encoding->grid.bits() <= 8 && has_odd_rows &&
+      element_count(lowering.graph().type(node.inputs[1]).shape) > kMostPicksFromOddRows &&
+      lowering.avoids(passes::Fault::kGatherFromOddRows))
+    fail("the NPU's 8-bit gather is wrong with so many indices into rows of odd length");
   TensorId table = lowering.tensor(node.inputs[0]);
   const TensorId positions = lowering.tensor(node.inputs[1]);
   if (x.encoding && x.encoding->axis) {

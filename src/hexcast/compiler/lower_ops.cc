@@ -202,9 +202,9 @@ class OpLowerer {
   void operator()(const RmsNorm& op) {
     const int64_t width = x_.shape.back();
     require_short_sum(width);
-    if (x_.encoding && x_.encoding->grid.bits() > 8 && width > 1024 && width % 32 != 0 &&
-        lowering_.avoids(Fault::kRmsNormWidth))
-      fail("the NPU's 16-bit RMS norm does not compile at this width");
+    const bool is_bad_width = width == 1 || (width > 1024 && width % 32 != 0);
+    if (x_.encoding && is_bad_width && lowering_.avoids(Fault::kRmsNormWidth))
+      fail("the NPU's quantized RMS norm does not compile at this width");
     if (x_.rank() < 4 || !lowering_.avoids(Fault::kRmsNormOfRank4))
       return add("RmsNorm", norm_parameters(x_, op.epsilon));
     const Type rows = {y_.dtype, {element_count(x_.shape, 0, x_.rank() - 1), x_.shape.back()}, y_.encoding};

@@ -1,5 +1,6 @@
 #include "hexcast/engine/engine.h"
 
+#include <cmath>
 #include <ranges>
 #include <utility>
 
@@ -47,6 +48,7 @@ Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched, Hal
   for (const ir::Node& node : graph.nodes) {
     const bool is_half = halves == Halves::Rounded && node.origin->unit == ir::Origin::Unit::Fp16;
     slots_[node.outputs[0]].is_half = is_half && graph.type(node.outputs[0]).dtype == DType::F32;
+    slots_[node.outputs[0]].is_quotient = node.applies(ir::kDiv);
   }
   std::vector<Step> steps = plan_steps(graph, watched, weights);
   place_values(graph, steps);
@@ -97,6 +99,9 @@ void Engine::settle(ir::ValueId id, bool needs_rounding, const Observer& observe
   Slot& slot = slots_[id];
   if (needs_rounding && slot.encoding) round_to_encoding(slot.tensor, *slot.encoding);
   if (needs_rounding && slot.is_half) slot.tensor.assign(ir::as_halves(slot.tensor));
+  // In fp16, a tiny epsilon in a divisor is 0. The NPU's 0 / 0 is 0, which is what the epsilon was for.
+  if (slot.is_half && slot.is_quotient)
+    std::ranges::replace_if(slot.tensor.mutable_values<float>(), [](float y) { return std::isnan(y); }, 0.0F);
   if (slot.is_watched && observer) observer(slot.name, slot.tensor);
 }
 

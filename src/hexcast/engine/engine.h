@@ -43,6 +43,7 @@ class Engine {
     std::optional<ir::Encoding> encoding;
     bool is_watched = false;
     bool is_half = false;
+    bool is_quotient = false;
   };
 
   struct BoundStep {

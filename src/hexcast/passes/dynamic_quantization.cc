@@ -62,6 +62,28 @@ Replacement shift_before_product(Var product, Var correction) {
   return matmul((scaled.operand(0) - shift->operand(0)) * scaled.operand(1), weights);
 }
 
+/// For a processor with VNNI, torchao shifts int8 levels to uint8, and takes the shift's share from the product again.
+Replacement without_shift_to_unsigned(Var integers, Var correction) {
+  constexpr double kShift = 128;
+  if (integers.made_by<Cast>() == nullptr || !correction.is_constant()) return {};
+  const Var product = integers.operand(0);
+  if (product.producer() == nullptr || product.producer()->op != Op(MatMul{}) || product.operands().size() != 2)
+    return {};
+  const Var weights = product.operand(1);
+  if (!is_from_bytes(product.operand(0)) || !weights.is_constant() || weights.rank() != 2) return {};
+  const Var bytes = product.operand(0).operand(0);
+  if (bytes.dtype() != DType::U8 || bytes.made_by<Cast>() == nullptr) return {};
+  const Var shifted = bytes.operand(0);
+  if (!shifted.is_made_by(kAdd) || shifted.operand(1).scalar() != kShift || !is_from_bytes(shifted.operand(0)))
+    return {};
+  const Var levels = shifted.operand(0).operand(0);
+  if (levels.dtype() != DType::I8 || correction.rank() == 0 || correction.size(-1) != weights.size(-1)) return {};
+  const Tensor shares = try_evaluate(reduce(Reduce::Kind::Sum, weights, {0}) * kShift).value();
+  if (correction.value().reals().to_vector<double>() != shares.to_vector<double>()) return {};
+  product.builder().set_origin(product.producer()->origin);
+  return cast(matmul(cast(levels, DType::F32), weights), DType::I32);
+}
+
 /// For `levels` that are round(x * factor), with any zero point, limits and casts: that x.
 std::optional<Var> rounded_source(Var levels) {
   constexpr int kMostSteps = 16;
@@ -123,6 +145,7 @@ bool only_rounds(Var y, Var x) {
 
 Graph scale_before_byte_products(const Graph& graph) {
   return rewrite(graph, [](const Node& node, const Vars& inputs) -> Replacement {
+    if (node.applies(kSub) && inputs[0].dtype() == DType::I32) return without_shift_to_unsigned(inputs[0], inputs[1]);
     if (node.applies(kSub)) return shift_before_product(inputs[0], inputs[1]);
     const std::optional<Var> product = node.applies(kMul) ? byte_product_behind(inputs[0]) : std::nullopt;
     if (!product || product->shape() != inputs[0].shape()) return {};

@@ -215,9 +215,11 @@ Checked Checker::check(const std::string& host_form, const search::Results& on_h
   }
   const search::Results results = has_run_compiled ? judge_->with_compiled(on_host, compiled->outputs) : on_host;
   checked.shortfall_db = has_run_compiled ? add_compiled(host_form, on_host, results, report) : -ir::kInfinity;
-  // The quantized .pt2 is written too, but its misses would only repeat those of the compiled model.
+  // A quantized .pt2 is written too, but its misses may only repeat those of the compiled model. The host engine's fp16
+  // is no file, and lacks the compiler's stable forms.
+  const bool counts = !has_run_compiled || (host_form == "quantized" && checked.shortfall_db <= 0);
   analysis::Verdict unsaid;
-  const double on_host_db = add_misses(on_host, host_form, checked.shortfall_db > 0 ? unsaid : *report.verdict);
+  const double on_host_db = add_misses(on_host, host_form, counts ? *report.verdict : unsaid);
   checked.is_ruined = on_host_db > 0 && margins_of(on_host.errors.figures(), analysis::kFloor).front().decibels < 0;
   checked.is_met_on_host = on_host_db <= 0;
   checked.shortfall_db = std::max(checked.shortfall_db, on_host_db);

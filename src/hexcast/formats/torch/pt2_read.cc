@@ -107,7 +107,9 @@ torch::Node read_node(const Json& json) {
   constexpr std::string_view kPrefix = "torch.ops.";
   torch::Node node = {json.at("target"), {}, read_arguments(json.at("outputs"))};
   if (node.target.starts_with(kPrefix)) node.target.erase(0, kPrefix.size());
-  for (const Json& input : json.at("inputs")) node.inputs.push_back({input.at("name"), read_argument(input.at("arg"))});
+  constexpr int kKeyword = 2;
+  for (const Json& input : json.at("inputs"))
+    node.inputs.push_back({input.at("name"), read_argument(input.at("arg")), input.value("kind", Json()) == kKeyword});
   node.module_stack = json.at("metadata").value("nn_module_stack", "");
   node.stack_trace = json.at("metadata").value("stack_trace", "");
   if (const Json custom = Json::parse(shallow(json.at("metadata").value("custom", "{}")), nullptr, false);

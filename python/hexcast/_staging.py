@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ._errors import UsageError
-from ._examples import example_for
+from ._examples import Example, example_for
 from ._options import PathLike
 from ._tensors import as_array, is_tensor, leaves
 
@@ -63,6 +63,15 @@ def save_item(item: Any, path: Path) -> None:
                 write_array(file, as_array(tensor))
 
 
+def export_on(module: Any, example: Example) -> Any:
+    try:
+        return sys.modules["torch"].export.export(module, *example)
+    except RuntimeError as error:
+        shapes = ", ".join(str(list(tensor.shape)) for _, tensor in leaves(example))
+        error.add_note(f"hexcast exported the module on its first sample, of {shapes}; a list has one sample an item")
+        raise
+
+
 def export(module: Any, samples: SampleStream | None) -> Any:
     if samples is None or samples.path is not None:
         raise UsageError("an nn.Module is exported on its first sample, so give samples in memory, or export it first")
@@ -70,7 +79,7 @@ def export(module: Any, samples: SampleStream | None) -> Any:
     try:
         for part, _ in modes:
             part.training = False
-        return sys.modules["torch"].export.export(module, *example_for(module, samples))
+        return export_on(module, example_for(module, samples))
     finally:
         for part, was_training in modes:
             part.training = was_training

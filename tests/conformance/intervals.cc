@@ -50,6 +50,12 @@ bool is_normalization(const Node& node) {
   return node.as<Softmax>() != nullptr || node.as<LayerNorm>() != nullptr || node.as<RmsNorm>() != nullptr;
 }
 
+bool may_run_in_fp16(const Graph& graph, const Node& node) {
+  constexpr int64_t kLongestQuantizedSum = 32768;
+  if (is_normalization(node)) return graph.type(node.inputs[0]).shape.back() > kLongestQuantizedSum;
+  return is_elementwise(node.op) || (node.as<Conv>() != nullptr && !graph.is_constant(node.inputs[1]));
+}
+
 class NodeBounds {
  public:
   NodeBounds(const Graph& graph, const Node& node, std::vector<Interval> inputs, Allowance allowance)
@@ -152,6 +158,12 @@ class NodeBounds {
       inputs[0] = combined(inputs_[0].low, inputs_[0].high, [&](double a, double b) { return random.flip() ? a : b; });
       include(all, result_of(inputs));
     }
+    // An input that may not have been clipped is at the same end of its interval in all elements.
+    for (const double sign : {-1, 1}) {
+      const auto pick = [&](double a, double b) { return sign * (std::abs(a) - std::abs(b)) > 0 ? a : b; };
+      inputs[0] = combined(inputs_[0].low, inputs_[0].high, pick);
+      include(all, result_of(inputs));
+    }
     return around(centre, combined(all.high, all.low, std::minus{}));
   }
 
@@ -222,8 +234,11 @@ class NodeBounds {
     for (const Type& input : graph_.types(node_.inputs))
       fixed += keeps_sizes && !moves && input.encoding ? input.encoding->scale() : 0;
     // Between two fused ops, the NPU may not clip to the range. That only brings it nearer to the float model.
-    const bool may_exceed =
+    const bool is_inner =
         node_.as<Requantize>() == nullptr && std::ranges::count(graph_.outputs, node_.outputs[0]) == 0;
+    // Nor can an op that runs in fp16 clip to a range that is a few of its smallest steps wide.
+    const bool is_below_fp16 = encoding && encoding->highest() - encoding->lowest() < 16 * kSmallestHalf;
+    const bool may_exceed = is_inner || (is_below_fp16 && may_run_in_fp16(graph_, node_));
     const auto lower_end = [&](double value, double lowest, double highest) {
       if (encoding) value = may_exceed ? std::min(value, highest) : std::clamp(value, lowest, highest);
       if (!encoding && value < -kSaturated) return -kInfinity;
@@ -247,12 +262,6 @@ Interval of_given(const Tensor& x) {
   if (!is_float(x.dtype())) return {x, x};
   return {combined(x, x, [](double a, double) { return a == kInfinity ? kLargestHalf : a; }),
           combined(x, x, [](double a, double) { return a == -kInfinity ? -kLargestHalf : a; })};
-}
-
-bool may_run_in_fp16(const Graph& graph, const Node& node) {
-  constexpr int64_t kLongestQuantizedSum = 32768;
-  if (is_normalization(node)) return graph.type(node.inputs[0]).shape.back() > kLongestQuantizedSum;
-  return is_elementwise(node.op) || (node.as<Conv>() != nullptr && !graph.is_constant(node.inputs[1]));
 }
 
 /// A quantized op that runs in fp16 rounds its input.

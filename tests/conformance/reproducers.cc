@@ -11,7 +11,7 @@ std::string_view text_of(passes::Fault fault) {
   switch (fault) {
     case kMoveCopiesIntegers: return "index precision=16 encoding=64 op=gather_elements";
     case kQuantizeDequantize: return "unary precision=16 op=exp range=-1e5:1e5";
-    case kSkippedSaturation: return "implied_clamp precision=16 op=add then=cat_with_input";
+    case kSkippedSaturation: return "implied_clamp precision=16 op=max_pool clamp=relu6";
     case kUniformCatConstant: return "cat_constant precision=16";
     case kClampIgnoresBounds: return "pair precision=16 encoding=64 op=square then=relu6 values=sparse";
     case kClampRescaling: return "clamp precision=16 encoding=0.25 bounds=-1:1 range=-1e5:1e5";

@@ -90,6 +90,8 @@ def test_the_search_can_aim_at_top1(save):
     assert "8a8w" in lenient["search"]["layers"]
     result = build(case, "--target_top1_drop", 0, "--labels", labels)
     assert "16a8w" in result["search"]["layers"]
+    # No error in 20 samples leaves room for one in seven.
+    assert result["check"]["drop_bound"] == pytest.approx(13.9, abs=0.1)
     assert result["top1"]["float"] == result["top1"]["quantized"] == {"percent": 100, "samples": 20}
 
 

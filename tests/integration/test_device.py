@@ -61,7 +61,7 @@ def test_compare_build_and_doctor_on_a_real_adbd(adbd, mixed, tmp_path):
     words = ["compare", "-i", case.list, "--float", case.model, "--compiled", pte, "-o", tmp_path]
     assert adbd.hexcast(*words)["sqnr_db"] == hexcast(*words)["sqnr_db"]
     built = adbd.hexcast("build", "-a", case.model, "-i", case.list, "-m", CHIP, "-c", "16a8w", "-o", tmp_path)
-    assert built["sqnr_db"]["float_vs_compiled"] > 30 and "through the device" in built["verdict"]
+    assert built["sqnr_db"]["float_vs_compiled"] > 30 and "through the device" in built["check"]["ran_on"]
     assert adbd.hexcast("doctor", "-a", pte)["ok"]
     absent = adbd.run("execute", "-a", pte, "-i", case.list, "-s", "absent")
     assert absent.returncode == 1 and "'absent' not found" in absent.stderr and "adb devices" in absent.stderr

@@ -210,9 +210,22 @@ def test_the_cache_gives_the_files_of_a_build_without_it(saved, tmp_path, monkey
 
     first = files()
     # No compiler could start within this limit.
-    assert files("--timeout", 1e-9) == first
+    assert files("--timeout", 1e-9, "--emulate", 0) == first
     for flags in (["--kv_bits", 8], ["--calibration", TEXT]):
         assert first != files(*flags) == files(*flags, "--no_cache")
+
+
+def test_a_build_checks_its_bundle(saved, tmp_path):
+    words = ["llm", "build", "-o", tmp_path / "bundle", *BUILD_FLAGS, "-a"]
+    check = hexcast(*words, saved.folder, "--emulate", 1)["check"]
+    assert check["passed"] and check["ran_on"] == "emulator"
+
+    # Logits this large put all probability on one token, and 4-bit weights often change which one that is.
+    model = random_model(tie_word_embeddings=False)
+    model.lm_head.weight.data *= 1000
+    sharp = Saved.of(tmp_path / "sharp", model)
+    result = hexcast(*words, sharp.folder, "--ptq", "16a4w", "--emulate", 0, status=3)
+    assert "KL divergence" in result["check"]["problems"][0] and Path(result["pte"]).exists()
 
 
 def test_a_bundle_knows_its_float_model_and_its_version(saved, shared, tmp_path, monkeypatch):

@@ -268,7 +268,8 @@ def test_int64_values_must_fit_the_npu(save):
 
 def test_int64_values_from_a_cpu_kernel_must_fit_the_npu(save):
     case = save(function(lambda ids: (ids ^ (1 << 40)) + ids), (torch.tensor([[1, 2]]),))
-    assert "32 bits" in failure("execute", "-a", case.compile(), "-i", case.list, "-o", case.folder / "out")
+    pte = case.compile("fp16", "--emulate", 0)
+    assert "32 bits" in failure("execute", "-a", pte, "-i", case.list, "-o", case.folder / "out")
 
 
 @pytest.mark.parametrize(

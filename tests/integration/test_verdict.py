@@ -100,6 +100,56 @@ def test_the_rows_of_a_top_k_are_a_set(save):
     assert status == 0 and result["sqnr_db"]["float_vs_compiled"] > 35
 
 
+def test_padding_that_ties_at_the_end_of_a_top_k_is_no_error(save):
+    def detections(m, x):
+        scores = m.scores(x)[..., 0]
+        best = torch.where(scores > 0.8, scores, 0).topk(20)
+        return m.boxes(x).gather(1, best.indices[..., None].expand(-1, -1, 4)), best.values
+
+    model = Lambda(detections, scores=nn.Linear(16, 1), boxes=nn.Linear(16, 4))
+    assert judged("build", save(model, *[(randn(1, 100, 16),) for _ in range(16)]), "-c", "fp16")[0] == 0
+
+
+def test_a_small_column_beside_a_large_one_is_kept(save):
+    sizes, means = torch.tensor([3000, 12, 0.02]), torch.tensor([20000, 45, 0.05])
+    model = Lambda(lambda m, x: m.net(x) * m.sizes + m.means, net=mlp(16, 3), sizes=sizes, means=means)
+    case = save(model, *one_by_one(randn(32, 16)))
+    status, result = judged("quantize", case, "-c", "16a8w")
+    assert status == 3 and "in column 2" in problems_of(result)
+    status, result = judged("build", case)
+    exact = torch.cat([outputs[0] for outputs in case.expected()])
+    errors = (outputs_of(result["pte"], case) - exact).norm(dim=0)
+    assert status == 0 and (errors < (exact - exact.mean(0)).norm(dim=0) / 10).all()
+
+
+def test_a_flag_that_never_fires_meets_no_target(save):
+    case = save(Lambda(lambda m, x: m.net(x) > 3, net=mlp(16, 1)), *one_by_one(randn(32, 16)))
+    status, result = judged("quantize", case, "-c", "auto")
+    assert status == 3 and "the same answer on all samples" in problems_of(result)
+
+
+def test_a_single_score_has_room_beyond_the_values_that_were_seen(save):
+    model = nn.Sequential(nn.Linear(16, 1), nn.Sigmoid())
+    model[0].weight.data.fill_(0.25)
+    model[0].bias.data.fill_(-3)
+    case = save(model, *one_by_one(randn(32, 16)))
+    status, result = judged("quantize", case, "-c", "auto")
+    rare_event = (torch.full((1, 16), 0.9),)
+    assert max(float(outputs[0]) for outputs in case.expected()) < 0.4 and status == 0
+    assert sqnr([[model(*rare_event).detach()]], run_in_pytorch(result["quantized"], [rare_event])) > 25
+
+
+@pytest.mark.parametrize(("decay", "status"), [(0.5, 0), (0.99, 3)])
+def test_a_state_that_still_grows_has_no_range(save, decay, status):
+    def body(m, x):
+        m.state.copy_(decay * m.state + (1 - decay) * m.layer(x).relu())
+        return m.state * 2
+
+    case = save(Lambda(body, layer=nn.Linear(16, 8), state=torch.zeros(1, 8)), *one_by_one(randn(48, 16)))
+    found, result = judged("quantize", case, "-c", "auto")
+    assert found == status and ("still grows" in problems_of(result)) == (status == 3)
+
+
 def test_a_nan_is_never_exact(save):
     model = mlp()
     model[0].weight.data[0, 0] = torch.nan
@@ -262,6 +312,13 @@ def test_a_flag_without_effect_is_refused(save, flags):
     case = save(mlp(), (randn(1, 16),))
     words = ["build", "-a", case.model, "-i", case.list, "-m", CHIP, "-o", case.folder / "out"]
     assert "has no effect" in failure(*words, *flags, status=2)
+
+
+def test_execute_refuses_a_pte_for_another_chip(save):
+    case = save(mlp(), (randn(1, 16),))
+    words = ["execute", "-a", case.compile(), "-i", case.list, "-o", case.folder / "out", "-m"]
+    assert hexcast(*words, CHIP)["files"]
+    assert f"was compiled for {CHIP}" in failure(*words, "SM8650")
 
 
 def test_a_second_build_leaves_nothing_of_the_first(save):

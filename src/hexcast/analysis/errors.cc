@@ -1,6 +1,7 @@
 #include "hexcast/analysis/errors.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/analysis/statistics.h"
@@ -79,12 +80,15 @@ Errors::Series Errors::series_of(size_t output, const std::vector<size_t>& parts
   Series series;
   for (const Entry& entry : entries_) {
     Energy& energy = series.energies.emplace_back();
-    double& variation = series.variations.emplace_back();
+    std::vector<double> distances;
     for (const size_t part : parts) {
       if (part >= entry.outputs[output].parts.size()) continue;
       energy.add(entry.outputs[output].parts[part]);
-      variation += typical_of(entry.variations[output][part], true);
+      const std::vector<double>& of_part = entry.variations[output][part];
+      distances.resize(of_part.size());
+      std::ranges::transform(distances, of_part, distances.begin(), std::plus{});
     }
+    series.variations.push_back(typical_of(std::move(distances), true));
     series.signals.push_back(energy.signal);
   }
   const bool has_outliers = !traits_[output].is_probability;
@@ -114,8 +118,29 @@ std::vector<Errors::Series> Errors::series_of(size_t output) const {
     for (size_t part = 0; part < parts.size(); ++part) totals[part].add(parts[part]);
   }
   if (totals.empty()) return {};
+  if (traits_[output].has_columns) return series_of_columns(output, totals.size());
   std::vector<Series> result;
   for (const std::vector<size_t>& parts : group_unlike_parts(totals)) result.push_back(series_of(output, parts));
+  return result;
+}
+
+std::vector<Errors::Series> Errors::series_of_columns(size_t output, size_t count) const {
+  std::vector<size_t> all(count);
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<Series> result = {series_of(output, all)};
+  // Two samples may be alike in a column by chance.
+  if (entries_.size() < kAnchorCount) return result;
+  std::vector<Series> columns;
+  double largest = 0;
+  for (const size_t column : all) {
+    columns.push_back(series_of(output, {column}));
+    columns.back().column = column;
+    largest = std::max(largest, median_of(columns.back().variations));
+  }
+  constexpr double kUnlikeEnergies = 100;
+  std::ranges::copy_if(columns, std::back_inserter(result), [&](const Series& column) {
+    return !column.variations.empty() && kUnlikeEnergies * median_of(column.variations) < largest;
+  });
   return result;
 }
 
@@ -131,7 +156,7 @@ void Errors::add_sqnrs(const Series& series, OutputFigures& figures) const {
     pooled.add(energy);
     shares.push_back(ratio_of(energy.noise, series.signals[position]));
     if (!series.variations.empty()) centred_shares.push_back(ratio_of(energy.noise, series.variations[position]));
-    if (decibels_of(shares.back()) < figures.worst_db) {
+    if (!series.column && decibels_of(shares.back()) < figures.worst_db) {
       figures.worst_db = decibels_of(shares.back());
       figures.worst_sample = entries_[position].sample;
     }
@@ -140,14 +165,19 @@ void Errors::add_sqnrs(const Series& series, OutputFigures& figures) const {
     fresh.push_back({series.signals[position], energy.noise, energy.count});
     fresh_alike.push_back({1, shares.back(), energy.count});
   }
-  const auto lower = [](std::optional<double>& figure, double share) {
-    figure = std::min(figure.value_or(OutputFigures::kExact), decibels_of(share));
-  };
+  if (!centred_shares.empty()) {
+    const double centred_db = decibels_of(std::max(mean_of(centred_shares), mean_of(fresh_centred_shares)));
+    if (!figures.centred_db || centred_db < *figures.centred_db) {
+      figures.centred_db = centred_db;
+      figures.centred_column = series.column;
+    }
+  }
+  if (series.column) return;
   figures.part_sqnr_db.push_back(pooled.signal > 0 ? pooled.sqnr_db() : decibels_of(mean_of(shares)));
   figures.balanced_db = std::min(figures.balanced_db, decibels_of(mean_of(shares)));
-  if (!centred_shares.empty())
-    lower(figures.centred_db, std::max(mean_of(centred_shares), mean_of(fresh_centred_shares)));
-  if (fresh.size() >= 2) lower(figures.bound_db, std::max(noise_bound(fresh), noise_bound(fresh_alike)));
+  if (fresh.size() < 2) return;
+  const double bound_db = decibels_of(std::max(noise_bound(fresh), noise_bound(fresh_alike)));
+  figures.bound_db = std::min(figures.bound_db.value_or(OutputFigures::kExact), bound_db);
 }
 
 Share Errors::ranking_of(size_t output) const {
@@ -202,7 +232,7 @@ std::vector<std::vector<double>> Errors::noise_shares() const {
       share = std::max(std::pow(10, -decibels_for_wrong_share(wrong) / 10), error.fillers.noise_share());
       for (const Series& series : all_series) {
         const double noise = series.energies[position].noise;
-        share = std::max(share, ratio_of(noise, series.signals[position]));
+        if (!series.column) share = std::max(share, ratio_of(noise, series.signals[position]));
         if (!series.variations.empty()) share = std::max(share, offset_factor * noise / series.variations[position]);
       }
     }

@@ -43,10 +43,13 @@ class Errors {
     /// typical, as a sample may be small or near the mean by chance. The second list is empty if nothing varies.
     std::vector<double> signals = {};
     std::vector<double> variations = {};
+    /// Set for a column that varies far less than the others. It is judged only without its offset.
+    std::optional<size_t> column = std::nullopt;
   };
 
   Series series_of(size_t output, const std::vector<size_t>& parts) const;
   std::vector<Series> series_of(size_t output) const;
+  std::vector<Series> series_of_columns(size_t output, size_t count) const;
   OutputFigures figures_of(size_t output) const;
   void add_sqnrs(const Series& series, OutputFigures& figures) const;
   Share ranking_of(size_t output) const;

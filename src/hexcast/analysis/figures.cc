@@ -25,8 +25,10 @@ class MarginList {
     constexpr double kUnknownDoubtDb = 6;
     const double bound = figures.bound_db.value_or(std::min(figures.sqnr_db(), figures.balanced_db) - kUnknownDoubtDb);
     if (requirement_.is_target) add_sqnr(bound, needed, " as its bound for fresh samples");
-    if (figures.centred_db)
-      add_sqnr(*figures.centred_db, needed - kOffsetAllowanceDb, " without the offset that all samples share");
+    if (figures.centred_db) {
+      const std::string column = figures.centred_column ? format(" in column {},", *figures.centred_column) : "";
+      add_sqnr(*figures.centred_db, needed - kOffsetAllowanceDb, column + " without the offset that all samples share");
+    }
     add_sqnr(figures.worst_db, needed - kSampleAllowanceDb, " on one sample", figures.worst_sample);
   }
 

@@ -32,6 +32,8 @@ struct OutputFigures {
   std::optional<double> bound_db = std::nullopt;
   /// Without the offset that the samples share. It needs outputs that vary.
   std::optional<double> centred_db = std::nullopt;
+  /// Set if that figure is of one column, which varies far less than the others.
+  std::optional<size_t> centred_column = std::nullopt;
   double worst_db = kExact;
   size_t worst_sample = 0;
   bool has_nan_in_reference = false;

@@ -1,5 +1,6 @@
 #include <array>
 #include <cmath>
+#include <filesystem>
 
 #include "hexcast/analysis/plots.h"
 #include "hexcast/analysis/report.h"
@@ -99,8 +100,12 @@ std::string first_screen(const Report& report) {
   const Verdict& verdict = *report.verdict;
   std::string html = format("<h1 class=\"{}\">{}</h1>\n<table id=\"facts\">\n", verdict.has_passed() ? "pass" : "fail",
                             escape_markup(verdict.summary()));
-  html += fact_row("Why it fails", verdict.problems) + fact_row("Judged against", {verdict.reference}) +
-          fact_row("Ran", {verdict.describe_samples()}) + fact_row("On fresh samples", verdict.describe_bounds());
+  html += fact_row("Why it fails", verdict.problems);
+  if (!report.files.empty())
+    html += fact_row("Model", {std::filesystem::path(report.files.back().second).filename().string()});
+  if (!verdict.chip.empty()) html += fact_row("Chip", {verdict.chip});
+  html += fact_row("Judged against", {verdict.reference}) + fact_row("Ran", {verdict.describe_samples()}) +
+          fact_row("On unseen inputs", verdict.describe_bounds());
   if (verdict.size > 0) html += fact_row("Size", {describe_bytes(verdict.size)});
   if (!verdict.on_cpu.empty()) html += fact_row("On the CPU", {count_of(verdict.on_cpu.size(), "node")});
   std::vector<std::string> faults;
@@ -128,12 +133,14 @@ std::vector<std::string> cells_of(const OutputFigures& output) {
 }
 
 std::string summary(const Report& report) {
-  std::string html = "<h2>Figures</h2>\n<table>" + table_row("th", {"Models", "Ran on", "Samples", "Output", "SQNR",
-                                                                  "Without offset", "Worst sample", "Agreement", "Ranking"});
+  std::string html =
+      "<h2>Figures</h2>\n<table>" + table_row("th", {"Models", "Ran on", "Samples", "Output", "SQNR", "Without offset",
+                                                     "Worst sample", "Agreement", "Ranking"});
   for (const Comparison& comparison : report.comparisons) {
     for (size_t i = 0; i < comparison.outputs.size(); ++i) {
-      std::vector<std::string> cells = {format("{} vs {}", comparison.reference, comparison.tested), comparison.source(),
-                                        std::to_string(comparison.sample_count), std::to_string(i)};
+      std::vector<std::string> cells = {format("{} vs {}", comparison.reference, comparison.tested),
+                                        comparison.source(), std::to_string(comparison.sample_count),
+                                        std::to_string(i)};
       std::ranges::copy(cells_of(comparison.outputs[i]), std::back_inserter(cells));
       html += table_row("td", cells);
     }

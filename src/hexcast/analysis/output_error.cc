@@ -171,7 +171,7 @@ std::vector<OutputError> measure_sample(const std::vector<OutputTraits>& traits,
       error.agreement = matched_rows[output];
     } else if (!has_floats) {
       add_integers(wanted, found, error);
-    } else if (error.parts.size() == 1 && error.fillers.count == 0 && !own.is_pixels) {
+    } else if ((error.parts.size() == 1 || own.has_columns) && error.fillers.count == 0 && !own.is_pixels) {
       add_ranking(reference[output].shape(), wanted, found, error);
     }
   }

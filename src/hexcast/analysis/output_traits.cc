@@ -48,6 +48,19 @@ std::optional<TopKRows> rows_of(const Graph& graph, const Type& output, const No
   return std::nullopt;
 }
 
+/// Of an image, the channels; else the shorter of the second axis and the last. Empty if there are many.
+Tensor label_columns(const Shape& shape) {
+  constexpr int64_t kMostColumns = 32;
+  const int64_t last = std::ssize(shape) - 1;
+  if (last < 0) return {};
+  const bool has_channels = last > 1 && shape[1] > 1 && (last > 2 || shape[1] < shape[last] || shape[last] == 1);
+  const AxisView view(shape, has_channels && shape[1] <= kMostColumns ? 1 : last);
+  if (view.size < 2 || view.size > kMostColumns) return {};
+  std::vector<int32_t> labels(element_count(shape));
+  for (int64_t i = 0; i < std::ssize(labels); ++i) labels[i] = static_cast<int32_t>(i / view.inner % view.size);
+  return Tensor::of(shape, labels);
+}
+
 }  // namespace
 
 std::vector<OutputTraits> traits_of_outputs(const Graph& graph) {
@@ -64,6 +77,11 @@ std::vector<OutputTraits> traits_of_outputs(const Graph& graph) {
     traits.is_probability = source->applies(kSigmoid) || source->op == Op(Softmax{});
     const bool makes_bytes = source->as<Cast>() != nullptr && graph.type(id).dtype == DType::U8;
     traits.is_pixels = makes_bytes && !passes::find_whole_numbers(graph)[source->inputs[0]];
+    // A probability or a rectified value may rightly be near zero in all samples.
+    const bool may_be_idle = traits.is_probability || source->as<Clamp>() != nullptr;
+    if (traits.parts.size() > 0 || !is_float(graph.type(id).dtype) || may_be_idle) continue;
+    traits.parts = label_columns(graph.type(id).shape);
+    traits.has_columns = traits.parts.size() > 0;
   }
   return outputs;
 }

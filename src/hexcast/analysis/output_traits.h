@@ -13,8 +13,10 @@ struct TopKRows {
 
 /// What the graph tells of how an output must be judged.
 struct OutputTraits {
-  /// For an output that ends in a cat, the number of each element's part. Otherwise empty.
+  /// The number of each element's part: of the cat that the output ends in, or of its column. It may be empty.
   Tensor parts = {};
+  /// A few columns or channels may be quantities of their own, such as a price and a rate.
+  bool has_columns = false;
   /// A sigmoid or a softmax has no outliers, and its tiny values need no relative precision.
   bool is_probability = false;
   /// Bytes that are rounded from floats, such as an image's, are judged as those floats.

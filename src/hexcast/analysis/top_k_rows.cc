@@ -7,6 +7,9 @@
 namespace hexcast::analysis {
 namespace {
 
+/// Two rows at a greater distance are not the same one.
+constexpr double kFarthest = 0.02;
+
 /// One value for each of the k rows, in the reference and in the tested output.
 struct Column {
   const double* wanted;
@@ -44,7 +47,6 @@ double distance_between(const std::vector<Column>& columns, int64_t wanted_row, 
 
 /// For each row of the reference, its tested row, or -1. The closest pairs are matched first.
 Ints pair_rows(const std::vector<Column>& columns, int64_t rows) {
-  constexpr double kFarthest = 0.02;
   // Rounding moves no row by more places than this.
   constexpr int64_t kReach = 300;
   std::vector<std::tuple<double, int64_t, int64_t>> pairs;
@@ -65,8 +67,43 @@ Ints pair_rows(const std::vector<Column>& columns, int64_t rows) {
   return partners;
 }
 
-Share reorder(const std::vector<Column>& columns, int64_t rows) {
+bool descends(const Column& column, int64_t rows) {
+  for (int64_t row = 1; row < rows; ++row) {
+    if (!(column.wanted[row * column.stride] <= column.wanted[(row - 1) * column.stride])) return false;
+  }
+  return column.scale > 0;
+}
+
+/// The column that the rows are sorted by. Only if no other one descends may it be constant.
+const Column* find_scores(const std::vector<Column>& columns, int64_t rows) {
+  const Column* constant = nullptr;
+  for (const Column& column : columns) {
+    if (!descends(column, rows)) continue;
+    if (column.wanted[0] > column.wanted[(rows - 1) * column.stride]) return &column;
+    if (column.wanted[0] <= 0) constant = &column;
+  }
+  return constant;
+}
+
+/// Rows that tie with the last one, as padding at a score of 0 does, are an arbitrary choice. Any with that score do.
+int64_t count_free_rows(const Column& scores, const Ints& partners) {
+  const int64_t rows = std::ssize(partners);
+  const double last = scores.wanted[(rows - 1) * scores.stride];
+  if (scores.wanted[(rows - 2) * scores.stride] != last) return 0;
+  int64_t count = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    const bool ties = scores.wanted[row * scores.stride] == last && distance_between({scores}, row, row) <= kFarthest;
+    count += partners[row] < 0 && ties ? 1 : 0;
+  }
+  return count;
+}
+
+/// `others` are columns of the same length that did not follow the top-k's indices, such as its own values.
+Share reorder(const std::vector<Column>& columns, std::vector<Column> others, int64_t rows) {
   const Ints partners = pair_rows(columns, rows);
+  std::ranges::copy(columns, std::back_inserter(others));
+  const Column* scores = find_scores(others, rows);
+  const int64_t free_rows = scores != nullptr ? count_free_rows(*scores, partners) : 0;
   std::vector<double> reordered(rows);
   for (const Column& column : columns) {
     for (int64_t row = 0; row < rows; ++row) {
@@ -75,7 +112,7 @@ Share reorder(const std::vector<Column>& columns, int64_t rows) {
     }
     for (int64_t row = 0; row < rows; ++row) column.found[row * column.stride] = reordered[row];
   }
-  return {rows - std::ranges::count(partners, -1), rows};
+  return {rows - std::ranges::count(partners, -1), rows - free_rows};
 }
 
 /// The listed outputs have their rows in common, as a detector's boxes, scores and classes do.
@@ -88,6 +125,13 @@ Share match_together(const std::vector<size_t>& outputs, const std::vector<Outpu
     tested[output] = tested[output].to(DType::F64).clone();
   }
   const AxisView first = view_of(outputs.front());
+  std::map<size_t, Tensor> unordered;
+  for (size_t output = 0; output < reference.size(); ++output) {
+    const bool has_one_for_each_row = reference[output].size() == first.outer * first.size;
+    if (wanted.contains(output) || !has_one_for_each_row || !is_float(reference[output].dtype())) continue;
+    wanted[output] = reference[output].to(DType::F64);
+    unordered[output] = tested[output].to(DType::F64).clone();
+  }
   Share matched;
   for (int64_t set = 0; set < first.outer; ++set) {
     std::vector<Column> columns;
@@ -101,7 +145,14 @@ Share match_together(const std::vector<size_t>& outputs, const std::vector<Outpu
         columns.push_back(column);
       }
     }
-    matched.add(reorder(columns, first.size));
+    std::vector<Column> others;
+    for (auto& [output, found] : unordered) {
+      const int64_t start = set * first.size;
+      Column& column =
+          others.emplace_back(&wanted[output].values<double>()[start], &found.mutable_values<double>()[start], 1);
+      column.scale = scale_of(column, first.size);
+    }
+    matched.add(reorder(columns, std::move(others), first.size));
   }
   return matched;
 }

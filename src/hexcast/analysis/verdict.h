@@ -56,6 +56,7 @@ struct Verdict {
   std::optional<double> drop_bound = std::nullopt;
   /// Of the file to ship.
   uint64_t size = 0;
+  std::string chip = {};
   NodeNotes on_cpu = {};
   std::vector<NpuFault> faults = {};
   std::vector<SampleFigure> worst_samples = {};

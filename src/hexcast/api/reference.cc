@@ -59,7 +59,8 @@ pipeline::Reference reference_for(const Scoring& scoring, size_t first, size_t s
     }
     return outputs;
   };
-  return {format("the outputs in {}", folder.string()), read};
+  const char* others = first > 0 ? ", and the graph as imported for the samples of calibration" : "";
+  return {format("the outputs in {}{}", folder.string(), others), read};
 }
 
 }  // namespace hexcast::api

@@ -73,6 +73,7 @@ CompileResult save_compiled(const pipeline::Compiled& compiled, const CompileOpt
   pte::write_pte(staged, program);
   write_file(folder.stage(names.svg(), {result.pte}), compilation.svg);
   verdict.size = result.size = file_size(staged);
+  verdict.chip = result.chip;
   for (size_t i = 0; i < compiled.cases.size(); ++i) {
     save_case(compiled.cases[i], names.fault_folder(i + 1), result.pte, folder);
     verdict.faults.at(i).case_folder = folder.path(names.fault_folder(i + 1)).string();

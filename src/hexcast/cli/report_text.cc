@@ -73,7 +73,9 @@ std::string report_text(const analysis::Report& report) {
     figures.push_back(format("{:8.4g}  {}, {}", figure.value, figure.group, figure.name));
   std::string text = comparison_lines(report.comparisons) + lines("Top-1", top1) + lines("Figures", figures);
   for (const std::string& note : report.notes) text += line("Note", note);
-  return text + layer_lines("To blame", report.layers) + (report.verdict ? verdict_lines(*report.verdict) : "");
+  text += layer_lines("To blame", report.layers);
+  if (!report.layers.empty()) text += lines("Advice", advice_for(report));
+  return text + (report.verdict ? verdict_lines(*report.verdict) : "");
 }
 
 }  // namespace hexcast::cli

@@ -29,15 +29,10 @@ std::string text_of(const SearchResult& result) {
   layers.push_back(count_of(result.conversion_count, "conversion"));
   const AccuracyTarget& target = result.target;
   std::vector<std::string> aims;
-  std::string found = analysis::describe_sqnr(result.sqnr_db);
   if (target.sqnr_db) aims.push_back(format("{} dB", *target.sqnr_db));
-  if (target.top1_drop) {
-    aims.push_back(format("a top-1 drop of at most {}", *target.top1_drop));
-    found += format(" and a drop of {:.2f}", result.drop);
-  }
+  if (target.top1_drop) aims.push_back(format("a top-1 drop of at most {}", *target.top1_drop));
   return line("Recipe", format("{} ({})", result.recipe.string(), join(layers, ", "))) +
-         line("Target", format("{}: {} (the search had {} on the host engine, over {})", join(aims, " and "),
-                               result.is_met ? "met" : "MISSED", found, count_of(result.sample_count, "sample"))) +
+         line("Target", format("{}: {}", join(aims, " and "), result.is_met ? "met" : "MISSED")) +
          layer_lines("In the way", result.obstacles);
 }
 

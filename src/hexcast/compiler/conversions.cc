@@ -87,7 +87,7 @@ class Converter {
   }
 
  private:
-  /// Qualcomm's compiler may drop a conversion between encodings of one width, so the clamp then goes before it.
+  /// Qualcomm's compiler may drop a conversion between encodings of one width, so the clamp itself then converts.
   Var with_implied_clamp(Var x, const Clamp& op) const {
     if (x.made_by<Requantize>() == nullptr || !workarounds_.avoid(Fault::kSkippedSaturation)) return x;
     const Var source = x.operand(0);
@@ -95,8 +95,8 @@ class Converter {
         implies(*source.encoding(), op))
       return x;
     const Var clamped = x.builder().add(op, {source});
-    x.builder().set_encoding(clamped, source.encoding());
-    return requantize(clamped, x.encoding());
+    x.builder().set_encoding(clamped, x.encoding());
+    return clamped;
   }
 
   void avoid_faulty_operands(const Node& node, Vars& inputs) const {

@@ -1,7 +1,7 @@
 // Pads and gathers, which take a detour wherever the NPU's own go wrong.
 
 #include "hexcast/base/error.h"
-#include "hexcast/compiler/lowering.h"
+#include "hexcast/compiler/operand.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -33,10 +33,10 @@ void gather_longer_rows(Lowering& lowering, const Node& node, const AxisView& vi
   lowering.add("Reshape", {result}, {lowering.tensor(node.outputs[0])});
 }
 
-/// Whether only convolutions and pools read the value, perhaps after reshapes.
-bool feeds_only_windows(const Uses& uses, ValueId id) {
-  return !uses.is_output(id) && std::ranges::all_of(uses.readers(id), [&](const Node* reader) {
-    if (reader->as<Reshape>() != nullptr) return feeds_only_windows(uses, reader->outputs[0]);
+/// Whether a convolution or a pool reads the value, perhaps after reshapes.
+bool feeds_window(const Uses& uses, ValueId id) {
+  return std::ranges::any_of(uses.readers(id), [&](const Node* reader) {
+    if (reader->as<Reshape>() != nullptr) return feeds_window(uses, reader->outputs[0]);
     return reader->as<Conv>() != nullptr || reader->as<Pool>() != nullptr;
   });
 }
@@ -56,9 +56,8 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   const Type& y = lowering.graph().type(node.outputs[0]);
   const int64_t last = x.rank() - 1;
   TensorId input = lowering.tensor(node.inputs[0]);
-  // The compiler merges a pad into a window that follows, and would take the axes of the form below for other ones.
   if (op.mode != Pad::Mode::Constant || x.shape[last] == y.shape[last] ||
-      feeds_only_windows(lowering.uses(), node.outputs[0]) || !lowering.avoids(passes::Fault::kPadBeforeTranspose))
+      !lowering.avoids(passes::Fault::kPadBeforeTranspose))
     return add_pad(input, lowering.tensor(node.outputs[0]), op.before, op.after);
 
   // Zeros that the NPU pads onto the last axis turn into garbage in a following transpose, so one more axis goes
@@ -73,7 +72,11 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   const TensorId wide = lowering.temporary({y.dtype, {rows, y.shape[last], 1}, y.encoding});
   add_pad(lowering.reshaped(input, {y.dtype, {rows, x.shape[last], 1}, y.encoding}), wide, {0, op.before[last], 0},
           {0, op.after[last], 0});
-  lowering.add("Reshape", {wide}, {lowering.tensor(node.outputs[0])});
+  Operand padded = {&lowering, wide, {y.dtype, {rows, y.shape[last], 1}, y.encoding}};
+  // The compiler would merge this pad into a window that follows, and take its axes for those of the image.
+  if (is_float(y.dtype) && !y.encoding && feeds_window(lowering.uses(), node.outputs[0]))
+    padded = clamped(padded, -kLargestHalf, kLargestHalf);
+  lowering.add("Reshape", {padded.id}, {lowering.tensor(node.outputs[0])});
 }
 
 void lower_gather(Lowering& lowering, const Gather& op, const Node& node) {

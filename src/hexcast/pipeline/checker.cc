@@ -1,5 +1,6 @@
 #include "hexcast/pipeline/checker.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "hexcast/analysis/sqnr.h"
@@ -7,6 +8,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/pipeline/audit.h"
+#include "hexcast/pipeline/state_growth.h"
 #include "hexcast/pipeline/survey.h"
 
 namespace hexcast::pipeline {
@@ -26,6 +28,14 @@ std::string describe_requirement(const CheckOptions& options) {
 bool has_target(const CheckOptions& options) {
   const auto is_target = [](const search::Scorer& scorer) { return scorer.allowed_drop.has_value(); };
   return options.requirement.is_target || std::ranges::any_of(options.scorers, is_target);
+}
+
+/// If no score has changed, the samples tell only how rare a change is: less than 3 in their number.
+std::optional<double> bound_of_drop(const search::Scorer& scorer, const std::vector<double>& drops) {
+  const double bound = analysis::mean_bound(drops);
+  if (scorer.name != kTop1) return bound != analysis::mean_of(drops) ? std::optional(bound) : std::nullopt;
+  const double unseen_share = 1 - std::pow(0.05, 1 / static_cast<double>(drops.size()));
+  return std::max(bound, analysis::mean_of(drops) + 100 * unseen_share);
 }
 
 std::string describe_shortage(const Survey& survey, size_t fresh_count) {
@@ -65,6 +75,8 @@ Checker::Checker(const Model& model, Dataset dataset, CheckOptions options)
     verdict_.problems.push_back(std::move(*problem));
 
   survey_samples(graph, tests);
+  survey_answers(tests);
+  if (!graph.initial_state.empty()) survey_state(graph, tests.size());
   judge_.emplace(analysis::traits_of_outputs(graph), dataset_.samples, std::move(tests), options_.scorers);
 }
 
@@ -119,6 +131,37 @@ void Checker::survey_samples(const ir::Graph& graph, std::vector<TestSample>& te
   }
 }
 
+void Checker::survey_answers(const std::vector<TestSample>& tests) {
+  if (!has_target(options_) || !verdict_.problems.empty()) return;
+  const Tensors& first = tests.front().reference;
+  std::vector<std::string> constant;
+  for (size_t output = 0; output < first.size(); ++output) {
+    const auto is_same = [&](const TestSample& test) {
+      return test.reference[output].bytes().text() == first[output].bytes().text();
+    };
+    if (std::ranges::all_of(tests, is_same)) constant.push_back(std::to_string(output));
+  }
+  if (constant.size() == first.size()) {
+    verdict_.problems.emplace_back(
+        "the model gives the same answer on all samples, so they cannot show that it is right; add samples with other "
+        "answers");
+  } else if (!constant.empty()) {
+    verdict_.not_checked.push_back(
+        format("other values of output {}, which is the same on all samples", join(constant, " and ")));
+  }
+}
+
+void Checker::survey_state(const ir::Graph& graph, size_t call_count) {
+  verdict_.not_checked.push_back(format("more than {} in a row", count_of(call_count, "call")));
+  if (const std::optional<std::string> name =
+          find_growing_state(graph, dataset_.samples.picked(dataset_.calibration))) {
+    verdict_.problems.push_back(format(
+        "the state {} still grows at the last sample, so later calls would leave its range; give a run as long as "
+        "those in use, or build with fp16",
+        *name));
+  }
+}
+
 search::Results Checker::run_on_host(const ir::Graph& graph) const {
   return judge_->run(graph.is_quantized() ? graph : in_halves(graph));
 }
@@ -140,7 +183,7 @@ double Checker::add_misses(const search::Results& results, const std::string& fo
     const search::Scorer& scorer = options_.scorers[i];
     if (!scorer.allowed_drop) continue;
     const std::vector<double> drops = judge_->drops(results, i);
-    if (drops.size() > 1 && !verdict.drop_bound) verdict.drop_bound = analysis::mean_bound(drops);
+    if (drops.size() > 1 && !verdict.drop_bound) verdict.drop_bound = bound_of_drop(scorer, drops);
     const double drop = analysis::mean_of(drops);
     if (drop <= *scorer.allowed_drop + 1e-9) continue;
     verdict.problems.push_back(

@@ -55,6 +55,8 @@ class Checker {
 
  private:
   void survey_samples(const ir::Graph& graph, std::vector<search::TestSample>& tests);
+  void survey_answers(const std::vector<search::TestSample>& tests);
+  void survey_state(const ir::Graph& graph, size_t call_count);
   void find_answers(const Model& model, std::vector<search::TestSample>& tests) const;
   double add_misses(const search::Results& results, const std::string& form, analysis::Verdict& verdict) const;
   void add_scores(const std::string& form, const std::vector<std::vector<double>>& scores, bool only_compiled,

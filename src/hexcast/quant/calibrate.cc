@@ -8,6 +8,7 @@
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/quant/float_regions.h"
+#include "hexcast/quant/headroom.h"
 #include "hexcast/quant/statistics.h"
 #include "hexcast/quant/tune_ranges.h"
 
@@ -67,23 +68,6 @@ std::vector<bool> find_peaked_scores(const Graph& graph) {
     }
   }
   return is_peaked;
-}
-
-/// At 16 bits, one clipped value of an unseen sample costs more than half a bit of precision does.
-constexpr double kHeadroom = 1.5;
-
-/// At 8 bits, that holds only while calibration has seen few values of the tensor. Fresh ones then often go further.
-double headroom_for(double value_count) {
-  constexpr double kManyValues = 2e4;
-  return std::min(1 + 0.15 * std::log(kManyValues / std::max(value_count, 1.0)), kHeadroom);
-}
-
-Range with_headroom(Range range, const Node* producer, double factor) {
-  Clamp bounds;
-  if (producer != nullptr && producer->as<Clamp>() != nullptr) bounds = *producer->as<Clamp>();
-  if (producer != nullptr && (producer->op == Op(Softmax{}) || producer->applies(kSigmoid))) bounds = {0, 1};
-  return {std::max(range.min * factor, std::min(bounds.min, 0.0)),
-          std::min(range.max * factor, std::max(bounds.max, 0.0))};
 }
 
 float limit_of(const passes::Masks& masks, ValueId id) {
@@ -162,15 +146,25 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
 
   Ranges ranges = ranges_of_constants(graph, uses, sharing, masks);
   const std::vector<bool> is_peaked = find_peaked_scores(graph);
+  std::vector<Range> seen(graph.values.size());
   for (const auto& [id, is_watched, statistics, was_masked, magnitudes] : observations) {
+    seen[id] = statistics.extremes();
     if (was_masked) masks.may_be_masked[id] = true;
     if (magnitudes) ranges.magnitudes.emplace(id, *magnitudes);
     ranges.narrow[id] = is_peaked[id] && !options.observer ? statistics.extremes() : statistics.range(kUnsigned8);
-    ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id), kHeadroom)
-                                                          : statistics.range(kUnsigned16);
+    ranges.wide[id] = options.refine && !options.observer
+                          ? with_headroom(statistics.extremes(), uses.producer(id), kHeadroom)
+                          : statistics.range(kUnsigned16);
     const double headroom = headroom_for(static_cast<double>(element_count(graph.type(id).shape) * samples.count));
     if (options.mixed && !options.observer && headroom > 1)
       ranges.narrow[id] = with_headroom(statistics.extremes(), uses.producer(id), headroom);
+  }
+  if (options.mixed && !options.observer)
+    make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned8, ranges.narrow);
+  if (options.refine && !options.observer)
+    make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned16, ranges.wide);
+  for (const Observation& observation : observations) {
+    const ValueId id = observation.id;
     if (!is_gated(sharing, id)) continue;
     for (Range* range : {&ranges.narrow[id], &ranges.wide[id]}) range->min = std::max(range->min, passes::kLowestGated);
   }

@@ -1,0 +1,72 @@
+#include "hexcast/quant/headroom.h"
+
+#include <cmath>
+
+namespace hexcast::quant {
+namespace {
+
+using namespace ir;
+
+/// How far each end moves out, as a share of the width. For 36 normal values, the range then spans ±4.5 deviations.
+double tail_share(double value_count, const Grid& grid) {
+  constexpr double kManyValues = 2000;
+  return std::log(kManyValues / std::max(value_count, 1.0)) * (grid.bits() > 8 ? 0.28 : 0.14);
+}
+
+/// With weights of both signs, nothing bounds a product's result on either side.
+bool has_signed_weights(const Graph& graph, const Node& node) {
+  if (!node.is_product() || !graph.is_constant(node.inputs[1])) return false;
+  const Tensor weights = graph.values[node.inputs[1]].reals();
+  return std::ranges::any_of(weights.values<float>(), [](float weight) { return weight < 0; });
+}
+
+bool is_affine(const Graph& graph, const Node& node) {
+  const auto is_constant = [&](ValueId id) { return graph.is_constant(id); };
+  return node.applies(kAdd) || node.applies(kSub) ||
+         (node.applies(kMul) && std::ranges::any_of(node.inputs, is_constant)) ||
+         (node.applies(kDiv) && is_constant(node.inputs[1]));
+}
+
+}  // namespace
+
+double headroom_for(double value_count) {
+  constexpr double kManyValues = 2e4;
+  return std::min(1 + 0.15 * std::log(kManyValues / std::max(value_count, 1.0)), kHeadroom);
+}
+
+Range with_headroom(Range range, const Node* producer, double factor) {
+  Clamp bounds;
+  if (producer != nullptr && producer->as<Clamp>() != nullptr) bounds = *producer->as<Clamp>();
+  if (producer != nullptr && (producer->op == Op(Softmax{}) || producer->applies(kSigmoid))) bounds = {0, 1};
+  return {std::max(range.min * factor, std::min(bounds.min, 0.0)),
+          std::min(range.max * factor, std::max(bounds.max, 0.0))};
+}
+
+void make_room_for_tails(const Graph& graph, const Sharing& sharing, const std::vector<Range>& seen,
+                         size_t sample_count, const Grid& grid, std::vector<Range>& ranges) {
+  // By source: whether it is a layer's result, or that scaled and shifted.
+  std::vector<bool> is_unbounded(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const ValueId id = node.outputs[0];
+    const double share = tail_share(static_cast<double>(element_count(graph.type(id).shape) * sample_count), grid);
+    if (sharing.source[id] != id || graph.type(id).dtype != DType::F32) continue;
+    const bool follows_unbounded =
+        std::ranges::any_of(node.inputs, [&](ValueId input) { return is_unbounded[sharing.source[input]]; });
+    if (node.applies(kSigmoid) && follows_unbounded && !sharing.is_clamped(id)) {
+      // A score that is high at times may also be near 1, however many low ones were seen.
+      constexpr double kHighScore = 0.25;
+      const double reach = kSigmoid.apply(ranges[sharing.source[node.inputs[0]]].max);
+      if (share > 0) ranges[id].max = std::max(ranges[id].max, reach);
+      if (seen[id].max > kHighScore) ranges[id].max = 1;
+    }
+    is_unbounded[id] = has_signed_weights(graph, node) || (is_affine(graph, node) && follows_unbounded);
+    const bool is_rectified = node.as<Clamp>() != nullptr && follows_unbounded;
+    if (share <= 0 || !(is_unbounded[id] || is_rectified) || !(seen[id].min <= seen[id].max)) continue;
+    const Clamp bounds = is_rectified ? *node.as<Clamp>() : Clamp();
+    const double room = share * (seen[id].max - seen[id].min);
+    ranges[id] =
+        hull(ranges[id], {std::max(seen[id].min - room, bounds.min), std::min(seen[id].max + room, bounds.max)});
+  }
+}
+
+}  // namespace hexcast::quant

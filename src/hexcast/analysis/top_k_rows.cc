@@ -85,25 +85,27 @@ const Column* find_scores(const std::vector<Column>& columns, int64_t rows) {
   return constant;
 }
 
-/// Rows that tie with the last one, as padding at a score of 0 does, are an arbitrary choice. Any with that score do.
-int64_t count_free_rows(const Column& scores, const Ints& partners) {
+/// Rows that tie with the last one, as padding at a score of 0 does, are an arbitrary choice. Any with that score do,
+/// so they lose their partners. Returns their number.
+int64_t free_tied_rows(const Column& scores, Ints& partners) {
   const int64_t rows = std::ssize(partners);
   const double last = scores.wanted[(rows - 1) * scores.stride];
   if (scores.wanted[(rows - 2) * scores.stride] != last) return 0;
   int64_t count = 0;
   for (int64_t row = 0; row < rows; ++row) {
-    const bool ties = scores.wanted[row * scores.stride] == last && distance_between({scores}, row, row) <= kFarthest;
-    count += partners[row] < 0 && ties ? 1 : 0;
+    if (scores.wanted[row * scores.stride] != last || !(distance_between({scores}, row, row) <= kFarthest)) continue;
+    partners[row] = -1;
+    ++count;
   }
   return count;
 }
 
 /// `others` are columns of the same length that did not follow the top-k's indices, such as its own values.
 Share reorder(const std::vector<Column>& columns, std::vector<Column> others, int64_t rows) {
-  const Ints partners = pair_rows(columns, rows);
+  Ints partners = pair_rows(columns, rows);
   std::ranges::copy(columns, std::back_inserter(others));
   const Column* scores = find_scores(others, rows);
-  const int64_t free_rows = scores != nullptr ? count_free_rows(*scores, partners) : 0;
+  const int64_t free_rows = scores != nullptr ? free_tied_rows(*scores, partners) : 0;
   std::vector<double> reordered(rows);
   for (const Column& column : columns) {
     for (int64_t row = 0; row < rows; ++row) {

@@ -48,28 +48,6 @@ bool is_gated(const Sharing& sharing, ValueId id) {
   return sharing.sole_consumer[id] != nullptr && passes::is_gate(*sharing.sole_consumer[id]);
 }
 
-/// By value: whether it leads, past the last layer, to an op that looks for its highest elements. The
-/// rare high scores of a detector are its detections, so no observer of ours may clip them.
-std::vector<bool> find_peaked_scores(const Graph& graph) {
-  const auto seeks_peaks = [](const Node& node) {
-    const auto* reduction = node.as<Reduce>();
-    return node.applies(kSigmoid) || node.applies(kExp) || node.as<Softmax>() != nullptr ||
-           node.as<TopK>() != nullptr || node.as<ArgReduce>() != nullptr ||
-           (reduction != nullptr && reduction->flow() == Flow::Moves);
-  };
-  std::vector<bool> precedes_product(graph.values.size());
-  std::vector<bool> is_peaked(graph.values.size());
-  for (const Node& node : std::views::reverse(graph.nodes)) {
-    const ValueId result = node.outputs[0];
-    if (seeks_peaks(node) && !precedes_product[result]) is_peaked[result] = true;
-    for (const ValueId id : node.inputs) {
-      if (node.is_product() || precedes_product[result]) precedes_product[id] = true;
-      if (is_peaked[result] && !node.is_product()) is_peaked[id] = true;
-    }
-  }
-  return is_peaked;
-}
-
 float limit_of(const passes::Masks& masks, ValueId id) {
   return masks.feeds_softmax[id] ? -passes::Masks::kThreshold : kLargestReal;
 }

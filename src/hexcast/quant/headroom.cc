@@ -1,6 +1,7 @@
 #include "hexcast/quant/headroom.h"
 
 #include <cmath>
+#include <ranges>
 
 namespace hexcast::quant {
 namespace {
@@ -42,10 +43,31 @@ Range with_headroom(Range range, const Node* producer, double factor) {
           std::min(range.max * factor, std::max(bounds.max, 0.0))};
 }
 
+std::vector<bool> find_peaked_scores(const Graph& graph) {
+  const auto seeks_peaks = [](const Node& node) {
+    const auto* reduction = node.as<Reduce>();
+    return node.applies(kSigmoid) || node.applies(kExp) || node.as<Softmax>() != nullptr ||
+           node.as<TopK>() != nullptr || node.as<ArgReduce>() != nullptr ||
+           (reduction != nullptr && reduction->flow() == Flow::Moves);
+  };
+  std::vector<bool> precedes_product(graph.values.size());
+  std::vector<bool> is_peaked(graph.values.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const ValueId result = node.outputs[0];
+    if (seeks_peaks(node) && !precedes_product[result]) is_peaked[result] = true;
+    for (const ValueId id : node.inputs) {
+      if (node.is_product() || precedes_product[result]) precedes_product[id] = true;
+      if (is_peaked[result] && !node.is_product()) is_peaked[id] = true;
+    }
+  }
+  return is_peaked;
+}
+
 void make_room_for_tails(const Graph& graph, const Sharing& sharing, const std::vector<Range>& seen,
                          size_t sample_count, const Grid& grid, std::vector<Range>& ranges) {
   // By source: whether it is a layer's result, or that scaled and shifted.
   std::vector<bool> is_unbounded(graph.values.size());
+  const std::vector<bool> is_peaked = find_peaked_scores(graph);
   for (const Node& node : graph.nodes) {
     const ValueId id = node.outputs[0];
     const double share = tail_share(static_cast<double>(element_count(graph.type(id).shape) * sample_count), grid);
@@ -56,10 +78,14 @@ void make_room_for_tails(const Graph& graph, const Sharing& sharing, const std::
       // A score that is high at times may also be near 1, however many low ones were seen.
       constexpr double kHighScore = 0.25;
       const double reach = kSigmoid.apply(ranges[sharing.source[node.inputs[0]]].max);
-      if (share > 0) ranges[id].max = std::max(ranges[id].max, reach);
+      if (share > 0 || is_peaked[id]) ranges[id].max = std::max(ranges[id].max, reach);
       if (seen[id].max > kHighScore) ranges[id].max = 1;
     }
     is_unbounded[id] = has_signed_weights(graph, node) || (is_affine(graph, node) && follows_unbounded);
+    // Among a detector's many low scores, each sample has only one highest.
+    constexpr double kShareAbovePeaks = 0.25;
+    if (is_unbounded[id] && is_peaked[id])
+      ranges[id].max = std::max(ranges[id].max, seen[id].max + kShareAbovePeaks * (seen[id].max - seen[id].min));
     const bool is_rectified = node.as<Clamp>() != nullptr && follows_unbounded;
     if (share <= 0 || !(is_unbounded[id] || is_rectified) || !(seen[id].min <= seen[id].max)) continue;
     const Clamp bounds = is_rectified ? *node.as<Clamp>() : Clamp();

@@ -15,6 +15,10 @@ double headroom_for(double value_count);
 /// Multiplies both ends, within what the producer can give.
 ir::Range with_headroom(ir::Range range, const ir::Node* producer, double factor);
 
+/// By value: whether it leads, past the last layer, to an op that looks for its highest elements. The
+/// rare high scores of a detector are its detections, so no observer of ours may clip them.
+std::vector<bool> find_peaked_scores(const ir::Graph& graph);
+
 /// A head with few outputs may go far beyond either end of its range, and across zero: a regressor's value, or the
 /// score of a rare event. This widens such ranges by a share of the width that was `seen`.
 void make_room_for_tails(const ir::Graph& graph, const Sharing& sharing, const std::vector<ir::Range>& seen,

@@ -130,7 +130,7 @@ def test_the_module_itself_is_the_reference(tmp_path):
         def forward(self, x):
             return super().forward(x) * (1 if torch.compiler.is_exporting() else -1)
 
-    with pytest.raises(hexcast.AccuracyError, match="differs from your module"):
+    with pytest.raises(hexcast.AccuracyError, match="differs from your own module"):
         hexcast.build(Traced(8, 4).eval(), [(torch.randn(1, 8),) for _ in range(32)], soc=CHIP, output_folder=tmp_path)
 
 

@@ -70,13 +70,13 @@ def test_a_softmax_that_is_right_is_not_blamed(save):
         assert "differently" not in layer["cause"]
 
 
-@pytest.mark.parametrize("scheme", ["8a8w", "16a4w"])
+@pytest.mark.parametrize("scheme", ["8a4w", "16a4w"])
 def test_each_piece_of_advice_works_in_a_recipe(case, scheme):
     report = compare(case, "--quantized", case.quantize(scheme, status=None))
-    rules = re.findall(r"\[\[rule\]\](?:\n\w+ = .*)+", "\n".join(map(str, report["advice"])))
-    assert rules
-    for rule in rules:
-        (case.folder / "advice.toml").write_text(f"version = 1\n{rule}")
+    pieces = re.findall(r'rule for (tensor = ".*?"), give it (.*?)\.$', "\n".join(report["advice"]), re.MULTILINE)
+    assert pieces
+    for tensor, setting in pieces:
+        (case.folder / "advice.toml").write_text(f"version = 1\n[[rule]]\n{tensor}\n{setting}")
         advised = case.quantize(scheme, "--recipe", case.folder / "advice.toml", status=None)
         assert sqnr(case.expected(), case.execute(advised)) != pytest.approx(report["sqnr_db"]["float_vs_quantized"])
 

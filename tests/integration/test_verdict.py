@@ -317,7 +317,7 @@ def test_a_flag_without_effect_is_refused(save, flags):
 def test_execute_refuses_a_pte_for_another_chip(save):
     case = save(mlp(), (randn(1, 16),))
     words = ["execute", "-a", case.compile(), "-i", case.list, "-o", case.folder / "out", "-m"]
-    assert hexcast(*words, CHIP)["files"]
+    assert hexcast(*words, CHIP)["ran_on"] == "emulator"
     assert f"was compiled for {CHIP}" in failure(*words, "SM8650")
 
 

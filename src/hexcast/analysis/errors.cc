@@ -134,12 +134,17 @@ std::vector<Errors::Series> Errors::series_of_columns(size_t output, size_t coun
   double largest = 0;
   for (const size_t column : all) {
     columns.push_back(series_of(output, {column}));
-    columns.back().column = column;
-    largest = std::max(largest, median_of(columns.back().variations));
+    Series& added = columns.back();
+    added.column = column;
+    // With one value in each sample, a median is too uncertain.
+    const double usual = mean_of(added.variations);
+    for (double& variation : added.variations) variation = std::max(variation, usual);
+    largest = std::max(largest, usual);
   }
-  constexpr double kUnlikeEnergies = 100;
+  // That is 16 times the size, which a classifier's scores hardly ever differ by.
+  constexpr double kUnlikeEnergies = 256;
   std::ranges::copy_if(columns, std::back_inserter(result), [&](const Series& column) {
-    return !column.variations.empty() && kUnlikeEnergies * median_of(column.variations) < largest;
+    return !column.variations.empty() && kUnlikeEnergies * mean_of(column.variations) < largest;
   });
   return result;
 }

@@ -4,6 +4,8 @@
 #include <map>
 #include <tuple>
 
+#include "hexcast/base/energy.h"
+
 namespace hexcast::analysis {
 namespace {
 
@@ -30,6 +32,24 @@ double scale_of(const Column& column, int64_t rows) {
   }
   // A few rows may be alike by chance.
   return std::sqrt(std::max({squares - sum * sum, squares / 16, 1e-30}));
+}
+
+/// By element: a quarter of the usual size in its part of the output. No column needs to be matched more finely, as
+/// the part has one encoding.
+std::vector<double> least_scales(const OutputTraits& traits, const Tensor& output) {
+  const std::span<const double> values = output.values<double>();
+  const bool has_parts = !traits.has_columns && traits.parts.shape() == output.shape();
+  const auto part_of = [&](size_t i) { return has_parts ? traits.parts.values<int32_t>()[i] : 0; };
+  std::map<int32_t, Energy> parts;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (std::isfinite(values[i])) parts[part_of(i)].add(values[i], values[i]);
+  }
+  std::vector<double> scales;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Energy& part = parts[part_of(i)];
+    scales.push_back(part.count > 0 ? std::sqrt(part.signal / static_cast<double>(part.count)) / 4 : 0);
+  }
+  return scales;
 }
 
 /// The mean squared difference, in units of the columns' scales.
@@ -122,8 +142,10 @@ Share match_together(const std::vector<size_t>& outputs, const std::vector<Outpu
                      const Tensors& reference, Tensors& tested) {
   const auto view_of = [&](size_t output) { return AxisView(reference[output].shape(), traits[output].rows->axis); };
   std::map<size_t, Tensor> wanted;
+  std::map<size_t, std::vector<double>> floors;
   for (const size_t output : outputs) {
     wanted[output] = reference[output].to(DType::F64);
+    floors[output] = least_scales(traits[output], wanted[output]);
     tested[output] = tested[output].to(DType::F64).clone();
   }
   const AxisView first = view_of(outputs.front());
@@ -143,7 +165,8 @@ Share match_together(const std::vector<size_t>& outputs, const std::vector<Outpu
         const int64_t start = set * view.size * view.inner + inner;
         Column column = {&wanted[output].values<double>()[start], &tested[output].mutable_values<double>()[start],
                          view.inner};
-        if (is_float(reference[output].dtype())) column.scale = scale_of(column, view.size);
+        if (is_float(reference[output].dtype()))
+          column.scale = std::max(scale_of(column, view.size), floors[output][start]);
         columns.push_back(column);
       }
     }

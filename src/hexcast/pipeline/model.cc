@@ -43,7 +43,7 @@ Graph in_halves(Graph graph) {
   return graph;
 }
 
-Graph without_rounding(const Graph& graph) {
+Graph without_rounding(const Graph& graph, Saturation saturation) {
   Graph plain = graph;
   for (Value& value : plain.values) {
     if (!value.data) value.type.encoding.reset();
@@ -56,7 +56,7 @@ Graph without_rounding(const Graph& graph) {
     builder.set_encoding(results[0], std::nullopt);
     // An epsilon in a divisor may have been quantized to 0, and an encoding has no NaN.
     if (node.applies(kDiv)) results[0] = where(apply(kEqual, inputs[0], 0), scalar_like(results[0], 0), results[0]);
-    results[0] = clamp(results[0], encoding->lowest(), encoding->highest());
+    if (saturation == Saturation::Kept) results[0] = clamp(results[0], encoding->lowest(), encoding->highest());
     return results;
   });
 }

@@ -1,7 +1,10 @@
 #include "hexcast/pipeline/npu_test.h"
 
+#include <cmath>
+
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/analysis/statistics.h"
+#include "hexcast/base/error.h"
 #include "hexcast/pipeline/model.h"
 
 namespace hexcast::pipeline {
@@ -36,7 +39,7 @@ NpuTest NpuTest::of_graph(const ir::Graph& graph, const quant::Samples& samples)
   const ir::Graph laid_out = passes::lay_out(graph);
   std::vector<Tensors> answers;
   {
-    engine::Engine exact(without_rounding(laid_out));
+    engine::Engine exact(without_rounding(laid_out, Saturation::Kept));
     for (size_t i = 0; i < samples.count; ++i) answers.push_back(exact.run(samples.read(i)));
   }
   engine::Engine rounded(graph.is_quantized() ? laid_out : in_halves(laid_out), {}, engine::Engine::Halves::Rounded);
@@ -46,7 +49,25 @@ NpuTest NpuTest::of_graph(const ir::Graph& graph, const quant::Samples& samples)
     errors.add(i, false, answers[i], rounded.run(samples.read(i)));
     positions.push_back(i);
   }
-  return {samples, std::move(answers), std::move(errors), std::move(positions), kGoodEnoughDb};
+  NpuTest test(samples, std::move(answers), std::move(errors), std::move(positions), kGoodEnoughDb);
+  if (graph.is_quantized()) test.allow_for_saturation(laid_out);
+  return test;
+}
+
+void NpuTest::allow_for_saturation(const ir::Graph& graph) {
+  engine::Engine unclipped(without_rounding(graph, Saturation::Dropped));
+  for (size_t sample = 0; sample < samples_.count; ++sample) {
+    std::vector<double> shares;
+    try {
+      shares = shares_of(sample, unclipped.run(samples_.read(sample)));
+    } catch (const Error&) {
+      // Only saturation keeps an index within its table.
+      return;
+    }
+    for (size_t output = 0; output < shares.size(); ++output) {
+      if (std::isfinite(shares[output])) allowed_[sample][output] += 2 * shares[output];
+    }
+  }
 }
 
 double NpuTest::excess_of(size_t sample, const std::vector<double>& shares) const {

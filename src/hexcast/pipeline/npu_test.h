@@ -29,6 +29,8 @@ class NpuTest {
   double sqnr_db(size_t sample, const Tensors& outputs) const;
 
  private:
+  /// Made-up inputs may take a tensor out of its range, where the NPU need not clip just as the host engine does.
+  void allow_for_saturation(const ir::Graph& graph);
   std::vector<double> shares_of(size_t sample, const Tensors& outputs) const;
   double excess_of(size_t sample, const std::vector<double>& shares) const;
 

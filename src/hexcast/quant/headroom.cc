@@ -14,9 +14,10 @@ double tail_share(double value_count, const Grid& grid) {
   return std::log(kManyValues / std::max(value_count, 1.0)) * (grid.bits() > 8 ? 0.28 : 0.14);
 }
 
-/// With weights of both signs, nothing bounds a product's result on either side.
-bool has_signed_weights(const Graph& graph, const Node& node) {
+/// Nothing bounds a layer's result on either side, unless both its input and its weights are positive.
+bool is_signed_layer(const Graph& graph, const Node& node, const Range& input) {
   if (!node.is_product() || !graph.is_constant(node.inputs[1])) return false;
+  if (input.min < 0) return true;
   const Tensor weights = graph.values[node.inputs[1]].reals();
   return std::ranges::any_of(weights.values<float>(), [](float weight) { return weight < 0; });
 }
@@ -81,7 +82,8 @@ void make_room_for_tails(const Graph& graph, const Sharing& sharing, const std::
       if (share > 0 || is_peaked[id]) ranges[id].max = std::max(ranges[id].max, reach);
       if (seen[id].max > kHighScore) ranges[id].max = 1;
     }
-    is_unbounded[id] = has_signed_weights(graph, node) || (is_affine(graph, node) && follows_unbounded);
+    is_unbounded[id] = is_signed_layer(graph, node, seen[sharing.source[node.inputs[0]]]) ||
+                       (is_affine(graph, node) && follows_unbounded);
     // Among a detector's many low scores, each sample has only one highest.
     constexpr double kShareAbovePeaks = 0.25;
     if (is_unbounded[id] && is_peaked[id])

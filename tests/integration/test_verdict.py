@@ -122,6 +122,11 @@ def test_a_small_column_beside_a_large_one_is_kept(save):
     assert status == 0 and (errors < (exact - exact.mean(0)).norm(dim=0) / 10).all()
 
 
+def test_columns_that_are_small_by_chance_raise_no_alarm(save):
+    case = save(function(torch.exp), *one_by_one(-120 * rand(8, 32)))
+    assert judged("quantize", case, "-c", "16a8w")[0] == 0
+
+
 def test_a_flag_that_never_fires_meets_no_target(save):
     case = save(Lambda(lambda m, x: m.net(x) > 3, net=mlp(16, 1)), *one_by_one(randn(32, 16)))
     status, result = judged("quantize", case, "-c", "auto")

@@ -132,15 +132,18 @@ std::vector<Errors::Series> Errors::series_of_columns(size_t output, size_t coun
   if (entries_.size() < kAnchorCount) return result;
   std::vector<Series> columns;
   double largest = 0;
+  bool has_rare_peaks = false;
   for (const size_t column : all) {
     columns.push_back(series_of(output, {column}));
     Series& added = columns.back();
     added.column = column;
-    // With one value in each sample, a median is too uncertain.
     const double usual = mean_of(added.variations);
-    for (double& variation : added.variations) variation = std::max(variation, usual);
+    if (usual > largest) has_rare_peaks = usual > 10 * median_of(added.variations);
     largest = std::max(largest, usual);
+    for (double& variation : added.variations) variation = std::max(variation, usual);
   }
+  // Which columns have seen one of those is chance.
+  if (has_rare_peaks) return result;
   // That is 16 times the size, which a classifier's scores hardly ever differ by.
   constexpr double kUnlikeEnergies = 256;
   std::ranges::copy_if(columns, std::back_inserter(result), [&](const Series& column) {

@@ -94,8 +94,11 @@ bool descends(const Column& column, int64_t rows) {
   return column.scale > 0;
 }
 
-/// The column that the rows are sorted by. Only if no other one descends may it be constant.
-const Column* find_scores(const std::vector<Column>& columns, int64_t rows) {
+/// The column that the rows are sorted by. One that follows the indices may be a class that all rows have, so it counts
+/// as constant scores only if they are no detections.
+const Column* find_scores(const std::vector<Column>& columns, const std::vector<Column>& others, int64_t rows) {
+  const auto own_values = std::ranges::find_if(others, [&](const Column& column) { return descends(column, rows); });
+  if (own_values != others.end()) return &*own_values;
   const Column* constant = nullptr;
   for (const Column& column : columns) {
     if (!descends(column, rows)) continue;
@@ -121,10 +124,9 @@ int64_t free_tied_rows(const Column& scores, Ints& partners) {
 }
 
 /// `others` are columns of the same length that did not follow the top-k's indices, such as its own values.
-Share reorder(const std::vector<Column>& columns, std::vector<Column> others, int64_t rows) {
+Share reorder(const std::vector<Column>& columns, const std::vector<Column>& others, int64_t rows) {
   Ints partners = pair_rows(columns, rows);
-  std::ranges::copy(columns, std::back_inserter(others));
-  const Column* scores = find_scores(others, rows);
+  const Column* scores = find_scores(columns, others, rows);
   const int64_t free_rows = scores != nullptr ? free_tied_rows(*scores, partners) : 0;
   std::vector<double> reordered(rows);
   for (const Column& column : columns) {
@@ -177,7 +179,7 @@ Share match_together(const std::vector<size_t>& outputs, const std::vector<Outpu
           others.emplace_back(&wanted[output].values<double>()[start], &found.mutable_values<double>()[start], 1);
       column.scale = scale_of(column, first.size);
     }
-    matched.add(reorder(columns, std::move(others), first.size));
+    matched.add(reorder(columns, others, first.size));
   }
   return matched;
 }

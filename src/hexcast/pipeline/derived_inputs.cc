@@ -42,7 +42,8 @@ double draw(DType dtype, const std::optional<Range>& range, Style style, std::mi
   if (!range) return style == Style::Varied ? normal : 0.1 + std::abs(normal) / 4;
   // A mask of minus infinity has an encoding that reaches further than any real value.
   if (range->magnitude() > 1e30) return 0;
-  const double value = (range->min + range->max) / 2 + normal * (range->max - range->min) / 6;
+  // Values that were cut off at the ends would tie in a top-k.
+  const double value = (range->min + range->max) / 2 + std::fmod(normal, 3) * (range->max - range->min) / 6;
   return std::clamp(style == Style::Varied ? value : std::abs(value), range->min, range->max);
 }
 

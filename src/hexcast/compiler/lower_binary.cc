@@ -1,8 +1,8 @@
 // Functions of two tensors, in forms that the NPU computes rightly for every input.
 
-#include "hexcast/base/error.h"
 #include "hexcast/compiler/operand.h"
 #include "hexcast/passes/masks.h"
+#include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -47,9 +47,10 @@ class BinaryLowerer {
 
   Operand lower() const {
     const DType dtype = a_.type.dtype;
-    if (function_->on_reals == nullptr && dtype != DType::Bool) fail("the NPU has no bitwise operations on integers");
+    if (function_->on_reals == nullptr && dtype != DType::Bool)
+      qnn::refuse("the NPU has no bitwise operations on integers");
     if (function_ == &kFloorDiv && !is_float(dtype)) return floor_divide();
-    if (!kBinaryTypes.contains(function_)) fail("the NPU has no {}", function_->name);
+    if (!kBinaryTypes.contains(function_)) qnn::refuse("the NPU has no {}", function_->name);
     if (!is_float(dtype)) return is_risky_comparison() ? compare_difference() : native();
     return a_.type.encoding ? quantized() : in_fp16();
   }
@@ -87,11 +88,11 @@ class BinaryLowerer {
 
   Operand quantized() const {
     if (meets(Fault::kQuantizedPowOfNumber, kPow) && a_.type.shape != result_.shape)
-      fail("the NPU's quantized power is wrong if its base broadcasts");
+      qnn::refuse("the NPU's quantized power is wrong if its base broadcasts");
     if (meets(Fault::kQuantizedPrelu, kPrelu) && a_.type.encoding->grid.bits() == 16) require_slope_by_channel();
-    if (function_ == &kPrelu && a_.type.shape != result_.shape) fail("QNN's PReLU broadcasts only the slope");
+    if (function_ == &kPrelu && a_.type.shape != result_.shape) qnn::refuse("QNN's PReLU broadcasts only the slope");
     if (function_->gives_bool && a_.type.encoding != b_.type.encoding && lowering_.avoids(Fault::kUnlikeComparison))
-      fail("the NPU compares two encodings only as exactly as the coarser");
+      qnn::refuse("the NPU compares two encodings only as exactly as the coarser");
     Operand y = native();
     const auto is_not_zero = [](float size) { return size > 0; };
     if (!meets(Fault::kQuantizedZeroOverZero, kDiv) || is_constant_with(0, is_not_zero) ||
@@ -104,7 +105,7 @@ class BinaryLowerer {
   void require_slope_by_channel() const {
     const Shape& slope = b_.type.shape;
     if (!lowering_.graph().is_constant(node_.inputs[1]) || (!slope.empty() && element_count(slope) != slope.back())) {
-      fail("the NPU's 16-bit PReLU needs a constant slope for each channel");
+      qnn::refuse("the NPU's 16-bit PReLU needs a constant slope for each channel");
     }
   }
 

@@ -1,7 +1,7 @@
 // Pads and gathers, which take a detour wherever the NPU's own go wrong.
 
-#include "hexcast/base/error.h"
 #include "hexcast/compiler/operand.h"
+#include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -47,7 +47,7 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   constexpr int64_t kZeros = 0;
   constexpr int64_t kMirror = 2;
   constexpr int64_t kEdge = 3;
-  if (op.flow() == Flow::Joins) fail("the NPU pads with no constant but zero");
+  if (op.flow() == Flow::Joins) qnn::refuse("the NPU pads with no constant but zero");
   const auto add_pad = [&](TensorId from, TensorId to, const Ints& before, const Ints& after) {
     const int64_t scheme = op.mode == Pad::Mode::Constant ? kZeros : (op.mode == Pad::Mode::Reflect ? kMirror : kEdge);
     lowering.add("Pad", {from}, {to}, {number_parameter("scheme", scheme), padding_parameter(before, after)});
@@ -92,7 +92,7 @@ void lower_gather(Lowering& lowering, const Gather& op, const Node& node) {
   if (x.encoding && x.encoding->grid.bits() <= 8 && has_odd_rows &&
       element_count(lowering.graph().type(node.inputs[1]).shape) > kMostPicksFromOddRows &&
       lowering.avoids(passes::Fault::kGatherFromOddRows))
-    fail("the NPU's 8-bit gather is wrong with so many indices into rows of odd length");
+    qnn::refuse("the NPU's 8-bit gather is wrong with so many indices into rows of odd length");
   TensorId table = lowering.tensor(node.inputs[0]);
   const TensorId positions = lowering.tensor(node.inputs[1]);
   if (x.encoding && x.encoding->axis) {

@@ -1,10 +1,10 @@
 #include <array>
 #include <utility>
 
-#include "hexcast/base/error.h"
 #include "hexcast/compiler/operand.h"
 #include "hexcast/compiler/stable_forms.h"
 #include "hexcast/passes/encoding_limits.h"
+#include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -69,7 +69,7 @@ class OpLowerer {
 
   void operator()(const Clamp& op) {
     if (y_.encoding && x_.encoding->scale() > 0x1p14 * y_.encoding->scale() && lowering_.avoids(Fault::kClampRescaling))
-      fail("the NPU's clamp overflows into so fine an encoding");
+      qnn::refuse("the NPU's clamp overflows into so fine an encoding");
     if (y_.encoding && !op.is_relu() && lowering_.avoids(Fault::kClampIgnoresBounds) && clamp_within_encoding(op))
       return;
     if (op.is_relu()) return add("Relu");
@@ -109,7 +109,7 @@ class OpLowerer {
 
   void operator()(const ScatterElements& op) {
     if (op.combine != ScatterElements::Combine::Replace)
-      fail("the NPU scatters only by replacing, and this is too large to rewrite");
+      qnn::refuse("the NPU scatters only by replacing, and this is too large to rewrite");
     add("ScatterElements", {number_parameter("axis", op.axis)});
   }
 
@@ -141,11 +141,11 @@ class OpLowerer {
   void operator()(const SpaceToDepth& op) { add_shuffle("SpaceToDepth", op.block); }
 
   void operator()(const GridSample& op) {
-    if (op.mode == GridSample::Mode::Cubic) fail("the NPU has no bicubic grid sampling");
+    if (op.mode == GridSample::Mode::Cubic) qnn::refuse("the NPU has no bicubic grid sampling");
     const bool is_thin = x_.shape[1] == 1 || x_.shape[2] == 1;
     const bool has_16_bits = x_.encoding && x_.encoding->grid.bits() > 8;
     if (is_thin && has_16_bits && op.align_corners && lowering_.avoids(Fault::kThinGridSample))
-      fail("the NPU's 16-bit grid sampling is wrong on an image that is one pixel high or wide");
+      qnn::refuse("the NPU's 16-bit grid sampling is wrong on an image that is one pixel high or wide");
     add("GridSample",
         {flag_parameter("align_corners", op.align_corners), number_parameter("mode", static_cast<int64_t>(op.mode)),
          number_parameter("padding_mode", static_cast<int64_t>(op.outside))});
@@ -166,14 +166,14 @@ class OpLowerer {
 
   void operator()(const CumSum& op) {
     if (x_.encoding && lowering_.avoids(Fault::kCumSum))
-      fail("the NPU's quantized cumulative sum rounds at every step");
+      qnn::refuse("the NPU's quantized cumulative sum rounds at every step");
     add_sum("CumulativeSum",
             {number_parameter("axis", op.axis), flag_parameter("exclusive", false), flag_parameter("reverse", false)});
   }
 
   void operator()(const TopK& op) {
     if (x_.shape.back() > kLongestIndexAxis && lowering_.avoids(Fault::kLongIndexAxis))
-      fail("the NPU's top-k has 16-bit indices, and this one keeps too many elements to search in chunks");
+      qnn::refuse("the NPU's top-k has 16-bit indices, and this one keeps too many elements to search in chunks");
     lowering_.add("TopK", inputs(), {output(), lowering_.tensor(node_.outputs[1])},
                   {number_parameter("k", op.k), flag_parameter("largest", op.largest)});
   }
@@ -181,9 +181,9 @@ class OpLowerer {
   void operator()(const Softmax& op) {
     if (!op.log) require_short_sum(x_.shape.back());
     if (op.log && y_.encoding && passes::reach_of(*y_.encoding) > 16384 && lowering_.avoids(Fault::kWideFunctionInput))
-      fail("the NPU's quantized log_softmax is wrong on so wide a range");
+      qnn::refuse("the NPU's quantized log_softmax is wrong on so wide a range");
     if (op.log && x_.encoding && x_.shape.back() % 64 == 1 && lowering_.avoids(Fault::kQuantizedLogSoftmax))
-      fail("the NPU's quantized log_softmax is wrong on 64 n + 1 scores");
+      qnn::refuse("the NPU's quantized log_softmax is wrong on 64 n + 1 scores");
     Operand x = operand_of(lowering_, node_.inputs[0]);
     if (!x_.encoding && lowering_.avoids(Fault::kSoftmaxOffset)) x = x - reduce_rows("ReduceMax", x);
     if (!x_.encoding && op.log && lowering_.avoids(Fault::kFp16LogSoftmax))
@@ -204,7 +204,7 @@ class OpLowerer {
     require_short_sum(width);
     const bool is_bad_width = width == 1 || (width > 1024 && width % 32 != 0);
     if (x_.encoding && is_bad_width && lowering_.avoids(Fault::kRmsNormWidth))
-      fail("the NPU's quantized RMS norm does not compile at this width");
+      qnn::refuse("the NPU's quantized RMS norm does not compile at this width");
     if (x_.rank() < 4 || !lowering_.avoids(Fault::kRmsNormOfRank4))
       return add("RmsNorm", norm_parameters(x_, op.epsilon));
     const Type rows = {y_.dtype, {element_count(x_.shape, 0, x_.rank() - 1), x_.shape.back()}, y_.encoding};
@@ -222,7 +222,7 @@ class OpLowerer {
   void require_short_sum(int64_t count) const {
     constexpr int64_t kLongestSum = 32768;
     if (x_.encoding && count > kLongestSum && lowering_.avoids(Fault::kLongQuantizedSum))
-      fail("the NPU's quantized sums overflow on so many elements");
+      qnn::refuse("the NPU's quantized sums overflow on so many elements");
   }
 
   void add_sum(std::string_view type, const Parameters& parameters) {

@@ -1,6 +1,6 @@
-#include "hexcast/base/error.h"
 #include "hexcast/base/text.h"
 #include "hexcast/compiler/operand.h"
+#include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -57,7 +57,7 @@ void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
   const std::optional<Encoding>& weights = graph.type(node.inputs[1]).encoding;
   if (!graph.is_constant(node.inputs[1]) && weights && weights->grid.bits() > 8 &&
       lowering.avoids(passes::Fault::kRunTimeConvWeights))
-    fail("the NPU keeps only 8 bits of a convolution's weights that are given at run time");
+    qnn::refuse("the NPU keeps only 8 bits of a convolution's weights that are given at run time");
   std::vector<TensorId> inputs = {lowering.tensor(node.inputs[0]), convolution_weights(lowering, op, node.inputs[1])};
   if (node.inputs.size() == 3) inputs.push_back(lowering.tensor(node.inputs[2]));
   std::vector<qnn::Parameter> parameters = {list_parameter("stride", op.stride),

@@ -3,9 +3,9 @@
 #include <array>
 #include <ranges>
 
-#include "hexcast/base/error.h"
 #include "hexcast/compiler/operand.h"
 #include "hexcast/passes/encoding_limits.h"
+#include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -51,7 +51,7 @@ class UnaryLowerer {
   Operand lower() const {
     const Operand x = operand_of(lowering_, node_.inputs[0]);
     if (function_ == &kHardSigmoid) return hard_sigmoid(x);
-    if (!kUnaryTypes.contains(function_)) fail("the NPU has no {}", function_->name);
+    if (!kUnaryTypes.contains(function_)) qnn::refuse("the NPU has no {}", function_->name);
     if (x.type.encoding) require_good_encoding(*x.type.encoding);
     Operand y = x.type.encoding || !is_float(x.type.dtype) ? native(x) : in_fp16(x);
     if (meets(Fault::kSiluBeforeDequantize, {&kSigmoid}) && x.type.encoding && x.type.encoding->grid.bits() > 8 &&
@@ -84,12 +84,12 @@ class UnaryLowerer {
   void require_good_encoding(const Encoding& encoding) const {
     if (encoding.grid.bits() <= 8) return;
     const double reach = passes::reach_of(encoding);
-    if (meets(Fault::kQuantizedLog, {&kLog})) fail("the NPU's 16-bit logarithm is wrong near zero");
+    if (meets(Fault::kQuantizedLog, {&kLog})) qnn::refuse("the NPU's 16-bit logarithm is wrong near zero");
     if (reach > 16384 && meets(Fault::kWideFunctionInput, {&kAtan, &kElu, &kExp, &kGelu, &kGeluTanh}))
-      fail("the NPU's 16-bit {} is wrong on so wide a range", function_->name);
+      qnn::refuse("the NPU's 16-bit {} is wrong on so wide a range", function_->name);
     if (reach < passes::kNarrowRange &&
         meets(Fault::kNarrowFunctionInput, {&kAtan, &kCeil, &kElu, &kFloor, &kRound, &kSin, &kTanh}))
-      fail("the NPU's 16-bit {} is coarse on so narrow a range", function_->name);
+      qnn::refuse("the NPU's 16-bit {} is coarse on so narrow a range", function_->name);
   }
 
   Operand in_fp16(const Operand& x) const {

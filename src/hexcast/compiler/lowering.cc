@@ -1,9 +1,8 @@
 #include "hexcast/compiler/lowering.h"
+#include "hexcast/qnn/refusal.h"
 
 #include <bit>
 #include <utility>
-
-#include "hexcast/base/error.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -45,7 +44,7 @@ ir::Type Lowering::at_border(ir::Type type) const {
 }
 
 Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, const ir::Type& type) {
-  if (element_count(type.shape) == 0) fail("the NPU has no empty tensors");
+  if (element_count(type.shape) == 0) qnn::refuse("the NPU has no empty tensors");
   qnn::TensorSpec spec = {
       name, kind,
       qnn::data_type_for(type.encoding ? type.encoding->grid.storage : type.dtype, type.encoding.has_value()),
@@ -89,7 +88,7 @@ Lowering::TensorId Lowering::constant(const ir::Value& value) {
   if (data.dtype() == DType::I64) {
     data = data.to(DType::I32);
     if (data.to_vector<int64_t>() != value.data->to_vector<int64_t>())
-      fail("the NPU's integers have 32 bits, and a constant needs more");
+      qnn::refuse("the NPU's integers have 32 bits, and a constant needs more");
   }
   const TensorId id = add_tensor(format("constant_{}", result_.tensors.size()), Kind::Constant, narrowed(value.type));
   result_.tensors[id].data = data.bytes();

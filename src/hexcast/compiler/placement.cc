@@ -10,6 +10,7 @@
 #include "hexcast/compiler/substitutes.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
 namespace {
@@ -39,11 +40,17 @@ std::map<size_t, std::string> find_refusals(const Graph& graph, const passes::Fl
   Lowering lowering(graph, "check", workarounds);
   std::vector<size_t> node_of_operation;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (const auto need = in_float32.find(&node); need != in_float32.end()) {
+      refusals[i] = need->second;
+      continue;
+    }
     try {
-      if (const auto need = in_float32.find(&graph.nodes[i]); need != in_float32.end()) fail("{}", need->second);
-      lowering.lower(graph.nodes[i]);
+      lowering.lower(node);
+    } catch (const qnn::Refusal& refusal) {
+      refusals[i] = refusal.what();
     } catch (const Error& error) {
-      refusals[i] = error.what();
+      fail("internal error in lowering {}: {}", node.origin->describe(), error.what());
     }
     node_of_operation.resize(lowering.operation_count(), i);
   }

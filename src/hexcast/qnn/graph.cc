@@ -3,6 +3,7 @@
 #include <array>
 
 #include "hexcast/base/error.h"
+#include "hexcast/qnn/refusal.h"
 
 namespace hexcast::qnn {
 namespace {
@@ -48,7 +49,7 @@ DataType data_type_for(DType storage, bool quantized) {
   for (const TypeRow& row : kTypes) {
     if (row.storage == storage && row.quantized == quantized) return row.type;
   }
-  fail("the NPU has no {}{} tensors", quantized ? "quantized " : "", name_of(storage));
+  refuse("the NPU has no {}{} tensors", quantized ? "quantized " : "", name_of(storage));
 }
 
 }  // namespace hexcast::qnn

@@ -1,6 +1,7 @@
 #include "hexcast/pipeline/bisect.h"
 
 #include <map>
+#include <tuple>
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
@@ -38,6 +39,11 @@ Tensor picked_values(const Node& search, const Tensor& searched, const Tensor& i
   Tensors picked = {Tensor(searched.dtype(), indices.shape())};
   evaluate(GatherElements{axis}, {searched, Tensor::of(indices.shape(), within)}, picked);
   return picked[0];
+}
+
+/// These have no other way to run, so a node beside them must change.
+bool only_converts(const Node& node) {
+  return node.as<Requantize>() != nullptr || node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr;
 }
 
 /// A placed graph, cut after some of its nodes.
@@ -84,16 +90,17 @@ class CutGraph {
   Blame blame(size_t position) const {
     const Uses uses(graph_);
     const Node* guilty = &graph_.nodes[position];
-    Blame result = {.origin = guilty->origin, .op = name_of(guilty->op)};
-    const auto add_name = [&](const Node* node) {
-      (node->origin == guilty->origin ? result.own_tensors : result.near_tensors).push_back(graph_.values[node->outputs[0]].name);
+    Blame result;
+    const auto add = [&](const Node* node) {
+      result.traces.push_back(
+          {node->origin, name_of(node->op), graph_.values[node->outputs[0]].name, only_converts(*node)});
     };
     for (const Node* ahead = guilty; ahead != nullptr;) {
-      add_name(ahead);
+      add(ahead);
       const std::vector<const Node*>& readers = uses.readers(ahead->outputs[0]);
       ahead = readers.empty() ? nullptr : readers.front();
     }
-    for (const Node* behind = guilty; behind != nullptr; behind = uses.producer(behind->inputs[0])) add_name(behind);
+    for (const Node* behind = guilty; behind != nullptr; behind = uses.producer(behind->inputs[0])) add(behind);
     return result;
   }
 
@@ -239,23 +246,29 @@ std::optional<Blame> blame_failure(const Graph& graph, const compiler::Options& 
 }
 
 const Node* blamed_node(const Graph& graph, const Blame& blame) {
-  std::map<std::string, const Node*> nodes;
-  for (const Node& node : graph.nodes) {
-    // These have no other way to run, so a node beside them must change.
-    const bool only_converts =
-        node.as<Requantize>() != nullptr || node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr;
-    if (!only_converts) nodes[graph.values[node.outputs[0]].name] = &node;
-  }
-  const auto first_named = [&](const std::vector<std::string>& names) {
-    const auto name = std::ranges::find_if(names, [&](const std::string& each) { return nodes.contains(each); });
-    return name != names.end() ? nodes.at(*name) : nullptr;
+  const auto is_traced = [&](const Node& node) {
+    return std::ranges::any_of(blame.traces, [&](const Blame::Trace& trace) {
+      return trace.origin == node.origin && trace.tensor == graph.values[node.outputs[0]].name;
+    });
   };
-  if (const Node* named = first_named(blame.own_tensors); named != nullptr && named->origin == blame.origin) return named;
-  const Node* of_origin = nullptr;
-  for (const auto& [name, node] : nodes) {
-    if (node->origin == blame.origin && (of_origin == nullptr || name_of(node->op) == blame.op)) of_origin = node;
+  for (const Blame::Trace& trace : blame.traces) {
+    // A conversion at the graph's end may have the origin of a node that has nothing to do with it.
+    const auto computes_for_it = [&](const Blame::Trace& other) {
+      return other.origin == trace.origin && !other.only_converts;
+    };
+    if (std::ranges::none_of(blame.traces, computes_for_it)) continue;
+    std::vector<const Node*> of_origin;
+    for (const Node& node : graph.nodes) {
+      if (node.origin == trace.origin && !only_converts(node)) of_origin.push_back(&node);
+    }
+    if (of_origin.empty()) continue;
+    const auto likeness = [&](const Node* node) {
+      return std::tuple(graph.values[node->outputs[0]].name == trace.tensor, name_of(node->op) == trace.op,
+                        is_traced(*node));
+    };
+    return std::ranges::max(of_origin, {}, likeness);
   }
-  return of_origin != nullptr ? of_origin : first_named(blame.near_tensors);
+  return nullptr;
 }
 
 }  // namespace hexcast::pipeline

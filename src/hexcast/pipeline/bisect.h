@@ -9,12 +9,16 @@
 namespace hexcast::pipeline {
 
 struct Blame {
-  /// Of the guilty node in the compiled graph, where the compiler has added nodes and dropped names.
-  std::shared_ptr<const ir::Origin> origin = nullptr;
-  std::string_view op = {};
-  /// The values after it and then before it, the nearest first: those of the same origin, and the others.
-  std::vector<std::string> own_tensors = {};
-  std::vector<std::string> near_tensors = {};
+  /// A node of the compiled graph, where the compiler has added nodes and given names anew.
+  struct Trace {
+    std::shared_ptr<const ir::Origin> origin;
+    std::string_view op;
+    std::string tensor;
+    bool only_converts = false;
+  };
+
+  /// The guilty node, those after it, and then those before it, the nearest first.
+  std::vector<Trace> traces = {};
   /// Whether the outputs are wrong even before any node runs on the NPU, which is a bug in hexcast's compiler.
   bool is_ours = false;
 };

@@ -1,6 +1,7 @@
 #include "hexcast/pipeline/model.h"
 
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/whole_numbers.h"
 
 namespace hexcast::pipeline {
 
@@ -44,6 +45,7 @@ Graph in_halves(Graph graph) {
 }
 
 Graph without_rounding(const Graph& graph, Saturation saturation) {
+  const std::vector<bool> is_returned = passes::find_returned_floats(graph);
   Graph plain = graph;
   for (Value& value : plain.values) {
     if (!value.data) value.type.encoding.reset();
@@ -56,7 +58,8 @@ Graph without_rounding(const Graph& graph, Saturation saturation) {
     builder.set_encoding(results[0], std::nullopt);
     // An epsilon in a divisor may have been quantized to 0, and an encoding has no NaN.
     if (node.applies(kDiv)) results[0] = where(apply(kEqual, inputs[0], 0), scalar_like(results[0], 0), results[0]);
-    if (saturation == Saturation::Kept) results[0] = clamp(results[0], encoding->lowest(), encoding->highest());
+    if (saturation == Saturation::Kept || is_returned[node.outputs[0]])
+      results[0] = clamp(results[0], encoding->lowest(), encoding->highest());
     return results;
   });
 }

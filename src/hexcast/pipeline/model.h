@@ -24,7 +24,7 @@ engine::Engine plain_engine(const ir::Graph& graph);
 /// A float graph whose nodes and weights all round to fp16 on the host engine.
 ir::Graph in_halves(ir::Graph graph);
 
-enum class Saturation : uint8_t { Kept, Dropped };
+enum class Saturation : uint8_t { Kept, OnlyOfOutputs };
 
 /// A quantized graph whose activations are not rounded.
 ir::Graph without_rounding(const ir::Graph& graph, Saturation saturation);

@@ -49,13 +49,11 @@ NpuTest NpuTest::of_graph(const ir::Graph& graph, const quant::Samples& samples)
     errors.add(i, false, answers[i], rounded.run(samples.read(i)));
     positions.push_back(i);
   }
-  NpuTest test(samples, std::move(answers), std::move(errors), std::move(positions), kGoodEnoughDb);
-  if (graph.is_quantized()) test.allow_for_saturation(laid_out);
-  return test;
+  return {samples, std::move(answers), std::move(errors), std::move(positions), kGoodEnoughDb};
 }
 
 void NpuTest::allow_for_saturation(const ir::Graph& graph) {
-  engine::Engine unclipped(without_rounding(graph, Saturation::Dropped));
+  engine::Engine unclipped(without_rounding(passes::lay_out(graph), Saturation::OnlyOfOutputs));
   for (size_t sample = 0; sample < samples_.count; ++sample) {
     std::vector<double> shares;
     try {

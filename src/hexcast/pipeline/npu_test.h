@@ -20,6 +20,9 @@ class NpuTest {
   /// For a graph without a float model: the answers are its own, without any rounding.
   static NpuTest of_graph(const ir::Graph& graph, const quant::Samples& samples);
 
+  /// Made-up inputs may take a tensor out of its range, where the NPU need not clip just as the host engine does.
+  void allow_for_saturation(const ir::Graph& graph);
+
   const quant::Samples& samples() const { return samples_; }
 
   /// For each sample: the noise of its worst output, as a multiple of what is allowed.
@@ -29,8 +32,6 @@ class NpuTest {
   double sqnr_db(size_t sample, const Tensors& outputs) const;
 
  private:
-  /// Made-up inputs may take a tensor out of its range, where the NPU need not clip just as the host engine does.
-  void allow_for_saturation(const ir::Graph& graph);
   std::vector<double> shares_of(size_t sample, const Tensors& outputs) const;
   double excess_of(size_t sample, const std::vector<double>& shares) const;
 

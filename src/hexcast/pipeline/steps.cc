@@ -51,6 +51,7 @@ Built compile_and_check(const Model& model, const Tensors& example, const Target
     if (std::optional<std::string> problem = audit(model, samples, {answer}, kImportedGraph))
       verdict.problems.push_back(std::move(*problem));
     test = NpuTest::of_graph(graph, samples);
+    if (graph.is_quantized()) test->allow_for_saturation(graph);
     verdict.not_checked.push_back(format(
         "real inputs: the check ran on {}; `hexcast build` and `hexcast compare` take samples",
         derived->is_example ? "the example that the model was exported with" : "random inputs derived from the model"));

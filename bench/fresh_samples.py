@@ -58,7 +58,9 @@ def fresh_sqnr(seed: int, folder: Path) -> float | None:
     found = torch.cat([torch.load(folder / f"outputs/output_{n}_0.pt") for n in range(FRESH_SAMPLES)])
     wanted = model(fresh)
     sqnr = 20 * math.log10(float(wanted.norm() / (wanted - found).norm()))
-    print(f"seed {seed}: a bound of {built['check']['bound_db']:.1f} dB, and {sqnr:.1f} dB on fresh samples", flush=True)
+    print(
+        f"seed {seed}: a bound of {built['check']['bound_db']:.1f} dB, and {sqnr:.1f} dB on fresh samples", flush=True
+    )
     return sqnr
 
 

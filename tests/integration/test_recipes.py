@@ -56,7 +56,9 @@ def test_a_rule_decides_whether_a_cat_shares(save, mode, is_fine):
         return torch.cat([fine, 100 * x]).neg(), fine.abs()
 
     case = save(Lambda(body, layer=nn.Linear(8, 8)), (randn(32, 8),))
-    result = hexcast(*words_for(case, f'version = 1\n[[rule]]\nop = "cat"\ncat = "{mode}"', "quantize"), status=0 if is_fine else 3)
+    result = hexcast(
+        *words_for(case, f'version = 1\n[[rule]]\nop = "cat"\ncat = "{mode}"', "quantize"), status=0 if is_fine else 3
+    )
     assert (sqnr(case.expected(), run_in_pytorch(result["quantized"], case.samples)) > 30) == is_fine
 
 

@@ -46,9 +46,8 @@ std::vector<size_t> rank_layers(const std::vector<Layer>& layers) {
   std::ranges::stable_sort(order, {}, [&](size_t i) {
     const Layer& layer = layers[i];
     const bool is_fault = layer.is_npu_fault;
-    return std::tuple(
-        !is_fault, !layer.has_bad_range(),
-        layer.effect.value_or(layer.back_end.value_or(layer.own.value_or(INFINITY))));
+    return std::tuple(!is_fault, !layer.has_bad_range(),
+                      layer.effect.value_or(layer.back_end.value_or(layer.own.value_or(INFINITY))));
   });
   return order;
 }

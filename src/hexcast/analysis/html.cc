@@ -21,6 +21,7 @@ h2 { font-size: 1.15em; margin-top: 1.8em; }
 .fail { background: #ffebe9; border-color: #cf222e; }
 #facts th { vertical-align: top; white-space: nowrap; }
 #facts ul { margin: 0; padding-left: 1.1em; }
+#figures td { white-space: nowrap; }
 table { border-collapse: collapse; }
 th, td { text-align: left; padding: 0.25em 1em 0.25em 0; border-bottom: 1px solid #ddd; }
 .note, figcaption span { color: #59636e; font-size: 0.9em; }
@@ -133,9 +134,9 @@ std::vector<std::string> cells_of(const OutputFigures& output) {
 }
 
 std::string summary(const Report& report) {
-  std::string html =
-      "<h2>Figures</h2>\n<table>" + table_row("th", {"Models", "Ran on", "Samples", "Output", "SQNR", "Without offset",
-                                                     "Worst sample", "Agreement", "Ranking"});
+  std::string html = "<h2>Figures</h2>\n<table id=\"figures\">" +
+                     table_row("th", {"Models", "Ran on", "Samples", "Output", "SQNR", "Without offset", "Worst sample",
+                                      "Agreement", "Ranking"});
   for (const Comparison& comparison : report.comparisons) {
     for (size_t i = 0; i < comparison.outputs.size(); ++i) {
       std::vector<std::string> cells = {format("{} vs {}", comparison.reference, comparison.tested),

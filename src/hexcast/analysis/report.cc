@@ -13,12 +13,9 @@ Json figure(const std::optional<double>& decibels) { return decibels ? Json(fini
 Json json_of(const OutputFigures& output) {
   const auto percent = [](const Share& share) { return share.count > 0 ? Json(share.percent()) : Json(); };
   const auto of_floats = [&](double decibels) { return output.part_sqnr_db.empty() ? Json() : figure(decibels); };
-  return {{"balanced_db", of_floats(output.balanced_db)},
-          {"bound_db", figure(output.bound_db)},
-          {"centred_db", figure(output.centred_db)},
-          {"worst_sample_db", of_floats(output.worst_db)},
-          {"agreement_percent", percent(output.agreement)},
-          {"rare_agreement_percent", percent(output.rare_agreement)},
+  return {{"balanced_db", of_floats(output.balanced_db)},   {"bound_db", figure(output.bound_db)},
+          {"centred_db", figure(output.centred_db)},        {"worst_sample_db", of_floats(output.worst_db)},
+          {"agreement_percent", percent(output.agreement)}, {"rare_agreement_percent", percent(output.rare_agreement)},
           {"ranking_percent", percent(output.ranking)}};
 }
 
@@ -37,7 +34,8 @@ Json json_of(const Verdict& verdict) {
                {"worst_samples", Json::array()},
                {"npu_faults", Json::array()}};
   for (const SampleFigure& sample : verdict.worst_samples)
-    json["worst_samples"].push_back({{"sample", sample.name}, {"sqnr_db", figure(sample.sqnr_db)}, {"ran_on", sample.ran_on}});
+    json["worst_samples"].push_back(
+        {{"sample", sample.name}, {"sqnr_db", figure(sample.sqnr_db)}, {"ran_on", sample.ran_on}});
   for (const NpuFault& fault : verdict.faults) {
     json["npu_faults"].push_back({{"tensor", fault.tensor},
                                   {"op", fault.node.op},
@@ -88,8 +86,10 @@ double Comparison::float_sqnr_db() const {
 }
 
 double Comparison::sqnr_db() const {
-  const bool has_floats = std::ranges::any_of(outputs, [](const OutputFigures& each) { return !each.part_sqnr_db.empty(); });
-  return has_floats || outputs.empty() ? float_sqnr_db() : std::ranges::min(outputs, {}, &OutputFigures::sqnr_db).sqnr_db();
+  const bool has_floats =
+      std::ranges::any_of(outputs, [](const OutputFigures& each) { return !each.part_sqnr_db.empty(); });
+  return has_floats || outputs.empty() ? float_sqnr_db()
+                                       : std::ranges::min(outputs, {}, &OutputFigures::sqnr_db).sqnr_db();
 }
 
 const Comparison* Report::find(std::string_view key) const {
@@ -107,10 +107,10 @@ const Comparison* Report::headline() const {
 std::string to_json(const Report& report) {
   Json json = {{"format_version", kFormatVersion}, {"verdict", summary_of(report)}, {"input_list", report.input_list}};
   if (report.verdict) {
- json["check"] = json_of(*report.verdict);
- const Comparison* headline = report.headline();
- json["check"]["sqnr_db"] = headline != nullptr ? figure(headline->sqnr_db()) : Json();
- }
+    json["check"] = json_of(*report.verdict);
+    const Comparison* headline = report.headline();
+    json["check"]["sqnr_db"] = headline != nullptr ? figure(headline->sqnr_db()) : Json();
+  }
   for (const auto& [form, file] : report.files) json["files"][form] = file;
   for (const Comparison& comparison : report.comparisons) {
     json["sqnr_db"][comparison.key()] = finite_decibels(comparison.sqnr_db());

@@ -46,7 +46,8 @@ double noise_bound(const std::vector<Energy>& samples) {
   const auto count = static_cast<double>(samples.size());
   // The delta method gives the error of a ratio of two means.
   std::vector<double> residuals;
-  for (const Energy& sample : samples) residuals.push_back((sample.noise - ratio * sample.signal) * count / total.signal);
+  for (const Energy& sample : samples)
+    residuals.push_back((sample.noise - ratio * sample.signal) * count / total.signal);
   // A few samples may be alike by chance. So the bound is at least two standard deviations of a mean of so many
   // squares, of which no more than 50 in a sample are independent.
   const double independent = std::clamp(static_cast<double>(total.count), 1.0, 50 * count);

@@ -23,7 +23,8 @@ std::optional<qnn::Costs> Candidate::costs() const {
 Form form_for(const Options& options) {
   const std::span<const Form> forms = forms_to_try();
   const auto named = options.form.empty() ? forms.begin() : std::ranges::find(forms, options.form, &Form::name);
-  if (named == forms.end()) fail("the recipe's repair names the form \"{}\", which hexcast does not have", options.form);
+  if (named == forms.end())
+    fail("the recipe's repair names the form \"{}\", which hexcast does not have", options.form);
   Form form = *named;
   form.workarounds = options.workarounds;
   return form;

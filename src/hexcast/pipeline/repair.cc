@@ -151,8 +151,8 @@ class Repairer {
     const size_t sample = failed.worst_sample();
     const double sqnr_db = test_.sqnr_db(sample, failed.compiled.outputs[sample]);
     return suspects_.emplace_back(
-        &node, format("the NPU computes it wrongly, which leaves a sample {}", analysis::describe_sqnr(sqnr_db)), sample,
-        repairs);
+        &node, format("the NPU computes it wrongly, which leaves a sample {}", analysis::describe_sqnr(sqnr_db)),
+        sample, repairs);
   }
 
   /// A lower level of optimization is no candidate, as it slows the whole model down.

@@ -109,7 +109,8 @@ Repair read_repair(const toml::table& table) {
   fields.finish();
   const bool is_of_node = repair.use == "fp16" || repair.use == "cpu";
   if (repair.use.empty() || is_of_node == repair.tensors.empty())
-    fail(R"(line {}: a repair needs a tensor with use = "fp16" or "cpu", or else a form alone)", table.source().begin.line);
+    fail(R"(line {}: a repair needs a tensor with use = "fp16" or "cpu", or else a form alone)",
+         table.source().begin.line);
   return repair;
 }
 
@@ -171,8 +172,9 @@ Recipe read_recipe(const Path& path) {
 
 std::string to_toml(const Recipe& recipe) {
   const Options& options = recipe.options;
-  std::string text = format("version = {}\nscheme = \"{}\"\nrefine = {}\nmixed = {}\n",
-                            recipe.repairs.empty() ? 1 : kFormatVersion, options.scheme.name, options.refine, options.mixed);
+  std::string text =
+      format("version = {}\nscheme = \"{}\"\nrefine = {}\nmixed = {}\n", recipe.repairs.empty() ? 1 : kFormatVersion,
+             options.scheme.name, options.refine, options.mixed);
   if (recipe.hold_out) text += format("hold_out = {}\n", *recipe.hold_out);
   if (options.observer) text += format("activation_observer = \"{}\"\n", name_of(*options.observer));
   if (!options.per_channel) text += "per_channel = false\n";

@@ -17,7 +17,7 @@ bool clips(const Layer& layer) { return layer.clipping && layer.clipping < layer
 
 /// The next finer scheme that the chip has; empty if only the CPU is left.
 std::string finer_scheme(const Layer& layer, const Report& report) {
-  const std::string half = report.has_fp16 && layer.activation_type != "fp16" ? "fp16" : "";
+  std::string half = report.has_fp16 && layer.activation_type != "fp16" ? "fp16" : "";
   if (layer.is_npu_fault) return half;
   if (!weights_dominate(layer) || layer.weight_type.empty()) return layer.activation_type == "u8" ? "16a8w" : half;
   if (layer.weight_type == "i8") return report.has_16x16 ? "16a16w" : half;

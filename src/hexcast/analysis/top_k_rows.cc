@@ -13,7 +13,7 @@ namespace {
 constexpr double kFarthest = 0.02;
 
 /// One value for each of the k rows, in the reference and in the tested output.
-struct Column {
+struct ColumnPair {
   const double* wanted;
   double* found;
   int64_t stride;
@@ -21,7 +21,7 @@ struct Column {
   double scale = 0;
 };
 
-double scale_of(const Column& column, int64_t rows) {
+double scale_of(const ColumnPair& column, int64_t rows) {
   double sum = 0;
   double squares = 0;
   for (int64_t row = 0; row < rows; ++row) {
@@ -53,9 +53,9 @@ std::vector<double> least_scales(const OutputTraits& traits, const Tensor& outpu
 }
 
 /// The mean squared difference, in units of the columns' scales.
-double distance_between(const std::vector<Column>& columns, int64_t wanted_row, int64_t found_row) {
+double distance_between(const std::vector<ColumnPair>& columns, int64_t wanted_row, int64_t found_row) {
   double sum = 0;
-  for (const Column& column : columns) {
+  for (const ColumnPair& column : columns) {
     const double wanted = column.wanted[wanted_row * column.stride];
     const double found = column.found[found_row * column.stride];
     if (wanted == found || !std::isfinite(wanted)) continue;
@@ -66,7 +66,7 @@ double distance_between(const std::vector<Column>& columns, int64_t wanted_row, 
 }
 
 /// For each row of the reference, its tested row, or -1. The closest pairs are matched first.
-Ints pair_rows(const std::vector<Column>& columns, int64_t rows) {
+Ints pair_rows(const std::vector<ColumnPair>& columns, int64_t rows) {
   // Rounding moves no row by more places than this.
   constexpr int64_t kReach = 300;
   std::vector<std::tuple<double, int64_t, int64_t>> pairs;
@@ -87,7 +87,7 @@ Ints pair_rows(const std::vector<Column>& columns, int64_t rows) {
   return partners;
 }
 
-bool descends(const Column& column, int64_t rows) {
+bool descends(const ColumnPair& column, int64_t rows) {
   for (int64_t row = 1; row < rows; ++row) {
     if (!(column.wanted[row * column.stride] <= column.wanted[(row - 1) * column.stride])) return false;
   }
@@ -96,11 +96,13 @@ bool descends(const Column& column, int64_t rows) {
 
 /// The column that the rows are sorted by. One that follows the indices may be a class that all rows have, so it counts
 /// as constant scores only if they are no detections.
-const Column* find_scores(const std::vector<Column>& columns, const std::vector<Column>& others, int64_t rows) {
-  const auto own_values = std::ranges::find_if(others, [&](const Column& column) { return descends(column, rows); });
+const ColumnPair* find_scores(const std::vector<ColumnPair>& columns, const std::vector<ColumnPair>& others,
+                              int64_t rows) {
+  const auto own_values =
+      std::ranges::find_if(others, [&](const ColumnPair& column) { return descends(column, rows); });
   if (own_values != others.end()) return &*own_values;
-  const Column* constant = nullptr;
-  for (const Column& column : columns) {
+  const ColumnPair* constant = nullptr;
+  for (const ColumnPair& column : columns) {
     if (!descends(column, rows)) continue;
     if (column.wanted[0] > column.wanted[(rows - 1) * column.stride]) return &column;
     if (column.wanted[0] <= 0) constant = &column;
@@ -110,7 +112,7 @@ const Column* find_scores(const std::vector<Column>& columns, const std::vector<
 
 /// Rows that tie with the last one, as padding at a score of 0 does, are an arbitrary choice. Any with that score do,
 /// so they lose their partners. Returns their number.
-int64_t free_tied_rows(const Column& scores, Ints& partners) {
+int64_t free_tied_rows(const ColumnPair& scores, Ints& partners) {
   const int64_t rows = std::ssize(partners);
   const double last = scores.wanted[(rows - 1) * scores.stride];
   if (scores.wanted[(rows - 2) * scores.stride] != last) return 0;
@@ -124,12 +126,12 @@ int64_t free_tied_rows(const Column& scores, Ints& partners) {
 }
 
 /// `others` are columns of the same length that did not follow the top-k's indices, such as its own values.
-Share reorder(const std::vector<Column>& columns, const std::vector<Column>& others, int64_t rows) {
+Share reorder(const std::vector<ColumnPair>& columns, const std::vector<ColumnPair>& others, int64_t rows) {
   Ints partners = pair_rows(columns, rows);
-  const Column* scores = find_scores(columns, others, rows);
+  const ColumnPair* scores = find_scores(columns, others, rows);
   const int64_t free_rows = scores != nullptr ? free_tied_rows(*scores, partners) : 0;
   std::vector<double> reordered(rows);
-  for (const Column& column : columns) {
+  for (const ColumnPair& column : columns) {
     for (int64_t row = 0; row < rows; ++row) {
       reordered[row] =
           partners[row] >= 0 ? column.found[partners[row] * column.stride] : column.wanted[row * column.stride];
@@ -160,22 +162,22 @@ Share match_together(const std::vector<size_t>& outputs, const std::vector<Outpu
   }
   Share matched;
   for (int64_t set = 0; set < first.outer; ++set) {
-    std::vector<Column> columns;
+    std::vector<ColumnPair> columns;
     for (const size_t output : outputs) {
       const AxisView view = view_of(output);
       for (int64_t inner = 0; inner < view.inner; ++inner) {
         const int64_t start = set * view.size * view.inner + inner;
-        Column column = {&wanted[output].values<double>()[start], &tested[output].mutable_values<double>()[start],
-                         view.inner};
+        ColumnPair column = {&wanted[output].values<double>()[start], &tested[output].mutable_values<double>()[start],
+                             view.inner};
         if (is_float(reference[output].dtype()))
           column.scale = std::max(scale_of(column, view.size), floors[output][start]);
         columns.push_back(column);
       }
     }
-    std::vector<Column> others;
+    std::vector<ColumnPair> others;
     for (auto& [output, found] : unordered) {
       const int64_t start = set * first.size;
-      Column& column =
+      ColumnPair& column =
           others.emplace_back(&wanted[output].values<double>()[start], &found.mutable_values<double>()[start], 1);
       column.scale = scale_of(column, first.size);
     }

@@ -8,7 +8,7 @@ namespace {
 
 std::optional<Path> expected_file(const Path& folder, size_t sample, size_t output) {
   const Path stem = folder / format("output_{}_{}", sample, output);
-  const Path pt = Path(stem) += ".pt";
+  Path pt = Path(stem) += ".pt";
   const Path npy = Path(stem) += ".npy";
   if (exists(pt) && exists(npy)) fail("{}: is there both as .pt and as .npy; remove one", stem.string());
   if (exists(pt)) return pt;
@@ -18,7 +18,7 @@ std::optional<Path> expected_file(const Path& folder, size_t sample, size_t outp
 Tensor read_expected(const Path& path, const std::optional<Shape>& shape) {
   const Bytes file = map_file(path);
   return with_context(path.string(), [&] {
-    const Tensor tensor = formats::is_npy(file) ? formats::read_npy(file) : formats::read_torch_tensor(file);
+    Tensor tensor = formats::is_npy(file) ? formats::read_npy(file) : formats::read_torch_tensor(file);
     if (!shape || tensor.shape() == *shape) return tensor;
     // A sample that was taken out of a batch has no batch axis.
     if (joined({1}, tensor.shape()) == *shape) return tensor.reshaped(*shape);

@@ -10,23 +10,6 @@
 namespace hexcast {
 namespace {
 
-/// A mutex that is free in a forked child, where the thread that held it does not exist.
-class ForkSafeMutex {
- public:
-  void lock() {
-    const pid_t self = getpid();
-    while (holder_.exchange(self) == self) holder_.wait(self);
-  }
-
-  void unlock() {
-    holder_ = 0;
-    holder_.notify_all();
-  }
-
- private:
-  std::atomic<pid_t> holder_ = 0;
-};
-
 Tensor join_output(const std::vector<Tensors>& samples, size_t output) {
   const Tensor& first = samples.front()[output];
   if (samples.size() == 1) return first;
@@ -40,6 +23,23 @@ Tensor join_output(const std::vector<Tensors>& samples, size_t output) {
 }  // namespace
 
 struct LoadedModel::State {
+  /// A mutex that is free in a forked child, where the thread that held it does not exist.
+  class ForkSafeMutex {
+   public:
+    void lock() {
+      const pid_t self = getpid();
+      while (holder_.exchange(self) == self) holder_.wait(self);
+    }
+
+    void unlock() {
+      holder_ = 0;
+      holder_.notify_all();
+    }
+
+   private:
+    std::atomic<pid_t> holder_ = 0;
+  };
+
   std::unique_ptr<api::Session> session;
   std::vector<formats::InputSpec> inputs;
   ForkSafeMutex mutex;

@@ -21,7 +21,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 CXX_FILES = $(shell find src tests bench examples -name '*.cc' -o -name '*.h')
 DEMO = examples/shapes
 
-.PHONY: all configure demo install test bench conformance fuzz fuzz-parsers lint format runner-android runner-aarch64-linux release-check clean
+.PHONY: all configure demo install test programs unit-tests integration-tests bench conformance fuzz fuzz-parsers lint format runner-android runner-aarch64-linux release-check clean
 
 all: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast
@@ -36,9 +36,15 @@ install: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast_shared
 	cmake --install $(BUILD) --prefix $(PREFIX)
 
-test: configure $(ORACLE)/ready $(BUILD)/adb/ready
+test: unit-tests integration-tests
+
+programs: configure
 	cmake --build $(BUILD) --parallel $(JOBS)
+
+unit-tests: programs
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress
+
+integration-tests: programs $(ORACLE)/ready $(BUILD)/adb/ready
 	HEXCAST=$(abspath $(BUILD))/bin/hexcast $(ORACLE)/bin/pytest
 
 bench: configure $(PEERS)/ready $(BUILD)/peers/ready

@@ -110,10 +110,13 @@ def test_padding_that_ties_at_the_end_of_a_top_k_is_no_error(save):
     assert judged("build", save(model, *[(randn(1, 100, 16),) for _ in range(16)]), "-c", "fp16")[0] == 0
 
 
-def test_a_small_column_beside_a_large_one_is_kept(save):
+@pytest.mark.parametrize(("ending", "outlier"), [(nn.Identity(), 1), (nn.ReLU(), 1), (nn.Identity(), 30)])
+def test_a_small_column_beside_a_large_one_is_kept(save, ending, outlier):
     sizes, means = torch.tensor([3000, 12, 0.02]), torch.tensor([20000, 45, 0.05])
-    model = Lambda(lambda m, x: m.net(x) * m.sizes + m.means, net=mlp(16, 3), sizes=sizes, means=means)
-    case = save(model, *one_by_one(randn(32, 16)))
+    model = Lambda(lambda m, x: ending(m.net(x) * m.sizes + m.means), net=mlp(16, 3), sizes=sizes, means=means)
+    samples = randn(32, 16)
+    samples[2] *= outlier
+    case = save(model, *one_by_one(samples))
     status, result = judged("quantize", case, "-c", "16a8w")
     assert status == 3 and "in column 2" in problems_of(result)
     status, result = judged("build", case)
@@ -125,6 +128,12 @@ def test_a_small_column_beside_a_large_one_is_kept(save):
 def test_columns_that_are_small_by_chance_raise_no_alarm(save):
     case = save(function(torch.exp), *one_by_one(-120 * rand(8, 32)))
     assert judged("quantize", case, "-c", "16a8w")[0] == 0
+
+
+def test_columns_that_a_relu_nearly_always_switches_off_raise_no_alarm(save):
+    model = nn.Sequential(mlp(16, 24), nn.ReLU())
+    model[0][-1].bias.data = torch.linspace(-0.8, 0.5, 24)
+    assert judged("quantize", save(model, *one_by_one(randn(32, 16))), "-c", "8a8w")[0] == 0
 
 
 def test_a_flag_that_never_fires_meets_no_target(save):

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "hexcast/analysis/small_columns.h"
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/analysis/statistics.h"
 
@@ -30,19 +31,25 @@ double total_noise(const OutputError& error) {
 void Errors::add(size_t sample, bool is_fresh, const Tensors& reference, const Tensors& tested) {
   Entry entry = {sample, is_fresh, measure_sample(traits_, reference, tested), {}};
   traits_.resize(reference.size());
+  column_steps_.resize(reference.size());
   const bool is_anchor = anchors_.size() < kAnchorCount;
   for (size_t output = 0; output < reference.size(); ++output) {
     auto& by_part = entry.variations.emplace_back(entry.outputs[output].parts.size());
     for (size_t anchor = 0; anchor < anchors_.size() && !by_part.empty(); ++anchor) {
       if (anchors_[anchor][output].shape() != reference[output].shape()) continue;
-      const std::vector<double> energies =
+      const std::vector<Variation> parts =
           variation_between(traits_[output], reference[output], anchors_[anchor][output]);
-      for (size_t part = 0; part < energies.size(); ++part) {
-        by_part[part].push_back(energies[part]);
-        if (is_anchor) entries_[anchor].variations[output][part].push_back(energies[part]);
+      for (size_t part = 0; part < parts.size(); ++part) {
+        by_part[part].push_back(parts[part].energy);
+        if (is_anchor) entries_[anchor].variations[output][part].push_back(parts[part].energy);
       }
     }
+    const Tensor& own = reference[output];
+    if (traits_[output].has_columns && !previous_.empty() && traits_[output].parts.shape() == own.shape() &&
+        previous_[output].shape() == own.shape())
+      column_steps_[output].push_back(variation_between(traits_[output], own, previous_[output]));
   }
+  previous_ = reference;
   if (is_anchor) anchors_.push_back(reference);
   chosen_.push_back(entries_.size());
   entries_.push_back(std::move(entry));
@@ -128,27 +135,15 @@ std::vector<Errors::Series> Errors::series_of_columns(size_t output, size_t coun
   std::vector<size_t> all(count);
   std::iota(all.begin(), all.end(), 0);
   std::vector<Series> result = {series_of(output, all)};
-  // Two samples may be alike in a column by chance.
-  if (entries_.size() < kAnchorCount) return result;
-  std::vector<Series> columns;
-  double largest = 0;
-  bool has_rare_peaks = false;
-  for (const size_t column : all) {
-    columns.push_back(series_of(output, {column}));
-    Series& added = columns.back();
-    added.column = column;
-    const double usual = mean_of(added.variations);
-    if (usual > largest) has_rare_peaks = usual > 10 * median_of(added.variations);
-    largest = std::max(largest, usual);
-    for (double& variation : added.variations) variation = std::max(variation, usual);
+  for (const size_t column : find_small_columns(column_steps_[output])) {
+    Series series = series_of(output, {column});
+    if (series.variations.empty()) continue;
+    series.column = column;
+    // One value is often near the mean by chance, so it counts as no nearer than is usual.
+    const double usual = std::min(mean_of(series.variations), quantile_of(series.variations, 0.8));
+    for (double& variation : series.variations) variation = std::max(variation, usual);
+    result.push_back(std::move(series));
   }
-  // Which columns have seen one of those is chance.
-  if (has_rare_peaks) return result;
-  // That is 16 times the size, which a classifier's scores hardly ever differ by.
-  constexpr double kUnlikeEnergies = 256;
-  std::ranges::copy_if(columns, std::back_inserter(result), [&](const Series& column) {
-    return !column.variations.empty() && kUnlikeEnergies * mean_of(column.variations) < largest;
-  });
   return result;
 }
 

@@ -57,6 +57,9 @@ class Errors {
   std::vector<OutputTraits> traits_;
   /// The references of the first samples.
   std::vector<Tensors> anchors_;
+  Tensors previous_;
+  /// For each output that has columns: how its reference changes, by pair of neighbouring samples and by column.
+  std::vector<std::vector<std::vector<Variation>>> column_steps_;
   std::vector<Entry> entries_;
   /// The positions that the figures are of.
   std::vector<size_t> chosen_;

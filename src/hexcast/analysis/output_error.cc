@@ -178,17 +178,21 @@ std::vector<OutputError> measure_sample(const std::vector<OutputTraits>& traits,
   return errors;
 }
 
-std::vector<double> variation_between(const OutputTraits& traits, const Tensor& first, const Tensor& second) {
+std::vector<Variation> variation_between(const OutputTraits& traits, const Tensor& first, const Tensor& second) {
   const PartLabels labels(traits, first);
   const std::vector<double> a = first.to_vector<double>();
   const std::vector<double> b = second.to_vector<double>();
   const OrdinaryValues in_first(a);
   const OrdinaryValues in_second(b);
-  std::vector<double> energies(labels.count());
+  std::vector<Variation> parts(labels.count());
   for (size_t i = 0; i < a.size(); ++i) {
-    if (in_first.contains(a[i]) && in_second.contains(b[i])) energies[labels[i]] += (a[i] - b[i]) * (a[i] - b[i]) / 2;
+    if (!in_first.contains(a[i]) || !in_second.contains(b[i])) continue;
+    Variation& part = parts[labels[i]];
+    part.energy += (a[i] - b[i]) * (a[i] - b[i]) / 2;
+    ++part.element_count;
+    if (a[i] != b[i]) ++part.changed_count;
   }
-  return energies;
+  return parts;
 }
 
 }  // namespace hexcast::analysis

@@ -26,9 +26,16 @@ struct OutputError {
 std::vector<OutputError> measure_sample(const std::vector<OutputTraits>& traits, const Tensors& reference,
                                         Tensors tested);
 
-/// For each part, half the squared distance between the outputs of two samples. On the mean, that is the energy of one
-/// without the offset that they share.
-std::vector<double> variation_between(const OutputTraits& traits, const Tensor& first, const Tensor& second);
+/// How one part of an output differs between two samples.
+struct Variation {
+  /// Half the squared distance. On the mean, that is the energy of one sample without the offset that they share.
+  double energy = 0;
+  int64_t element_count = 0;
+  int64_t changed_count = 0;
+};
+
+/// The result has an item for each part.
+std::vector<Variation> variation_between(const OutputTraits& traits, const Tensor& first, const Tensor& second);
 
 /// Of the pairs whose wanted scores lie more than `tolerance` of their range apart, those that keep their order.
 Share compare_order(std::span<const double> wanted, std::span<const double> found, double tolerance);

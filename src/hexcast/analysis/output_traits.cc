@@ -77,9 +77,7 @@ std::vector<OutputTraits> traits_of_outputs(const Graph& graph) {
     traits.is_probability = source->applies(kSigmoid) || source->op == Op(Softmax{});
     const bool makes_bytes = source->as<Cast>() != nullptr && graph.type(id).dtype == DType::U8;
     traits.is_pixels = makes_bytes && !passes::find_whole_numbers(graph)[source->inputs[0]];
-    // A probability or a rectified value may rightly be near zero in all samples.
-    const bool may_be_idle = traits.is_probability || source->as<Clamp>() != nullptr;
-    if (traits.parts.size() > 0 || !is_float(graph.type(id).dtype) || may_be_idle) continue;
+    if (traits.parts.size() > 0 || !is_float(graph.type(id).dtype) || traits.is_probability) continue;
     traits.parts = label_columns(graph.type(id).shape);
     traits.has_columns = traits.parts.size() > 0;
   }

@@ -34,6 +34,12 @@ double median_of(std::vector<double> values) {
   return *middle;
 }
 
+double quantile_of(std::vector<double> values, double share) {
+  const auto place = values.begin() + std::lround(share * static_cast<double>(values.size() - 1));
+  std::ranges::nth_element(values, place);
+  return *place;
+}
+
 double mean_bound(const std::vector<double>& differences) {
   return mean_of(differences) + student_t(differences.size() - 1) * error_of_mean(differences);
 }

@@ -9,6 +9,8 @@ namespace hexcast::analysis {
 /// Both are 0 for no values.
 double mean_of(const std::vector<double>& values);
 double median_of(std::vector<double> values);
+/// The value below which this share of the others lies. There must be at least one.
+double quantile_of(std::vector<double> values, double share);
 
 /// From two or more samples: what total noise over total signal stays below on many more, with 95% confidence.
 double noise_bound(const std::vector<Energy>& samples);

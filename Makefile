@@ -21,7 +21,7 @@ export PATH := $(TOOLS)/bin:$(PATH)
 CXX_FILES = $(shell find src tests bench examples -name '*.cc' -o -name '*.h')
 DEMO = examples/shapes
 
-.PHONY: all configure demo install test programs unit-tests integration-tests bench conformance fuzz fuzz-parsers lint format runner-android runner-aarch64-linux release-check clean
+.PHONY: all configure demo install test programs unit-tests integration-tests bench conformance fuzz fuzz-parsers lint format reference runner-android runner-aarch64-linux release-check clean
 
 all: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast
@@ -79,6 +79,11 @@ lint: configure $(LINTERS)/ready $(ORACLE)/ready
 format: $(LINTERS)/ready
 	@$(LINTERS)/bin/clang-format -i $(CXX_FILES)
 	$(LINTERS)/bin/ruff format
+
+# Both files follow from the options' declarations, and tests check that they are current.
+reference: all
+	$(BUILD)/bin/hexcast --reference > docs/reference.md
+	$(BUILD)/bin/hexcast --stubs > python/hexcast/_options.py
 
 # hexcast looks for a device's runner beside itself. The Android one needs ANDROID_NDK.
 runner-android runner-aarch64-linux: runner-%: configure

@@ -20,17 +20,17 @@ install(DIRECTORY ${HEXCAST_DEPS}/licenses DESTINATION share/hexcast COMPONENT p
 
 # The three public headers, and all that they include.
 foreach(header
-        api/hexcast api/llm api/loaded_model analysis/figures analysis/layer analysis/profile analysis/report
-        analysis/verdict base/bytes base/dtype
-        base/error base/file base/interrupt base/parallel base/progress base/shape base/tensor base/text device/options
-        formats/profile/etdump formats/profile/etrecord formats/samples/preprocessing formats/torch/record
-        generate/timings ir/note llm/preview llm/source)
+        api/hexcast api/llm api/loaded_model api/options analysis/figures analysis/layer analysis/profile analysis/report
+        analysis/verdict base/bytes base/context base/dtype base/error base/file base/interrupt base/options base/shape
+        base/sources base/tensor base/text compiler/settings device/options formats/profile/etdump
+        formats/profile/etrecord formats/samples/preprocessing formats/torch/record generate/timings ir/note llm/preview
+        llm/source quant/settings)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES src/hexcast/${header}.h DESTINATION include/hexcast/${folder} COMPONENT library)
 endforeach()
 install(FILES ${HEXCAST_DEPS}/include/fmt/base.h DESTINATION include/hexcast/bundled/fmt COMPONENT library)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(hexcastConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(hexcastConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(EXPORT hexcast NAMESPACE hexcast:: FILE hexcastConfig.cmake DESTINATION lib/cmake/hexcast COMPONENT library)
 install(FILES ${PROJECT_BINARY_DIR}/hexcastConfigVersion.cmake DESTINATION lib/cmake/hexcast COMPONENT library)

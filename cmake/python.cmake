@@ -14,8 +14,9 @@ if(NOT nanobind_FOUND)
   return()
 endif()
 
-nanobind_add_module(hexcast_python STABLE_ABI NB_SUPPRESS_WARNINGS src/hexcast/python/module.cc)
-target_link_libraries(hexcast_python PRIVATE hexcast_cli hexcast_shared)
+nanobind_add_module(hexcast_python STABLE_ABI NB_SUPPRESS_WARNINGS src/hexcast/python/keywords.cc src/hexcast/python/module.cc)
+target_link_libraries(hexcast_python PRIVATE hexcast_shared deps::headers)
+target_include_directories(hexcast_python PRIVATE src)
 target_compile_definitions(hexcast_python PRIVATE HEXCAST_VERSION="${PROJECT_VERSION}")
 set(package ${PROJECT_BINARY_DIR}/package/hexcast)
 set_target_properties(hexcast_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
@@ -30,6 +31,8 @@ endif()
 
 # With PYTHONPATH=build/package, Python imports the sources as they are.
 file(GLOB sources CONFIGURE_DEPENDS python/hexcast/*.py)
+file(GLOB earlier_links ${package}/*.py)
+file(REMOVE ${earlier_links} ${package}/bin)
 file(MAKE_DIRECTORY ${package})
 foreach(source IN LISTS sources CMAKE_RUNTIME_OUTPUT_DIRECTORY)
   cmake_path(GET source FILENAME name)

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <iostream>
 
-#include "hexcast/api/session.h"
+#include "hexcast/api/open_model.h"
 
 namespace hexcast {
 namespace {

@@ -7,8 +7,8 @@
 Keywords are the command line's long flags, and a result has the fields of its `--json`.
 """
 
-from . import _environment, _native, llm
-from ._commands import build, compare, compile, inspect, quantize
+from . import _native, llm
+from ._commands import build, compare, compile, doctor, execute, inspect, quantize
 from ._errors import AccuracyError, Error, HexcastWarning, UsageError
 from ._loaded import LoadedModel, load
 from ._result import Result
@@ -24,10 +24,10 @@ __all__ = [
     "build",
     "compare",
     "compile",
+    "doctor",
+    "execute",
     "inspect",
     "llm",
     "load",
     "quantize",
 ]
-
-_environment.prepare()

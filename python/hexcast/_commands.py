@@ -1,56 +1,71 @@
 """The commands for a model of your own."""
 
-import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from . import _options
+from ._errors import UsageError
 from ._reference import reference_of
 from ._result import Result
 from ._run import Metric, run
-from ._staging import Model, Samples, SampleStream, export, is_path, save_model
+from ._sources import Model, Samples, SampleStream, archive_of, is_path, program_of
+
+# By option: what messages call samples and models that are in memory.
+SAMPLE_NAMES = {"input_list": "samples", "eval_list": "eval_list"}
+MODEL_NAMES = {"artifact": "model", "float": "float", "quantized": "quantized"}
 
 
-def program_of(model: Model, samples: SampleStream | None) -> Any:
-    """The ExportedProgram of a model in memory; else None."""
-    if (torch := sys.modules.get("torch")) is None:
-        return None
-    if isinstance(model, torch.nn.Module):
-        return export(model, samples)
-    return model if isinstance(model, torch.export.ExportedProgram) else None
+def with_sources(keywords: Mapping[str, Any], stack: ExitStack, *, needs_reference: bool) -> dict[str, Any]:
+    """Converts the models and the samples among the keywords. A float model in memory is the reference too."""
+    converted = dict(keywords)
+    streams = {key: SampleStream(keywords[key]) for key in SAMPLE_NAMES if keywords.get(key) is not None}
+    for key, name in MODEL_NAMES.items():
+        program = program_of(keywords.get(key), streams.get("input_list"))
+        if program is None:
+            continue
+        converted[key] = archive_of(program, name)
+        if needs_reference and key != "quantized":
+            converted["reference"] = stack.enter_context(reference_of(keywords[key], program))
+    for key, stream in streams.items():
+        converted[key] = stream.read(SAMPLE_NAMES[key])
+    if (labels := keywords.get("labels")) is not None and not is_path(labels):
+        converted["labels"] = [int(label) for label in labels]
+    return converted
 
 
-def run_staged(
-    command: str,
-    models: Mapping[str, Model],
-    samples: Mapping[str, Samples],
-    options: Mapping[str, Any],
-    metric: Metric | None = None,
-    metric_drop: float | None = None,
+def run_on_sources(
+    command: str, keywords: Mapping[str, Any], methods: Mapping[str, Mapping[str, Any]] | None = None
 ) -> Result:
-    """Models and samples are by their flags. Those in memory lie in a temporary folder while the command runs."""
-    streams = {flag: SampleStream(each) for flag, each in samples.items() if each is not None}
-    flags = dict(options)
-    reference = None
-    with TemporaryDirectory(prefix="hexcast-") as name, ExitStack() as stack:
-        folder = Path(name)
-        for flag, model in models.items():
-            if model is None:
-                continue
-            program = program_of(model, streams.get("input_list"))
-            stem = "model" if flag == "artifact" else flag
-            flags[flag] = save_model(model if program is None else program, None, folder / f"{stem}.pt2")
-            if program is not None and streams and flag in ("artifact", "float"):
-                reference = stack.enter_context(reference_of(model, program))
-        for flag, stream in streams.items():
-            flags[flag] = stream.save(folder / flag)
-        if (labels := flags.get("labels")) is not None and not is_path(labels):
-            flags["labels"] = folder / "labels.txt"
-            flags["labels"].write_text("".join(f"{int(label)}\n" for label in labels))
-        return run(command, flags, metric, metric_drop, reference=reference)
+    needs_reference = command in ("build", "quantize", "compare")
+    with ExitStack() as stack:
+        of_methods = {
+            name: with_sources(own, stack, needs_reference=needs_reference) for name, own in (methods or {}).items()
+        }
+        return run(command, with_sources(keywords, stack, needs_reference=needs_reference), of_methods)
+
+
+def is_mapping(value: object) -> bool:
+    return isinstance(value, Mapping)
+
+
+def split_by_method(keywords: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Takes out of `keywords` what belongs to one method: the models, the samples, and each dict by method."""
+    models = keywords.pop("artifact")
+    samples = keywords.pop("input_list")
+    if not models or not isinstance(samples, Mapping) or set(samples) != set(models):
+        raise UsageError(f"`samples` must be a dict with the names of the methods: {', '.join(map(str, models))}")
+    methods = {name: {"artifact": models[name], "input_list": samples[name]} for name in models}
+    for key in ("eval_list", "shape", "recipe", "labels", "expected", "metric"):
+        value = keywords.get(key)
+        # The keys of a plain `shape` are inputs, and its values are sizes.
+        if not isinstance(value, Mapping) or (key == "shape" and not all(map(is_mapping, value.values()))):
+            continue
+        for name, own in keywords.pop(key).items():
+            if name not in methods:
+                raise UsageError(f"`{key}` names the method {name}, but the methods are {', '.join(methods)}")
+            methods[name][key] = own
+    return methods
 
 
 def build(
@@ -58,7 +73,7 @@ def build(
     samples: Samples,
     *,
     eval_list: Samples = None,
-    metric: Metric | None = None,
+    metric: Metric | Mapping[str, Metric] | None = None,
     target_metric_drop: float | None = None,
     **options: Unpack[_options.Build],
 ) -> Result:
@@ -69,10 +84,15 @@ def build(
     or tensors, or of tuples or dicts of them. `metric(number, outputs)` scores one measured sample, higher for better;
     the scheme "auto" keeps the drop of its mean within `target_metric_drop`.
 
+    For several methods in one .pte, `model` and `samples` are dicts by the methods' names. `eval_list`, `shape`,
+    `recipe`, `labels`, `expected` and `metric` may then be such dicts too.
+
     A model that is written but not shown to be right raises AccuracyError, whose `result` has the figures.
     """
-    lists = {"input_list": samples, "eval_list": eval_list}
-    return run_staged("build", {"artifact": model}, lists, options, metric, target_metric_drop)
+    keywords = {"artifact": model, "input_list": samples, "eval_list": eval_list, **options}
+    keywords |= {"metric": metric, "target_metric_drop": target_metric_drop}
+    methods = split_by_method(keywords) if isinstance(model, Mapping) else None
+    return run_on_sources("build", keywords, methods)
 
 
 def quantize(
@@ -85,13 +105,18 @@ def quantize(
     **options: Unpack[_options.Quantize],
 ) -> Result:
     """Calibrates a float model, and writes it quantized, to `result.quantized`. The arguments are those of `build`."""
-    lists = {"input_list": samples, "eval_list": eval_list}
-    return run_staged("quantize", {"artifact": model}, lists, options, metric, target_metric_drop)
+    keywords = {"artifact": model, "input_list": samples, "eval_list": eval_list, **options}
+    return run_on_sources("quantize", keywords | {"metric": metric, "target_metric_drop": target_metric_drop})
 
 
 def compile(model: Model, **options: Unpack[_options.Compile]) -> Result:
     """Compiles a quantized model, or a float one in fp16, for the chip `soc`, to `result.pte`."""
-    return run_staged("compile", {"artifact": model}, {}, options)
+    return run_on_sources("compile", {"artifact": model, **options})
+
+
+def execute(model: Model, samples: Samples = None, **options: Unpack[_options.Execute]) -> Result:
+    """Runs a model on the host engine, or a .pte on the emulator or a device. `result.outputs` lists the files."""
+    return run_on_sources("execute", {"artifact": model, "input_list": samples, **options})
 
 
 def compare(
@@ -105,9 +130,14 @@ def compare(
 ) -> Result:
     """Measures how closely two or three forms of a model agree, as `result.sqnr_db`."""
     models = {"float": float, "quantized": quantized, "compiled": compiled}
-    return run_staged("compare", models, {"input_list": samples}, options, metric)
+    return run_on_sources("compare", {**models, "input_list": samples, "metric": metric, **options})
 
 
 def inspect(model: Model, **options: Unpack[_options.Inspect]) -> Result:
     """Describes a model or a file. With `soc`, it lists the nodes that the chip's NPU cannot run."""
-    return run_staged("inspect", {"artifact": model}, {}, options)
+    return run_on_sources("inspect", {"artifact": model, **options})
+
+
+def doctor(model: _options.PathLike | None = None, **options: Unpack[_options.Doctor]) -> Result:
+    """Checks the host, a `device` and a .pte. `result.ok` tells whether any of `result.findings` is a problem."""
+    return run("doctor", {"artifact": model, **options})

@@ -1,13 +1,14 @@
-"""Tells the native code where pip put Qualcomm's libraries and Hugging Face's client."""
+"""Where pip put Qualcomm's libraries and Hugging Face's client."""
 
+import functools
 import importlib.util
-import os
 import sys
 from pathlib import Path
 
 
-def prepare() -> None:
+@functools.cache
+def installed_paths() -> tuple[str, str]:
+    """The folder of the wheel onnxruntime-qnn, which is empty if it is missing, and this Python."""
     wheel = importlib.util.find_spec("onnxruntime_qnn")
-    if wheel is not None and wheel.origin is not None:
-        os.environ["HEXCAST_QNN_WHEEL"] = str(Path(wheel.origin).parent)
-    os.environ["HEXCAST_PYTHON"] = sys.executable
+    folder = str(Path(wheel.origin).parent) if wheel is not None and wheel.origin is not None else ""
+    return folder, sys.executable

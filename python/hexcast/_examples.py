@@ -9,7 +9,7 @@ from ._errors import UsageError
 from ._tensors import as_array, is_tensor, is_torch, leaves
 
 if TYPE_CHECKING:
-    from ._staging import SampleStream
+    from ._sources import SampleStream
 
 # The positional and the keyword arguments of one call.
 Example: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]

@@ -26,6 +26,11 @@ class LoadedModel:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def load(path: PathLike, *, qnn: PathLike = "", timeout: float = 1800, verbose: bool = False) -> LoadedModel:
-    """Makes a .pte or a .pt2 ready to be called."""
-    return LoadedModel(_native.LoadedModel(path, qnn, timeout, verbose))
+def load(
+    path: PathLike, *, method: str = "", qnn: PathLike = "", timeout: float = 1800, verbose: bool = False
+) -> LoadedModel:
+    """Makes a .pte or a .pt2 ready to be called.
+
+    If a .pte has several methods and `method` names none, each call goes to the one whose inputs have its shapes.
+    """
+    return LoadedModel(_native.LoadedModel(path, qnn, timeout, verbose, method))

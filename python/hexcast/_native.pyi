@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
@@ -7,16 +7,19 @@ from numpy.typing import NDArray
 version: str
 
 def run(
-    words: list[bytes],
-    metric: Callable[[int, list[NDArray[Any]]], float] | None,
-    metric_drop: float | None,
-    reference: Callable[[list[NDArray[Any]]], list[NDArray[Any]]] | None,
-    evaluations: dict[str, Callable[[Preview], float]],
-    on_text: Callable[[str], object] | None,
-) -> tuple[str, str, str]: ...
+    command: str, keywords: dict[str, Any], methods: dict[str, dict[str, Any]], /
+) -> tuple[dict[str, Any], str, str]: ...
+
+class Model:
+    def __init__(self, name: str, archive: NDArray[Any], /) -> None: ...
+
+class Samples:
+    def __init__(self, name: str, items: Iterable[list[tuple[str, NDArray[Any]]]], /) -> None: ...
 
 class LoadedModel:
-    def __init__(self, file: str | PathLike[str], qnn: str | PathLike[str], timeout: float, verbose: bool) -> None: ...
+    def __init__(
+        self, file: str | PathLike[str], qnn: str | PathLike[str], timeout: float, verbose: bool, method: str
+    ) -> None: ...
     def run(self, inputs: list[tuple[str, NDArray[Any]]]) -> list[NDArray[Any]]: ...
 
 class Preview:

@@ -1,65 +1,61 @@
-"""The keywords of each command, which are its long flags. `hexcast COMMAND --help` says what each means."""
+"""The keywords of each command. `make reference` writes this file from the options' declarations."""
 
 import os
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias, TypedDict
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Real: TypeAlias = float
+Labels: TypeAlias = PathLike | Sequence[int]
+Shapes: TypeAlias = Mapping[str, Sequence[int]]
 
 
-class Common(TypedDict, total=False):
-    threads: int
-
-
-class Output(Common, total=False):
+class Build(TypedDict, total=False):
     output_folder: PathLike
-
-
-class Chip(TypedDict, total=False):
     soc: str
     soc_model: str
     soc_id: int
     htp_arch: int
     vtcm_mb: int
-
-
-class Shapes(TypedDict, total=False):
-    shape: Mapping[str, Sequence[int]]
-
-
-class Libraries(TypedDict, total=False):
-    qnn: PathLike
-    timeout: float
-    verbose: bool
-
-
-class Cache(TypedDict, total=False):
+    config: str
+    scheme: str
+    target_sqnr: Real
+    target_top1_drop: Real
+    recipe: PathLike | Mapping[str, PathLike]
     no_cache: bool
-
-
-class Emulation(TypedDict, total=False):
-    emulate: int
-
-
-class SharedBuffer(TypedDict, total=False):
+    refine: bool
+    no_refine: bool
+    mixed: bool
+    hold_out: int
+    activation_observer: str
+    per_tensor: bool
+    per_channel: bool
+    per_row: bool
+    per_channel_embedding: bool
+    act_symmetric: bool
+    eps: Real
+    labels: Labels | Mapping[str, Labels]
+    expected: PathLike | Mapping[str, PathLike]
+    per_layer: bool
+    no_fallback: bool
     shared_buffer: bool
-
-
-class Normalization(TypedDict, total=False):
+    input_uint8: bool
+    input_channels_last: bool
+    quantized_io: bool
+    num_sharding: int
+    tune: bool
+    no_weight_sharing: bool
+    emulate: int
+    shape: Shapes | Mapping[str, Shapes]
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
     preprocess: str
-    mean: float | Sequence[float]
-    std: float | Sequence[float]
-
-
-class Measured(Normalization, total=False):
-    labels: PathLike | Sequence[int]
-    expected: PathLike
+    mean: Real | Sequence[Real]
+    std: Real | Sequence[Real]
     resize: int | Sequence[int]
     crop: int | Sequence[int]
     letterbox: bool
-
-
-class Device(SharedBuffer, total=False):
     device: str
     host: str
     target: str
@@ -67,81 +63,295 @@ class Device(SharedBuffer, total=False):
     runner: PathLike
     device_folder: str
     htp_performance_mode: int
+    threads: int
+    dump_ir: bool
 
 
-class Quantize(Output, Chip, Shapes, Cache, Measured, total=False):
+class Quantize(TypedDict, total=False):
+    output_folder: PathLike
+    soc: str
+    soc_model: str
+    soc_id: int
+    htp_arch: int
+    vtcm_mb: int
     config: str
     scheme: str
-    target_sqnr: float
-    target_top1_drop: float
+    target_sqnr: Real
+    target_top1_drop: Real
     recipe: PathLike
+    no_cache: bool
     refine: bool
+    no_refine: bool
+    mixed: bool
+    hold_out: int
     activation_observer: str
     per_tensor: bool
+    per_channel: bool
+    per_row: bool
     per_channel_embedding: bool
     act_symmetric: bool
-    eps: float
+    eps: Real
+    labels: Labels
+    expected: PathLike
+    shape: Shapes
+    preprocess: str
+    mean: Real | Sequence[Real]
+    std: Real | Sequence[Real]
+    resize: int | Sequence[int]
+    crop: int | Sequence[int]
+    letterbox: bool
+    threads: int
+    dump_ir: bool
 
 
-class Compile(Output, Chip, Shapes, Cache, Libraries, Normalization, Emulation, Device, total=False):
+class Compile(TypedDict, total=False):
+    output_folder: PathLike
+    soc: str
+    soc_model: str
+    soc_id: int
+    htp_arch: int
+    vtcm_mb: int
     no_fallback: bool
+    shared_buffer: bool
     input_uint8: bool
     input_channels_last: bool
+    quantized_io: bool
+    num_sharding: int
     tune: bool
+    no_cache: bool
+    shape: Shapes
+    emulate: int
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    preprocess: str
+    mean: Real | Sequence[Real]
+    std: Real | Sequence[Real]
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    threads: int
+    dump_ir: bool
 
 
-class Compare(Output, Libraries, Measured, Emulation, Device, total=False):
+class Execute(TypedDict, total=False):
+    output_folder: PathLike
+    warm_up: int
+    iterations: int
+    iteration: int
+    profile: bool
+    method: str
+    soc: str
+    soc_model: str
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    preprocess: str
+    mean: Real | Sequence[Real]
+    std: Real | Sequence[Real]
+    resize: int | Sequence[int]
+    crop: int | Sequence[int]
+    letterbox: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    threads: int
+    dump_ir: bool
+
+
+class Compare(TypedDict, total=False):
+    method: str
+    output_folder: PathLike
+    emulate: int
     per_layer: bool
+    labels: Labels
+    expected: PathLike
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    preprocess: str
+    mean: Real | Sequence[Real]
+    std: Real | Sequence[Real]
+    resize: int | Sequence[int]
+    crop: int | Sequence[int]
+    letterbox: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    threads: int
+    dump_ir: bool
 
 
-class Build(Quantize, Compile, Compare, total=False):
-    pass
-
-
-class Inspect(Common, Chip, Shapes, Libraries, total=False):
+class Inspect(TypedDict, total=False):
+    method: str
     etrecord: PathLike
+    soc: str
+    soc_model: str
+    soc_id: int
+    htp_arch: int
+    vtcm_mb: int
+    shape: Shapes
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    threads: int
+    dump_ir: bool
 
 
-class LlmSettings(Output, Chip, Cache, Libraries, SharedBuffer, total=False):
+class Doctor(TypedDict, total=False):
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    threads: int
+
+
+class LlmBuild(TypedDict, total=False):
+    lora: PathLike
+    checkpoint: PathLike
+    params: PathLike
+    tokenizer_model: PathLike
+    model_size: str
+    output_folder: PathLike
+    soc: str
+    soc_model: str
+    soc_id: int
+    htp_arch: int
+    vtcm_mb: int
     ptq: str
     kv_bits: int
     calibration: PathLike
     calibration_tokens: int
     model_mode: str
     prefill_ar_len: int
+    prefill_seq_len: int
     max_seq_len: int
+    kv_seq_len: int
+    max_context_len: int
     no_weight_sharing: bool
     num_sharding: int
+    shared_buffer: bool
+    no_cache: bool
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    emulate: int
+    threads: int
+    dump_ir: bool
+
+
+class LlmRun(TypedDict, total=False):
+    system_prompt: str
+    raw: bool
+    on: str
+    temperature: Real
+    top_p: Real
+    seed: int
+    seq_len: int
+    ignore_eos: bool
+    save_logits: PathLike
     lora: PathLike
     checkpoint: PathLike
     params: PathLike
     tokenizer_model: PathLike
     model_size: str
-
-
-class LlmBuild(LlmSettings, Emulation, total=False):
-    pass
-
-
-class LlmChoice(LlmSettings, Device, total=False):
+    output_folder: PathLike
+    soc: str
+    soc_model: str
+    soc_id: int
+    htp_arch: int
+    vtcm_mb: int
+    ptq: str
+    kv_bits: int
+    calibration: PathLike
+    calibration_tokens: int
+    model_mode: str
+    prefill_ar_len: int
+    prefill_seq_len: int
+    max_seq_len: int
+    kv_seq_len: int
+    max_context_len: int
+    no_weight_sharing: bool
+    num_sharding: int
+    shared_buffer: bool
+    no_cache: bool
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
     pre_gen_pte: PathLike
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    threads: int
+    dump_ir: bool
 
 
-class LlmRun(LlmChoice, total=False):
-    system_prompt: str
-    raw: bool
-    on: str
-    temperature: float
-    top_p: float
-    seed: int
-    seq_len: int
-    ignore_eos: bool
-    save_logits: PathLike
-
-
-class LlmEval(LlmChoice, total=False):
+class LlmEval(TypedDict, total=False):
     eval_methods: Sequence[str]
     prompt: str
     text: PathLike
-    no_emulate: bool
     float: PathLike
+    no_emulate: bool
+    lora: PathLike
+    checkpoint: PathLike
+    params: PathLike
+    tokenizer_model: PathLike
+    model_size: str
+    output_folder: PathLike
+    soc: str
+    soc_model: str
+    soc_id: int
+    htp_arch: int
+    vtcm_mb: int
+    ptq: str
+    kv_bits: int
+    calibration: PathLike
+    calibration_tokens: int
+    model_mode: str
+    prefill_ar_len: int
+    prefill_seq_len: int
+    max_seq_len: int
+    kv_seq_len: int
+    max_context_len: int
+    no_weight_sharing: bool
+    num_sharding: int
+    shared_buffer: bool
+    no_cache: bool
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    pre_gen_pte: PathLike
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    threads: int
+    dump_ir: bool

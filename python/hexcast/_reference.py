@@ -11,15 +11,9 @@ Reference: TypeAlias = Callable[[list[Array]], list[Array]]
 
 
 @contextlib.contextmanager
-def left_as_found(module: Any) -> Iterator[None]:
-    """Puts the module into eval mode, and afterwards restores its modes and the buffers that calls have changed."""
-    torch = sys.modules["torch"]
+def in_eval_mode(module: Any) -> Iterator[None]:
+    """Afterwards, each part of the module has its own mode again."""
     modes = [(part, part.training) for part in module.modules()]
-    buffers = [
-        (part, name, buffer, buffer.clone())
-        for part, _ in modes
-        for name, buffer in part.named_buffers(recurse=False, remove_duplicate=False)
-    ]
     try:
         for part, _ in modes:
             part.training = False
@@ -27,6 +21,21 @@ def left_as_found(module: Any) -> Iterator[None]:
     finally:
         for part, was_training in modes:
             part.training = was_training
+
+
+@contextlib.contextmanager
+def left_as_found(module: Any) -> Iterator[None]:
+    """Puts the module into eval mode, and afterwards restores its modes and the buffers that calls have changed."""
+    torch = sys.modules["torch"]
+    buffers = [
+        (part, name, buffer, buffer.clone())
+        for part in module.modules()
+        for name, buffer in part.named_buffers(recurse=False, remove_duplicate=False)
+    ]
+    try:
+        with in_eval_mode(module):
+            yield
+    finally:
         with torch.no_grad():
             for part, name, buffer, values in buffers:
                 # A buffer that is expanded from fewer elements cannot be written, and cannot have changed.

@@ -60,7 +60,7 @@ def run(
     prompts = [prompt] if isinstance(prompt, str) else list(prompt)
     if not prompts:
         raise UsageError("there is no prompt")
-    return _run.run("llm run", {"artifact": model, "prompt": prompts, **options}, on_text=on_text)
+    return _run.run("llm run", {"artifact": model, "prompt": prompts, "on_text": on_text, **options})
 
 
 def eval(
@@ -76,4 +76,4 @@ def eval(
     scores: dict[str, Callable[[_native.Preview], float]] = {
         name: partial(_score, evaluation) for name, evaluation in (evaluations or {}).items()
     }
-    return _run.run("llm eval", {"artifact": model, **options}, evaluations=scores)
+    return _run.run("llm eval", {"artifact": model, "evaluations": scores, **options})

@@ -39,8 +39,9 @@ hexcast_library(passes USES ir)
 hexcast_library(engine USES ir kernels)
 
 hexcast_library(quant USES engine passes)
-hexcast_library(compiler USES aten passes pte qnn_worker)
+hexcast_library(compiler USES aten passes qnn_worker)
 hexcast_library(runtime USES aten pte qnn)
+hexcast_library(emit USES compiler pte)
 hexcast_library(analysis USES engine passes pte)
 hexcast_library(device USES pte qnn_worker)
 set(without_text compiled_decoder continuation decoder sampler timings)
@@ -48,9 +49,11 @@ list(TRANSFORM without_text REPLACE ".+" "generate/\\0.cc")
 hexcast_library(decoder SOURCES ${without_text} USES runtime)
 hexcast_library(generate EXCEPT ${without_text} USES decoder deps::pcre2 deps::utf8proc)
 hexcast_library(search USES analysis quant)
-hexcast_library(llm USES analysis compiler formats generate quant)
-hexcast_library(pipeline USES compiler search)
-hexcast_library(api USES device llm pipeline)
+hexcast_library(sessions USES analysis aten device formats runtime)
+hexcast_library(pipeline USES emit search)
+hexcast_library(llm USES formats generate pipeline)
+hexcast_library(api USES llm sessions)
+hexcast_library(commands USES api)
 add_library(hexcast::hexcast ALIAS hexcast_api)
 
 # All of the above in one file, which is installed, and which the Python module loads.
@@ -58,13 +61,11 @@ list(REMOVE_ITEM libraries hexcast_qnn_direct)
 list(TRANSFORM libraries REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 add_library(hexcast_shared SHARED ${objects})
 set_target_properties(hexcast_shared PROPERTIES OUTPUT_NAME hexcast LINKER_LANGUAGE CXX)
-target_link_libraries(hexcast_shared PRIVATE hexcast_api)
+target_link_libraries(hexcast_shared PRIVATE hexcast_commands)
 target_link_options(hexcast_shared PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_compile_features(hexcast_shared INTERFACE cxx_std_20)
 
-# It links nothing, as the program and the Python module each bring their own form of the library.
-hexcast_library(cli EXCEPT cli/main.cc USES deps::headers Threads::Threads)
-target_include_directories(hexcast_cli PUBLIC ${PROJECT_SOURCE_DIR}/src)
+hexcast_library(cli EXCEPT cli/main.cc USES commands)
 
 foreach(schema pte/program pte/delegate_options profile/etdump)
   cmake_path(GET schema FILENAME name)
@@ -90,7 +91,7 @@ if(HEXCAST_RUN_TOKENIZER)
 endif()
 
 add_executable(hexcast cli/main.cc)
-target_link_libraries(hexcast PRIVATE hexcast_cli hexcast_api)
+target_link_libraries(hexcast PRIVATE hexcast_cli)
 set_source_files_properties(api/llm_build.cc cli/arguments.cc runner/main.cc PROPERTIES
                             COMPILE_DEFINITIONS HEXCAST_VERSION="${PROJECT_VERSION}")
 add_dependencies(hexcast_qnn_worker hexcast-worker)
@@ -105,9 +106,8 @@ set_source_files_properties(
   analysis/profile.cc
   aten/ops/products.cc
   aten/ops/reductions.cc
-  cli/llm_arguments.cc
   compiler/lowering.cc
-  compiler/pictures.cc
+  compiler/image_inputs.cc
   formats/pte/qnn_delegate.cc
   formats/torch/pickle.cc
   formats/torch/tensor_file.cc

@@ -79,7 +79,7 @@ Finding check(const Case& chosen, passes::Workarounds workarounds) {
       allowed_intervals(graph, sample, chosen.knobs.contains("allowance") ? Allowance::Steps : Allowance::Usual);
   try {
     const test::Emulated emulated = test::emulate(graph, sample, chip_of(chosen).name, workarounds);
-    Finding finding = {"", !emulated.verdict.on_cpu.empty()};
+    Finding finding = {"", !emulated.coverage.on_cpu.empty()};
     for (size_t i = 0; i < reference.size() && finding.failure.empty(); ++i) {
       finding.output = i;
       finding.failure = judge(reference[i], allowed[graph.outputs[i]], emulated.outputs[i], sample, finding.wrong);

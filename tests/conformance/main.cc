@@ -19,6 +19,7 @@ struct Flags {
   std::vector<std::string> precisions;
   std::vector<std::string> cases;
   std::string without;
+  std::vector<std::string> language_model;
   uint64_t seed = 0;
   bool only_lists = false;
   bool only_faults = false;
@@ -144,10 +145,20 @@ int run(int argc, char** argv) {
   app.add_flag("--table", flags.prints_table, "Prints the table of faults for docs/npu.md");
   app.add_flag("--planted", flags.plants,
                "Builds a model with each fault, or with those of --without, and no workaround");
+  app.add_option("--planted_llm", flags.language_model,
+                 "CHECKPOINT BUNDLE SCHEME: builds a language model without the workaround of --without")
+      ->expected(3);
   CLI11_PARSE(app, argc, argv);
   if (flags.prints_table) {
     print(passes::fault_table());
     return 0;
+  }
+  if (!flags.language_model.empty()) {
+    const analysis::Verdict verdict = plant_in_language_model(workarounds_for(flags), flags.language_model[0],
+                                                              flags.language_model[1], flags.language_model[2]);
+    for (const analysis::NpuFault& fault : verdict.faults) print(fault.describe() + "\n");
+    print(format("{}\n{}\n", verdict.summary(), join(verdict.problems, "\n")));
+    return verdict.has_passed() ? 0 : 3;
   }
   if (flags.plants) return plant_faults(flags) == 0 ? 0 : 1;
   const bool is_whole =

@@ -5,6 +5,7 @@
 #include "check.h"
 #include "emulate.h"
 #include "hexcast/api/checks.h"
+#include "hexcast/api/llm_bundle.h"
 #include "hexcast/aten/plain_model.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/ir/rewrite.h"
@@ -91,8 +92,8 @@ class Trial {
         {1, [&](size_t) { return sample_; }}, [](size_t) { return "the sample"; }, {}, {0}};
     const pipeline::Checker checker(model, dataset, {.effort = {.compiled_count = 1}});
     const pipeline::Target target = {
-        {.chip = qnn::find_chip(chip_), .workarounds = workarounds_}, "", {}, api::runner_on({}, nullptr)};
-    const pipeline::Built built = compile_and_check(model.rewritten, "fp16", target, checker);
+        {.chip = qnn::find_chip(chip_), .workarounds = workarounds_}, {}, api::runner_on({}, nullptr)};
+    const pipeline::Built built = compile_and_check(model.rewritten.as_method(), "fp16", target, checker);
 
     const analysis::Verdict& verdict = *built.checked.report.verdict;
     const double sqnr_db = plain_sqnr_db(exact_, built.compiled->outputs.at(0));
@@ -135,6 +136,18 @@ Planted plant(passes::Fault fault) {
   } catch (const Error& error) {
     return {Planted::Outcome::Refused, replaced(error.what(), "\n", " ")};
   }
+}
+
+analysis::Verdict plant_in_language_model(passes::Workarounds workarounds, const Path& checkpoint, const Path& bundle,
+                                          const std::string& scheme) {
+  const LlmBuildOptions options = {.source = {checkpoint.string()},
+                                   .output_folder = bundle,
+                                   .chip = {"SM8750"},
+                                   .scheme = scheme,
+                                   .calibration_tokens = 256,
+                                   .prefill_tokens = 8,
+                                   .context = 64};
+  return *api::build_bundle(options, workarounds).report.verdict;
 }
 
 }  // namespace hexcast::conformance

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "hexcast/analysis/verdict.h"
+#include "hexcast/base/file.h"
 #include "hexcast/passes/npu_faults.h"
 
 namespace hexcast::conformance {
@@ -20,5 +22,9 @@ struct Planted {
 };
 
 Planted plant(passes::Fault fault);
+
+/// Builds a small bundle without some workaround.
+analysis::Verdict plant_in_language_model(passes::Workarounds workarounds, const Path& checkpoint, const Path& bundle,
+                                          const std::string& scheme);
 
 }  // namespace hexcast::conformance

@@ -122,7 +122,7 @@ void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const auto parse = hexcast::kParsers.at(hexcast::from_environment("HEXCAST_PARSER"));
-  hexcast::set_thread_count(1);
+  const hexcast::ContextScope one_thread({.threads = 1});
   try {
     parse(hexcast::Bytes::copy_of(data, size));
   } catch (const std::exception&) {

@@ -187,8 +187,8 @@ class StockRuntime:
         assert error is None, error
         return result
 
-    def run(self, pte, samples):
-        return self.ask("run", pte, [tensors_of(sample) for sample in samples])
+    def run(self, pte, samples, method="forward"):
+        return self.ask("run", pte, [tensors_of(sample) for sample in samples], method)
 
     def cpu_kernels(self, pte):
         return self.ask("cpu_kernels", pte)

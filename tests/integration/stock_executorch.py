@@ -7,11 +7,11 @@ import traceback
 from pathlib import Path
 
 
-def run(pte, samples):
+def run(pte, samples, name):
     from executorch.runtime import Runtime
 
     program = Runtime.get().load_program(pte)
-    method = program.load_method("forward")
+    method = program.load_method(name)
     return [[each.clone() for each in method.execute([x.contiguous() for x in sample])] for sample in samples]
 
 

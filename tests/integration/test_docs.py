@@ -68,6 +68,19 @@ def test_the_examples_for_a_device_work(phone):
     run_examples("docs/device.md", {"-s": [], "SERIAL": phone.flags})
 
 
+def test_the_examples_for_several_methods_work(tmp_path, monkeypatch):
+    model = nn.Sequential(nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 8))
+    samples = {name: [torch.randn(1, size, 16) for _ in range(16)] for name, size in (("short", 4), ("long", 12))}
+    for name, tensors in samples.items():
+        case = Case.export(tmp_path / name, model, [(each,) for each in tensors])
+        case.model.rename(tmp_path / f"{name}.pt2")
+        case.list.rename(tmp_path / f"{name}.txt")
+    dynamic = torch.export.export(model, (samples["long"][0],), dynamic_shapes=({1: torch.export.Dim("tokens")},))
+    torch.export.save(dynamic, tmp_path / "dynamic.pt2")
+    monkeypatch.chdir(tmp_path)
+    run_examples("docs/methods.md", model=model, **samples)
+
+
 def test_the_examples_for_language_models_work(tmp_path, monkeypatch):
     saved = Saved.of(tmp_path / "model", random_model())
     (tmp_path / "test.txt").write_text(made_up_text())

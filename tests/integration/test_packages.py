@@ -37,8 +37,23 @@ def test_the_version_has_the_sdks(tmp_path):
     assert without.returncode == 0 and "QNN SDK not found" in without.stdout
 
 
-def test_the_reference_is_current():
-    assert (ROOT / "docs/reference.md").read_text() == run("--reference").stdout
+def test_the_reference_and_the_stubs_are_current():
+    assert (ROOT / "docs/reference.md").read_text() == run("--reference").stdout, "run `make reference`"
+    assert (ROOT / "python/hexcast/_options.py").read_text() == run("--stubs").stdout, "run `make reference`"
+
+
+def test_messages_name_only_options_that_exist():
+    sources = "".join(file.read_text() for file in ROOT.glob("src/**/*.cc"))
+    known = {*re.findall(r"`--(\w+)`", run("--reference").stdout), "decoder_model"}
+    named = set(re.findall(r'spelled\("(\w+)"', sources))
+    assert len(named) > 40 and named <= known
+
+
+def test_dump_ir_shows_the_graph_after_each_pass(tmp_path):
+    done = run("compile", "-a", ROOT / "examples/shapes/shapes.pt2", "-m", CHIP, "-o", tmp_path, "--dump_ir")
+    graphs = dict(re.findall(r"^== after (\w+)\n([^\0]*?)\n\n", done.stderr, re.MULTILINE))
+    assert done.returncode == 0 and {"fuse_norms", "choose_layouts", "fit_constants_to_fp16"} <= set(graphs)
+    assert all("conv" in graph for graph in graphs.values())
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,18 @@
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from decoders import Saved, random_model
-from harness import CHIP, PROGRAM, ROOT, run, sqnr
+from harness import CHIP, PROGRAM, ROOT, sqnr
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -99,7 +99,7 @@ def test_switches_and_lists_reach_the_flags(data, tmp_path, save):
     shape = {"x": (1, 3, 6, 6), "y": [1, 5]}
     options = {"soc": CHIP, "config": "16a8w", "shape": shape, "output_folder": tmp_path}
     assert hexcast.build(program, [data], **options).calibration_samples == 10
-    with pytest.raises(hexcast.UsageError, match="mean has no effect"):
+    with pytest.raises(hexcast.UsageError, match="`mean` has no effect"):
         hexcast.build(program, [data], mean=(0, 0, 0), **options)
 
 
@@ -136,17 +136,21 @@ def test_the_module_itself_is_the_reference(tmp_path):
 
 def test_errors_are_exceptions(tmp_path):
     model = SHAPES / "shapes.pt2"
-    with pytest.raises(hexcast.UsageError, match="did you mean --output_folder"):
+    with pytest.raises(hexcast.UsageError, match="did you mean output_folder"):
         hexcast.compile(model, soc=CHIP, output_foldr=tmp_path)
-    with pytest.raises(hexcast.UsageError, match="unknown flag --tunes"):
+    with pytest.raises(hexcast.UsageError, match="unknown keyword tunes"):
         hexcast.compile(model, soc=CHIP, tunes=False)
+    with pytest.raises(hexcast.UsageError, match="`emulate` needs a whole number"):
+        hexcast.compile(model, soc=CHIP, emulate=0.5)
+    with pytest.raises(hexcast.UsageError, match='as in `soc="SM8750"`'):
+        hexcast.compile(model)
     with pytest.raises(hexcast.Error, match="gone.pte"):
         hexcast.load("gone.pte")
     with pytest.raises(hexcast.UsageError, match="no samples"):
         hexcast.quantize(model, iter([]))
     with pytest.raises(hexcast.UsageError, match="but is 'a.jpg'"):
         hexcast.quantize(TwoInputs(), ["a.jpg"])
-    with pytest.raises(hexcast.Error, match=r"item_0+1\.npz.*must be float32"):
+    with pytest.raises(hexcast.Error, match=r"item 1 of samples.*must be float32"):
         shape = hexcast.inspect(model).inputs[0]["shape"]
         hexcast.quantize(model, [np.zeros(shape), np.zeros(7)], output_folder=tmp_path)
     with pytest.raises(hexcast.Error, match="takes 1 input"):
@@ -199,16 +203,51 @@ def test_a_loaded_model_answers_rightly_after_ctrl_c(tmp_path):
     assert np.array_equal(model(second), expected)
 
 
-@pytest.mark.parametrize(
-    "command", ["build", "quantize", "compile", "compare", "inspect", "llm build", "llm run", "llm eval"]
-)
-def test_the_typed_keywords_are_the_flags(command):
-    keywords = set(getattr(hexcast._options, command.title().replace(" ", "")).__annotations__)
-    section = run("--reference").stdout.split(f"## hexcast {command}\n")[1].split("##")[0]
-    flags = [set(re.findall(r"`--(\w+)`", row)) for row in section.splitlines()]
-    assert keywords <= set().union(*flags)
-    parameters = {"artifact", "input_list", "eval_list", "float", "quantized", "compiled", "prompt"}
-    assert not [names for names in flags if names and not names & (keywords | parameters | {"json", "per_channel"})]
+def test_execute_and_doctor(data, tmp_path):
+    model, (x, y) = TwoInputs().eval(), data
+    row = np.zeros((1, 5), np.float32)
+
+    def refilled():
+        for number in range(3):
+            row[:] = y[number]
+            yield x[number, None], row
+
+    result = hexcast.execute(model, refilled(), output_folder=tmp_path)
+    assert sqnr([[model(x[:3], y[:3]).detach()]], [[torch.cat([torch.load(file) for file in result.outputs])]]) > 100
+    assert hexcast.doctor().ok and not hexcast.doctor(tmp_path / "gone.pte").ok
+
+
+PROCESS_STATE = """
+import os, re, sys
+from pathlib import Path
+
+def state():
+    return dict(os.environ), re.findall(r"Sig(?:Ign|Cgt|Blk):.*", Path("/proc/self/status").read_text())
+
+# The C library takes two signals for itself once there is a second thread.
+import threading; threading.Thread().start()
+before = state()
+import hexcast
+hexcast.compile(sys.argv[1], soc="SM8750", output_folder="out")
+assert state() == before
+"""
+
+
+def test_the_module_changes_neither_the_environment_nor_a_signal(tmp_path):
+    script = "import signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL)" + PROCESS_STATE
+    command = [sys.executable, "-c", script, SHAPES / "shapes.pt2"]
+    subprocess.run(command, check=True, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(PACKAGE)})
+
+
+def test_two_builds_with_different_settings_run_in_two_threads(tmp_path):
+    def build(folder, config, threads):
+        options = {"soc": CHIP, "config": config, "threads": threads, "output_folder": tmp_path / folder / config}
+        return hexcast.build(SHAPES / "shapes.pt2", SHAPES / "calibration.txt", **options).pte.read_bytes()
+
+    settings = (["8a8w", "16a8w"], [1, 3])
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(build, ["together"] * 2, *settings))
+    assert together == list(map(build, ["alone"] * 2, *settings))
 
 
 def test_a_language_model_and_an_evaluation_of_ones_own(tmp_path):

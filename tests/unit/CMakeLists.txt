@@ -11,7 +11,7 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 
 add_library(hexcast_emulate STATIC emulate.cc)
-target_link_libraries(hexcast_emulate PUBLIC hexcast_compiler hexcast_quant hexcast_random_graphs hexcast_runtime)
+target_link_libraries(hexcast_emulate PUBLIC hexcast_emit hexcast_quant hexcast_random_graphs hexcast_runtime)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(hexcast-tests ${sources} support.cc)

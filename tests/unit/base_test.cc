@@ -21,27 +21,22 @@ TEST(OutputFile, KeepsTheOldFileUnlessItIsCommitted) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }
 
-struct Heard : Listener {
-  void on_progress(const std::string& /*task*/, size_t done, size_t /*total*/) override { steps.push_back(done); }
-  void on_warning(const std::string& text) override { warnings.push_back(text); }
-
-  std::vector<size_t> steps;
-  std::vector<std::string> warnings;
-};
-
 void work_until_interrupted() {
   for (;; std::this_thread::yield()) check_interrupt();
 }
 
 TEST(SideBySide, JobsRunAtOnceAndTheCallerHearsThem) {
-  Heard heard;
+  std::vector<size_t> steps;
+  std::vector<std::string> warnings;
+  const ContextScope scope({.on_progress = [&](const std::string&, size_t done, size_t) { steps.push_back(done); },
+                            .on_warning = [&](const std::string& text) { warnings.push_back(text); }});
   std::latch both_started(2);
   run_side_by_side("Working", 2, 2, [&](size_t index) {
     both_started.arrive_and_wait();
     warn(std::to_string(index));
   });
-  EXPECT_THAT(heard.steps, testing::ElementsAre(0, 1, 2));
-  EXPECT_THAT(heard.warnings, testing::UnorderedElementsAre("0", "1"));
+  EXPECT_THAT(steps, testing::ElementsAre(0, 1, 2));
+  EXPECT_THAT(warnings, testing::UnorderedElementsAre("0", "1"));
 }
 
 TEST(SideBySide, AFailureEndsTheOtherJobs) {
@@ -50,8 +45,10 @@ TEST(SideBySide, AFailureEndsTheOtherJobs) {
 }
 
 TEST(SideBySide, CtrlCEndsAllJobs) {
-  const auto job = [](size_t index) {
-    if (index == 1) request_interrupt();
+  std::atomic<bool> is_pressed = false;
+  const ContextScope scope({.is_cancelled = [&] { return is_pressed.load(); }});
+  const auto job = [&](size_t index) {
+    if (index == 1) is_pressed = true;
     work_until_interrupted();
   };
   EXPECT_THROW(run_side_by_side("Working", 3, 2, job), Interrupted);
@@ -76,11 +73,22 @@ TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {
 }
 
 TEST(Parallel, AnErrorInAnyThreadReachesTheCaller) {
-  set_thread_count(3);
+  const ContextScope three_threads({.threads = 3});
   const auto work = [](int64_t, int64_t end) {
     if (end == 1000) fail("the last part");
   };
   EXPECT_THAT([&] { parallel_for(1000, 1, work); }, fails_with("the last part"));
+}
+
+TEST(Parallel, EachThreadHasItsOwnCountAndPool) {
+  std::latch all_inside(5);
+  const auto work_on = [&](int threads) {
+    const ContextScope scope({.threads = threads});
+    parallel_for(threads, 1, [&](int64_t, int64_t) { all_inside.arrive_and_wait(); });
+    EXPECT_EQ(thread_count(), threads);
+  };
+  const std::jthread other(work_on, 2);
+  work_on(3);
 }
 
 TEST(Tensor, AViewMayNotLeaveItsStorage) {

@@ -93,7 +93,7 @@ void check_on_emulator(const RandomGraph& drawn, const std::string& scheme, doub
     const Emulated emulated = emulate(graph, drawn.sample);
     // At 8 bits, the quantizer gives an angle of many turns to the CPU.
     if (scheme != "8a8w" || std::ranges::none_of(graph.nodes, passes::takes_angle)) {
-      EXPECT_EQ(describe(emulated.verdict.on_cpu), "") << scheme;
+      EXPECT_EQ(describe(emulated.coverage.on_cpu), "") << scheme;
     }
     if (is_float(expected[0].dtype())) {
       if (scheme == "8a8w" && is_as_near_the_floats(drawn, expected, emulated.outputs)) return;

@@ -1,6 +1,7 @@
 #include "emulate.h"
 
 #include "hexcast/aten/export.h"
+#include "hexcast/emit/pte.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/quant/quantize.h"
 #include "hexcast/runtime/runner.h"
@@ -20,12 +21,12 @@ Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::strin
                  passes::Workarounds workarounds) {
   const compiler::Options options = {
       .chip = qnn::find_chip(chip), .qnn = {.timeout_seconds = kLongestWait}, .workarounds = workarounds};
-  const compiler::Compilation compiled =
-      compiler::compile(aten::plain_model(passes::legalize(passes::simplify(graph), workarounds)), "", options);
-  runtime::Runner runner(compiled.program.methods.front(), [&](const pte::QnnDelegate& delegate) {
+  const compiler::CompiledModule compiled =
+      compiler::compile({{{passes::legalize(passes::simplify(graph), workarounds)}}}, options);
+  runtime::Runner runner(emit::to_pte(compiled, options).methods.front(), [&](const pte::QnnDelegate& delegate) {
     return qnn::load_on_emulator({}, options.chip, delegate.context_binary);
   });
-  return {runner.run(sample), compiled.verdict};
+  return {runner.run(sample), coverage_of(*compiled.methods.front().kept.placement)};
 }
 
 }  // namespace hexcast::test

@@ -11,7 +11,7 @@ ir::Graph quantized(const ir::Graph& graph, const Tensors& sample, const quant::
 
 struct Emulated {
   Tensors outputs;
-  compiler::Verdict verdict;
+  compiler::Coverage coverage;
 };
 
 /// Compiles with Qualcomm's compiler, and runs on its emulator.

@@ -20,7 +20,7 @@ void expect_agreement(const Graph& graph, const Tensors& sample, engine::Weights
   for (const kernels::InstructionSet set : kernels::supported_instruction_sets()) {
     kernels::use_instruction_set(set);
     for (const int threads : {1, 3}) {
-      set_thread_count(threads);
+      const ContextScope scope({.threads = threads});
       engine::Engine engine(passes::lay_out(graph), {}, engine::Engine::Halves::Exact, weights);
       // A second run meets the buffers that the first has used.
       engine.run(sample);
@@ -44,7 +44,7 @@ size_t check_extremes(const Graph& graph, const Tensors& sample, const std::set<
 
 struct Layer {
   std::string name;
-  Shape picture;
+  Shape image;
   Shape weights;
   Conv op;
 };
@@ -57,11 +57,10 @@ TEST_P(Convolutions, AgreeWithTheReference) {
   Builder builder;
   const int64_t channels = layer.op.transposed ? layer.weights[1] * layer.op.groups : layer.weights[0];
   const Var y = builder.add(
-      layer.op, {builder.input("x", {DType::F32, layer.picture}), builder.constant(random.tensor(layer.weights)),
+      layer.op, {builder.input("x", {DType::F32, layer.image}), builder.constant(random.tensor(layer.weights)),
                  builder.constant(random.tensor({channels}))});
   const Var skipped = builder.input("skipped", {DType::F32, y.shape()});
-  expect_agreement(builder.finish({clamp(y + skipped, 0, 6)}),
-                   {random.tensor(layer.picture), random.tensor(y.shape())});
+  expect_agreement(builder.finish({clamp(y + skipped, 0, 6)}), {random.tensor(layer.image), random.tensor(y.shape())});
 }
 
 TEST_P(Convolutions, ShowTheirWholeResultToAnObserver) {
@@ -69,13 +68,12 @@ TEST_P(Convolutions, ShowTheirWholeResultToAnObserver) {
   Random random(1);
   Builder builder;
   const Var y = builder.add(
-      layer.op, {builder.input("x", {DType::F32, layer.picture}), builder.constant(random.tensor(layer.weights))});
+      layer.op, {builder.input("x", {DType::F32, layer.image}), builder.constant(random.tensor(layer.weights))});
   builder.set_name(y, "y");
   const Graph graph = builder.finish({y * 2});
-  set_thread_count(3);
+  const ContextScope three_threads({.threads = 3});
   // Each sample has its extremes elsewhere.
-  for (int sample = 0; sample < 12; ++sample)
-    EXPECT_EQ(check_extremes(graph, {random.tensor(layer.picture)}, {"y"}), 1);
+  for (int sample = 0; sample < 12; ++sample) EXPECT_EQ(check_extremes(graph, {random.tensor(layer.image)}, {"y"}), 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(

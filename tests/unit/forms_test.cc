@@ -40,7 +40,7 @@ class Forms : public testing::Test {
   }
 
   Graph at_16_bits(const Vars& outputs, bool per_channel = true) {
-    const quant::Options options = {.scheme = quant::find_scheme("16a8w"), .per_channel = per_channel};
+    const quant::Options options = {.scheme = quant::find_scheme("16a8w"), .settings = {.per_channel = per_channel}};
     return passes::legalize(passes::simplify(quantized(builder_.finish(outputs), sample_, options)));
   }
 
@@ -122,15 +122,15 @@ TEST_P(FormsByBatch, AllAgreeOnTheEmulator) {
   compiler::Toolchain toolchain({}, chip, {});
   std::vector<compiler::Candidate> candidates;
   for (const compiler::Form& form : compiler::forms_to_try())
-    candidates.push_back({form, place(graph, chip, toolchain, form)});
-  compile_candidates(toolchain, candidates);
+    candidates.push_back(partitioned(form, place(graph, chip, toolchain, form)));
+  compile_candidates(toolchain, candidates, "forward");
 
   std::vector<Bytes> inputs;
   for (const Tensor& tensor : sample_) inputs.push_back(tensor.bytes());
   for (const compiler::Candidate& candidate : candidates) {
     SCOPED_TRACE(candidate.form.name);
     ASSERT_EQ(candidate.segments.size(), 1);
-    EXPECT_EQ(describe(candidate.placement.in_fp16), "");
+    EXPECT_EQ(describe(candidate.placement->in_fp16), "");
     const Bytes found = qnn::load_on_emulator({}, chip, candidate.binaries.at(0).binary)->execute("forward", inputs)[0];
     EXPECT_GT(sqnr_db(expected, {Tensor(DType::F32, expected[0].shape(), found)}), 45);
   }

@@ -32,7 +32,7 @@ class Guards : public testing::Test {
   double sqnr_on_npu(Var y) {
     const Graph graph = builder_.finish({y});
     const Emulated emulated = emulate(graph, sample_);
-    EXPECT_EQ(describe(emulated.verdict.on_cpu), "");
+    EXPECT_EQ(describe(emulated.coverage.on_cpu), "");
     return sqnr_db(run_reference(graph, sample_), emulated.outputs);
   }
 

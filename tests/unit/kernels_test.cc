@@ -21,10 +21,9 @@ constexpr float kNotANumber = std::numeric_limits<float>::quiet_NaN();
 
 class Kernels : public testing::TestWithParam<InstructionSet> {
  protected:
-  void SetUp() override {
-    kernels::use_instruction_set(GetParam());
-    set_thread_count(3);
-  }
+  void SetUp() override { kernels::use_instruction_set(GetParam()); }
+
+  const ContextScope three_threads_ = ContextScope({.threads = 3});
 
   Floats floats(int64_t count) { return random_.tensor({count}).to_vector<float>(); }
 
@@ -86,7 +85,7 @@ TEST_P(Kernels, GemmIsRightAcrossItsBlocks) {
 }
 
 TEST_P(Kernels, GemmIsRightWithPackedRowsAtEveryRemainder) {
-  set_thread_count(1);
+  const ContextScope one_thread({.threads = 1});
   for (int64_t rows = 23; rows <= 30; ++rows) check_gemm(rows, 12, 517);
   for (const int64_t depth : {0, 4, 7, 1028, 1030}) check_gemm(68, depth, 517);
 }
@@ -94,7 +93,7 @@ TEST_P(Kernels, GemmIsRightWithPackedRowsAtEveryRemainder) {
 TEST_P(Kernels, GemmGivesTheSameBitsForScatteredRows) {
   constexpr int64_t kRows = 31;
   constexpr int64_t kColumns = 517;
-  set_thread_count(1);
+  const ContextScope one_thread({.threads = 1});
   for (const int64_t length : {6, 8, 200, 600}) {
     const std::vector<int64_t> segments = {2 * length + 5, 0, length + 1};
     const Floats source = floats(kRows + 3 * length + 5);

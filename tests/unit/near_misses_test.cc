@@ -175,7 +175,7 @@ TEST(NearMisses, ScalesAndShiftsInWeights) {
           {Stays, "a constant over the layer", GRAPH(s.constant({8}) / s.dense(x))},
           {Stays, "a scale of columns", GRAPH(s.conv(x) * s.weights({8}))},
           {Stays, "a scale of rows", GRAPH(s.dense(x) * s.weights({8, 1}))},
-          {Stays, "rows of a picture whose channels come last", GRAPH(channels_last_conv(s) * s.weights({4, 1, 1}))},
+          {Stays, "rows of an image whose channels come last", GRAPH(channels_last_conv(s) * s.weights({4, 1, 1}))},
           {Stays, "a reshape that moves the channels", GRAPH(reshape(s.conv(x), {2, 64, 4}) * s.weights({4}))},
           {Stays, "a scale that broadcasts the layer", GRAPH(s.dense(x, 1) * s.weights({8}))},
           {Stays, "a layer that is an output too", WITH(s.conv(x), y * 3, y)},
@@ -415,13 +415,13 @@ TEST(NearMisses, MergedBatches) {
 
 Var tokens(Sketch& s, const Shape& shape) { return encoded(s.input(shape), 4); }
 
-TEST(NearMisses, RowsAsPictures) {
+TEST(NearMisses, RowsAsImages) {
   check(passes::stack_rows, changes,
         {
             {Fires, "a layer norm", GRAPH(encoded(s.layer_norm(tokens(s, {1, 32, 8})), 2))},
             {Fires, "a GELU", GRAPH(apply(kGelu, tokens(s, {40, 8})))},
             {Stays, "a batch", GRAPH(s.layer_norm(tokens(s, {2, 32, 8})))},
-            {Stays, "rows that fill no picture", GRAPH(s.layer_norm(tokens(s, {36, 8})))},
+            {Stays, "rows that fill no image", GRAPH(s.layer_norm(tokens(s, {36, 8})))},
             {Stays, "a sum along the rows", GRAPH(s.builder.add(CumSum{0}, {tokens(s, {32, 8})}))},
         });
   check(passes::convolve_linears, adds("conv"),

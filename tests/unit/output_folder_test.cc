@@ -14,12 +14,11 @@
 namespace hexcast::test {
 namespace {
 
-class OutputFolders : public testing::Test, public Listener {
+class OutputFolders : public testing::Test {
  protected:
   using Contents = std::map<std::string, std::string>;
 
-  void on_progress(const std::string&, size_t, size_t) override {}
-  void on_warning(const std::string& text) override { warnings_ += text + "\n"; }
+  bool is_cancelled_ = false;
 
   /// All but the manifest. A sub-folder has no text.
   Contents contents() const {
@@ -54,6 +53,8 @@ class OutputFolders : public testing::Test, public Listener {
   TemporaryFolder root_;
   Path out_ = root_.path() / "deep" / "out";
   std::string warnings_;
+  const ContextScope scope_ = ContextScope({.on_warning = [this](const std::string& text) { warnings_ += text + "\n"; },
+                                            .is_cancelled = [this] { return std::exchange(is_cancelled_, false); }});
 };
 
 TEST_F(OutputFolders, FilesAppearAtTheCommit) {
@@ -83,7 +84,7 @@ TEST_F(OutputFolders, ARunThatFailsChangesNothing) {
       OutputFolder folder(out_, {}, {});
       write_file(folder.stage("m.pt2"), "new");
       write_file(folder.stage("sub/b"), "b");
-      if (is_interrupted) request_interrupt();
+      is_cancelled_ = is_interrupted;
       EXPECT_ANY_THROW(folder.commit());
     }
     EXPECT_EQ(contents(), before);

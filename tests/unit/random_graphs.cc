@@ -53,7 +53,7 @@ class Drawer : public Random {
     return values;
   }
 
-  /// x as a batch of pictures or volumes.
+  /// x as a batch of images or volumes.
   Var spatial(Var x, int64_t axes = 2) {
     x = x.rank() <= axes + 2 ? with_rank(x, axes + 2) : merge_axes(x, 0, x.rank() - axes - 1);
     return x.size(0) > 3 ? narrow(x, 0, 0, 3) : x;

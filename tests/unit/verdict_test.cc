@@ -1,5 +1,6 @@
 // The verdict on a model that a pass has changed, and on one with a fault of the NPU whose workaround is left out.
 
+#include "hexcast/api/checks.h"
 #include "hexcast/aten/plain_model.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/pipeline/checker.h"
@@ -32,6 +33,36 @@ TEST(Audit, NamesThePassThatChangesTheOutputs) {
   passes.insert(passes.begin() + 3, {"swap_quotients", swap_quotients});
   EXPECT_THAT(problems_with(passes),
               testing::Contains(testing::HasSubstr("a bug in hexcast: its pass swap_quotients")));
+}
+
+/// Its hidden tensor saturates on any input, so that no derived input tells what the NPU should give.
+ir::Graph always_saturating() {
+  ir::Builder builder;
+  const auto encoded = [&](ir::Var x, double reach) {
+    builder.set_encoding(x, ir::fit_range({-reach, reach}, ir::kUnsigned16));
+    return x;
+  };
+  const ir::Var x = requantize(builder.input("x", {DType::F32, {1, 64}}), ir::fit_range({-8, 8}, ir::kUnsigned16));
+  const ir::Var clipped = encoded(x + x, 0.01);
+  return builder.finish({encoded(apply(ir::kTanh, clipped), 1)});
+}
+
+TEST(CheckWithoutSamples, SaturationExcusesNoWrongOutput) {
+  const pipeline::Model model = pipeline::rewrite_model(aten::plain_model(always_saturating()));
+  const auto passes_with_factor = [&](float factor) {
+    const auto run = [&](const pte::Program& program, const quant::Samples& samples) {
+      std::vector<Tensors> outputs = api::runner_on({}, nullptr)(program, samples);
+      for (Tensor& output : outputs[0]) {
+        if (output.dtype() != DType::F32) continue;
+        for (float& value : output.mutable_values<float>()) value *= factor;
+      }
+      return outputs;
+    };
+    const pipeline::Target target = {{qnn::find_chip("SM8750")}, {}, run};
+    return compile_and_check(model, {}, target, "emulator").checked.report.verdict->has_passed();
+  };
+  EXPECT_TRUE(passes_with_factor(1));
+  EXPECT_FALSE(passes_with_factor(-1));
 }
 
 class PlantedFault : public testing::TestWithParam<passes::Fault> {};

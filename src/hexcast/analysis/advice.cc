@@ -5,6 +5,7 @@
 
 #include "hexcast/analysis/report.h"
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/context.h"
 #include "hexcast/base/text.h"
 
 namespace hexcast::analysis {
@@ -28,14 +29,14 @@ std::string finer_scheme(const Layer& layer, const Report& report) {
 /// A rule for a recipe, unless other samples are all that helps.
 std::string remedy_for(const Layer& layer, const Report& report) {
   const std::string& tensor = layer.rule_tensor.empty() ? layer.tensor : layer.rule_tensor;
-  const std::string rule = format(R"(n a recipe's rule for tensor = "{}", give it)", tensor);
+  const std::string rule = format(R"(a recipe's rule for tensor = "{}", give it)", tensor);
   if (!layer.is_npu_fault && (layer.has_bad_range() || (clips(layer) && !weights_dominate(layer)))) {
     if (tensor != layer.tensor) return "Calibrate on samples like these";
-    return format("Calibrate on samples like these; or i{} range = [{:.3g}, {:.3g}]", rule, layer.seen.first,
+    return format("Calibrate on samples like these; or in {} range = [{:.3g}, {:.3g}]", rule, layer.seen.first,
                   layer.seen.second);
   }
   const std::string scheme = finer_scheme(layer, report);
-  return format("I{} {}", rule, scheme.empty() ? "cpu = true" : format(R"(scheme = "{}")", scheme));
+  return format("In {} {}", rule, scheme.empty() ? "cpu = true" : format(R"(scheme = "{}")", scheme));
 }
 
 }  // namespace
@@ -80,8 +81,9 @@ std::string summary_of(const Report& report) {
 
 std::vector<std::string> advice_for(const Report& report) {
   if (!report.figures.empty()) {
-    return {"Judge a language model by its perplexity on text like yours: --eval_methods perplexity --text FILE.",
-            "If that rises too much, calibrate on such text, or try --ptq 16a8w and --kv_bits 16."};
+    return {format("Judge a language model by its perplexity on text like yours, which {} names.", spelled("text")),
+            format("If that rises too much, calibrate on such text, or try {} and {}.", spelled("ptq", "16a8w"),
+                   spelled("kv_bits", "16"))};
   }
   constexpr size_t kNamed = 3;
   std::vector<std::string> advice;
@@ -97,15 +99,17 @@ std::vector<std::string> advice_for(const Report& report) {
     advice.push_back(format("{} ({}): {}. {}.", layer.title(), layer.op, cause_of(layer), remedy_for(layer, report)));
   }
   if (is_close) {
-    advice.emplace_back(
-        "Check the model on its own task, as with --labels. If that has room to spare, a lower --target_sqnr gives a "
-        "cheaper model.");
+    advice.push_back(format(
+        "Check the model on its own task, as with {}. If that has room to spare, a lower {} gives a cheaper model.",
+        spelled("labels"), spelled("target_sqnr")));
     return advice;
   }
   const bool has_searched = report.verdict && report.verdict->requirement != describe(kFloor);
   if (report.find("float_vs_quantized") != nullptr && !has_searched && !has_npu_fault)
-    advice.emplace_back("Let `hexcast build -c auto --target_sqnr 30` raise the layers to blame.");
-  if (report.layers.empty()) advice.emplace_back("Run `hexcast compare --per_layer` to find the layers to blame.");
+    advice.push_back(
+        format("Let `build` with {} raise the precision of the layers to blame.", spelled("config", "auto")));
+  if (report.layers.empty())
+    advice.push_back(format("Run `compare` with {} to find the layers to blame.", spelled("per_layer")));
   return advice;
 }
 

@@ -1,7 +1,7 @@
 #include "hexcast/analysis/report.h"
 
+#include "hexcast/analysis/report_json.h"
 #include "hexcast/analysis/sqnr.h"
-#include "hexcast/base/json.h"
 
 namespace hexcast::analysis {
 namespace {
@@ -104,7 +104,7 @@ const Comparison* Report::headline() const {
   return comparisons.empty() ? nullptr : &comparisons.front();
 }
 
-std::string to_json(const Report& report) {
+Json to_json(const Report& report) {
   Json json = {{"format_version", kFormatVersion}, {"verdict", summary_of(report)}, {"input_list", report.input_list}};
   if (report.verdict) {
     json["check"] = json_of(*report.verdict);
@@ -140,7 +140,7 @@ std::string to_json(const Report& report) {
     json["positions"].push_back({{"token", position.token}, {"sqnr_db", finite_decibels(position.sqnr_db)}});
   if (!report.notes.empty()) json["notes"] = report.notes;
   json["advice"] = advice_for(report);
-  return json_text(json);
+  return json;
 }
 
 }  // namespace hexcast::analysis

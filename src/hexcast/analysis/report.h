@@ -80,7 +80,6 @@ std::string cause_of(const Layer& layer);
 /// What to try next, the most promising first.
 std::vector<std::string> advice_for(const Report& report);
 
-std::string to_json(const Report& report);
 /// One file that needs no network.
 std::string to_html(const Report& report);
 

@@ -1,15 +1,15 @@
 #include "hexcast/api/checks.h"
 
-#include "hexcast/api/idle_flags.h"
 #include "hexcast/api/labels.h"
-#include "hexcast/api/program_session.h"
+#include "hexcast/api/open_model.h"
 #include "hexcast/api/reference.h"
+#include "hexcast/api/unused_options.h"
 
 namespace hexcast::api {
 namespace {
 
-formats::InputList open_list(const Path& path, const ir::Graph& graph, const QuantizeOptions& options) {
-  return {path, input_specs(graph), options.preprocessing, formats::InputList::Nan::Fails};
+formats::InputList open_list(const SampleSource& source, const ir::Graph& graph, const QuantizeOptions& options) {
+  return {source, input_specs(graph), options.preprocessing, formats::InputList::Nan::Fails};
 }
 
 /// The user's scores number a sample as its list does.
@@ -30,7 +30,7 @@ SampleLists::SampleLists(const ir::Graph& graph, const QuantizeOptions& options,
   dataset.describe = [first, inputs = input_list, measured = measured_list](size_t i) {
     return i < first ? inputs.describe(i) : measured.describe(i - first);
   };
-  // This thread reads the first of each list, so that its listener hears any warning.
+  // This thread reads the first of each list, so that the user hears any warning.
   input_list.read(0);
   measured_list.read(0);
   hold_out(hold_out_period);
@@ -100,9 +100,9 @@ pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device) {
     if (device != nullptr) {
       file = folder.emplace().path() / "model.pte";
       pte::write_pte(file, program);
-      device->prepare_for(needs_of(file, program, qnn));
+      device->prepare_for(sessions::needs_of(file, program, resolve(qnn)));
     }
-    ProgramSession session(file, program, qnn, device, {});
+    sessions::ProgramSession session(file, program, resolve(qnn), device, {});
     session.expect(samples.count, samples.read);
     std::vector<Tensors> outputs;
     samples.for_each("Running on the " + session.place(), [&](const Tensors& sample) {
@@ -117,10 +117,9 @@ pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device) {
 std::string place_of(const device::Device* device) { return device != nullptr ? device->place() : "emulator"; }
 
 std::unique_ptr<device::Device> connect_for(const CompileOptions& options) {
-  refuse_idle_device_flags(options.device, true);
+  refuse_unused_device_options(options.device, true);
   if (options.device.is_given())
-    refuse_given({{"--emulate", options.emulated_samples.has_value()}},
-                 "with -s, as the device takes the emulator's place");
+    refuse_changed(options, "emulate", format("with {}, as the device takes the emulator's place", spelled("device")));
   std::unique_ptr<device::Device> device = connect(options.device, options.qnn);
   if (device) device->prepare_for({.chip = resolve(options.chip), .sdk_version = qnn_version(options.qnn)});
   return device;
@@ -128,7 +127,8 @@ std::unique_ptr<device::Device> connect_for(const CompileOptions& options) {
 
 void require_photos_for(const Preprocessing& steps, const std::vector<const formats::InputList*>& lists) {
   if (std::ranges::none_of(lists, &formats::InputList::has_photos))
-    refuse_given(photo_flags(steps), "on samples that are tensors and no photos; leave the flag out");
+    refuse_changed(steps, Preprocessing::kGroup,
+                   format("on {}, which has tensors and no photos; leave it out", lists.front()->name()));
 }
 
 }  // namespace hexcast::api

@@ -13,7 +13,7 @@ namespace hexcast::api {
 struct SampleLists {
   SampleLists(const ir::Graph& graph, const QuantizeOptions& options, size_t hold_out_period);
 
-  /// Of each so many samples of the input list, the last stays out of calibration; with 0, none does.
+  /// Keeps every `period`th sample of the input list out of calibration. With 0, none stays out.
   void hold_out(size_t period);
   std::vector<Path> files() const;
 
@@ -22,13 +22,13 @@ struct SampleLists {
   pipeline::Dataset dataset;
 };
 
-inline const Path& measured_list_of(const QuantizeOptions& options) {
+inline const SampleSource& measured_list_of(const QuantizeOptions& options) {
   return options.eval_list.empty() ? options.input_list : options.eval_list;
 }
 
 /// The files that the options name, but for the samples.
 inline std::vector<Path> inputs_of(const QuantizeOptions& options) {
-  return {options.model, options.settings.recipe, options.scoring.labels};
+  return {options.model.file(), options.settings.recipe, options.scoring.labels.file()};
 }
 
 /// The chip, and the preprocessing if it was given or if the samples are photos.
@@ -46,7 +46,7 @@ std::string place_of(const device::Device* device);
 /// Null if none is named. The device must suit the chip.
 std::unique_ptr<device::Device> connect_for(const CompileOptions& options);
 
-/// Fails on flags for photos where there are none.
+/// Fails on options for photos where there are none.
 void require_photos_for(const Preprocessing& steps, const std::vector<const formats::InputList*>& lists);
 
 }  // namespace hexcast::api

@@ -11,17 +11,17 @@ namespace api {
 qnn::Chip resolve(const ChipChoice& choice) {
   if (!choice.name.empty()) {
     if (choice.soc_id != 0 || choice.htp_arch != 0)
-      throw UsageError("name a chip with -m, or with --soc_id and --htp_arch, not both");
+      throw UsageError(format("name a chip with {}, or with {} and {}, not both", spelled("soc"), spelled("soc_id"),
+                              spelled("htp_arch")));
     qnn::Chip chip = qnn::find_chip(choice.name);
     if (choice.vtcm_mb > chip.vtcm_mb)
-      fail("{} has {} MB of VTCM, so --vtcm_mb cannot be {}", chip.name, chip.vtcm_mb, choice.vtcm_mb);
+      fail("{} has {} MB of VTCM, so {} cannot be {}", chip.name, chip.vtcm_mb, spelled("vtcm_mb"), choice.vtcm_mb);
     if (choice.vtcm_mb != 0) chip.vtcm_mb = choice.vtcm_mb;
     return chip;
   }
   if (choice.soc_id == 0 || choice.htp_arch == 0 || choice.vtcm_mb == 0) {
-    throw UsageError(
-        "name the chip, as in -m SM8750 or, in Python, soc=\"SM8750\"; or describe it with all of --soc_id, --htp_arch "
-        "and --vtcm_mb");
+    throw UsageError(format("name the chip, as in {}; or describe it with all of {}, {} and {}",
+                            spelled("soc", "SM8750"), spelled("soc_id"), spelled("htp_arch"), spelled("vtcm_mb")));
   }
   return qnn::make_chip(choice.soc_id, choice.htp_arch, choice.vtcm_mb);
 }
@@ -40,9 +40,10 @@ void announce_shapes(const torch::Program& program, const InputShapes& shapes) {
   for (const aten::Input& input : aten::inputs_of(program)) {
     if (!input.meta.is_dynamic()) continue;
     const bool is_given = shapes.contains(input.name);
-    warn(format("the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from {}", input.name,
-                to_string(is_given ? shapes.at(input.name) : input.meta.shape),
-                is_given ? "--shape" : "the archive's sample inputs; --shape chooses another"));
+    warn(format(
+        "the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from {}", input.name,
+        to_string(is_given ? shapes.at(input.name) : input.meta.shape),
+        is_given ? spelled("shape") : format("the archive's sample inputs; {} chooses another", spelled("shape"))));
   }
 }
 
@@ -55,9 +56,9 @@ bool has_quantized_activations(const ir::Graph& graph) {
   });
 }
 
-pipeline::Model load_legalized(const Path& path, const InputShapes& shapes, bool is_for_calibration) {
-  torch::Program program = formats::read_pt2(path);
-  return with_context(path.string(), [&] {
+pipeline::Model load_legalized(const InputFile& file, const InputShapes& shapes, bool is_for_calibration) {
+  torch::Program program = formats::read_pt2(file);
+  return with_context(file.string(), [&] {
     aten::Model model = aten::import_program(program, shapes);
     announce_shapes(program, shapes);
     for (const size_t position : model.signature.changed_inputs) {
@@ -75,12 +76,12 @@ pipeline::Model load_legalized(const Path& path, const InputShapes& shapes, bool
 
 }  // namespace
 
-pipeline::Model load_for_npu(const Path& path, const InputShapes& shapes) {
-  return load_legalized(path, shapes, false);
+pipeline::Model load_for_npu(const InputFile& file, const InputShapes& shapes) {
+  return load_legalized(file, shapes, false);
 }
 
-pipeline::Model load_for_calibration(const Path& path, const InputShapes& shapes) {
-  return load_legalized(path, shapes, true);
+pipeline::Model load_for_calibration(const InputFile& file, const InputShapes& shapes) {
+  return load_legalized(file, shapes, true);
 }
 
 std::vector<formats::InputSpec> input_specs(const ir::Graph& graph) {
@@ -92,7 +93,7 @@ std::vector<formats::InputSpec> input_specs(const ir::Graph& graph) {
   return specs;
 }
 
-compiler::Verdict check_for_chip(const ir::Graph& graph, const compiler::Options& target) {
+compiler::Coverage check_for_chip(const ir::Graph& graph, const compiler::Options& target) {
   if (target.chip.has_fp16 || graph.is_quantized()) return compiler::check(graph, target);
   return compiler::check(quant::quantize(graph, {}, {.has_16x16 = target.chip.has_16x16(), .has_fp16 = false}), target);
 }

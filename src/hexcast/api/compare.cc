@@ -1,10 +1,10 @@
 #include "hexcast/api/checks.h"
-#include "hexcast/api/idle_flags.h"
 #include "hexcast/api/labels.h"
 #include "hexcast/api/layers.h"
+#include "hexcast/api/open_model.h"
 #include "hexcast/api/reference.h"
 #include "hexcast/api/saving.h"
-#include "hexcast/api/session.h"
+#include "hexcast/api/unused_options.h"
 #include "hexcast/pipeline/audit.h"
 
 namespace hexcast {
@@ -12,9 +12,9 @@ namespace {
 
 struct Form {
   std::string name;
-  Path file;
+  InputFile file;
   /// Null for answers from outside.
-  std::unique_ptr<api::Session> session;
+  std::unique_ptr<sessions::Session> session;
   size_t sample_limit = SIZE_MAX;
   size_t sample_count = 0;
   double top1_sum = 0;
@@ -31,48 +31,60 @@ struct Pair {
 /// Answers from outside stand for the float model, and the float .pt2 is then a form of its own.
 std::vector<Form> open_forms(const CompareOptions& options, device::Device* device) {
   const bool has_answers = !options.scoring.expected.empty() || options.scoring.reference;
-  const std::vector<std::pair<std::string, Path>> given = {
+  const std::vector<std::pair<std::string, InputFile>> given = {
       {"float", options.float_model}, {"quantized", options.quantized}, {"compiled", options.compiled}};
-  if (std::ranges::count(given, Path(), &std::pair<std::string, Path>::second) >
-      (options.scoring.expected.empty() ? 1 : 2))
-    throw UsageError("compare needs at least two of --float, --quantized, --compiled and --expected");
+  const int64_t count = std::ranges::count_if(given, [](const auto& form) { return !form.second.empty(); });
+  if (count < (options.scoring.expected.empty() ? 2 : 1))
+    throw UsageError(format("compare needs at least two of {}, {}, {} and {}", spelled("float"), spelled("quantized"),
+                            spelled("compiled"), spelled("expected")));
   std::vector<Form> forms;
   if (has_answers)
-    forms.push_back(
-        {"float", options.scoring.expected.empty() ? options.float_model : options.scoring.expected, nullptr});
+    forms.push_back({"float",
+                     options.scoring.expected.empty() ? options.float_model : InputFile(options.scoring.expected),
+                     nullptr});
   for (const auto& [name, file] : given) {
     if (file.empty()) continue;
     const bool is_compiled = name == "compiled";
     if (is_compiled != api::is_program(file))
-      fail("{}: --{} needs a {} file", file.string(), name, is_compiled ? ".pte" : ".pt2");
+      fail("{}: {} needs a {} file", file.string(), spelled(name), is_compiled ? ".pte" : ".pt2");
     if (name == "float") {
-      forms.push_back({has_answers ? "imported" : name, file, api::open_as_imported(file)});
+      forms.push_back({has_answers ? "imported" : name, file, sessions::open_as_imported(file)});
     } else {
-      forms.push_back({name, file, api::open_session(file, options.qnn, device),
+      forms.push_back({name, file, api::open_session(file, options.qnn, device, is_compiled ? options.method : ""),
                        is_compiled ? options.emulated_samples.value_or(SIZE_MAX) : SIZE_MAX});
     }
   }
   return forms;
 }
 
-void check_flags(const CompareOptions& options) {
-  api::refuse_idle_device_flags(options.device, false);
-  if (options.device.is_given() && options.compiled.empty())
-    throw UsageError("-s needs --compiled, as only a .pte runs on a device");
-  if (options.emulated_samples && (options.compiled.empty() || options.device.is_given()))
-    throw UsageError("--emulate has no effect without --compiled, or with -s");
+void check_options(const CompareOptions& options) {
+  api::refuse_unused_device_options(options.device, false);
+  if (options.compiled.empty())
+    api::refuse_changed(options, "device method emulate", format("without {}", spelled("compiled")));
+  if (options.device.is_given()) api::refuse_changed(options, "emulate", format("with {}", spelled("device")));
   const int graph_count = (options.float_model.empty() ? 0 : 1) + (options.quantized.empty() ? 0 : 1);
   if (options.per_layer && graph_count + (options.compiled.empty() ? 0 : 1) < 2)
-    throw UsageError("--per_layer needs two of --float, --quantized and --compiled");
+    throw UsageError(format("{} needs two of {}, {} and {}", spelled("per_layer"), spelled("float"),
+                            spelled("quantized"), spelled("compiled")));
 }
 
-/// The last form that remembers any preprocessing fills in what the flags leave open.
+/// The last form that remembers any preprocessing fills in what the options leave open.
 Preprocessing preprocessing_for(const CompareOptions& options) {
-  for (const Path& file : {options.compiled, options.quantized}) {
+  for (const InputFile& file : {options.compiled, options.quantized}) {
     const api::Provenance provenance = file.empty() ? api::Provenance() : api::read_provenance(file);
     if (provenance.preprocessing) return provenance.fill_in(options.preprocessing);
   }
   return options.preprocessing;
+}
+
+api::LayerSources layer_sources(const CompareOptions& options, const Tensors& sample) {
+  api::LayerSources sources = {options.float_model, options.quantized, std::nullopt, options.qnn,
+                               options.emulated_samples.value_or(SIZE_MAX)};
+  if (options.compiled.empty()) return sources;
+  const Path& file = options.compiled.path;
+  const std::string method = api::open_program(file, options.qnn, nullptr, {options.method})->method_for(sample);
+  sources.program = api::program_for_emulator(file, pte::read_pte(file), method, options.qnn);
+  return sources;
 }
 
 class Comparer {
@@ -108,9 +120,9 @@ class Comparer {
   }
 
  private:
-  api::Session& first_session() const { return *forms_.at(forms_.front().session ? 0 : 1).session; }
+  sessions::Session& first_session() const { return *forms_.at(forms_.front().session ? 0 : 1).session; }
 
-  /// The first form's. But where a later form has a fixed batch, a larger one must be split for all.
+  /// The inputs of the first form. If the last form has a fixed batch size, a larger batch is split for all forms.
   std::vector<formats::InputSpec> common_inputs() const {
     std::vector<formats::InputSpec> inputs = first_session().inputs();
     const std::vector<formats::InputSpec> last = forms_.back().session->inputs();
@@ -144,9 +156,8 @@ class Comparer {
 
   /// Answers from outside may lack their batch axis, and lack the new values of the inputs that the model changes.
   void fit_answers(Tensors& answers, const Tensors& next) const {
-    for (size_t i = 0; i < std::min(answers.size(), next.size()); ++i) {
-      if (joined({1}, answers[i].shape()) == next[i].shape()) answers[i] = answers[i].reshaped(next[i].shape());
-    }
+    for (size_t i = 0; i < std::min(answers.size(), next.size()); ++i)
+      answers[i] = api::with_batch_axis(answers[i], next[i].shape());
     if (forms_[1].name == "imported" && answers.size() < next.size())
       answers.insert(answers.end(), next.begin() + std::ssize(answers), next.end());
   }
@@ -184,7 +195,7 @@ class Comparer {
                                  .sample_count = first.sample_count,
                                  .compiled_count = last.name == "compiled" ? last.sample_count : 0,
                                  .ran_on = last.session->place(),
-                                 .size = file_size(last.file)};
+                                 .size = bytes_of(last.file).size()};
     if (!first.session) verdict.reference = reference_.name;
     const auto describe_sample = [&](size_t sample) { return list_.describe(sample); };
     for (const Pair& pair : pairs_) {
@@ -201,7 +212,7 @@ class Comparer {
     }
     if (last.name != "compiled") verdict.not_checked.emplace_back("a compiled file");
     if (first.name != "float")
-      verdict.not_checked.emplace_back("what quantization has cost; --float names the float model");
+      verdict.not_checked.push_back(format("what quantization has cost; {} names the float model", spelled("float")));
     return verdict;
   }
 
@@ -216,9 +227,10 @@ class Comparer {
 }  // namespace
 
 CompareResult compare(const CompareOptions& options) {
-  check_flags(options);
-  OutputFolder folder(options.output_folder, {api::kReportNames},
-                      {options.float_model, options.quantized, options.compiled, options.scoring.labels});
+  check_options(options);
+  const std::vector<Path> models = {options.float_model.file(), options.quantized.file(), options.compiled.file()};
+  OutputFolder folder(options.output_folder, {api::kReportNames}, models);
+  folder.protect({options.scoring.labels.file()});
   const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
   std::optional<Comparer> comparer(std::in_place, options, device.get());
   folder.protect(comparer->list().files());
@@ -226,8 +238,8 @@ CompareResult compare(const CompareOptions& options) {
   const quant::Samples samples = comparer->samples();
   // The forms' memory is better spent on the layers.
   comparer.reset();
-  if (options.per_layer) api::add_layers(options, samples, report);
-  CompareResult result = api::save_report(report, {options.float_model, options.quantized, options.compiled}, folder);
+  if (options.per_layer) api::add_layers(layer_sources(options, samples.read(0)), samples, report);
+  CompareResult result = api::save_report(report, models, folder);
   result.is_binding = !options.scoring.expected.empty();
   folder.commit();
   return result;

@@ -1,6 +1,6 @@
 #include "hexcast/api/device_decoder.h"
 
-#include "hexcast/api/program_session.h"
+#include "hexcast/api/open_model.h"
 
 namespace hexcast::api {
 namespace {
@@ -17,7 +17,8 @@ std::string family_of(const generate::Language& language, bool has_window) {
     if (language.stop_tokens.contains(added.token) && by_stop_token.contains(added.text))
       family = by_stop_token.at(added.text);
   }
-  if (has_window && family != "gemma") fail("qnn_llama_runner has a sliding window only for Gemma; leave -b out");
+  if (has_window && family != "gemma")
+    fail("qnn_llama_runner has a sliding window only for Gemma; leave {} out", spelled("build_folder"));
   return has_window ? "gemma3" : family;
 }
 
@@ -35,7 +36,7 @@ DeviceDecoder::DeviceDecoder(device::Device& device, const Path& pte, const gene
       language_(language),
       program_(pte::read_pte(pte)),
       facts_(with_context(pte.string(), [&] { return generate::describe_decoder(program_); })) {
-  device::Needs needs = needs_of(pte, program_, qnn);
+  device::Needs needs = sessions::needs_of(pte, program_, resolve(qnn));
   needs.is_language_model = true;
   device.prepare_for(needs);
 }
@@ -63,33 +64,34 @@ Tensor DeviceDecoder::read_logits(const Bytes& file, int64_t first, int64_t rows
   return logits;
 }
 
-generate::Continuation DeviceDecoder::write(const Tokens& prompt, const generate::Wishes& wishes,
+generate::Continuation DeviceDecoder::write(const Tokens& prompt, const generate::GenerationOptions& generation,
                                             Sampling sampling) const {
-  generate::check_fit(prompt, wishes.most_tokens, capacity());
-  device::TextJob job = job_for(prompt, wishes.most_tokens);
-  job.stop_tokens.assign(wishes.stop_tokens.begin(), wishes.stop_tokens.end());
+  generate::check_fit(prompt, generation.most_tokens, capacity());
+  device::TextJob job = job_for(prompt, generation.most_tokens);
+  job.stop_tokens.assign(generation.stop_tokens.begin(), generation.stop_tokens.end());
   job.temperature = sampling.temperature;
   job.top_p = sampling.top_p;
   job.seed = sampling.seed;
-  if (wishes.on_logits) job.logit_bytes = wishes.most_tokens * facts_.vocabulary * sizeof(float);
+  if (generation.on_logits) job.logit_bytes = generation.most_tokens * facts_.vocabulary * sizeof(float);
   if (device_.uses_executorch()) {
-    if (wishes.on_logits) throw UsageError("--save_logits needs hexcast-run; leave -b out");
+    if (generation.on_logits)
+      throw UsageError(format("{} needs hexcast-run; leave {} out", spelled("save_logits"), spelled("build_folder")));
     if (sampling.temperature > 0) warn("qnn_llama_runner samples from unscaled logits, so it runs at --temperature 0");
-    if (wishes.stop_tokens.empty()) warn("qnn_llama_runner has no --ignore_eos, and stops at the answer's end");
+    if (generation.stop_tokens.empty()) warn("qnn_llama_runner has no --ignore_eos, and stops at the answer's end");
   }
 
   generate::Continuation result;
   job.on_token = [&](Token token) {
     if (token < 0 || token >= facts_.vocabulary) fail("the runner gave the token {}, which the model lacks", token);
     result.tokens.push_back(token);
-    wishes.on_token(token);
+    generation.on_token(token);
   };
   const device::TextResults found = device_.run_text(pte_, job);
   std::ranges::for_each(tokens_of(found.text, language_.tokenizer), job.on_token);
   result.timings = generate::Timings::from_json(found.timings);
-  result.is_cut = !result.tokens.empty() && !wishes.stop_tokens.contains(result.tokens.back());
-  for (int64_t row = 0; wishes.on_logits && row < std::ssize(result.tokens); ++row)
-    wishes.on_logits(read_logits(found.logits, row, 1));
+  result.is_cut = !result.tokens.empty() && !generation.stop_tokens.contains(result.tokens.back());
+  for (int64_t row = 0; generation.on_logits && row < std::ssize(result.tokens); ++row)
+    generation.on_logits(read_logits(found.logits, row, 1));
   return result;
 }
 

@@ -20,7 +20,8 @@ class DeviceDecoder {
 
   int64_t capacity() const { return facts_.context; }
   /// As generate::continue_prompt and generate::logits_of.
-  generate::Continuation write(const generate::Tokens& prompt, const generate::Wishes& wishes, Sampling sampling) const;
+  generate::Continuation write(const generate::Tokens& prompt, const generate::GenerationOptions& generation,
+                               Sampling sampling) const;
   Tensor logits_of(const generate::Tokens& prompt, const generate::Tokens& further) const;
 
  private:

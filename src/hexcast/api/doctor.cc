@@ -1,4 +1,4 @@
-#include "hexcast/api/program_session.h"
+#include "hexcast/api/open_model.h"
 #include "hexcast/generate/compiled_decoder.h"
 
 namespace hexcast {
@@ -7,20 +7,17 @@ namespace {
 using enum Finding::Level;
 using Findings = std::vector<Finding>;
 
-/// Our errors name the fault, and after a semicolon the fix.
 Finding finding_of(std::string topic, const Error& error) {
-  const std::string message = error.what();
-  const size_t cut = message.rfind("; ");
-  if (cut == std::string::npos) return {Problem, std::move(topic), message};
-  return {Problem, std::move(topic), message.substr(0, cut), message.substr(cut + 2)};
+  return {Problem, std::move(topic), error.cause(), error.remedy()};
 }
 
 void list_devices(const device::Adb& adb, Findings& findings) {
   std::vector<std::string> names;
   for (const auto& [serial, state] : adb.list_devices()) names.push_back(format("{} ({})", serial, state));
-  findings.push_back(
-      {Fine, "adb",
-       names.empty() ? "works, and sees no device" : format("sees {}; -s SERIAL checks one", join(names, ", "))});
+  findings.push_back({Fine, "adb",
+                      names.empty()
+                          ? "works, and sees no device"
+                          : format("sees {}; {} checks one", join(names, ", "), spelled("device", "SERIAL"))});
 }
 
 std::optional<device::Identity> check_adb(const DeviceOptions& options, Findings& findings) {
@@ -35,7 +32,7 @@ std::optional<device::Identity> check_adb(const DeviceOptions& options, Findings
     return identity;
   } catch (const device::Fault& fault) {
     // All but a run on a device works without adb.
-    findings.push_back({options.is_given() ? Problem : Warning, "adb", fault.text, fault.fix});
+    findings.push_back({options.is_given() ? Problem : Warning, "adb", fault.cause(), fault.remedy()});
     return std::nullopt;
   }
 }
@@ -55,10 +52,10 @@ std::string check_host(const QnnOptions& options, Findings& findings) {
 
 device::Needs check_model(const DoctorOptions& options, Findings& findings) {
   try {
-    const Path file = api::model_file(options.model);
-    if (!api::is_program(file)) fail("{}: is no .pte; compile it first", file.string());
+    const Path file = api::model_file(options.model).path;
+    if (!api::is_program(file)) throw Error(format("{}: is no .pte", file.string()), "compile it first");
     const pte::Program program = pte::read_pte(file);
-    device::Needs needs = api::needs_of(file, program, options.qnn);
+    device::Needs needs = sessions::needs_of(file, program, api::resolve(options.qnn));
     needs.is_language_model = std::ranges::count(program.methods, generate::kDecodeMethod, &pte::Method::name) > 0;
     findings.push_back({Fine, "Model",
                         needs.chip ? format("for {}, and QNN {} or later", needs.chip->describe(), needs.sdk_version)

@@ -1,5 +1,5 @@
-#include "hexcast/api/program_session.h"
-#include "hexcast/api/session.h"
+#include "hexcast/api/open_model.h"
+#include "hexcast/api/unused_options.h"
 #include "hexcast/formats/pte/facts.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
 #include "hexcast/formats/torch/pt2.h"
@@ -40,30 +40,46 @@ void inspect_model(const torch::Program& program, const InspectOptions& options,
   if (!options.chip.is_given()) return;
   api::announce_shapes(program, options.shapes);
   const compiler::Options target = {api::resolve(options.chip), api::resolve(options.qnn)};
-  const compiler::Verdict verdict = api::check_for_chip(passes::legalize(passes::simplify(graph)), target);
+  const compiler::Coverage coverage = api::check_for_chip(passes::legalize(passes::simplify(graph)), target);
   result.chip = target.chip.describe();
-  result.on_cpu = verdict.on_cpu;
-  result.in_fp16 = verdict.in_fp16;
-  result.refused.insert(result.refused.end(), verdict.refused.begin(), verdict.refused.end());
+  result.on_cpu = coverage.on_cpu;
+  result.in_fp16 = coverage.in_fp16;
+  result.refused.insert(result.refused.end(), coverage.refused.begin(), coverage.refused.end());
+}
+
+MethodInfo describe_method(const pte::Method& method, const pte::Facts& facts) {
+  const auto list = [&](const pte::Indices& indices, const std::vector<std::string>& names,
+                        const std::vector<pte::PortEncoding>& encodings, std::string_view stem) {
+    std::vector<TensorInfo> tensors;
+    for (const int32_t index : indices) {
+      const pte::Value& value = method.values[index];
+      if (value.kind != pte::Value::Kind::Tensor) continue;
+      const size_t position = tensors.size();
+      const auto [scale, zero_point] = position < encodings.size() ? encodings[position] : pte::PortEncoding();
+      tensors.push_back({position < names.size() ? names[position] : format("{}_{}", stem, position),
+                         std::string(name_of(value.dtype)), value.shape,
+                         scale > 0 ? format("scale {}, zero point {}", static_cast<float>(scale), zero_point) : ""});
+    }
+    return tensors;
+  };
+  return {method.name, list(method.inputs, facts.input_names, facts.input_encodings, "input"),
+          list(method.outputs, facts.changed_inputs, facts.output_encodings, "output")};
 }
 
 void inspect_program(const pte::Program& program, const InspectOptions& options, InspectResult& result) {
   result.kind = "ExecuTorch program";
-  const pte::Facts facts = pte::read_facts(program);
-  const pte::Method& method = api::main_method(program);
-  const auto list = [&](const pte::Indices& indices, const std::vector<std::string>& names, std::string_view stem) {
-    std::vector<TensorInfo> tensors;
-    for (const int32_t index : indices) {
-      const pte::Value& value = method.values[index];
-      const std::string name =
-          tensors.size() < names.size() ? names[tensors.size()] : format("{}_{}", stem, tensors.size());
-      if (value.kind == pte::Value::Kind::Tensor)
-        tensors.push_back({name, std::string(name_of(value.dtype)), value.shape, ""});
-    }
-    return tensors;
-  };
-  result.inputs = list(method.inputs, facts.input_names, "input");
-  result.outputs = list(method.outputs, facts.changed_inputs, "output");
+  const pte::Facts facts = pte::read_facts(program, options.method);
+  const pte::Method& method = find_method(program, options.method);
+  const MethodInfo chosen = describe_method(method, facts);
+  result.method = chosen.name;
+  result.inputs = chosen.inputs;
+  result.outputs = chosen.outputs;
+  result.shares_weights = facts.shares_weights;
+  for (const pte::Method& each : program.methods) {
+    if (!each.instructions.empty())
+      result.methods.push_back(describe_method(each, pte::read_facts(program, each.name)));
+  }
+  if (result.methods.size() == 1) result.methods.clear();
 
   for (const pte::Instruction& call : method.instructions) {
     if (call.kind == pte::Instruction::Kind::Delegate)
@@ -71,15 +87,13 @@ void inspect_program(const pte::Program& program, const InspectOptions& options,
     if (call.kind == pte::Instruction::Kind::Kernel)
       ++result.operators[method.kernels[call.index].name + " on the CPU"];
   }
-  for (const std::string& line : facts.nodes) {
-    const std::vector<std::string> fields = split(line, '\t');
-    if (fields.size() == 4 && fields[3] == "CPU")
-      result.on_cpu.push_back({fields[1], fields[2], "", "compiled as a CPU kernel"});
+  for (const pte::NodeFact& node : facts.nodes) {
+    if (node.is_on_cpu) result.on_cpu.push_back({node.op, node.module, "", "compiled as a CPU kernel"});
   }
   if (method.delegates.empty()) return;
   const pte::QnnDelegate delegate = pte::unpack(method.delegates[0]);
   result.chip = runtime::chip_of(delegate).describe();
-  result.oldest_runtime = api::sdk_version_of(program, delegate, options.qnn);
+  result.oldest_runtime = sessions::sdk_version_of(program, delegate, api::resolve(options.qnn));
 }
 
 void inspect_binary(const Bytes& binary, const InspectOptions& options, InspectResult& result) {
@@ -100,31 +114,32 @@ void inspect_binary(const Bytes& binary, const InspectOptions& options, InspectR
 }
 
 void inspect_dump(const InspectOptions& options, InspectResult& result) {
-  const etdump::Dump dump = etdump::read_etdump(options.file);
-  const Path record = options.etrecord.empty() ? options.file.parent_path() / "etrecord.bin" : options.etrecord;
+  const etdump::Dump dump = etdump::read_etdump(options.file.path);
+  const Path record = options.etrecord.empty() ? options.file.path.parent_path() / "etrecord.bin" : options.etrecord;
   const bool has_record = !options.etrecord.empty() || exists(record);
   result.kind = "ETDump";
   result.profile = analysis::tabulate(dump, has_record ? etrecord::read_etrecord(record) : etrecord::Record());
   result.profile->notes.push_back(has_record ? format("Op types and modules are from {}.", record.string())
-                                             : "--etrecord adds op types and modules.");
+                                             : spelled("etrecord") + " adds op types and modules.");
 }
 
 }  // namespace
 
 InspectResult inspect(const InspectOptions& options) {
   if (options.chip.is_given()) api::resolve(options.chip);
-  const Bytes file = map_file(options.file);
+  const Bytes file = bytes_of(options.file);
   const std::string name = options.file.string();
   InspectResult result = {.size = file.size()};
-  if (pte::is_pte(file) || options.file.extension() == ".pte") {
-    const pte::Program program = pte::read_pte(options.file);
+  if (!api::is_program(options.file)) api::refuse_changed(options, "method", format("on {}, which is no .pte", name));
+  if (api::is_program(options.file)) {
+    const pte::Program program = pte::read_pte(options.file.path);
     with_context(name, [&] { inspect_program(program, options, result); });
-  } else if (formats::is_zip(file) || options.file.extension() == ".pt2") {
+  } else if (formats::is_zip(file) || options.file.path.extension() == ".pt2") {
     const torch::Program program = formats::read_pt2(options.file);
     with_context(name, [&] { inspect_model(program, options, result); });
-  } else if (etdump::is_etdump(file) || options.file.extension() == ".etdp") {
+  } else if (etdump::is_etdump(file) || options.file.path.extension() == ".etdp") {
     inspect_dump(options, result);
-  } else if (options.file.extension() == ".bin") {
+  } else if (options.file.path.extension() == ".bin") {
     with_context(name, [&] { inspect_binary(file, options, result); });
   } else {
     fail("{}: is no .pt2, .pte, QNN context binary (.bin) or ETDump (.etdp)", name);

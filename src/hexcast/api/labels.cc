@@ -8,14 +8,14 @@
 
 namespace hexcast::api {
 
-Labels::Labels(Path path, const formats::InputList& samples)
-    : path_(std::move(path)), classes_(formats::read_labels(path_, samples)) {}
+Labels::Labels(const LabelSource& source, const formats::InputList& samples)
+    : path_(source.path), classes_(formats::read_labels(source, samples)) {}
 
 int64_t Labels::predicted_class(size_t sample, const Tensors& outputs) const {
   const Shape shape = outputs.empty() ? Shape() : outputs[0].shape();
   if (shape.empty() || element_count(shape) != std::ranges::max(shape)) {
-    fail("--labels needs a classifier whose first output has one score for each class, but its shape is {}",
-         to_string(shape));
+    fail("{} needs a classifier whose first output has one score for each class, but its shape is {}",
+         spelled("labels"), to_string(shape));
   }
   const std::vector<double> scores = outputs[0].to_vector<double>();
   if (classes_.at(sample) >= std::ssize(scores))

@@ -7,7 +7,7 @@ namespace hexcast::api {
 /// The classes of a list's samples, by their numbers in it.
 class Labels {
  public:
-  Labels(Path path, const formats::InputList& samples);
+  Labels(const LabelSource& source, const formats::InputList& samples);
 
   /// 100 if the first output is highest at the sample's class, and else 0.
   double top1(size_t sample, const Tensors& outputs) const;

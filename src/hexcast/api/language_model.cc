@@ -1,6 +1,6 @@
 #include "hexcast/api/language_model.h"
 
-#include "hexcast/api/session.h"
+#include "hexcast/api/open_model.h"
 #include "hexcast/generate/compiled_decoder.h"
 #include "hexcast/llm/float_source.h"
 #include "hexcast/llm/unfinished.h"
@@ -15,7 +15,7 @@ Path find_pte(const Path& given) {
     if (file.extension() == ".pte") found.push_back(file.string());
   }
   if (found.size() != 1)
-    fail("{}: holds {}; name one with --pre_gen_pte", given.string(), count_of(found.size(), ".pte file"));
+    fail("{}: holds {}; name one with {}", given.string(), count_of(found.size(), ".pte file"), spelled("pre_gen_pte"));
   return found[0];
 }
 
@@ -45,7 +45,7 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build, const st
   llm::Source& source = options_.source;
   Path folder = bundle_folder_of(choice);
   if (llm::is_bundle(folder) && !source.lora.empty() && float_model.empty())
-    throw UsageError("a bundle is built already, so it takes no adapter; build another with --lora");
+    throw UsageError("a bundle is built already, so it takes no adapter; build another with " + spelled("lora"));
   if (!choice.ready.empty()) {
     pte_ = absolute(find_pte(choice.ready));
   } else if (!llm::is_bundle(folder) && needs_build) {
@@ -109,14 +109,14 @@ llm::Checkpoint LanguageModel::open_chosen_checkpoint() const {
     if (adapted.hash() == bundle_->hash) return adapted;
   }
   warn(format("{} is not the model that the bundle was built from{}", float_model_,
-              had_adapter ? "; that had an adapter, which --lora can name" : ""));
+              had_adapter ? format("; that had an adapter, which {} can name", spelled("lora")) : ""));
   return chosen;
 }
 
 const llm::Checkpoint& LanguageModel::checkpoint() {
   if (checkpoint_) return *checkpoint_;
   if (bundle_ && float_model_.empty()) {
-    checkpoint_ = with_context("the bundle's float model (`llm eval --float` names another)",
+    checkpoint_ = with_context(format("the bundle's float model (in `llm eval`, {} names another)", spelled("float")),
                                [&] { return open_recorded_checkpoint(); });
   } else {
     checkpoint_ = with_context("the float model", [&] { return open_chosen_checkpoint(); });
@@ -131,7 +131,8 @@ generate::Language LanguageModel::language() {
   for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
     if (exists(pte_.parent_path() / name)) return generate::read_language(pte_.parent_path() / name);
   }
-  fail("{}: has no tokenizer beside it; name the model with -a, or give --tokenizer_model", pte_.string());
+  fail("{}: has no tokenizer beside it; name the model with {}, or give {}", pte_.string(), spelled("artifact"),
+       spelled("tokenizer_model"));
 }
 
 const llm::Config& LanguageModel::config() {
@@ -157,11 +158,9 @@ bool LanguageModel::needs_twin(bool needs_prefill) const {
 
 pte::Program LanguageModel::emulated_program(bool needs_prefill) {
   if (!needs_twin(needs_prefill)) return pte::read_pte(pte_);
-  const qnn::Settings settings = resolve(options_.qnn);
-  const quant::QuantizedNodes nodes = bundle_->read_nodes();
-  const llm::Methods methods = {prefill_tokens(), false, bundle_->methods.shards};
-  return compile_program(config(), nodes, methods, plan_size(config(), nodes, methods), {bundle_->chip, settings})
-      .program;
+  const llm::Methods methods = {prefill_tokens(), false, bundle_->methods.shards, bundle_->methods.repairs};
+  const compiler::Options options = {.chip = bundle_->chip, .qnn = resolve(options_.qnn), .workarounds = workarounds_};
+  return compile_program(config(), bundle_->read_nodes(), methods, options).program;
 }
 
 generate::Decoder LanguageModel::compiled(bool needs_prefill) {
@@ -174,9 +173,9 @@ generate::Decoder LanguageModel::compiled(bool needs_prefill) {
       } catch (const Error& error) {
         if (bundle_ || !generate::describe_decoder(program).is_hybrid) throw;
         fail(
-            "the emulator cannot load methods that share weights, so such a file needs a device (-s), or its bundle "
+            "the emulator cannot load methods that share weights, so such a file needs a device ({}), or its bundle "
             "({})",
-            error.what());
+            spelled("device"), error.what());
       }
     });
   });

@@ -24,6 +24,9 @@ class LanguageModel {
   int64_t prefill_tokens() const;
   int64_t vocabulary();
 
+  /// For a bundle that was compiled with other workarounds than the usual ones.
+  void use_workarounds(passes::Workarounds workarounds) { workarounds_ = workarounds; }
+
   /// A hub name, or the last part of a path.
   std::string float_name();
 
@@ -37,7 +40,7 @@ class LanguageModel {
   bool needs_twin(bool needs_prefill) const;
   /// The .pte, or else a twin that is compiled from the same quantized model, with weights for each method.
   pte::Program emulated_program(bool needs_prefill);
-  /// That, on the emulator.
+  /// A decoder that runs `emulated_program` on the emulator.
   generate::Decoder compiled(bool needs_prefill);
 
  private:
@@ -54,6 +57,7 @@ class LanguageModel {
   std::string float_model_;
   std::optional<llm::Checkpoint> checkpoint_;
   std::optional<llm::Config> config_;
+  passes::Workarounds workarounds_;
 };
 
 }  // namespace hexcast::api

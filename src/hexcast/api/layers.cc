@@ -2,8 +2,8 @@
 
 #include "hexcast/analysis/probe.h"
 #include "hexcast/api/checks.h"
-#include "hexcast/api/session.h"
 #include "hexcast/api/source_lines.h"
+#include "hexcast/emit/pte.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/ir/rewrite.h"
@@ -15,9 +15,9 @@ namespace {
 
 using Layers = std::vector<analysis::Layer>;
 
-ir::Graph load_at_shapes_of(const Path& path, const Tensors& sample) {
-  const torch::Program program = formats::read_pt2(path);
-  return with_context(path.string(), [&] {
+ir::Graph load_at_shapes_of(const InputFile& file, const Tensors& sample) {
+  const torch::Program program = formats::read_pt2(file);
+  return with_context(file.string(), [&] {
     aten::Shapes shapes;
     for (const aten::Input& input : aten::inputs_of(program))
       shapes.emplace(input.name, sample.at(shapes.size()).shape());
@@ -35,8 +35,8 @@ Layers probe_on_emulator(const ir::Graph& model, const Tensors& sample, const co
     ids.push_back(node->outputs[0]);
   }
   if (ids.empty()) return {};
-  const compiler::Compilation compiled = compiler::compile({ir::with_outputs(graph, ids), {}}, "", target);
-  runtime::Runner runner(main_method(compiled.program), [&](const pte::QnnDelegate& delegate) {
+  const pte::Program program = emit::to_pte(compiler::compile({{{ir::with_outputs(graph, ids)}}}, target), target);
+  runtime::Runner runner(find_method(program), [&](const pte::QnnDelegate& delegate) {
     return qnn::load_on_emulator(target.qnn, target.chip, delegate.context_binary);
   });
   const std::vector<double> figures = analysis::probe_back_end(graph, sample, runner.run(sample));
@@ -57,15 +57,15 @@ const ir::Node* find_guilty_node(const ir::Graph& graph, const pte::Program& pro
   return blame ? blamed_node(graph, *blame) : nullptr;
 }
 
-void add_compiled_layers(const CompareOptions& options, const ir::Graph& graph, const quant::Samples& samples,
+void add_compiled_layers(const LayerSources& sources, const ir::Graph& graph, const quant::Samples& samples,
                          analysis::Report& report) {
-  const pte::Program program = pte::read_pte(options.compiled);
-  if (options.quantized.empty() && pte::read_facts(program).precision != "fp16") {
-    fail("{}: --per_layer needs the .pt2 that this was compiled from; add --quantized", options.compiled.string());
+  const pte::Program& program = *sources.program;
+  if (sources.quantized.empty() && pte::read_facts(program).precision != "fp16") {
+    fail("{} needs the .pt2 that the .pte was compiled from; add {}", spelled("per_layer"), spelled("quantized"));
   }
-  const pte::Method& method = main_method(program);
+  const pte::Method& method = find_method(program);
   if (method.delegates.empty()) return;
-  const compiler::Options target = {runtime::chip_of(pte::unpack(method.delegates[0])), resolve(options.qnn)};
+  const compiler::Options target = {runtime::chip_of(pte::unpack(method.delegates[0])), resolve(sources.qnn)};
   report.has_16x16 = target.chip.has_16x16();
   report.has_fp16 = target.chip.has_fp16;
   Layers& layers = report.layers;
@@ -75,8 +75,8 @@ void add_compiled_layers(const CompareOptions& options, const ir::Graph& graph, 
     const auto found = std::ranges::find(on_emulator, layer.tensor, &analysis::Layer::tensor);
     if (found != on_emulator.end()) layer.back_end = found->back_end;
   }
-  const size_t emulated = std::min(pipeline::emulated_sample_count(graph), options.emulated_samples.value_or(SIZE_MAX));
-  const ir::Node* guilty = find_guilty_node(graph, program, samples.spread(emulated), target, options.qnn);
+  const size_t emulated = std::min(pipeline::emulated_sample_count(graph), sources.most_emulated);
+  const ir::Node* guilty = find_guilty_node(graph, program, samples.spread(emulated), target, sources.qnn);
   if (guilty == nullptr) return;
   // A node that only moves or joins values is no layer, unless it is to blame.
   const auto found = std::ranges::find(layers, graph.values[guilty->outputs[0]].name, &analysis::Layer::tensor);
@@ -85,20 +85,20 @@ void add_compiled_layers(const CompareOptions& options, const ir::Graph& graph, 
 
 }  // namespace
 
-void add_layers(const CompareOptions& options, const quant::Samples& samples, analysis::Report& report) {
+void add_layers(const LayerSources& sources, const quant::Samples& samples, analysis::Report& report) {
   constexpr size_t kMostProbed = 8;
   const quant::Samples some = samples.spread(kMostProbed);
   std::vector<Tensors> probed;
   for (size_t i = 0; i < some.count; ++i) probed.push_back(some.read(i));
   report.layer_sample_count = probed.size();
   ir::Graph graph =
-      load_at_shapes_of(options.quantized.empty() ? options.float_model : options.quantized, probed.at(0));
-  if (!options.float_model.empty() && !options.quantized.empty()) {
-    const ir::Graph float_model = load_at_shapes_of(options.float_model, probed[0]);
+      load_at_shapes_of(sources.quantized.empty() ? sources.float_model : sources.quantized, probed.at(0));
+  if (!sources.float_model.empty() && !sources.quantized.empty()) {
+    const ir::Graph float_model = load_at_shapes_of(sources.float_model, probed[0]);
     SourceLines(float_model).add_to(graph);
     report.layers = analysis::probe_layers(float_model, graph, probed, analysis::Depth::Everything);
   }
-  if (!options.compiled.empty()) add_compiled_layers(options, graph, samples, report);
+  if (sources.program) add_compiled_layers(sources, graph, samples, report);
 }
 
 }  // namespace hexcast::api

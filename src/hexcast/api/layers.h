@@ -1,11 +1,22 @@
 #pragma once
 
-#include "hexcast/api/common.h"
+#include "hexcast/api/hexcast.h"
+#include "hexcast/formats/pte/program.h"
 #include "hexcast/quant/samples.h"
 
 namespace hexcast::api {
 
-/// Adds each layer's figures to a report, from the forms that the options name, on some of the samples.
-void add_layers(const CompareOptions& options, const quant::Samples& samples, analysis::Report& report);
+/// Two or three forms of one method.
+struct LayerSources {
+  InputFile float_model = {};
+  InputFile quantized = {};
+  /// The emulator must be able to load it, and its main method counts.
+  std::optional<pte::Program> program = std::nullopt;
+  QnnOptions qnn = {};
+  size_t most_emulated = SIZE_MAX;
+};
+
+/// Measures each layer on some of the samples, and adds the layers to the report.
+void add_layers(const LayerSources& sources, const quant::Samples& samples, analysis::Report& report);
 
 }  // namespace hexcast::api

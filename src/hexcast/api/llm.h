@@ -13,27 +13,45 @@ struct LlmBuildOptions {
   llm::Source source = {};
   Path output_folder = "output_llm";
   ChipChoice chip = {};
-  /// 16a8w, 16a4w or 16a4w_block.
   std::string scheme = "16a8w";
-  /// 8 or 16; 0 for the most that the chip can do.
   int kv_bits = 0;
-  /// Text, or chats in JSONL. If empty, the model writes its own.
   Path calibration = {};
   int64_t calibration_tokens = 8192;
-  /// "hybrid" has prefill_forward beside kv_forward; "kv" has only that.
   std::string mode = "hybrid";
   int64_t prefill_tokens = 32;
   int64_t context = 512;
-  /// Without, the file is twice as large, but loads on the emulator.
   bool share_weights = true;
-  /// The least number of binaries; 0 for as many as keep the compiler within 8 GB.
+  /// With 0, there are as many shards as keep the compiler within 8 GB.
   int64_t shards = 0;
   bool shared_buffer = false;
   QnnOptions qnn = {};
-  /// Takes from the cache what an earlier build quantized or compiled.
   bool use_cache = true;
-  /// With 0, the compiled model is not checked. A build that `llm_run` or `llm_eval` starts never checks it.
+  /// A build that `llm_run` or `llm_eval` starts never checks the compiled model.
   std::optional<size_t> emulated_samples = std::nullopt;
+
+  /// The options that `llm run` and `llm eval` have too.
+  void declare_shared(OptionList& options) {
+    source.declare(options);
+    declare_output_folder(output_folder, options);
+    chip.declare(options);
+    options.add(&scheme, "ptq", "16a8w, 16a4w or 16a4w_block");
+    options.add(&kv_bits, "kv_bits", "The KV cache's bits, 8 or 16").defaults_to("16, where the chip can");
+    options.add(&calibration, "calibration", "Text, or chats in a .jsonl").defaults_to("text that the model writes");
+    options.add(&calibration_tokens, "calibration_tokens", "How many tokens of that text to use");
+    options.add(&mode, "model_mode", "hybrid, with a method for prefill, or kv");
+    options.add(&prefill_tokens, "prefill_ar_len prefill_seq_len", "The tokens in one step of prefill");
+    options.add(&context, "max_seq_len kv_seq_len max_context_len", "The context, in tokens");
+    options.add(&share_weights, "no_weight_sharing", "Twice the size, but the emulator loads the file").inverted();
+    options.add(&shards, "num_sharding", "The least number of context binaries").defaults_to("one for 600M weights");
+    options.add(&shared_buffer, "shared_buffer", "Pass inputs and outputs in memory that the app shares with the NPU");
+    options.add(&use_cache, "no_cache", "Neither read nor write the cache of earlier results").inverted();
+    qnn.declare(options);
+  }
+
+  void declare(OptionList& options) {
+    declare_shared(options);
+    options.add(&emulated_samples, "emulate", "0 skips the check on the emulator").defaults_to("1");
+  }
 };
 
 struct LlmBuildResult {
@@ -56,6 +74,7 @@ struct LlmBuildResult {
   std::map<std::string, CostEstimate> estimates = {};
   /// With the verdict.
   analysis::Report report = {};
+  NodeNotes on_cpu = {};
 };
 
 /// An interrupted build goes on where it stopped.
@@ -68,6 +87,13 @@ struct LlmChoice {
   Path ready = {};
   /// The .pte runs there, in place of the host engine or the emulator. Perplexity stays on the host.
   DeviceOptions device = {};
+
+  void declare(OptionList& options) {
+    build.declare_shared(options);
+    options.find("artifact")->help = "A bundle; or a Hugging Face folder or hub name, to build one first";
+    options.add(&ready, "pre_gen_pte", "A ready .pte or its folder, hexcast's or ExecuTorch's");
+    device.declare(options);
+  }
 };
 
 /// A bundle is ready. A .pte is ready too, but has nothing with it. A checkpoint runs in floats, or is built first.
@@ -77,24 +103,35 @@ LlmForm form_of(const LlmChoice& choice);
 
 struct LlmRunOptions {
   LlmChoice model = {};
-  /// "host" for the quantized model, "emulator" for the compiled one, or "float". If empty, the first that there is.
+  /// If empty, the first that there is: the host engine, or else the emulator.
   std::string place = {};
-  /// The user's turns. Once these are used up, `next_prompt` is asked until it has none.
+  /// Once these are used up, `next_prompt` is asked until it has none.
   std::vector<std::string> prompts = {};
   std::function<std::optional<std::string>()> next_prompt = nullptr;
   std::string system_prompt = {};
-  /// Continues the prompt as it is, without the chat format.
   bool is_raw = false;
   double temperature = 0.8;
   double top_p = 0.9;
   std::optional<uint64_t> seed = std::nullopt;
-  /// Of prompt and answer together; 0 for the whole context.
   int64_t most_tokens = 0;
   bool ignore_eos = false;
-  /// Gets each answer as it grows, in whole characters, and then a line break.
+  /// Receives each answer as it grows, in whole characters, and then a line break.
   std::function<void(const std::string&)> on_text = nullptr;
-  /// A .pt file for the logits that the answers' tokens were drawn from, as floats [tokens, vocabulary].
   Path logits_file = {};
+
+  void declare(OptionList& options) {
+    options.add(&prompts, "prompt", "The user's message, or several").defaults_to("read from standard input");
+    options.add(&system_prompt, "system_prompt", "What the model is told first");
+    options.add(&is_raw, "raw", "Continue the prompt as it is, without the chat template");
+    options.add(&place, "on", "host (the quantized model), emulator (the compiled one) or float").defaults_to("host");
+    options.add(&temperature, "temperature", "0 always takes the likeliest token");
+    options.add(&top_p, "top_p", "Draw from the fewest tokens with this much probability");
+    options.add(&seed, "seed", "The seed of the draws, for the same answer again");
+    options.add(&most_tokens, "seq_len", "The most tokens of prompt and answer together").defaults_to("the context");
+    options.add(&ignore_eos, "ignore_eos", "Go on past the answer's end");
+    options.add(&logits_file, "save_logits", "A .pt file for the logits of the answers' tokens");
+    model.declare(options);
+  }
 };
 
 struct LlmAnswer {
@@ -129,6 +166,17 @@ struct LlmEvalOptions {
   Path report_folder = {};
   /// They run after the methods.
   std::vector<llm::OwnEvaluation> evaluations = {};
+
+  void declare(OptionList& options) {
+    options.add(&methods, "eval_methods", "sqnr, perplexity or both").defaults_to("sqnr; both with a text");
+    options.add(&prompt, "prompt", "The prompt for the SQNR").defaults_to("ExecuTorch's");
+    options.add(&text, "text", "The text for the perplexity");
+    options.add(&float_model, "float", "The float model's folder or hub name")
+        .defaults_to("the one that the bundle records");
+    options.add(&emulate, "no_emulate", "Leave out the compiled model, which is slow").inverted();
+    model.declare(options);
+    options.add(&report_folder, "output_folder", "").defaults_to("the bundle's folder");
+  }
 };
 
 struct LlmEvalResult {

@@ -1,12 +1,10 @@
-#include "hexcast/api/common.h"
-#include "hexcast/api/language_model.h"
-#include "hexcast/base/output_folder.h"
+#include "hexcast/api/llm_bundle.h"
+#include "hexcast/api/saving.h"
 #include "hexcast/formats/torch/tensor_file.h"
-#include "hexcast/generate/continuation.h"
+#include "hexcast/generate/decoder.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/calibration.h"
 #include "hexcast/llm/checkpoint/checkpoint.h"
-#include "hexcast/llm/evaluations/check.h"
 #include "hexcast/llm/float_source.h"
 #include "hexcast/llm/quantize.h"
 #include "hexcast/llm/unfinished.h"
@@ -17,33 +15,34 @@ namespace {
 llm::Precision precision_of(const LlmBuildOptions& options, const qnn::Chip& chip) {
   const quant::Scheme& scheme = quant::find_scheme(options.scheme);
   if (scheme.name != "16a8w" && scheme.name != "16a4w" && scheme.name != "16a4w_block")
-    throw UsageError(format("--ptq takes 16a8w, 16a4w or 16a4w_block, but got {}", options.scheme));
+    throw UsageError(format("{} takes 16a8w, 16a4w or 16a4w_block, but got {}", spelled("ptq"), options.scheme));
   if (options.kv_bits != 0 && options.kv_bits != 8 && options.kv_bits != 16)
-    throw UsageError("--kv_bits takes 8 or 16");
+    throw UsageError(spelled("kv_bits") + " takes 8 or 16");
   if (options.kv_bits == 16 && !chip.has_16x16())
-    fail("{} cannot multiply two 16-bit tensors, so its cache needs --kv_bits 8", chip.describe());
+    fail("{} cannot multiply two 16-bit tensors, so its KV cache needs {}", chip.describe(), spelled("kv_bits", "8"));
   return {scheme, options.kv_bits != 0 ? options.kv_bits : (chip.has_16x16() ? 16 : 8)};
 }
 
 llm::Methods methods_of(const LlmBuildOptions& options) {
   if (options.mode != "hybrid" && options.mode != "kv")
-    throw UsageError(format("--model_mode takes hybrid or kv, but got {}", options.mode));
+    throw UsageError(format("{} takes hybrid or kv, but got {}", spelled("model_mode"), options.mode));
   constexpr int64_t kLongest = 1 << 17;
   if (options.context < 4 || options.context > kLongest)
-    throw UsageError(format("--max_seq_len must be from 4 to {}", kLongest));
-  if (options.calibration_tokens < 1) throw UsageError("--calibration_tokens must be positive");
+    throw UsageError(format("{} must be from 4 to {}", spelled("max_seq_len"), kLongest));
+  if (options.calibration_tokens < 1) throw UsageError(spelled("calibration_tokens") + " must be positive");
   if (options.mode == "kv") return {0, false, options.shards};
   if (options.prefill_tokens < 1 || options.prefill_tokens >= options.context)
-    throw UsageError(format("--prefill_ar_len must be from 1 to {}, below --max_seq_len", options.context - 1));
+    throw UsageError(format("{} must be from 1 to {}, below {}", spelled("prefill_ar_len"), options.context - 1,
+                            spelled("max_seq_len")));
   return {options.prefill_tokens, options.share_weights, options.shards};
 }
 
-/// Of all that makes the float model.
+/// A digest of all that makes the float model.
 Digest digest_of(const llm::Bundle& bundle) {
   return Digest(HEXCAST_VERSION).add(bundle.hash, bundle.config.dump(), bundle.context);
 }
 
-/// Of all that decides the text which a model writes for its own calibration.
+/// A digest of all that decides the text which a model writes for its own calibration.
 Digest own_text_key(const llm::Bundle& bundle, const generate::Language& language, int64_t token_count) {
   Digest key = digest_of(bundle).add(token_count);
   for (const auto& [name, content] : language_files(language)) key.add(name, content);
@@ -52,15 +51,15 @@ Digest own_text_key(const llm::Bundle& bundle, const generate::Language& languag
 
 void refuse_to_overwrite_a_model(const Path& folder) {
   if (llm::holds_a_model(folder))
-    fail("{}: holds a model or an adapter, whose tokenizer files a bundle would replace; give -o a folder of its own",
-         folder.string());
+    fail("{}: holds a model or an adapter, whose tokenizer files a bundle would replace; give {} a folder of its own",
+         folder.string(), spelled("output_folder"));
 }
 
 /// A bundle of version 1 has no manifest, without which its report and its tokenizer would outlive it.
 void adopt_unrecorded_bundle(const Path& folder) {
   if (!llm::is_bundle(folder) || !read_manifest(folder).empty()) return;
   Manifest manifest;
-  for (const std::vector<std::string>& names : {llm::kBundleFiles, llm::kReportFiles}) {
+  for (const std::vector<std::string>& names : {llm::kBundleFiles, api::kReportNames}) {
     for (const std::string& name : names) {
       if (exists(folder / name)) manifest[name] = {content_hash(folder / name), {"model.pte"}};
     }
@@ -76,30 +75,14 @@ void count_layers(const ir::Graph& graph, LlmBuildResult& result) {
   }
 }
 
-void compile_and_stage(llm::Bundle& bundle, const llm::Config& config, const quant::QuantizedNodes& nodes,
-                       const generate::Language& language, const LlmBuildOptions& options, OutputFolder& folder,
-                       LlmBuildResult& result) {
+void plan_shards(llm::Bundle& bundle, const llm::Config& config, const quant::QuantizedNodes& nodes,
+                 LlmBuildResult& result) {
   const llm::SizePlan plan = plan_size(config, nodes, bundle.methods);
+  const int64_t wanted_shards = bundle.methods.shards;
   result.predicted_size = plan.bytes;
   result.shards = bundle.methods.shards = std::ssize(plan.cuts) + 1;
-  if (options.shards > 0 && result.shards > options.shards)
+  if (wanted_shards > 0 && result.shards > wanted_shards)
     warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), result.shards));
-  compiler::CompiledMethods compiled = compile_program(
-      config, nodes, bundle.methods, plan,
-      {bundle.chip, api::resolve(options.qnn), false, options.shared_buffer, {}, api::cache_if(options.use_cache)});
-  llm::add_token_ids(language, compiled.program);
-  result.oldest_runtime = compiled.sdk_version;
-  result.in_fp16 = compiled.in_fp16;
-  for (size_t i = 0; i < compiled.costs.size(); ++i) {
-    result.estimates[compiled.program.methods[i].name] = api::estimate_of(compiled.costs[i]);
-  }
-  const ir::Graph whole = quantized_graph(config, nodes, {window_length(config), window_length(config)});
-  count_layers(whole, result);
-
-  const Path staged_pte = folder.stage(bundle.pte().filename());
-  pte::write_pte(staged_pte, compiled.program);
-  result.size = file_size(staged_pte);
-  llm::save_graph(folder.stage(bundle.quantized().filename()), whole);
 }
 
 /// bundle.json makes the folder a bundle, so it comes last.
@@ -108,52 +91,26 @@ void stage_descriptions(const llm::Bundle& bundle, const generate::Language& lan
   write_file(folder.stage(bundle.description().filename()), json_text(describe_bundle(bundle)));
 }
 
-/// It reads the bundle back as `llm eval` does. The files stay even if the emulator fails, as they took long to make.
-analysis::Report check_written(const LlmBuildOptions& options) {
-  api::LanguageModel model({.build = {.source = {.model = options.output_folder.string()}, .qnn = options.qnn}}, false);
-  llm::Subject subject = {model.config(), model.language(), model.floats(), model.quantized()};
-  subject.prefill_tokens = model.prefill_tokens();
-  if (options.emulated_samples == 0) {
-    analysis::Report report = check_bundle(subject);
-    report.verdict->not_checked.emplace_back(analysis::kFileNotChecked);
-    return report;
-  }
-  subject.compiled = [&](const generate::Tokens& prompt, const generate::Tokens& further) {
-    generate::Decoder decoder = model.compiled(false);
-    return logits_of(decoder, prompt, further);
-  };
-  // Without a method for prompts, each token takes a step of its own.
-  if (options.mode == "kv") subject.prefill_tokens = 1;
-  try {
-    analysis::Report report = check_bundle(subject);
-    if (model.needs_twin(false))
-      report.verdict->not_checked.emplace_back("the file's shared weights: the emulator ran a twin without them");
-    return report;
-  } catch (const Error& error) {
-    subject.compiled = nullptr;
-    analysis::Report report = check_bundle(subject);
-    report.verdict->problems.push_back(format("the compiled model did not run: {}", error.what()));
-    return report;
-  }
-}
-
-LlmBuildResult write_bundle(const LlmBuildOptions& options) {
-  const qnn::Chip chip = api::resolve(options.chip);
+LlmBuildResult write_bundle(const LlmBuildOptions& options, api::BundleCompiler& compiler) {
+  const qnn::Chip& chip = compiler.target().chip;
   const llm::Precision precision = precision_of(options, chip);
   const llm::Methods methods = methods_of(options);
-  const Cache cache = api::cache_if(options.use_cache);
+  const Cache& cache = compiler.target().cache;
   qnn::locate_libraries(options.qnn.libraries);
   const llm::Source& source = options.source;
   refuse_to_overwrite_a_model(options.output_folder);
   refuse_unnamed_adapter(source);
-  OutputFolder folder(options.output_folder, {.names = llm::kBundleFiles, .derived = llm::kReportFiles},
-                      {source.checkpoint, source.params, source.lora, options.calibration});
+  OutputFolder folder(
+      options.output_folder,
+      {.names = llm::kBundleFiles, .is_also = api::is_in_fault_folder_of_bundle, .derived = api::kReportNames},
+      {source.checkpoint, source.params, source.lora, options.calibration});
 
   std::optional<llm::Checkpoint> checkpoint = open_checkpoint(source);
   const llm::Config config = llm::parse_config(checkpoint->config, options.context);
   check_tensors(*checkpoint, config);
   if (options.shards < 0 || options.shards > std::ssize(config.blocks))
-    throw UsageError(format("--num_sharding must be from 1 to {}, the model's number of blocks", config.blocks.size()));
+    throw UsageError(
+        format("{} must be from 1 to {}, the model's number of blocks", spelled("num_sharding"), config.blocks.size()));
   const generate::Language language = checkpoint->read_language();
   folder.protect({checkpoint->folder, language.tokenizer_file});
   folder.protect(language.settings_folders);
@@ -195,7 +152,12 @@ LlmBuildResult write_bundle(const LlmBuildOptions& options) {
   result.context = bundle.context;
   result.calibration_tokens = windows->size();
   result.chip = chip.describe();
-  compile_and_stage(bundle, config, nodes, language, options, folder, result);
+  plan_shards(bundle, config, nodes, result);
+  compiler.compile(bundle, config, nodes, language, generate::rows_of(*windows, 0, 1).to_vector<generate::Token>(),
+                   folder, result);
+  const ir::Graph whole = quantized_graph(config, nodes, {window_length(config), window_length(config)});
+  count_layers(whole, result);
+  llm::save_graph(folder.stage(bundle.quantized().filename()), whole);
   stage_descriptions(bundle, language, folder);
   adopt_unrecorded_bundle(bundle.folder);
   folder.commit();
@@ -205,13 +167,15 @@ LlmBuildResult write_bundle(const LlmBuildOptions& options) {
 
 }  // namespace
 
-LlmBuildResult llm_build(const LlmBuildOptions& options) {
+LlmBuildResult api::build_bundle(const LlmBuildOptions& options, passes::Workarounds workarounds) {
   if (options.emulated_samples.value_or(0) > 1)
-    throw UsageError("the check has one text, so --emulate takes only 0 or 1");
-  LlmBuildResult result = write_bundle(options);
-  result.report = check_written(options);
-  result.report.verdict->size = result.size;
+    throw UsageError(format("the check has one text, so {} takes only 0 or 1", spelled("emulate")));
+  BundleCompiler compiler(options, workarounds);
+  LlmBuildResult result = write_bundle(options, compiler);
+  compiler.check(result);
   return result;
 }
+
+LlmBuildResult llm_build(const LlmBuildOptions& options) { return api::build_bundle(options, {}); }
 
 }  // namespace hexcast

@@ -10,7 +10,8 @@ namespace {
 std::vector<llm::Evaluation> evaluations_of(const LlmEvalOptions& options) {
   std::vector<std::string> names = options.methods;
   if (names.empty()) names = split(options.text.empty() ? "sqnr" : "sqnr perplexity", ' ');
-  if (std::ranges::count(names, "perplexity") > 0 && options.text.empty()) throw UsageError("perplexity needs --text");
+  if (std::ranges::count(names, "perplexity") > 0 && options.text.empty())
+    throw UsageError("perplexity needs " + spelled("text"));
   if (!options.text.empty()) map_file(options.text);
   std::vector<llm::Evaluation> evaluations;
   for (const std::string& name : names) {
@@ -50,7 +51,7 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   const std::vector<Path> measured = files_of(model);
   const Path usual_folder = bundle ? bundle->folder : options.model.build.output_folder;
   OutputFolder folder(options.report_folder.empty() ? usual_folder : options.report_folder,
-                      {.names = llm::kReportFiles}, measured);
+                      {.names = api::kReportNames}, measured);
   folder.protect({options.text});
 
   // The report lies in the bundle, which is handed on, so it names files without their folders.

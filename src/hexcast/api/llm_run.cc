@@ -10,10 +10,12 @@ namespace {
 void check(const LlmRunOptions& options) {
   const std::string& place = options.place;
   if (!place.empty() && place != "host" && place != "emulator" && place != "float")
-    throw UsageError(format("--on takes host, emulator or float, but got {}", place));
-  if (!place.empty() && options.model.device.is_given()) throw UsageError("give --on or -s, not both");
+    throw UsageError(format("{} takes host, emulator or float, but got {}", spelled("on"), place));
+  if (!place.empty() && options.model.device.is_given())
+    throw UsageError(format("give {} or {}, not both", spelled("on"), spelled("device")));
   if (!(options.temperature >= 0) || !(options.top_p > 0 && options.top_p <= 1) || options.most_tokens < 0)
-    throw UsageError("--temperature and --seq_len must be 0 or more, and --top_p above 0 and at most 1");
+    throw UsageError(format("{} and {} must be 0 or more, and {} above 0 and at most 1", spelled("temperature"),
+                            spelled("seq_len"), spelled("top_p")));
 }
 
 generate::Decoder open_decoder(api::LanguageModel& model, const std::string& place, std::string& ran_on) {
@@ -32,36 +34,39 @@ generate::Decoder open_decoder(api::LanguageModel& model, const std::string& pla
 }
 
 /// What writes the answers, and how many tokens it can hold.
-struct Author {
+struct Generator {
   generate::Writer write;
   int64_t capacity;
 };
 
-Author open_author(api::LanguageModel& model, const generate::Language& language, const LlmRunOptions& options,
-                   std::string& ran_on) {
+Generator open_generator(api::LanguageModel& model, const generate::Language& language, const LlmRunOptions& options,
+                         std::string& ran_on) {
   const uint64_t seed = options.seed.value_or(std::random_device()());
   if (model.device() != nullptr) {
     ran_on = model.device()->place();
     const api::DeviceDecoder decoder(*model.device(), model.pte(), language, options.model.build.qnn);
-    const auto write = [decoder, &options, next_seed = seed](const auto& prompt, const auto& wishes) mutable {
-      return decoder.write(prompt, wishes, {options.temperature, options.top_p, next_seed++});
+    const auto write = [decoder, &options, next_seed = seed](const auto& prompt, const auto& generation) mutable {
+      return decoder.write(prompt, generation, {options.temperature, options.top_p, next_seed++});
     };
     return {write, decoder.capacity()};
   }
   const auto decoder = std::make_shared<generate::Decoder>(open_decoder(model, options.place, ran_on));
   const auto sampler = std::make_shared<generate::Sampler>(options.temperature, options.top_p, seed);
-  return {[=](const auto& prompt, const auto& wishes) { return continue_prompt(*decoder, prompt, *sampler, wishes); },
+  return {[=](const auto& prompt, const auto& generation) {
+            return continue_prompt(*decoder, prompt, *sampler, generation);
+          },
           decoder->capacity()};
 }
 
 class Conversation {
  public:
-  Conversation(const LlmRunOptions& options, const generate::Language& language, Author author, int64_t vocabulary)
+  Conversation(const LlmRunOptions& options, const generate::Language& language, Generator generator,
+               int64_t vocabulary)
       : options_(options),
         language_(language),
-        writer_(std::move(author.write)),
+        writer_(std::move(generator.write)),
         vocabulary_(vocabulary),
-        limit_(options.most_tokens > 0 ? std::min(options.most_tokens, author.capacity) : author.capacity) {
+        limit_(options.most_tokens > 0 ? std::min(options.most_tokens, generator.capacity) : generator.capacity) {
     if (!options.system_prompt.empty()) messages_.push_back({"system", options.system_prompt});
   }
 
@@ -74,11 +79,12 @@ class Conversation {
         fail("the prompt has the token {}, but the model has only {}; its tokenizer declares more", token, vocabulary_);
       }
     }
-    generate::Wishes wishes = {limit_};
-    if (!options_.ignore_eos) wishes.stop_tokens = language_.stop_tokens;
-    if (!options_.logits_file.empty()) wishes.on_logits = [this](const Tensor& row) { keep(row); };
-    const generate::Answer answer = generate::answer(writer_, language_.tokenizer, tokens, wishes, options_.on_text);
-    if (wishes.on_logits)
+    generate::GenerationOptions generation = {limit_};
+    if (!options_.ignore_eos) generation.stop_tokens = language_.stop_tokens;
+    if (!options_.logits_file.empty()) generation.on_logits = [this](const Tensor& row) { keep(row); };
+    const generate::Answer answer =
+        generate::answer(writer_, language_.tokenizer, tokens, generation, options_.on_text);
+    if (generation.on_logits)
       formats::write_torch_tensor(options_.logits_file, Tensor::of({rows_, std::ssize(logits_) / rows_}, logits_));
     if (options_.on_text) options_.on_text("\n");
     messages_ = messages;
@@ -122,14 +128,14 @@ LlmRunResult llm_run(const LlmRunOptions& options) {
   const double load_start = generate::now_ms();
   generate::Language language = model.language();
   if (options.is_raw) language.chat_template.clear();
-  Conversation conversation(options, language, open_author(model, language, options, result.ran_on),
+  Conversation conversation(options, language, open_generator(model, language, options, result.ran_on),
                             model.vocabulary());
   result.ran_on_device = model.device() != nullptr && !model.device()->is_emulated();
   const double load_end = generate::now_ms();
 
   const auto reply_to = [&](const std::string& prompt) {
     generate::Timings& timings = result.answers.emplace_back(conversation.reply_to(prompt)).timings;
-    // A device tells its own.
+    // A device reports its own time for loading.
     if (model.device() != nullptr) return;
     timings.load_start_ms = load_start;
     timings.load_end_ms = load_end;

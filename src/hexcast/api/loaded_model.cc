@@ -5,7 +5,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "hexcast/api/session.h"
+#include "hexcast/api/open_model.h"
 
 namespace hexcast {
 namespace {
@@ -40,13 +40,14 @@ struct LoadedModel::State {
     std::atomic<pid_t> holder_ = 0;
   };
 
-  std::unique_ptr<api::Session> session;
+  std::unique_ptr<sessions::Session> session;
   std::vector<formats::InputSpec> inputs;
   ForkSafeMutex mutex;
 };
 
-LoadedModel::LoadedModel(const Path& file, const QnnOptions& qnn) : state_(std::make_unique<State>()) {
-  state_->session = api::open_session(file, qnn, nullptr);
+LoadedModel::LoadedModel(const Path& file, const QnnOptions& qnn, const std::string& method)
+    : state_(std::make_unique<State>()) {
+  state_->session = api::open_session(file, qnn, nullptr, method);
   state_->inputs = state_->session->inputs();
   for (formats::InputSpec& input : state_->inputs) input.keeps_64_bits = !api::is_program(file);
 }

@@ -10,13 +10,14 @@ namespace hexcast {
 /// A .pt2 on the host engine, or a .pte on the emulator, for tensors in memory. Its buffers last from call to call.
 class LoadedModel {
  public:
-  explicit LoadedModel(const Path& file, const QnnOptions& qnn = {});
+  /// Without a `method`, each call goes to the method whose inputs have its shapes.
+  explicit LoadedModel(const Path& file, const QnnOptions& qnn = {}, const std::string& method = {});
   ~LoadedModel();
   LoadedModel(const LoadedModel&) = delete;
   LoadedModel& operator=(const LoadedModel&) = delete;
 
   /// Takes what a file of samples may hold. A batch runs sample by sample, and its outputs are joined along their
-  /// first axis. Threads that call at once take turns, and a forked child starts an emulator of its own.
+  /// first axis. Calls from several threads run one after the other, and a forked child starts an emulator of its own.
   Tensors run(const formats::Record& inputs);
 
  private:

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "hexcast/api/idle_flags.h"
+#include "hexcast/api/unused_options.h"
 
 namespace hexcast::api {
 namespace {
@@ -27,7 +27,8 @@ void suit_chip(const qnn::Chip& chip, quant::Recipe& recipe) {
 }
 
 AccuracyTarget checked_target(AccuracyTarget target, const Scoring& scoring) {
-  if (target.top1_drop && scoring.labels.empty()) throw UsageError("--target_top1_drop needs --labels");
+  if (target.top1_drop && scoring.labels.empty())
+    throw UsageError(format("{} needs {}", spelled("target_top1_drop"), spelled("labels")));
   if (target.metric_drop && !scoring.metric) throw UsageError("a target for the metric's drop needs a metric");
   if (target.metric_drop && target.top1_drop) throw UsageError("aim at top-1 or at a metric of your own, not at both");
   if (!std::isfinite(target.sqnr_db.value_or(0)) || !(target.top1_drop.value_or(0) >= 0) ||
@@ -39,25 +40,31 @@ AccuracyTarget checked_target(AccuracyTarget target, const Scoring& scoring) {
 }
 
 void refuse_settings_for_quantization(const QuantizeSettings& settings) {
-  const GivenFlags flags = {{"--activation_observer", !settings.observer.empty()},
-                            {"--per_tensor", !settings.per_channel},
-                            {"--per_channel_embedding", settings.per_channel_embedding},
-                            {"--act_symmetric", settings.symmetric_activations},
-                            {"--eps", settings.epsilon > 0},
-                            {"--refine", settings.refine.value_or(false)}};
-  refuse_given(flags, "where no layer gets its encodings from hexcast; leave the flag out");
+  refuse_changed(settings, QuantizeSettings::kGroup, "where no layer gets its encodings from hexcast; leave it out");
+}
+
+/// Each setting that a recipe may have, and that the user has changed, replaces the recipe's.
+void override_recipe(const QuantizeSettings& given, QuantizeSettings& of_recipe) {
+  QuantizeSettings values;
+  OptionList given_list;
+  values.declare(given_list);
+  values = given;
+  OptionList recipe_list;
+  of_recipe.declare(recipe_list);
+  for (const Option& option : given_list.all()) {
+    if (option.is_in_recipes && option.is_changed()) recipe_list.find(option.name())->set(*option.get());
+  }
 }
 
 }  // namespace
 
 void keep_as_given(const QuantizeOptions& options, Plan& plan) {
   const QuantizeSettings& settings = options.settings;
-  if (!settings.recipe.empty())
-    throw UsageError(format("--recipe has no effect, as {} keeps its own encodings", options.model.string()));
+  refuse_changed(settings, "recipe", format(", as {} keeps its own encodings", options.model.string()));
   refuse_settings_for_quantization(settings);
   warn(format("{} keeps its own encodings, and what has none runs in fp16; no scheme applies", options.model.string()));
   if (!settings.target.is_given()) plan.target.reset();
-  plan.recipe.hold_out = 0;
+  plan.settings().hold_out = 0;
 }
 
 Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme) {
@@ -66,29 +73,26 @@ Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme) 
   if (scheme.empty() && settings.target.is_given()) scheme = "auto";
   if (scheme.empty() && settings.recipe.empty()) scheme = default_scheme;
   if (scheme != "auto" && settings.target.is_given())
-    throw UsageError(format("a target needs -c auto, but the scheme is {}", scheme));
+    throw UsageError(format("a target needs {}, but the scheme is {}", spelled("config", "auto"), scheme));
 
   Plan plan = {settings.recipe.empty() ? quant::Recipe() : quant::read_recipe(settings.recipe), std::nullopt};
   quant::Recipe& recipe = plan.recipe;
   quant::Options& chosen = recipe.options;
+  if (settings.hold_out == 1) throw UsageError(format("{} must be 0, or at least 2", spelled("hold_out")));
+  override_recipe(settings, chosen.settings);
   if (scheme == "auto") {
     plan.target = checked_target(settings.target, options.scoring);
     chosen.scheme = quant::schemes().front();
-    chosen.mixed = true;
-    recipe.hold_out = options.eval_list.empty() ? kHoldOut : 0;
+    chosen.settings.mixed = true;
+    chosen.settings.hold_out = settings.hold_out.value_or(options.eval_list.empty() ? kHoldOut : 0);
   } else if (!scheme.empty()) {
     chosen.scheme = quant::find_scheme(scheme);
   }
   if (!settings.observer.empty()) chosen.observer = quant::find_observer(settings.observer);
-  chosen.per_channel = chosen.per_channel && settings.per_channel;
-  chosen.per_channel_embedding = chosen.per_channel_embedding || settings.per_channel_embedding;
-  chosen.symmetric_activations = chosen.symmetric_activations || settings.symmetric_activations;
-  if (settings.epsilon > 0) chosen.least_scale = settings.epsilon;
 
   const auto is_narrow = [](const quant::Rule& rule) { return rule.scheme && rule.scheme->has_narrow_weights(); };
-  if (!recipe.sets_refine)
-    chosen.refine = plan.target || chosen.scheme.has_narrow_weights() || std::ranges::any_of(recipe.rules, is_narrow);
-  chosen.refine = settings.refine.value_or(chosen.refine);
+  chosen.refine = chosen.settings.refine.value_or(plan.target || chosen.scheme.has_narrow_weights() ||
+                                                  std::ranges::any_of(recipe.rules, is_narrow));
   if (!plan.quantizes()) refuse_settings_for_quantization(settings);
   if (options.chip.is_given()) suit_chip(resolve(options.chip), recipe);
   return plan;

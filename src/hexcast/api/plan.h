@@ -5,8 +5,8 @@
 
 namespace hexcast::api {
 
-/// Of each so many samples, one stays out of calibration.
-inline constexpr size_t kHoldOut = 4;
+/// By default, every fourth sample stays out of calibration.
+inline constexpr int64_t kHoldOut = 4;
 
 /// The settings, with the recipe read and every default filled in.
 struct Plan {
@@ -14,6 +14,7 @@ struct Plan {
   /// Present for "auto".
   std::optional<AccuracyTarget> target;
 
+  QuantizeSettings& settings() { return recipe.options.settings; }
   bool quantizes() const { return recipe.options.scheme.weights || !recipe.rules.empty(); }
 };
 

@@ -1,6 +1,7 @@
 #include "hexcast/api/profile.h"
 
 #include "hexcast/aten/spellings.h"
+#include "hexcast/base/progress.h"
 #include "hexcast/formats/pte/facts.h"
 
 namespace hexcast::api {
@@ -14,12 +15,10 @@ constexpr std::string_view kTraceFile = "trace.json";
 /// Ties a dump's events to the nodes that a .pte lists.
 class Recorder {
  public:
-  Recorder(const pte::Program& program, const std::string& method)
-      : kernel_nodes_(pte::read_facts(program).kernel_nodes) {
-    for (const std::string& line : pte::nodes_of(program, method)) {
-      const std::vector<std::string> fields = split(line, '\t');
+  explicit Recorder(const pte::Facts& facts) : kernel_nodes_(facts.kernel_nodes) {
+    for (const pte::NodeFact& node : facts.nodes) {
       // An input's or output's conversion may stem from no operator.
-      if (fields.size() >= 3 && split(fields[1], '.').size() == 3) nodes_[fields[0]] = {fields[1], fields[2]};
+      if (split(node.op, '.').size() == 3) nodes_[node.tensor] = {node.op, node.module};
     }
   }
 
@@ -63,7 +62,7 @@ bool is_profile_file(const Path& name) {
 
 ProfileResult write_profile(const etdump::Dump& dump, const pte::Program& program, const std::string& method,
                             const Path& pte, OutputFolder& folder, const Path& sub_folder) {
-  Recorder recorder(program, method);
+  Recorder recorder(pte::read_facts(program, method));
   for (const etdump::Run& run : dump) {
     for (const etdump::Event& event : run.events) recorder.add(event);
   }

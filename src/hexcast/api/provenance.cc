@@ -18,6 +18,7 @@ Provenance parse_provenance(const std::string& text) {
   const Json& chip = json.at("chip");
   Provenance provenance = {{chip.at("name"), chip.at("soc_id"), chip.at("htp_arch"), chip.at("vtcm_mb")}};
   provenance.is_ruined = json.at("ruined");
+  if (json.contains("method_hashes")) json.at("method_hashes").get_to(provenance.method_hashes);
   if (json.contains("preprocessing")) {
     const Json& steps = json.at("preprocessing");
     provenance.preprocessing = {steps.at("preset"),    steps.at("resize"), steps.at("crop"),
@@ -41,6 +42,7 @@ std::string text_of(const Provenance& provenance) {
     json["preprocessing"] = {{"preset", steps->preset},       {"resize", steps->resize}, {"crop", steps->crop},
                              {"letterbox", steps->letterbox}, {"mean", steps->mean},     {"std", steps->deviation}};
   }
+  if (!provenance.method_hashes.empty()) json["method_hashes"] = provenance.method_hashes;
   return json_text(json, -1);
 }
 
@@ -63,10 +65,10 @@ Preprocessing Provenance::fill_in(Preprocessing given) const {
   return given;
 }
 
-Provenance read_provenance(const Path& model) {
+Provenance read_provenance(const InputFile& model) {
   std::string text;
-  if (pte::is_pte(map_file(model))) {
-    const std::vector<pte::Value> values = pte::constants_of(pte::read_pte(model), kInPte);
+  if (pte::is_pte(bytes_of(model))) {
+    const std::vector<pte::Value> values = pte::constants_of(pte::read_pte(model.path), kInPte);
     if (!values.empty()) text = values.front().text;
   } else {
     text = formats::read_pt2_extra(model, kInPt2);

@@ -13,6 +13,8 @@ struct Provenance {
   std::optional<Preprocessing> preprocessing = std::nullopt;
   /// Whether the quantized model was below the floor on its samples.
   bool is_ruined = false;
+  /// For a .pte whose methods share weights: the hash of each method's quantized .pt2.
+  std::map<std::string, std::string> method_hashes = {};
 
   ChipChoice chip_unless(const ChipChoice& given) const { return given.is_given() ? given : chip; }
   /// The remembered geometry and normalization, each unless it is given.
@@ -23,7 +25,7 @@ inline constexpr const char* kWasRuined =
     "the quantized model was below the floor on the samples that it was made with";
 
 /// Any other file has none.
-Provenance read_provenance(const Path& model);
+Provenance read_provenance(const InputFile& model);
 
 /// As the files hold it.
 std::string text_of(const Provenance& provenance);

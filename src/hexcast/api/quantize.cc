@@ -5,8 +5,8 @@ namespace hexcast {
 namespace {
 
 /// Whether the file is in the form that `quantize` writes, and not one with fake quantizers.
-bool is_converted(const Path& path) {
-  return std::ranges::any_of(formats::read_pt2(path).graph.nodes, [](const torch::Node& node) {
+bool is_converted(const InputFile& file) {
+  return std::ranges::any_of(formats::read_pt2(file).graph.nodes, [](const torch::Node& node) {
     return node.target.starts_with("quantized_decomposed.dequ");
   });
 }
@@ -25,11 +25,11 @@ QuantizeResult quantize(const QuantizeOptions& options) {
   }
   if (is_as_given) api::keep_as_given(options, plan);
 
-  api::SampleLists lists(model.rewritten.graph, options, plan.recipe.hold_out.value_or(0));
+  api::SampleLists lists(model.rewritten.graph, options, plan.settings().hold_out.value_or(0));
   if (is_as_given) lists.dataset.calibration.clear();
   api::require_photos_for(options.preprocessing, {&lists.input_list, &lists.measured_list});
   folder.protect(lists.files());
-  api::Quantizer quantizer(model, options, plan, lists, folder);
+  api::Quantizer quantizer(model, options, plan, lists, folder, api::FileNames(options.model));
   const bool measures_all =
       plan.target || !options.eval_list.empty() || !options.scoring.labels.empty() || options.scoring.metric;
   const pipeline::Checker checker = api::make_checker(model, lists, options, plan, {measures_all}, nullptr);

@@ -11,7 +11,7 @@ namespace {
 quant::Memo memo_for(const QuantizeOptions& options, const SampleLists& lists) {
   quant::Memo memo = {cache_if(options.settings.use_cache)};
   if (!memo.cache.is_on()) return memo;
-  memo.source = lists.input_list.digest(lists.dataset.calibration).add(map_file(options.model));
+  memo.source = lists.input_list.digest(lists.dataset.calibration).add(bytes_of(options.model));
   for (const auto& [name, shape] : options.shapes) memo.source.add(name, shape);
   return memo;
 }
@@ -66,21 +66,20 @@ void drop_rewritten_tensors(const pipeline::Model& model, std::vector<quant::Rul
 
 }  // namespace
 
-Path save_recipe(const quant::Recipe& recipe, const QuantizeOptions& options, const Path& model, OutputFolder& folder) {
-  const std::string name = FileNames(options.model).recipe(options);
+Path save_recipe(const quant::Recipe& recipe, const std::string& name, const Path& model, OutputFolder& folder) {
   write_file(folder.stage(name, {model}), to_toml(recipe));
   return folder.path(name);
 }
 
 Quantizer::Quantizer(const pipeline::Model& model, QuantizeOptions options, Plan plan, const SampleLists& lists,
-                     OutputFolder& folder)
+                     OutputFolder& folder, FileNames names, quant::SharedWeights* shared)
     : model_(model.rewritten),
       source_lines_(model_.graph),
       options_(std::move(options)),
       plan_(std::move(plan)),
       folder_(folder),
-      names_(options_.model),
-      staged_(folder.stage(names_.quantized(), {options_.model})),
+      names_(std::move(names)),
+      staged_(folder.stage(names_.quantized(), {options_.model.file()})),
       is_as_given_(model_.graph.is_quantized()),
       provenance_(provenance_for(options_, lists)),
       samples_(lists.dataset.samples.picked(lists.dataset.calibration)) {
@@ -88,6 +87,7 @@ Quantizer::Quantizer(const pipeline::Model& model, QuantizeOptions options, Plan
   drop_rewritten_tensors(model, plan_.recipe.rules);
   with_context(options_.settings.recipe.string(), [&] { match_rules(model_.graph, plan_.recipe.rules); });
   memo_ = memo_for(options_, lists);
+  memo_.shared = shared;
 }
 
 void Quantizer::calibrate() {
@@ -114,7 +114,9 @@ Quantizer::Attempt Quantizer::run_as_planned(const Check& check) {
     const quant::Options& chosen = plan_.recipe.options;
     const Digest key =
         Digest("quantized model").add(memo_.source.text(), to_toml(plan_.recipe), chosen.has_16x16, chosen.has_fp16);
-    memo_.cache.remember_file(key, staged_, [&] {
+    // A method with shared weights depends on the methods before it, and the later ones depend on its calibration.
+    const Cache cache = memo_.shared != nullptr ? Cache() : memo_.cache;
+    cache.remember_file(key, staged_, [&] {
       calibrate();
       write(quant::quantize(*calibrated_, choices_of(calibrated_->graph(), plan_.recipe)));
     });
@@ -188,7 +190,7 @@ std::pair<QuantizeResult, pipeline::Built> Quantizer::run(const pipeline::Checke
   if (is_as_given_) result = {result.quantized, result.size, "as given", 0};
   if (searches) result.search = describe_search(found);
   if (searches || (recipe.repairs != plan_.recipe.repairs && !is_as_given_))
-    result.recipe = save_recipe(recipe, options_, result.quantized, folder_);
+    result.recipe = save_recipe(recipe, names_.recipe(options_), result.quantized, folder_);
   if (searches) result.search->recipe = result.recipe;
   return {std::move(result), std::move(found.built)};
 }

@@ -14,9 +14,9 @@ class Quantizer {
   /// Gets the model as it is read back from the file, and the repairs that are known.
   using Check = std::function<pipeline::Built(const aten::Model&, const std::vector<quant::Repair>&)>;
 
-  /// It fails if the recipe's rules do not suit the model.
+  /// It fails if the recipe's rules do not suit the model. `shared` is null unless the model is one of several methods.
   Quantizer(const pipeline::Model& model, QuantizeOptions options, Plan plan, const SampleLists& lists,
-            OutputFolder& folder);
+            OutputFolder& folder, FileNames names, quant::SharedWeights* shared = nullptr);
 
   /// It can be called once. It stages the recipe too, if there was a search or a repair.
   std::pair<QuantizeResult, pipeline::Built> run(const pipeline::Checker& checker, const Check& check);
@@ -52,6 +52,6 @@ class Quantizer {
 };
 
 /// Stages a recipe, and returns its final path.
-Path save_recipe(const quant::Recipe& recipe, const QuantizeOptions& options, const Path& model, OutputFolder& folder);
+Path save_recipe(const quant::Recipe& recipe, const std::string& name, const Path& model, OutputFolder& folder);
 
 }  // namespace hexcast::api

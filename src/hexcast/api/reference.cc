@@ -19,14 +19,17 @@ Tensor read_expected(const Path& path, const std::optional<Shape>& shape) {
   const Bytes file = map_file(path);
   return with_context(path.string(), [&] {
     Tensor tensor = formats::is_npy(file) ? formats::read_npy(file) : formats::read_torch_tensor(file);
+    if (shape) tensor = with_batch_axis(tensor, *shape);
     if (!shape || tensor.shape() == *shape) return tensor;
-    // A sample that was taken out of a batch has no batch axis.
-    if (joined({1}, tensor.shape()) == *shape) return tensor.reshaped(*shape);
     fail("has the shape {}, but the model's output has {}", to_string(tensor.shape()), to_string(*shape));
   });
 }
 
 }  // namespace
+
+Tensor with_batch_axis(const Tensor& answer, const Shape& shape) {
+  return joined({1}, answer.shape()) == shape ? answer.reshaped(shape) : answer;
+}
 
 pipeline::Reference reference_for(const Scoring& scoring, size_t first, size_t sample_count,
                                   const std::vector<Shape>& shapes) {
@@ -41,9 +44,9 @@ pipeline::Reference reference_for(const Scoring& scoring, size_t first, size_t s
     for (size_t output = 0; output < std::max<size_t>(output_count, 1); ++output) {
       if (expected_file(folder, sample, output)) continue;
       fail(
-          "{}: lacks output_{}_{}.pt or .npy; --expected needs the outputs of all {} of the measured list, numbered "
+          "{}: lacks output_{}_{}.pt or .npy; {} needs the outputs of all {} of the measured list, numbered "
           "from 0",
-          folder.string(), sample, output, count_of(sample_count, "sample"));
+          folder.string(), sample, output, spelled("expected"), count_of(sample_count, "sample"));
     }
   }
   if (!shapes.empty() && output_count > shapes.size())

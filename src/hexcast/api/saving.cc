@@ -1,7 +1,9 @@
 #include "hexcast/api/saving.h"
 
+#include "hexcast/analysis/report_json.h"
 #include "hexcast/aten/export.h"
 #include "hexcast/aten/plain_model.h"
+#include "hexcast/emit/boxes.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/formats/torch/tensor_file.h"
 
@@ -51,41 +53,51 @@ OutputFolder::Results FileNames::of_build(const QuantizeOptions& options) const 
           [*this, next](const std::string& name) { return is_of_fault(name) || next.is_of_fault(name); }};
 }
 
-CompileResult save_compiled(const pipeline::Compiled& compiled, const CompileOptions& options,
-                            const Provenance& provenance, OutputFolder& folder, analysis::Verdict& verdict) {
-  const FileNames names(options.model);
-  const compiler::Compilation& compilation = compiled.compilation;
-  CompileResult result = {.pte = folder.path(names.pte()),
-                          .svg = folder.path(names.svg()),
-                          .chip = resolve(options.chip).describe(),
-                          .oldest_runtime = compilation.sdk_version,
-                          .node_count = compilation.verdict.node_count,
-                          .delegate_count = compilation.delegate_count,
-                          .buffer_count = compiled.model.graph.initial_state.size(),
-                          .on_cpu = compilation.verdict.on_cpu,
-                          .in_fp16 = compilation.verdict.in_fp16,
-                          .estimate = estimate_if_any(compilation.costs)};
-  for (const compiler::Trial& trial : compilation.trials)
-    result.trials.push_back({trial.form, estimate_if_any(trial.costs), trial.is_kept});
-  const Path staged = folder.stage(names.pte(), {options.model});
-  pte::Program program = compilation.program;
+uint64_t save_program(pte::Program program, const Provenance& provenance, const std::string& name,
+                      const std::vector<Path>& made_from, OutputFolder& folder) {
+  const Path staged = folder.stage(name, made_from);
   add_provenance(provenance, program);
   pte::write_pte(staged, program);
-  write_file(folder.stage(names.svg(), {result.pte}), compilation.svg);
-  verdict.size = result.size = file_size(staged);
-  verdict.chip = result.chip;
-  for (size_t i = 0; i < compiled.cases.size(); ++i) {
-    save_case(compiled.cases[i], names.fault_folder(i + 1), result.pte, folder);
-    verdict.faults.at(i).case_folder = folder.path(names.fault_folder(i + 1)).string();
-    verdict.faults.at(i).is_reproduced = compiled.cases[i].is_reproduced;
-  }
-  return result;
+  return file_size(staged);
 }
 
-CompareResult save_report(const analysis::Report& report, const std::vector<Path>& described, OutputFolder& folder) {
-  write_file(folder.stage(kReportNames[0], described), to_html(report));
-  write_file(folder.stage(kReportNames[1], described), to_json(report));
-  return {report, folder.path(kReportNames[0]), folder.path(kReportNames[1])};
+void save_cases(const std::vector<pipeline::MinimalCase>& cases, const FileNames& names, const Path& pte,
+                OutputFolder& folder, std::vector<analysis::NpuFault>& faults) {
+  for (size_t i = 0; i < cases.size(); ++i) {
+    save_case(cases[i], names.fault_folder(i + 1), pte, folder);
+    faults.at(i).case_folder = folder.path(names.fault_folder(i + 1)).string();
+    faults.at(i).is_reproduced = cases[i].is_reproduced;
+  }
+}
+
+void save_method(const pipeline::Compiled& compiled, const FileNames& names, const std::string& title,
+                 OutputFolder& folder, CompileResult& result, analysis::Verdict& verdict) {
+  const compiler::CompiledMethod& method = compiled.module.methods.at(0);
+  const compiler::Coverage coverage = coverage_of(*method.kept.placement);
+  result.svg = folder.path(names.svg());
+  result.oldest_runtime = compiled.module.sdk_version();
+  result.node_count = coverage.node_count;
+  result.delegate_count = method.kept.binaries.size();
+  result.buffer_count = compiled.model.graph.initial_state.size();
+  result.on_cpu = coverage.on_cpu;
+  result.in_fp16 = coverage.in_fp16;
+  result.estimate = estimate_if_any(method.kept.costs());
+  for (const compiler::Trial& trial : method.trials)
+    result.trials.push_back({trial.form, estimate_if_any(trial.costs), trial.is_kept});
+  const std::string heading = format("{} for {}; images are channels-last inside", title, result.chip);
+  write_file(folder.stage(names.svg(), {result.pte}), emit::draw(heading, emit::boxes_of(*method.kept.placement)));
+  verdict.size = result.size;
+  verdict.chip = result.chip;
+  save_cases(compiled.cases, names, result.pte, folder, verdict.faults);
+}
+
+CompareResult save_report(const analysis::Report& report, const std::vector<Path>& described, OutputFolder& folder,
+                          const std::string& prefix) {
+  const std::string html = prefix + kReportNames[0];
+  const std::string json = prefix + kReportNames[1];
+  write_file(folder.stage(html, described), to_html(report));
+  write_file(folder.stage(json, described), json_text(to_json(report)));
+  return {report, folder.path(html), folder.path(json)};
 }
 
 }  // namespace hexcast::api

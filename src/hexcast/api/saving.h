@@ -9,10 +9,12 @@
 
 namespace hexcast::api {
 
+inline const std::vector<std::string> kReportNames = {"report.html", "report.json"};
+
 /// The names that follow from that of a model's file.
 class FileNames {
  public:
-  explicit FileNames(const Path& model) : stem_(model.stem().string()) {}
+  explicit FileNames(const InputFile& model) : stem_(model.path.stem().string()) {}
 
   std::string quantized() const { return stem_ + "_quantized.pt2"; }
   std::string pte() const { return stem_ + ".pte"; }
@@ -24,21 +26,27 @@ class FileNames {
   OutputFolder::Results of_quantize(const QuantizeOptions& options) const;
   OutputFolder::Results of_compile() const;
   OutputFolder::Results of_build(const QuantizeOptions& options) const;
-
- private:
   bool is_of_fault(const std::string& name) const;
 
+ private:
   std::string stem_;
 };
 
-inline const std::vector<std::string> kReportNames = {"report.html", "report.json"};
+/// Stages a .pte, and returns its size.
+uint64_t save_program(pte::Program program, const Provenance& provenance, const std::string& name,
+                      const std::vector<Path>& made_from, OutputFolder& folder);
 
-/// Stages the .pte, its drawing and the cases of the NPU's faults, and enters them in the verdict. `options.model` is
-/// the final path of what was compiled.
-CompileResult save_compiled(const pipeline::Compiled& compiled, const CompileOptions& options,
-                            const Provenance& provenance, OutputFolder& folder, analysis::Verdict& verdict);
+/// Stages a case for each fault of the NPU, and tells the fault where that lies.
+void save_cases(const std::vector<pipeline::MinimalCase>& cases, const FileNames& names, const Path& pte,
+                OutputFolder& folder, std::vector<analysis::NpuFault>& faults);
 
-/// The report is stale once one of the `described` files changes.
-CompareResult save_report(const analysis::Report& report, const std::vector<Path>& described, OutputFolder& folder);
+/// Completes the result of a staged .pte for one of its methods. It stages the method's drawing and the cases of the
+/// NPU's faults under `names`, and enters them in the verdict.
+void save_method(const pipeline::Compiled& compiled, const FileNames& names, const std::string& title,
+                 OutputFolder& folder, CompileResult& result, analysis::Verdict& verdict);
+
+/// The report is stale once one of the `described` files changes. Its names begin with `prefix`.
+CompareResult save_report(const analysis::Report& report, const std::vector<Path>& described, OutputFolder& folder,
+                          const std::string& prefix = "");
 
 }  // namespace hexcast::api

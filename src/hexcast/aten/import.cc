@@ -31,7 +31,7 @@ class ShapeChooser {
 
  private:
   void bind(const std::string& expression, int64_t size, const std::string& what) {
-    if (size < 0) fail("{} is dynamic, and the archive has no size for it; give one with --shape", what);
+    if (size < 0) fail("{} is dynamic, and the archive has no size for it; give one with {}", what, spelled("shape"));
     const auto [earlier, is_new] = sizes_.emplace(expression, std::pair(size, what));
     if (earlier->second.first != size) {
       fail("{} is {}, but must equal {}, which is {}", what, size, earlier->second.second, earlier->second.first);

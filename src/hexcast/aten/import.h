@@ -1,7 +1,7 @@
 #pragma once
 
 #include "hexcast/formats/torch/program.h"
-#include "hexcast/ir/graph.h"
+#include "hexcast/ir/module.h"
 
 namespace hexcast::aten {
 
@@ -24,6 +24,10 @@ struct Signature {
 struct Model {
   ir::Graph graph;
   Signature signature;
+
+  ir::Method as_method(std::string name = ir::kForward) const {
+    return {graph, std::move(name), signature.changed_inputs, signature.nesting.inputs, signature.nesting.outputs};
+  }
 };
 
 /// One of the user's tensor inputs.

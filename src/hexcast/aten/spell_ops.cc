@@ -225,10 +225,10 @@ Term spell_op(Speller& speller, const Op& op, const std::vector<Term>& inputs, c
   if (!set_channels_last(plain, false)) return std::visit(direct, op);
 
   const Ints order = channels_last_order(output.rank());
-  std::vector<Term> turned = inputs;
-  turned[0] = direct.permuted_term(inputs[0], inverse(order));
+  std::vector<Term> channels_first = inputs;
+  channels_first[0] = direct.permuted_term(inputs[0], inverse(order));
   const Type type = {output.dtype, permuted(output.shape, inverse(order)), output.encoding};
-  return direct.permuted_term(spell_op(speller, plain, turned, type), order);
+  return direct.permuted_term(spell_op(speller, plain, channels_first, type), order);
 }
 
 }  // namespace hexcast::aten

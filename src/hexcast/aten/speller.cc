@@ -113,4 +113,12 @@ void Speller::spell(const ir::Node& node) {
   }
 }
 
+bool has_cpu_kernels(const ir::Graph& graph, const ir::Node& node) {
+  Speller speller(graph);
+  for (const ir::ValueId id : node.inputs) speller.add_input(id);
+  speller.spell(node);
+  return std::ranges::none_of(speller.result().nodes,
+                              [](const torch::Node& call) { return spelling_of(call.target).kernel.empty(); });
+}
+
 }  // namespace hexcast::aten

@@ -50,4 +50,7 @@ class Speller {
 Speller::Term spell_op(Speller& speller, const ir::Op& op, const std::vector<Speller::Term>& inputs,
                        const ir::Type& output);
 
+/// Whether a stock ExecuTorch runtime has the CPU kernels for a node.
+bool has_cpu_kernels(const ir::Graph& graph, const ir::Node& node);
+
 }  // namespace hexcast::aten

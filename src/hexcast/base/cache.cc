@@ -137,8 +137,8 @@ void Cache::save(const Digest& key, const std::function<void(Writer&)>& describe
   } catch (const Error&) {
     warn(
         format("cannot write to the cache in {}, so the next run repeats this work; XDG_CACHE_HOME moves the cache, "
-               "and --no_cache turns it off",
-               folder_.string()));
+               "and {} turns it off",
+               folder_.string(), spelled("no_cache")));
   }
 }
 

@@ -31,12 +31,24 @@ std::string describe_exit(int status) {
   return format("ended early with exit status {}", status);
 }
 
+/// A write to a child that has died must be an error, and not the end of this process. The signal is blocked in this
+/// thread alone, as its handler belongs to the host program.
+int write_without_sigpipe(reproc_t* process, std::span<const std::byte> data) {
+  sigset_t sigpipe;
+  sigset_t before;
+  sigemptyset(&sigpipe);
+  sigaddset(&sigpipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+  const int count = reproc_write(process, reinterpret_cast<const uint8_t*>(data.data()), data.size());
+  const timespec no_wait = {};
+  sigtimedwait(&sigpipe, nullptr, &no_wait);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return count;
+}
+
 }  // namespace
 
 ChildProcess::ChildProcess(Options options) : options_(std::move(options)), process_(reproc_new(), reproc_destroy) {
-  // Writing to a child that has died must be an error, not the end of this process.
-  std::signal(SIGPIPE, SIG_IGN);
-
   std::vector<const char*> arguments;
   for (const std::string& word : options_.command) arguments.push_back(word.c_str());
   arguments.push_back(nullptr);
@@ -56,7 +68,7 @@ void ChildProcess::set_time_limit(std::chrono::duration<double> limit) {
 
 void ChildProcess::write(std::span<const std::byte> data) {
   while (!data.empty()) {
-    const int count = reproc_write(process_.get(), reinterpret_cast<const uint8_t*>(data.data()), data.size());
+    const int count = write_without_sigpipe(process_.get(), data);
     if (count == REPROC_EWOULDBLOCK) {
       wait_for(REPROC_EVENT_IN);
     } else if (count < 0) {
@@ -105,7 +117,7 @@ void ChildProcess::wait_for(int event) {
       fail_because(format("stalled: it did no work for {:g} s", options_.idle_limit.count()));
     }
     if (Clock::now() - limit_start_ > time_limit_) {
-      fail_because(format("did not finish within {:g} s; --timeout sets that limit", time_limit_.count()));
+      fail_because(format("did not finish within {:g} s; {} sets that limit", time_limit_.count(), spelled("timeout")));
     }
   }
 }

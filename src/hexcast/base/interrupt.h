@@ -1,7 +1,8 @@
 #pragma once
 
 #include <exception>
-#include <functional>
+
+#include "hexcast/base/context.h"
 
 namespace hexcast {
 
@@ -11,26 +12,9 @@ class Interrupted : public std::exception {
   const char* what() const noexcept override { return "interrupted"; }
 };
 
-/// Safe to call from a signal handler.
-void request_interrupt();
-
-/// Throws Interrupted if one was requested. Long loops call this between steps.
-void check_interrupt();
-
-/// While it lives, this thread asks `is_wanted` in place of that request: for a thread that works for another, or for a
-/// host such as Python, which has its own signal handlers.
-class InterruptSource {
- public:
-  explicit InterruptSource(std::function<bool()> is_wanted);
-  ~InterruptSource();
-  InterruptSource(const InterruptSource&) = delete;
-  InterruptSource& operator=(const InterruptSource&) = delete;
-
- private:
-  friend void check_interrupt();
-
-  std::function<bool()> is_wanted_;
-  const InterruptSource* outer_;
-};
+/// Throws Interrupted if the context asks for that. Long loops call this between steps.
+inline void check_interrupt() {
+  if (context().is_cancelled && context().is_cancelled()) throw Interrupted();
+}
 
 }  // namespace hexcast

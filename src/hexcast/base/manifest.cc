@@ -32,7 +32,7 @@ Manifest read_manifest(const Path& folder) {
   try {
     return with_json_context(path.string(), [&] { return parse_manifest(file.text()); });
   } catch (const Error& error) {
-    fail("{}; delete this record of earlier runs, or give -o another folder", error.what());
+    fail("{}; delete this record of earlier runs, or give {} another folder", error.what(), spelled("output_folder"));
   }
 }
 

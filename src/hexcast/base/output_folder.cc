@@ -170,8 +170,8 @@ void OutputFolder::protect(const std::vector<Path>& inputs) {
     if (std::error_code ignored; !is_directory(input, ignored)) {
       add(input);
     } else if (file_id_of(input) == file_id_of(path("."))) {
-      fail("{}: is an input, whose files the results would replace or join; give -o a folder of its own",
-           input.string());
+      fail("{}: is an input, whose files the results would replace or join; give {} a folder of its own",
+           input.string(), spelled("output_folder"));
     } else {
       std::ranges::for_each(entries_in(input), add);
     }
@@ -198,11 +198,12 @@ const Path* OutputFolder::input_at(const std::string& name) const {
 
 void OutputFolder::check_replaceable(const std::string& name) const {
   if (const Path* input = input_at(name)) {
-    fail("{}: is an input, and the result {} would overwrite it; give -o another folder", input->string(),
-         path(name).string());
+    fail("{}: is an input, and the result {} would overwrite it; give {} another folder", input->string(),
+         path(name).string(), spelled("output_folder"));
   }
   if (std::error_code ignored; is_directory(path(name), ignored))
-    fail("cannot write {}: it is a folder; move it, or give -o another folder", path(name).string());
+    fail("cannot write {}: it is a folder; move it, or give {} another folder", path(name).string(),
+         spelled("output_folder"));
 }
 
 Path OutputFolder::stage(const std::string& name, const std::vector<Path>& made_from) {

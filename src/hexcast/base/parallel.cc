@@ -14,6 +14,7 @@
 #include <tuple>
 #include <vector>
 
+#include "hexcast/base/context.h"
 #include "hexcast/base/shape.h"
 
 namespace hexcast {
@@ -109,6 +110,7 @@ class Pool {
   }
 
   void help(size_t thread) {
+    const ContextScope alone({.threads = 1});
     for (uint64_t seen = 0; !is_ending_;) {
       wait_for_change(seen);
       seen = generation_;
@@ -134,14 +136,12 @@ int usable_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-std::atomic<int> wanted_threads = 0;
-std::atomic<bool> pool_busy = false;
-thread_local bool is_off_the_pool = false;
-std::unique_ptr<Pool> shared_pool;
+thread_local bool pool_busy = false;
+thread_local std::unique_ptr<Pool> own_pool;
 
 /// A forked child lacks the pool's threads, and its destructor would wait for them for ever.
 void abandon_pool() {
-  std::ignore = shared_pool.release();
+  std::ignore = own_pool.release();
   pool_busy = false;
 }
 
@@ -149,26 +149,23 @@ void abandon_pool() {
 
 }  // namespace
 
-void set_thread_count(int count) { wanted_threads = count; }
-
 int thread_count() {
   static const int cores = usable_cores();
-  const int wanted = wanted_threads;
+  const int wanted = context().threads;
   return wanted > 0 ? wanted : cores;
 }
 
-int threads_at_hand() { return is_off_the_pool || pool_busy ? 1 : thread_count(); }
-
-void keep_off_the_pool() { is_off_the_pool = true; }
+int threads_at_hand() { return pool_busy ? 1 : thread_count(); }
 
 void parallel_for(int64_t count, int64_t grain, const RangeWork& work) {
-  if (count <= grain || is_off_the_pool || pool_busy || pool_busy.exchange(true)) {
+  if (count <= grain || threads_at_hand() == 1) {
     for (int64_t begin = 0; begin < count; begin += grain) work(begin, std::min(begin + grain, count));
     return;
   }
-  if (!shared_pool || shared_pool->size() != thread_count()) shared_pool = std::make_unique<Pool>(thread_count());
-  Job job(count, grain, work, shared_pool->size());
-  shared_pool->run(job);
+  if (!own_pool || own_pool->size() != thread_count()) own_pool = std::make_unique<Pool>(thread_count());
+  Job job(count, grain, work, own_pool->size());
+  pool_busy = true;
+  own_pool->run(job);
   pool_busy = false;
   job.rethrow_failure();
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "hexcast/base/interrupt.h"
+#include "hexcast/base/parallel.h"
 #include "hexcast/base/progress.h"
 
 namespace hexcast {
@@ -43,28 +44,19 @@ class Mailbox {
   News news_;
 };
 
-class Forwarder : public Listener {
- public:
-  explicit Forwarder(Mailbox& mailbox) : mailbox_(mailbox) {}
-
-  void on_progress(const std::string& /*task*/, size_t /*done*/, size_t /*total*/) override {}
-  void on_warning(const std::string& text) override {
-    mailbox_.post([&](News& news) { news.warnings.push_back(text); });
-  }
-
- private:
-  Mailbox& mailbox_;
-};
-
 }  // namespace
 
 void run_side_by_side(const std::string& task, size_t count, size_t width, const std::function<void(size_t)>& job) {
   Progress progress(task, count);
   Mailbox mailbox;
   std::atomic<size_t> next = 0;
+  const size_t job_threads = std::min(count, std::max<size_t>(width, 1));
+  const Context shared = helper_context(std::max(thread_count() / std::max(static_cast<int>(job_threads), 1), 1));
   const auto take_jobs = [&](const std::stop_token& stop) {
-    const InterruptSource source([&] { return stop.stop_requested(); });
-    Forwarder forwarder(mailbox);
+    Context own = shared;
+    own.is_cancelled = [&] { return stop.stop_requested(); };
+    own.on_warning = [&](const std::string& text) { mailbox.post([&](News& news) { news.warnings.push_back(text); }); };
+    const ContextScope scope(own);
     try {
       for (size_t index = next++; index < count; index = next++) {
         check_interrupt();
@@ -76,7 +68,7 @@ void run_side_by_side(const std::string& task, size_t count, size_t width, const
     }
   };
   std::vector<std::jthread> threads;
-  while (threads.size() < std::min(count, std::max<size_t>(width, 1))) threads.emplace_back(take_jobs);
+  while (threads.size() < job_threads) threads.emplace_back(take_jobs);
 
   for (size_t finished = 0; finished < count;) {
     const News news = mailbox.collect();

@@ -1,139 +1,105 @@
 #include "hexcast/cli/arguments.h"
 
-#include <charconv>
+#include <regex>
 
-#include "hexcast/cli/command.h"
 #include "hexcast/cli/manual.h"
+#include "hexcast/cli/stubs.h"
 
 namespace hexcast::cli {
 namespace {
 
-void add_build(CLI::App& app, Invocation& invocation) {
-  Command command(app, invocation, "build", "Quantize, compile and compare in one go",
-                  "  hexcast build -a model.pt2 -i samples.txt -m SM8750\n"
-                  "  hexcast build -a model.pt2 -i photos/ --preprocess imagenet -m SM8750 --target_sqnr 25\n"
-                  "  hexcast build -a model.pt2 -i samples.txt -m SM8650 -c 16a8w --eval_list test.txt");
-  const auto options = std::make_shared<BuildOptions>();
-  command.model(options->model, "The float model (.pt2)");
-  command.samples(options->input_list);
-  command.path("--eval_list", options->eval_list, "The samples to measure accuracy on [some of -i]");
-  command.output(options->output_folder);
-  command.chip(options->chip);
-  command.quantization(options->quantization, "auto");
-  command.scoring(options->scoring);
-  command.per_layer(options->per_layer);
-  command.photos(options->preprocessing);
-  command.compilation(options->compilation);
-  command.cache({&options->quantization.use_cache, &options->compilation.use_cache});
-  command.emulate(options->emulated_samples,
-                  "How many samples the emulator checks [all if quick, else the most extreme]");
-  command.shapes(options->shapes);
-  command.libraries(options->qnn);
-  command.device(options->device);
-  command.runs(build, options);
+using commands::Call;
+using Words = std::vector<std::string>;
+
+/// Splits "short=a.pt2", or "short:x=1x16" for a shape, into a method's name and its value. The name is empty for a
+/// plain value, and for a file that has such a name.
+std::pair<std::string, std::string> split_method(const Option& option, const std::string& word) {
+  const char separator = option.type() == Option::Type::Shapes ? ':' : '=';
+  const size_t end = word.find(separator);
+  std::error_code missing;
+  if (end == std::string::npos || std::filesystem::exists(word, missing)) return {"", word};
+  const std::string name = word.substr(0, end);
+  if (!std::regex_match(name, std::regex(R"([\w-]+)"))) return {"", word};
+  return {name, word.substr(end + 1)};
 }
 
-void add_quantize(CLI::App& app, Invocation& invocation) {
-  Command command(app, invocation, "quantize", "Calibrate a float model, and write it quantized",
-                  "  hexcast quantize -a model.pt2 -i samples.txt -c 16a8w -o out");
-  const auto options = std::make_shared<QuantizeOptions>();
-  command.model(options->model, "The float model (.pt2)");
-  command.samples(options->input_list);
-  command.output(options->output_folder);
-  command.quantization(options->settings, "8a8w");
-  command.path("--eval_list", options->eval_list, "The samples to measure accuracy on [some of -i]");
-  command.scoring(options->scoring);
-  command.photos(options->preprocessing);
-  command.chip(options->chip);
-  command.shapes(options->shapes);
-  command.cache({&options->settings.use_cache});
-  command.ignores("--qnn", "--verbose");
-  command.runs(quantize, options);
+void set_once(Option& option, const std::string& word, const std::string& method) {
+  if (option.is_changed() && option.type() != Option::Type::Shapes)
+    throw UsageError(format("--{} is given twice{}", option.name(), method.empty() ? "" : " for the method " + method));
+  option.set(word);
 }
 
-void add_compile(CLI::App& app, Invocation& invocation) {
-  Command command(app, invocation, "compile", "Compile a model for a chip, into a .pte and a drawing",
-                  "  hexcast compile -a out/model_quantized.pt2 -m SM8750 -o out\n"
-                  "  hexcast compile -a model.pt2 -m SM8750      (a float model runs in fp16)");
-  const auto options = std::make_shared<CompileOptions>();
-  command.model(options->model, "A quantized or float .pt2, or a QNN context binary (.bin)");
-  command.output(options->output_folder);
-  command.chip(options->chip);
-  command.compilation(options->settings);
-  command.cache({&options->settings.use_cache});
-  command.normalization(options->preprocessing);
-  command.shapes(options->shapes);
-  command.emulate(options->emulated_samples, "0 skips the check on the emulator [1]");
-  command.libraries(options->qnn);
-  command.device(options->device);
-  command.runs(compile, options);
+void set_from_words(Call& call, Option& option, const Words& words) {
+  if (option.takes_several()) return option.set(words);
+  if (!call.is_per_method(option)) {
+    if (words.size() > 1 && option.type() != Option::Type::Shapes)
+      throw UsageError(format("--{} is given twice", option.name()));
+    for (const std::string& word : words) option.set(word);
+    return;
+  }
+  for (const std::string& word : words) {
+    const auto [method, value] = split_method(option, word);
+    OptionList of_method;
+    if (!method.empty()) {
+      // The list takes the defaults from an empty method, so that it can tell what is given twice.
+      MethodOptions& own = call.method(method);
+      const MethodOptions given = std::exchange(own, {});
+      own.declare(of_method);
+      own = given;
+    }
+    set_once(method.empty() ? option : *of_method.find(option.name()), value, method);
+  }
 }
 
-void add_execute(CLI::App& app, Invocation& invocation) {
-  Command command(app, invocation, "execute", "Run a .pt2 on the host engine, or a .pte on the emulator or a device",
-                  "  hexcast execute -a model.pt2 -i samples.txt -o outputs\n"
-                  "  hexcast execute -a out/model_quantized.pte -i samples.txt -o outputs\n"
-                  "  hexcast execute -a out/model_quantized.pte -i samples.txt -s SERIAL --profile");
-  const auto options = std::make_shared<ExecuteOptions>();
-  CLI::App& flags = command.app();
-  command.model(options->model, "The model (.pt2 or .pte), or a language model's bundle");
-  command.samples(options->input_list)->required(false);
-  command.output(options->output_folder);
-  flags.add_option("--warm_up", options->warm_up, "Untimed calls for each sample [0]");
-  flags.add_option("--iterations,--iteration", options->iterations,
-                   "Timed calls for each sample [1, or enough for a profile]");
-  flags.add_flag("--profile", options->profile, "Time each operator; without -i, on zeros");
-  flags.add_option("--method", options->method, "The .pte's method [forward]");
-  command.libraries(options->qnn);
-  flags.add_option("-m,--soc_model", options->chip, "Fail unless the .pte was compiled for this chip");
-  command.photos(options->preprocessing);
-  command.device(options->device);
-  command.runs(execute, options);
+std::string placeholder_of(const Option& option) {
+  switch (option.type()) {
+    case Option::Type::Integer: return "N";
+    case Option::Type::Real: return "NUMBER";
+    case Option::Type::Text: return "TEXT";
+    case Option::Type::Sizes: return "SIZES";
+    case Option::Type::Reals: return "NUMBERS";
+    case Option::Type::Texts: return "TEXT ...";
+    case Option::Type::Shapes: return "INPUT=SIZES";
+    default: return "PATH";
+  }
 }
 
-void add_compare(CLI::App& app, Invocation& invocation) {
-  Command command(app, invocation, "compare", "Measure how closely two or three forms of a model agree",
-                  "  hexcast compare -i test.txt --float model.pt2 --quantized q.pt2 --compiled q.pte");
-  const auto options = std::make_shared<CompareOptions>();
-  command.samples(options->input_list);
-  command.path("--float", options->float_model, "The float model (.pt2)");
-  command.path("--quantized", options->quantized, "The quantized model (.pt2)");
-  command.path("--compiled", options->compiled, "The compiled model (.pte)");
-  command.output(options->output_folder);
-  command.app()
-      .add_option("--emulate", options->emulated_samples, "How many samples the slow emulator runs [all]")
-      ->check(CLI::PositiveNumber.description(""));
-  command.per_layer(options->per_layer);
-  command.scoring(options->scoring);
-  command.photos(options->preprocessing);
-  command.libraries(options->qnn);
-  command.device(options->device);
-  command.runs(compare, options);
+void add_flag_for(Option& option, Call& call, CLI::App& command) {
+  Words names = option.letter.empty() ? Words() : Words{"-" + option.letter};
+  for (const std::string& name : option.names) names.push_back("--" + name);
+  if (std::holds_alternative<InspectOptions>(call.values()) && option.name() == "artifact") names.emplace_back("file");
+  const std::string help = option.description() + (option.is_required ? " (required)" : "");
+  CLI::Option* flag = nullptr;
+  if (option.type() == Option::Type::Switch) {
+    flag = command.add_flag_function(join(names, ","), [&option](int64_t count) { option.set(count > 0); }, help);
+  } else {
+    flag = command.add_option_function<Words>(
+        join(names, ","), [&](const Words& words) { set_from_words(call, option, words); }, help);
+    flag->allow_extra_args(option.takes_several())->option_text(placeholder_of(option));
+  }
+  if (option.is_hidden || !option.group.empty()) flag->group(option.is_hidden ? "" : option.group);
 }
 
-void add_inspect(CLI::App& app, Invocation& invocation) {
-  Command command(app, invocation, "inspect", "Describe a file; with a chip, list what its NPU cannot run",
-                  "  hexcast inspect model.pt2 -m SM8750\n"
-                  "  hexcast inspect out/model_quantized.pte");
-  const auto options = std::make_shared<InspectOptions>();
-  command.path("file,-a,--artifact", options->file, "A .pt2, a .pte, a QNN context binary (.bin) or a profile (.etdp)")
-      ->required();
-  command.path("--etrecord", options->etrecord, "A profile's op types and modules [etrecord.bin beside it]");
-  command.chip(options->chip);
-  command.shapes(options->shapes);
-  command.libraries(options->qnn);
-  command.runs(inspect, options);
+void add_command(const commands::Command& command, CLI::App& parent, Invocation& invocation) {
+  CLI::App& app = *parent.add_subcommand(split(command.name, ' ').back(), command.summary);
+  app.footer("Examples:\n" + command.examples);
+  const auto call = std::make_shared<Call>(command.name);
+  for (Option& option : call->options().all()) add_flag_for(option, *call, app);
+  app.add_flag("--json", invocation.json, "Print the result as one JSON object");
+  app.final_callback([&invocation, call] { invocation.call = call; });
 }
 
-void add_doctor(CLI::App& app, Invocation& invocation) {
-  Command command(app, invocation, "doctor", "Check the host, a device and a .pte, and say what to fix",
-                  "  hexcast doctor\n"
-                  "  hexcast doctor -s SERIAL -a out/model_quantized.pte");
-  const auto options = std::make_shared<DoctorOptions>();
-  command.path("-a,--artifact", options->model, "A .pte, or a language model's bundle");
-  command.libraries(options->qnn);
-  command.device(options->device);
-  command.runs(doctor, options);
+void add_commands(CLI::App& app, Invocation& invocation) {
+  CLI::App* llm = nullptr;
+  for (const commands::Command& command : commands::all_commands()) {
+    const bool is_for_llm = command.name.starts_with("llm ");
+    if (is_for_llm && llm == nullptr) {
+      llm = app.add_subcommand("llm", "Build, run and measure language models");
+      llm->footer("`hexcast llm COMMAND --help` shows a command's flags.");
+      llm->require_subcommand(1);
+    }
+    add_command(command, is_for_llm ? *llm : app, invocation);
+  }
 }
 
 /// CLI11 takes "[a, b]" for a list, unless each character is doubled.
@@ -174,6 +140,7 @@ void add_texts(CLI::App& app) {
   app.add_flag_callback(
       "--operators", [=] { show(operator_table()); }, "List the PyTorch operators that hexcast knows");
   app.add_flag_callback("--reference", [=, &app] { show(reference_of(app)); }, "Describe all commands, in Markdown");
+  app.add_flag_callback("--stubs", [=] { show(python_stubs()); })->group("");
   app.add_option_function<std::string>(
          "--completion", [=, &app](const std::string& shell) { show(completion_script(app, shell)); },
          "Print a script that completes commands, as in: source <(hexcast --completion bash)")
@@ -182,22 +149,8 @@ void add_texts(CLI::App& app) {
 
 }  // namespace
 
-void add_shape(const std::string& word, InputShapes& shapes) {
-  const size_t equals = word.find('=');
-  std::string sizes = word.substr(equals + 1);
-  std::ranges::replace(sizes, ',', 'x');
-  Shape shape;
-  for (const std::string& digits : split(sizes, 'x')) {
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), shape.emplace_back()).ptr;
-    if (equals == std::string::npos || end != digits.data() + digits.size() || shape.back() <= 0) {
-      throw UsageError(format("--shape needs a name and sizes, as in x=1x3x224x224, but got {}", word));
-    }
-  }
-  shapes[word.substr(0, equals)] = shape;
-}
-
-Invocation parse_arguments(std::vector<std::string> words, Callbacks callbacks) {
-  Invocation invocation = {.callbacks = std::move(callbacks)};
+Invocation parse_arguments(std::vector<std::string> words) {
+  Invocation invocation;
   CLI::App app("Takes a PyTorch model to the Hexagon NPU of a Snapdragon chip, and says how accurate it is.",
                "hexcast");
   app.get_formatter()->enable_footer_formatting(false);
@@ -206,9 +159,7 @@ Invocation parse_arguments(std::vector<std::string> words, Callbacks callbacks) 
       "flags.");
   add_texts(app);
   app.require_subcommand(0, 1);
-  for (const auto add :
-       {add_build, add_quantize, add_compile, add_execute, add_compare, add_inspect, add_doctor, add_llm})
-    add(app, invocation);
+  add_commands(app, invocation);
 
   respell(words);
   try {
@@ -220,7 +171,7 @@ Invocation parse_arguments(std::vector<std::string> words, Callbacks callbacks) 
   } catch (const CLI::ParseError& error) {
     throw UsageError(explain(app, words, error));
   }
-  if (!invocation.command)
+  if (!invocation.call)
     throw UsageError(
         "name a command: build, quantize, compile, execute, compare, inspect, doctor or llm; see `hexcast --help`");
   return invocation;

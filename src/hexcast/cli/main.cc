@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 
 #include "hexcast/base/interrupt.h"
 #include "hexcast/cli/arguments.h"
-#include "hexcast/cli/terminal.h"
+#include "hexcast/commands/json_output.h"
+#include "hexcast/commands/terminal.h"
 
 namespace hexcast::cli {
 namespace {
@@ -14,29 +16,38 @@ constexpr int kWrongUsage = 2;
 constexpr int kMissedTarget = 3;
 
 volatile std::sig_atomic_t received_signal = 0;
+std::atomic<bool> is_signal_pending = false;
 
 void on_signal(int number) {
   received_signal = number;
-  request_interrupt();
+  is_signal_pending = true;
 }
 
 int run(const std::vector<std::string>& words) {
+  commands::Terminal terminal;
+  // A signal interrupts once, so that the clean-up after it can run commands on a device.
+  Context context = {.is_cancelled = [] { return is_signal_pending.exchange(false); }};
+  terminal.listen_to(context);
+  const ContextScope scope(context);
   const Invocation invocation = parse_arguments(words);
-  if (!invocation.command) {
-    print(invocation.text);
+  if (!invocation.call) {
+    commands::print(invocation.text);
     return 0;
   }
-  set_thread_count(invocation.threads);
-  Terminal terminal;
-  const Result result = invocation.command();
-  print(invocation.json ? to_json(result, terminal.warnings()) : to_text(result));
+  if (auto* chat = std::get_if<LlmRunOptions>(&invocation.call->values())) {
+    if (chat->prompts.empty()) chat->next_prompt = commands::read_prompt;
+    if (!invocation.json) chat->on_text = commands::print;
+  }
+  const commands::Result result = invocation.call->run();
+  commands::print(invocation.json ? json_text(commands::to_json(result, terminal.warnings()))
+                                  : commands::to_text(result));
   if (const auto* checked = std::get_if<DoctorResult>(&result)) return checked->has_problem() ? kFailed : 0;
-  return misses_target(result) ? kMissedTarget : 0;
+  return commands::misses_target(result) ? kMissedTarget : 0;
 }
 
 int report(const std::string& message, int status, const std::vector<std::string>& words) {
-  std::fprintf(stderr, "%s%s\n", error_label().c_str(), message.c_str());
-  if (std::ranges::count(words, "--json") > 0) std::fputs(error_to_json(message).c_str(), stdout);
+  std::fprintf(stderr, "%s%s\n", commands::error_label().c_str(), message.c_str());
+  if (std::ranges::count(words, "--json") > 0) std::fputs(json_text({{"error", message}}).c_str(), stdout);
   return status;
 }
 

@@ -55,7 +55,7 @@ std::string table_row(const CLI::Option& flag) {
   Words names;
   for (const std::string& name : flag.get_snames()) names.push_back(format("`-{}`", name));
   for (const std::string& name : flag.get_lnames()) names.push_back(format("`--{}`", name));
-  return format("| {} | {}{} |\n", join(names, ", "), flag.get_description(), flag.get_required() ? " (required)" : "");
+  return format("| {} | {} |\n", join(names, ", "), flag.get_description());
 }
 
 constexpr std::string_view kCompletion = R"sh(_hexcast() {

@@ -1,14 +1,56 @@
 #include "hexcast/compiler/candidates.h"
 
 #include "hexcast/base/error.h"
-#include "hexcast/compiler/delegates.h"
+#include "hexcast/compiler/lowering.h"
+#include "hexcast/compiler/shards.h"
 
 namespace hexcast::compiler {
 namespace {
 
 bool is_same_graph(const Candidate& a, const Candidate& b) {
   return a.form.optimization_level == b.form.optimization_level &&
-         std::ranges::equal(a.placement.graph.nodes, b.placement.graph.nodes, {}, &ir::Node::op, &ir::Node::op);
+         std::ranges::equal(a.placement->graph.nodes, b.placement->graph.nodes, {}, &ir::Node::op, &ir::Node::op);
+}
+
+/// One segment of a method, on its way into a binary.
+struct GraphJob {
+  NamedCandidate owner;
+  const Segment* segment;
+
+  /// A runtime looks a graph up by the name of its method.
+  qnn::Graph lower() const {
+    const Candidate& candidate = *owner.candidate;
+    Lowering lowering(candidate.placement->graph, owner.method, candidate.form.workarounds);
+    for (const ir::ValueId id : segment->inputs) lowering.add_input(id);
+    for (const ir::ValueId id : segment->outputs) lowering.add_output(id);
+    for (const ir::Node* node : segment->nodes) lowering.lower(*node);
+    qnn::Graph graph = lowering.finish();
+    graph.optimization_level = candidate.form.optimization_level;
+    return graph;
+  }
+};
+
+std::vector<GraphJob> graph_jobs_of(const NamedCandidate& owner) {
+  std::vector<GraphJob> jobs;
+  for (const Segment& segment : owner.candidate->segments) {
+    if (!segment.on_cpu) jobs.push_back({owner, &segment});
+  }
+  return jobs;
+}
+
+CompileJob compile_job_for(const std::vector<GraphJob>& graphs) {
+  CompileJob job = {[graphs] {
+    std::vector<qnn::Graph> lowered;
+    for (const GraphJob& graph : graphs) lowered.push_back(graph.lower());
+    return lowered;
+  }};
+  for (const GraphJob& graph : graphs) {
+    uint64_t bytes = 0;
+    for (const ir::Node* node : graph.segment->nodes)
+      bytes += weight_bytes(graph.owner.candidate->placement->graph, *node);
+    job.weight_bytes = std::max(job.weight_bytes, bytes);
+  }
+  return job;
 }
 
 }  // namespace
@@ -20,47 +62,29 @@ std::optional<qnn::Costs> Candidate::costs() const {
   return sum;
 }
 
-Form form_for(const Options& options) {
-  const std::span<const Form> forms = forms_to_try();
-  const auto named = options.form.empty() ? forms.begin() : std::ranges::find(forms, options.form, &Form::name);
-  if (named == forms.end())
-    fail("the recipe's repair names the form \"{}\", which hexcast does not have", options.form);
-  Form form = *named;
-  form.workarounds = options.workarounds;
-  return form;
+Candidate partitioned(const Form& form, Placement placement) {
+  Candidate candidate = {form, std::make_shared<const Placement>(std::move(placement))};
+  candidate.segments = partition(*candidate.placement);
+  return candidate;
 }
 
-void add_alternatives(const ir::Graph& graph, const qnn::Chip& chip, Toolchain& toolchain,
-                      std::vector<Candidate>& candidates) {
-  for (const Form& form : forms_to_try().subspan(1)) {
-    Candidate next = {form, place(graph, chip, toolchain, form)};
-    // The estimates do not count the CPU's work, and fp16 is no longer the same answer.
-    const Placement& usual = candidates.front().placement;
-    if (next.placement.on_cpu.size() != usual.on_cpu.size() || next.placement.in_fp16.size() > usual.in_fp16.size())
-      continue;
-    if (std::ranges::none_of(candidates, [&](const Candidate& other) { return is_same_graph(other, next); }))
-      candidates.push_back(std::move(next));
-  }
+bool is_worth_trying(const Candidate& next, const std::vector<Candidate>& earlier) {
+  // The estimates do not count the CPU's work, and fp16 is no longer the same answer.
+  const Placement& usual = *earlier.front().placement;
+  if (next.placement->on_cpu.size() != usual.on_cpu.size() || next.placement->in_fp16.size() > usual.in_fp16.size())
+    return false;
+  return std::ranges::none_of(earlier, [&](const Candidate& other) { return is_same_graph(other, next); });
 }
 
-void compile_candidates(Toolchain& toolchain, std::vector<Candidate>& candidates) {
-  std::vector<Order> orders;
+void compile_candidates(Toolchain& toolchain, std::vector<Candidate>& candidates, const std::string& method) {
+  std::vector<CompileJob> jobs;
   for (Candidate& candidate : candidates) {
-    candidate.segments = partition(candidate.placement);
-    for (const Segment& segment : candidate.segments) {
-      if (segment.on_cpu) continue;
-      const auto lower = [&candidate, &segment] {
-        std::vector<qnn::Graph> graphs;
-        graphs.push_back(lower_segment(candidate.placement.graph, segment, "forward", candidate.form.workarounds));
-        graphs.front().optimization_level = candidate.form.optimization_level;
-        return graphs;
-      };
-      orders.push_back({.lower = lower,
-                        .weight_bytes = weight_bytes(candidate.placement.graph, segment),
-                        .may_fail = &candidate != &candidates.front()});
+    for (const GraphJob& graph : graph_jobs_of({method, &candidate})) {
+      jobs.push_back(compile_job_for({graph}));
+      jobs.back().may_fail = &candidate != &candidates.front();
     }
   }
-  const std::vector<std::optional<qnn::Compiled>> results = toolchain.compile(orders);
+  const std::vector<std::optional<qnn::Compiled>> results = toolchain.compile(jobs);
   auto next = results.begin();
   for (Candidate& candidate : candidates) {
     const std::span own(next, std::ranges::count(candidate.segments, false, &Segment::on_cpu));
@@ -70,17 +94,26 @@ void compile_candidates(Toolchain& toolchain, std::vector<Candidate>& candidates
   }
 }
 
-MethodBuilder method_builder_for(const Candidate& candidate, const Options& options) {
-  MethodBuilder method(candidate.placement.graph);
-  auto compiled = candidate.binaries.begin();
-  for (const Segment& segment : candidate.segments) {
-    if (segment.on_cpu) {
-      method.add_kernels(segment);
-    } else {
-      method.add_delegate(segment, make_delegate(compiled++->binary, options, false));
+void compile_together(Toolchain& toolchain, const std::vector<NamedCandidate>& methods, bool share_weights) {
+  std::vector<std::vector<GraphJob>> by_binary;
+  for (const NamedCandidate& method : methods) {
+    method.candidate->binaries.clear();
+    const std::vector<GraphJob> graphs = graph_jobs_of(method);
+    by_binary.resize(std::max(by_binary.size(), graphs.size()));
+    for (size_t i = 0; i < graphs.size(); ++i) by_binary[i].push_back(graphs[i]);
+  }
+  std::vector<CompileJob> jobs;
+  for (const std::vector<GraphJob>& graphs : by_binary) {
+    jobs.push_back(compile_job_for(graphs));
+    jobs.back().share_weights = share_weights && graphs.size() > 1;
+  }
+  const std::vector<std::optional<qnn::Compiled>> results = toolchain.compile(jobs);
+  for (size_t binary = 0; binary < results.size(); ++binary) {
+    for (size_t graph = 0; graph < by_binary[binary].size(); ++graph) {
+      qnn::Compiled& own = by_binary[binary][graph].owner.candidate->binaries.emplace_back(*results[binary]);
+      own.costs = {results[binary]->costs.at(graph)};
     }
   }
-  return method;
 }
 
 const Candidate& cheapest(const std::vector<Candidate>& candidates) {

@@ -1,35 +1,38 @@
 #pragma once
 
-#include "hexcast/compiler/compiler.h"
-#include "hexcast/compiler/method_builder.h"
+#include "hexcast/compiler/placement.h"
 
 namespace hexcast::compiler {
 
-/// A model in one form, from its placement to its binaries.
+/// A method in one form, from its placement to its binaries.
 struct Candidate {
   Form form;
-  Placement placement;
-  /// They point into the placement.
+  std::shared_ptr<const Placement> placement;
+  /// The segments point into the placement.
   std::vector<Segment> segments = {};
-  /// One for each segment on the NPU. Empty if the compiler failed on any.
+  /// There is one binary for each segment on the NPU, or none if the compiler failed on any. Its `costs` are those of
+  /// this method alone, although the binary may hold other methods too.
   std::vector<qnn::Compiled> binaries = {};
 
-  /// Of all binaries; empty if there is none.
+  /// The sum over all binaries; empty if there is none.
   std::optional<qnn::Costs> costs() const;
 };
 
-/// The one that the options name, or else the default.
-Form form_for(const Options& options);
+Candidate partitioned(const Form& form, Placement placement);
 
-/// Adds the forms of `forms_to_try` that differ from the first candidate, and run on the same processors.
-void add_alternatives(const ir::Graph& graph, const qnn::Chip& chip, Toolchain& toolchain,
-                      std::vector<Candidate>& candidates);
+/// Whether a candidate differs from all earlier ones, and runs on the same processors as the first.
+bool is_worth_trying(const Candidate& next, const std::vector<Candidate>& earlier);
 
-/// Only the first must succeed.
-void compile_candidates(Toolchain& toolchain, std::vector<Candidate>& candidates);
+/// Compiles the forms of one method side by side. Only the first must succeed.
+void compile_candidates(Toolchain& toolchain, std::vector<Candidate>& candidates, const std::string& method);
 
-/// With a call for each segment of a compiled candidate.
-MethodBuilder method_builder_for(const Candidate& candidate, const Options& options);
+struct NamedCandidate {
+  std::string method;
+  Candidate* candidate;
+};
+
+/// Compiles the nth NPU segments of all the methods into one binary.
+void compile_together(Toolchain& toolchain, const std::vector<NamedCandidate>& methods, bool share_weights);
 
 /// By latency, or by bytes moved on a chip that has no estimate of that.
 const Candidate& cheapest(const std::vector<Candidate>& candidates);

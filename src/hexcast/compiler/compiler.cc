@@ -1,134 +1,129 @@
 #include "hexcast/compiler/compiler.h"
 
+#include "hexcast/aten/speller.h"
 #include "hexcast/base/error.h"
-#include "hexcast/compiler/boxes.h"
-#include "hexcast/compiler/candidates.h"
-#include "hexcast/compiler/delegates.h"
-#include "hexcast/compiler/method_builder.h"
-#include "hexcast/compiler/pictures.h"
+#include "hexcast/compiler/image_inputs.h"
+#include "hexcast/compiler/quantized_ports.h"
+#include "hexcast/compiler/shards.h"
+#include "hexcast/passes/passes.h"
 
 namespace hexcast::compiler {
 namespace {
 
-Verdict judge(const Placement& placement) {
-  Verdict verdict = {placement.graph.nodes.size(), {}, placement.in_fp16, {}};
-  for (const auto& [index, reason] : placement.on_cpu) {
-    const ir::Node& node = placement.graph.nodes[index];
-    if (has_cpu_kernels(placement.graph, node)) {
-      verdict.on_cpu.push_back(node.origin->note(reason));
-    } else {
-      verdict.refused.push_back(
-          node.origin->note(reason + ", and ExecuTorch has no CPU kernel for it; write it with other operators"));
-    }
+Candidate candidate_in(const Form& form, const ir::Graph& graph, const ir::Method& method, const Options& options,
+                       Toolchain& toolchain) {
+  Placement placement = place(graph, options.chip, toolchain, form);
+  if (options.settings.quantized_io) placement = with_quantized_ports(std::move(placement));
+  Candidate candidate = partitioned(form, std::move(placement));
+  const ir::Graph& placed = candidate.placement->graph;
+  const std::vector<std::string> cuts =
+      method.cuts.empty() ? choose_cuts(placed, candidate.segments, options.settings.shards) : method.cuts;
+  if (!cuts.empty()) candidate.segments = cut_into_shards(placed, candidate.segments, cuts);
+  return candidate;
+}
+
+/// Compiles each form that differs from the others and runs on the same processors, and keeps the cheapest.
+void tune(const ir::Graph& graph, const Options& options, Toolchain& toolchain, CompiledMethod& method) {
+  std::vector<Candidate> candidates = {method.kept};
+  for (const Form& form : forms_to_try().subspan(1)) {
+    Candidate next = candidate_in(form, graph, method.source, options, toolchain);
+    if (is_worth_trying(next, candidates)) candidates.push_back(std::move(next));
   }
-  return verdict;
+  compile_candidates(toolchain, candidates, method.source.name);
+  const Candidate& kept = cheapest(candidates);
+  method.kept = kept;
+  if (!kept.costs()) return;
+  for (const Candidate& each : candidates)
+    method.trials.push_back({std::string(each.form.name), each.costs(), &each == &kept});
 }
 
-pte::Facts facts_of(const aten::Model& model, const Placement& placement, const Options& options,
-                    const std::string& sdk_version) {
-  const ir::Graph& graph = placement.graph;
-  pte::Facts facts = {.chip = options.chip.name,
-                      .sdk_version = sdk_version,
-                      .precision = model.graph.is_quantized() ? "quantized" : "fp16",
-                      .pictures = options.pictures};
-  for (size_t i = 0; i < graph.user_input_count(); ++i) facts.input_names.push_back(graph.values[graph.inputs[i]].name);
-  for (const size_t position : model.signature.changed_inputs)
-    facts.changed_inputs.push_back(facts.input_names[position]);
-  facts.nodes = list_nodes(placement);
-  return facts;
+/// The result has binaries only if it was tuned.
+CompiledMethod plan_method(const ir::Method& method, const Options& options, Toolchain& toolchain) {
+  const bool is_quantized = method.graph.is_quantized();
+  if (!options.chip.has_fp16 && !is_quantized) {
+    fail("is a float model, but {} has no fp16; run `hexcast quantize` with {} first", options.chip.name,
+         spelled("soc", options.chip.name));
+  }
+  const auto take_images = [&](const ir::Graph& each) { return with_image_inputs(each, options.images); };
+  const ir::Graph graph =
+      options.images.empty() ? method.graph : passes::run_pass(method.graph, {"with_image_inputs", take_images});
+  CompiledMethod planned = {method, is_quantized, options.images,
+                            candidate_in(form_for(options), graph, method, options, toolchain)};
+  planned.source.graph = {};
+  require_runnable(coverage_of(*planned.kept.placement), options);
+  if (options.settings.tune && options.form.empty()) tune(graph, options, toolchain, planned);
+  return planned;
 }
 
-Compilation assemble(const aten::Model& model, const Candidate& candidate, const Options& options) {
-  Compilation result = {.verdict = judge(candidate.placement), .costs = candidate.costs()};
-  result.form = candidate.form.name;
-  result.delegate_count = candidate.binaries.size();
-  if (!candidate.binaries.empty()) result.sdk_version = candidate.binaries.back().info.sdk_version;
-  MethodBuilder method = method_builder_for(candidate, options);
-  pte::Method& forward =
-      result.program.methods.emplace_back(method.finish(model.signature.changed_inputs.size(), options.shared_buffer));
-  forward.input_nesting = model.signature.nesting.inputs;
-  forward.output_nesting = model.signature.nesting.outputs;
-  pte::Facts facts = facts_of(model, candidate.placement, options, result.sdk_version);
-  facts.kernel_nodes = method.kernel_nodes();
-  add_facts(facts, result.program);
-  return result;
+CompiledModule link_with(Toolchain& toolchain, std::vector<CompiledMethod> methods, const Options& options) {
+  const bool shares_weights = options.share_weights && methods.size() > 1;
+  std::vector<NamedCandidate> pending;
+  for (CompiledMethod& method : methods) {
+    if (shares_weights || method.kept.binaries.empty()) pending.push_back({method.source.name, &method.kept});
+  }
+  if (!pending.empty()) compile_together(toolchain, pending, shares_weights);
+  return {std::move(methods), shares_weights};
 }
 
 }  // namespace
 
-Verdict check(const ir::Graph& graph, const Options& options) {
-  Toolchain toolchain(options.qnn, options.chip, options.cache);
-  return judge(place(graph, options.chip, toolchain));
+std::string CompiledModule::sdk_version() const {
+  for (const CompiledMethod& method : methods) {
+    if (!method.kept.binaries.empty()) return method.kept.binaries.back().info.sdk_version;
+  }
+  return "";
 }
 
-void require_runnable(const Verdict& verdict, const Options& options) {
-  if (!verdict.refused.empty()) {
-    fail("{} cannot run {}:\n{}", options.chip.name, count_of(verdict.refused.size(), "node"),
-         describe(verdict.refused));
-  }
-  if (!options.allow_fallback && !verdict.on_cpu.empty()) {
-    fail("{} would run on the CPU, which --no_fallback forbids:\n{}", count_of(verdict.on_cpu.size(), "node"),
-         describe(verdict.on_cpu));
-  }
+Form form_for(const Options& options) {
+  const std::span<const Form> forms = forms_to_try();
+  const auto named = options.form.empty() ? forms.begin() : std::ranges::find(forms, options.form, &Form::name);
+  if (named == forms.end())
+    fail("the recipe's repair names the form \"{}\", which hexcast does not have", options.form);
+  Form form = *named;
+  form.workarounds = options.workarounds;
+  return form;
 }
 
-Compilation compile(const aten::Model& model, const std::string& title, const Options& options) {
-  if (!options.chip.has_fp16 && !model.graph.is_quantized()) {
-    fail("is a float model, but {} has no fp16; run `hexcast quantize -m {}` first", options.chip.name,
-         options.chip.name);
-  }
-  Toolchain toolchain(options.qnn, options.chip, options.cache);
-  const ir::Graph graph = with_picture_inputs(model.graph, options.pictures);
-  std::vector<Candidate> candidates;
-  const Form usual = form_for(options);
-  candidates.push_back({usual, place(graph, options.chip, toolchain, usual)});
-  require_runnable(judge(candidates.front().placement), options);
-  if (options.tune && options.form.empty()) add_alternatives(graph, options.chip, toolchain, candidates);
-  compile_candidates(toolchain, candidates);
-
-  const Candidate& kept = cheapest(candidates);
-  Compilation result = assemble(model, kept, options);
-  result.svg = draw(format("{} for {}; pictures are channels-last inside", title, options.chip.describe()),
-                    boxes_of(kept.placement));
-  if (!options.tune || !kept.costs()) return result;
-  for (const Candidate& each : candidates)
-    result.trials.push_back({std::string(each.form.name), each.costs(), &each == &kept});
-  return result;
-}
-
-Compilation wrap_binary(const Bytes& binary, const std::string& title, const Options& options) {
-  const qnn::BinaryInfo info = qnn::describe_on_host(options.qnn, binary);
-  if (info.graphs.empty()) fail("holds no graph");
-  if (info.arch != 0 && info.arch != options.chip.arch) {
-    fail("was compiled for HTP v{}, but {} has v{}; name its own chip with -m", info.arch, options.chip.name,
-         options.chip.arch);
-  }
-  Compilation result = {.delegate_count = 1, .sdk_version = info.sdk_version};
-  const pte::Delegate delegate = make_delegate(binary, options, true);
-  for (const qnn::GraphInfo& graph : info.graphs) {
-    pte::Method& method = result.program.methods.emplace_back(pte::Method{graph.name});
-    pte::Indices arguments;
-    const auto add = [&](const qnn::TensorSpec& tensor, pte::Indices& list) {
-      arguments.push_back(static_cast<int32_t>(method.values.size()));
-      list.push_back(arguments.back());
-      method.values.push_back(
-          {.kind = pte::Value::Kind::Tensor, .dtype = storage_of(tensor.type), .shape = tensor.shape});
-    };
-    for (const qnn::TensorSpec& tensor : graph.inputs) add(tensor, method.inputs);
-    for (const qnn::TensorSpec& tensor : graph.outputs) {
-      if (tensor.name.find("output_") != std::string::npos && !tensor.name.starts_with("output_")) {
-        fail("ExecuTorch would skip the output {}, as its name has \"output_\" in the middle; rename it", tensor.name);
-      }
-      add(tensor, method.outputs);
+Coverage coverage_of(const Placement& placement) {
+  Coverage coverage = {placement.graph.nodes.size(), {}, placement.in_fp16, {}};
+  for (const auto& [index, reason] : placement.on_cpu) {
+    const ir::Node& node = placement.graph.nodes[index];
+    if (aten::has_cpu_kernels(placement.graph, node)) {
+      coverage.on_cpu.push_back(node.origin->note(reason));
+    } else {
+      coverage.refused.push_back(
+          node.origin->note(reason + ", and ExecuTorch has no CPU kernel for it; write it with other operators"));
     }
-    method.instructions = {{pte::Instruction::Kind::Delegate, 0, arguments}};
-    method.delegates = {delegate};
   }
-  pte::Facts facts = {.chip = options.chip.name, .sdk_version = info.sdk_version};
-  for (const qnn::TensorSpec& input : info.graphs[0].inputs) facts.input_names.push_back(input.name);
-  add_facts(facts, result.program);
-  result.svg = draw(format("{} for {}", title, options.chip.describe()), boxes_of(info.graphs[0]));
-  return result;
+  return coverage;
+}
+
+Coverage check(const ir::Graph& graph, const Options& options) {
+  Toolchain toolchain(options.qnn, options.chip, options.cache);
+  return coverage_of(place(graph, options.chip, toolchain));
+}
+
+void require_runnable(const Coverage& coverage, const Options& options) {
+  if (!coverage.refused.empty()) {
+    fail("{} cannot run {}:\n{}", options.chip.name, count_of(coverage.refused.size(), "node"),
+         describe(coverage.refused));
+  }
+  if (!options.settings.allow_fallback && !coverage.on_cpu.empty()) {
+    fail("{} would run on the CPU, which {} forbids:\n{}", count_of(coverage.on_cpu.size(), "node"),
+         spelled("no_fallback"), describe(coverage.on_cpu));
+  }
+}
+
+CompiledModule compile(const ir::Module& module, const Options& options) {
+  Toolchain toolchain(options.qnn, options.chip, options.cache);
+  std::vector<CompiledMethod> methods;
+  for (const ir::Method& method : module.methods) methods.push_back(plan_method(method, options, toolchain));
+  return link_with(toolchain, std::move(methods), options);
+}
+
+CompiledModule link(std::vector<CompiledMethod> methods, const Options& options) {
+  Toolchain toolchain(options.qnn, options.chip, options.cache);
+  return link_with(toolchain, std::move(methods), options);
 }
 
 }  // namespace hexcast::compiler

@@ -1,37 +1,35 @@
 #pragma once
 
-#include "hexcast/aten/import.h"
-#include "hexcast/base/cache.h"
+#include "hexcast/compiler/candidates.h"
+#include "hexcast/compiler/settings.h"
 #include "hexcast/formats/pte/facts.h"
-#include "hexcast/passes/npu_faults.h"
-#include "hexcast/qnn/worker.h"
+#include "hexcast/ir/module.h"
 
 namespace hexcast::compiler {
 
 struct Options {
   qnn::Chip chip;
   qnn::Settings qnn;
-  /// Whether nodes that the NPU cannot run may go to the CPU.
-  bool allow_fallback = true;
-  bool shared_buffer = false;
-  std::vector<pte::PictureInput> pictures = {};
+  CompileSettings settings = {};
+  std::vector<pte::ImageInput> images = {};
   Cache cache = {};
-  /// Compiles the model in several forms, and keeps the cheapest.
-  bool tune = false;
+  /// Whether several methods store their equal weights once. The emulator cannot load such a binary.
+  bool share_weights = false;
   passes::Workarounds workarounds = {};
-  /// The name of the one form to compile, in the place of the default or of tuning.
+  /// The name of the one form to compile, in place of the default or of tuning.
   std::string form = {};
 };
 
-/// Where the nodes of a graph would run.
-struct Verdict {
+/// Where the nodes of a graph run.
+struct Coverage {
   size_t node_count = 0;
   NodeNotes on_cpu;
   NodeNotes in_fp16;
-  /// Those that neither the NPU nor a stock runtime's CPU kernels can run.
+  /// The nodes that neither the NPU nor a stock runtime's CPU kernels can run.
   NodeNotes refused;
 };
 
+/// One form of a method that tuning compiled.
 struct Trial {
   std::string form;
   /// Empty if the compiler failed on it.
@@ -39,30 +37,41 @@ struct Trial {
   bool is_kept = false;
 };
 
-struct Compilation {
-  pte::Program program;
-  std::string svg;
-  Verdict verdict;
-  size_t delegate_count = 0;
-  std::string sdk_version;
-  /// Summed over the delegates. A ready binary has none.
-  std::optional<qnn::Costs> costs;
-  /// Of tuning.
-  std::vector<Trial> trials;
-  /// The name of the form that was compiled.
-  std::string form;
+struct CompiledMethod {
+  /// The method as it was given, but without its graph.
+  ir::Method source;
+  bool is_quantized = false;
+  std::vector<pte::ImageInput> images = {};
+  /// The segments on the NPU and on the CPU, and the context binaries.
+  Candidate kept = {};
+  std::vector<Trial> trials = {};
 };
 
+/// The compiler's result is the same for any runtime. emit/ turns it into a file.
+struct CompiledModule {
+  std::vector<CompiledMethod> methods;
+  bool shares_weights = false;
+
+  /// The oldest QNN runtime that loads the binaries; empty if there is none.
+  std::string sdk_version() const;
+};
+
+Coverage coverage_of(const Placement& placement);
+
 /// Takes a simplified and legalized graph, float or quantized. It compiles nothing.
-Verdict check(const ir::Graph& graph, const Options& options);
+Coverage check(const ir::Graph& graph, const Options& options);
 
 /// Fails with all nodes that stand in the way.
-void require_runnable(const Verdict& verdict, const Options& options);
+void require_runnable(const Coverage& coverage, const Options& options);
 
-/// Takes a simplified and legalized model. `title` heads the drawing.
-Compilation compile(const aten::Model& model, const std::string& title, const Options& options);
+/// Takes simplified and legalized graphs. The first NPU segments of all methods make one context binary, the second
+/// ones another, and so on.
+CompiledModule compile(const ir::Module& module, const Options& options);
 
-/// Wraps a ready context binary, with one method for each of its graphs.
-Compilation wrap_binary(const Bytes& binary, const std::string& title, const Options& options);
+/// Joins methods that were compiled one by one. To share their weights, it compiles the same segments again.
+CompiledModule link(std::vector<CompiledMethod> methods, const Options& options);
+
+/// The form that the options name, or else the default.
+Form form_for(const Options& options);
 
 }  // namespace hexcast::compiler

@@ -20,16 +20,26 @@ std::span<const Form> forms_to_try() {
 
 ir::Graph with_cheap_layouts(const ir::Graph& graph) {
   using namespace passes;
-  return remove_no_ops(lower_ranks(lay_out(fold_factors(split_linears(graph)))));
+  std::vector<Pass> list = {{"split_linears", split_linears}, {"fold_factors", fold_factors}};
+  std::ranges::copy(layout_passes(), std::back_inserter(list));
+  list.push_back({"lower_ranks", lower_ranks});
+  list.push_back({"remove_no_ops", remove_no_ops});
+  return run_passes(graph, list);
 }
 
 ir::Graph in_form(ir::Graph graph, const Form& form) {
   using namespace passes;
-  graph = put_off_row_factors(graph);
-  graph = form.splits_heads ? fold_constants(split_heads(graph)) : merge_batches(graph);
-  if (form.stacks_rows) graph = stack_rows(graph);
-  if (form.convolves_linears) graph = convolve_linears(graph);
-  return remove_no_ops(graph);
+  std::vector<Pass> list = {{"put_off_row_factors", put_off_row_factors}};
+  if (form.splits_heads) {
+    list.push_back({"split_heads", split_heads});
+    list.push_back({"fold_constants", fold_constants});
+  } else {
+    list.push_back({"merge_batches", merge_batches});
+  }
+  if (form.stacks_rows) list.push_back({"stack_rows", stack_rows});
+  if (form.convolves_linears) list.push_back({"convolve_linears", convolve_linears});
+  list.push_back({"remove_no_ops", remove_no_ops});
+  return run_passes(std::move(graph), list);
 }
 
 }  // namespace hexcast::compiler

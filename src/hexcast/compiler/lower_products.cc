@@ -35,9 +35,9 @@ TensorId convolution_weights(Lowering& lowering, const Conv& op, ValueId id) {
   if (!weights.data) {
     const TensorId flat = lowering.reshaped(lowering.tensor(id), {DType::F32, layout.shape, weights.type.encoding});
     weights.type.shape = permuted(layout.shape, layout.order);
-    const TensorId turned = lowering.temporary(weights.type);
-    lowering.add("Transpose", {flat}, {turned}, {list_parameter("perm", layout.order)});
-    return lowering.reshaped(turned, {DType::F32, layout.result, weights.type.encoding});
+    const TensorId transposed = lowering.temporary(weights.type);
+    lowering.add("Transpose", {flat}, {transposed}, {list_parameter("perm", layout.order)});
+    return lowering.reshaped(transposed, {DType::F32, layout.result, weights.type.encoding});
   }
   weights.data = weights.data->reshaped(layout.shape).transposed(layout.order).reshaped(layout.result);
   weights.type.shape = layout.result;
@@ -77,7 +77,7 @@ void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
 /// FullyConnected miscomputes blockwise weights at many sizes.
 void lower_linear_as_convolution(Lowering& lowering, const Node& node) {
   const Graph& graph = lowering.graph();
-  const auto as_picture = [&](ValueId id) {
+  const auto as_image = [&](ValueId id) {
     Type type = graph.type(id);
     type.shape = {1, 1, element_count(type.shape, 0, type.rank() - 1), type.shape.back()};
     return type;
@@ -86,10 +86,10 @@ void lower_linear_as_convolution(Lowering& lowering, const Node& node) {
   weights.type.shape = {1, 1, weights.type.shape[1], weights.type.shape[0]};
   weights.data = weights.data->transposed({1, 0}).reshaped(weights.type.shape);
   weights.type.encoding->axis = 3;
-  std::vector<TensorId> inputs = {lowering.reshaped(lowering.tensor(node.inputs[0]), as_picture(node.inputs[0])),
+  std::vector<TensorId> inputs = {lowering.reshaped(lowering.tensor(node.inputs[0]), as_image(node.inputs[0])),
                                   lowering.constant(weights)};
   if (node.inputs.size() == 3) inputs.push_back(lowering.tensor(node.inputs[2]));
-  const TensorId product = lowering.temporary(as_picture(node.outputs[0]));
+  const TensorId product = lowering.temporary(as_image(node.outputs[0]));
   lowering.add("Conv2d", inputs, {product}, {list_parameter("stride", {1, 1}), padding_parameter({0, 0}, {0, 0})});
   lowering.add("Reshape", {product}, {lowering.tensor(node.outputs[0])});
 }

@@ -95,9 +95,9 @@ Var as_factor(Var x, const qnn::Chip& chip, passes::Workarounds workarounds) {
   if (!is_wide && !workarounds.avoid(Fault::kAsymmetricFactor)) return x;
   if (is_wide && !chip.has_16x16()) {
     warn(
-        format("{} cannot multiply two 16-bit tensors, so one side of each such product gets 8 bits; quantize with -m "
-               "{} to choose them well",
-               chip.name, chip.name));
+        format("{} cannot multiply two 16-bit tensors, so one side of each such product gets 8 bits; quantize with {} "
+               "to choose them well",
+               chip.name, spelled("soc", chip.name)));
   }
   const double magnitude = range_of(x).magnitude();
   if (chip.has_16x16() && (is_wide || !x.is_constant()))

@@ -1,10 +1,10 @@
 #include "hexcast/compiler/placement.h"
 
+#include "hexcast/aten/speller.h"
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/conversions.h"
 #include "hexcast/compiler/fp16_range.h"
 #include "hexcast/compiler/lowering.h"
-#include "hexcast/compiler/method_builder.h"
 #include "hexcast/compiler/round_trips.h"
 #include "hexcast/compiler/stable_forms.h"
 #include "hexcast/compiler/substitutes.h"
@@ -29,10 +29,7 @@ std::string describe_types(const Graph& graph, const Node& node) {
 }
 
 /// Conversions and changes of layout have the node's origin too, but are the NPU's own.
-bool is_sent_to_cpu(const Node& node) {
-  return node.origin->unit == Origin::Unit::Cpu && node.as<Requantize>() == nullptr &&
-         node.as<Transpose>() == nullptr && node.as<Reshape>() == nullptr;
-}
+bool is_sent_to_cpu(const Node& node) { return node.origin->unit == Origin::Unit::Cpu && !node.traits().only_converts; }
 
 std::map<size_t, std::string> find_refusals(const Graph& graph, const passes::Float32Nodes& in_float32,
                                             Toolchain& toolchain, passes::Workarounds workarounds) {
@@ -116,32 +113,44 @@ class Placer {
 
   Placement run(bool is_quantized) && {
     Graph& graph = placement_.graph;
-    if (workarounds_.avoid(passes::Fault::kLongIndexAxis)) graph = search_in_chunks(graph);
-    if (workarounds_.avoid(passes::Fault::kCumSum)) graph = multiply_quantized_cumsums(graph);
-    if (is_quantized && workarounds_.avoid(passes::Fault::kQuantizeDequantize)) graph = without_round_trips(graph);
+    if (workarounds_.avoid(passes::Fault::kLongIndexAxis)) apply_pass({"search_in_chunks", search_in_chunks});
+    if (workarounds_.avoid(passes::Fault::kCumSum))
+      apply_pass({"multiply_quantized_cumsums", multiply_quantized_cumsums});
+    if (is_quantized) drop_round_trips();
     settle();
     passes::NodeSet on_cpu;
     for (const auto& [index, reason] : placement_.on_cpu) on_cpu.insert(&graph.nodes[index]);
     if (const std::optional<Graph> stable = with_stable_sums(graph, on_cpu, workarounds_)) {
-      graph = tidied(*stable);
+      apply_pass({"with_stable_sums", [&](const Graph&) { return *stable; }});
+      tidy();
       settle();
     }
-    graph = fit_constants_to_fp16(std::move(graph), placement_.on_cpu);
+    apply_pass(
+        {"fit_constants_to_fp16", [&](const Graph& each) { return fit_constants_to_fp16(each, placement_.on_cpu); }});
     if (is_quantized) list_nodes_in_fp16();
     return std::move(placement_);
   }
 
  private:
-  Graph tidied(Graph graph) const {
-    if (workarounds_.avoid(passes::Fault::kQuantizeDequantize)) graph = without_round_trips(graph);
-    return passes::merge_duplicates(passes::remove_no_ops(passes::fold_constants(graph)));
+  void apply_pass(const passes::Pass& pass) { placement_.graph = run_pass(placement_.graph, pass); }
+
+  void drop_round_trips() {
+    if (workarounds_.avoid(passes::Fault::kQuantizeDequantize))
+      apply_pass({"without_round_trips", without_round_trips});
+  }
+
+  void tidy() {
+    drop_round_trips();
+    apply_pass({"fold_constants", passes::fold_constants});
+    apply_pass({"remove_no_ops", passes::remove_no_ops});
+    apply_pass({"merge_duplicates", passes::merge_duplicates});
   }
 
   /// Tries other forms of the nodes that cannot run, until none has one left.
   void settle() {
     Graph& graph = placement_.graph;
-    for (bool changed = true; changed;) {
-      changed = false;
+    while (true) {
+      bool changed = false;
       const passes::Float32Nodes in_float32 = find_float32_nodes(graph);
       placement_.on_cpu = find_refusals(graph, in_float32, toolchain_, workarounds_);
       if (placement_.on_cpu.empty()) break;
@@ -153,7 +162,9 @@ class Placer {
         changed = changed || !other.outputs.empty();
         return other;
       });
-      if (changed) graph = tidied(retried);
+      if (!changed) break;
+      apply_pass({"replace_refused_nodes", [&](const Graph&) { return retried; }});
+      tidy();
     }
   }
 
@@ -162,7 +173,7 @@ class Placer {
     if (touches(graph, node, exceeds_fp16) && !is_sent_to_cpu(node)) bind_to_cpu(node, inputs[0].builder());
     if (touches(graph, node, has_encoding)) return compute_in_floats(graph, node, inputs);
     Replacement on_npu = needs_cpu ? Replacement() : substitute_for_npu(node, inputs);
-    return !on_npu.outputs.empty() || has_cpu_kernels(graph, node) ? on_npu : substitute_for_cpu(node, inputs);
+    return !on_npu.outputs.empty() || aten::has_cpu_kernels(graph, node) ? on_npu : substitute_for_cpu(node, inputs);
   }
 
   void list_nodes_in_fp16() {
@@ -189,7 +200,8 @@ class Placer {
 }  // namespace
 
 Placement place(const Graph& source, const qnn::Chip& chip, Toolchain& toolchain, const Form& form) {
-  Graph graph = in_form(make_conversions_explicit(with_cheap_layouts(source), chip, form.workarounds), form);
+  const auto convert = [&](const Graph& each) { return make_conversions_explicit(each, chip, form.workarounds); };
+  Graph graph = in_form(passes::run_pass(with_cheap_layouts(source), {"make_conversions_explicit", convert}), form);
   return Placer(std::move(graph), toolchain, form.workarounds).run(source.is_quantized());
 }
 

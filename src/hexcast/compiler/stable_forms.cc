@@ -108,8 +108,8 @@ Tensor triangle_of_ones(int64_t size) {
 }
 
 Var by_rows(Var x, int64_t axis, const std::function<Var(Var)>& work) {
-  const Var turned = swap_axes(x, axis, -1);
-  return swap_axes(reshape(work(reshape(turned, {-1, turned.size(-1)})), turned.shape()), axis, -1);
+  const Var transposed = swap_axes(x, axis, -1);
+  return swap_axes(reshape(work(reshape(transposed, {-1, transposed.size(-1)})), transposed.shape()), axis, -1);
 }
 
 /// Of each row of a matrix.

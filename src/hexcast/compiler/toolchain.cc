@@ -11,10 +11,10 @@ namespace hexcast::compiler {
 namespace {
 
 /// Qualcomm's compiler uses about one core, and up to 8 bytes of memory for each byte of weights.
-size_t orders_at_once(const std::vector<Order>& orders) {
+size_t jobs_at_once(const std::vector<CompileJob>& jobs) {
   constexpr uint64_t kLeastBytes = 500'000'000;
   uint64_t largest = 0;
-  for (const Order& order : orders) largest = std::max(largest, order.weight_bytes);
+  for (const CompileJob& job : jobs) largest = std::max(largest, job.weight_bytes);
   return std::min<uint64_t>(thread_count(), usable_memory() / 2 / (kLeastBytes + 8 * largest));
 }
 
@@ -67,19 +67,19 @@ std::vector<std::string> Toolchain::validate(qnn::Graph graph) {
   });
 }
 
-qnn::Compiled Toolchain::fulfil(const Order& order) {
-  std::vector<qnn::Graph> graphs = order.lower();
-  return cache_.remember(Digest("binary").add(identity_.text(), graphs, order.share_weights),
-                         [&] { return compile_in_order(*take_worker(), std::move(graphs), order.share_weights); });
+qnn::Compiled Toolchain::run_job(const CompileJob& job) {
+  std::vector<qnn::Graph> graphs = job.lower();
+  return cache_.remember(Digest("binary").add(identity_.text(), graphs, job.share_weights),
+                         [&] { return compile_in_order(*take_worker(), std::move(graphs), job.share_weights); });
 }
 
-std::vector<std::optional<qnn::Compiled>> Toolchain::compile(const std::vector<Order>& orders) {
-  std::vector<std::optional<qnn::Compiled>> results(orders.size());
-  run_side_by_side("Compiling", orders.size(), orders_at_once(orders), [&](size_t index) {
+std::vector<std::optional<qnn::Compiled>> Toolchain::compile(const std::vector<CompileJob>& jobs) {
+  std::vector<std::optional<qnn::Compiled>> results(jobs.size());
+  run_side_by_side("Compiling", jobs.size(), jobs_at_once(jobs), [&](size_t index) {
     try {
-      results[index] = fulfil(orders[index]);
+      results[index] = run_job(jobs[index]);
     } catch (const Error&) {
-      if (!orders[index].may_fail) throw;
+      if (!jobs[index].may_fail) throw;
     }
   });
   return results;

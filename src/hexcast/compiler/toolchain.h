@@ -8,13 +8,13 @@
 namespace hexcast::compiler {
 
 /// One context binary that is to be made.
-struct Order {
-  /// It runs beside other orders, and only once this one's turn has come.
+struct CompileJob {
+  /// This runs on the job's own thread, and only when the job starts.
   std::function<std::vector<qnn::Graph>()> lower;
-  /// Those that its graphs share count once.
+  /// Weights that the graphs share count once.
   uint64_t weight_bytes = 0;
   bool share_weights = false;
-  /// Whether a failure leaves only this order without a result.
+  /// Whether a failure leaves only this job without a result.
   bool may_fail = false;
 };
 
@@ -27,10 +27,10 @@ class Toolchain {
   std::vector<std::string> validate(qnn::Graph graph);
 
   /// Side by side, as far as cores and memory allow.
-  std::vector<std::optional<qnn::Compiled>> compile(const std::vector<Order>& orders);
+  std::vector<std::optional<qnn::Compiled>> compile(const std::vector<CompileJob>& jobs);
 
  private:
-  qnn::Compiled fulfil(const Order& order);
+  qnn::Compiled run_job(const CompileJob& job);
   std::unique_ptr<qnn::Worker> take_worker();
 
   qnn::Settings settings_;

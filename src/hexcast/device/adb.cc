@@ -27,9 +27,9 @@ std::string last_words(const std::vector<std::string>& lines) {
 }
 
 std::string fix_for(const std::string& message) {
-  constexpr std::string_view kReconnect = "check the cable, and connect the device again";
-  constexpr std::string_view kWrongRunner = "give a runner that is built for this device";
-  const std::vector<std::pair<std::string_view, std::string_view>> fixes = {
+  constexpr const char* kReconnect = "check the cable, and connect the device again";
+  constexpr const char* kWrongRunner = "give a runner that is built for this device";
+  const std::vector<std::pair<std::string_view, std::string>> fixes = {
       {"cannot be started", "install adb (Android's platform tools, or the package adb), and put it on PATH"},
       {"unauthorized", "unlock the device, and allow USB debugging in the dialog there"},
       {"no permissions", "give your user access to the USB device, with a udev rule or the group plugdev"},
@@ -37,15 +37,15 @@ std::string fix_for(const std::string& message) {
       {"' not found", "take a serial that `adb devices` lists"},
       {"no devices", kReconnect},
       {"No space left", "free some space on the device"},
-      {"Read-only file system", "name a folder that adb may write with --device_folder"},
-      {"Permission denied", "name a folder that adb may write, and run programs in, with --device_folder"},
+      {"Read-only file system", "name a folder that adb may write with " + spelled("device_folder")},
+      {"Permission denied", "name a folder that adb may write, and run programs in, with " + spelled("device_folder")},
       {"Exec format error", kWrongRunner},
       {"not executable", kWrongRunner},
       {": closed", kReconnect},
       {"lost the connection", kReconnect},
       {"EOF", kReconnect}};
   for (const auto& [sign, fix] : fixes) {
-    if (message.find(sign) != std::string::npos) return std::string(fix);
+    if (message.find(sign) != std::string::npos) return fix;
   }
   return "";
 }
@@ -65,17 +65,14 @@ std::string describe_status(int status) {
 
 }  // namespace
 
-Fault::Fault(std::string text, std::string fix)
-    : Error(fix.empty() ? text : text + "; " + fix), text(std::move(text)), fix(std::move(fix)) {}
-
 std::string shell_word(std::string_view text) { return "'" + replaced(text, "'", "'\\''") + "'"; }
 
-Finished Adb::call(const std::vector<std::string>& words, const Patience& patience) const {
+Finished Adb::call(const std::vector<std::string>& words, const Timeout& timeout) const {
   std::vector<std::string> command = {"adb"};
   if (!options_.host.empty()) command.insert(command.end(), {"-H", options_.host});
   if (options_.is_given()) command.insert(command.end(), {"-s", options_.serial});
   command.insert(command.end(), words.begin(), words.end());
-  return run_child(command, patience);
+  return run_child(command, timeout);
 }
 
 std::vector<std::pair<std::string, std::string>> Adb::list_devices() const {
@@ -89,14 +86,13 @@ std::vector<std::pair<std::string, std::string>> Adb::list_devices() const {
   return devices;
 }
 
-std::vector<std::string> Adb::shell(std::string_view name, const std::string& script, const Patience& patience) const {
-  Finished finished = call({"shell", format("({}) 2>&1; s=$?; echo; echo {}$s", script, kStatusLine)}, patience);
+std::vector<std::string> Adb::shell(std::string_view name, const std::string& script, const Timeout& timeout) const {
+  Finished finished = call({"shell", format("({}) 2>&1; s=$?; echo; echo {}$s", script, kStatusLine)}, timeout);
   const auto status =
       std::ranges::find_if(finished.lines, [](const auto& line) { return line.starts_with(kStatusLine); });
   if (status == finished.lines.end()) {
-    const bool was_stopped = finished.fault.find("was stopped") != std::string::npos;
     if (finished.fault.empty()) finished.fault = "lost the connection";
-    fail_as(was_stopped ? name : "adb", finished);
+    fail_as(finished.was_killed ? name : "adb", finished);
   }
   finished.fault = describe_status(static_cast<int>(std::strtol(status->c_str() + kStatusLine.size(), nullptr, 10)));
   finished.lines.erase(status, finished.lines.end());

@@ -9,10 +9,7 @@ namespace hexcast::device {
 /// A fault of adb, of the device or of a program on it, in that child's own words.
 class Fault : public Error {
  public:
-  Fault(std::string text, std::string fix);
-
-  std::string text;
-  std::string fix;
+  using Error::Error;
 };
 
 /// One word for the device's shell, whatever it holds.
@@ -28,13 +25,13 @@ class Adb {
   /// Each one's serial and state, such as "device" or "unauthorized".
   std::vector<std::pair<std::string, std::string>> list_devices() const;
   /// The lines that a script prints. `name` is what a message calls it.
-  std::vector<std::string> shell(std::string_view name, const std::string& script, const Patience& patience) const;
+  std::vector<std::string> shell(std::string_view name, const std::string& script, const Timeout& timeout) const;
   std::vector<std::string> shell(const std::string& script) const;
   void push(const std::vector<Path>& files, const std::string& destination) const;
   void pull(const std::string& source, const Path& destination, uint64_t expected_bytes) const;
 
  private:
-  Finished call(const std::vector<std::string>& words, const Patience& patience) const;
+  Finished call(const std::vector<std::string>& words, const Timeout& timeout) const;
   void transfer(const std::vector<std::string>& words, uint64_t bytes) const;
 
   DeviceOptions options_;

@@ -64,8 +64,8 @@ class Examiner {
     const bool suits =
         target_ == own || (own.starts_with("aarch64-oe") && target_.starts_with("aarch64-") && target_ != kAndroid);
     add(suits ? Finding{Fine, "ABI", format("{} ({})", found, target_)}
-              : Finding{Problem, "ABI", format("the device runs {}, but --target is {}", found, target_),
-                        "leave --target out, or give " + own});
+              : Finding{Problem, "ABI", format("the device runs {}, but {} is {}", found, spelled("target"), target_),
+                        format("leave {} out, or give {}", spelled("target"), own)});
     return suits;
   }
 
@@ -84,7 +84,7 @@ class Examiner {
     const bool may_load = wanted->arch == chip->arch && wanted->vtcm_mb <= chip->vtcm_mb;
     add({may_load ? Warning : Problem, "Chip",
          format("{} is compiled for {}, but the device has {}", needs_.name, wanted->describe(), chip->describe()),
-         "compile it with -m " + chip->name});
+         "compile it with " + spelled("soc", chip->name)});
   }
 
   /// Returns the files that are missing.
@@ -110,8 +110,9 @@ class Examiner {
     if (const std::vector<std::string> missing = take(sdk, files); !missing.empty()) {
       const std::string lack = sdk.empty() ? "the wheel onnxruntime-qnn has no" : sdk.string() + " lacks the";
       const std::string release = needs_.sdk_version.empty() ? "" : format(" Take {} or later.", needs_.sdk_version);
-      return add({Problem, "Libraries", format("{} libraries for the device: {}", lack, join(missing, ", ")),
-                  format("{}.{} Unpack it, and name its root with --qnn or QNN_SDK_ROOT", kWhereToGet, release)});
+      return add(
+          {Problem, "Libraries", format("{} libraries for the device: {}", lack, join(missing, ", ")),
+           format("{}.{} Unpack it, and name its root with {} or QNN_SDK_ROOT", kWhereToGet, release, spelled("qnn"))});
     }
     // ExecuTorch's runners look for this one too, but need it only to compile.
     if (const std::string file = format("lib/{}/libQnnHtpPrepare.so", target_);
@@ -148,9 +149,9 @@ class Examiner {
     result_.runner_name = "hexcast-run";
     const Path beside = program_folder() / (device_.is_emulated() ? "hexcast-run" : "hexcast-run-" + preset);
     take_runner(options_.runner.empty() ? beside : options_.runner,
-                format("run `make runner-{}` in hexcast's source, and name the result with --runner; or give "
-                       "ExecuTorch's build with -b",
-                       preset));
+                format("run `make runner-{}` in hexcast's source, and name the result with {}; or give "
+                       "ExecuTorch's build with {}",
+                       preset, spelled("runner"), spelled("build_folder")));
   }
 
   void check_executorch_runner() {
@@ -200,7 +201,7 @@ Finding check_release(const std::string& release, std::string_view whose, const 
   if (!qnn::is_too_old(release, needs.sdk_version)) return {Fine, "SDK", format("{} are QNN {}", whose, release)};
   return {Problem, "SDK",
           format("{} needs QNN {} or later, but {} are {}", needs.name, needs.sdk_version, whose, release),
-          "get a newer SDK, or compile the model again with this one as --qnn"};
+          "get a newer SDK, or compile the model again with this one as " + spelled("qnn")};
 }
 
 Examination examine(const Identity& device, const DeviceOptions& options, const qnn::Settings& qnn,

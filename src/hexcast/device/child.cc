@@ -84,7 +84,7 @@ class Child {
 
 }  // namespace
 
-Finished run_child(const std::vector<std::string>& command, const Patience& patience) {
+Finished run_child(const std::vector<std::string>& command, const Timeout& timeout) {
   using Clock = std::chrono::steady_clock;
   constexpr size_t kMostKept = 16'000'000;
   Child child(command);
@@ -95,7 +95,7 @@ Finished run_child(const std::vector<std::string>& command, const Patience& pati
   Clock::time_point last_step = Clock::now();
   const auto take_line = [&](std::string line) {
     if (line.ends_with('\r')) line.pop_back();
-    if (patience.on_line && patience.on_line(line) && steps++ < patience.steps) {
+    if (timeout.on_line && timeout.on_line(line) && steps++ < timeout.steps) {
       last_step = Clock::now();
       return;
     }
@@ -115,12 +115,13 @@ Finished run_child(const std::vector<std::string>& command, const Patience& pati
       finished.fault = *outcome;
     } else if (kept + rest.size() > kMostKept) {
       finished.fault = "flooded its output, and was stopped";
-    } else if (std::chrono::duration<double>(Clock::now() - last_step).count() > patience.seconds) {
-      finished.fault =
-          format("made no progress for {:.3g} s, and was stopped (--timeout sets that limit)", patience.seconds);
+    } else if (std::chrono::duration<double>(Clock::now() - last_step).count() > timeout.seconds) {
+      finished.fault = format("made no progress for {:.3g} s, and was stopped ({} sets that limit)", timeout.seconds,
+                              spelled("timeout"));
     } else {
       continue;
     }
+    finished.was_killed = !outcome || !text.empty();
     if (!rest.empty()) finished.lines.push_back(rest);
     return finished;
   }

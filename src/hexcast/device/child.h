@@ -6,7 +6,7 @@
 
 namespace hexcast::device {
 
-struct Patience {
+struct Timeout {
   /// The longest wait for the end, or for the next step.
   double seconds;
   /// How many steps there can be. Further ones buy no time, so that the wait is bounded.
@@ -20,9 +20,11 @@ struct Finished {
   std::string fault;
   /// Standard output and standard error together.
   std::vector<std::string> lines;
+  /// Whether hexcast ended the program, as it stalled or flooded its output.
+  bool was_killed = false;
 };
 
 /// Runs a program from PATH without a shell and without input. If it stalls or floods, it is killed with its children.
-Finished run_child(const std::vector<std::string>& command, const Patience& patience);
+Finished run_child(const std::vector<std::string>& command, const Timeout& timeout);
 
 }  // namespace hexcast::device

@@ -9,8 +9,10 @@ namespace {
 
 DeviceOptions checked(DeviceOptions options) {
   if (!options.folder.starts_with('/') || options.folder.find_first_of(":;") != std::string::npos)
-    throw UsageError("--device_folder must begin with /, and hold no : or ;, as it goes on the loader's path");
-  if (!options.runner.empty() && !options.build_folder.empty()) throw UsageError("give --runner or -b, not both");
+    throw UsageError(spelled("device_folder") +
+                     " must begin with /, and hold no : or ;, as it goes on the loader's path");
+  if (!options.runner.empty() && !options.build_folder.empty())
+    throw UsageError(format("give {} or {}, not both", spelled("runner"), spelled("build_folder")));
   return options;
 }
 
@@ -35,7 +37,7 @@ void Device::prepare_for(const Needs& needs) {
 }
 
 Device::Words Device::launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags,
-                             Patience patience) const {
+                             Timeout timeout) const {
   Progress progress("Pushing", 3);
   const auto provide = [&](const std::string& kind, const Files& files) {
     std::string folder = workspace.provide(kind, files);
@@ -57,8 +59,8 @@ Device::Words Device::launch(const Workspace& workspace, const Path& pte, const 
 
   // Each of a model's binaries is a step too, when it is loaded.
   constexpr size_t kMostBinaries = 1000;
-  patience.steps += kMostBinaries;
-  patience.on_line = [&, inner = patience.on_line](const std::string& line) {
+  timeout.steps += kMostBinaries;
+  timeout.on_line = [&, inner = timeout.on_line](const std::string& line) {
     if (line.starts_with("warning: ")) {
       warn("on the device: " + line.substr(9));
     } else if (qnn_.verbose && line != "step") {
@@ -72,7 +74,7 @@ Device::Words Device::launch(const Workspace& workspace, const Path& pte, const 
       " && {1} {3}",
       shell_word(inputs_folder), shell_word(tools + "/" + examination_.runner_name), shell_word(tools),
       join(flags, " "));
-  return adb_.shell(examination_.runner_name, script, patience);
+  return adb_.shell(examination_.runner_name, script, timeout);
 }
 
 }  // namespace hexcast::device

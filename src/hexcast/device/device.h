@@ -77,7 +77,7 @@ class Device {
   using Words = std::vector<std::string>;
 
   /// Pushes all that it needs, and runs the runner in the folder of the inputs. Returns the lines that it printed.
-  Words launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags, Patience patience) const;
+  Words launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags, Timeout timeout) const;
 
   Adb adb_;
   qnn::Settings qnn_;

@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "hexcast/base/file.h"
+#include "hexcast/base/options.h"
+#include "hexcast/base/text.h"
 
 namespace hexcast {
 
@@ -10,23 +11,38 @@ namespace hexcast {
 struct DeviceOptions {
   /// If empty, no device is used.
   std::string serial = {};
-  /// The machine of adb's server, if that is not this one.
   std::string host = {};
-  /// The SDK's folder of libraries for the device, such as "aarch64-android". If empty, the device is asked.
   std::string target = {};
-  /// A build of ExecuTorch for the device. Its runners then take the place of hexcast-run.
   Path build_folder = {};
-  /// hexcast-run, built for the device. If empty, it is looked for beside hexcast.
   Path runner = {};
-  /// On the device.
   std::string folder = "/data/local/tmp/hexcast";
   bool shared_buffer = false;
-  /// As ExecuTorch numbers them; 2 is burst.
+  /// The numbers are ExecuTorch's.
   int performance_mode = 2;
   /// How long one step may take: an answer of adb, the loading of the model, or one call of it.
   double timeout_seconds = 60;
 
+  static constexpr const char* kGroup = "Device";
+
   bool is_given() const { return !serial.empty(); }
+
+  void declare(OptionList& options) {
+    options.group(kGroup, [&] {
+      options.add(&serial, "s device", "Run on this device, by its serial in `adb devices`");
+      options.add(&host, "H host", "The machine of adb's server").defaults_to("this one");
+      options.add(&target, "t target", "The SDK's folder of libraries, such as aarch64-android")
+          .defaults_to("by the device");
+      options.add(&build_folder, "b build_folder", "A build of ExecuTorch, whose runners replace hexcast-run");
+      options.add(&runner, "runner", "hexcast-run, built for the device").defaults_to("beside hexcast");
+      options.add(&folder, "device_folder", "Where to work on the device");
+      options.add(&performance_mode, "htp_performance_mode", "0 (no vote), 1 or 3 (high), 2 (burst), 7 (balanced)");
+      options.add(&shared_buffer, "shared_buffer",
+                  "Pass inputs and outputs in memory that the app shares with the NPU");
+    });
+    options.add(
+        &timeout_seconds, "timeout",
+        format("Seconds for one step on a device [{}], or for one compile or emulated sample", timeout_seconds));
+  }
 };
 
 /// The outcome of one check.

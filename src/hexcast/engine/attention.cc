@@ -111,11 +111,12 @@ class Matcher {
 
   View view_of(ValueId id, bool needs_dense_rows) {
     const Node* node = inner_node(id);
-    const auto* turn = node != nullptr ? node->as<ir::Transpose>() : nullptr;
-    if (turn == nullptr || (needs_dense_rows && turn->order.back() != std::ssize(turn->order) - 1))
+    const auto* transpose_op = node != nullptr ? node->as<ir::Transpose>() : nullptr;
+    if (transpose_op == nullptr ||
+        (needs_dense_rows && transpose_op->order.back() != std::ssize(transpose_op->order) - 1))
       return {id, strides_of(graph_.type(id).shape)};
     pattern_.nodes.push_back(node);
-    return {node->inputs[0], permuted(strides_of(graph_.type(node->inputs[0]).shape), turn->order)};
+    return {node->inputs[0], permuted(strides_of(graph_.type(node->inputs[0]).shape), transpose_op->order)};
   }
 
   View second_operand(const Node& product) {
@@ -126,11 +127,12 @@ class Matcher {
 
   View result_of(const Node& mix) {
     const Node* reader = uses_.sole_reader(mix.outputs[0]);
-    const auto* turn = reader != nullptr && is_plain(*reader) ? reader->as<ir::Transpose>() : nullptr;
-    if (turn == nullptr || turn->order.back() != std::ssize(turn->order) - 1)
+    const auto* transpose_op = reader != nullptr && is_plain(*reader) ? reader->as<ir::Transpose>() : nullptr;
+    if (transpose_op == nullptr || transpose_op->order.back() != std::ssize(transpose_op->order) - 1)
       return {mix.outputs[0], dense_strides(graph_.type(mix.outputs[0]).shape)};
     pattern_.nodes.push_back(reader);
-    return {reader->outputs[0], permuted(dense_strides(graph_.type(reader->outputs[0]).shape), inverse(turn->order))};
+    return {reader->outputs[0],
+            permuted(dense_strides(graph_.type(reader->outputs[0]).shape), inverse(transpose_op->order))};
   }
 
   const ir::Graph& graph_;

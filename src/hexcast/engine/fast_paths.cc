@@ -97,7 +97,7 @@ Kernel fast_path(const ir::LayerNorm& op, const Site& site) { return normalizati
 
 Kernel fast_path(const ir::RmsNorm& op, const Site& site) { return normalization(site, op.epsilon); }
 
-/// One over the number of taps that count, for each window of one picture.
+/// One over the number of taps that count, for each window of one image.
 std::vector<float> averaging_factors(const ir::Pool& op, const kernels::WindowShape& shape) {
   std::vector<float> factors;
   Ints position(op.kernel.size(), 0);
@@ -141,9 +141,9 @@ Kernel fast_path(const ir::Resize& op, const Site& site) {
       std::vector<float> mixed(line);
       float* y = mutable_floats(outputs[0]) + begin * op.size[1] * channels;
       for (int64_t i = begin; i < end; ++i) {
-        const float* picture = floats(inputs[0]) + i / op.size[0] * x[1] * line;
+        const float* image = floats(inputs[0]) + i / op.size[0] * x[1] * line;
         const ir::Resize::Blend& row = rows[i % op.size[0]];
-        kernels::blend_rows(picture + row.low * line, picture + row.high * line, row.weight, line, mixed.data());
+        kernels::blend_rows(image + row.low * line, image + row.high * line, row.weight, line, mixed.data());
         for (const ir::Resize::Blend& column : columns) {
           kernels::blend_rows(&mixed[column.low * channels], &mixed[column.high * channels], column.weight, channels,
                               y);

@@ -2,7 +2,7 @@
 
 namespace hexcast::generate {
 
-Answer answer(const Writer& writer, const Tokenizer& tokenizer, const Tokens& prompt, Wishes wishes,
+Answer answer(const Writer& writer, const Tokenizer& tokenizer, const Tokens& prompt, GenerationOptions generation,
               const std::function<void(const std::string&)>& on_text) {
   std::string text;
   const auto emit = [&](const std::string& piece) {
@@ -10,10 +10,10 @@ Answer answer(const Writer& writer, const Tokenizer& tokenizer, const Tokens& pr
     if (on_text && !piece.empty()) on_text(piece);
   };
   TextStream stream(tokenizer);
-  wishes.on_token = [&](Token token) {
-    if (!wishes.stop_tokens.contains(token)) emit(stream.add(token));
+  generation.on_token = [&](Token token) {
+    if (!generation.stop_tokens.contains(token)) emit(stream.add(token));
   };
-  const Continuation continuation = writer(prompt, wishes);
+  const Continuation continuation = writer(prompt, generation);
   emit(stream.finish());
   return {continuation, text};
 }

@@ -22,13 +22,14 @@ void check_fit(const Tokens& prompt, int64_t most_tokens, int64_t capacity) {
   if (std::ssize(prompt) >= limit) {
     fail("the prompt has {} and does not fit, with an answer, into {}; shorten it, or {}",
          count_of(prompt.size(), "token"), limit,
-         limit < capacity ? "raise --seq_len" : "build with a larger --max_seq_len");
+         limit < capacity ? "raise " + spelled("seq_len") : "build with a larger " + spelled("max_seq_len"));
   }
 }
 
-Continuation continue_prompt(Decoder& decoder, const Tokens& prompt, Sampler& sampler, const Wishes& wishes) {
-  check_fit(prompt, wishes.most_tokens, decoder.capacity());
-  const int64_t limit = std::min(wishes.most_tokens, decoder.capacity());
+Continuation continue_prompt(Decoder& decoder, const Tokens& prompt, Sampler& sampler,
+                             const GenerationOptions& generation) {
+  check_fit(prompt, generation.most_tokens, decoder.capacity());
+  const int64_t limit = std::min(generation.most_tokens, decoder.capacity());
   const size_t known = std::ranges::mismatch(prompt, decoder.tokens()).in1 - prompt.begin();
   decoder.rewind(std::min(known, prompt.size() - 1));
   const std::span<const Token> fresh = std::span(prompt).subspan(decoder.tokens().size());
@@ -38,12 +39,12 @@ Continuation continue_prompt(Decoder& decoder, const Tokens& prompt, Sampler& sa
   Tensor logits = timed(timings.model_ms, [&] { return decoder.feed(fresh); });
   timings.prompt_end_ms = now_ms();
   while (true) {
-    if (wishes.on_logits) wishes.on_logits(logits);
+    if (generation.on_logits) generation.on_logits(logits);
     const Token token = timed(timings.sampling_ms, [&] { return sampler.draw(logits.values<float>()); });
     if (result.tokens.empty()) timings.first_token_ms = now_ms();
     result.tokens.push_back(token);
-    if (wishes.on_token) wishes.on_token(token);
-    if (wishes.stop_tokens.contains(token)) break;
+    if (generation.on_token) generation.on_token(token);
+    if (generation.stop_tokens.contains(token)) break;
     result.is_cut = std::ssize(prompt) + std::ssize(result.tokens) == limit;
     if (result.is_cut) break;
     logits = timed(timings.model_ms, [&] { return decoder.feed({&token, 1}); });

@@ -10,7 +10,7 @@
 
 namespace hexcast::generate {
 
-struct Wishes {
+struct GenerationOptions {
   /// Of prompt and answer together.
   int64_t most_tokens;
   std::set<Token> stop_tokens = {};
@@ -31,7 +31,8 @@ struct Continuation {
 void check_fit(const Tokens& prompt, int64_t most_tokens, int64_t capacity);
 
 /// What the decoder holds of the prompt already, as in a chat, is not computed again.
-Continuation continue_prompt(Decoder& decoder, const Tokens& prompt, Sampler& sampler, const Wishes& wishes);
+Continuation continue_prompt(Decoder& decoder, const Tokens& prompt, Sampler& sampler,
+                             const GenerationOptions& generation);
 
 /// One row for each token. The further ones are fed singly, as in decoding.
 Tensor logits_of(Decoder& decoder, const Tokens& prompt, const Tokens& further);

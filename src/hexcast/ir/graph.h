@@ -54,7 +54,8 @@ struct Node {
 
   bool applies(const UnaryFunction& function) const { return op == Op(Unary{&function}); }
   bool applies(const BinaryFunction& function) const { return op == Op(Binary{&function}); }
-  /// A convolution or a matrix product.
+  Traits traits() const { return traits_of(op); }
+  /// A convolution or a matmul.
   bool is_product() const { return as<Conv>() != nullptr || as<MatMul>() != nullptr; }
 };
 

@@ -12,9 +12,9 @@ Types infer_in_layout(const T& op, const Types& inputs) {
   if constexpr (SpatialOp<T>) {
     if (op.channels_last) {
       const Ints order = channels_last_order(inputs.at(0).rank());
-      Types turned = inputs;
-      turned[0].shape = permuted(inputs[0].shape, inverse(order));
-      Types outputs = op.infer(turned);
+      Types channels_first = inputs;
+      channels_first[0].shape = permuted(inputs[0].shape, inverse(order));
+      Types outputs = op.infer(channels_first);
       outputs[0].shape = permuted(outputs[0].shape, order);
       return outputs;
     }
@@ -27,11 +27,11 @@ void evaluate_in_layout(const T& op, const Tensors& inputs, Tensors& outputs) {
   if constexpr (SpatialOp<T>) {
     if (op.channels_last) {
       const Ints order = channels_last_order(inputs[0].rank());
-      Tensors turned_inputs = inputs;
-      turned_inputs[0] = inputs[0].transposed(inverse(order));
-      Tensors turned_outputs = {Tensor(outputs[0].dtype(), permuted(outputs[0].shape(), inverse(order)))};
-      op.evaluate(turned_inputs, turned_outputs);
-      Transpose{order}.evaluate(turned_outputs, outputs);
+      Tensors channels_first_inputs = inputs;
+      channels_first_inputs[0] = inputs[0].transposed(inverse(order));
+      Tensors channels_first_outputs = {Tensor(outputs[0].dtype(), permuted(outputs[0].shape(), inverse(order)))};
+      op.evaluate(channels_first_inputs, channels_first_outputs);
+      Transpose{order}.evaluate(channels_first_outputs, outputs);
       return;
     }
   }
@@ -58,9 +58,12 @@ Flow flow_of(const Op& op) {
   return std::visit([](const auto& each) { return each.flow(); }, op);
 }
 
-bool is_elementwise(const Op& op) {
-  const auto is = [&]<class T>(T) { return std::holds_alternative<T>(op); };
-  return is(Unary{}) || is(Binary{}) || is(Clamp{}) || is(Where{}) || is(Cast{}) || is(Requantize{});
+Traits traits_of(const Op& op) {
+  const auto declared = []<class T>(const T&) {
+    if constexpr (requires { T::kTraits; }) return T::kTraits;
+    return Traits();
+  };
+  return std::visit(declared, op);
 }
 
 Types infer(const Op& op, const Types& inputs) {

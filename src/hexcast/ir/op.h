@@ -14,7 +14,7 @@
 namespace hexcast::ir {
 
 /// Each alternative is a struct of attributes with four members: `name`, `flow`, the shape rule `infer`, and the
-/// plain reference `evaluate`, which fills outputs that the caller has allocated.
+/// plain reference `evaluate`, which fills outputs that the caller has allocated. It may also have `kTraits`.
 using Op = std::variant<Unary, Binary, Clamp, Where, Cast, Requantize,  // elementwise.h
                         Reshape, Transpose, Slice, Tile, Concat, Pad,   // movement.h
                         Gather, GatherElements, ScatterElements,        // indexing.h
@@ -35,9 +35,8 @@ bool set_channels_last(Op& op, bool channels_last);
 
 std::string_view name_of(const Op& op);
 Flow flow_of(const Op& op);
-
-/// Whether each output element depends only on the input elements at its own position.
-bool is_elementwise(const Op& op);
+Traits traits_of(const Op& op);
+inline bool is_elementwise(const Op& op) { return traits_of(op).is_elementwise; }
 
 /// The types of the outputs, without encodings. Fails with what the op needs and what it got.
 Types infer(const Op& op, const Types& inputs);

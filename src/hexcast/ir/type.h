@@ -27,4 +27,18 @@ enum class Flow : uint8_t {
   Joins,     ///< Its values come from several sources, which must all have the output's encoding.
 };
 
+/// What passes may assume of an op, beside its `Flow`. An op declares a `kTraits` if any of these holds for it.
+struct Traits {
+  /// Each output element depends only on the input elements at its own position.
+  bool is_elementwise = false;
+  /// Each output row along the last axis depends only on that row of the first input. Further inputs are parameters.
+  bool is_rowwise = false;
+  /// The op normalizes each row, and then multiplies it by its second input, the gain.
+  bool is_norm = false;
+  /// The op's last output holds the indices of the largest or the smallest elements.
+  bool finds_indices = false;
+  /// The op changes only the encoding or the layout of a tensor.
+  bool only_converts = false;
+};
+
 }  // namespace hexcast::ir

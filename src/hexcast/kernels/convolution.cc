@@ -52,7 +52,7 @@ Convolution prepare_product(const WindowShape& shape, const Tensor& weights, int
   };
 }
 
-/// For each output pixel of one picture, which (input pixel, tap) pairs add to it.
+/// For each output pixel of one image, which (input pixel, tap) pairs add to it.
 std::vector<Ints> transposed_sources(const WindowShape& shape) {
   std::vector<Ints> sources(element_count(shape.output_size));
   const auto axes = std::ssize(shape.kernel);
@@ -99,17 +99,17 @@ Convolution prepare_transposed_convolution(const WindowShape& shape, const Tenso
   return [=, sources = transposed_sources(shape)](const float* x, const Epilogue& epilogue, float* y) {
     thread_local Scratch scratch;
     float* const parts = scratch.floats(pixels * columns);
-    for (int64_t picture = 0; picture < shape.batch; ++picture) {
+    for (int64_t image = 0; image < shape.batch; ++image) {
       for (int64_t group = 0; group < groups; ++group) {
-        const Rows rows = {x + picture * pixels * shape.channels + group * group_inputs, pixels, starts};
+        const Rows rows = {x + image * pixels * shape.channels + group * group_inputs, pixels, starts};
         gemm(rows, packed[group], {}, parts, columns);
         const Epilogue for_group = epilogue.from_column(group * group_outputs);
         parallel_for(std::ssize(sources), grain_for(columns), [&](int64_t begin, int64_t end) {
           for (int64_t pixel = begin; pixel < end; ++pixel) {
-            const int64_t offset = (picture * std::ssize(sources) + pixel) * outputs;
+            const int64_t offset = (image * std::ssize(sources) + pixel) * outputs;
             sum_rows(parts, sources[pixel], group_outputs, for_group, y + group * group_outputs, offset);
           }
-          const int64_t first = (picture * std::ssize(sources) + begin) * outputs + group * group_outputs;
+          const int64_t first = (image * std::ssize(sources) + begin) * outputs + group * group_outputs;
           epilogue.show(y + first, group_outputs, end - begin, outputs);
         });
       }

@@ -26,7 +26,7 @@ class PackedMatrix {
   Bytes data_;
 };
 
-/// The left side. A row may be scattered in equal segments, which lets a convolution read its picture in place.
+/// The left side. A row may be scattered in equal segments, which lets a convolution read its image in place.
 struct Rows {
   const float* data;
   int64_t count;

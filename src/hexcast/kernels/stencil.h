@@ -11,7 +11,7 @@ namespace hexcast::kernels {
 
 void max_pool(const Windows& windows, const float* x, float* y);
 
-/// The sum of each window times its factor. The factors are those of one picture.
+/// The sum of each window times its factor. The factors are those of one image.
 void sum_pool(const Windows& windows, const float* x, std::span<const float> factors, float* y);
 
 /// y[offset...] = epilogue(the sum of the listed rows of x)

@@ -96,7 +96,7 @@ void transform_patch(const float* patch, int64_t row_step, int64_t channels, flo
   }
 }
 
-/// Writes the `height` by `width` pixels of a tile that lie inside the picture.
+/// Writes the `height` by `width` pixels of a tile that lie inside the image.
 void transform_tile(const float* planes, int64_t plane_step, int64_t channels, Epilogue epilogue, float* y,
                     int64_t corner, int64_t row_step, int64_t height, int64_t width) {
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
@@ -188,8 +188,8 @@ class Winograd {
     const Shape& tiles = patches_.shape().output_size;
     const int64_t left = tile % tiles[1] * 4;
     const int64_t top = tile / tiles[1] % tiles[0] * 4;
-    const int64_t picture = tile / tiles[1] / tiles[0];
-    const int64_t corner = ((picture * size_[0] + top) * size_[1] + left) * outputs_;
+    const int64_t image = tile / tiles[1] / tiles[0];
+    const int64_t corner = ((image * size_[0] + top) * size_[1] + left) * outputs_;
     const int64_t height = std::min<int64_t>(4, size_[0] - top);
     const int64_t width = std::min<int64_t>(4, size_[1] - left);
     HEXCAST_DISPATCH(transform_tile)

@@ -26,6 +26,9 @@ Bundle parse(const Json& json, const Path& folder) {
   }
   const Json& source = json.at("float");
   const Json& chip = json.at("chip");
+  std::vector<quant::Repair> repairs;
+  for (const Json& repair : json.value("repairs", Json::array()))
+    repairs.push_back({repair.at("tensors"), repair.at("use")});
   return {folder,
           source,
           source.at("hash"),
@@ -34,7 +37,7 @@ Bundle parse(const Json& json, const Path& folder) {
           json.at("scheme"),
           json.at("kv_bits"),
           json.at("rotated"),
-          {json.at("prefill_tokens"), json.at("shares_weights"), json.at("shards")},
+          {json.at("prefill_tokens"), json.at("shares_weights"), json.at("shards"), repairs},
           qnn::make_chip(chip.at("soc_id"), chip.at("htp_arch"), chip.at("vtcm_mb")),
           Path(json.at("tokenizer").get<std::string>()).filename(),
           json.at("format_version")};
@@ -66,8 +69,9 @@ Json describe_bundle(const Bundle& bundle) {
   Json source = bundle.source;
   source["hash"] = bundle.hash;
   const qnn::Chip& chip = bundle.chip;
-  return {
-      {"format_version", kBundleVersion},
+  const std::vector<quant::Repair>& repairs = bundle.methods.repairs;
+  Json json = {
+      {"format_version", repairs.empty() ? 2 : kBundleVersion},
       {"float", source},
       {"context", bundle.context},
       {"scheme", bundle.scheme},
@@ -79,6 +83,9 @@ Json describe_bundle(const Bundle& bundle) {
       {"chip", {{"name", chip.name}, {"soc_id", chip.soc_model}, {"htp_arch", chip.arch}, {"vtcm_mb", chip.vtcm_mb}}},
       {"tokenizer", bundle.tokenizer_name},
       {"config", without_paths(bundle.config)}};
+  for (const quant::Repair& repair : repairs)
+    json["repairs"].push_back({{"tensors", repair.tensors}, {"use", repair.use}});
+  return json;
 }
 
 }  // namespace hexcast::llm

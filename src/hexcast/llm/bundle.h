@@ -7,7 +7,8 @@
 
 namespace hexcast::llm {
 
-inline constexpr int kBundleVersion = 2;
+/// Version 3 adds repairs. A bundle without any is written as version 2.
+inline constexpr int kBundleVersion = 3;
 
 /// A bundle has one of the two tokenizer files.
 inline const std::vector<std::string> kBundleFiles = {"bundle.json",
@@ -18,9 +19,6 @@ inline const std::vector<std::string> kBundleFiles = {"bundle.json",
                                                       "tokenizer_config.json",
                                                       "generation_config.json",
                                                       "chat_template.jinja"};
-
-/// `llm eval` adds these.
-inline const std::vector<std::string> kReportFiles = {"report.html", "report.json"};
 
 /// A folder with a compiled model, the same model quantized, and its tokenizer. bundle.json holds these fields.
 struct Bundle {

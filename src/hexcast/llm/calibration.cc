@@ -104,7 +104,7 @@ Tensor write_calibration(const Weights& weights, const Config& config, const Lan
   std::vector<Tokens> openings = {chat_opening(language), language.tokenizer.encode_whole("The")};
   for (const Tokens& opening : openings) check_tokens(config, opening);
   std::erase_if(openings, [](const Tokens& each) { return each.empty(); });
-  if (openings.empty()) fail("the tokenizer cannot begin a text; give one with --calibration");
+  if (openings.empty()) fail("the tokenizer cannot begin a text; give one with {}", spelled("calibration"));
 
   generate::Sampler sampler(1, 0.95, 0);
   std::vector<Tokens> documents;

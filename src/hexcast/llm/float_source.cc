@@ -59,7 +59,7 @@ Json record_source(const Source& source, const Path& bundle_folder) {
   try {
     if (const Path file = note_file(key); !file.empty()) write_file(file, note);
   } catch (const Error& error) {
-    warn(format("{}; so `llm eval` may need --float to find the float model", error.what()));
+    warn(format("{}; so `llm eval` may need {} to find the float model", error.what(), spelled("float")));
   }
   return record;
 }

@@ -11,7 +11,7 @@ namespace {
 using namespace ir;
 
 /// One block's keys [1, heads, size, slots] and values [1, heads, slots, size].
-struct Cache {
+struct KvCache {
   Var keys;
   Var values;
 };
@@ -31,9 +31,9 @@ Tensor rope_table(const Config& config, const Rope& rope, bool holds_sines) {
   return Tensor::of({config.context, config.head_size}, table);
 }
 
-class Maker {
+class DecoderBuilder {
  public:
-  Maker(const Config& config, const Weights& weights, int64_t tokens)
+  DecoderBuilder(const Config& config, const Weights& weights, int64_t tokens)
       : config_(config), weights_(weights), tokens_(tokens) {}
 
   Builder& builder() { return builder_; }
@@ -51,7 +51,7 @@ class Maker {
   }
 
   /// Each rope's cosines and sines, as [1, 1, tokens, head size].
-  Vars turns(Var positions) {
+  Vars rope_tables(Var positions) {
     enter("model.rotary_emb", "index_select.default");
     Vars result;
     for (size_t i = 0; i < 2 * config_.ropes.size(); ++i) {
@@ -63,9 +63,9 @@ class Maker {
   }
 
   /// Replaces the cache by the new entries.
-  Var block(size_t layer, Var hidden, Var mask, const Vars& turn, std::optional<Cache>& cache) {
+  Var block(size_t layer, Var hidden, Var mask, const Vars& cos_and_sin, std::optional<KvCache>& cache) {
     layer_ = layer;
-    Var branch = attend(norm("input_layernorm", hidden), mask, turn, cache);
+    Var branch = attend(norm("input_layernorm", hidden), mask, cos_and_sin, cache);
     if (config_.is_gemma) branch = norm("post_attention_layernorm", branch);
     enter(module(""), "add.Tensor");
     hidden = part(hidden + branch, "attended");
@@ -126,24 +126,24 @@ class Maker {
     return swap_axes(x, 1, 2);
   }
 
-  Var turned(const std::string& letter, Var x, const Vars& turn) {
-    if (turn.empty()) return x;
+  Var with_rope(const std::string& letter, Var x, const Vars& cos_and_sin) {
+    if (cos_and_sin.empty()) return x;
     enter(module("self_attn"), "mul.Tensor");
     const int64_t half = std::ssize(config_.ropes[*config_.blocks[*layer_].rope].frequencies);
     Vars pieces = {narrow(x, 3, half, half), narrow(x, 3, 0, half)};
     if (2 * half < x.size(3)) pieces.push_back(narrow(x, 3, 2 * half, x.size(3) - 2 * half));
     const Var swapped = part(concat(pieces, 3), letter + "_swapped");
-    const Var along = part(x * turn[0], letter + "_cos");
-    return part(along + part(swapped * turn[1], letter + "_sin"), letter + "_turned");
+    const Var along = part(x * cos_and_sin[0], letter + "_cos");
+    return part(along + part(swapped * cos_and_sin[1], letter + "_sin"), letter + "_turned");
   }
 
-  Var attend(Var x, Var mask, const Vars& turn, std::optional<Cache>& cache) {
-    const Var queries = turned("q", heads_of("q", x, config_.heads), turn);
-    const Cache fresh = {swap_axes(turned("k", heads_of("k", x, config_.kv_heads), turn), 2, 3),
-                         heads_of("v", x, config_.kv_heads)};
+  Var attend(Var x, Var mask, const Vars& cos_and_sin, std::optional<KvCache>& cache) {
+    const Var queries = with_rope("q", heads_of("q", x, config_.heads), cos_and_sin);
+    const KvCache fresh = {swap_axes(with_rope("k", heads_of("k", x, config_.kv_heads), cos_and_sin), 2, 3),
+                           heads_of("v", x, config_.kv_heads)};
     enter(module("self_attn"), "scaled_dot_product_attention.default");
-    const Cache all =
-        cache ? Cache{concat({cache->keys, fresh.keys}, 3), concat({cache->values, fresh.values}, 2)} : fresh;
+    const KvCache all =
+        cache ? KvCache{concat({cache->keys, fresh.keys}, 3), concat({cache->values, fresh.values}, 2)} : fresh;
     cache = fresh;
 
     // The heads that share keys form one matrix, so that no key is copied.
@@ -176,59 +176,59 @@ class Maker {
 std::string tensor_name(size_t layer, std::string_view part) { return format("block{}_{}", layer, part); }
 
 Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
-  Maker maker(config, weights, extent.tokens);
-  const Var tokens = maker.integers("tokens");
+  DecoderBuilder decoder(config, weights, extent.tokens);
+  const Var tokens = decoder.integers("tokens");
   const Shape mask_shape = {1, 1, extent.tokens, extent.slots};
-  const Var mask = maker.floats("mask", mask_shape);
-  const Var window_mask = config.window > 0 ? maker.floats("window_mask", mask_shape) : mask;
-  const Var positions = maker.integers("positions");
+  const Var mask = decoder.floats("mask", mask_shape);
+  const Var window_mask = config.window > 0 ? decoder.floats("window_mask", mask_shape) : mask;
+  const Var positions = decoder.integers("positions");
   const size_t count = config.blocks.size();
   const int64_t past = extent.slots - extent.tokens;
   Vars caches;
   for (size_t i = 0; i < count && past > 0; ++i)
-    caches.push_back(maker.floats(format("keys_{}", i), {1, config.kv_heads, config.head_size, past}));
+    caches.push_back(decoder.floats(format("keys_{}", i), {1, config.kv_heads, config.head_size, past}));
   for (size_t i = 0; i < count && past > 0; ++i)
-    caches.push_back(maker.floats(format("values_{}", i), {1, config.kv_heads, past, config.head_size}));
+    caches.push_back(decoder.floats(format("values_{}", i), {1, config.kv_heads, past, config.head_size}));
 
-  Var hidden = maker.embed(tokens);
-  const Vars turns = maker.turns(positions);
+  Var hidden = decoder.embed(tokens);
+  const Vars tables = decoder.rope_tables(positions);
   for (size_t i = 0; i < count; ++i) {
     const Config::Block& block = config.blocks[i];
-    std::optional<Cache> cache;
+    std::optional<KvCache> cache;
     if (past > 0) cache = {caches[i], caches[count + i]};
-    const Vars turn = block.rope ? Vars{turns[2 * *block.rope], turns[2 * *block.rope + 1]} : Vars();
-    hidden = maker.block(i, hidden, block.slides ? window_mask : mask, turn, cache);
+    const Vars cos_and_sin = block.rope ? Vars{tables[2 * *block.rope], tables[2 * *block.rope + 1]} : Vars();
+    hidden = decoder.block(i, hidden, block.slides ? window_mask : mask, cos_and_sin, cache);
     if (past == 0) continue;
     caches[i] = cache->keys;
     caches[count + i] = cache->values;
   }
-  caches.insert(caches.begin(), maker.head(hidden));
-  return maker.builder().finish(caches);
+  caches.insert(caches.begin(), decoder.head(hidden));
+  return decoder.builder().finish(caches);
 }
 
 Graph embedding_stage(const Config& config, const Weights& weights, int64_t tokens) {
-  Maker maker(config, weights, tokens);
-  const Var hidden = maker.embed(maker.integers("tokens"));
-  Vars outputs = maker.turns(maker.integers("positions"));
+  DecoderBuilder decoder(config, weights, tokens);
+  const Var hidden = decoder.embed(decoder.integers("tokens"));
+  Vars outputs = decoder.rope_tables(decoder.integers("positions"));
   outputs.insert(outputs.begin(), hidden);
-  return maker.builder().finish(outputs);
+  return decoder.builder().finish(outputs);
 }
 
 Graph block_stage(const Config& config, const Weights& weights, size_t layer, int64_t tokens) {
-  Maker maker(config, weights, tokens);
-  const Var hidden = maker.hidden_input();
-  const Var mask = maker.floats("mask", {1, 1, tokens, tokens});
-  Vars turn;
+  DecoderBuilder decoder(config, weights, tokens);
+  const Var hidden = decoder.hidden_input();
+  const Var mask = decoder.floats("mask", {1, 1, tokens, tokens});
+  Vars cos_and_sin;
   for (const char* name : {"cosines", "sines"}) {
-    if (config.blocks[layer].rope) turn.push_back(maker.floats(name, {1, 1, tokens, config.head_size}));
+    if (config.blocks[layer].rope) cos_and_sin.push_back(decoder.floats(name, {1, 1, tokens, config.head_size}));
   }
-  std::optional<Cache> none;
-  return maker.builder().finish({maker.block(layer, hidden, mask, turn, none)});
+  std::optional<KvCache> none;
+  return decoder.builder().finish({decoder.block(layer, hidden, mask, cos_and_sin, none)});
 }
 
 Graph head_stage(const Config& config, const Weights& weights, int64_t tokens) {
-  Maker maker(config, weights, tokens);
-  return maker.builder().finish({maker.head(maker.hidden_input())});
+  DecoderBuilder decoder(config, weights, tokens);
+  return decoder.builder().finish({decoder.head(decoder.hidden_input())});
 }
 
 }  // namespace hexcast::llm

@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "hexcast/base/error.h"
+#include "hexcast/emit/pte.h"
 #include "hexcast/generate/compiled_decoder.h"
+#include "hexcast/pipeline/repair.h"
 
 namespace hexcast::llm {
 namespace {
@@ -40,7 +42,7 @@ std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNode
     }
     return weights * (methods.share_weights ? 1 : copies) + rest * copies;
   };
-  const Weights hollow = hollow_weights();
+  const Weights hollow = weights_without_data();
   std::vector<double> sizes = {bytes_of(embedding_stage(config, hollow, 1))};
   for (size_t i = 0; i < config.blocks.size(); ++i) sizes.push_back(bytes_of(block_stage(config, hollow, i, 1)));
   sizes.push_back(bytes_of(head_stage(config, hollow, 1)));
@@ -117,16 +119,35 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
   return {static_cast<uint64_t>(sum_of(sizes)), find_cuts(sizes, std::max(wanted, needed))};
 }
 
-compiler::CompiledMethods compile_program(const Config& config, const quant::QuantizedNodes& nodes,
-                                          const Methods& methods, const SizePlan& plan,
-                                          const compiler::Options& options) {
-  std::vector<compiler::NamedGraph> graphs = {
-      {generate::kDecodeMethod, quantized_graph(config, nodes, {1, config.context})}};
+ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
+  const std::vector<std::string> cuts = plan_size(config, nodes, methods).cuts;
+  const auto method_for = [&](const char* name, int64_t tokens) {
+    return ir::Method{.graph = quantized_graph(config, nodes, {tokens, config.context}), .name = name, .cuts = cuts};
+  };
+  ir::Module module = {{method_for(generate::kDecodeMethod, 1)}};
   if (methods.prefill_tokens > 0)
-    graphs.push_back(
-        {generate::kPrefillMethod, quantized_graph(config, nodes, {methods.prefill_tokens, config.context})});
-  compiler::CompiledMethods result = compiler::compile_methods(graphs, plan.cuts, methods.share_weights, options);
-  add_conventions(config, graphs[0].graph, result.program);
+    module.methods.push_back(method_for(generate::kPrefillMethod, methods.prefill_tokens));
+  return module;
+}
+
+compiler::Options with_quantized_ports(compiler::Options options) {
+  options.settings.quantized_io = true;
+  return options;
+}
+
+CompiledProgram compile_program(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods,
+                                const compiler::Options& given) {
+  compiler::Options options = pipeline::with_form_of(with_quantized_ports(given), methods.repairs);
+  options.share_weights = methods.share_weights;
+  ir::Module module = module_of(config, nodes, methods);
+  for (ir::Method& method : module.methods) method.graph = pipeline::with_repairs(method.graph, methods.repairs);
+  compiler::CompiledModule compiled = compiler::compile(module, options);
+  CompiledProgram result = {.sdk_version = compiled.sdk_version(),
+                            .coverage = coverage_of(*compiled.methods.back().kept.placement)};
+  for (const compiler::CompiledMethod& method : compiled.methods)
+    result.costs[method.source.name] = method.kept.costs().value();
+  result.program = emit::to_pte(std::move(compiled), options, emit::PortMemory::Callers);
+  add_conventions(config, module.methods.front().graph, result.program);
   return result;
 }
 

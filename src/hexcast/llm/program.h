@@ -1,8 +1,9 @@
 #pragma once
 
-#include "hexcast/compiler/methods.h"
+#include "hexcast/compiler/compiler.h"
 #include "hexcast/generate/chat.h"
 #include "hexcast/llm/quantized.h"
+#include "hexcast/quant/recipe.h"
 
 namespace hexcast::llm {
 
@@ -13,6 +14,8 @@ struct Methods {
   bool share_weights = true;
   /// 0 for the fewest that fit.
   int64_t shards = 0;
+  /// The other ways to run the nodes that the NPU gets wrong.
+  std::vector<quant::Repair> repairs = {};
 };
 
 struct SizePlan {
@@ -24,10 +27,23 @@ struct SizePlan {
 /// Without compiling.
 SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
 
-/// With the constant methods that ExecuTorch's runner and scripts read.
-compiler::CompiledMethods compile_program(const Config& config, const quant::QuantizedNodes& nodes,
-                                          const Methods& methods, const SizePlan& plan,
-                                          const compiler::Options& options);
+/// The methods for decoding and for prefill, still without their repairs.
+ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
+
+/// The masks, the KV cache and the logits stay quantized, as ExecuTorch's runner expects.
+compiler::Options with_quantized_ports(compiler::Options options);
+
+struct CompiledProgram {
+  /// It has the constant methods that ExecuTorch's runner and scripts read.
+  pte::Program program;
+  std::string sdk_version;
+  /// By method.
+  std::map<std::string, qnn::Costs> costs;
+  compiler::Coverage coverage;
+};
+
+CompiledProgram compile_program(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods,
+                                const compiler::Options& options);
 
 /// Adds get_bos_id, get_eos_id and, for all stop tokens, get_eos_ids. A model without such a token has no such method.
 void add_token_ids(const generate::Language& language, pte::Program& program);

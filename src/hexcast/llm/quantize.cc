@@ -94,7 +94,7 @@ class Stages {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const Tensors outputs = engine.run(before.read(i));
       inputs_[i] = outputs.front();
-      if (stage == 0) turns_.assign(outputs.begin() + 1, outputs.end());
+      if (stage == 0) rope_tables_.assign(outputs.begin() + 1, outputs.end());
     }
   }
 
@@ -105,7 +105,7 @@ class Stages {
     if (stage > 0 && stage + 1 < count()) {
       const Config::Block& block = config_.blocks[stage - 1];
       others = {causal_mask(length_, block.slides ? config_.window : length_)};
-      if (block.rope) others.insert(others.end(), {turns_[2 * *block.rope], turns_[2 * *block.rope + 1]});
+      if (block.rope) others.insert(others.end(), {rope_tables_[2 * *block.rope], rope_tables_[2 * *block.rope + 1]});
     }
     others.insert(others.begin(), Tensor());
     return {inputs_.size(), [this, others](size_t index) {
@@ -139,7 +139,7 @@ class Stages {
   quant::Options options_;
   /// For each window: its tokens, and then its hidden state.
   Tensors inputs_;
-  Tensors turns_;
+  Tensors rope_tables_;
 };
 
 }  // namespace
@@ -156,7 +156,7 @@ quant::QuantizedNodes quantize_in_stages(const Config& config, const Weights& we
   for (size_t stage = 0; stage < stages.count(); ++stage) {
     const Path file = scratch / format("stage_{}.pt2", stage);
     const auto write = [&] {
-      const Unreported inner_steps;
+      const ContextScope quiet(without_progress());
       for (; passed < stage; ++passed) stages.pass(passed, done[passed]);
       save_graph(file, stages.quantize(stage));
     };

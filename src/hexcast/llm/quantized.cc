@@ -22,7 +22,7 @@ ir::Encoding mask_encoding(const Config& config, const quant::QuantizedNodes& no
 }  // namespace
 
 ir::Graph quantized_graph(const Config& config, const quant::QuantizedNodes& nodes, Extent extent) {
-  ir::Graph graph = whole_graph(config, hollow_weights(), extent);
+  ir::Graph graph = whole_graph(config, weights_without_data(), extent);
   if (extent.tokens == extent.slots) return nodes.put_into(graph);
 
   std::vector<ir::Encoding> caches;

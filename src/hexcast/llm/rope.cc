@@ -8,7 +8,7 @@
 namespace hexcast::llm {
 namespace {
 
-constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double kTwoPi = 2 * std::numbers::pi;
 
 /// Slows each pair by `factor`, but for the share of its speed that it keeps.
 void slow_down(Rope& rope, double factor, const std::function<double(size_t pair)>& kept_share) {
@@ -19,11 +19,11 @@ void slow_down(Rope& rope, double factor, const std::function<double(size_t pair
 void apply_yarn(const Json& parameters, double original, double factor, Rope& rope) {
   if (parameters.contains("mscale") || parameters.contains("mscale_all_dim")) fail("hexcast does not implement mscale");
   const auto pairs = static_cast<double>(rope.frequencies.size());
-  const auto pair_that_turns = [&](double times) {
-    return pairs * std::log(original / (times * kTurn)) / std::log(parameters.value("rope_theta", 0.0));
+  const auto pair_with_rotations = [&](double times) {
+    return pairs * std::log(original / (times * kTwoPi)) / std::log(parameters.value("rope_theta", 0.0));
   };
-  double low = pair_that_turns(parameters.value("beta_fast", 32.0));
-  double high = pair_that_turns(parameters.value("beta_slow", 1.0));
+  double low = pair_with_rotations(parameters.value("beta_fast", 32.0));
+  double high = pair_with_rotations(parameters.value("beta_slow", 1.0));
   if (parameters.value("truncate", true)) {
     low = std::floor(low);
     high = std::ceil(high);
@@ -38,7 +38,8 @@ void apply_yarn(const Json& parameters, double original, double factor, Rope& ro
 /// Some kinds change all frequencies once a text passes a length, which a cache of fixed tables cannot follow.
 void require_within(int64_t limit, int64_t context, const std::string& type) {
   if (context > limit)
-    fail("its {} rope changes beyond {} tokens; build with --max_seq_len {} or less", type, limit, limit);
+    fail("its {} RoPE changes beyond {} tokens; build with {} or less", type, limit,
+         spelled("max_seq_len", std::to_string(limit)));
 }
 
 }  // namespace
@@ -46,7 +47,8 @@ void require_within(int64_t limit, int64_t context, const std::string& type) {
 Rope parse_rope(const Json& parameters, int64_t head_size, int64_t longest, int64_t context) {
   const auto size =
       static_cast<int64_t>(static_cast<double>(head_size) * parameters.value("partial_rotary_factor", 1.0));
-  if (size < 2 || size > head_size || size % 2 != 0) fail("would turn {} of a head's {} elements", size, head_size);
+  if (size < 2 || size > head_size || size % 2 != 0)
+    fail("its rotary dimension of {} must be even, and from 2 to the head size of {}", size, head_size);
   Rope rope;
   const double base = parameters.at("rope_theta");
   for (int64_t i = 0; i < size; i += 2)
@@ -61,7 +63,7 @@ Rope parse_rope(const Json& parameters, int64_t head_size, int64_t longest, int6
   } else if (type == "llama3") {
     const double low = parameters.at("low_freq_factor");
     const double high = parameters.at("high_freq_factor");
-    slow_down(rope, factor, [&](size_t i) { return (length * rope.frequencies[i] / kTurn - low) / (high - low); });
+    slow_down(rope, factor, [&](size_t i) { return (length * rope.frequencies[i] / kTwoPi - low) / (high - low); });
   } else if (type == "yarn") {
     apply_yarn(parameters, length, factor, rope);
   } else if (type == "longrope") {

@@ -19,7 +19,7 @@ Rotation::Rotation(int64_t size) : size_(size), odd_(size >> std::countr_zero(st
   }
 }
 
-void Rotation::turn(float* values, std::vector<float>& scratch) const {
+void Rotation::rotate_vector(float* values, std::vector<float>& scratch) const {
   const int64_t even = size_ / odd_;
   for (int64_t i = 0; i < size_; ++i) scratch[i] = values[i] * signs_[i];
   for (int64_t half = 1; half < even; half *= 2) {
@@ -44,7 +44,7 @@ void Rotation::apply(Tensor& tensor) const {
   float* values = tensor.mutable_values<float>().data();
   parallel_for(tensor.size() / size_, grain_for(8 * size_), [&](int64_t begin, int64_t end) {
     std::vector<float> scratch(size_);
-    for (int64_t run = begin; run < end; ++run) turn(values + run * size_, scratch);
+    for (int64_t run = begin; run < end; ++run) rotate_vector(values + run * size_, scratch);
   });
 }
 

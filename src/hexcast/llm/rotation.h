@@ -16,7 +16,7 @@ class Rotation {
   void apply_to_columns(Tensor& matrix) const;
 
  private:
-  void turn(float* values, std::vector<float>& scratch) const;
+  void rotate_vector(float* values, std::vector<float>& scratch) const;
 
   int64_t size_;
   int64_t odd_;

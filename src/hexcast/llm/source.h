@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "hexcast/base/file.h"
+#include "hexcast/base/options.h"
 
 namespace hexcast::llm {
 
@@ -10,14 +10,24 @@ namespace hexcast::llm {
 struct Source {
   /// A Hugging Face folder, or a name on its hub.
   std::string model = {};
-  /// Or Meta's consolidated.00.pth and params.json. They do not say how the rope is scaled, so the size ("1B") does.
+  /// Or Meta's files. They do not say how RoPE is scaled, so the model's size does.
   Path checkpoint = {};
   Path params = {};
   std::string model_size = {};
-  /// Llama 3's tokenizer.model, or a tokenizer.json. If empty, it lies beside the weights.
+  /// If empty, it lies beside the weights.
   Path tokenizer = {};
-  /// The folder of a PEFT adapter to merge.
   Path lora = {};
+
+  void declare(OptionList& options) {
+    options.add(&model, "a artifact", "A Hugging Face folder, or a name on its hub");
+    options.add(&lora, "lora", "The folder of a PEFT adapter to merge");
+    options.group("Meta's files", [&] {
+      options.add(&checkpoint, "checkpoint", "Meta's consolidated.00.pth");
+      options.add(&params, "params", "The checkpoint's params.json");
+      options.add(&tokenizer, "tokenizer_model", "Llama 3's tokenizer.model, or a tokenizer.json");
+      options.add(&model_size, "model_size", "The size, as in 1B, which decides how RoPE is scaled");
+    });
+  }
 };
 
 bool looks_like_a_hub_name(const std::string& text);

@@ -147,7 +147,7 @@ void check_tensors(const Checkpoint& checkpoint, const Config& config) {
       fail("the checkpoint has {}, but its model_type, attention_bias and mlp_bias give that layer no bias",
            place.name);
     used.insert(place.name);
-    return hollow_weights()(name, shape);
+    return weights_without_data()(name, shape);
   };
   whole_graph(config, check, {1, 1});
   for (const auto& [name, tensor] : checkpoint.tensors) {
@@ -170,7 +170,7 @@ Weights compact_weights(const Weights& floats) {
   };
 }
 
-Weights hollow_weights() {
+Weights weights_without_data() {
   return [](const std::string& name, const Shape& shape) {
     return name.ends_with(".bias") ? std::nullopt : std::optional(ir::Value{"", {DType::F32, shape}, Tensor()});
   };

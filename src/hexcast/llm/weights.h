@@ -29,6 +29,6 @@ Weights float_weights(const Checkpoint& checkpoint, const Config& config, bool r
 Weights compact_weights(const Weights& floats);
 
 /// Shapes without data, for a graph whose constants are replaced.
-Weights hollow_weights();
+Weights weights_without_data();
 
 }  // namespace hexcast::llm

@@ -35,7 +35,7 @@ std::vector<ScalableTensor> find_scalable_tensors(const Graph& graph) {
   };
   std::vector<ScalableTensor> found;
   for (const Node& node : graph.nodes) {
-    const bool is_norm = node.as<LayerNorm>() != nullptr || node.as<RmsNorm>() != nullptr;
+    const bool is_norm = node.traits().is_norm;
     if (!(is_norm || weight_channel_axis(graph, node) == 0) || !has_plain_constants(node)) continue;
     ValueId value = node.outputs[0];
     if (const Node* next = uses.sole_reader(value); next != nullptr && next->op == Op(Clamp{0}))

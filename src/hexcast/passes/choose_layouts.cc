@@ -160,28 +160,28 @@ class LayoutChooser {
   /// For ops along the last axis, which leave the order of the others free.
   bool place_rowwise(const Node& node) {
     const bool is_linear = node.as<MatMul>() != nullptr && graph_.type(node.inputs[1]).rank() == 2;
-    const bool is_norm = node.as<LayerNorm>() != nullptr || node.as<RmsNorm>() != nullptr;
+    const bool is_rowwise = node.traits().is_rowwise && node.outputs.size() == 1;
     const Ints& order = placed_[node.inputs[0]]->order;
-    if (!(is_linear || is_norm || node.as<Softmax>() != nullptr) || order.back() != std::ssize(order) - 1) return false;
+    if (!(is_linear || is_rowwise) || order.back() != std::ssize(order) - 1) return false;
     add(node, node.op, order, 1);
     return true;
   }
 
   /// A batched product reads its second operand either way round, as attention does its keys.
-  bool place_turned_product(const Node& node) {
+  bool place_transposed_matmul(const Node& node) {
     const auto* op = node.as<MatMul>();
     if (op == nullptr || node.inputs.size() != 2 || graph_.is_constant(node.inputs[1])) return false;
     const int64_t rank = graph_.type(node.inputs[1]).rank();
     if (rank < 3 || placed_[node.inputs[1]]->order.back() != rank - 2) return false;
     const Ints plain = plain_order(node.inputs[0]);
-    const Ints turned = joined(sequence(0, rank - 2), {rank - 1, rank - 2});
-    const Vars inputs = {in_order(node.inputs[0], plain), in_order(node.inputs[1], turned)};
+    const Ints transposed = joined(sequence(0, rank - 2), {rank - 1, rank - 2});
+    const Vars inputs = {in_order(node.inputs[0], plain), in_order(node.inputs[1], transposed)};
     define(node, builder_.add_node(MatMul{!op->transpose_b}, inputs), plain);
     return true;
   }
 
   void place(const Node& node) {
-    if (place_move(node) || place_rowwise(node) || place_turned_product(node)) return;
+    if (place_move(node) || place_rowwise(node) || place_transposed_matmul(node)) return;
     Op spatial = node.op;
     if (set_channels_last(spatial, true)) {
       add(node, spatial, channels_last_order(graph_.type(node.inputs[0]).rank()), 1);

@@ -129,8 +129,8 @@ Float32Nodes find_exact_nodes(const Graph& graph) {
 NodeSet angle_cone(const Graph& graph, const Uses& uses, const Node& node) {
   return cone_of(uses, node.outputs[0], [&](ValueId id) {
     const Node& producer = *uses.producer(id);
-    const bool is_bounded = producer.as<LayerNorm>() != nullptr || producer.as<RmsNorm>() != nullptr ||
-                            producer.applies(kAtan) || producer.applies(kTanh) || producer.applies(kSigmoid);
+    const bool is_bounded =
+        producer.traits().is_norm || producer.applies(kAtan) || producer.applies(kTanh) || producer.applies(kSigmoid);
     return is_plain_float(graph.type(id)) && is_light(producer) && !is_bounded;
   });
 }

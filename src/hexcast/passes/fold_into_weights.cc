@@ -34,7 +34,7 @@ std::optional<int64_t> foldable_axis(Var y) {
   if (!std::all_of(operands.begin() + 1, operands.end(), is_plain_constant)) return std::nullopt;
   if (const auto* conv = y.made_by<Conv>()) return conv->channels_last ? y.rank() - 1 : 1;
   const bool is_linear = y.made_by<MatMul>() != nullptr && y.made_by<MatMul>()->transpose_b && operands[1].rank() == 2;
-  const bool is_norm = y.made_by<LayerNorm>() != nullptr || y.made_by<RmsNorm>() != nullptr;
+  const bool is_norm = y.producer() != nullptr && y.producer()->traits().is_norm;
   return is_linear || is_norm ? std::optional(y.rank() - 1) : std::nullopt;
 }
 

@@ -72,8 +72,8 @@ Var fused(Var x, const Norm& norm, const Node& last) {
   if (is_centred) x = x.operand(0);
   Ints order = sequence(0, x.rank());
   std::ranges::stable_partition(order, [&](int64_t axis) { return std::ranges::count(norm.axes, axis) == 0; });
-  const Var turned = transpose(x, order);
-  const Var rows = merge_axes(turned, x.rank() - std::ssize(norm.axes), x.rank());
+  const Var transposed = transpose(x, order);
+  const Var rows = merge_axes(transposed, x.rank() - std::ssize(norm.axes), x.rank());
 
   Builder& builder = x.builder();
   const Var gain = full(builder, DType::F32, {rows.size(-1)}, 1 / std::sqrt(norm.factor));
@@ -83,7 +83,7 @@ Var fused(Var x, const Norm& norm, const Node& last) {
   const Var result = is_centred
                          ? builder.add(LayerNorm{epsilon}, {rows, gain, full(builder, DType::F32, gain.shape(), 0)})
                          : builder.add(RmsNorm{epsilon}, {rows, gain});
-  return transpose(reshape(result, turned.shape()), inverse(order));
+  return transpose(reshape(result, transposed.shape()), inverse(order));
 }
 
 }  // namespace

@@ -13,8 +13,7 @@ using namespace ir;
 /// Whether a part of the node's result can be computed without the rest.
 bool is_separable(const Graph& graph, const Node& node, Part part) {
   if (is_elementwise(node.op)) return true;
-  const bool works_on_rows = is_linear_layer(graph, node) || node.as<LayerNorm>() != nullptr ||
-                             node.as<RmsNorm>() != nullptr || node.as<Softmax>() != nullptr;
+  const bool works_on_rows = is_linear_layer(graph, node) || (node.traits().is_rowwise && node.outputs.size() == 1);
   return works_on_rows && part.axis < graph.type(node.outputs[0]).rank() - 1;
 }
 

@@ -18,8 +18,8 @@ Var computed_as(const Graph& graph, const Node& node, const Op& op, const Vars& 
   return reshape(result, type.shape);
 }
 
-/// The rows of a quantized sequence as a picture, eight high like the NPU's tiles. Empty if they do not fill one.
-std::optional<Var> as_picture(Var x) {
+/// The rows of a quantized sequence as an image, eight high like the NPU's tiles. Empty if they do not fill one.
+std::optional<Var> as_image(Var x) {
   constexpr int64_t kHeight = 8;
   constexpr int64_t kFewestRows = 32;
   const bool is_sequence = x.rank() == 2 || (x.rank() == 3 && x.size(0) == 1);
@@ -32,19 +32,20 @@ std::optional<Var> as_picture(Var x) {
 Graph put_off_row_factors(const Graph& graph) {
   const Uses uses(graph);
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
-    const Node* turn = uses.producer(node.inputs[0]);
-    if (node.as<Reshape>() == nullptr || turn == nullptr || turn->as<Transpose>() == nullptr) return {};
-    if (!is_rearrangement(graph, node) || !is_rearrangement(graph, *turn)) return {};
+    const Node* transposer = uses.producer(node.inputs[0]);
+    if (node.as<Reshape>() == nullptr || transposer == nullptr || transposer->as<Transpose>() == nullptr) return {};
+    if (!is_rearrangement(graph, node) || !is_rearrangement(graph, *transposer)) return {};
     const Var product = inputs[0].operand(0);
     const Shape& shape = graph.type(node.outputs[0]).shape;
-    const bool is_private = uses.sole_reader(node.inputs[0]) != nullptr && uses.sole_reader(turn->inputs[0]) != nullptr;
+    const bool is_private =
+        uses.sole_reader(node.inputs[0]) != nullptr && uses.sole_reader(transposer->inputs[0]) != nullptr;
     if (!is_private || !product.is_made_by(kMul) || product.operand(0).made_by<MatMul>() == nullptr ||
         product.operand(0).shape() != product.shape() || shape.empty() ||
         product.producer()->origin->unit == Origin::Unit::Cpu) {
       return {};
     }
     // The reshape must keep the rows, and each must have one factor.
-    const Ints& order = turn->as<Transpose>()->order;
+    const Ints& order = transposer->as<Transpose>()->order;
     const Shape rows = sub_list(shape, 0, std::ssize(shape) - 1);
     if (std::ssize(rows) >= product.rank() || sub_list(inputs[0].shape(), 0, std::ssize(rows)) != rows ||
         permuted(product.operand(1).shape(), order) != joined(rows, Shape(product.rank() - rows.size(), 1))) {
@@ -72,9 +73,9 @@ Graph merge_batches(const Graph& graph) {
 Graph stack_rows(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
     if (node.as<LayerNorm>() == nullptr && !is_gelu(node)) return {};
-    const std::optional<Var> picture = as_picture(inputs[0]);
-    if (!picture) return {};
-    inputs[0] = *picture;
+    const std::optional<Var> image = as_image(inputs[0]);
+    if (!image) return {};
+    inputs[0] = *image;
     return computed_as(graph, node, node.op, inputs);
   });
 }
@@ -82,13 +83,13 @@ Graph stack_rows(const Graph& graph) {
 Graph convolve_linears(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
     if (!is_linear_layer(graph, node) || !graph.is_constant(node.inputs.back())) return {};
-    const std::optional<Var> picture = as_picture(inputs[0]);
-    if (!picture) return {};
+    const std::optional<Var> image = as_image(inputs[0]);
+    if (!image) return {};
     Value weights = inputs[1].value();
     weights.type.shape = joined(weights.type.shape, {1, 1});
     weights.data = weights.data->reshaped(weights.type.shape);
-    inputs[0] = *picture;
-    inputs[1] = picture->builder().add_value(weights);
+    inputs[0] = *image;
+    inputs[1] = image->builder().add_value(weights);
     const Conv pointwise = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}, .channels_last = true};
     return computed_as(graph, node, pointwise, inputs);
   });

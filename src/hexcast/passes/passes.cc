@@ -53,12 +53,23 @@ std::vector<Pass> legalizing_passes(Workarounds workarounds) {
 
 std::vector<Pass> layout_passes() { return {Pass{"choose_layouts", choose_layouts}, kFoldConstants}; }
 
+ir::Graph run_pass(const ir::Graph& graph, const Pass& pass) {
+  ir::Graph result = pass.run(graph);
+  if (context().on_pass) context().on_pass(pass.name, to_string(result));
+  with_context(format("internal error after {}", pass.name), [&] { ir::verify(result); });
+  return result;
+}
+
 ir::Graph run_passes(ir::Graph graph, std::span<const Pass> passes) {
-  for (const Pass& pass : passes) {
-    graph = pass.run(graph);
-    with_context(format("internal error after {}", pass.name), [&] { ir::verify(graph); });
-  }
+  for (const Pass& pass : passes) graph = run_pass(graph, pass);
   return graph;
+}
+
+ir::Graph lay_out(ir::Graph graph) {
+  Context unseen = context();
+  unseen.on_pass = nullptr;
+  const ContextScope scope(unseen);
+  return run_passes(std::move(graph), layout_passes());
 }
 
 }  // namespace hexcast::passes

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
-#include <functional>
 #include "hexcast/ir/graph.h"
 #include "hexcast/passes/npu_faults.h"
 
@@ -15,7 +15,8 @@ struct Pass {
   std::function<ir::Graph(const ir::Graph&)> run;
 };
 
-/// Runs the passes in order, and verifies the graph after each.
+/// Runs a pass, verifies its result, and shows that to the context's `on_pass`. Every rewrite goes through here.
+ir::Graph run_pass(const ir::Graph& graph, const Pass& pass);
 ir::Graph run_passes(ir::Graph graph, std::span<const Pass> passes);
 
 /// What every command does after import.
@@ -29,7 +30,8 @@ inline ir::Graph simplify(ir::Graph graph) { return run_passes(std::move(graph),
 inline ir::Graph legalize(ir::Graph graph, Workarounds workarounds = {}) {
   return run_passes(std::move(graph), legalizing_passes(workarounds));
 }
-inline ir::Graph lay_out(ir::Graph graph) { return run_passes(std::move(graph), layout_passes()); }
+/// Prepares a graph for the host engine. A build does so hundreds of times, so `on_pass` is not told.
+ir::Graph lay_out(ir::Graph graph);
 
 /// Computes what depends on no input.
 ir::Graph fold_constants(const ir::Graph& graph);
@@ -89,9 +91,9 @@ ir::Graph fold_factors(const ir::Graph& graph);
 ir::Graph put_off_row_factors(const ir::Graph& graph);
 /// Gives batched products and softmaxes one batch axis in place of two.
 ir::Graph merge_batches(const ir::Graph& graph);
-/// Shows layer norms and GELUs the rows of a sequence as a picture.
+/// Shows layer norms and GELUs the rows of a sequence as an image.
 ir::Graph stack_rows(const ir::Graph& graph);
-/// Makes linear layers 1 x 1 convolutions of such a picture.
+/// Makes linear layers 1 x 1 convolutions of such an image.
 ir::Graph convolve_linears(const ir::Graph& graph);
 /// Computes attention for each head by itself.
 ir::Graph split_heads(const ir::Graph& graph);

@@ -11,9 +11,9 @@ namespace {
 
 using namespace ir;
 
-/// The NPU's average goes wrong unless its windows cover the picture exactly and all have one divisor. So the padding
+/// The NPU's average goes wrong unless its windows cover the image exactly and all have one divisor. So the padding
 /// becomes explicit, and a factor corrects the windows that reach into it.
-Var pool_picture(Var x, const Pool& op) {
+Var pool_image(Var x, const Pool& op) {
   if (op.kind == Pool::Kind::Max) return x.builder().add(op, {x});
   const Shape result = infer(op, {{x.dtype(), x.shape()}}).front().shape;
   Pad padding = {Ints(4, 0), Ints(4, 0)};
@@ -23,12 +23,12 @@ Var pool_picture(Var x, const Pool& op) {
     padding.after[axis] = std::max<int64_t>(reach - x.size(axis), 0);
   }
   const Pool plain = {op.kind, op.kernel, op.stride, {0, 0}};
-  const auto pool_plainly = [&](Var picture) {
-    picture = pad(picture, padding);
+  const auto pool_plainly = [&](Var image) {
+    image = pad(image, padding);
     for (int64_t axis = 2; axis < 4; ++axis) {
-      picture = narrow(picture, axis, 0, (result[axis] - 1) * op.stride[axis - 2] + op.kernel[axis - 2]);
+      image = narrow(image, axis, 0, (result[axis] - 1) * op.stride[axis - 2] + op.kernel[axis - 2]);
     }
-    return x.builder().add(plain, {picture});
+    return x.builder().add(plain, {image});
   };
   const bool counts_all = op.count_padding && padding.after[2] <= op.padding[0] && padding.after[3] <= op.padding[1];
   if (counts_all || (padding.before == Ints(4, 0) && padding.after == Ints(4, 0))) return pool_plainly(x);
@@ -41,10 +41,10 @@ Var pool_volume(Var x, const Pool& op) {
   const auto part = [&](const Ints& values, int64_t neutral, bool depth) {
     return depth ? Ints{values[0], neutral} : sub_list(values, 1, 3);
   };
-  const auto pool = [&](Var pictures, bool depth) {
+  const auto pool = [&](Var images, bool depth) {
     const Pool flat = {op.kind,      part(op.kernel, 1, depth), part(op.stride, 1, depth), part(op.padding, 0, depth),
                        op.ceil_mode, op.count_padding};
-    return flat.kernel == Ints{1, 1} && flat.stride == Ints{1, 1} ? pictures : pool_picture(pictures, flat);
+    return flat.kernel == Ints{1, 1} && flat.stride == Ints{1, 1} ? images : pool_image(images, flat);
   };
   const Var planes = pool(merge_axes(x, 1, 3), false);
   const Var columns = pool(reshape(planes, {x.size(0), x.size(1), x.size(2), -1}), true);
@@ -166,7 +166,7 @@ Graph regularize_windows(const Graph& graph, Workarounds workarounds) {
     }
     const auto* op = node.as<Pool>();
     if (op == nullptr || !workarounds.avoid(Fault::kUnevenAveragePool)) return {};
-    return inputs[0].rank() == 5 ? pool_volume(inputs[0], *op) : pool_picture(inputs[0], *op);
+    return inputs[0].rank() == 5 ? pool_volume(inputs[0], *op) : pool_image(inputs[0], *op);
   });
 }
 

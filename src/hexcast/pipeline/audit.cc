@@ -12,7 +12,7 @@ class Auditor {
       : samples_(samples),
         answers_(answers),
         traits_(analysis::traits_of_outputs(model.rewritten.graph)),
-        least_db_(least_agreement_db(model.imported)) {}
+        least_db_(analysis::least_agreement_db(model.imported)) {}
 
   std::optional<double> mismatch_of(engine::Engine engine) const {
     analysis::Errors errors(traits_);
@@ -41,15 +41,6 @@ std::optional<double> mismatch_in(const analysis::Errors& errors, double least_d
   return worst;
 }
 
-double least_agreement_db(const ir::Graph& graph) {
-  const auto is_coarse = [](const ir::Value& value) {
-    return value.type.encoding || value.type.dtype == DType::F16 || value.type.dtype == DType::BF16;
-  };
-  const bool rounds = std::ranges::any_of(graph.values, is_coarse) ||
-                      std::ranges::any_of(graph.nodes, [](const ir::Node& node) { return node.applies(ir::kRound); });
-  return rounds ? 15 : 40;
-}
-
 std::string describe_import_mismatch(const std::string& reference, double sqnr_db) {
   return format(
       "the graph as imported differs from {} ({}): either those answers are of another model or of other samples, or "
@@ -61,7 +52,7 @@ std::optional<std::string> audit(const Model& model, const quant::Samples& sampl
                                  const std::string& reference) {
   const Auditor auditor(model, samples, answers);
   if (!auditor.mismatch_of(engine::Engine(passes::lay_out(model.rewritten.graph)))) return std::nullopt;
-  if (const std::optional<double> sqnr_db = auditor.mismatch_of(plain_engine(model.imported)))
+  if (const std::optional<double> sqnr_db = auditor.mismatch_of(analysis::plain_engine(model.imported)))
     return describe_import_mismatch(reference, *sqnr_db);
 
   std::vector<passes::Pass> passes = model.passes;
@@ -69,7 +60,7 @@ std::optional<std::string> audit(const Model& model, const quant::Samples& sampl
   ir::Graph graph = model.imported;
   for (const passes::Pass& pass : passes) {
     graph = pass.run(graph);
-    if (const std::optional<double> sqnr_db = auditor.mismatch_of(plain_engine(graph))) {
+    if (const std::optional<double> sqnr_db = auditor.mismatch_of(analysis::plain_engine(graph))) {
       return format("a bug in hexcast: its pass {} changes the model's outputs ({}); please report it", pass.name,
                     analysis::describe_sqnr(*sqnr_db));
     }

@@ -17,7 +17,4 @@ std::string describe_import_mismatch(const std::string& reference, double sqnr_d
 /// The SQNR of the worst output, if two right programs would be closer.
 std::optional<double> mismatch_in(const analysis::Errors& errors, double least_db);
 
-/// The SQNR that two right programs reach against each other on this graph.
-double least_agreement_db(const ir::Graph& graph);
-
 }  // namespace hexcast::pipeline

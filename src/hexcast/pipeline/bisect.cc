@@ -6,6 +6,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/compiler/prefix.h"
+#include "hexcast/emit/pte.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/ir/rewrite.h"
 
@@ -41,11 +42,6 @@ Tensor picked_values(const Node& search, const Tensor& searched, const Tensor& i
   return picked[0];
 }
 
-/// These have no other way to run, so a node beside them must change.
-bool only_converts(const Node& node) {
-  return node.as<Requantize>() != nullptr || node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr;
-}
-
 /// A placed graph, cut after some of its nodes.
 class CutGraph {
  public:
@@ -68,7 +64,8 @@ class CutGraph {
   }
 
   pte::Program compile_before(size_t cut) const {
-    return cut > 0 ? compiler::compile_prefix(placement_, cut, crossing(cut), options_) : pte::Program();
+    return cut > 0 ? emit::to_pte(compiler::compile_prefix(placement_, cut, crossing(cut), options_), options_)
+                   : pte::Program();
   }
 
   /// The crossing values, from all inputs of the graph.
@@ -93,7 +90,7 @@ class CutGraph {
     Blame result;
     const auto add = [&](const Node* node) {
       result.traces.push_back(
-          {node->origin, name_of(node->op), graph_.values[node->outputs[0]].name, only_converts(*node)});
+          {node->origin, name_of(node->op), graph_.values[node->outputs[0]].name, node->traits().only_converts});
     };
     for (const Node* ahead = guilty; ahead != nullptr;) {
       add(ahead);
@@ -119,7 +116,7 @@ size_t first_bad_cut(size_t count, const std::function<bool(size_t)>& is_bad) {
   while (good + 1 < bad) {
     const size_t middle = (good + bad) / 2;
     {
-      const Unreported unreported;
+      const ContextScope quiet(without_progress());
       (is_bad(middle) ? bad : good) = middle;
     }
     progress.step();
@@ -178,7 +175,7 @@ class ResultSearch {
     const Trial& before = trial(cut - 1);
     const Trial& after = trial(cut);
     const Node& node = graph.nodes[cut - 1];
-    const bool searches = node.as<ArgReduce>() != nullptr || node.as<TopK>() != nullptr;
+    const bool searches = node.traits().finds_indices;
     for (size_t call = 0; call < after.inputs.size(); ++call) {
       const auto on_host = [&](const std::vector<ValueId>& wanted) {
         return cuts_.run_after(cut - 1, wanted, before.inputs[call], before.crossed[call]);
@@ -259,7 +256,7 @@ const Node* blamed_node(const Graph& graph, const Blame& blame) {
     if (std::ranges::none_of(blame.traces, computes_for_it)) continue;
     std::vector<const Node*> of_origin;
     for (const Node& node : graph.nodes) {
-      if (node.origin == trace.origin && !only_converts(node)) of_origin.push_back(&node);
+      if (node.origin == trace.origin && !node.traits().only_converts) of_origin.push_back(&node);
     }
     if (of_origin.empty()) continue;
     const auto likeness = [&](const Node* node) {

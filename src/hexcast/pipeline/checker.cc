@@ -90,7 +90,7 @@ void Checker::find_answers(const Model& model, std::vector<TestSample>& tests) c
       test.reference = (outputs ? outputs(test.number, inputs) : std::nullopt).value_or(Tensors());
       // A framework does not return the new values of the inputs that a model changes.
       if (test.reference.size() >= model.imported.user_output_count()) return;
-      if (!imported) imported.emplace(plain_engine(model.imported));
+      if (!imported) imported.emplace(analysis::plain_engine(model.imported));
       const Tensors own = imported->run(inputs);
       test.reference.insert(test.reference.end(), own.begin() + std::ssize(test.reference), own.end());
     });
@@ -121,7 +121,8 @@ void Checker::survey_samples(const ir::Graph& graph, std::vector<TestSample>& te
   if (has_target(options_) && (survey.new_count() < survey.needed_count() || fresh.size() < 2)) {
     verdict_.problems.push_back(describe_shortage(survey, fresh.size()));
   } else if (fresh.size() < 2 && !dataset_.calibration.empty()) {
-    verdict_.not_checked.emplace_back("samples that calibration has not seen; --eval_list names such samples");
+    verdict_.not_checked.push_back(
+        format("samples that calibration has not seen; {} names such samples", spelled("eval_list")));
   }
   if (survey.new_count() == 0 && numbers.size() > 1 && !has_target(options_) && !dataset_.calibration.empty())
     verdict_.problems.emplace_back("all samples are constant, so the ranges suit no real input");
@@ -271,7 +272,8 @@ Checked Checker::check(const std::string& host_form, const search::Results& on_h
 }
 
 void add_findings(const Compiled& compiled, analysis::Verdict& verdict) {
-  verdict.on_cpu = compiled.compilation.verdict.on_cpu;
+  for (const compiler::CompiledMethod& method : compiled.module.methods)
+    verdict.on_cpu = coverage_of(*method.kept.placement).on_cpu;
   verdict.faults = compiled.faults;
   std::ranges::copy(compiled.problems, std::back_inserter(verdict.problems));
   if (compiled.outputs.empty()) verdict.not_checked.insert(verdict.not_checked.begin(), analysis::kFileNotChecked);

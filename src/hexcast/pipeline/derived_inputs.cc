@@ -2,9 +2,11 @@
 
 #include <random>
 
+#include "hexcast/base/energy.h"
 #include "hexcast/base/error.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/pipeline/model.h"
 #include "hexcast/pipeline/survey.h"
 
 namespace hexcast::pipeline {
@@ -32,7 +34,8 @@ std::optional<Range> allowed_range(const Graph& graph, const Uses& uses, ValueId
 /// A later one suits more models, such as those that take a logarithm.
 enum class Style : uint8_t { Varied, Positive };
 
-double draw(DType dtype, const std::optional<Range>& range, Style style, std::minstd_rand& random) {
+/// `spread` is the share of a float's range that the values use.
+double draw(DType dtype, const std::optional<Range>& range, Style style, double spread, std::minstd_rand& random) {
   if (!is_float(dtype)) {
     // An integer that indexes nothing is most often a mask or a length.
     if (!range && dtype != DType::U8) return style == Style::Varied && random() % 8 == 0 ? 0 : 1;
@@ -44,41 +47,41 @@ double draw(DType dtype, const std::optional<Range>& range, Style style, std::mi
   if (range->magnitude() > 1e30) return 0;
   // Values that were cut off at the ends would tie in a top-k.
   const double value = (range->min + range->max) / 2 + std::fmod(normal, 3) * (range->max - range->min) / 6;
-  return std::clamp(style == Style::Varied ? value : std::abs(value), range->min, range->max);
+  return std::clamp(spread * (style == Style::Varied ? value : std::abs(value)), range->min, range->max);
 }
 
-Tensor random_pixels(const Type& type, const pte::PictureInput& picture, std::minstd_rand& random) {
+Tensor random_pixels(const Type& type, const pte::ImageInput& image, std::minstd_rand& random) {
   const AxisView view(type.shape, 1);
   std::vector<float> values(element_count(type.shape));
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const int64_t channel = i / view.inner % view.size;
-    values[i] = (static_cast<float>(random() % 256) / 255 - picture.mean.at(channel)) / picture.deviation.at(channel);
+    values[i] = (static_cast<float>(random() % 256) / 255 - image.mean.at(channel)) / image.deviation.at(channel);
   }
   return Tensor::of(type.shape, values).to(type.dtype);
 }
 
-Tensors random_inputs(const Graph& graph, const std::vector<pte::PictureInput>& pictures, Style style) {
+Tensors random_inputs(const Graph& graph, const std::vector<pte::ImageInput>& images, Style style, double spread) {
   const Uses uses(graph);
   std::minstd_rand random;
   Tensors sample;
   for (size_t position = 0; position < graph.user_input_count(); ++position) {
     const Type& type = graph.type(graph.inputs[position]);
-    const auto picture = std::ranges::find(pictures, position, &pte::PictureInput::position);
-    if (picture != pictures.end() && !picture->mean.empty()) {
-      sample.push_back(random_pixels(type, *picture, random));
+    const auto image = std::ranges::find(images, position, &pte::ImageInput::position);
+    if (image != images.end() && !image->mean.empty()) {
+      sample.push_back(random_pixels(type, *image, random));
       continue;
     }
     const std::optional<Range> range = allowed_range(graph, uses, graph.inputs[position]);
     std::vector<double> values(element_count(type.shape));
-    for (double& value : values) value = draw(type.dtype, range, style, random);
+    for (double& value : values) value = draw(type.dtype, range, style, spread, random);
     sample.push_back(Tensor::of(type.shape, values).to(type.dtype));
   }
   return sample;
 }
 
-bool is_usable_example(const Graph& graph, const Tensors& example, const std::vector<pte::PictureInput>& pictures) {
-  const auto takes_pixels = [](const pte::PictureInput& picture) { return !picture.mean.empty(); };
-  if (example.size() != graph.user_input_count() || std::ranges::any_of(pictures, takes_pixels)) return false;
+bool is_usable_example(const Graph& graph, const Tensors& example, const std::vector<pte::ImageInput>& images) {
+  const auto takes_pixels = [](const pte::ImageInput& image) { return !image.mean.empty(); };
+  if (example.size() != graph.user_input_count() || std::ranges::any_of(images, takes_pixels)) return false;
   for (size_t i = 0; i < example.size(); ++i) {
     const Type& type = graph.type(graph.inputs[i]);
     if (example[i].shape() != type.shape || example[i].dtype() != type.dtype) return false;
@@ -99,18 +102,47 @@ bool gives_numbers(engine::Engine& engine, const Tensors& sample) {
   }
 }
 
+/// How far the outputs move if no tensor inside the graph saturates, as a share of their energy.
+double saturation_noise(const Graph& laid_out, const Tensors& sample) {
+  try {
+    const Tensors clipped = engine::Engine(without_rounding(laid_out, Saturation::Kept)).run(sample);
+    const Tensors unclipped = engine::Engine(without_rounding(laid_out, Saturation::OnlyOfOutputs)).run(sample);
+    double worst = 0;
+    for (size_t i = 0; i < clipped.size(); ++i) {
+      Energy energy;
+      energy.add(clipped[i].to_vector<float>(), unclipped[i].to_vector<float>());
+      worst = std::max(worst, energy.noise_share());
+    }
+    return worst;
+  } catch (const Error&) {
+    // Only saturation keeps an index within its table.
+    return kInfinity;
+  }
+}
+
 }  // namespace
 
 std::optional<DerivedInputs> derive_inputs(const Graph& graph, const Tensors& example,
-                                           const std::vector<pte::PictureInput>& pictures) {
-  engine::Engine engine(passes::lay_out(graph));
-  if (is_usable_example(graph, example, pictures) && gives_numbers(engine, example))
-    return DerivedInputs{example, true};
-  for (const Style style : {Style::Varied, Style::Positive}) {
-    if (Tensors sample = random_inputs(graph, pictures, style); gives_numbers(engine, sample))
-      return DerivedInputs{sample};
+                                           const std::vector<pte::ImageInput>& images) {
+  const Graph laid_out = passes::lay_out(graph);
+  engine::Engine engine(laid_out);
+  if (is_usable_example(graph, example, images) && gives_numbers(engine, example)) return DerivedInputs{example, true};
+  // The NPU need not clip a tensor as the host engine does, so the less the inputs saturate, the sharper is the check.
+  constexpr double kHarmlessNoise = 1e-3;
+  std::optional<DerivedInputs> best;
+  double least_noise = kInfinity;
+  for (const double spread : {1.0, 0.5, 0.25}) {
+    for (const Style style : {Style::Varied, Style::Positive}) {
+      const Tensors sample = random_inputs(graph, images, style, spread);
+      if (!gives_numbers(engine, sample)) continue;
+      const double noise = graph.is_quantized() ? saturation_noise(laid_out, sample) : 0;
+      if (noise <= kHarmlessNoise) return DerivedInputs{sample};
+      if (!best || noise < least_noise) best = DerivedInputs{sample};
+      least_noise = std::min(least_noise, noise);
+      break;
+    }
   }
-  return std::nullopt;
+  return best;
 }
 
 }  // namespace hexcast::pipeline

@@ -13,8 +13,8 @@ struct DerivedInputs {
 };
 
 /// The example, if it has varied values. Otherwise random ones: floats within the range of their encoding, integers
-/// that index their table, and for a picture input, the values of pixels. Empty if the model gives NaN on each.
+/// that index their table, and for an image input, the values of pixels. Empty if the model gives NaN on each.
 std::optional<DerivedInputs> derive_inputs(const ir::Graph& graph, const Tensors& example,
-                                           const std::vector<pte::PictureInput>& pictures);
+                                           const std::vector<pte::ImageInput>& images);
 
 }  // namespace hexcast::pipeline

@@ -3,9 +3,9 @@
 #include <map>
 #include <random>
 
-#include "hexcast/aten/plain_model.h"
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
+#include "hexcast/emit/pte.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/pipeline/model.h"
 
@@ -86,7 +86,7 @@ MinimalCase extract(const Graph& graph, const std::set<const Node*>& nodes, cons
     for (size_t i = 0; i < results.size(); ++i) vars.emplace(node->outputs[i], results[i]);
   }
   MinimalCase made = {builder.finish(results), {}};
-  for (const Tensor& value : plain_engine(with_outputs(graph, sources)).run(sample))
+  for (const Tensor& value : analysis::plain_engine(with_outputs(graph, sources)).run(sample))
     made.inputs.push_back(random_like(value, random));
   return made;
 }
@@ -96,8 +96,8 @@ bool shows_fault(const MinimalCase& made, const compiler::Options& options, cons
   std::optional<NpuTest> test;
   try {
     test = NpuTest::of_graph(made.graph, samples);
-    const compiler::Compilation compiled = compiler::compile(aten::plain_model(made.graph), "", options);
-    return test->excess(0, run(compiled.program, samples).at(0)) > 1;
+    const pte::Program program = emit::to_pte(compiler::compile({{{made.graph}}}, options), options);
+    return test->excess(0, run(program, samples).at(0)) > 1;
   } catch (const Error&) {
     // Only a failure of Qualcomm's libraries counts, and not one of the host engine on random inputs.
     return test.has_value();
@@ -108,7 +108,7 @@ bool shows_fault(const MinimalCase& made, const compiler::Options& options, cons
 
 MinimalCase make_minimal_case(const Graph& graph, const Node& guilty, const Tensors& sample,
                               const compiler::Options& options, const RunProgram& run) {
-  const Unreported unreported;
+  const ContextScope quiet(without_progress());
   const compiler::Options plain = {
       .chip = options.chip, .qnn = options.qnn, .workarounds = options.workarounds, .form = options.form};
   const Uses uses(graph);

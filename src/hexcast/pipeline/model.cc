@@ -19,18 +19,6 @@ Model rewrite_model(aten::Model imported, std::vector<passes::Pass> passes) {
   return {std::move(graph), std::move(passes), std::move(imported)};
 }
 
-engine::Engine plain_engine(const Graph& graph) {
-  // The engine's spatial ops are fast only if they are channels-last, so each gets transposes of its own.
-  const Graph turned = rewrite(graph, [](const Node& node, Vars inputs) -> Replacement {
-    Op op = node.op;
-    if (!set_channels_last(op, true)) return {};
-    const Ints order = channels_last_order(inputs[0].rank());
-    inputs[0] = transpose(inputs[0], order);
-    return transpose(inputs[0].builder().add(op, inputs), inverse(order));
-  });
-  return engine::Engine(passes::fold_constants(turned));
-}
-
 Graph in_halves(Graph graph) {
   for (Node& node : graph.nodes) {
     if (node.origin->unit != Origin::Unit::Any) continue;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "hexcast/analysis/reference_engine.h"
 #include "hexcast/aten/import.h"
-#include "hexcast/engine/engine.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::pipeline {
@@ -17,9 +17,6 @@ struct Model {
 std::vector<passes::Pass> usual_passes(passes::Workarounds workarounds = {});
 
 Model rewrite_model(aten::Model imported, std::vector<passes::Pass> passes = usual_passes());
-
-/// Runs each node as it stands. No pass has touched the graph, so its outputs can judge the passes.
-engine::Engine plain_engine(const ir::Graph& graph);
 
 /// A float graph whose nodes and weights all round to fp16 on the host engine.
 ir::Graph in_halves(ir::Graph graph);

@@ -6,7 +6,7 @@
 
 namespace hexcast::pipeline {
 
-/// Runs the method `forward` on the samples in order, on the emulator or on a device. It gives real values.
+/// Runs a program's main method on the samples in order, on the emulator or on a device. It gives real values.
 using RunProgram = std::function<std::vector<Tensors>(const pte::Program&, const quant::Samples&)>;
 
 /// Tells whether a compiled model lies further from the right answers than the host engine's rounding explains.

@@ -6,6 +6,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/conversions.h"
 #include "hexcast/compiler/prefix.h"
+#include "hexcast/emit/pte.h"
 
 namespace hexcast::pipeline {
 namespace {
@@ -13,27 +14,27 @@ namespace {
 using namespace ir;
 using Repairs = std::vector<quant::Repair>;
 
-compiler::Options with_form_of(compiler::Options options, const Repairs& repairs) {
-  for (const quant::Repair& repair : repairs) {
-    if (repair.tensors.empty()) options.form = repair.use;
-  }
-  return options;
+ir::Method repaired_method(ir::Method method, const Repairs& repairs) {
+  method.graph = with_repairs(method.graph, repairs);
+  return method;
+}
+
+void compile_into(Compiled& compiled, const compiler::Options& options) {
+  compiled.module = compiler::compile({{compiled.model}}, with_form_of(options, compiled.repairs));
+  compiled.program = emit::to_pte(compiled.module, options);
 }
 
 /// The node, and those that compute its inputs or read its result. Qualcomm's compiler may have fused them.
 std::vector<std::string> with_neighbours(const Graph& graph, const Node& node) {
   const Uses uses(graph);
   std::vector<std::string> names = {graph.values[node.outputs[0]].name};
-  const auto only_passes_on = [](const Node* each) {
-    return each->as<Requantize>() != nullptr || each->as<Reshape>() != nullptr || each->as<Transpose>() != nullptr;
-  };
   for (const ValueId id : node.inputs) {
     const Node* producer = uses.producer(id);
-    while (producer != nullptr && only_passes_on(producer)) producer = uses.producer(producer->inputs[0]);
+    while (producer != nullptr && producer->traits().only_converts) producer = uses.producer(producer->inputs[0]);
     if (producer != nullptr) names.push_back(graph.values[producer->outputs[0]].name);
   }
   for (const Node* reader : uses.readers(node.outputs[0])) {
-    while (reader != nullptr && only_passes_on(reader)) reader = uses.sole_reader(reader->outputs[0]);
+    while (reader != nullptr && reader->traits().only_converts) reader = uses.sole_reader(reader->outputs[0]);
     if (reader != nullptr) names.push_back(graph.values[reader->outputs[0]].name);
   }
   return names;
@@ -41,9 +42,9 @@ std::vector<std::string> with_neighbours(const Graph& graph, const Node& node) {
 
 class Repairer {
  public:
-  Repairer(const aten::Model& model, const std::string& title, compiler::Options options, const Repairs& known,
-           const NpuTest& test, const RunProgram& run)
-      : model_(model), title_(title), options_(std::move(options)), known_(known), test_(test), run_(run) {}
+  Repairer(const ir::Method& model, compiler::Options options, const Repairs& known, const NpuTest& test,
+           const RunProgram& run)
+      : model_(model), options_(std::move(options)), known_(known), test_(test), run_(run) {}
 
   Compiled run() {
     constexpr int kMostRounds = 40;
@@ -92,12 +93,12 @@ class Repairer {
   };
 
   Attempt attempt(const Repairs& repairs) const {
-    Attempt result = {{.model = {with_repairs(model_.graph, repairs), model_.signature}, .repairs = repairs}};
+    Attempt result = {{.model = repaired_method(model_, repairs), .repairs = repairs}};
     Compiled& compiled = result.compiled;
     const auto start = std::chrono::steady_clock::now();
     try {
-      compiled.compilation = compiler::compile(compiled.model, title_, with_form_of(options_, repairs));
-      compiled.outputs = run_(compiled.compilation.program, test_.samples());
+      compile_into(compiled, options_);
+      compiled.outputs = run_(compiled.program, test_.samples());
       result.excesses = test_.excesses(compiled.outputs);
     } catch (const Error&) {
       // A search would wait for the timeout many times over.
@@ -110,15 +111,15 @@ class Repairer {
 
   bool is_runnable(const Repairs& repairs) const {
     if (!options_.chip.has_fp16 && !model_.graph.is_quantized()) return false;
-    const compiler::Verdict verdict = compiler::check(with_repairs(model_.graph, repairs), options_);
-    return verdict.refused.empty() && (options_.allow_fallback || verdict.on_cpu.empty());
+    const compiler::Coverage coverage = compiler::check(with_repairs(model_.graph, repairs), options_);
+    return coverage.refused.empty() && (options_.settings.allow_fallback || coverage.on_cpu.empty());
   }
 
   std::optional<Blame> find_blame(const Attempt& failed) {
     const Graph& graph = failed.compiled.model.graph;
     if (failed.failure) return blame_failure(graph, with_form_of(options_, failed.compiled.repairs), test_, run_);
     // Tuning must not choose another form from now on.
-    options_.form = failed.compiled.compilation.form;
+    options_.form = failed.compiled.module.methods.front().kept.form.name;
     return blame_wrong_result(graph, options_, test_, failed.worst_sample(), run_);
   }
 
@@ -227,8 +228,7 @@ class Repairer {
     return compiled;
   }
 
-  const aten::Model& model_;
-  const std::string& title_;
+  const ir::Method& model_;
   compiler::Options options_;
   const Repairs& known_;
   const NpuTest& test_;
@@ -238,6 +238,13 @@ class Repairer {
 };
 
 }  // namespace
+
+compiler::Options with_form_of(compiler::Options options, const Repairs& repairs) {
+  for (const quant::Repair& repair : repairs) {
+    if (repair.tensors.empty()) options.form = repair.use;
+  }
+  return options;
+}
 
 Graph with_repairs(const Graph& graph, const Repairs& repairs) {
   std::map<std::string, Origin::Unit> units;
@@ -256,12 +263,12 @@ Graph with_repairs(const Graph& graph, const Repairs& repairs) {
   });
 }
 
-Compiled compile_and_repair(const aten::Model& model, const std::string& title, const compiler::Options& options,
-                            const Repairs& known, const NpuTest* test, const RunProgram& run) {
-  if (test != nullptr) return Repairer(model, title, options, known, *test, run).run();
-  aten::Model repaired = {with_repairs(model.graph, known), model.signature};
-  compiler::Compilation compilation = compiler::compile(repaired, title, with_form_of(options, known));
-  return {std::move(compilation), std::move(repaired), known};
+Compiled compile_and_repair(const ir::Method& model, const compiler::Options& options, const Repairs& known,
+                            const NpuTest* test, const RunProgram& run) {
+  if (test != nullptr) return Repairer(model, options, known, *test, run).run();
+  Compiled compiled = {.model = repaired_method(model, known), .repairs = known};
+  compile_into(compiled, options);
+  return compiled;
 }
 
 }  // namespace hexcast::pipeline

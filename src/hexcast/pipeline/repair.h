@@ -10,11 +10,16 @@ namespace hexcast::pipeline {
 /// The graph with the repaired nodes in fp16 or on the CPU. A repair of a tensor that it lacks does nothing.
 ir::Graph with_repairs(const ir::Graph& graph, const std::vector<quant::Repair>& repairs);
 
+/// The options with the form that a repair names, if any does.
+compiler::Options with_form_of(compiler::Options options, const std::vector<quant::Repair>& repairs);
+
 /// A compiled model, and what became of its test.
 struct Compiled {
-  compiler::Compilation compilation;
-  /// As it was compiled, with its repairs.
-  aten::Model model;
+  /// It has one method.
+  compiler::CompiledModule module;
+  pte::Program program;
+  /// The method as it was compiled, with its repairs.
+  ir::Method model;
   std::vector<quant::Repair> repairs = {};
   /// On the test's samples; empty without a test.
   std::vector<Tensors> outputs = {};
@@ -26,7 +31,7 @@ struct Compiled {
 
 /// Compiles with the known repairs, and runs the test if there is one. While that fails, it finds the guilty node and
 /// tries another form of the graph, then fp16, then the CPU.
-Compiled compile_and_repair(const aten::Model& model, const std::string& title, const compiler::Options& options,
+Compiled compile_and_repair(const ir::Method& model, const compiler::Options& options,
                             const std::vector<quant::Repair>& known, const NpuTest* test, const RunProgram& run);
 
 }  // namespace hexcast::pipeline

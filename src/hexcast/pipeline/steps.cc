@@ -20,19 +20,21 @@ void add_comparison(const NpuTest& test, const std::string& compiled_on, Built& 
   analysis::Verdict& verdict = *report.verdict;
   verdict.sample_count = verdict.compiled_count = 1;
   verdict.ran_on = compiled_on;
-  if (verdict.has_passed() && test.excess(0, compiled.outputs[0]) > 1)
-    add_problems(errors.figures(), analysis::kFloor, "compiled", [](size_t) { return "the only one"; }, verdict);
+  if (!verdict.has_passed() || test.excess(0, compiled.outputs[0]) <= 1) return;
+  add_problems(errors.figures(), analysis::kFloor, "compiled", [](size_t) { return "the only one"; }, verdict);
+  if (!verdict.has_passed())
+    verdict.problems.emplace_back(
+        "made-up inputs may leave the calibrated ranges; `hexcast build` checks on real samples");
 }
 
 }  // namespace
 
-Built compile_and_check(const aten::Model& model, const std::string& host_form, const Target& target,
+Built compile_and_check(const ir::Method& model, const std::string& host_form, const Target& target,
                         const Checker& checker) {
   const ir::Graph graph = with_repairs(model.graph, target.repairs);
   search::Results on_host = checker.run_on_host(graph);
   const std::optional<NpuTest> test = checker.npu_test(graph, on_host);
-  Compiled compiled =
-      compile_and_repair(model, target.title, target.options, target.repairs, test ? &*test : nullptr, target.run);
+  Compiled compiled = compile_and_repair(model, target.options, target.repairs, test ? &*test : nullptr, target.run);
   if (compiled.repairs != target.repairs) on_host = checker.run_on_host(compiled.model.graph);
   Checked checked = checker.check(host_form, on_host, &compiled);
   return {std::move(checked), std::move(compiled)};
@@ -43,26 +45,28 @@ Built compile_and_check(const Model& model, const Tensors& example, const Target
   const ir::Graph& graph = model.rewritten.graph;
   analysis::Verdict verdict = {.requirement = describe(analysis::kFloor), .reference = "the host engine"};
   const std::optional<DerivedInputs> derived =
-      target.run ? derive_inputs(graph, example, target.options.pictures) : std::nullopt;
+      target.run ? derive_inputs(graph, example, target.options.images) : std::nullopt;
   std::optional<NpuTest> test;
+  // A difference that saturation may explain blames no node. But it shows nothing either, so it is judged by the floor.
+  std::optional<NpuTest> lenient_test;
   if (derived) {
     const quant::Samples samples = {1, [&](size_t) { return derived->sample; }};
-    const Tensors answer = plain_engine(model.imported).run(derived->sample);
+    const Tensors answer = analysis::plain_engine(model.imported).run(derived->sample);
     if (std::optional<std::string> problem = audit(model, samples, {answer}, kImportedGraph))
       verdict.problems.push_back(std::move(*problem));
     test = NpuTest::of_graph(graph, samples);
-    if (graph.is_quantized()) test->allow_for_saturation(graph);
+    lenient_test = test;
+    if (graph.is_quantized()) lenient_test->allow_for_saturation(graph);
     verdict.not_checked.push_back(format(
         "real inputs: the check ran on {}; `hexcast build` and `hexcast compare` take samples",
         derived->is_example ? "the example that the model was exported with" : "random inputs derived from the model"));
   } else if (target.run) {
     verdict.problems.emplace_back(
         "the model gives NaN or fails on all inputs that were derived from it, so it could not be checked; give "
-        "samples "
-        "to `hexcast build`");
+        "samples to `hexcast build`");
   }
-  Compiled compiled = compile_and_repair(model.rewritten, target.title, target.options, target.repairs,
-                                         test ? &*test : nullptr, target.run);
+  Compiled compiled = compile_and_repair(model.rewritten.as_method(), target.options, target.repairs,
+                                         lenient_test ? &*lenient_test : nullptr, target.run);
   add_findings(compiled, verdict);
   Built built = {{{.verdict = std::move(verdict)}}, std::move(compiled)};
   if (test) add_comparison(*test, compiled_on, built);

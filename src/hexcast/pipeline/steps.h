@@ -9,8 +9,6 @@ namespace hexcast::pipeline {
 /// How a model is compiled, and where it then runs.
 struct Target {
   compiler::Options options;
-  /// It heads the drawing.
-  std::string title = {};
   /// Those that a recipe or an earlier attempt found.
   std::vector<quant::Repair> repairs = {};
   /// Null if the compiled model is not to run.
@@ -23,7 +21,7 @@ struct Built {
 };
 
 /// `host_form` is "quantized" or "fp16".
-Built compile_and_check(const aten::Model& model, const std::string& host_form, const Target& target,
+Built compile_and_check(const ir::Method& model, const std::string& host_form, const Target& target,
                         const Checker& checker);
 
 /// Without samples: on the model's example, or on inputs that are derived from its graph. That checks the passes, and

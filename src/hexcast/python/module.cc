@@ -1,82 +1,80 @@
-// hexcast._native. Python's keywords arrive as a command line, so that both have one set of names and checks.
+// hexcast._native: the commands, and models and samples in memory.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "hexcast/api/loaded_model.h"
-#include "hexcast/cli/arguments.h"
-#include "hexcast/python/arrays.h"
-#include "hexcast/python/call.h"
+#include "hexcast/commands/json_output.h"
+#include "hexcast/python/keywords.h"
+#include "hexcast/python/unlocked_call.h"
 
 namespace hexcast::python {
 namespace {
 
-using namespace nb::literals;
+using NamedArrays = std::vector<std::pair<std::string, Array>>;
 
-double number_from(const nb::object& result) { return nb::cast<double>(nb::float_(result)); }
-
-/// They hold handles, which may be copied without the GIL. The caller's arguments keep the functions alive.
-cli::Callbacks callbacks_of(nb::handle metric, std::optional<double> metric_drop, nb::handle reference,
-                            const nb::dict& evaluations, nb::handle on_text) {
-  cli::Callbacks callbacks = {.metric_drop = metric_drop};
-  if (!metric.is_none()) {
-    callbacks.metric = [metric](size_t sample, const Tensors& outputs) {
-      const nb::gil_scoped_acquire gil;
-      return number_from(metric(sample, arrays_of(outputs)));
-    };
+nb::object object_of(const Json& json) {
+  if (json.is_object()) {
+    nb::dict fields;
+    for (const auto& [name, value] : json.items()) fields[text_of(name)] = object_of(value);
+    return fields;
   }
-  if (!reference.is_none()) {
-    callbacks.reference = [reference](const Tensors& inputs) {
-      const nb::gil_scoped_acquire gil;
-      Tensors outputs;
-      for (const nb::handle output : reference(arrays_of(inputs)))
-        outputs.push_back(tensor_of(nb::cast<Array>(output)));
-      return outputs;
-    };
+  if (json.is_array()) {
+    nb::list items;
+    for (const Json& item : json) items.append(object_of(item));
+    return items;
   }
-  for (const auto& entry : evaluations) {
-    const auto score = [function = entry.second](llm::Preview& model) {
-      const nb::gil_scoped_acquire gil;
-      return number_from(function(nb::cast(&model, nb::rv_policy::reference)));
-    };
-    callbacks.evaluations.push_back({nb::cast<std::string>(entry.first), score});
-  }
-  callbacks.on_text = [on_text](const std::string& text) {
-    const nb::gil_scoped_acquire gil;
-    if (!on_text.is_none()) on_text(text_of(text));
-  };
-  return callbacks;
+  if (json.is_string()) return text_of(json.get<std::string>());
+  if (json.is_boolean()) return nb::bool_(json.get<bool>());
+  if (json.is_number_integer()) return nb::int_(json.get<int64_t>());
+  const bool is_number = json.is_number() && std::isfinite(json.get<double>());
+  return is_number ? nb::object(nb::float_(json.get<double>())) : nb::none();
 }
 
-nb::tuple run(const std::vector<nb::bytes>& words, nb::handle metric, std::optional<double> metric_drop,
-              nb::handle reference, const nb::dict& evaluations, nb::handle on_text) {
-  std::vector<std::string> texts;
-  for (const nb::bytes& word : words) texts.emplace_back(word.c_str(), word.size());
-  const cli::Invocation invocation =
-      cli::parse_arguments(texts, callbacks_of(metric, metric_drop, reference, evaluations, on_text));
-  if (!invocation.command) throw UsageError(invocation.text);
-  Call call;
-  const cli::Result result = call.run([&] {
-    set_thread_count(invocation.threads);
-    return invocation.command();
-  });
-  const analysis::Verdict* verdict = cli::verdict_of(result);
-  return nb::make_tuple(text_of(cli::to_json(result, call.warnings())), text_of(cli::to_text(result)),
+/// Returns the result's fields, its text, and the problems of its verdict.
+nb::tuple run(const std::string& command, const nb::dict& keywords, const nb::dict& methods) {
+  const ContextScope scope(UnlockedCall::python_context());
+  commands::Call call(command);
+  set_keywords(keywords, methods, call);
+  UnlockedCall unlocked;
+  const commands::Result result = unlocked.run([&] { return call.run(); });
+  const analysis::Verdict* verdict = commands::verdict_of(result);
+  return nb::make_tuple(object_of(commands::to_json(result, unlocked.warnings())), text_of(commands::to_text(result)),
                         text_of(verdict != nullptr ? join(verdict->problems, "; ") : ""));
 }
 
-void bind_model(nb::module_& module) {
-  const auto load = [](LoadedModel* self, const Path& file, const Path& qnn, double timeout, bool verbose) {
-    Call().run([&] { return new (self) LoadedModel(file, {qnn, timeout, verbose}); });
+void bind_sources(nb::module_& module) {
+  const auto make_model = [](InputFile* self, const std::string& name, const Array& archive) {
+    new (self) InputFile(name, Bytes::copy_of(archive.data(), archive.nbytes()));
   };
-  const auto run_on = [](LoadedModel& self, const std::vector<std::pair<std::string, Array>>& inputs) {
+  // Each item is copied as it comes, since a generator may fill the same array again.
+  const auto make_samples = [](SampleSource* self, const std::string& name, const nb::iterable& items) {
+    std::vector<SampleItem> copies;
+    for (const nb::handle item : items) {
+      SampleItem& copy = copies.emplace_back();
+      for (const auto& [key, array] : nb::cast<NamedArrays>(item)) {
+        copy.names.push_back(key);
+        copy.tensors.push_back(tensor_of(array));
+      }
+    }
+    new (self) SampleSource(name, std::move(copies));
+  };
+  nb::class_<InputFile>(module, "Model").def("__init__", make_model);
+  nb::class_<SampleSource>(module, "Samples").def("__init__", make_samples);
+}
+
+void bind_model(nb::module_& module) {
+  const auto load = [](LoadedModel* self, const Path& file, const Path& qnn, double timeout, bool verbose,
+                       const std::string& method) {
+    UnlockedCall().run([&] { return new (self) LoadedModel(file, {qnn, timeout, verbose}, method); });
+  };
+  const auto run_on = [](LoadedModel& self, const NamedArrays& inputs) {
     formats::Record record;
     for (const auto& [name, array] : inputs) record.push_back({name, tensor_of(array)});
-    return arrays_of(Call().run([&] { return self.run(record); }));
+    return arrays_of(UnlockedCall().run([&] { return self.run(record); }));
   };
   nb::class_<LoadedModel>(module, "LoadedModel").def("__init__", load).def("run", run_on);
 }
@@ -84,10 +82,10 @@ void bind_model(nb::module_& module) {
 void bind_preview(nb::module_& module) {
   using llm::Preview;
   const auto logits = [](Preview& self, const std::vector<int32_t>& tokens) {
-    return array_of(Call().run([&] { return self.logits(tokens); }));
+    return array_of(UnlockedCall().run([&] { return self.logits(tokens); }));
   };
   const auto answer = [](Preview& self, const std::string& prompt, int64_t most_new_tokens) {
-    return text_of(Call().run([&] { return self.answer(prompt, most_new_tokens); }));
+    return text_of(UnlockedCall().run([&] { return self.answer(prompt, most_new_tokens); }));
   };
   nb::class_<Preview>(module, "Preview").def("encode", &Preview::encode).def("logits", logits).def("answer", answer);
 }
@@ -112,8 +110,8 @@ NB_MODULE(_native, module) {
   using namespace hexcast::python;
   nb::register_exception_translator(translate);
   module.attr("version") = HEXCAST_VERSION;
-  module.def("run", &run, "words"_a, "metric"_a.none(), "metric_drop"_a.none(), "reference"_a.none(), "evaluations"_a,
-             "on_text"_a.none());
+  module.def("run", &run);
+  bind_sources(module);
   bind_model(module);
   bind_preview(module);
 }

@@ -49,8 +49,8 @@ Chip find_chip(const std::string& name) {
     names.push_back(chip.name);
   }
   std::ranges::sort(names);
-  fail("unknown chip {}{}; choose one of {}, or describe it with --soc_id, --htp_arch and --vtcm_mb", name,
-       suggestion(name, names), join(names, ", "));
+  fail("unknown chip {}{}; choose one of {}, or describe it with {}, {} and {}", name, suggestion(name, names),
+       join(names, ", "), spelled("soc_id"), spelled("htp_arch"), spelled("vtcm_mb"));
 }
 
 Chip make_chip(uint32_t soc_model, uint32_t arch, uint32_t vtcm_mb) {

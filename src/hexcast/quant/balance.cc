@@ -4,6 +4,7 @@
 
 #include "hexcast/passes/channel_scales.h"
 #include "hexcast/quant/exact_weights.h"
+#include "hexcast/quant/shared_weights.h"
 
 namespace hexcast::quant {
 namespace {
@@ -123,7 +124,7 @@ double overshoot(const Channels& chooser, const Channels& other, double strength
 }
 
 double loss_of(const Noise& noise, const Options& options) {
-  if (options.mixed) return std::sqrt(noise.with_bits(8, 8) * noise.with_bits(16, 8));
+  if (options.settings.mixed) return std::sqrt(noise.with_bits(8, 8) * noise.with_bits(16, 8));
   const Scheme& scheme = options.scheme;
   const int weight_bits = scheme.weights == kBlockwise4 ? 5 : scheme.weights.value_or(kUnsigned16).bits();
   return noise.with_bits(scheme.activations.value_or(kUnsigned16).bits(), weight_bits);
@@ -180,10 +181,15 @@ Graph balance_channels(const Graph& graph, const Samples& samples, const Options
   const std::vector<Halves> halves =
       memo.remember(Digest("channels"), [&] { return measure_channels(graph, tensors, samples); });
   passes::ChannelScales scales;
-  for (size_t i = 0; i < tensors.size() && samples.count > 1; ++i) {
-    const double strength = best_strength(graph, tensors[i], halves[i], options);
-    if (strength > 0)
-      scales[graph.values[tensors[i].producer->outputs[0]].name] = factors_for(merged(halves[i]), strength);
+  std::map<ValueId, std::string> keys;
+  if (memo.shared != nullptr) keys = keys_of_layers(graph);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const ValueId output = tensors[i].producer->outputs[0];
+    const double strength = samples.count > 1 ? best_strength(graph, tensors[i], halves[i], options) : 0;
+    std::vector<float> factors = strength > 0 ? factors_for(merged(halves[i]), strength) : std::vector<float>();
+    if (keys.contains(output))
+      factors = memo.shared->channel_scales.try_emplace(keys.at(output), factors).first->second;
+    if (!factors.empty()) scales[graph.values[output].name] = std::move(factors);
   }
   return passes::scale_channels(graph, scales);
 }

@@ -116,7 +116,7 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
                  const Memo& memo) {
   const Uses uses(graph);
   passes::Masks masks = passes::find_masks(graph);
-  const bool has_8_bits = options.mixed || options.scheme.activations != kUnsigned16 || !options.has_16x16;
+  const bool has_8_bits = options.settings.mixed || options.scheme.activations != kUnsigned16 || !options.has_16x16;
   const Observer observer =
       options.observer.value_or(options.refine && has_8_bits ? Observer::Histogram : Observer::MinMax);
   const std::vector<Observation> observations = memo.remember(
@@ -134,10 +134,10 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
                           ? with_headroom(statistics.extremes(), uses.producer(id), kHeadroom)
                           : statistics.range(kUnsigned16);
     const double headroom = headroom_for(static_cast<double>(element_count(graph.type(id).shape) * samples.count));
-    if (options.mixed && !options.observer && headroom > 1)
+    if (options.settings.mixed && !options.observer && headroom > 1)
       ranges.narrow[id] = with_headroom(statistics.extremes(), uses.producer(id), headroom);
   }
-  if (options.mixed && !options.observer)
+  if (options.settings.mixed && !options.observer)
     make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned8, ranges.narrow);
   if (options.refine && !options.observer)
     make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned16, ranges.wide);
@@ -149,7 +149,7 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned8, ranges.narrow);
   make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned16, ranges.wide);
   // The search for a target gives the harmful tensors 16 bits instead.
-  if (options.refine && !options.observer && !options.mixed && options.scheme.activations == kUnsigned8) {
+  if (options.refine && !options.observer && !options.settings.mixed && options.scheme.activations == kUnsigned8) {
     std::vector<TunableRange> tunable;
     for (const auto& [id, is_watched, statistics, was_masked, magnitudes] : observations) {
       if (!is_watched || uses.producer(id) == nullptr || sharing.source[id] != id || sharing.keeps_whole_numbers[id])

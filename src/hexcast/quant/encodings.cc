@@ -59,15 +59,16 @@ Range Encodings::range_of(ValueId id, const Grid& grid) const {
 }
 
 Encoding Encodings::as_activation(Range range, const Grid& grid, double least_scale) const {
-  least_scale = std::max(least_scale, options_.least_scale);
-  if (!options_.symmetric_activations) return fit_range(range, grid, least_scale);
+  least_scale = std::max(least_scale, options_.settings.epsilon);
+  if (!options_.settings.symmetric_activations) return fit_range(range, grid, least_scale);
   return fit_symmetric(range.magnitude(), grid, grid.max / 2, least_scale);
 }
 
 Encoding Encodings::as_factor(Range range, const Grid& grid) const {
   if (grid != kUnsigned16) return as_activation(range, grid);
-  if (options_.has_16x16) return fit_symmetric(range.magnitude(), kUnsigned16, kLargestFactor16, options_.least_scale);
-  return fit_symmetric(range.magnitude(), kUnsigned8, kUnsigned8.max / 2, options_.least_scale);
+  if (options_.has_16x16)
+    return fit_symmetric(range.magnitude(), kUnsigned16, kLargestFactor16, options_.settings.epsilon);
+  return fit_symmetric(range.magnitude(), kUnsigned8, kUnsigned8.max / 2, options_.settings.epsilon);
 }
 
 Encoding Encodings::fit(ValueId source, const Grid& grid) const {

@@ -77,7 +77,7 @@ class RegionFinder {
         ranges_(ranges),
         uses_(graph),
         // The search for a target can widen 8 bits to 16.
-        grid_(options.mixed ? kUnsigned16 : options.scheme.activations.value_or(kUnsigned16)),
+        grid_(options.settings.mixed ? kUnsigned16 : options.scheme.activations.value_or(kUnsigned16)),
         layers_before_(passes::count_layers_before(graph)),
         whole_(passes::find_whole_numbers(graph)) {}
 

@@ -48,8 +48,7 @@ std::vector<bool> find_peaked_scores(const Graph& graph) {
   const auto seeks_peaks = [](const Node& node) {
     const auto* reduction = node.as<Reduce>();
     return node.applies(kSigmoid) || node.applies(kExp) || node.as<Softmax>() != nullptr ||
-           node.as<TopK>() != nullptr || node.as<ArgReduce>() != nullptr ||
-           (reduction != nullptr && reduction->flow() == Flow::Moves);
+           node.traits().finds_indices || (reduction != nullptr && reduction->flow() == Flow::Moves);
   };
   std::vector<bool> precedes_product(graph.values.size());
   std::vector<bool> is_peaked(graph.values.size());

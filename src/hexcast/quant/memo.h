@@ -11,11 +11,15 @@ auto fields(Is<Range> auto& x) { return std::tie(x.min, x.max); }
 
 namespace hexcast::quant {
 
+struct SharedWeights;
+
 /// Where calibration keeps what one set of samples told of one graph.
 struct Memo {
   Cache cache = {};
-  /// Of the graph and the samples.
+  /// The digest of the graph and the samples.
   Digest source = {};
+  /// Null unless the graph is one of several methods that share their weights.
+  SharedWeights* shared = nullptr;
 
   /// The question holds whatever else the answer depends on.
   template <class Compute>

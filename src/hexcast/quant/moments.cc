@@ -74,8 +74,8 @@ class Gatherer {
     const Ints taps = taps_at(position, space);
     const int64_t plane = element_count(space);
     for (int64_t channel = 0; channel < x.shape()[1]; ++channel) {
-      const float* picture = &values[(row * x.shape()[1] + channel) * plane];
-      for (const int64_t tap : taps) pending_.push_back(tap < 0 ? 0 : picture[tap]);
+      const float* image = &values[(row * x.shape()[1] + channel) * plane];
+      for (const int64_t tap : taps) pending_.push_back(tap < 0 ? 0 : image[tap]);
     }
   }
 

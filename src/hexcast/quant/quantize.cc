@@ -16,9 +16,9 @@ namespace {
 
 using namespace ir;
 
-class Quantizer {
+class GraphQuantizer {
  public:
-  Quantizer(const Calibrated& model, const Choices& choices)
+  GraphQuantizer(const Calibrated& model, const Choices& choices)
       : model_(model), graph_(model.graph()), options_(model.options()), encodings_(model, choices) {}
 
   Graph run() {
@@ -57,7 +57,7 @@ class Quantizer {
       inputs.push_back(builder.constant(Tensor::of({std::ssize(bias)}, bias), inputs[1].value().name + "_bias"));
     }
     Encoding encoding = rounded.encoding;
-    double least = options_.least_scale;
+    double least = options_.settings.epsilon;
     if (const std::optional<Encoding>& input = inputs[0].encoding()) {
       least = std::max(least, passes::least_weight_scale(*input, encoding.grid, *encodings_.home(node.outputs[0])));
       if (inputs.size() == 3) make_room_for_bias(encoding, *inputs[2].value().data, input->scale());
@@ -98,7 +98,7 @@ class Quantizer {
         const Range range = encodings_.range_of(node.inputs[i], grid);
         result.push_back(converted(
             x, i == 1 ? encodings_.as_factor(range, grid) : fit_symmetric(range.magnitude(), kSigned32, 1 << 24)));
-      } else if (is_row_table(node) && options_.per_channel_embedding) {
+      } else if (is_row_table(node) && options_.settings.per_channel_embedding) {
         result.push_back(converted(x, encode_weights(*x.value().data, 0, kSigned8)));
       } else {
         result.push_back(on_grid(node, inputs, i, grid));
@@ -159,8 +159,11 @@ class Quantizer {
 
 Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options options, Memo memo, const Choices& expected)
     : options_(std::move(options)),
-      graph_(options_.refine && options_.per_channel ? balance_channels(graph, samples, options_, memo) : graph),
-      sharing_(find_sharing(graph_)) {
+      graph_(options_.refine && options_.settings.per_channel ? balance_channels(graph, samples, options_, memo)
+                                                              : graph),
+      sharing_(find_sharing(graph_)),
+      shared_(memo.shared) {
+  if (shared_ != nullptr) layer_keys_ = keys_of_layers(graph_);
   // Scaled channels make it another graph, and the memo goes by the numbers of its values.
   for (const Node& node : graph_.nodes) memo.source.add(node.origin->channel_scales, node.inputs, node.outputs);
   // Refined rounding needs the samples' moments. Whatever is left when calibration ends gets all threads, later.
@@ -176,7 +179,7 @@ Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options optio
 }
 
 void Calibrated::round_ahead(const Choices& choices, const std::stop_token& stop) const {
-  keep_off_the_pool();
+  const ContextScope alone({.threads = 1});
   try {
     for (size_t i = 0; i < choices.size() && !stop.stop_requested(); ++i) {
       const std::optional<Grid>& grid = choices[i].scheme.weights;
@@ -190,16 +193,20 @@ void Calibrated::round_ahead(const Choices& choices, const std::stop_token& stop
 
 const RoundedWeights& Calibrated::weights(const Node& layer, const Grid& grid) const {
   const auto key = std::pair(layer.outputs[0], grid.max);
-  if (!weights_.contains(key)) {
+  if (weights_.contains(key)) return weights_.at(key);
+  const auto round = [&] {
     const auto moments = moments_.find(layer.outputs[0]);
-    weights_.emplace(key, round_weights(graph_, layer, grid, options_.per_channel,
-                                        moments != moments_.end() ? moments->second.get() : nullptr));
-  }
-  return weights_.at(key);
+    return round_weights(graph_, layer, grid, options_.settings.per_channel,
+                         moments != moments_.end() ? moments->second.get() : nullptr);
+  };
+  if (shared_ == nullptr) return weights_[key] = round();
+  const auto shared_key = std::pair(layer_keys_.at(layer.outputs[0]), grid.max);
+  if (!shared_->rounded.contains(shared_key)) shared_->rounded.emplace(shared_key, round());
+  return shared_->rounded.at(shared_key);
 }
 
 Graph quantize(const Calibrated& model, const Choices& choices) {
-  Graph quantized = Quantizer(model, choices).run();
+  Graph quantized = GraphQuantizer(model, choices).run();
   verify(quantized);
   return quantized;
 }

@@ -4,7 +4,7 @@
 
 #include "hexcast/quant/calibrate.h"
 #include "hexcast/quant/float_regions.h"
-#include "hexcast/quant/rounding.h"
+#include "hexcast/quant/shared_weights.h"
 
 namespace hexcast::quant {
 
@@ -34,6 +34,8 @@ class Calibrated {
   Ranges ranges_;
   FloatRegions float_regions_;
   LayerMoments moments_;
+  SharedWeights* shared_;
+  std::map<ir::ValueId, std::string> layer_keys_;
   /// By a layer's output and the grid's largest level.
   mutable std::map<std::pair<ir::ValueId, int32_t>, RoundedWeights> weights_;
 };

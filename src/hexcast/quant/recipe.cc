@@ -49,9 +49,9 @@ void narrow_down(const Graph& graph, std::string_view key, const Names& patterns
   }
   if (!unused.empty()) {
     fail(
-        "{} = \"{}\" matches nothing; `hexcast compare --per_layer` lists the names, and a batch norm goes by that of "
+        "{} = \"{}\" matches nothing; `compare` with {} lists the names, and a batch norm goes by that of "
         "the layer before it",
-        key, *unused.begin());
+        key, *unused.begin(), spelled("per_layer"));
   }
 }
 

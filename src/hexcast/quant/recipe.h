@@ -33,10 +33,6 @@ struct Repair {
 /// All that decides how a model is quantized, apart from the samples and the chip.
 struct Recipe {
   Options options = {};
-  /// Whether the file says if it refines.
-  bool sets_refine = false;
-  /// Of each so many samples, the last stays out of calibration; 0 for none.
-  std::optional<size_t> hold_out = std::nullopt;
   /// A later one wins.
   std::vector<Rule> rules = {};
   std::vector<Repair> repairs = {};

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/overloaded.h"
 #include "hexcast/quant/recipe.h"
 #include "hexcast/quant/toml.h"
 
@@ -18,7 +19,7 @@ class Fields {
   explicit Fields(const toml::table& table) : table_(table) {}
 
   const toml::node* find(const std::string& key) {
-    known_.push_back(key);
+    if (std::ranges::count(known_, key) == 0) known_.push_back(key);
     return table_.get(key);
   }
 
@@ -44,6 +45,25 @@ class Fields {
     const std::optional<std::string> name = text(key);
     try {
       return name ? std::optional(look_up(*name)) : std::nullopt;
+    } catch (const UsageError& error) {
+      fail("line {}: {}", table_.get(key)->source().begin.line, error.what());
+    }
+  }
+
+  /// Sets the option if the table has its key.
+  void read(Option& option) {
+    const std::string& key = option.name();
+    std::optional<OptionValue> value;
+    switch (option.type()) {
+      case Option::Type::Switch: value = flag(key); break;
+      case Option::Type::Integer: value = get<int64_t>(key, "a whole number"); break;
+      case Option::Type::Real: value = get<double>(key, "a number"); break;
+      default: value = text(key);
+    }
+    const ContextScope by_key(
+        {.spell_option = [](std::string_view name, std::string_view) { return std::string(name); }});
+    try {
+      if (value) option.set(*value);
     } catch (const UsageError& error) {
       fail("line {}: {}", table_.get(key)->source().begin.line, error.what());
     }
@@ -125,19 +145,13 @@ Recipe read_table(const toml::table& table) {
   Options& options = recipe.options;
   options.scheme = fields.named("scheme", find_scheme).value_or(options.scheme);
   options.observer = fields.named("activation_observer", find_observer);
-  const std::optional<bool> refine = fields.flag("refine");
-  recipe.sets_refine = refine.has_value();
-  options.refine = refine.value_or(false);
-  options.mixed = fields.flag("mixed").value_or(false);
-  options.per_channel = fields.flag("per_channel").value_or(true);
-  options.per_channel_embedding = fields.flag("per_channel_embedding").value_or(false);
-  options.symmetric_activations = fields.flag("act_symmetric").value_or(false);
-  options.least_scale = fields.get<double>("eps", "a number").value_or(0);
-  if (!(options.least_scale >= 0) || std::isinf(options.least_scale)) fields.refuse("eps", "0 or more");
-  if (const std::optional<int64_t> hold_out = fields.get<int64_t>("hold_out", "a whole number")) {
-    if (*hold_out < 0 || *hold_out == 1) fields.refuse("hold_out", "0, or at least 2");
-    recipe.hold_out = *hold_out;
+  OptionList settings;
+  options.settings.declare(settings);
+  for (Option& option : settings.all()) {
+    if (option.is_in_recipes) fields.read(option);
   }
+  options.refine = options.settings.refine.value_or(false);
+  if (options.settings.hold_out == 1) fields.refuse("hold_out", "0, or at least 2");
   for (const toml::table* rule : fields.tables("rule")) recipe.rules.push_back(read_rule(*rule));
   for (const toml::table* repair : fields.tables("repair")) recipe.repairs.push_back(read_repair(*repair));
   fields.finish();
@@ -157,6 +171,27 @@ std::string pattern_lines(std::string_view key, const std::vector<std::string>& 
   return text + "]\n";
 }
 
+/// A line for each setting that differs from its default.
+std::string setting_lines(const Options& options) {
+  QuantizeSettings settings;
+  OptionList list;
+  settings.declare(list);
+  settings = options.settings;
+  settings.refine = options.refine;
+  settings.observer = options.observer ? name_of(*options.observer) : "";
+  const Overloaded as_toml = {[](const std::string& text) { return quoted(text); },
+                              []<class T>(const T& value) -> std::string {
+                                if constexpr (std::is_arithmetic_v<T>) return format("{}", value);
+                                fail("internal error: a recipe's setting is a list");
+                              }};
+  std::string text;
+  for (const Option& option : list.all()) {
+    if (option.is_in_recipes && option.is_changed())
+      text += format("{} = {}\n", option.name(), std::visit(as_toml, *option.get()));
+  }
+  return text;
+}
+
 }  // namespace
 
 Recipe read_recipe(const Path& path) {
@@ -173,14 +208,8 @@ Recipe read_recipe(const Path& path) {
 std::string to_toml(const Recipe& recipe) {
   const Options& options = recipe.options;
   std::string text =
-      format("version = {}\nscheme = \"{}\"\nrefine = {}\nmixed = {}\n", recipe.repairs.empty() ? 1 : kFormatVersion,
-             options.scheme.name, options.refine, options.mixed);
-  if (recipe.hold_out) text += format("hold_out = {}\n", *recipe.hold_out);
-  if (options.observer) text += format("activation_observer = \"{}\"\n", name_of(*options.observer));
-  if (!options.per_channel) text += "per_channel = false\n";
-  if (options.per_channel_embedding) text += "per_channel_embedding = true\n";
-  if (options.symmetric_activations) text += "act_symmetric = true\n";
-  if (options.least_scale > 0) text += format("eps = {}\n", options.least_scale);
+      format("version = {}\nscheme = \"{}\"\n", recipe.repairs.empty() ? 1 : kFormatVersion, options.scheme.name);
+  text += setting_lines(options);
   for (const Rule& rule : recipe.rules) {
     text += "\n[[rule]]\n";
     if (rule.scheme) text += format("scheme = \"{}\"\n", rule.scheme->name);

@@ -28,11 +28,15 @@ Samples Samples::picked(const std::vector<size_t>& indices) const {
 
 void Samples::for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const {
   Progress progress(task, count);
+  const auto read_aside = [this, settings = helper_context(1)](size_t index) {
+    const ContextScope scope(settings);
+    return read(index);
+  };
   std::future<Tensors> next;
   for (size_t index = 0; index < count; ++index) {
-    // This thread reads the first, so that its listener hears any warning.
+    // This thread reads the first sample, so that the user hears any warning.
     const Tensors sample = index == 0 ? read(0) : next.get();
-    if (index + 1 < count) next = std::async(std::launch::async, read, index + 1);
+    if (index + 1 < count) next = std::async(std::launch::async, read_aside, index + 1);
     take(sample);
     progress.step();
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "hexcast/ir/encoding.h"
+#include "hexcast/quant/settings.h"
 
 namespace hexcast::quant {
 
@@ -39,13 +40,8 @@ struct Options {
   std::optional<Observer> observer = std::nullopt;
   /// Scales channels, rounds weights by their effect on the layer's output, and corrects biases.
   bool refine = false;
-  /// Scales channels to suit 8-bit and 16-bit activations alike, rather than the scheme's.
-  bool mixed = false;
-  bool per_channel = true;
-  /// Embedding tables get the weights' type and a scale for each row, in place of the activations' type.
-  bool per_channel_embedding = false;
-  bool symmetric_activations = false;
-  double least_scale = 0;
+  /// The fields above are resolved from these. The quantizer reads the other settings here.
+  QuantizeSettings settings = {};
   /// Whether the nodes that no encoding suits compute in floats.
   bool allows_floats = true;
   /// Whether the search for a target may put nodes on the CPU.

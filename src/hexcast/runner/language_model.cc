@@ -43,11 +43,13 @@ class Model {
         load_end_ms_(generate::now_ms()),
         sampler_(flags.temperature, flags.top_p, flags.seed) {}
 
-  generate::Wishes wishes() const { return {flags_.seq_len, {flags_.stop_tokens.begin(), flags_.stop_tokens.end()}}; }
+  generate::GenerationOptions generation() const {
+    return {flags_.seq_len, {flags_.stop_tokens.begin(), flags_.stop_tokens.end()}};
+  }
 
-  generate::Continuation write(const Tokens& prompt, generate::Wishes wishes) {
-    if (!flags_.logits_path.empty()) wishes.on_logits = [&](const Tensor& row) { logits_ += row.bytes().text(); };
-    generate::Continuation result = continue_prompt(decoder_, prompt, sampler_, wishes);
+  generate::Continuation write(const Tokens& prompt, generate::GenerationOptions generation) {
+    if (!flags_.logits_path.empty()) generation.on_logits = [&](const Tensor& row) { logits_ += row.bytes().text(); };
+    generate::Continuation result = continue_prompt(decoder_, prompt, sampler_, generation);
     result.timings.load_start_ms = load_start_ms_;
     result.timings.load_end_ms = load_end_ms_;
     return result;
@@ -82,12 +84,12 @@ void continue_tokens(const Flags& flags) {
   Model model(flags);
   if (flags.scored_tail) return model.score(prompt, *flags.scored_tail);
   std::string ids;
-  generate::Wishes wishes = model.wishes();
-  wishes.on_token = [&](Token token) {
+  generate::GenerationOptions generation = model.generation();
+  generation.on_token = [&](Token token) {
     std::printf("token %d\n", token);
     ids += format("{}\n", token);
   };
-  const generate::Timings timings = model.write(prompt, wishes).timings;
+  const generate::Timings timings = model.write(prompt, generation).timings;
   model.finish(ids, timings);
 }
 
@@ -95,8 +97,8 @@ void continue_tokens(const Flags& flags) {
 void chat(const Flags& flags) {
   const generate::Language language = generate::read_language(flags.tokenizer_path);
   Model model(flags);
-  generate::Wishes wishes = model.wishes();
-  wishes.stop_tokens.insert(language.stop_tokens.begin(), language.stop_tokens.end());
+  generate::GenerationOptions generation = model.generation();
+  generation.stop_tokens.insert(language.stop_tokens.begin(), language.stop_tokens.end());
   const generate::Writer writer = std::bind_front(&Model::write, &model);
   const auto print = [](const std::string& text) {
     std::fwrite(text.data(), 1, text.size(), stdout);
@@ -109,7 +111,7 @@ void chat(const Flags& flags) {
   generate::Answer last;
   for (const std::string& prompt : flags.prompts) {
     messages.push_back({"user", prompt});
-    last = answer(writer, language.tokenizer, language.encode(messages, true), wishes, print);
+    last = answer(writer, language.tokenizer, language.encode(messages, true), generation, print);
     print("\n");
     messages.push_back({"assistant", last.text});
     output += last.text + "\n";

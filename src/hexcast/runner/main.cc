@@ -10,11 +10,7 @@
 namespace hexcast::runner {
 namespace {
 
-class Warnings : public Listener {
- public:
-  void on_progress(const std::string&, size_t, size_t) override {}
-  void on_warning(const std::string& text) override { std::fprintf(stderr, "warning: %s\n", text.c_str()); }
-};
+void show_warning(const std::string& text) { std::fprintf(stderr, "warning: %s\n", text.c_str()); }
 
 void add_common_flags(CLI::App& app, Flags& flags) {
   app.add_option("--model_path", flags.model_path, "The .pte");
@@ -44,7 +40,7 @@ void add_language_flags(CLI::App& app, Flags& flags) {
   app.option_defaults()->group("Language models");
   CLI::Option* tokens = app.add_option("--tokenized_prompt", flags.tokenized_prompt, "A file of 64-bit token ids");
   CLI::Option* tokenizer = app.add_option("--tokenizer_path", flags.tokenizer_path, "A bundle's tokenizer file");
-  app.add_option("--prompt", flags.prompts, "The user's turn, or several")->needs(tokenizer)->excludes(tokens);
+  app.add_option("--prompt", flags.prompts, "The user's message, or several")->needs(tokenizer)->excludes(tokens);
   app.add_option("--system_prompt", flags.system_prompt, "What the model is told first");
   app.add_option("--output_path", flags.output_path, "For the answers' text, or else their ids");
   app.add_option("--eval_mode", flags.eval_mode, "0 for kv_forward alone, 1 for hybrid")->check(CLI::Range(0, 1));
@@ -98,7 +94,7 @@ int main(int count, char** arguments) try {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  const Warnings warnings;
+  const hexcast::ContextScope scope({.on_warning = show_warning});
   const bool has_prompt = !flags.tokenized_prompt.empty() || !flags.prompts.empty();
   has_prompt ? run_language_model(flags) : run_samples(flags);
   return 0;

@@ -38,8 +38,8 @@ Var two_to_the(Call& call) {
 Var fill_where(Var x, Var mask, double value) { return where(mask, scalar_like(x, value), x); }
 
 Var softmax(Var x, int64_t axis, bool log) {
-  const Var turned = swap_axes(with_rank(to_float(x), 1), axis, -1);
-  return reshape(swap_axes(x.builder().add(Softmax{log}, {turned}), axis, -1), x.shape());
+  const Var transposed = swap_axes(with_rank(to_float(x), 1), axis, -1);
+  return reshape(swap_axes(x.builder().add(Softmax{log}, {transposed}), axis, -1), x.shape());
 }
 
 Var vector_norm(Var x, double order, const Ints& axes) {
@@ -119,7 +119,7 @@ Var resample(Var x, int64_t axis, const Taps& taps) {
 
 int64_t spatial_axes_of(const Call& call) { return call.name().at(call.name().find_first_of("123")) - '0'; }
 
-Var as_pictures(Var x, int64_t spatial_axes, const std::function<Var(Var)>& work) {
+Var as_images(Var x, int64_t spatial_axes, const std::function<Var(Var)>& work) {
   const bool lacks_batch = x.rank() == spatial_axes + 1;
   if (lacks_batch) x = unsqueeze(x, 0);
   x = spatial_axes == 1 ? squeeze(work(unsqueeze(x, 2)), 2) : work(x);

@@ -68,7 +68,7 @@ int64_t spatial_axes_of(const Call& call);
 
 /// Runs `work` on x as [batch, channels, space...] with two or three spatial axes: a missing batch axis, and a
 /// height for a line, are added before and removed after.
-Var as_pictures(Var x, int64_t spatial_axes, const std::function<Var(Var)>& work);
+Var as_images(Var x, int64_t spatial_axes, const std::function<Var(Var)>& work);
 
 /// A list for one spatial axis, with `height` put in front; any other as it is.
 Ints with_height(const Ints& values, int64_t height);

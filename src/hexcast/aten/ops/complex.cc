@@ -55,9 +55,9 @@ Complex over_real(const Complex& z, Var divisor) {
 Complex quotient(const Complex& a, const Complex& b) {
   if (is_zero(b.imaginary)) return over_real(a, b.real);
   const Var size = magnitude(b);
-  const Complex turn = conjugate(over_real(b, size));
-  if (!size.depends_on_input()) return a * over_real(turn, size);
-  return over_real(a * turn, size);
+  const Complex phase = conjugate(over_real(b, size));
+  if (!size.depends_on_input()) return a * over_real(phase, size);
+  return over_real(a * phase, size);
 }
 
 Complex from_polar(Var size, Var angle) { return {size * apply(kCos, angle), size * apply(kSin, angle)}; }
@@ -185,9 +185,9 @@ Complex expand_product(const std::vector<Complex>& factors, const std::function<
       parts.push_back((choice >> i & 1) == 0 ? factors[i].real : factors[i].imaginary);
     Var value = product(parts);
     if (std::ranges::any_of(parts, is_zero)) value = zeros_of(value.builder(), value.shape());
-    const int turns = std::popcount(choice);
-    const Complex term = turns % 2 == 0 ? as_complex(value) : times_i(as_complex(value));
-    sum = !sum ? term : (turns % 4 < 2 ? add(*sum, term) : subtract(*sum, term));
+    const int imaginary_factors = std::popcount(choice);
+    const Complex term = imaginary_factors % 2 == 0 ? as_complex(value) : times_i(as_complex(value));
+    sum = !sum ? term : (imaginary_factors % 4 < 2 ? add(*sum, term) : subtract(*sum, term));
   }
   return sum.value();
 }

@@ -29,14 +29,14 @@ Results convolution(Call& call) {
                call.integer("groups", 1), call.flag("transposed", call.name().starts_with("conv_transpose"))};
   const Ints output_padding = call.integers("output_padding", axes, {0});
   if (conv.transposed) conv.output_padding = with_height(output_padding, 0);
-  return as_pictures(x, axes, [&](Var pictures) {
-    Vars inputs = {pictures, axes == 1 ? unsqueeze(weights, 2) : weights};
+  return as_images(x, axes, [&](Var images) {
+    Vars inputs = {images, axes == 1 ? unsqueeze(weights, 2) : weights};
     if (call.has("bias")) inputs.push_back(call.tensor("bias"));
     return call.builder().add(conv, inputs);
   });
 }
 
-/// The sliding blocks of im2col and col2im, over a picture that is already padded.
+/// The sliding blocks of im2col and col2im, over an image that is already padded.
 struct Blocks {
   Blocks(Call& call, const Shape& size)
       : kernel(call.integers("kernel_size", 2, {})),

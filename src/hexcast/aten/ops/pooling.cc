@@ -18,7 +18,7 @@ struct Sliding {
   Var pool(Var x, Pool::Kind kind, bool count_padding) const {
     const Pool op = {kind,      with_height(kernel, 1), with_height(stride, 1), with_height(padding, 0),
                      ceil_mode, count_padding};
-    return as_pictures(x, axes, [&](Var pictures) { return x.builder().add(op, {pictures}); });
+    return as_images(x, axes, [&](Var images) { return x.builder().add(op, {images}); });
   }
 
   std::vector<Windows> windows(Var x) const {
@@ -125,7 +125,7 @@ Results adaptive_pool(Call& call) {
     results[0] = reduce(kIsMax ? Reduce::Kind::Max : Reduce::Kind::Mean, x, sequence(-axes, 0));
   } else if (divides && element_count(kernel) > 1) {
     const Pool op = {kKind, with_height(kernel, 1), with_height(kernel, 1), with_height(Ints(axes, 0), 0)};
-    results[0] = as_pictures(x, axes, [&](Var pictures) { return x.builder().add(op, {pictures}); });
+    results[0] = as_images(x, axes, [&](Var images) { return x.builder().add(op, {images}); });
   }
   return results;
 }

@@ -156,11 +156,11 @@ Results bilinear(Call& call) {
 Results cross(Call& call) {
   const Shape& shape = call.self().shape();
   const int64_t axis = call.axis("dim", call.name() == "cross" ? std::ranges::find(shape, 3) - shape.begin() : -1);
-  const auto turned = [&](std::string_view name, const Ints& order) {
+  const auto rolled = [&](std::string_view name, const Ints& order) {
     return gather(call.tensor(name), axis, indices_of(call.builder(), order));
   };
-  return turned("self", {1, 2, 0}) * turned("other", {2, 0, 1}) -
-         turned("self", {2, 0, 1}) * turned("other", {1, 2, 0});
+  return rolled("self", {1, 2, 0}) * rolled("other", {2, 0, 1}) -
+         rolled("self", {2, 0, 1}) * rolled("other", {1, 2, 0});
 }
 
 Var sum_over(Var x, int64_t axis) { return squeeze(reduce(Reduce::Kind::Sum, x, {axis}), axis); }

@@ -58,9 +58,9 @@ Results layers(Call& call) {
   const Vars parameters = call.tensors("params");
   const Vars first_states = call.tensors("hx");
   const int64_t group = std::ssize(parameters) / std::max<int64_t>(count, 1);
-  const auto turn = [&](Var x) { return call.flag("batch_first") ? swap_axes(x, 0, 1) : x; };
+  const auto swap_batch_and_time = [&](Var x) { return call.flag("batch_first") ? swap_axes(x, 0, 1) : x; };
 
-  Var x = turn(call.self());
+  Var x = swap_batch_and_time(call.self());
   std::vector<Vars> last_states(first_states.size());
   Vars sides;
   for (int64_t index = 0; index < count; ++index) {
@@ -74,7 +74,7 @@ Results layers(Call& call) {
     for (size_t i = 0; i < state.size(); ++i) last_states[i].push_back(state[i]);
     if (std::ssize(sides) == directions) x = concat(std::exchange(sides, {}), -1);
   }
-  Vars results = {turn(x)};
+  Vars results = {swap_batch_and_time(x)};
   for (const Vars& states : last_states) results.push_back(stack(states, 0));
   return results;
 }

@@ -152,7 +152,7 @@ Results resize(Call& call) {
     for (const Axis<float>& axis : axes) size.push_back(axis.to);
     const Resize op = {kMethod == Method::Nearest ? Resize::Mode::Nearest : Resize::Mode::Linear, with_height(size, 1),
                        align_corners};
-    return as_pictures(x, std::ssize(axes), [&](Var pictures) { return x.builder().add(op, {pictures}); });
+    return as_images(x, std::ssize(axes), [&](Var images) { return x.builder().add(op, {images}); });
   }
   for (int64_t i = std::ssize(axes) - 1; i >= 0; --i)
     x = resample(x, i - std::ssize(axes), taps_along(axes[i], kMethod, kAntialias, align_corners));

@@ -1,4 +1,4 @@
-// torchvision's operators that sample a picture at positions which are known only at run time.
+// torchvision's operators that sample an image at positions which are known only at run time.
 
 #include "hexcast/aten/ops/common.h"
 
@@ -57,7 +57,7 @@ struct BoxAxis {
 Results roi_align(Call& call) {
   const Var x = call.floats("input");
   const Var boxes = call.floats("rois");
-  if (x.rank() != 4 || boxes.rank() != 2 || boxes.size(1) != 5) fail("needs pictures, and boxes of 5 numbers each");
+  if (x.rank() != 4 || boxes.rank() != 2 || boxes.size(1) != 5) fail("needs images, and boxes of 5 numbers each");
   const int64_t count = boxes.size(0);
   const int64_t samples = call.integer("sampling_ratio");
   const double scale = call.real("spatial_scale");
@@ -92,7 +92,7 @@ struct Neighbours {
 Neighbours neighbours_of(Var offsets, Var positions, int64_t size) {
   const Var whole = apply(kFloor, offsets);
   const Var low = cast(whole, DType::I64) + positions;
-  // The picture has a border of zeros, on which everything outside it lands.
+  // The image has a border of zeros, on which everything outside it lands.
   const auto bordered = [&](Var index) { return clamp(index, 0, static_cast<double>(size + 1)); };
   return {{bordered(low + 1), bordered(low + 2)}, unsqueeze(offsets - whole, -1)};
 }
@@ -105,7 +105,7 @@ Results deformable_convolution(Call& call) {
   const Var offsets = call.floats("offset");
   const int64_t offset_groups = call.integer("offset_groups");
   if (x.rank() != 4 || weights.rank() != 4 || offsets.rank() != 4 || offset_groups <= 0)
-    fail("needs pictures, weights and offsets of rank 4");
+    fail("needs images, weights and offsets of rank 4");
   const int64_t planes = x.size(0) * offset_groups;
   const int64_t taps = weights.size(2) * weights.size(3);
   const Shape grid = {weights.size(2), weights.size(3), offsets.size(2), offsets.size(3)};

@@ -8,7 +8,8 @@
 namespace hexcast::pte {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+/// Version 2 adds the facts of several methods. A file whose one method is `forward` is written as version 1.
+constexpr int64_t kFormatVersion = 2;
 
 void add_texts(const std::string& name, const std::vector<std::string>& texts, Program& program) {
   std::vector<Value> values;
@@ -22,37 +23,71 @@ std::vector<std::string> texts_of(const Program& program, const std::string& nam
   return texts;
 }
 
-std::string name_of_nodes(const std::string& method) {
-  return method == "forward" ? "hexcast_nodes" : "hexcast_nodes_" + method;
+std::string suffix_of(const std::string& method) { return method == "forward" ? "" : "_" + method; }
+
+bool has_method(const Program& program, const std::string& name) {
+  return std::ranges::count(program.methods, name, &Method::name) > 0;
+}
+
+void add_nodes(const std::string& name, const std::vector<NodeFact>& nodes, Program& program) {
+  std::vector<std::string> lines;
+  for (const NodeFact& node : nodes)
+    lines.push_back(join({node.tensor, node.op, node.module, node.is_on_cpu ? "CPU" : "NPU"}, "\t"));
+  add_texts(name, lines, program);
+}
+
+std::vector<NodeFact> nodes_of(const Program& program, const std::string& name) {
+  std::vector<NodeFact> nodes;
+  for (const std::string& line : texts_of(program, name)) {
+    if (const std::vector<std::string> cells = split(line, '\t'); cells.size() == 4)
+      nodes.push_back({cells[0], cells[1], cells[2], cells[3] == "CPU"});
+  }
+  return nodes;
+}
+
+void add_encodings(const std::string& name, const std::vector<PortEncoding>& encodings, Program& program) {
+  std::vector<Value> values;
+  for (const auto& [scale, zero_point] : encodings) {
+    values.push_back({.kind = Value::Kind::Double, .real = scale});
+    values.push_back({Value::Kind::Int, zero_point});
+  }
+  if (!values.empty()) add_constants(name, std::move(values), program);
+}
+
+std::vector<PortEncoding> encodings_of(const Program& program, const std::string& name) {
+  const std::vector<Value> values = constants_of(program, name);
+  std::vector<PortEncoding> encodings;
+  for (size_t i = 0; i + 1 < values.size(); i += 2) encodings.push_back({values[i].real, values[i + 1].integer});
+  return encodings;
 }
 
 /// Each has four values, as a constant method has no lists: position, channels-last, means, deviations.
-void add_pictures(const std::vector<PictureInput>& pictures, Program& program) {
+void add_images(const std::string& name, const std::vector<ImageInput>& images, Program& program) {
   std::vector<Value> values;
-  for (const PictureInput& picture : pictures) {
-    values.push_back({Value::Kind::Int, static_cast<int64_t>(picture.position)});
-    values.push_back({Value::Kind::Bool, picture.channels_last ? 1 : 0});
-    for (const std::vector<float>* numbers : {&picture.mean, &picture.deviation}) {
+  for (const ImageInput& image : images) {
+    values.push_back({Value::Kind::Int, static_cast<int64_t>(image.position)});
+    values.push_back({Value::Kind::Bool, image.channels_last ? 1 : 0});
+    for (const std::vector<float>* numbers : {&image.mean, &image.deviation}) {
       std::vector<std::string> words;
       for (const float number : *numbers) words.push_back(format("{}", number));
       values.push_back({.kind = Value::Kind::String, .text = join(words, " ")});
     }
   }
-  add_constants("hexcast_pictures", std::move(values), program);
+  add_constants(name, std::move(values), program);
 }
 
-std::vector<PictureInput> pictures_of(const Program& program) {
+std::vector<ImageInput> images_of(const Program& program, const std::string& name) {
   const auto numbers_in = [](const Value& value) {
     std::istringstream words(value.text);
     return std::vector<float>(std::istream_iterator<float>(words), {});
   };
-  const std::vector<Value> values = constants_of(program, "hexcast_pictures");
-  std::vector<PictureInput> pictures;
+  const std::vector<Value> values = constants_of(program, name);
+  std::vector<ImageInput> images;
   for (size_t i = 0; i + 3 < values.size(); i += 4) {
-    pictures.push_back({static_cast<size_t>(values[i].integer), values[i + 1].integer != 0, numbers_in(values[i + 2]),
-                        numbers_in(values[i + 3])});
+    images.push_back({static_cast<size_t>(values[i].integer), values[i + 1].integer != 0, numbers_in(values[i + 2]),
+                      numbers_in(values[i + 3])});
   }
-  return pictures;
+  return images;
 }
 
 }  // namespace
@@ -70,40 +105,66 @@ std::vector<Value> constants_of(const Program& program, const std::string& name)
   return values;
 }
 
-void add_nodes(const std::string& method, const std::vector<std::string>& nodes, Program& program) {
-  add_texts(name_of_nodes(method), nodes, program);
+void add_facts(const std::vector<Facts>& methods, Program& program) {
+  const Facts& first = methods.at(0);
+  const bool is_plain = methods.size() == 1 && first.method == "forward";
+  add_texts("input_order", first.input_names, program);
+  add_constants("hexcast_format", {{Value::Kind::Int, is_plain ? 1 : kFormatVersion}}, program);
+  add_texts("hexcast_chip", {first.chip}, program);
+  add_texts("hexcast_sdk_version", {first.sdk_version}, program);
+  std::vector<std::string> names;
+  for (const Facts& facts : methods) {
+    const std::string suffix = suffix_of(names.emplace_back(facts.method));
+    add_texts("hexcast_changed_inputs" + suffix, facts.changed_inputs, program);
+    add_nodes("hexcast_nodes" + suffix, facts.nodes, program);
+    add_texts("hexcast_precision" + suffix, {facts.precision}, program);
+    add_images("hexcast_pictures" + suffix, facts.images, program);
+    add_texts("hexcast_kernel_nodes" + suffix, facts.kernel_nodes, program);
+    add_encodings("hexcast_input_encodings" + suffix, facts.input_encodings, program);
+    add_encodings("hexcast_output_encodings" + suffix, facts.output_encodings, program);
+    if (is_plain) return;
+    add_texts("hexcast_input_names" + suffix, facts.input_names, program);
+    add_texts("hexcast_compiled_form" + suffix, {facts.form}, program);
+  }
+  add_texts("hexcast_methods", names, program);
+  add_constants("hexcast_shares_weights", {{Value::Kind::Bool, first.shares_weights ? 1 : 0}}, program);
 }
 
-std::vector<std::string> nodes_of(const Program& program, const std::string& method) {
-  return texts_of(program, name_of_nodes(method));
-}
-
-void add_facts(const Facts& facts, Program& program) {
-  add_texts("input_order", facts.input_names, program);
-  add_constants("hexcast_format", {{Value::Kind::Int, kFormatVersion}}, program);
-  add_texts("hexcast_changed_inputs", facts.changed_inputs, program);
-  add_texts("hexcast_chip", {facts.chip}, program);
-  add_texts("hexcast_sdk_version", {facts.sdk_version}, program);
-  add_nodes("forward", facts.nodes, program);
-  add_texts("hexcast_precision", {facts.precision}, program);
-  add_pictures(facts.pictures, program);
-  add_texts("hexcast_kernel_nodes", facts.kernel_nodes, program);
-}
-
-Facts read_facts(const Program& program) {
+Facts read_facts(const Program& program, const std::string& method) {
   for (const Value& version : constants_of(program, "hexcast_format")) {
     if (version.integer > kFormatVersion) {
       fail("has hexcast format {}, and this release reads up to {}; upgrade hexcast", version.integer, kFormatVersion);
     }
   }
-  return {.input_names = texts_of(program, "input_order"),
-          .changed_inputs = texts_of(program, "hexcast_changed_inputs"),
+  const std::string& name = find_method(program, method).name;
+  const std::string suffix = suffix_of(name);
+  const bool has_own_names = has_method(program, "hexcast_input_names" + suffix);
+  const std::vector<Value> sharing = constants_of(program, "hexcast_shares_weights");
+  return {.method = name,
+          .input_names = texts_of(program, has_own_names ? "hexcast_input_names" + suffix : "input_order"),
+          .changed_inputs = texts_of(program, "hexcast_changed_inputs" + suffix),
+          .nodes = nodes_of(program, "hexcast_nodes" + suffix),
+          .precision = join(texts_of(program, "hexcast_precision" + suffix), ""),
+          .images = images_of(program, "hexcast_pictures" + suffix),
+          .kernel_nodes = texts_of(program, "hexcast_kernel_nodes" + suffix),
+          .input_encodings = encodings_of(program, "hexcast_input_encodings" + suffix),
+          .output_encodings = encodings_of(program, "hexcast_output_encodings" + suffix),
+          .form = join(texts_of(program, "hexcast_compiled_form" + suffix), ""),
           .chip = join(texts_of(program, "hexcast_chip"), ""),
           .sdk_version = join(texts_of(program, "hexcast_sdk_version"), ""),
-          .nodes = nodes_of(program, "forward"),
-          .precision = join(texts_of(program, "hexcast_precision"), ""),
-          .pictures = pictures_of(program),
-          .kernel_nodes = texts_of(program, "hexcast_kernel_nodes")};
+          .shares_weights = !sharing.empty() && sharing.front().integer != 0,
+          .method_names = texts_of(program, "hexcast_methods")};
+}
+
+const Method& find_method(const Program& program, const std::string& name) {
+  std::vector<std::string> computing;
+  for (const Method& method : program.methods) {
+    if (method.name == (name.empty() ? "forward" : name)) return method;
+    if (!method.instructions.empty()) computing.push_back(method.name);
+  }
+  if (computing.empty()) fail("has no method that computes anything");
+  if (!name.empty()) fail("has no method {}; choose one of {}", name, join(computing, ", "));
+  return *std::ranges::find(program.methods, computing.front(), &Method::name);
 }
 
 }  // namespace hexcast::pte

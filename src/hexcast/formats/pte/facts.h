@@ -4,8 +4,8 @@
 
 namespace hexcast::pte {
 
-/// An input that takes pictures in another form than the model did.
-struct PictureInput {
+/// An input that takes images in another form than the model did.
+struct ImageInput {
   size_t position = 0;
   bool channels_last = false;
   /// For uint8 pixels: what the file normalizes each channel by, once they are divided by 255. Otherwise empty.
@@ -13,21 +13,46 @@ struct PictureInput {
   std::vector<float> deviation = {};
 };
 
-/// What a .pte says about itself in constant methods, which any ExecuTorch runtime can call. A file from another
-/// tool has at most the input names.
+/// One node of a compiled method.
+struct NodeFact {
+  std::string tensor;
+  /// PyTorch's operator.
+  std::string op;
+  std::string module;
+  bool is_on_cpu = false;
+};
+
+/// real = (integer - zero point) * scale. The scale is 0 for a port that is not quantized.
+struct PortEncoding {
+  double scale = 0;
+  int64_t zero_point = 0;
+};
+
+/// What a .pte says about one of its methods, in constant methods that any ExecuTorch runtime can call. A file from
+/// another tool has at most the input names.
 struct Facts {
+  std::string method;
   std::vector<std::string> input_names;
   /// The inputs that the model changes in place. Their new values are the method's first outputs.
   std::vector<std::string> changed_inputs;
-  std::string chip;
-  std::string sdk_version;
-  /// For each node: its name, PyTorch operator, module, and "NPU" or "CPU", separated by tabs.
-  std::vector<std::string> nodes;
+  std::vector<NodeFact> nodes;
   /// "quantized" or "fp16"
   std::string precision;
-  std::vector<PictureInput> pictures;
-  /// For each instruction of `forward`: the node that it computes on the CPU, if any. The list may end early.
+  std::vector<ImageInput> images;
+  /// For each instruction: the node that it computes on the CPU, if any. The list may end early.
   std::vector<std::string> kernel_nodes;
+  /// Both are empty if no port is quantized.
+  std::vector<PortEncoding> input_encodings;
+  std::vector<PortEncoding> output_encodings;
+  /// The form in which the method was compiled. A file whose one method is `forward` does not tell.
+  std::string form;
+
+  // These hold for the whole file.
+  std::string chip;
+  std::string sdk_version;
+  bool shares_weights = false;
+  /// Empty unless hexcast wrote the file with other methods than `forward`.
+  std::vector<std::string> method_names;
 };
 
 /// Adds a method that only returns these values.
@@ -35,13 +60,14 @@ void add_constants(const std::string& name, std::vector<Value> values, Program& 
 /// Empty if there is no such method.
 std::vector<Value> constants_of(const Program& program, const std::string& name);
 
-/// Facts::nodes for any method.
-void add_nodes(const std::string& method, const std::vector<std::string>& nodes, Program& program);
-std::vector<std::string> nodes_of(const Program& program, const std::string& method);
+/// Takes the facts of each method. The first one tells those of the whole file.
+void add_facts(const std::vector<Facts>& methods, Program& program);
 
-void add_facts(const Facts& facts, Program& program);
+/// An empty name stands for the main method. Fails if a later hexcast wrote the facts in a format that this one does
+/// not know.
+Facts read_facts(const Program& program, const std::string& method = {});
 
-/// Fails if a later hexcast wrote them in a format that this one does not know.
-Facts read_facts(const Program& program);
+/// The method of this name. An empty name stands for `forward`, or else for the first method that computes something.
+const Method& find_method(const Program& program, const std::string& name = {});
 
 }  // namespace hexcast::pte

@@ -31,6 +31,18 @@ Record read_record(const Bytes& file, const Path& path, const InputSpec& first, 
   return read_torch_record(file);
 }
 
+Record record_of(const SampleItem& item) {
+  Record record;
+  for (size_t i = 0; i < item.tensors.size(); ++i)
+    record.push_back({i < item.names.size() ? item.names[i] : "", item.tensors[i]});
+  return record;
+}
+
+void add_record(const Record& record, const std::vector<InputSpec>& inputs, Batch& batch) {
+  const Tensors tensors = match_to_inputs(record, inputs);
+  for (size_t input = 0; input < inputs.size(); ++input) batch.add(tensors[input], inputs[input]);
+}
+
 bool has_nan(const Tensor& tensor) {
   if (!is_float(tensor.dtype())) return false;
   const Tensor reals = tensor.to(DType::F32);
@@ -45,13 +57,14 @@ struct InputList::Recent {
   Batch batch;
 };
 
-InputList::InputList(Path path, std::vector<InputSpec> inputs, Preprocessing preprocessing, Nan nan)
-    : path_(std::move(path)),
+InputList::InputList(SampleSource source, std::vector<InputSpec> inputs, Preprocessing preprocessing, Nan nan)
+    : source_(std::move(source)),
       inputs_(std::move(inputs)),
       preprocessing_(std::move(preprocessing)),
       nan_(nan),
-      entries_(read_entries(path_, inputs_)),
+      entries_(source_.content ? std::vector<ListEntry>(source_.content->size()) : read_entries(source_.path, inputs_)),
       recent_(std::make_shared<Recent>()) {
+  if (entries_.empty()) throw UsageError("there are no samples");
   constexpr size_t kMostSamples = 10'000'000;
   for (size_t entry = 0; entry < entries_.size(); ++entry) {
     check_interrupt();
@@ -60,39 +73,43 @@ InputList::InputList(Path path, std::vector<InputSpec> inputs, Preprocessing pre
         std::ranges::any_of(entries_[entry].files, [](const Path& file) { return is_photo(map_file(file)); });
     has_photos_ |= has_photo;
     const int64_t count = has_photo ? 1 : load(entries_[entry]).size();
-    if (samples_.size() + count > kMostSamples) fail("{}: has more than {} samples", path_.string(), kMostSamples);
+    if (samples_.size() + count > kMostSamples) fail("{}: has more than {} samples", source_.string(), kMostSamples);
     for (int64_t place = 0; place < count; ++place) samples_.push_back({entry, place});
   }
 }
 
 std::vector<Path> InputList::files() const {
   std::vector<Path> files;
-  if (entries_.front().line > 0) files.push_back(path_);
+  if (entries_.front().line > 0) files.push_back(source_.path);
   for (const ListEntry& entry : entries_) files.insert(files.end(), entry.files.begin(), entry.files.end());
   return files;
 }
 
 std::string InputList::describe(size_t index) const {
   const ListEntry& entry = entry_of(index);
-  const std::string where =
-      entry.line > 0 ? format("{}, line {}", path_.string(), entry.line) : first_file(index).string();
+  const std::string where = entry.line > 0 ? format("{}, line {}", source_.string(), entry.line) : describe(entry, 0);
   return has_batches() ? format("{}, sample {} of its batch", where, samples_[index].place_in_batch) : where;
 }
 
-std::string InputList::describe(const ListEntry& entry, const Path& file) const {
-  return entry.line > 0 ? format("{} ({}, line {})", file.string(), path_.string(), entry.line) : file.string();
+std::string InputList::describe(const ListEntry& entry, size_t position) const {
+  if (source_.content) return format("item {} of {}", &entry - entries_.data(), source_.string());
+  if (entry.files.empty()) return source_.string();
+  const std::string file = entry.files[position % entry.files.size()].string();
+  return entry.line > 0 ? format("{} ({}, line {})", file, source_.string(), entry.line) : file;
 }
 
 Batch InputList::load(const ListEntry& entry) const {
   Batch batch;
+  if (source_.content) {
+    with_context(describe(entry, 0), [&] { add_record(record_of(item_of(entry)), inputs_, batch); });
+    return batch;
+  }
   for (size_t i = 0; i < std::min(entry.files.size(), inputs_.size()); ++i) {
     const Path& path = entry.files[i];
     const Bytes file = map_file(path);
     const std::vector<InputSpec> inputs = entry.files.size() == 1 ? inputs_ : std::vector{inputs_[i]};
-    with_context(describe(entry, path), [&] {
-      const Tensors tensors = match_to_inputs(read_record(file, path, inputs[0], preprocessing_), inputs);
-      for (size_t input = 0; input < inputs.size(); ++input) batch.add(tensors[input], inputs[input]);
-    });
+    with_context(describe(entry, i),
+                 [&] { add_record(read_record(file, path, inputs[0], preprocessing_), inputs, batch); });
   }
   return batch;
 }
@@ -111,8 +128,7 @@ Tensors InputList::read(size_t index) const {
   const ListEntry& entry = entry_of(index);
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!has_nan(tensors[i])) continue;
-    const std::string fault =
-        format("{}: has NaN in the input {}", describe(entry, entry.files[i % entry.files.size()]), inputs_[i].name);
+    const std::string fault = format("{}: has NaN in the input {}", describe(entry, i), inputs_[i].name);
     if (nan_ == Nan::Fails) fail("{}, which would spoil the quantization; mend the sample, or leave it out", fault);
     warn(fault + "; a quantized model takes that for a number");
   }
@@ -125,6 +141,10 @@ Digest InputList::digest(const std::vector<size_t>& indices) const {
     check_interrupt();
     Digest files;
     for (const Path& file : entries_[entry].files) files.add(is_raw(file), map_file(file));
+    if (source_.content) {
+      for (const auto& [name, tensor] : record_of(item_of(entries_[entry])))
+        files.add(name, tensor.dtype(), tensor.shape(), tensor.bytes());
+    }
     each[entry] = files.text();
   });
   const auto& [preset, resize, crop, letterbox, mean, deviation] = preprocessing_;

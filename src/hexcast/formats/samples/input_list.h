@@ -8,27 +8,29 @@
 
 namespace hexcast::formats {
 
-/// The samples of a list, a folder or one file. Any thread may read them.
+/// The samples of a list, a folder, one file, or of tensors in memory. Any thread may read them.
 class InputList {
  public:
   /// One NaN would spoil a range, but a model may well be run on one.
   enum class Nan : uint8_t { Warns, Fails };
 
   /// Checks every file of tensors against the model.
-  InputList(Path path, std::vector<InputSpec> inputs, Preprocessing preprocessing = {}, Nan nan = Nan::Warns);
+  InputList(SampleSource source, std::vector<InputSpec> inputs, Preprocessing preprocessing = {}, Nan nan = Nan::Warns);
 
+  std::string name() const { return source_.string(); }
   size_t size() const { return samples_.size(); }
 
   /// Reads a sample's tensors, in the model's order and types.
   Tensors read(size_t index) const;
 
-  /// Of all that decides these samples' values. It decodes none.
+  /// A digest of all that decides these samples' values. It decodes no sample.
   Digest digest(const std::vector<size_t>& indices) const;
 
   /// The list, if there is one, and every file that holds samples.
   std::vector<Path> files() const;
 
-  Path first_file(size_t index) const { return inputs_.empty() ? Path() : entry_of(index).files.front(); }
+  /// Empty for a sample in memory.
+  Path first_file(size_t index) const { return entry_of(index).files.empty() ? Path() : entry_of(index).files.front(); }
   bool has_photos() const { return has_photos_; }
   bool has_batches() const { return samples_.size() > entries_.size(); }
 
@@ -41,15 +43,17 @@ class InputList {
     int64_t place_in_batch;
   };
 
-  /// The batch that was read last, as it may have been inflated or turned as a whole.
+  /// The batch that was read last, as it may have been inflated or transposed as a whole.
   struct Recent;
 
   const ListEntry& entry_of(size_t index) const { return entries_[samples_.at(index).entry]; }
-  std::string describe(const ListEntry& entry, const Path& file) const;
+  const SampleItem& item_of(const ListEntry& entry) const { return source_.content->at(&entry - entries_.data()); }
+  /// Names the item, or the entry's file for the input at this position.
+  std::string describe(const ListEntry& entry, size_t position) const;
   Batch load(const ListEntry& entry) const;
   Batch batch_of(size_t index) const;
 
-  Path path_;
+  SampleSource source_;
   std::vector<InputSpec> inputs_;
   Preprocessing preprocessing_;
   Nan nan_;

@@ -176,9 +176,18 @@ Ints in_order_of(const InputList& samples, const std::vector<Row>& rows) {
 
 }  // namespace
 
-Ints read_labels(const Path& path, const InputList& samples) {
-  const auto lines = lines_of(path);
-  return with_context(path.string(), [&] { return in_order_of(samples, rows_of(lines)); });
+Ints read_labels(const LabelSource& source, const InputList& samples) {
+  if (!source.content) {
+    const auto lines = lines_of(source.path);
+    return with_context(source.string(), [&] { return in_order_of(samples, rows_of(lines)); });
+  }
+  const Ints& classes = *source.content;
+  if (classes.size() != samples.size())
+    fail("{}: has {}, but there are {}", source.string(), count_of(classes.size(), "label"),
+         count_of(samples.size(), "sample"));
+  if (std::ranges::min(classes) < 0)
+    fail("{}: has the class {}, but classes count from 0", source.string(), std::ranges::min(classes));
+  return classes;
 }
 
 }  // namespace hexcast::formats

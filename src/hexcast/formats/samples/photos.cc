@@ -18,7 +18,7 @@ struct Window {
   std::vector<int32_t> weights;
 };
 
-/// A triangle filter, which widens when it shrinks the picture.
+/// A triangle filter, which widens when it shrinks the image.
 std::vector<Window> windows_for(int64_t from, int64_t to) {
   const double scale = static_cast<double>(from) / static_cast<double>(to);
   const double reach = std::max(scale, 1.0);
@@ -65,7 +65,7 @@ Tensor resized(const Tensor& pixels, int64_t height, int64_t width) {
   return resize_along(resize_along(pixels, 1, width), 0, height);
 }
 
-/// The middle of the picture; what lies outside it is `fill`.
+/// The middle of the image; what lies outside it is `fill`.
 Tensor centred(const Tensor& pixels, int64_t height, int64_t width, uint8_t fill) {
   const auto offset = [](int64_t have, int64_t want) {
     return have < want ? (have - want) / 2 : std::llrint(static_cast<double>(have - want) / 2);
@@ -82,7 +82,7 @@ Tensor centred(const Tensor& pixels, int64_t height, int64_t width, uint8_t fill
   return result;
 }
 
-Tensor fit_to_size(Tensor pixels, const Preprocessing& steps, const PictureLayout& layout) {
+Tensor fit_to_size(Tensor pixels, const Preprocessing& steps, const ImageLayout& layout) {
   const int64_t height = pixels.shape()[0];
   const int64_t width = pixels.shape()[1];
   if (steps.letterbox) {
@@ -114,21 +114,22 @@ Tensor as_grey(const Tensor& pixels) {
 
 }  // namespace
 
-PictureLayout picture_layout_of(const Shape& shape) {
+ImageLayout image_layout_of(const Shape& shape) {
   const auto is_colour = [](int64_t size) { return size == 1 || size == 3; };
   if (shape.size() == 3 || (shape.size() == 4 && shape[0] == 1)) {
     const Shape size = sub_list(shape, std::ssize(shape) - 3, std::ssize(shape));
     if (is_colour(size[0])) return {size[0], size[1], size[2], false};
     if (is_colour(size[2])) return {size[2], size[0], size[1], true};
   }
-  fail("a photo needs an input for one picture of 1 or 3 channels, but the model's has shape {}", to_string(shape));
+  fail("a photo needs an input for one image of 1 or 3 channels, but the model's has shape {}", to_string(shape));
 }
 
-Preprocessing resolve(Preprocessing steps, const PictureLayout& layout) {
+Preprocessing resolve(Preprocessing steps, const ImageLayout& layout) {
   if (!steps.preset.empty() && steps.preset != "imagenet")
     throw UsageError(format("unknown preset {}; the only one is imagenet", steps.preset));
   if (steps.letterbox && !(steps.resize.empty() && steps.crop.empty()))
-    throw UsageError("--letterbox goes with neither --resize nor --crop");
+    throw UsageError(
+        format("{} goes with neither {} nor {}", spelled("letterbox"), spelled("resize"), spelled("crop")));
   if (!steps.preset.empty()) {
     if (steps.resize.empty() && !steps.letterbox) steps.resize = {std::max(layout.height, layout.width) * 8 / 7};
     if (steps.crop.empty() && !steps.letterbox) steps.crop = {layout.height, layout.width};
@@ -139,7 +140,8 @@ Preprocessing resolve(Preprocessing steps, const PictureLayout& layout) {
     constexpr int64_t kLargestSide = 20000;
     if (sizes->size() > 2 ||
         std::ranges::any_of(*sizes, [](int64_t size) { return size < 1 || size > kLargestSide; })) {
-      throw UsageError("--resize and --crop need one size, or a height and a width, as in 224x320");
+      throw UsageError(format("{} and {} need one size, or a height and a width, as in 224x320", spelled("resize"),
+                              spelled("crop")));
     }
   }
   if (steps.mean.size() <= 1) steps.mean.resize(layout.channels, steps.mean.empty() ? 0 : +steps.mean[0]);
@@ -147,37 +149,37 @@ Preprocessing resolve(Preprocessing steps, const PictureLayout& layout) {
     steps.deviation.resize(layout.channels, steps.deviation.empty() ? 1 : +steps.deviation[0]);
   if (std::ssize(steps.mean) != layout.channels || std::ssize(steps.deviation) != layout.channels ||
       !std::ranges::all_of(steps.deviation, [](float value) { return value > 0; })) {
-    throw UsageError(
-        format("--mean and --std need one number, or one for each of the model's {}; --std must be positive",
-               count_of(layout.channels, "channel")));
+    throw UsageError(format("{0} and {1} need one number, or one for each of the model's {2}; {1} must be positive",
+                            spelled("mean"), spelled("std"), count_of(layout.channels, "channel")));
   }
   if (std::ranges::max(steps.mean) > 1.5F)
-    throw UsageError("--mean and --std apply to values from 0 to 1; divide those for 0 to 255 by 255");
+    throw UsageError(format("{} and {} apply to values from 0 to 1; divide those for 0 to 255 by 255", spelled("mean"),
+                            spelled("std")));
   return steps;
 }
 
 Tensor prepare_photo(const Tensor& pixels, const Preprocessing& given, DType dtype, const Shape& shape) {
   if (!is_float(dtype) && dtype != DType::U8)
     fail("a photo needs a float or uint8 input, but the model's is {}", name_of(dtype));
-  const PictureLayout layout = picture_layout_of(shape);
+  const ImageLayout layout = image_layout_of(shape);
   const Preprocessing steps = resolve(given, layout);
-  Tensor picture = fit_to_size(pixels, steps, layout);
-  if (picture.shape() != Shape{layout.height, layout.width, 3}) {
-    fail(
-        "is {} high and {} wide, but the model takes {} by {}; use --preprocess imagenet, --letterbox, or --resize and "
-        "--crop",
-        picture.shape()[0], picture.shape()[1], layout.height, layout.width);
+  Tensor image = fit_to_size(pixels, steps, layout);
+  if (image.shape() != Shape{layout.height, layout.width, 3}) {
+    fail("is {} high and {} wide, but the model takes {} by {}; use {}, {}, or {} and {}", image.shape()[0],
+         image.shape()[1], layout.height, layout.width, spelled("preprocess", "imagenet"), spelled("letterbox"),
+         spelled("resize"), spelled("crop"));
   }
-  if (layout.channels == 1) picture = as_grey(picture);
+  if (layout.channels == 1) image = as_grey(image);
   if (is_float(dtype)) {
     if (given.preset.empty() && given.mean.empty() && given.deviation.empty())
-      warn("photos become values from 0 to 1; if the model needs others, give --mean and --std");
-    picture = picture.to(DType::F32);
-    const std::span<float> values = picture.mutable_values<float>();
+      warn(format("photos become values from 0 to 1; if the model needs others, give {} and {}", spelled("mean"),
+                  spelled("std")));
+    image = image.to(DType::F32);
+    const std::span<float> values = image.mutable_values<float>();
     for (size_t i = 0; i < values.size(); ++i)
       values[i] = (values[i] / 255 - steps.mean[i % layout.channels]) / steps.deviation[i % layout.channels];
   }
-  return (layout.channels_last ? picture : picture.transposed({2, 0, 1})).reshaped(shape).to(dtype);
+  return (layout.channels_last ? image : image.transposed({2, 0, 1})).reshaped(shape).to(dtype);
 }
 
 }  // namespace hexcast::formats

@@ -24,7 +24,7 @@ constexpr std::string_view kExport = "torch.export.save(torch.export.export(mode
   const Pickle pickle(zip.read("data.pkl"));
   if (is_dict(pickle.root())) fail_as_weights("a state dict or checkpoint of torch.save");
   if (pickle.root().text.starts_with("torch._utils._rebuild_"))
-    fail("is a tensor of torch.save, and no model; samples go to -i");
+    fail("is a tensor of torch.save, and no model; samples go to {}", spelled("input_list"));
   fail("is an object that torch.save pickled; load it in PyTorch, and then run {}", kExport);
 }
 

@@ -2,13 +2,13 @@
 
 #include <array>
 
-#include "hexcast/base/file.h"
+#include "hexcast/base/sources.h"
 #include "hexcast/formats/torch/program.h"
 
 namespace hexcast::formats {
 
 /// Dense weights stay in the mapped file.
-torch::Program read_pt2(const Path& path);
+torch::Program read_pt2(const InputFile& source);
 
 /// The program must be static, and its weights parameters or buffers. The extra files are texts by name.
 void write_pt2(const Path& path, const torch::Program& program,

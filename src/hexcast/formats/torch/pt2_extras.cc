@@ -6,10 +6,10 @@
 namespace hexcast::formats {
 namespace {
 
-Bytes entry_of(const Path& path, const std::string& name) {
-  const Bytes file = map_file(path);
+Bytes entry_of(const InputFile& source, const std::string& name) {
+  const Bytes file = bytes_of(source);
   if (!is_zip(file)) return {};
-  return with_context(path.string(), [&] {
+  return with_context(source.string(), [&] {
     const ZipReader zip(file);
     return zip.contains(name) ? zip.read(name) : Bytes();
   });
@@ -17,8 +17,8 @@ Bytes entry_of(const Path& path, const std::string& name) {
 
 }  // namespace
 
-Tensors read_pt2_example(const Path& path) {
-  const Bytes saved = entry_of(path, "data/sample_inputs/model.pt");
+Tensors read_pt2_example(const InputFile& source) {
+  const Bytes saved = entry_of(source, "data/sample_inputs/model.pt");
   Tensors example;
   try {
     for (const Field& field : read_torch_record(saved)) example.push_back(field.tensor);
@@ -28,8 +28,8 @@ Tensors read_pt2_example(const Path& path) {
   return example;
 }
 
-std::string read_pt2_extra(const Path& path, const std::string& name) {
-  return std::string(entry_of(path, "extra/" + name).text());
+std::string read_pt2_extra(const InputFile& source, const std::string& name) {
+  return std::string(entry_of(source, "extra/" + name).text());
 }
 
 }  // namespace hexcast::formats

@@ -248,9 +248,9 @@ torch::Program read_program(const Bytes& file) {
 
 }  // namespace
 
-torch::Program read_pt2(const Path& path) {
-  const Bytes file = map_file(path);
-  return with_context(path.string(), [&] {
+torch::Program read_pt2(const InputFile& source) {
+  const Bytes file = bytes_of(source);
+  return with_context(source.string(), [&] {
     try {
       return read_program(file);
     } catch (const Json::exception& error) {

@@ -93,6 +93,7 @@ inline constexpr BinaryFunction kGreaterEqual = comparison("ge", std::greater_eq
 struct Unary {
   const UnaryFunction* function;
 
+  static constexpr Traits kTraits = {.is_elementwise = true};
   std::string_view name() const { return function->name; }
   static Flow flow() { return Flow::Computes; }
   static Types infer(const Types& inputs);
@@ -104,6 +105,7 @@ struct Unary {
 struct Binary {
   const BinaryFunction* function;
 
+  static constexpr Traits kTraits = {.is_elementwise = true};
   std::string_view name() const { return function->name; }
   static Flow flow() { return Flow::Computes; }
   Types infer(const Types& inputs) const;
@@ -117,6 +119,7 @@ struct Clamp {
   double max = kInfinity;
 
   bool is_relu() const { return min == 0 && max == kInfinity; }
+  static constexpr Traits kTraits = {.is_elementwise = true};
   std::string_view name() const { return is_relu() ? "relu" : "clamp"; }
   static Flow flow() { return Flow::Computes; }
   static Types infer(const Types& inputs);
@@ -126,6 +129,7 @@ struct Clamp {
 
 /// Inputs: condition, value if true, value if false; all of one rank.
 struct Where {
+  static constexpr Traits kTraits = {.is_elementwise = true};
   static std::string_view name() { return "where"; }
   static Flow flow() { return Flow::Joins; }
   static Types infer(const Types& inputs);
@@ -136,6 +140,7 @@ struct Where {
 struct Cast {
   DType to;
 
+  static constexpr Traits kTraits = {.is_elementwise = true};
   static std::string_view name() { return "cast"; }
   static Flow flow() { return Flow::Computes; }
   Types infer(const Types& inputs) const;
@@ -145,6 +150,7 @@ struct Cast {
 
 /// The same real values in the encoding of its output. Either side may have none: it also quantizes and dequantizes.
 struct Requantize {
+  static constexpr Traits kTraits = {.is_elementwise = true, .only_converts = true};
   static std::string_view name() { return "requantize"; }
   static Flow flow() { return Flow::Computes; }
   static Types infer(const Types& inputs);

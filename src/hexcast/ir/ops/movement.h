@@ -7,6 +7,7 @@ namespace hexcast::ir {
 struct Reshape {
   Shape shape;
 
+  static constexpr Traits kTraits = {.only_converts = true};
   static std::string_view name() { return "reshape"; }
   static Flow flow() { return Flow::Moves; }
   Types infer(const Types& inputs) const;
@@ -18,6 +19,7 @@ struct Reshape {
 struct Transpose {
   Ints order;
 
+  static constexpr Traits kTraits = {.only_converts = true};
   static std::string_view name() { return "transpose"; }
   static Flow flow() { return Flow::Moves; }
   Types infer(const Types& inputs) const;

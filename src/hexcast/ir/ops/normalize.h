@@ -9,6 +9,7 @@ namespace hexcast::ir {
 struct Softmax {
   bool log = false;
 
+  static constexpr Traits kTraits = {.is_rowwise = true};
   std::string_view name() const { return log ? "log_softmax" : "softmax"; }
   static Flow flow() { return Flow::Computes; }
   static Types infer(const Types& inputs);
@@ -20,6 +21,7 @@ struct Softmax {
 struct LayerNorm {
   double epsilon;
 
+  static constexpr Traits kTraits = {.is_rowwise = true, .is_norm = true};
   static std::string_view name() { return "layer_norm"; }
   static Flow flow() { return Flow::Computes; }
   static Types infer(const Types& inputs);
@@ -31,6 +33,7 @@ struct LayerNorm {
 struct RmsNorm {
   double epsilon;
 
+  static constexpr Traits kTraits = {.is_rowwise = true, .is_norm = true};
   static std::string_view name() { return "rms_norm"; }
   static Flow flow() { return Flow::Computes; }
   static Types infer(const Types& inputs);

@@ -22,6 +22,7 @@ struct ArgReduce {
   bool largest;
   int64_t axis;
 
+  static constexpr Traits kTraits = {.finds_indices = true};
   std::string_view name() const { return largest ? "argmax" : "argmin"; }
   static Flow flow() { return Flow::Computes; }
   Types infer(const Types& inputs) const;
@@ -44,6 +45,7 @@ struct TopK {
   int64_t k;
   bool largest;
 
+  static constexpr Traits kTraits = {.is_rowwise = true, .finds_indices = true};
   static std::string_view name() { return "topk"; }
   static Flow flow() { return Flow::Moves; }
   Types infer(const Types& inputs) const;

@@ -29,7 +29,7 @@ float pool_window(const Pool& pool, const float* plane, const Shape& size, const
   return static_cast<float>(is_max ? result : result / static_cast<double>(divisor));
 }
 
-const Shape& picture_shape(const Types& inputs) {
+const Shape& image_shape(const Types& inputs) {
   require_inputs(inputs, 1, 1);
   require(inputs[0].rank() == 4, "an input of rank 4");
   return inputs[0].shape;
@@ -96,10 +96,10 @@ std::vector<Resize::Blend> Resize::blends(int64_t input_size, int64_t output_siz
 }
 
 Types Resize::infer(const Types& inputs) const {
-  const Shape& shape = picture_shape(inputs);
+  const Shape& shape = image_shape(inputs);
   require_floats(inputs);
   require_each(size, 2, 1, "sizes");
-  require(shape[2] > 0 && shape[3] > 0, "a picture that is not empty");
+  require(shape[2] > 0 && shape[3] > 0, "an image that is not empty");
   return {{DType::F32, {shape[0], shape[1], size[0], size[1]}}};
 }
 
@@ -122,7 +122,7 @@ void Resize::evaluate(const Tensors& inputs, Tensors& outputs) const {
 }
 
 Types DepthToSpace::infer(const Types& inputs) const {
-  const Shape& shape = picture_shape(inputs);
+  const Shape& shape = image_shape(inputs);
   require(block > 0 && shape[1] % element_count({block, block}) == 0, "channels that divide by the factor squared");
   return {{inputs[0].dtype, {shape[0], shape[1] / (block * block), shape[2] * block, shape[3] * block}}};
 }
@@ -134,8 +134,8 @@ void DepthToSpace::evaluate(const Tensors& inputs, Tensors& outputs) const {
 }
 
 Types SpaceToDepth::infer(const Types& inputs) const {
-  const Shape& shape = picture_shape(inputs);
-  require(block > 0 && shape[2] % block == 0 && shape[3] % block == 0, "a picture that divides by the factor");
+  const Shape& shape = image_shape(inputs);
+  require(block > 0 && shape[2] % block == 0 && shape[3] % block == 0, "an image that divides by the factor");
   return {{inputs[0].dtype, {shape[0], shape[1] * block * block, shape[2] / block, shape[3] / block}}};
 }
 

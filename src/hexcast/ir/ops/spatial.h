@@ -2,7 +2,7 @@
 
 #include "hexcast/ir/type.h"
 
-// Ops on pictures and volumes. Like Conv, each is written for [batch, channels, space...]; when `channels_last` is
+// Ops on images and volumes. Like Conv, each is written for [batch, channels, space...]; when `channels_last` is
 // set, ir/op.h turns the first input and the output round for it.
 
 namespace hexcast::ir {

@@ -39,7 +39,9 @@ std::set<Path> weight_files(const Path& folder) {
 
 Checkpoint open_weights(Source& source) {
   if (!source.checkpoint.empty()) return open_meta(source);
-  if (source.model.empty()) throw UsageError("name a model with -a, or Meta's files with --checkpoint and --params");
+  if (source.model.empty())
+    throw UsageError(format("name a model with {}, or Meta's files with {} and {}", spelled("artifact"),
+                            spelled("checkpoint"), spelled("params")));
   std::error_code ignored;
   if (is_directory(Path(source.model), ignored)) {
     source.model = canonical(Path(source.model)).string();
@@ -71,9 +73,9 @@ void refuse_unnamed_adapter(const Source& source) {
   if (!folder.empty() && source.lora.empty() && exists(folder / "config.json", ignored) &&
       exists(folder / "adapter_config.json", ignored)) {
     fail(
-        "{}: holds both a model and an adapter; name it with --lora too, or move the adapter out if it is merged "
+        "{}: holds both a model and an adapter; name it with {} too, or move the adapter out if it is merged "
         "already",
-        source.model);
+        source.model, spelled("lora"));
   }
 }
 
@@ -87,7 +89,8 @@ std::string plain_name(std::string name) {
 
 Checkpoint open_hugging_face(const Path& folder) {
   if (!exists(folder / "config.json") && exists(folder / "adapter_config.json"))
-    fail("{}: is an adapter; pass it with --lora, and its base model with -a", folder.string());
+    fail("{}: is an adapter; pass it with {}, and its base model with {}", folder.string(), spelled("lora"),
+         spelled("artifact"));
   Checkpoint checkpoint = {{}, read_json(folder / "config.json"), folder / "tokenizer.json", {}};
   if (checkpoint.config.contains("quantization_config"))
     fail("{}: is quantized already (quantization_config); start from the float model", folder.string());

@@ -23,6 +23,7 @@ sys.stdout.buffer.write(os.fsencode(answer) + b"\n")
 
 /// The Python launcher names its own interpreter. `make` puts one beside the programs' folder.
 std::string python_program() {
+  if (!context().python.empty()) return context().python.string();
   if (std::string named = from_environment("HEXCAST_PYTHON"); !named.empty()) return named;
   const Path beside = program_folder().parent_path() / "python";
   return exists(beside) ? (canonical(beside) / "bin" / "python").string() : "python3";

@@ -48,7 +48,7 @@ Json config_of(const Json& params, const formats::NamedTensors& tensors, const s
     // Llama 3.2's 1B and 3B scale by 32, and all of Llama 3.1 by 8.
     const std::string size = replaced(model_size, "b", "B");
     if (!size.empty() && !size.ends_with('B'))
-      throw UsageError(format("--model_size takes 1B, 3B, 8B and so on, but got {}", size));
+      throw UsageError(format("{} takes 1B, 3B, 8B and so on, but got {}", spelled("model_size"), size));
     const bool is_small = size.empty() ? params.at("dim") < 4096 : size == "1B" || size == "3B";
     config["rope_scaling"] = {{"rope_type", "llama3"},
                               {"factor", params.value("rope_scale_factor", is_small ? 32.0 : 8.0)},
@@ -74,8 +74,8 @@ Checkpoint open_meta(const Source& source) {
     for (const auto& [given_name, tensor] : formats::read_state_dict(file)) {
       std::string name = given_name;
       for (const auto& [theirs, ours] : kNames) name = replaced(name, theirs, ours);
-      const bool turns = name.ends_with("q_proj.weight") || name.ends_with("k_proj.weight");
-      if (name != "rope.freqs") checkpoint.tensors[name] = turns ? with_pairs_apart(tensor, head_size) : tensor;
+      const bool gets_rope = name.ends_with("q_proj.weight") || name.ends_with("k_proj.weight");
+      if (name != "rope.freqs") checkpoint.tensors[name] = gets_rope ? with_pairs_apart(tensor, head_size) : tensor;
     }
   });
   checkpoint.config =

@@ -87,11 +87,16 @@ void judge_compiled(const Subject& subject, const generate::Tokens& tokens, cons
 
 }  // namespace
 
-analysis::Report check_bundle(const Subject& subject) {
+generate::Tokens tokens_to_check(const Subject& subject) {
   generate::Tokens tokens = subject.language.tokenizer.encode_whole(kText);
   std::erase_if(tokens, [&](generate::Token token) { return token >= subject.config.vocabulary; });
   tokens.resize(std::min<size_t>(tokens.size(), subject.config.context - 1));
   if (tokens.empty()) fail("the tokenizer gives no token for a text in English");
+  return tokens;
+}
+
+analysis::Report check_bundle(const Subject& subject) {
+  const generate::Tokens tokens = tokens_to_check(subject);
   const auto logits_on_host = [&](const GraphMaker& graphs) {
     generate::Decoder decoder = host_decoder(subject.config, graphs, {subject.prefill_tokens, 1});
     return logits_of(decoder, tokens, {});
@@ -103,7 +108,7 @@ analysis::Report check_bundle(const Subject& subject) {
   report.verdict = {
       .requirement = format("the floor of {} dB and a KL divergence of at most {}", kLeastSqnrDb, kMostDivergence),
       .reference = "the float model on the host engine",
-      .not_checked = {"text like yours; `hexcast llm eval --text FILE` measures its perplexity"},
+      .not_checked = {format("text like yours; `llm eval` measures its perplexity with {}", spelled("text"))},
       .sample_count = 1,
       .ran_on = "host engine"};
   judge("quantized", reference, quantized, "host engine", report);

@@ -27,8 +27,8 @@ class HostPreview : public Preview {
     const generate::Tokens tokens = subject_.language.encode({{"user", prompt}}, true);
     check_tokens(subject_.config, tokens);
     generate::Sampler likeliest(0, 1, 0);
-    const auto write = [&](const generate::Tokens& start, const generate::Wishes& wishes) {
-      return continue_prompt(decoder_, start, likeliest, wishes);
+    const auto write = [&](const generate::Tokens& start, const generate::GenerationOptions& generation) {
+      return continue_prompt(decoder_, start, likeliest, generation);
     };
     const int64_t limit = std::ssize(tokens) + std::min(most_new_tokens, decoder_.capacity() - std::ssize(tokens));
     return generate::answer(write, subject_.language.tokenizer, tokens, {limit, subject_.language.stop_tokens}, nullptr)

@@ -22,7 +22,7 @@ template <class Provider>
 const Provider& open_provider(const Path& file, const char* entry_name) {
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    fail("cannot load Qualcomm's library: {}; reinstall onnxruntime-qnn, or name a QNN SDK with --qnn", dlerror());
+    fail("cannot load Qualcomm's library: {}; reinstall onnxruntime-qnn, or name a QNN SDK", dlerror());
   }
   const auto entry = reinterpret_cast<abi::Status (*)(const Provider***, uint32_t*)>(dlsym(library, entry_name));
   const Provider** providers = nullptr;

@@ -20,7 +20,8 @@ Vote vote_for(PerformanceMode mode) {
     case PerformanceMode::Sustained:
     case PerformanceMode::High: return {0x80, 100, 9999};
     case PerformanceMode::LowBalanced: return {0x60, 1000, 0};
-    default: throw UsageError("--htp_performance_mode takes 0 (no vote), 1 or 3 (high), 2 (burst) or 7 (balanced)");
+    default:
+      throw UsageError("the HTP's performance mode must be 0 (no vote), 1 or 3 (high), 2 (burst) or 7 (balanced)");
   }
 }
 

@@ -1,0 +1,88 @@
+"""Models and samples in memory, as the native library takes them."""
+
+import io
+import itertools
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+from . import _native
+from ._errors import UsageError
+from ._examples import Example, example_for
+from ._options import PathLike
+from ._reference import in_eval_mode
+from ._tensors import as_array, is_tensor, leaves
+
+# A path, a torch.export.ExportedProgram or a torch.nn.Module.
+Model: TypeAlias = Any
+# A path; or an iterable of arrays or tensors, or of tuples or dicts of them; or just one of those.
+Samples: TypeAlias = Any
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+class SampleStream:
+    """Goes through an iterable once, as a generator allows no more, but can show the first item beforehand."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.path: PathLike | None = samples if is_path(samples) else None
+        self.is_batched = getattr(samples, "batch_sampler", None) is not None
+        self.batch_size: int | None = getattr(samples, "batch_size", None) if self.is_batched else None
+        self.is_one_item = is_path(samples) or is_tensor(samples) or isinstance(samples, Mapping)
+        self.items: Iterator[Any] = iter([samples] if self.is_one_item else samples)
+        self.first = next(self.items, None)
+        if self.first is None:
+            raise UsageError("there are no samples")
+        if self.path is None:
+            tensors_of(self.first)
+
+    def read(self, name: str) -> PathLike | _native.Samples:
+        """Messages call the samples by `name`."""
+        if self.path is not None:
+            return self.path
+        items = itertools.chain([self.first], self.items)
+        return _native.Samples(name, ([(key, as_array(each)) for key, each in tensors_of(item)] for item in items))
+
+
+def tensors_of(item: Any) -> list[tuple[str, Any]]:
+    if tensors := list(leaves(item)):
+        return tensors
+    raise UsageError(f"a sample must be an array or a tensor, or a tuple or dict of them, but is {item!r:.80}")
+
+
+def export_on(module: Any, example: Example) -> Any:
+    try:
+        return sys.modules["torch"].export.export(module, *example)
+    except RuntimeError as error:
+        shapes = ", ".join(str(list(tensor.shape)) for _, tensor in leaves(example))
+        error.add_note(f"hexcast exported the module on its first sample, of {shapes}; a list has one sample an item")
+        raise
+
+
+def export(module: Any, samples: SampleStream | None) -> Any:
+    if samples is None or samples.path is not None:
+        raise UsageError("an nn.Module is exported on its first sample, so give samples in memory, or export it first")
+    with in_eval_mode(module):
+        return export_on(module, example_for(module, samples))
+
+
+def program_of(model: Model, samples: SampleStream | None) -> Any:
+    """The ExportedProgram of a model in memory, or None for a path."""
+    if model is None or is_path(model):
+        return None
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
+        raise UsageError(f"a model must be a path, an ExportedProgram or an nn.Module, but is a {type(model).__name__}")
+    return export(model, samples) if isinstance(model, torch.nn.Module) else model
+
+
+def archive_of(program: Any, name: str) -> _native.Model:
+    """Messages and the results' files call the model by `name`."""
+    import numpy
+
+    archive = io.BytesIO()
+    sys.modules["torch"].export.save(program, archive)
+    return _native.Model(name, numpy.frombuffer(archive.getbuffer(), numpy.uint8))

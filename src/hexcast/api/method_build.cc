@@ -1,0 +1,148 @@
+#include "hexcast/api/method_build.h"
+
+#include "hexcast/api/image_inputs.h"
+#include "hexcast/api/layers.h"
+#include "hexcast/api/unused_options.h"
+
+namespace hexcast::api {
+namespace {
+
+BuildOptions with_remembered(BuildOptions options, const Provenance& remembered) {
+  options.chip = remembered.chip_unless(options.chip);
+  options.preprocessing = remembered.fill_in(options.preprocessing);
+  return options;
+}
+
+QuantizeOptions quantize_options_of(const BuildOptions& options) {
+  return {.model = options.model,
+          .input_list = options.input_list,
+          .output_folder = options.output_folder,
+          .settings = options.quantization,
+          .chip = options.chip,
+          .shapes = options.shapes,
+          .eval_list = options.eval_list,
+          .preprocessing = options.preprocessing,
+          .scoring = options.scoring};
+}
+
+CompileOptions compile_options_of(const BuildOptions& options) {
+  return {.model = options.model,
+          .output_folder = options.output_folder,
+          .chip = options.chip,
+          .settings = options.compilation,
+          .shapes = options.shapes,
+          .qnn = options.qnn,
+          .preprocessing = options.preprocessing,
+          .emulated_samples = options.emulated_samples,
+          .device = options.device};
+}
+
+}  // namespace
+
+MethodBuild::MethodBuild(const BuildOptions& given, std::string method, FileNames names)
+    : remembered_(read_provenance(given.model)),
+      given_steps_(given.preprocessing),
+      options_(with_remembered(given, remembered_)),
+      method_(std::move(method)),
+      names_(std::move(names)),
+      quantization_(quantize_options_of(options_)),
+      compilation_(compile_options_of(options_)),
+      plan_(make_plan(quantization_, "auto")),
+      target_{resolve(compilation_)} {
+  plan_.recipe.options.allows_cpu = options_.compilation.allow_fallback;
+}
+
+void MethodBuild::open(OutputFolder& folder, device::Device* device) {
+  folder_ = &folder;
+  device_ = device;
+  target_.run = runner_on(options_.qnn, device);
+  model_ = plan_.quantizes() ? load_for_calibration(options_.model, options_.shapes)
+                             : load_for_npu(options_.model, options_.shapes);
+  const ir::Graph& graph = model_.rewritten.graph;
+  require_encodings_for_ports(options_.compilation, plan_.quantizes() || graph.is_quantized());
+  with_context(options_.model.string(), [&] {
+    target_.options.images = image_inputs(model_.rewritten, compilation_);
+    if (plan_.quantizes()) compiler::require_runnable(check_for_chip(graph, target_.options), target_.options);
+  });
+  calibrates_ = plan_.quantizes() && !graph.is_quantized();
+  if (plan_.quantizes() && !calibrates_) keep_as_given(quantization_, plan_);
+  open_samples();
+}
+
+void MethodBuild::open_samples() {
+  std::optional<int64_t>& hold_out = plan_.settings().hold_out;
+  SampleLists& lists = lists_.emplace(model_.rewritten.graph, quantization_, calibrates_ ? hold_out.value_or(0) : 0);
+  // A fixed scheme is judged on fresh samples too, if calibration can spare them.
+  constexpr size_t kEnoughToSpare = 16;
+  if (calibrates_ && !hold_out && options_.eval_list.empty() && lists.input_list.size() >= kEnoughToSpare) {
+    hold_out = kHoldOut;
+    lists.hold_out(kHoldOut);
+  }
+  if (!calibrates_) lists.dataset.calibration.clear();
+  if (!options_.compilation.input_uint8) require_photos_for(given_steps_, {&lists.input_list, &lists.measured_list});
+  folder_->protect(lists.files());
+}
+
+int64_t MethodBuild::input_size() const {
+  int64_t size = 0;
+  for (const formats::InputSpec& input : input_specs(model_.rewritten.graph)) size += element_count(input.shape);
+  return size;
+}
+
+void MethodBuild::run(quant::SharedWeights* shared) {
+  std::optional<Quantizer> quantizer;
+  if (plan_.quantizes()) quantizer.emplace(model_, quantization_, plan_, *lists_, *folder_, names_, shared);
+  const pipeline::Effort effort = {true, options_.emulated_samples, device_ != nullptr};
+  const pipeline::Checker checker = make_checker(model_, *lists_, quantization_, plan_, effort, device_);
+  if (!quantizer) built_ = compile_and_check(model_.rewritten, "fp16", plan_.recipe.repairs, checker);
+  model_ = {};
+  if (quantizer) {
+    compilation_.model = folder_->path(names_.quantized());
+    std::tie(result_.quantized, built_) = quantizer->run(checker, [&](const aten::Model& written, const auto& repairs) {
+      return compile_and_check(written, "quantized", repairs, checker);
+    });
+  }
+  result_.is_measured_on_calibration = calibrates_ && lists_->dataset.calibration == lists_->dataset.measured;
+}
+
+pipeline::Built MethodBuild::compile_and_check(const aten::Model& model, const std::string& host_form,
+                                               const std::vector<quant::Repair>& repairs,
+                                               const pipeline::Checker& checker) {
+  target_.repairs = repairs;
+  return with_context(options_.model.string(), [&] {
+    return pipeline::compile_and_check(model.as_method(method_), host_form, target_, checker);
+  });
+}
+
+BuildResult MethodBuild::finish(CompileResult file, const std::string& report_prefix,
+                                const std::vector<std::string>& not_checked) {
+  analysis::Report& report = built_.checked.report;
+  analysis::Verdict& verdict = *report.verdict;
+  if (remembered_.is_ruined) verdict.problems.emplace_back(kWasRuined);
+  std::ranges::copy(not_checked, std::back_inserter(verdict.not_checked));
+  const FileNames compiled_names = is_quantized() ? FileNames(names_.quantized()) : names_;
+  save_method(compiled(), compiled_names, compilation_.model.path.filename().string(), *folder_, file, verdict);
+  result_.compiled = file;
+  if (is_quantized()) result_.recipe = result_.quantized->recipe;
+  if (!is_quantized() && compiled().repairs != plan_.recipe.repairs) {
+    plan_.recipe.repairs = compiled().repairs;
+    result_.recipe = save_recipe(plan_.recipe, names_.recipe(quantization_), file.pte, *folder_);
+  }
+  LayerSources sources = {.float_model = options_.model, .qnn = options_.qnn};
+  if (options_.per_layer && !compiled().outputs.empty()) sources.program = compiled().program;
+  built_.compiled.reset();
+
+  report.files = {{"float", options_.model.string()}, {"compiled", file.pte.string()}};
+  if (is_quantized()) {
+    report.files.emplace(report.files.begin() + 1, "quantized", compilation_.model.string());
+    sources.quantized = folder_->staging() / names_.quantized();
+  }
+  report.input_list = measured_list_of(quantization_).string();
+  if (options_.per_layer) add_layers(sources, lists_->dataset.samples.picked(lists_->dataset.measured), report);
+  report.has_16x16 = target_.options.chip.has_16x16();
+  report.has_fp16 = target_.options.chip.has_fp16;
+  result_.compared = save_report(report, {compilation_.model.file(), file.pte}, *folder_, report_prefix);
+  return result_;
+}
+
+}  // namespace hexcast::api

@@ -1,0 +1,235 @@
+#include "hexcast/commands/json_output.h"
+
+#include "hexcast/analysis/report_json.h"
+#include "hexcast/analysis/sqnr.h"
+
+namespace hexcast::commands {
+namespace {
+
+Json json_of(const NodeNotes& notes) {
+  Json list = Json::array();
+  for (const NodeNote& note : notes)
+    list.push_back({{"op", note.op}, {"module", note.module}, {"source", note.source_line}, {"reason", note.reason}});
+  return list;
+}
+
+Json json_of(const std::vector<TensorInfo>& tensors) {
+  Json list = Json::array();
+  for (const TensorInfo& tensor : tensors)
+    list.push_back({{"name", tensor.name}, {"dtype", tensor.dtype}, {"shape", tensor.shape}, {"note", tensor.note}});
+  return list;
+}
+
+Json json_of(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
+
+Json json_of(const CostEstimate& costs) {
+  return {{"read_bytes", costs.read_bytes},
+          {"written_bytes", costs.written_bytes},
+          {"microseconds", costs.microseconds ? Json(*costs.microseconds) : Json()}};
+}
+
+/// A command that writes no report gives only the figures and the verdict.
+Json with_report(Json json, const std::optional<analysis::Report>& report) {
+  if (!report) return json;
+  const Json whole = analysis::to_json(*report);
+  for (const char* key : {"verdict", "check", "comparisons", "top1", "metric", "kl_divergence"}) {
+    if (whole.contains(key)) json[key] = whole.at(key);
+  }
+  return json;
+}
+
+Json json_of(const SearchResult& result) {
+  Json obstacles = Json::array();
+  for (const analysis::Layer& layer : result.obstacles) {
+    obstacles.push_back(
+        {{"tensor", layer.tensor}, {"module", layer.module}, {"op", layer.op}, {"cause", cause_of(layer)}});
+  }
+  return {{"recipe", result.recipe},
+          {"target_sqnr_db", json_of(result.target.sqnr_db)},
+          {"target_top1_drop", json_of(result.target.top1_drop)},
+          {"met", result.is_met},
+          {"samples", result.sample_count},
+          {"sqnr_db", analysis::finite_decibels(result.sqnr_db)},
+          {"top1_drop", result.target.top1_drop ? Json(result.drop) : Json()},
+          {"layers", result.layers},
+          {"conversions", result.conversion_count},
+          {"obstacles", obstacles}};
+}
+
+Json json_of(const QuantizeResult& result) {
+  const Json json = {{"quantized", result.quantized},
+                     {"quantized_bytes", result.size},
+                     {"scheme", result.scheme},
+                     {"calibration_samples", result.sample_count},
+                     {"search", result.search ? json_of(*result.search) : Json()}};
+  return with_report(json, result.report);
+}
+
+Json json_of(const CompileResult& result) {
+  Json trials = Json::array();
+  for (const TuningTrial& trial : result.trials) {
+    trials.push_back({{"form", trial.form},
+                      {"estimate", trial.estimate ? json_of(*trial.estimate) : Json()},
+                      {"kept", trial.is_kept}});
+  }
+  const Json estimate = result.estimate ? json_of(*result.estimate) : Json();
+  const Json json = {{"pte", result.pte},
+                     {"svg", result.svg},
+                     {"pte_bytes", result.size},
+                     {"chip", result.chip},
+                     {"oldest_runtime", result.oldest_runtime},
+                     {"nodes", result.node_count},
+                     {"delegates", result.delegate_count},
+                     {"changed_buffers", result.buffer_count},
+                     {"on_cpu", json_of(result.on_cpu)},
+                     {"in_fp16", json_of(result.in_fp16)},
+                     {"estimate", estimate},
+                     {"tuning", trials}};
+  return with_report(json, result.report);
+}
+
+Json json_of(const analysis::Spread& spread) {
+  if (spread.count == 0) return {{"mean", spread.mean}};
+  return {{"runs", spread.count}, {"p10", spread.p10}, {"p50", spread.p50}, {"p90", spread.p90},
+          {"mean", spread.mean},  {"min", spread.min}, {"max", spread.max}};
+}
+
+Json json_of(const std::vector<analysis::ProfileRow>& rows) {
+  Json list = Json::array();
+  for (const analysis::ProfileRow& row : rows) {
+    list.push_back({{"block", row.block},
+                    {"name", row.name},
+                    {"unit", row.unit},
+                    {"delegated", row.is_delegated},
+                    {"op_types", row.op_types},
+                    {"modules", row.modules}});
+    list.back().update(json_of(row.spread));
+  }
+  return list;
+}
+
+Json json_of(const analysis::Profile& profile) {
+  return {{"notes", profile.notes},
+          {"totals", json_of(profile.totals)},
+          {"operators", json_of(profile.operators)},
+          {"op_types", json_of(profile.op_types)},
+          {"modules", json_of(profile.modules)}};
+}
+
+Json json_of(const ExecuteResult& result) {
+  Json json = {{"ran_on", result.ran_on}, {"samples", result.sample_count}, {"outputs", result.files}};
+  if (!result.methods.empty()) json["methods"] = result.methods;
+  for (const auto& [method, spread] : result.latencies) json["latency_ms"][method] = json_of(spread);
+  if (result.is_emulated && !result.latencies.empty()) json["note"] = etdump::kEmulatorMark;
+  for (const ProfileResult& profile : result.profiles) {
+    Json& entry = json["profiles"][profile.method];
+    entry = {
+        {"etdump", profile.etdump}, {"etrecord", profile.etrecord}, {"csv", profile.csv}, {"trace", profile.trace}};
+    entry.update(json_of(profile.table));
+  }
+  return json;
+}
+
+Json json_of(const DoctorResult& result) {
+  constexpr std::array kLevels = {"fine", "warning", "problem"};
+  Json findings = Json::array();
+  for (const Finding& finding : result.findings) {
+    findings.push_back({{"topic", finding.topic},
+                        {"level", kLevels[static_cast<size_t>(finding.level)]},
+                        {"text", finding.text},
+                        {"fix", finding.fix}});
+  }
+  return {{"ok", !result.has_problem()}, {"findings", findings}};
+}
+
+Json json_of(const CompareResult& result) {
+  Json json = analysis::to_json(result.report);
+  json["report_html"] = result.html;
+  json["report_json"] = result.json;
+  return json;
+}
+
+Json json_of(const InspectResult& result) {
+  if (result.profile) return {{"kind", result.kind}, {"bytes", result.size}, {"profile", json_of(*result.profile)}};
+  Json json = {{"kind", result.kind},
+               {"bytes", result.size},
+               {"chip", result.chip},
+               {"oldest_runtime", result.oldest_runtime},
+               {"inputs", json_of(result.inputs)},
+               {"outputs", json_of(result.outputs)},
+               {"weights", result.weights},
+               {"operators", result.operators},
+               {"on_cpu", json_of(result.on_cpu)},
+               {"in_fp16", json_of(result.in_fp16)},
+               {"refused", json_of(result.refused)}};
+  if (result.methods.empty()) return json;
+  json["method"] = result.method;
+  json["shares_weights"] = result.shares_weights;
+  for (const auto& [name, inputs, outputs] : result.methods)
+    json["methods"][name] = {{"inputs", json_of(inputs)}, {"outputs", json_of(outputs)}};
+  return json;
+}
+
+Json json_of(const BuildResult& result) {
+  Json json = result.quantized ? json_of(*result.quantized) : Json{{"scheme", "fp16"}};
+  json.update(json_of(result.compiled));
+  if (result.compared) json.update(json_of(*result.compared));
+  if (!result.recipe.empty()) json["recipe"] = result.recipe;
+  json["measured_on_calibration"] = result.is_measured_on_calibration;
+  if (result.methods.empty()) return json;
+  json["shares_weights"] = result.shares_weights;
+  for (const BuildResult& method : result.methods) json["methods"][method.method] = json_of(method);
+  json["scheme"] = json["methods"].front().at("scheme");
+  return json;
+}
+
+Json json_of(const LlmBuildResult& result) {
+  Json json = {{"bundle", result.bundle},
+               {"pte", result.pte},
+               {"quantized", result.quantized},
+               {"pte_bytes", result.size},
+               {"predicted_bytes", result.predicted_size},
+               {"shards", result.shards},
+               {"scheme", result.scheme},
+               {"kv_bits", result.kv_bits},
+               {"context", result.context},
+               {"calibration_tokens", result.calibration_tokens},
+               {"chip", result.chip},
+               {"oldest_runtime", result.oldest_runtime},
+               {"on_cpu", json_of(result.on_cpu)},
+               {"in_fp16", json_of(result.in_fp16)}};
+  for (const auto& [bits, count] : result.layers_by_bits) json["layers_by_bits"][std::to_string(bits)] = count;
+  for (const auto& [method, estimate] : result.estimates) json["estimates"][method] = json_of(estimate);
+  return with_report(json, result.report);
+}
+
+Json json_of(const LlmRunResult& result) {
+  Json json = result.built ? json_of(*result.built) : Json::object();
+  json["ran_on"] = result.ran_on;
+  json["text"] = result.answers.empty() ? "" : result.answers.back().text;
+  json["answers"] = Json::array();
+  for (const LlmAnswer& answer : result.answers) {
+    json["answers"].push_back({{"text", answer.text},
+                               {"prompt_tokens", answer.prompt_tokens},
+                               {"tokens", answer.tokens},
+                               {"cut", answer.is_cut},
+                               {"timings", Json::parse(answer.timings.to_json())}});
+  }
+  return json;
+}
+
+Json json_of(const LlmEvalResult& result) {
+  Json json = result.built ? json_of(*result.built) : Json::object();
+  json.update(json_of(result.compared));
+  return json;
+}
+
+}  // namespace
+
+Json to_json(const Result& result, const std::vector<std::string>& warnings) {
+  Json json = std::visit([](const auto& each) { return json_of(each); }, result);
+  json["warnings"] = warnings;
+  return json;
+}
+
+}  // namespace hexcast::commands

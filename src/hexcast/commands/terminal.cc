@@ -1,0 +1,95 @@
+#include "hexcast/commands/terminal.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <indicators/progress_bar.hpp>
+#include <iostream>
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/file.h"
+#include "hexcast/base/interrupt.h"
+
+namespace hexcast::commands {
+namespace {
+
+constexpr int kRed = 31;
+constexpr int kYellow = 33;
+
+std::string label(std::string_view word, int colour) {
+  const bool is_plain = isatty(STDERR_FILENO) == 0 || !from_environment("NO_COLOR").empty();
+  return is_plain ? format("{}: ", word) : format("\x1b[1;{}m{}:\x1b[0m ", colour, word);
+}
+
+}  // namespace
+
+std::string error_label() { return label("error", kRed); }
+
+void show_graph(std::string_view pass, const std::string& graph) {
+  std::cerr << "== after " << pass << '\n' << graph << '\n';
+}
+
+Terminal::Terminal(ShowWarning show_warning) : show_warning_(std::move(show_warning)) {}
+
+void Terminal::listen_to(Context& context) {
+  context.on_progress = std::bind_front(&Terminal::on_progress, this);
+  context.on_warning = std::bind_front(&Terminal::on_warning, this);
+}
+
+Terminal::~Terminal() { clear_bar(); }
+
+void Terminal::clear_bar() {
+  if (bar_ != nullptr) std::cerr << "\r\x1b[K" << std::flush;
+  bar_ = nullptr;
+}
+
+void Terminal::on_progress(const std::string& task, size_t done, size_t total) {
+  namespace option = indicators::option;
+  if (isatty(STDERR_FILENO) == 0) return;
+  if (done == 0 || done >= total) clear_bar();
+  if (done >= total) return;
+  if (bar_ == nullptr) {
+    bar_ = std::make_unique<indicators::ProgressBar>(option::BarWidth{24}, option::PrefixText{task + " "},
+                                                     option::MaxProgress{total}, option::ShowRemainingTime{true},
+                                                     option::Stream{std::cerr});
+  }
+  bar_->set_option(option::PostfixText{format("{}/{}", done, total)});
+  bar_->set_progress(done);
+}
+
+void Terminal::on_warning(const std::string& text) {
+  if (std::ranges::count(warnings_, text) > 0) return;
+  clear_bar();
+  if (show_warning_) {
+    show_warning_(text);
+  } else {
+    std::cerr << label("warning", kYellow) << text << '\n';
+  }
+  warnings_.push_back(text);
+}
+
+void print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0)
+    fail("cannot write to standard output");
+}
+
+std::optional<std::string> read_prompt() {
+  const bool is_typed = isatty(STDIN_FILENO) != 0;
+  std::string line;
+  for (bool has_ended = false; trim(line).empty();) {
+    if (has_ended) return std::nullopt;
+    if (is_typed) std::cerr << "> " << std::flush;
+    for (char byte = 0; byte != '\n' && !has_ended;) {
+      // Unlike a blocking read, poll returns on Ctrl-C.
+      pollfd input = {STDIN_FILENO, POLLIN, 0};
+      while (poll(&input, 1, 200) <= 0) check_interrupt();
+      has_ended = read(STDIN_FILENO, &byte, 1) != 1;
+      if (!has_ended) line += byte;
+    }
+  }
+  return std::string(trim(line));
+}
+
+}  // namespace hexcast::commands

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "hexcast/base/options.h"
+
+namespace hexcast {
+
+/// How the user wants a model compiled.
+struct CompileSettings {
+  bool allow_fallback = true;
+  bool shared_buffer = false;
+  bool input_uint8 = false;
+  bool input_channels_last = false;
+  bool use_cache = true;
+  bool tune = false;
+  bool quantized_io = false;
+  int64_t shards = 1;
+
+  void declare(OptionList& options) {
+    options.add(&allow_fallback, "no_fallback", "Fail if any node would run on the CPU").inverted();
+    options.add(&shared_buffer, "shared_buffer", "");
+    options.add(&input_uint8, "input_uint8", "The .pte takes uint8 pixels, and normalizes them itself");
+    options.add(&input_channels_last, "input_channels_last",
+                "The .pte takes images as [batch, height, width, channels]");
+    options.add(&quantized_io, "quantized_io", "The .pte takes and returns quantized integers in place of floats");
+    options.add(&shards, "num_sharding", "Cut the model into so many context binaries").within(1, 1000);
+    options.add(&tune, "tune", "Compile several forms of the model, and keep the cheapest");
+    options.add(&use_cache, "no_cache", "Neither read nor write the cache of earlier results").inverted();
+  }
+};
+
+}  // namespace hexcast

@@ -1,0 +1,66 @@
+#include "hexcast/analysis/reference_engine.h"
+#include "hexcast/aten/import.h"
+#include "hexcast/base/error.h"
+#include "hexcast/formats/torch/pt2.h"
+#include "hexcast/passes/passes.h"
+#include "hexcast/sessions/session.h"
+
+namespace hexcast::sessions {
+namespace {
+
+/// The IR has fixed shapes, so a model with dynamic ones is imported again whenever a sample's differ.
+class HostSession : public Session {
+ public:
+  HostSession(const InputFile& file, bool is_as_imported)
+      : name_(file.string()), is_as_imported_(is_as_imported), program_(formats::read_pt2(file)) {
+    aten::Shapes shapes;
+    for (const aten::Input& input : with_context(name_, [&] { return aten::inputs_of(program_); })) {
+      inputs_.push_back({input.name, *input.meta.dtype, input.meta.shape, input.meta.dynamic_axes()});
+      shapes[input.name] = input.meta.shape;
+    }
+    if (std::ranges::all_of(inputs_, [](const auto& spec) { return spec.dynamic_axes.empty(); })) prepare(shapes);
+  }
+
+  std::vector<formats::InputSpec> inputs() const override { return inputs_; }
+  std::string place() const override { return "host engine"; }
+  std::vector<analysis::OutputTraits> output_traits() const override {
+    return analysis::traits_of_outputs(passes::simplify(aten::import_program(program_, shapes_).graph));
+  }
+  double least_agreement_db() const override { return least_agreement_db_; }
+
+  Tensors run(const Tensors& sample) override {
+    aten::Shapes shapes;
+    for (size_t i = 0; i < inputs_.size(); ++i) shapes[inputs_[i].name] = sample.at(i).shape();
+    if (!engine_ || shapes != shapes_) prepare(shapes);
+    return with_context(name_, [&] { return engine_->run(sample); });
+  }
+
+ private:
+  void prepare(const aten::Shapes& shapes) {
+    with_context(name_, [&] {
+      ir::Graph imported = aten::import_program(program_, shapes).graph;
+      if (engine_) imported.initial_state = engine_->state();
+      least_agreement_db_ = analysis::least_agreement_db(imported);
+      engine_.emplace(is_as_imported_
+                          ? analysis::plain_engine(imported)
+                          : engine::Engine(passes::lay_out(passes::hoist_slices(passes::simplify(imported)))));
+    });
+    shapes_ = shapes;
+  }
+
+  std::string name_;
+  bool is_as_imported_;
+  torch::Program program_;
+  std::vector<formats::InputSpec> inputs_;
+  aten::Shapes shapes_;
+  double least_agreement_db_ = 0;
+  std::optional<engine::Engine> engine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Session> open_on_host(const InputFile& file) { return std::make_unique<HostSession>(file, false); }
+
+std::unique_ptr<Session> open_as_imported(const InputFile& file) { return std::make_unique<HostSession>(file, true); }
+
+}  // namespace hexcast::sessions

@@ -17,7 +17,7 @@ Var replay(const ir::Node& step, Var source) {
   return source.builder().add(step.op, inputs);
 }
 
-/// `whole`, with `part` put where the slice reads, from this axis on.
+/// Returns `whole` with `part` written where the slice reads. Handles the axes from `axis` on.
 Var put_slice(const ir::Slice& slice, Var whole, Var part, int64_t axis = 0) {
   if (axis == whole.rank()) return part;
   Ints positions;
@@ -26,7 +26,7 @@ Var put_slice(const ir::Slice& slice, Var whole, Var part, int64_t axis = 0) {
   return overwrite(whole, axis, positions, put_slice(slice, section, part, axis + 1));
 }
 
-/// The step's input, changed so that the step gives `result`.
+/// Returns the step's input, changed so that the step gives `result`.
 Var undo(const ir::Node& step, Var input, Var result) {
   if (step.applies(ir::kNeg)) return -result;
   if (step.as<ir::Reshape>() != nullptr) return reshape(result, input.shape());
@@ -86,7 +86,7 @@ void Variable::write(Var value) {
 }
 
 bool is_viewable(const torch::TensorMeta& from, const Shape& to) {
-  // Wherever the memory has a gap between two axes, the new shape must have a border too.
+  // Wherever two axes are not contiguous in memory, the new shape must have a boundary between axes too.
   std::set<int64_t> borders;
   for (int64_t axis = 0; axis <= std::ssize(to); ++axis) borders.insert(element_count(to, 0, axis));
   std::optional<int64_t> outer_stride;

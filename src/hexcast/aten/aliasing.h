@@ -7,14 +7,14 @@
 
 namespace hexcast::aten {
 
-/// A PyTorch tensor: memory that can be written, perhaps through a view of another. Each write makes new IR values
-/// for it and for its bases, and a view catches up with its base when it is next read.
+/// A PyTorch tensor: memory that can be written, perhaps through a view of another tensor. Each write makes new IR
+/// values for the tensor and for its bases. A view catches up with its base when the view is next read.
 class Variable {
  public:
   explicit Variable(ir::Var value) : value_(value) {}
-  /// `value` must come from the base's current value by ops that only move or negate elements.
+  /// Makes a view. `value` must come from the base's current value by ops that only move or negate elements.
   Variable(ir::Var value, std::shared_ptr<Variable> base);
-  /// A complex tensor. It reads and writes as real pairs along one more axis.
+  /// Makes a complex tensor. It is read and written as (real, imaginary) pairs along an extra last axis.
   Variable(std::shared_ptr<Variable> real, std::shared_ptr<Variable> imaginary);
 
   ir::Var read();
@@ -25,7 +25,7 @@ class Variable {
 
  private:
   std::vector<std::shared_ptr<Variable>> parts_;
-  /// What `value_` was last stacked from.
+  /// The values of the parts from which `value_` was last stacked.
   ir::Vars part_values_;
   ir::Var value_;
   std::shared_ptr<Variable> base_;
@@ -34,7 +34,7 @@ class Variable {
   std::vector<const ir::Node*> steps_;
 };
 
-/// Whether PyTorch's reshape gives a view of a tensor with these strides, and no copy.
+/// Whether PyTorch's reshape of a tensor with these strides returns a view rather than a copy.
 bool is_viewable(const torch::TensorMeta& from, const Shape& to);
 
 bool have_same_layout(const torch::TensorMeta& a, const torch::TensorMeta& b);

@@ -24,7 +24,7 @@ Call::Call(const torch::Node& node, Scope& scope) : node_(node), scope_(scope) {
     is_copy_ = true;
     name_.resize(name_.rfind('_'));
   }
-  // The result's type comes from the archive, and the rest is about memory.
+  // The result's dtype comes from the archive, and the other arguments here only concern memory or the device.
   ignore({"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "cudnn_enabled"});
 }
 

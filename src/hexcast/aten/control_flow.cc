@@ -1,4 +1,4 @@
-// Higher-order operators. The NPU has no branches, so both sides of one run, and every loop is unrolled.
+// Higher-order operators. The NPU cannot branch, so both sides of a branch run, and every loop is unrolled.
 
 #include "hexcast/aten/interpreter.h"
 #include "hexcast/base/interrupt.h"
@@ -15,7 +15,7 @@ constexpr int64_t kMostIterations = 4096;
 /// What the constants alone say of a condition.
 struct Truth {
   std::optional<bool> value;
-  /// Whether constants could make it false, or true, whatever the input is.
+  /// Whether constants could make the condition false, or true, whatever the input is.
   bool can_force_false = false;
   bool can_force_true = false;
 
@@ -29,7 +29,7 @@ Truth both(const Truth& a, const Truth& b) {
   return result;
 }
 
-/// Of a tensor with one element.
+/// Returns what the constants say of the condition `x`, a tensor with one element.
 Truth truth_of(Var x) {
   if (const std::optional<Tensor> value = try_evaluate(x)) return {value->to_vector<double>().at(0) != 0, true, true};
   if (x.producer() == nullptr || x.operand(0).dtype() != DType::Bool || element_count(x.operand(0).shape()) != 1)
@@ -41,7 +41,7 @@ Truth truth_of(Var x) {
   return {};
 }
 
-/// Otherwise each iteration would evaluate all earlier ones again.
+/// Folds `x` to a constant if it can. Without this, each iteration would evaluate all earlier ones again.
 Var folded(Var x) {
   const std::optional<Tensor> value = x.is_constant() ? std::nullopt : try_evaluate(x);
   return value ? x.builder().constant(*value) : x;
@@ -117,7 +117,8 @@ void Interpreter::define_results(const torch::Node& node, const Vars& results) {
   for (size_t i = 0; i < outputs.size(); ++i) define(outputs[i].text, results[i]);
 }
 
-/// no_grad changes no value, and autocast only lowers a precision that hexcast chooses itself.
+/// Inlines a no_grad or autocast region. no_grad changes no value, and autocast only lowers the precision, which
+/// hexcast chooses itself.
 void Interpreter::run_region(const torch::Node& node) {
   const auto body = std::ranges::find(node.inputs, Kind::Graph, [](const auto& input) { return input.value.kind; });
   if (body == node.inputs.end()) fail("has no body");
@@ -143,8 +144,8 @@ void Interpreter::run_cond(const torch::Node& node) {
   define_results(node, results);
 }
 
-/// Once the input's values have ended the loop, the iterations that remain keep the results as they are. Only the
-/// constants among the carried values, such as a counter, go on changing, until they end it for every input.
+/// Once the input's values have ended the loop, the remaining iterations leave the results unchanged. Only the
+/// constants among the carried values, such as a counter, go on changing, until they end the loop for every input.
 void Interpreter::run_while_loop(const torch::Node& node) {
   if (node.inputs.size() < 3) fail("lacks its body");
   const std::vector<Argument> operands = arguments_from(node, 3);

@@ -27,7 +27,7 @@ class Exporter {
   }
 
  private:
-  /// PyTorch wants changed buffers and inputs first.
+  /// PyTorch expects the changed buffers and changed inputs to be the first outputs.
   void add_outputs() {
     const auto add = [&](const torch::Role& role, const Argument& value) {
       program_.output_roles.push_back(role);
@@ -47,7 +47,8 @@ class Exporter {
     }
   }
 
-  /// An output is a tensor of its own: never an input or a weight, which a write could then change, nor another output.
+  /// Clones an output if need be. It must not alias another output, nor an input or a weight, which a write to the
+  /// output could then change.
   Argument own_tensor(size_t output) {
     const ir::ValueId id = graph_.outputs[output];
     Argument tensor = speller_.tensor(id);
@@ -56,7 +57,7 @@ class Exporter {
     return speller_.call("clone", {tensor, {}}, {graph_.type(id).dtype, graph_.type(id).shape}).name;
   }
 
-  /// PyTorch wants the weights first.
+  /// PyTorch expects the weights to be the first inputs.
   void add_inputs() {
     const auto add = [&](const torch::Role& role, const Argument& value) {
       program_.input_roles.push_back(role);

@@ -4,7 +4,7 @@
 
 namespace hexcast::aten {
 
-/// A functional program that Python callers call as they called the imported one.
+/// Returns a functional program that Python code calls in the same way as the imported program.
 torch::Program export_program(const Model& model);
 
 }  // namespace hexcast::aten

@@ -8,7 +8,7 @@ namespace {
 using torch::Argument;
 using Role = torch::Role::Kind;
 
-/// Checks given shapes against the fixed sizes, the ranges, and each other.
+/// Checks the given input shapes against the fixed sizes, the ranges of the dynamic sizes, and each other.
 class ShapeChooser {
  public:
   ShapeChooser(const torch::Program& program, const Shapes& shapes) : program_(program), shapes_(shapes) {}
@@ -40,7 +40,7 @@ class ShapeChooser {
     if (!expression.starts_with("Symbol(")) return;
     const auto range = program_.symbol_ranges.find(split(expression, '\'').at(1));
     if (range == program_.symbol_ranges.end()) return;
-    // PyTorch records a least size of 2 for any dynamic axis, and runs smaller ones all the same.
+    // PyTorch records a minimum size of 2 for any dynamic axis, but still runs smaller sizes.
     const int64_t least = range->second.min.value_or(0) > 2 ? *range->second.min : 0;
     if (size < least) fail("{} is {}, but the model was exported for at least {}", what, size, least);
     if (size > range->second.max.value_or(size)) {
@@ -63,7 +63,7 @@ class Importer {
     interpreter_.run();
   }
 
-  /// The weights whose value at the end is not the one at the start.
+  /// Returns the indices of the weights whose values the program changes.
   std::vector<size_t> changed_weights() {
     std::vector<size_t> changed;
     for (const auto& [index, first] : first_values_) {
@@ -152,7 +152,8 @@ class Importer {
     }
   }
 
-  /// A decomposed program names the new value among its outputs; any other writes in place.
+  /// Returns an input's value after the run. A decomposed program lists the new value among its outputs, and any other
+  /// program writes to the input in place.
   Var final_value(size_t index) {
     const torch::Role& input = program_.input_roles[index];
     for (size_t i = 0; i < program_.output_roles.size(); ++i) {
@@ -187,7 +188,7 @@ class Importer {
     return outputs;
   }
 
-  /// A failure counts only if the outputs depend on it. The stand-ins follow the real inputs, in order.
+  /// A failure counts only if the outputs depend on it. The failures' stand-ins follow the real inputs, in order.
   void settle_failures(ir::Graph& graph, size_t real_inputs, NodeNotes& blockers) const {
     const ir::Uses uses(graph);
     const auto is_used = [&](ir::ValueId id) { return uses.is_output(id) || !uses.readers(id).empty(); };
@@ -239,7 +240,7 @@ Model import_leniently(const torch::Program& program, const Shapes& shapes, Node
     if (std::ranges::count(names, name) == 0)
       fail("the model has no input named {}; it has {}", name, join(names, ", "));
   }
-  // Which buffers change shows only once the graph has run.
+  // Only a run of the graph shows which buffers change.
   Importer first(program, shapes, {});
   const std::vector<size_t> state = first.changed_weights();
   return state.empty() ? first.finish(blockers) : Importer(program, shapes, state).finish(blockers);

@@ -9,13 +9,13 @@ namespace hexcast::aten {
 struct Signature {
   struct Item {
     std::string name;
-    /// Of kind Tensor for the graph's next input or output; otherwise a constant.
+    /// A value of kind Tensor stands for the graph's next input or output. Any other value is a constant.
     torch::Argument value;
   };
 
   std::vector<Item> inputs;
   std::vector<Item> outputs;
-  /// Positions among the graph's inputs. Their new values follow the user's outputs in the graph.
+  /// The positions of the graph inputs that change in place. Their new values follow the user's outputs in the graph.
   std::vector<size_t> changed_inputs;
   std::vector<std::string> state_names;
   torch::CallSignature nesting;
@@ -38,14 +38,14 @@ struct Input {
 
 std::vector<Input> inputs_of(const torch::Program& program);
 
-/// Sizes by input name, for inputs with dynamic dimensions. Others have the sizes of the archive's sample inputs.
+/// Shapes by input name, for inputs with dynamic dimensions. An unlisted input has the shape of the archive's sample.
 using Shapes = std::map<std::string, Shape>;
 
-/// Goes on past every node that it cannot convert, and adds it to `blockers`. The graph then has extra inputs in
-/// place of those nodes' results, and serves only for finding further faults.
+/// Imports a program, but skips each node that it cannot convert and adds that node to `blockers`. The graph then has
+/// extra inputs in place of those nodes' results, and serves only for finding further faults.
 Model import_leniently(const torch::Program& program, const Shapes& shapes, NodeNotes& blockers);
 
-/// Fails with all blockers at once.
+/// Imports a program. If some nodes cannot be converted, the error lists all of them.
 Model import_program(const torch::Program& program, const Shapes& shapes = {});
 
 }  // namespace hexcast::aten

@@ -23,7 +23,7 @@ bool is_assertion(const Call& call) {
   return call.name().starts_with("_assert") || call.name().starts_with("sym_constrain_range");
 }
 
-/// The tensor and the part that a name from `part_name` stands for.
+/// The inverse of `part_name`: returns the tensor and the part that a name stands for.
 std::optional<std::pair<std::string, int64_t>> as_part(const std::string& name) {
   const std::string whole = name.substr(0, name.rfind('.'));
   for (const int64_t part : {0, 1}) {
@@ -34,7 +34,7 @@ std::optional<std::pair<std::string, int64_t>> as_part(const std::string& name) 
 
 /// Whether an operator that works by parts takes values through this argument, rather than positions or sizes.
 bool carries_values(const torch::NamedArgument& input) {
-  // That of movedim is a list of axes.
+  // The "source" of movedim is a list of axes, not a tensor.
   if (input.name == "source") return input.value.kind == Kind::Tensor;
   static const std::vector<std::string> names =
       split("self input other tensors src value values fill_value s prepend append weight", ' ');
@@ -167,7 +167,7 @@ void Interpreter::run_node(const torch::Node& node) {
   run_operator(node, call, find_operator(name));
 }
 
-/// The views between a complex tensor and its parts, through which a model may write.
+/// Handles the views between a complex tensor and its parts, through which a model may write.
 bool Interpreter::run_complex_view(const torch::Node& node, Call& call) {
   const std::string& name = call.name();
   const bool is_pairs = name == "view_as_real" || name == "view_as_complex";
@@ -185,7 +185,7 @@ bool Interpreter::run_complex_view(const torch::Node& node, Call& call) {
   return true;
 }
 
-/// One real call for the real parts, and one for the imaginary parts.
+/// Runs the real operator once for the real parts, and once for the imaginary parts.
 void Interpreter::run_by_parts(const torch::Node& node) {
   const std::vector<Argument> outputs = flat_arguments(node.outputs);
   const bool gives_complex = is_complex(outputs.at(0));
@@ -212,7 +212,7 @@ void Interpreter::join_parts(const std::string& name) {
 bool Interpreter::run_on_sizes(const torch::Node& node, Call& call) {
   if (node.outputs.size() != 1 || node.outputs[0].kind != Kind::Symbol) return false;
   const std::string& name = node.outputs[0].text;
-  // A complex tensor as a whole has one more axis.
+  // Sizes come from the real part, because a whole complex tensor has an extra axis.
   const auto first_part = [&] { return tensor(part_name(call.get(call.first()).text, 0)); };
   if (call.name() == "sym_size") {
     symbols_[name] = Argument::of_int(first_part().size(call.integer("dim")));
@@ -267,7 +267,7 @@ void Interpreter::run_operator(const torch::Node& node, Call& call, const Operat
 void Interpreter::bind_result(const std::string& name, Var value, const std::string& base, const Call& call,
                               Aliases aliases) {
   const torch::TensorMeta& expected = meta(name);
-  // A float8 weight is held in floats, so it can be moved, but nothing can be rounded to such a type.
+  // A float8 weight is held in float32, so views of it work, but no result can be rounded to float8.
   if (!expected.dtype && aliases != Aliases::Always) fail("gives a type that hexcast lacks; compute with float32");
   if (expected.dtype) value = cast(value, working_type(*expected.dtype));
   if (!expected.is_dynamic() && value.shape() != expected.shape) {

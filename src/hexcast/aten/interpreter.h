@@ -10,11 +10,11 @@ namespace hexcast::aten {
 struct Failure {
   NodeNote blocker;
   size_t stand_in_count = 0;
-  /// Nothing can tell whether the effect of a write is needed.
+  /// True for a failed write, since nothing can tell whether its effect is needed.
   bool always_matters = false;
 };
 
-/// Turns the nodes of one PyTorch graph into IR. The body of a higher-order operator gets an interpreter of its own.
+/// Converts the nodes of one PyTorch graph to IR. The body of a higher-order operator gets an interpreter of its own.
 class Interpreter : public Scope {
  public:
   Interpreter(const torch::Graph& graph, ir::Builder& builder, std::vector<Failure>& failures)
@@ -41,7 +41,7 @@ class Interpreter : public Scope {
   }
 
   std::shared_ptr<Variable> variable(const std::string& name);
-  /// Gives `name` the tensor or tensor subclass that another interpreter, or this one, knows as `source`.
+  /// Binds `name` to the tensor or tensor subclass that `owner` knows as `source`. The owner may be this interpreter.
   void share(const std::string& name, Interpreter& owner, const std::string& source);
   bool is_complex(const torch::Argument& argument);
   void run_node(const torch::Node& node);
@@ -68,14 +68,14 @@ class Interpreter : public Scope {
   const torch::Graph& graph_;
   ir::Builder& builder_;
   std::vector<Failure>& failures_;
-  /// Of the node that is running.
+  /// The origin of the node that is being converted.
   std::shared_ptr<const ir::Origin> origin_;
   std::map<std::string, std::shared_ptr<Variable>> variables_;
   std::map<std::string, torch::Argument> symbols_;
   std::map<std::string, torch::TensorMeta> part_metas_;
 };
 
-/// With the items of lists in place of the lists.
+/// Returns the arguments with each list replaced by its items.
 std::vector<torch::Argument> flat_arguments(const std::vector<torch::Argument>& arguments);
 std::vector<torch::Argument> arguments_from(const torch::Node& node, size_t first);
 

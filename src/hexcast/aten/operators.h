@@ -4,21 +4,21 @@
 
 namespace hexcast::aten {
 
-/// The results of a call in order, with lists flattened. A complex one counts as two: its real and its
-/// imaginary part. The importer casts each to the type that PyTorch gave it.
+/// The results of a call in order, with lists flattened. A complex result counts as two: its real and its imaginary
+/// part. The importer casts each result to the dtype that PyTorch gave it.
 using Results = ir::Replacement;
 
 /// Whether the results share the first argument's memory, so that a later write to one changes the other.
 enum class Aliases : uint8_t { Never, Always, IfViewable, IfUnchanged };
 
-/// How some ATen operators become IR. It serves all their overloads, and their in-place and `_copy` forms.
+/// Converts the named ATen operators to IR. One entry serves all their overloads, and their in-place and `_copy` forms.
 struct Operator {
   using Converter = Results (*)(Call&);
 
   Operator(std::string_view names, Converter convert, Aliases aliases = Aliases::Never)
       : names(names), convert(convert), aliases(aliases) {}
 
-  /// For a lambda that returns a Var or Vars.
+  /// Accepts a lambda that returns a Var or Vars.
   template <std::default_initializable Lambda>
     requires std::is_class_v<Lambda>
   Operator(std::string_view names, Lambda, Aliases aliases = Aliases::Never)
@@ -58,13 +58,13 @@ struct Family {
 
 const std::vector<Family>& operator_families();
 
-/// Null if there is none.
+/// Returns null if hexcast has no converter for the operator.
 const Operator* find_operator(std::string_view name);
 
-/// For a call with complex operands, if it mixes their real and imaginary parts; otherwise null.
+/// Returns the converter for a call with complex operands, or null unless the operator mixes real and imaginary parts.
 const Operator* find_complex_operator(std::string_view name);
 
-/// Whether the operator treats the real and the imaginary parts of its operands alike, and each by itself.
+/// Whether the operator does the same to the real and the imaginary parts of its operands, without mixing them.
 bool works_by_parts(std::string_view name);
 
 }  // namespace hexcast::aten

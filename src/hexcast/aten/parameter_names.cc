@@ -4,7 +4,7 @@
 namespace hexcast::aten {
 namespace {
 
-/// Of PyTorch's schemas for the operators that import knows: each parameter that has no default.
+/// Every parameter that has no default, in PyTorch's schemas of the operators that import knows.
 constexpr std::string_view kRequired =
     "C HxW N abs align_corners allow_tf32 alpha angle averaging_const axis axis0 axis1 batch1 batch2 batch_first "
     "batch_sizes benchmark beta bias bidirectional boundaries ch_axis chunks compute_mode condition cudnn_enabled "

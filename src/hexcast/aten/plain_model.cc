@@ -5,7 +5,7 @@
 namespace hexcast::aten {
 namespace {
 
-/// PyTorch's description of how tensors are nested.
+/// Returns a pytree spec, which is PyTorch's description of how tensors are nested.
 Json pytree_of(const Json& type, const Json& context, const std::vector<Json>& children) {
   return {{"type", type}, {"context", context}, {"children_spec", children}};
 }

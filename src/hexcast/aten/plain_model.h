@@ -4,7 +4,7 @@
 
 namespace hexcast::aten {
 
-/// A model that takes the graph's inputs by position, and returns its output or a tuple of them.
+/// Returns a model that takes the graph's inputs by position, and returns the single output or a tuple of outputs.
 Model plain_model(const ir::Graph& graph);
 
 }  // namespace hexcast::aten

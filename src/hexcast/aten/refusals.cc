@@ -7,7 +7,7 @@
 namespace hexcast::aten {
 namespace {
 
-/// The operators that run_decompositions() turns into ones that hexcast has.
+/// The operators that run_decompositions() rewrites into operators that hexcast supports.
 constexpr std::string_view kDecomposable =
     "_chunk_cat _unsafe_masked_index_put_accumulate atleast_3d binary_cross_entropy binary_cross_entropy_with_logits "
     "block_diag cartesian_prod cosine_embedding_loss cross_entropy_loss cumulative_trapezoid diagflat dsplit gradient "

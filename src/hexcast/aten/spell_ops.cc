@@ -187,7 +187,7 @@ class OpSpeller {
     return call(name, output_, arguments...);
   }
 
-  /// A step that only moves the values of x.
+  /// Adds a call that only moves the values of x, so its result keeps a per-tensor encoding.
   template <class... Args>
   Term moved(std::string_view name, const Term& x, const Shape& shape, const Args&... arguments) {
     const bool keeps_encoding = x.type.encoding && !x.type.encoding->axis;
@@ -206,7 +206,7 @@ class OpSpeller {
 
   Argument bias() const { return inputs_.size() == 3 ? inputs_[2].name : kNone; }
 
-  /// PyTorch would widen a sum of integers to int64.
+  /// Returns the dtype argument of a sum. Without it, PyTorch would widen a sum of integers to int64.
   Argument integer_type() const {
     return is_float(output_.dtype) || output_.dtype == DType::I64 ? kNone : argument(output_.dtype);
   }

@@ -5,30 +5,30 @@
 
 namespace hexcast::aten {
 
-/// Writes IR nodes as ATen calls. Each value keeps its name, and a quantized one passes through a quantize and a
+/// Writes IR nodes as ATen calls. Each value keeps its name, and a quantized value passes through a quantize and a
 /// dequantize node.
 class Speller {
  public:
   explicit Speller(const ir::Graph& graph);
 
-  /// Declares a value that comes from outside the spelled nodes.
+  /// Declares a value that none of the written nodes produces.
   torch::Argument add_input(ir::ValueId id);
   void spell(const ir::Node& node);
   /// The tensor that holds a value. A constant is added when it is first asked for.
   torch::Argument tensor(ir::ValueId id);
 
-  /// Its inputs and outputs are the caller's to set.
+  /// The ATen graph so far. The caller must set its inputs and outputs.
   torch::Graph& result() { return result_; }
   const std::vector<std::pair<std::string, Tensor>>& constants() const { return constants_; }
 
-  /// A tensor that is being spelled.
+  /// A tensor of the ATen graph, with its IR type.
   struct Term {
     torch::Argument name;
     ir::Type type;
   };
 
-  /// Arguments are in the order of the schema. The result is quantized if its type says so. The first result without a
-  /// `suffix` takes the name of the node's value.
+  /// Adds an ATen call, with the arguments in the order of its schema. The result is quantized if its type says so. The
+  /// first result without a `suffix` takes the name of the node's value.
   Term call(std::string_view name, std::vector<torch::Argument> arguments, const ir::Type& type,
             std::string_view suffix = "");
   torch::Argument constant(const Tensor& data, const std::string& name);
@@ -46,7 +46,7 @@ class Speller {
   std::string stem_ = "result";
 };
 
-/// The calls for an op with one output. This is the only place that knows the ATen form of each op.
+/// Adds the ATen calls for an op with one output. This is the only place that knows the ATen form of each op.
 Speller::Term spell_op(Speller& speller, const ir::Op& op, const std::vector<Speller::Term>& inputs,
                        const ir::Type& output);
 

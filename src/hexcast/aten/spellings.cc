@@ -10,7 +10,7 @@ namespace {
 struct Row {
   std::string_view target;
   std::string_view kernel;
-  /// After "*" they are keywords. "-name" is not in the kernel.
+  /// Parameters after "*" are keyword-only. A leading "-" marks a parameter that the kernel lacks.
   std::string_view parameters;
 };
 
@@ -88,7 +88,7 @@ const std::initializer_list<Row> kRows = {
     {"quantized_decomposed.dequantize_per_tensor", "", "input scale zero_point quant_min quant_max dtype"},
     {"quantized_decomposed.dequantize_per_channel", "", "input scales zero_points axis quant_min quant_max dtype"},
 
-    // These are only read, from the CPU parts of files that ExecuTorch built.
+    // hexcast never writes the operators below. It only reads them from the CPU parts of files that ExecuTorch built.
     {"add.Scalar", "add.Scalar_out", "self other alpha"},
     {"sub.Scalar", "sub.Scalar_out", "self other alpha"},
     {"mul.Scalar", "mul.Scalar_out", "self other"},
@@ -165,7 +165,7 @@ Spelling parse(const Row& row) {
   return spelling;
 }
 
-/// By each row's short name, and by its target.
+/// Returns the table's rows, indexed both by short name and by target.
 const std::map<std::string, Spelling, std::less<>>& known_spellings() {
   static const auto known = [] {
     std::map<std::string, Spelling, std::less<>> by_name;

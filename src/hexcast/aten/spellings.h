@@ -11,23 +11,24 @@ struct Spelling {
   struct Parameter {
     std::string name;
     bool is_keyword = false;
-    /// A kernel takes some things, such as a type, from its output instead.
+    /// False if the kernel lacks this parameter and reads it from its output instead, as with a dtype.
     bool in_kernel = true;
   };
 
   std::string target;  ///< "aten.add.Tensor"
-  /// "aten::add" and "out"; empty if a stock runtime has no kernel.
+  /// The kernel's name and overload, such as "aten::add" and "out". Both are empty if a stock runtime has no kernel.
   std::string kernel;
   std::string kernel_overload;
   std::vector<Parameter> parameters;
 };
 
-/// By a target, or a short name such as "add.Tensor". One that the table lacks is taken to have a single tensor.
+/// Looks up an operator by its target, or by a short name such as "add.Tensor". An operator that the table lacks is
+/// assumed to take a single tensor.
 Spelling spelling_of(std::string_view name);
 Spelling spelling_of_kernel(std::string_view kernel, std::string_view overload);
 bool has_spelling(std::string_view target);
 
-/// All of an operator's parameters that have no default, and perhaps other names too.
+/// Returns the names of all of an operator's parameters that have no default, and perhaps other names too.
 std::vector<std::string> parameter_names(std::string_view target);
 
 }  // namespace hexcast::aten

@@ -4,7 +4,7 @@
 
 namespace hexcast::aten {
 
-/// Python's arithmetic on sizes, such as "_operator.floordiv". Empty if the target is no such function.
+/// Evaluates Python's arithmetic on sizes, such as "_operator.floordiv". Returns nothing for any other target.
 std::optional<torch::Argument> compute_symbol(std::string_view target, const std::vector<torch::Argument>& numbers);
 
 }  // namespace hexcast::aten

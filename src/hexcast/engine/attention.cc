@@ -72,14 +72,14 @@ class Matcher {
            graph_.type(node->inputs[1]).rank() > 2 && element_count(graph_.type(node->inputs[0]).shape) > 0;
   }
 
-  /// Whether nobody rounds or watches the node's result.
+  /// Whether the node is not fused yet, and its result is a float that is neither rounded nor watched.
   bool is_plain(const Node& node) const {
     const ir::Value& result = graph_.values[node.outputs[0]];
     return !fused_.contains(&node) && node.origin->unit == ir::Origin::Unit::Any && result.type.dtype == DType::F32 &&
            !result.type.encoding && !watched_.contains(result.name);
   }
 
-  /// The producer of a value that need not exist by itself.
+  /// Returns the producer of a value if the value can be fused away, and null otherwise.
   const Node* inner_node(ValueId id) const {
     const Node* node = uses_.producer(id);
     return node != nullptr && uses_.sole_reader(id) != nullptr && is_plain(*node) ? node : nullptr;
@@ -106,7 +106,7 @@ class Matcher {
     return node->inputs[0];
   }
 
-  /// They are 0 along axes of size 1, which thus broadcast.
+  /// Returns strides that are 0 along axes of size 1, so that those axes broadcast.
   static Ints strides_of(const Shape& shape) { return broadcast_strides(shape, shape); }
 
   View view_of(ValueId id, bool needs_dense_rows) {

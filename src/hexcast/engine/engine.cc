@@ -188,7 +188,7 @@ Tensor Engine::recompute(const ir::Graph& other, const ir::Node& node) const {
   } else {
     step.kernel = prepare_kernel(other, node);
   }
-  // The two steps list their other inputs alike; only a bias may be missing from one, and that comes last.
+  // Both steps list their non-constant inputs in the same order. One step may lack the bias, but that comes last.
   Tensors inputs;
   for (const ir::ValueId id : step.inputs)
     inputs.push_back(other.is_constant(id) ? other.values[id].reals() : bound.inputs.at(inputs.size()));

@@ -7,7 +7,7 @@
 
 namespace hexcast::engine {
 
-/// Runs a graph on the host. A quantized one computes in floats, and rounds each tensor to its encoding.
+/// Runs a graph on the host. A quantized graph is computed in floats, with each tensor rounded to its encoding.
 /// Convolutions, pools and resizes are fast only if they are channels-last: see passes::lay_out.
 class Engine {
  public:
@@ -22,17 +22,17 @@ class Engine {
 
   /// Takes the user's inputs and gives the user's outputs. Buffers that change keep their values for the next call.
   Tensors run(const Tensors& inputs, const Observer& observer = nullptr);
-  /// The same, but it skips the steps that serve only one of the outputs, and gives an empty tensor for that.
+  /// Like `run`, but skips the steps that only `output` needs, and returns an empty tensor for that output.
   Tensors run_without(size_t output, const Tensors& inputs);
 
   const Tensors& state() const { return state_; }
 
-  // For an observer, about the node whose result it is being shown. None disturbs the run.
-  /// Of the result's finite values, if its kernel gathered them.
+  // An observer may call these three about the node whose result it is being shown. None of them disturbs the run.
+  /// Returns the minimum and maximum of the result's finite values, if the node's kernel gathered them.
   const std::optional<kernels::Extremes>& extremes() const { return extremes_; }
-  /// The outputs, if the result were this one.
+  /// Returns the outputs that the graph would give if the node's result were `result`.
   Tensors finish_with(const Tensor& result);
-  /// The result with the constants of the same node in another form of the graph, and not rounded.
+  /// Recomputes the result without rounding, using the constants of `node`, the same node in another form of the graph.
   Tensor recompute(const ir::Graph& other, const ir::Node& node) const;
 
  private:
@@ -74,7 +74,7 @@ class Engine {
 
 void round_to_encoding(Tensor& tensor, const ir::Encoding& encoding);
 
-/// About how long one run takes, counted in the multiplications of a product.
+/// Estimates how long one run takes, in units of one multiply-add of a matmul or convolution.
 double work_of(const ir::Graph& graph);
 
 }  // namespace hexcast::engine

@@ -15,7 +15,7 @@ struct Site {
   kernels::Watch* watch;
 };
 
-/// Covers the output with stretches of whole rows, on all threads, and shows each to the watch.
+/// Writes the output in ranges of whole rows, on all threads, and shows each range to the watch.
 template <class Function>
 void fill(Tensor& output, int64_t row_length, kernels::Watch* watch, const Function& write) {
   parallel_for(output.size() / row_length, grain_for(row_length), [&](int64_t begin, int64_t end) {
@@ -97,7 +97,7 @@ Kernel fast_path(const ir::LayerNorm& op, const Site& site) { return normalizati
 
 Kernel fast_path(const ir::RmsNorm& op, const Site& site) { return normalization(site, op.epsilon); }
 
-/// One over the number of taps that count, for each window of one image.
+/// Returns 1 / (the number of taps that count) for each window of one image.
 std::vector<float> averaging_factors(const ir::Pool& op, const kernels::WindowShape& shape) {
   std::vector<float> factors;
   Ints position(op.kernel.size(), 0);

@@ -7,7 +7,7 @@ namespace {
 
 Kernel linear_kernel(const std::optional<ir::Encoding>& input, const ir::Value& weights,
                      const std::optional<Tensor>& bias) {
-  // The kernel keeps alive what it points to.
+  // The kernel points into the weights and the bias, so it must keep them alive.
   const auto owned = std::make_shared<std::pair<ir::Value, std::optional<Tensor>>>(weights, bias);
   const std::optional<ir::Encoding>& encoding = owned->first.type.encoding;
   const auto is_offset = [](int32_t zero_point) { return zero_point != 0; };

@@ -55,13 +55,13 @@ class Planner {
     return flow_of(node.op) == ir::Flow::Moves && has_it(node.inputs[0]);
   }
 
-  /// The one reader of a value, if the value need not exist by itself.
+  /// Returns the only reader of a value if the value can be fused away, and null otherwise.
   const ir::Node* fusable_reader(ir::ValueId id) const {
     const ir::Node* reader = uses_.sole_reader(id);
     return watched_.contains(graph_.values[id].name) || fused_.contains(reader) ? nullptr : reader;
   }
 
-  /// Takes in an addition and a clamp that follow the product, and moves `result` past them.
+  /// Fuses an addition and a clamp that follow a matmul or convolution, and sets `result` to the last fused output.
   Tail fuse_tail(const ir::Node& product, ir::ValueId& result) {
     Tail tail;
     const auto take = [&](const ir::Node* node) {
@@ -77,7 +77,7 @@ class Planner {
       }
     }
     if (const ir::Node* clamp = fusable_reader(result); clamp != nullptr && clamp->as<ir::Clamp>() != nullptr) {
-      // Rounding twice to one grid is rounding once.
+      // Rounding twice to the same grid equals rounding once.
       const auto& encoding = graph_.type(result).encoding;
       if (!encoding || encoding == graph_.type(clamp->outputs[0]).encoding) {
         tail.clamp = *clamp->as<ir::Clamp>();

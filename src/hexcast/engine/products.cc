@@ -8,7 +8,7 @@
 namespace hexcast::engine {
 namespace {
 
-/// Computes y from x, with its weights bound.
+/// A matmul or convolution with its weights bound, which computes y from x.
 using Product = std::function<void(const float* x, const kernels::Epilogue& epilogue, float* y)>;
 
 Shape batch_of(const Shape& shape) { return sub_list(shape, 0, std::ssize(shape) - 2); }
@@ -65,7 +65,8 @@ Product bind_weights(const ir::Op& op, const Shape& x, const Tensor& weights, co
   return bind_matmul(std::get<ir::MatMul>(op), x, weights, y);
 }
 
-/// As in a quantized attention: two activations, finite as they are rounded, in equal batches of matrices.
+/// Whether the node is a matmul of two quantized activations with equal batch shapes, as in quantized attention.
+/// Quantized values are always finite.
 bool is_product_of_rounded_batches(const ir::Graph& graph, const ir::Node& node) {
   if (node.op != ir::Op(ir::MatMul{}) || node.inputs.size() != 2 || graph.is_constant(node.inputs[1])) return false;
   const ir::Type& a = graph.type(node.inputs[0]);
@@ -102,7 +103,7 @@ void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& t
     step.inputs.push_back(id);
     return step.inputs.size() - 1;
   };
-  // Positions among the step's inputs; 0 for none.
+  // These are positions among the step's inputs, where 0 means that there is no such input.
   const size_t weights = graph.is_constant(node.inputs[1]) ? 0 : add_input(node.inputs[1]);
   const size_t bias = node.inputs.size() == 3 ? add_input(node.inputs[2]) : 0;
   const size_t residual = tail.residual ? add_input(*tail.residual) : 0;

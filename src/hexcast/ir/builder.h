@@ -27,9 +27,9 @@ class Var {
   bool is_constant() const { return value().data.has_value(); }
   bool depends_on_input() const;
 
-  /// Null for an input or a constant.
+  /// Returns the node that made this value, or null for an input or a constant.
   const Node* producer() const;
-  /// The op that made this value, if it is a T.
+  /// Returns the op that made this value if it is a T, and null otherwise.
   template <class T>
   const T* made_by() const {
     return producer() != nullptr ? producer()->as<T>() : nullptr;
@@ -54,9 +54,9 @@ class Builder {
  public:
   Var input(std::string name, Type type);
   Var constant(Tensor data, std::string name = "");
-  /// A constant of these real values, rounded to the encoding if there is one.
+  /// Adds a constant of these real values, quantized to the encoding if there is one.
   Var constant(const Tensor& reals, const std::optional<Encoding>& encoding, std::string name);
-  /// Adds a constant or, for a caller that defines it itself, any other value.
+  /// Adds a constant. It also adds any other value, which the caller must then define itself.
   Var add_value(Value value);
 
   /// Checks the inputs and gives the outputs their types. The output of an op that only moves values takes the
@@ -64,7 +64,7 @@ class Builder {
   Vars add_node(Op op, const Vars& inputs);
   Var add(Op op, const Vars& inputs) { return add_node(std::move(op), inputs).front(); }
 
-  /// The origin of the nodes that are added from now on.
+  /// Sets the origin of the nodes that are added from now on.
   void set_origin(std::shared_ptr<const Origin> origin) { origin_ = std::move(origin); }
   void set_name(Var var, std::string name) { values_[var.id()].name = std::move(name); }
   void set_encoding(Var var, std::optional<Encoding> encoding);
@@ -72,7 +72,7 @@ class Builder {
   /// Values that are added later have this id or a higher one.
   ValueId next_id() const { return values_.size(); }
 
-  /// Drops whatever the outputs do not need, and gives every value a name of its own.
+  /// Drops the nodes and values that the outputs do not need, and gives every value a unique name.
   Graph finish(const Vars& outputs, Tensors initial_state = {}) &&;
   Graph finish(const Vars& outputs, Tensors initial_state = {}) const& {
     return Builder(*this).finish(outputs, std::move(initial_state));
@@ -81,7 +81,7 @@ class Builder {
  private:
   friend class Var;
 
-  // Deques, so that a reference to a shape or a node stays good while the graph grows.
+  // These are deques, so that a reference to a shape or a node stays valid while the graph grows.
   std::deque<Value> values_;
   std::deque<Node> nodes_;
   std::vector<const Node*> producers_;
@@ -90,7 +90,7 @@ class Builder {
   std::shared_ptr<const Origin> origin_ = std::make_shared<Origin>();
 };
 
-/// Turns an axis that may count from the end into one from 0. As in PyTorch, a scalar has the axes 0 and -1.
+/// Converts an axis that may count from the end to a non-negative one. As in PyTorch, a scalar has the axes 0 and -1.
 int64_t resolve_axis(int64_t axis, int64_t rank);
 
 }  // namespace hexcast::ir

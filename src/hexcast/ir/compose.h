@@ -2,12 +2,12 @@
 
 #include "hexcast/ir/builder.h"
 
-// Graph building that reads like tensor code. Axes may count from the end, operands broadcast as in NumPy, and a
-// step that would change nothing adds no node.
+// These functions let graph building read like tensor code. Axes may count from the end, operands broadcast as in
+// NumPy, and a step that would change nothing adds no node.
 
 namespace hexcast::ir {
 
-/// A constant of rank 0 with the type of `like`.
+/// Returns a constant of rank 0 with the dtype of `like`.
 Var scalar_like(Var like, double value);
 Var full(Builder& builder, DType dtype, const Shape& shape, double value);
 Var indices_of(Builder& builder, const Ints& indices);
@@ -35,7 +35,8 @@ Var concat(const Vars& parts, int64_t axis);
 Var stack(const Vars& parts, int64_t axis);
 Var pad(Var x, const Pad& op);
 Var gather(Var x, int64_t axis, Var indices);
-/// `x` with the listed positions along an axis taken from `updates`; of two for one position, the later wins.
+/// Returns `x` with the listed positions along an axis taken from `updates`. If a position is listed twice, the later
+/// update wins.
 Var overwrite(Var x, int64_t axis, const Ints& positions, Var updates);
 
 Var apply(const UnaryFunction& function, Var x);
@@ -44,9 +45,10 @@ Var apply(const BinaryFunction& function, Var a, double b);
 Var clamp(Var x, double min, double max);
 Var where(Var condition, Var if_true, Var if_false);
 
-/// Keeps the reduced axes.
+/// The result keeps the reduced axes, with size 1.
 Var reduce(Reduce::Kind kind, Var x, Ints axes);
-/// Keeps the axis. It multiplies halves, as the NPU has no such reduction.
+/// Multiplies the elements along an axis, which stays with size 1. The NPU has no such reduction, so this function
+/// multiplies one half of the axis by the other until one element is left.
 Var product_along(Var x, int64_t axis);
 /// NumPy's matmul.
 Var matmul(Var a, Var b);

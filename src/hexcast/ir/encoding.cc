@@ -27,7 +27,7 @@ void for_each_run(const Tensor& tensor, const Encoding& encoding, const Work& wo
   });
 }
 
-/// Ties go to the even neighbour. Without SSE4, `rint` would take several times as long.
+/// Rounds to the nearest integer, with ties to even. Without SSE4, `rint` would take several times as long.
 double rounded(double value) {
   constexpr double kRounder = 0x1.8p52;
   return value + kRounder - kRounder;
@@ -48,7 +48,7 @@ void quantize_into(T* levels, const Tensor& reals, const Encoding& encoding) {
   });
 }
 
-/// A tensor of zeros could have any scale. This one leaves room for what calibration did not see.
+/// A tensor of zeros could have any scale. It gets a range of 1, to leave room for values that calibration did not see.
 float usable_scale(double scale, const Grid& grid, double least) {
   constexpr double kSmallest = 1e-30;
   return static_cast<float>(

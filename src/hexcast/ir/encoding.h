@@ -14,7 +14,7 @@ struct Grid {
   int32_t min = 0;
   int32_t max = 255;
 
-  /// 4 for -7..7, whatever the storage.
+  /// Returns the bits that the range needs, whatever the storage dtype: 4 for -7..7.
   int bits() const;
   bool operator==(const Grid&) const = default;
 };
@@ -40,14 +40,14 @@ inline constexpr Grid kSigned4 = {DType::I8, -8, 7};
 inline constexpr Grid kSigned8 = {DType::I8, -127, 127};
 inline constexpr Grid kSigned32 = {DType::I32, INT32_MIN, INT32_MAX};
 
-/// Blockwise 4-bit weights (LPBQ). In each block of input channels, the integers are those of kSigned4 times one
-/// multiple from 1 to 16. So they are ordinary 8-bit weights too, to whoever does not look for the blocks.
+/// Blockwise 4-bit weights (LPBQ). In each block of input channels, the integers are values of kSigned4 times one
+/// multiplier from 1 to 16. Code that ignores the blocks can therefore treat them as ordinary 8-bit weights.
 inline constexpr int kMostBlockMultiple = 16;
 inline constexpr Grid kBlockwise4 = {DType::I8, kSigned4.min * kMostBlockMultiple, kSigned4.max * kMostBlockMultiple};
-/// The NPU miscomputes most other sizes, and layers whose inputs are no multiple of this.
+/// The NPU miscomputes most other block sizes, and layers whose number of input channels is not a multiple of this.
 inline constexpr int64_t kBlockSize = 32;
 
-/// The NPU miscomputes products whose 16-bit second operand lies above this.
+/// The NPU miscomputes a matmul or convolution whose 16-bit second operand holds integers above this value.
 inline constexpr int32_t kLargestFactor16 = 32639;
 
 struct Range {
@@ -57,32 +57,32 @@ struct Range {
   double magnitude() const { return std::max(-min, max); }
 };
 
-/// The least range that holds both.
+/// Returns the smallest range that holds both ranges.
 inline Range hull(Range a, Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
 
-/// Of the finite values, and zero.
+/// Returns the smallest range that holds zero and all the finite values.
 Range range_of(std::span<const float> values);
 
-/// The finest encoding that holds the range, and zero exactly.
+/// Returns the finest encoding that covers the range and represents zero exactly.
 Encoding fit_range(Range range, const Grid& grid, double least_scale = 0);
 
-/// With zero in the middle of the grid, and the magnitude at most `reach` steps from it.
+/// Returns an encoding with zero in the middle of the grid, and with `magnitude` at most `reach` steps from zero.
 Encoding fit_symmetric(double magnitude, const Grid& grid, int32_t reach, double least_scale = 0);
 
-/// Rounds as PyTorch's quantize operators do: times the scale's reciprocal, ties to even, then clamped.
+/// Rounds as PyTorch's quantize operators do: multiplies by the scale's reciprocal, rounds ties to even, then clamps.
 Tensor quantize(const Tensor& reals, const Encoding& encoding);
 Tensor dequantize(const Tensor& integers, const Encoding& encoding);
 
-/// The integers for `reals`, which suit `fitted`, in an encoding that may have coarser scales. Blockwise weights keep
-/// their form: a channel with a coarser scale gets smaller multiples.
+/// Quantizes `reals` to `encoding`. `fitted` is the encoding that was fitted to them, and `encoding` may have coarser
+/// scales. Blockwise weights stay blockwise: a channel with a coarser scale gets smaller block multipliers.
 Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encoding& encoding);
 
 inline constexpr float kLargestHalf = 65504;
 
-/// The values that fp16 holds. Those beyond its range stay as they are.
+/// Rounds each value to fp16. Values beyond the range of fp16 stay as they are.
 Tensor as_halves(const Tensor& reals);
 
-/// "u8 scale 0.0235 zero 114", "i4 per channel"
+/// Returns text such as "u8 scale 0.0235 zero 114" or "i4 per channel".
 std::string to_string(const Encoding& encoding);
 
 }  // namespace hexcast::ir

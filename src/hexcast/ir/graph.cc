@@ -25,7 +25,7 @@ std::string names_of(const Graph& graph, const std::vector<ValueId>& ids) {
   return join(names, ", ");
 }
 
-/// The attributes that the shapes do not show.
+/// Formats the attributes of an op that its shapes do not show.
 struct AttributeText {
   static std::string list(std::string_view name, const Ints& values) {
     return format(" {} {}", name, hexcast::to_string(values));
@@ -51,7 +51,7 @@ struct AttributeText {
 }  // namespace
 
 std::string Origin::source_line() const {
-  // Frames read `File "F", line N, in FN`, outermost first. The innermost outside PyTorch itself is the user's.
+  // Frames read `File "F", line N, in FN`, outermost first. The user's line is the innermost frame outside PyTorch.
   constexpr std::string_view kFile = "File \"";
   constexpr std::string_view kLine = "\", line ";
   std::string found;

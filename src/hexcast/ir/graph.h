@@ -17,13 +17,13 @@ struct Origin {
   std::string module_stack;  ///< nn_module_stack
   std::string stack_trace;
 
-  /// Where a recipe puts the node, if not on the NPU with its neighbours' encodings.
+  /// Where a recipe puts the node. `Any` leaves it on the NPU, with its neighbours' encodings.
   enum class Unit : uint8_t { Any, Fp16, Cpu };
   Unit unit = Unit::Any;
-  /// The factors by which the node's output channels differ from those of the user's model, if they do.
+  /// The factors by which the node's output channels differ from the user's model. Empty if they do not differ.
   std::vector<float> channel_scales = {};
 
-  /// "model.py:42", or empty.
+  /// Returns the user's source line, such as "model.py:42", or an empty string.
   std::string source_line() const;
   NodeNote note(std::string reason) const { return {op, module, source_line(), std::move(reason)}; }
   std::string describe() const { return note("").place(); }
@@ -32,12 +32,12 @@ struct Origin {
 using ValueId = size_t;
 
 struct Value {
-  std::string name;  ///< Unique in its graph. Passes keep it, so it ties a tensor to the same one in another graph.
+  std::string name;  ///< Unique in its graph. Passes keep the name, so it identifies the same tensor in another graph.
   Type type;
-  /// Present for a constant. A quantized one holds its integers.
+  /// The data of a constant. A quantized constant holds its integers.
   std::optional<Tensor> data = std::nullopt;
 
-  /// A constant's real values.
+  /// Returns a constant's real values, dequantized if need be.
   Tensor reals() const;
 };
 
@@ -55,18 +55,18 @@ struct Node {
   bool applies(const UnaryFunction& function) const { return op == Op(Unary{&function}); }
   bool applies(const BinaryFunction& function) const { return op == Op(Binary{&function}); }
   Traits traits() const { return traits_of(op); }
-  /// A convolution or a matmul.
+  /// Whether the node is a convolution or a matmul.
   bool is_product() const { return as<Conv>() != nullptr || as<MatMul>() != nullptr; }
 };
 
-/// A functional graph with static shapes. Nodes stand in an order in which they can run.
+/// A functional graph with static shapes. Its nodes are in topological order.
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
-  /// The last `initial_state.size()` inputs are buffers that change between calls. The last as many outputs are
-  /// their values for the next call.
+  /// The last `initial_state.size()` inputs are buffers that change between calls. The same number of outputs, also the
+  /// last ones, are the buffers' values for the next call.
   Tensors initial_state;
 
   const Type& type(ValueId id) const { return values[id].type; }
@@ -77,17 +77,17 @@ struct Graph {
   size_t user_output_count() const { return outputs.size() - initial_state.size(); }
 };
 
-/// Who makes and who reads each value of a graph.
+/// The producer and the readers of each value of a graph.
 class Uses {
  public:
   explicit Uses(const Graph& graph);
 
-  /// Null for an input or a constant.
+  /// Returns null for an input or a constant.
   const Node* producer(ValueId id) const { return producers_[id]; }
   /// A node that reads a value twice is listed twice.
   const std::vector<const Node*>& readers(ValueId id) const { return readers_[id]; }
   bool is_output(ValueId id) const { return is_output_[id]; }
-  /// The node that reads a value if nothing else does, the graph's caller included; otherwise null.
+  /// Returns the only node that reads a value. Returns null if there are other readers, or if the value is an output.
   const Node* sole_reader(ValueId id) const;
 
  private:
@@ -96,15 +96,15 @@ class Uses {
   std::vector<bool> is_output_;
 };
 
-/// For a convolution or linear layer with constant weights, their axis of output channels.
+/// Returns the output-channel axis of the weights, if the node is a convolution or linear layer with constant weights.
 std::optional<int64_t> weight_channel_axis(const Graph& graph, const Node& node);
 
 bool is_linear_layer(const Graph& graph, const Node& node);
 
-/// Fails unless every value is defined before its use, has a name of its own, and has the type that its op gives.
+/// Fails unless every value is defined before its use, has a unique name, and has the type that its op infers.
 void verify(const Graph& graph);
 
-/// One line for each node, for people and tests.
+/// Prints one line for each node, for people and tests to read.
 std::string to_string(const Graph& graph);
 
 }  // namespace hexcast::ir

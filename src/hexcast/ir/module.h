@@ -12,7 +12,7 @@ struct Method {
   std::string name = kForward;
   /// The positions of the inputs that the method changes in place. Their new values are the user's last outputs.
   std::vector<size_t> changed_inputs = {};
-  /// How a Python caller nests the inputs and the outputs, as PyTorch writes that.
+  /// How a Python caller nests the inputs and the outputs, as PyTorch's serialized pytree specs.
   std::string input_nesting = {};
   std::string output_nesting = {};
   /// The tensors after which a shard must end. If there are none, the compiler chooses.

@@ -12,13 +12,13 @@ struct NodeNote {
   std::string source_line;
   std::string reason;
 
-  /// "aten.conv2d.default in module layer1.0.conv1 (resnet.py:42)"
+  /// Returns text such as "aten.conv2d.default in module layer1.0.conv1 (resnet.py:42)".
   std::string place() const;
 };
 
 using NodeNotes = std::vector<NodeNote>;
 
-/// One indented line for each kind of note, with a count.
+/// Returns one indented line for each kind of note, with a count.
 std::string describe(const NodeNotes& notes);
 
 }  // namespace hexcast

@@ -27,10 +27,10 @@ using Op = std::variant<Unary, Binary, Clamp, Where, Cast, Requantize,  // eleme
 template <class T>
 concept SpatialOp = requires(T op) { op.channels_last; };
 
-/// The order that takes [batch, channels, space...] to [batch, space..., channels].
+/// Returns the permutation from [batch, channels, space...] to [batch, space..., channels].
 Ints channels_last_order(int64_t rank);
 
-/// Returns whether that changed the op: false for one that is not spatial.
+/// Sets the layout of a spatial op. Returns whether the op changed, which is never so for an op that is not spatial.
 bool set_channels_last(Op& op, bool channels_last);
 
 std::string_view name_of(const Op& op);
@@ -38,10 +38,10 @@ Flow flow_of(const Op& op);
 Traits traits_of(const Op& op);
 inline bool is_elementwise(const Op& op) { return traits_of(op).is_elementwise; }
 
-/// The types of the outputs, without encodings. Fails with what the op needs and what it got.
+/// Returns the types of the outputs, without encodings. On bad inputs, fails with what the op needs and what it got.
 Types infer(const Op& op, const Types& inputs);
 
-/// On real values: neither side is quantized.
+/// Runs the op's reference evaluation on real values: neither the inputs nor the outputs are quantized.
 void evaluate(const Op& op, const Tensors& inputs, Tensors& outputs);
 
 }  // namespace hexcast::ir

@@ -9,7 +9,7 @@ Tensor rounded(const Tensor& reals, const std::optional<Encoding>& encoding) {
   return encoding ? dequantize(quantize(reals, *encoding), *encoding) : reals;
 }
 
-/// `known` holds what is evaluated already.
+/// `known` caches the values that have been evaluated already.
 Tensor evaluate_constant(Var var, std::unordered_map<ValueId, Tensor>& known) {
   if (known.contains(var.id())) return known.at(var.id());
   if (var.is_constant()) return known[var.id()] = var.value().reals();

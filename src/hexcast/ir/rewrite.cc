@@ -6,7 +6,7 @@
 namespace hexcast::ir {
 namespace {
 
-/// Makes `result` stand for `old`. It is ours to relabel only if the rule has just made it.
+/// Makes `result` replace `old`. Its name and encoding may be changed only if the rule has just created it.
 Var stand_in(Var result, const Value& old, bool is_new) {
   if (result.shape() != old.type.shape || result.dtype() != old.type.dtype) {
     fail("internal error: a rewrite turned {} into {}", describe(old.type.dtype, old.type.shape),

@@ -22,9 +22,9 @@ using Types = std::vector<Type>;
 
 /// How quantization passes through an op.
 enum class Flow : uint8_t {
-  Computes,  ///< It makes new values, which get an encoding of their own.
-  Moves,     ///< Its values are those of its first input, and keep that encoding.
-  Joins,     ///< Its values come from several sources, which must all have the output's encoding.
+  Computes,  ///< The op computes new values, which get an encoding of their own.
+  Moves,     ///< The op copies values from its first input, and they keep that input's encoding.
+  Joins,     ///< The op copies values from several sources, which must all have the output's encoding.
 };
 
 /// What passes may assume of an op, beside its `Flow`. An op declares a `kTraits` if any of these holds for it.

@@ -24,14 +24,14 @@ struct Attention {
   MatrixView keys;
   /// [key_count, value_width]
   MatrixView values;
-  /// Null, or dense: one row for all queries, or one for each.
+  /// The additive mask, or null. It is dense, with one row for all queries, or one for each if `has_mask_rows`.
   const float* mask;
   bool has_mask_rows;
   float* y;
   int64_t y_stride;
 };
 
-/// The scores exist only for a few queries at a time, and stay in the cache.
+/// Computes the scores for only a few queries at a time, so that they stay in the CPU cache.
 void attend(const Attention& head);
 
 }  // namespace hexcast::kernels

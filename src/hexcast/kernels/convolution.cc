@@ -10,7 +10,7 @@ namespace hexcast::kernels {
 namespace {
 
 bool suits_winograd(const WindowShape& shape, int64_t outputs, int64_t groups) {
-  // Its weights are four times as large, so with few tiles it only waits for memory.
+  // Winograd's weights are four times as large, so with few tiles the kernel only waits for memory.
   constexpr int64_t kFewestTiles = 12;
   constexpr int64_t kFewestChannels = 16;
   if (shape.kernel != Ints{3, 3} || shape.stride != Ints{1, 1} || shape.dilation != Ints{1, 1}) return false;
@@ -25,7 +25,7 @@ Convolution prepare_depthwise(const WindowShape& shape, const Tensor& weights) {
   };
 }
 
-/// Each window is a row of a matrix product, read in place.
+/// Runs the convolution as a matmul in which each window is a row, read in place (implicit im2col).
 Convolution prepare_product(const WindowShape& shape, const Tensor& weights, int64_t groups) {
   const int64_t outputs = weights.shape()[0];
   const int64_t group_inputs = shape.channels / groups;
@@ -52,7 +52,7 @@ Convolution prepare_product(const WindowShape& shape, const Tensor& weights, int
   };
 }
 
-/// For each output pixel of one image, which (input pixel, tap) pairs add to it.
+/// Lists, for each output pixel of one image, the (input pixel, tap) pairs that add to it.
 std::vector<Ints> transposed_sources(const WindowShape& shape) {
   std::vector<Ints> sources(element_count(shape.output_size));
   const auto axes = std::ssize(shape.kernel);
@@ -80,7 +80,7 @@ Convolution prepare_convolution(const WindowShape& shape, const Tensor& weights,
 }
 
 Convolution prepare_transposed_convolution(const WindowShape& shape, const Tensor& weights, int64_t groups) {
-  // A product gives what each input pixel adds through each tap; the output pixels then collect that.
+  // A matmul computes what each input pixel adds through each tap. Each output pixel then sums its contributions.
   const int64_t group_inputs = shape.channels / groups;
   const int64_t group_outputs = weights.shape()[1];
   const int64_t outputs = group_outputs * groups;

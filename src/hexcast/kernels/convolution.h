@@ -17,7 +17,7 @@ Convolution prepare_convolution(const WindowShape& shape, const Tensor& weights,
 /// Weights are [in, out / groups, kernel...].
 Convolution prepare_transposed_convolution(const WindowShape& shape, const Tensor& weights, int64_t groups);
 
-/// Winograd's F(4x4, 3x3): a quarter of the products, for one group and no stride or dilation.
+/// Winograd's F(4x4, 3x3) needs a quarter of the multiplications. It requires one group, and no stride or dilation.
 Convolution prepare_winograd(const WindowShape& shape, const Tensor& weights);
 
 }  // namespace hexcast::kernels

@@ -16,11 +16,11 @@ HWY_BEFORE_NAMESPACE();
 namespace hexcast::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Neighbouring windows share each weight, and hide the latency of a product.
+/// Neighbouring windows share the load of each weight, and hide the latency of a multiply-add.
 constexpr int kWindowsAtOnce = 6;
 
 struct Tap {
-  /// For the first window of a line, where it may be in the padding: its place in x, and its pixel in the line.
+  /// The tap's offset in x and its pixel in the line, for the line's first window. Both may point into the padding.
   int64_t offset;
   int64_t column;
   const float* weights;
@@ -29,11 +29,11 @@ struct Tap {
 struct Line {
   const float* x;
   int64_t channels;
-  /// From one window to the next, in elements.
+  /// The distance in x from one window to the next, in elements.
   int64_t step;
   Epilogue epilogue;
   float* y;
-  /// Of the line in y.
+  /// The offset of the line in y.
   int64_t offset;
 };
 
@@ -55,7 +55,7 @@ HWY_INLINE void convolve_channels(const Line& line, std::span<const Tap> taps, i
     finish(sums[i], line.epilogue, line.y, line.offset + (window + i) * line.channels + channel, channel, remaining);
 }
 
-/// By value, so that no store can be thought to change the line.
+/// Takes the line by value, so that the compiler knows that no store can change it.
 template <int kWindows>
 void convolve_windows(const Line line, std::span<const Tap> taps, int64_t window) {
   int64_t channel = 0;
@@ -64,7 +64,7 @@ void convolve_windows(const Line line, std::span<const Tap> taps, int64_t window
   if (channel < line.channels) convolve_channels<kWindows>(line, taps, window, channel, line.channels - channel);
 }
 
-/// Those whose lines of the input exist. A line runs along the last spatial axis.
+/// Lists the taps whose input lines lie outside the padding. A line runs along the last spatial axis.
 void list_taps(const WindowShape& shape, const float* weights, int64_t output_line, std::vector<Tap>& taps) {
   const int64_t last = std::ssize(shape.kernel) - 1;
   const int64_t width = shape.kernel[last];

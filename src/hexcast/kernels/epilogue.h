@@ -13,16 +13,16 @@ struct Epilogue {
   const float* residual = nullptr;
   float min = -std::numeric_limits<float>::infinity();
   float max = std::numeric_limits<float>::infinity();
-  /// If there is one, it is shown all of y.
+  /// If there is a watch, the kernel shows it all of y.
   Watch* watch = nullptr;
 
-  /// For the part of the output that starts at this column of the first row.
+  /// Returns the epilogue for the part of the output that starts at this column of the first row.
   Epilogue from_column(int64_t column) const {
     return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + column : nullptr, min, max,
             watch};
   }
 
-  /// For a kernel that has just finished so many rows of y.
+  /// Shows the watch, if there is one, the rows of y that a kernel has just finished.
   void show(const float* y, int64_t length, int64_t rows = 1, int64_t stride = 0) const {
     if (watch != nullptr) watch->see(y, length, rows, stride);
   }

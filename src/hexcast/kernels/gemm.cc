@@ -18,10 +18,10 @@ HWY_BEFORE_NAMESPACE();
 namespace hexcast::kernels::HWY_NAMESPACE {
 namespace {
 
-// So much of a panel stays near the core while all rows of a block pass over it. Up to twice as much is still one pass,
-// as that needs no unfinished sums.
+// This much of a panel's depth stays in a cache near the core while all rows of a block pass over it. Up to twice this
+// depth still runs as one pass, because a single pass stores no partial sums.
 constexpr int64_t kPassDepth = 512;
-// A block's rows of one pass, and its unfinished sums, stay in the second-level cache.
+// These limits keep a block's rows of one pass, and its partial sums, in the L2 cache.
 constexpr int64_t kMostBlockRows = 12 * kTileRows;
 constexpr int64_t kMostBlockSums = (kMostBlockRows + kTileRows) * 1024;
 
@@ -69,7 +69,7 @@ class BlockProduct {
   }
 
  private:
-  /// AVX-512's tiles do four times as much with each element of a row, so there the copy costs more than it saves.
+  /// AVX-512's tiles do four times as much with each element of a row, so there packing costs more than it saves.
   bool repays_packing() const {
     return kPanelWidth <= 16 && block_.rows >= 4 * kTileRows && block_.columns >= 8 * kPanelWidth;
   }
@@ -78,7 +78,7 @@ class BlockProduct {
     return b_.panel(column) + depth * std::min(kPanelWidth, round_up(b_.columns() - column, kLanes));
   }
 
-  /// It covers the depth from `begin` up to `end`.
+  /// Runs one pass, which covers the depth from `begin` up to `end`.
   void run_pass(const Pass& pass, int64_t begin, int64_t end) const {
     thread_local Scratch scratch;
     float* partial = scratch.floats(kMostBlockSums);
@@ -116,13 +116,13 @@ class BlockProduct {
 int64_t lane_count() { return kLanes; }
 int64_t panel_width() { return kPanelWidth; }
 
-/// Each element is summed in one order, however the result is cut into blocks.
+/// Each element is summed in the same order, however the result is cut into blocks.
 void multiply(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride) {
   const int64_t tiles = divide_up(a.count, kTileRows);
   const int64_t panels = divide_up(b.columns(), kPanelWidth);
   int64_t down = divide_up(a.count, kMostBlockRows);
   int64_t across = divide_up(panels, kMostBlockSums / ((divide_up(tiles, down) + 1) * kTileRows * kPanelWidth));
-  // The threads share out the weights or the rows, whichever is more, and each has a few blocks to give away.
+  // The threads split the weights or the rows, whichever is larger. Each gets a few blocks, to balance the load.
   const bool cuts_rows = a.count * (b.depth() + b.columns()) > 2 * b.depth() * b.columns();
   constexpr int64_t kLeastSharedProducts = 1 << 17;
   const int64_t threads = a.count * b.columns() * b.depth() < kLeastSharedProducts ? 1 : threads_at_hand();

@@ -7,7 +7,7 @@
 
 namespace hexcast::kernels {
 
-/// The right side of a matrix product, in panels of as many columns as the kernel holds in registers.
+/// The right operand of a matmul, packed in panels of as many columns as the kernel holds in registers.
 class PackedMatrix {
  public:
   PackedMatrix(int64_t depth, int64_t columns);
@@ -17,7 +17,7 @@ class PackedMatrix {
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
-  /// The panel that starts at a column. Its rows are as many whole vectors as its columns need.
+  /// Returns the panel that starts at a column. Each of its rows is padded to whole vectors.
   const float* panel(int64_t column) const { return reinterpret_cast<const float*>(data_.data()) + column * depth_; }
 
  private:
@@ -26,15 +26,16 @@ class PackedMatrix {
   Bytes data_;
 };
 
-/// The left side. A row may be scattered in equal segments, which lets a convolution read its image in place.
+/// The left operand of a matmul. A row may be scattered in segments of equal length, which lets a convolution read its
+/// image in place.
 struct Rows {
   const float* data;
   int64_t count;
-  /// Where each row starts. If empty, they lie `stride` apart.
+  /// Where each row starts. If this is empty, the rows lie `stride` apart.
   std::span<const int64_t> starts = {};
   /// Where each segment starts, from the start of its row. If empty, a row is in one piece.
   std::span<const int64_t> segments = {};
-  /// 0 for dense rows.
+  /// The distance between rows, or 0 for dense rows.
   int64_t stride = 0;
 };
 

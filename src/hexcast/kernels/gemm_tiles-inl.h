@@ -1,4 +1,4 @@
-// The inner loops of a matrix product: some rows times one panel, a tile of registers at a time.
+// The inner loops of a matmul: some rows times one panel, one tile of registers at a time.
 
 #if defined(HEXCAST_KERNELS_GEMM_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEXCAST_KERNELS_GEMM_TILES_INL_H
@@ -21,14 +21,15 @@ namespace hexcast::kernels::HWY_NAMESPACE {
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 inline constexpr int64_t kPanelWidth = kTileVectors * kLanes;
-// Floats in a line of the cache.
+// The number of floats in a cache line.
 inline constexpr int64_t kLine = 16;
-// Steps of the depth in one turn of a tile's loop. A core that two threads share is short of instruction slots.
+// A run is the steps of depth that one iteration of a tile's loop covers. The loop is unrolled because a core that two
+// threads share is short of instruction slots.
 inline constexpr int kRun = 4;
 
-/// A stretch of the depth: `length` elements from `skip` on, of each of some segments.
+/// A part of the depth: `length` elements from offset `skip`, in each of the listed segments.
 struct Pass {
-  /// The last one repeats up to a whole tile.
+  /// The start of each row. The last row is repeated to fill a whole tile.
   const float* const* rows;
   int64_t row_count;
   std::span<const int64_t> segments;
@@ -36,13 +37,13 @@ struct Pass {
   int64_t length;
   bool is_first;
   bool is_last;
-  /// If not null, a copy of the rows. Each tile has its part, in which `kTileRows` rows take turns with a run each.
+  /// A packed copy of the rows, or null. Each tile's part interleaves `kTileRows` rows, one run of each at a time.
   const float* packed = nullptr;
 
   int64_t depth() const { return length * std::ssize(segments); }
 };
 
-/// One panel's part of a pass. All that belongs to the result starts at the panel's first element in the block.
+/// One panel's part of a pass. The pointers for the result all start at the panel's first element in the block.
 struct Strip {
   const float* weights;
   int64_t columns;
@@ -51,12 +52,12 @@ struct Strip {
   Epilogue epilogue;
   float* c;
   int64_t c_stride;
-  /// The next strip's weights may come from main memory. They are asked for bit by bit, in steps of so many bytes.
+  /// The next strip's weights may come from main memory, so the tiles prefetch them, `ahead_step` bytes at a time.
   const char* ahead;
   int64_t ahead_step;
 };
 
-/// With AVX2 there is no register to spare. Left to itself, g++ reorders the products of an unrolled loop, and spills.
+/// AVX2 has no register to spare. Without the asm, g++ reorders the multiply-adds of an unrolled loop, and spills.
 HWY_INLINE void accumulate(Vector a, Vector b, Vector& sum) {
 #if HWY_TARGET == HWY_AVX2
   asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
@@ -96,7 +97,7 @@ HWY_INLINE void add_packed_rows(const Pass& pass, Strip& strip, int64_t first_ro
   const float* weights = strip.weights;
   const char* ahead = strip.ahead;
   const int64_t ahead_step = kRun * strip.ahead_step;
-  // A lower tile has a whole tile's room, and at most one tile follows it.
+  // A tile with fewer rows still takes a whole tile's room in the packed copy, and at most one tile follows it.
   const float* run = pass.packed + round_up(first_row, kTileRows) * pass.depth();
   for (const float* const end = run + kTileRows * pass.depth(); run != end; run += kTileRows * kRun) {
     const float* rows[kRows];
@@ -119,7 +120,7 @@ HWY_INLINE void add_rows(const Pass& pass, Strip& strip, int64_t first_row, Vect
   const float* weights = strip.weights;
   const char* ahead = strip.ahead;
   const int64_t ahead_step = strip.ahead_step;
-  // With few tiles, one request for each run would skip lines of the next weights.
+  // With few tiles, one prefetch for each run would skip cache lines of the next weights.
   const int64_t in_runs = kRun * ahead_step <= kLine * int64_t{sizeof(float)} ? pass.length / kRun * kRun : 0;
   for (const int64_t segment : pass.segments) {
     const int64_t begin = segment + pass.skip;
@@ -136,7 +137,7 @@ HWY_INLINE void add_rows(const Pass& pass, Strip& strip, int64_t first_row, Vect
   strip.ahead = ahead;
 }
 
-/// For a tile that reaches beyond the result. The bias is in the sums already.
+/// Finishes a tile that reaches beyond the edge of the result. The bias is in the sums already.
 inline HWY_NOINLINE void finish_ragged_tile(const Strip& strip, int64_t first_row, int64_t end_row) {
   Epilogue rest = strip.epilogue;
   rest.bias = nullptr;
@@ -168,7 +169,7 @@ HWY_INLINE void finish_tile(const Strip& strip, int64_t first_row, Vector (&sums
   }
 }
 
-/// Each row of a tile's results lies in another page, where the processor does not look ahead by itself.
+/// Each row of a tile's results lies in a different page, where the hardware prefetcher does not look.
 template <int kRows, int kVectors>
 HWY_INLINE void prefetch_results(const float* results, int64_t stride) {
 #pragma GCC unroll 6
@@ -212,13 +213,13 @@ HWY_NOINLINE void multiply_tile(const Pass& pass, Strip& strip, int64_t first_ro
   if (pass.is_last) finish_ragged_tile(strip, first_row, std::min(first_row + kRows, pass.row_count));
 }
 
-/// Of the next tile, when so many rows are left. Two tiles of 4 rows are faster than one of 6 and one of 2.
+/// Returns the next tile's height when `left` rows remain. Two tiles of 4 rows are faster than one of 6 and one of 2.
 inline int tile_height(int64_t left) {
   if (left == 1) return 1;
   return left <= 4 || left == 7 || left == 8 ? 4 : kTileRows;
 }
 
-/// Gives the tiles one stream to read in place of one for each row. The segments must be whole runs.
+/// Packs the rows so that a tile reads one stream instead of one for each row. The segments must be whole runs.
 inline const float* pack_rows(const Pass& pass) {
   thread_local Scratch scratch;
   float* const packed = scratch.floats(round_up(pass.row_count, kTileRows) * pass.depth());

@@ -21,7 +21,7 @@ std::vector<InstructionSet> supported_instruction_sets() {
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512cd");
-  // Highway's target with VNNI may use all that came with it in Ice Lake.
+  // Highway's VNNI target may use every extension that arrived together with VNNI in Ice Lake.
   const bool vnni = __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi") &&
                     __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bitalg") &&
                     __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("gfni");

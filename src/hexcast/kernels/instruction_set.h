@@ -9,13 +9,13 @@ namespace hexcast::kernels {
 /// The baseline is SSE2 on x86-64, and NEON on 64-bit Arm. VNNI and NEON's dot product serve only the integer kernel.
 enum class InstructionSet : uint8_t { Baseline, Avx2, Avx512, Avx512Vnni, NeonDot };
 
-/// Those that this processor has, the best last.
+/// Returns the instruction sets that this processor has, the best last.
 std::vector<InstructionSet> supported_instruction_sets();
 
-/// The best one, unless `use_instruction_set` chose another.
+/// Returns the best supported instruction set, unless `use_instruction_set` chose another.
 InstructionSet active_instruction_set();
 
-/// For tests and benchmarks. Weights that were packed before are no longer valid.
+/// Overrides the instruction set, for tests and benchmarks. Weights that were packed before are no longer valid.
 void use_instruction_set(InstructionSet set);
 
 std::string_view name_of(InstructionSet set);

@@ -1,5 +1,5 @@
-// Arm's dot product takes bytes, so a 16-bit level goes in as two: 256 * high + (low - 128) + 128. Highway has no
-// target for this instruction with g++ 12.
+// Arm's dot product takes bytes, so a 16-bit input is split into two bytes: 256 * high + (low - 128) + 128. Highway has
+// no target for this instruction with g++ 12.
 
 #ifdef __aarch64__
 
@@ -20,7 +20,7 @@ namespace hexcast::kernels {
 namespace {
 
 constexpr int64_t kByteLanes = 16;
-/// A product of bytes reaches 2¹⁴, so no sum of so many overflows 32 bits.
+/// A product of two bytes reaches 2¹⁴, so a sum of this many products cannot overflow 32 bits.
 constexpr int64_t kSafeByteDepth = 1 << 16;
 
 int8x16_t load_bytes(const int8_t* from, int64_t remaining) {
@@ -30,7 +30,7 @@ int8x16_t load_bytes(const int8_t* from, int64_t remaining) {
   return vld1q_s8(padded.data());
 }
 
-/// Of one row. Each level is taken apart once for several outputs.
+/// Accumulates several outputs of one row together, so that each input is split into bytes once for all of them.
 HEXCAST_DOT_PRODUCT void add_outputs(const IntegerBlock& block, int64_t row, int64_t output, int64_t begin,
                                      int64_t end) {
   constexpr int kOutputs = 4;

@@ -23,13 +23,14 @@ constexpr hn::ScalableTag<int16_t> kShorts;
 constexpr hn::ScalableTag<int32_t> kSums;
 constexpr hn::Rebind<int8_t, hn::ScalableTag<int16_t>> kBytes;
 constexpr int64_t kShortLanes = hn::MaxLanes(kShorts);
-/// A product reaches 2²², so 480 of them fit 32 bits. Each 128 bits of a vector are added up apart, and take so many.
+/// A product reaches 2²², so a sum of 480 products fits 32 bits. Each 128-bit block of a vector is summed separately,
+/// so each block may take 480 products.
 constexpr int64_t kSafeDepth = 480 * kShortLanes / 8;
 
 using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
 using Sums = hn::Vec<hn::ScalableTag<int32_t>>;
 
-/// On x86, g++ would else load the vector again for each instruction that reads it.
+/// Pins a vector in a register. On x86, g++ would otherwise load it again for each instruction that reads it.
 HWY_INLINE Shorts in_register(Shorts vector) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
   asm("" : "+v"(vector.raw));
@@ -68,7 +69,7 @@ HWY_INLINE void add_tile(const IntegerBlock& block, int64_t row, int64_t output,
 #pragma GCC unroll 4
   for (int i = 0; i < kOutputs; ++i) weights[i] = block.weights + std::min(output + i, block.outputs - 1) * block.depth;
   Sums sums[kCount];
-  // Only NEON keeps a part of each sum apart.
+  // Only NEON uses this second accumulator for each sum.
   Sums parts[kCount];
 #pragma GCC unroll 8
   for (int i = 0; i < kCount; ++i) sums[i] = parts[i] = hn::Zero(kSums);
@@ -103,7 +104,7 @@ template <int kRows, int kOutputs>
 void add_tiles(const IntegerBlock block) {
   const int64_t pieces = divide_up(block.depth, kSafeDepth);
   const int64_t piece_depth = divide_up(block.depth, pieces * kShortLanes) * kShortLanes;
-  // The next block's weights come from main memory. Each tile asks for its share of them ahead of time.
+  // The next block's weights come from main memory. Each tile prefetches its share of them.
   constexpr int64_t kLine = 64;
   const int64_t tiles = block.rows / kRows * divide_up(block.outputs, kOutputs) * pieces;
   const int64_t lines_per_tile = kRows > 1 ? divide_up(block.outputs * block.depth, tiles * kLine) : 0;
@@ -131,7 +132,7 @@ void to_levels(const float* x, int64_t count, float scale, int32_t middle, int16
   }
 }
 
-/// All but `bias` and `y` have room for whole vectors.
+/// Dequantizes the totals and adds the bias. `totals` and `scales` must be padded to whole vectors.
 void to_reals(const double* totals, const double* scales, const float* bias, int64_t count, float* y) {
   const hn::ScalableTag<double> doubles;
   const hn::Rebind<float, hn::ScalableTag<double>> floats;

@@ -7,11 +7,11 @@
 
 namespace hexcast::kernels {
 
-/// A linear layer in integers, with exact sums. Its input has up to 16 bits. Its weights have up to 8, one in each
-/// byte, and stay where they lie.
+/// A linear layer in integers, with exact sums. Its input has up to 16 bits. Its weights have up to 8 bits, take one
+/// byte each, and are read in place.
 class IntegerLinear {
  public:
-  /// Every input is a whole multiple of `input_scale`, from `lowest_level` to 65535 above that.
+  /// Every input must be `input_scale` times an integer level, from `lowest_level` to `lowest_level` + 65535.
   IntegerLinear(const LinearWeights& weights, float input_scale, int32_t lowest_level);
 
   /// y [rows, outputs] = x [rows, depth] · weightsᵀ + bias
@@ -22,12 +22,13 @@ class IntegerLinear {
   float input_scale_;
   /// The level that becomes 0 as a signed 16-bit integer.
   int32_t middle_;
-  /// For each output: what `middle_` in every input adds to its sum, and what a sum of 1 is worth.
+  /// For each output: the sum that it has if every input is `middle_`, and the scale that dequantizes its sum.
   std::vector<double> middle_sums_;
   std::vector<double> scales_;
 };
 
-/// A few outputs of some rows. `totals` has `kOutputsAtOnce` for each row, and gains the sums of the products.
+/// The work for a few outputs of some rows. The dot products are added to `totals`, which has `kOutputsAtOnce` entries
+/// for each row.
 struct IntegerBlock {
   static constexpr int64_t kOutputsAtOnce = 16;
   static constexpr int64_t kRowsAtOnce = 4;
@@ -42,7 +43,7 @@ struct IntegerBlock {
   double* totals;
 };
 
-/// Only on 64-bit Arm with the dot product extension.
+/// Call this only on 64-bit Arm with the dot product extension.
 void add_products_by_dot(const IntegerBlock& block);
 
 }  // namespace hexcast::kernels

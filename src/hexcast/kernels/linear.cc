@@ -60,7 +60,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hexcast::kernels {
 
-// The product is taken transposed, so that only x is packed, and the weights pass by once, row after row.
+// The matmul is computed transposed, so that only x is packed, and the weights are read once, row after row.
 void apply_linear(const float* x, int64_t rows, const LinearWeights& weights, float* y) {
   constexpr int64_t kOutputsAtOnce = 48;
   PackedMatrix columns(weights.depth, rows > 1 ? rows : 0);

@@ -4,7 +4,7 @@
 
 namespace hexcast::kernels {
 
-/// A linear layer's weights [outputs, depth], where they lie: floats, or 8-bit integers with a scale for each output.
+/// A view of a linear layer's weights [outputs, depth]: floats, or 8-bit integers with a scale for each output.
 struct LinearWeights {
   int64_t outputs;
   int64_t depth;

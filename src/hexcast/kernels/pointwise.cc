@@ -19,17 +19,17 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-/// Highway's own is undefined outside the finite results.
+/// Wraps Highway's Exp, which is undefined where the result is not finite.
 HWY_INLINE Vector exp_of(Vector x) {
   constexpr float kOverflows = 88.72284F;
   const Vector finite = hn::Exp(kFloats, clamp(x, splat(-200), splat(kOverflows)));
   return hn::IfThenElse(hn::Le(x, splat(kOverflows)), finite, hn::Mul(x, splat(kInfinity)));
 }
 
-/// Quicker, for x of at most 0. It is 2ⁿ times a Taylor series in what remains, and 0 where it would be subnormal.
+/// A faster exp for x <= 0. It computes 2ⁿ times a Taylor series in the remainder, and flushes subnormal results to 0.
 HWY_INLINE Vector exp_below_zero(Vector x) {
   constexpr float kUnderflows = -87.3F;
-  // Adding this rounds to a whole number, which then stands in the last bits as a float's exponent would.
+  // Adding this constant rounds to an integer, and leaves that in the low bits, biased like a float's exponent.
   constexpr float kRounder = 0x1.8p23F + 127;
   constexpr float kLn2High = 0x1.62e4p-1F;
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
@@ -53,7 +53,7 @@ HWY_INLINE Vector tanh_of(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFloats, clamp(x, splat(-20), splat(20))));
 }
 
-/// With the error function of Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7.
+/// Approximates erf by Abramowitz and Stegun's formula 7.1.26, which is accurate to 1.5e-7.
 HWY_INLINE Vector gelu_of(Vector x) {
   const Vector z = hn::Mul(hn::Abs(x), splat(std::numbers::sqrt2_v<float> / 2));
   const Vector t = hn::Div(splat(1), hn::MulAdd(z, splat(0.3275911F), splat(1)));
@@ -153,7 +153,7 @@ Extremes extremes_of(const float* values, int64_t length, int64_t rows, int64_t 
   return {hn::ReduceMin(kFloats, min), hn::ReduceMax(kFloats, max)};
 }
 
-/// In blocks, so that rounding errors do not pile up over a long row.
+/// Sums in blocks, so that rounding errors do not pile up over a long row.
 float sum_of(const float* x, int64_t count) {
   constexpr int64_t kBlock = 1024;
   double total = 0;

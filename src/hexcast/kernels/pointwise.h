@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-// Loops over floats, on the caller's thread. The output may be an input.
+// These kernels loop over floats on the caller's thread. The output may alias an input.
 
 namespace hexcast::kernels {
 
@@ -13,13 +13,13 @@ using UnaryKernel = void (*)(const float* x, int64_t count, float* y);
 /// A step of 0 repeats one value.
 using BinaryKernel = void (*)(const float* a, int64_t a_step, const float* b, int64_t b_step, int64_t count, float* y);
 
-/// By PyTorch's name, such as "gelu" or "mul". Null if there is no such kernel.
+/// Finds a kernel by PyTorch's name, such as "gelu" or "mul". Returns null if there is no such kernel.
 UnaryKernel find_unary(std::string_view name);
 BinaryKernel find_binary(std::string_view name);
 
 void clamp(const float* x, int64_t count, float min, float max, float* y);
 
-/// Rounds to the nearest multiple of `scale`, from `lowest` to `highest` times it.
+/// Rounds to the nearest multiple of `scale`, clamped between `lowest * scale` and `highest * scale`.
 void round_to_grid(const float* x, int64_t count, float scale, float lowest, float highest, float* y);
 
 struct Extremes {
@@ -27,14 +27,14 @@ struct Extremes {
   float max;
 };
 
-/// Of the values whose magnitude is below `limit`; infinite and inverted if there are none.
+/// Returns the extremes of the values whose magnitude is below `limit`, or {+inf, -inf} if there are none.
 Extremes find_extremes(std::span<const float> values, float limit);
-/// The same of several rows, which start `stride` apart.
+/// Finds the extremes in the same way over several rows, which start `stride` apart.
 Extremes find_extremes(const float* values, int64_t length, int64_t rows, int64_t stride, float limit);
 
 // Each of these handles one row.
 void softmax(const float* x, int64_t count, bool log, float* y);
-/// A layer norm; or, without a bias, an RMS norm.
+/// Computes a layer norm, or an RMS norm if `bias` is null.
 void normalize(const float* x, int64_t count, const float* gain, const float* bias, float epsilon, float* y);
 float sum(const float* x, int64_t count);
 

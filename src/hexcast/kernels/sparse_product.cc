@@ -19,7 +19,7 @@ struct Band {
   bool is_zero;
 };
 
-/// Comparing bytes is quick. That -0 counts as another value only costs time.
+/// Comparing bytes is fast. It treats -0 as nonzero, which only costs time.
 bool is_zero(const float* first, int64_t rows, int64_t stride, int64_t width) {
   static constexpr std::array<std::byte, kNarrowestBand * sizeof(float)> kZeros = {};
   for (int64_t row = 0; row < rows; ++row) {

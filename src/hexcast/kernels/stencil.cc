@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace hexcast::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Takes the maximum if there are no factors.
+/// Pools a range of windows: takes the maximum if `factors` is empty, and the scaled sum otherwise.
 void pool_range(const Windows& windows, const float* padded, std::span<const float> factors, float* y, int64_t begin,
                 int64_t end) {
   const int64_t channels = windows.shape().channels;

@@ -5,13 +5,13 @@
 #include "hexcast/kernels/epilogue.h"
 #include "hexcast/kernels/windows.h"
 
-// Kernels that combine whole pixels of a channels-last tensor, each channel by itself.
+// Kernels that combine whole pixels of a channels-last tensor, with each channel handled separately.
 
 namespace hexcast::kernels {
 
 void max_pool(const Windows& windows, const float* x, float* y);
 
-/// The sum of each window times its factor. The factors are those of one image.
+/// Sums each window and multiplies the sum by its factor. `factors` covers the windows of one image.
 void sum_pool(const Windows& windows, const float* x, std::span<const float> factors, float* y);
 
 /// y[offset...] = epilogue(the sum of the listed rows of x)

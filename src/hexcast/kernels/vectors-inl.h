@@ -36,10 +36,10 @@ HWY_INLINE void store(Vector value, float* to, int64_t remaining) {
   }
 }
 
-/// Keeps NaN, as PyTorch does.
+/// Propagates NaN, as PyTorch does.
 HWY_INLINE Vector clamp(Vector x, Vector min, Vector max) {
 #if HWY_ARCH_X86
-  // There, these give their second operand if either is NaN.
+  // On x86, Min and Max return their second operand if either operand is NaN.
   return hn::Min(max, hn::Max(min, x));
 #else
   x = hn::IfThenElse(hn::Lt(x, min), min, x);

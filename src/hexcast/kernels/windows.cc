@@ -8,7 +8,7 @@
 namespace hexcast::kernels {
 namespace {
 
-/// index · steps, for every index of `shape` in row-major order.
+/// Returns the offset index · steps for every index of `shape`, in row-major order.
 Ints offsets_of(const Shape& shape, const Ints& steps) {
   Ints offsets = {0};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -52,7 +52,7 @@ const float* Windows::pad(const float* x, float value) const {
   const int64_t line_length = padded_shape_[axes] * shape_.channels;
   const int64_t margin = shape_.padding.back() * shape_.channels;
   const int64_t filled = shape_.input_size.back() * shape_.channels;
-  // The line of the input that a padded line holds; -1 if it is all padding.
+  // Returns the line of the input that a padded line holds, or -1 if the line is all padding.
   const auto source_line = [&](int64_t line) -> int64_t {
     int64_t source = 0;
     int64_t lines = 1;

@@ -16,16 +16,16 @@ struct WindowShape {
   Ints dilation;
 };
 
-/// Where the windows lie in a copy of the input that is padded so far that none needs a bounds check.
+/// The positions of the windows in a copy of the input, which is padded so that no window needs a bounds check.
 class Windows {
  public:
   explicit Windows(WindowShape shape);
 
-  /// The padded copy, which is valid until this thread pads again; or `x` itself, if no window leaves it.
+  /// Returns the padded copy, which is valid until this thread pads again. Returns `x` if no window needs padding.
   const float* pad(const float* x, float value) const;
 
   const WindowShape& shape() const { return shape_; }
-  /// In elements: where each window starts, and where each tap lies from there.
+  /// The offset at which each window starts, and the offset of each tap from that start, both in elements.
   const Ints& starts() const { return starts_; }
   const Ints& taps() const { return taps_; }
   /// The distance between neighbours along a spatial axis.

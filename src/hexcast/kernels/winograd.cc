@@ -1,5 +1,5 @@
-// Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (2015): a 6x6 patch gives a 4x4 tile through
-// 36 independent matrix products over the channels.
+// Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (2015): a 6x6 patch gives a 4x4 tile through 36
+// independent matmuls over the channels.
 
 #include <array>
 
@@ -72,7 +72,7 @@ HWY_INLINE void store_column(const Line& column, int x, float* planes, int64_t p
   for (int y = 0; y < 6; ++y) store(column[y], planes + (y * 6 + x) * plane_step, remaining);
 }
 
-/// From 9 planes of `count` weights to 36.
+/// Transforms 9 planes of `count` weights, one for each tap, into the 36 planes of the Winograd domain.
 void transform_weights(const float* taps, int64_t count, float* planes) {
   for (int64_t i = 0; i < count; i += kLanes) {
     const auto at = [&](int tap) { return taps + tap * count + i; };
@@ -149,7 +149,7 @@ class Winograd {
   }
 
   void operator()(const float* x, const Epilogue& epilogue, float* y) const {
-    // The planes of a block stay in the second-level cache. With few blocks, the threads share each one instead.
+    // The planes of a block stay in the L2 cache. With few tiles, there is one block, and the threads share it.
     constexpr int64_t kBlockTiles = 30;
     const float* padded = patches_.pad(x, 0);
     const int64_t tiles = std::ssize(patches_.starts());

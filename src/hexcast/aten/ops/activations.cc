@@ -3,11 +3,11 @@
 namespace hexcast::aten {
 namespace {
 
-/// In a form that cannot overflow.
+/// Computes log(1 + exp(x)) in a form that cannot overflow.
 Var softplus(Var x) { return relu(x) + log(exp(-abs(x)) + 1); }
 
 Results softplus_with_threshold(Call& call) {
-  // From here on, softplus and the identity agree in float32.
+  // Above this value, softplus and the identity agree in float32.
   constexpr double kLinearFrom = 15;
   const double beta = call.real("beta", 1);
   const double threshold = call.real("threshold", 20);

@@ -5,7 +5,7 @@
 namespace hexcast::aten {
 namespace {
 
-/// A tensor seen with each block on axes of its own.
+/// A reshape of a tensor that separates the axes that count blocks from the axes within a block.
 struct BlockView {
   BlockView(const Shape& whole, const Shape& block) {
     const Shape counts = block_counts(whole, block);
@@ -32,7 +32,7 @@ struct BlockView {
   Ints inner_axes;
 };
 
-/// The storage is the narrowest that holds the range: ExecuTorch keeps 16-bit values in int32 tensors.
+/// Chooses the narrowest storage dtype that holds the range, since ExecuTorch keeps 16-bit values in int32 tensors.
 Grid grid_between(int64_t min, int64_t max) {
   if (min >= max || min < INT32_MIN || max > INT32_MAX) fail("has the range {} to {}", min, max);
   DType storage = DType::I32;
@@ -41,7 +41,7 @@ Grid grid_between(int64_t min, int64_t max) {
   return {storage, static_cast<int32_t>(min), static_cast<int32_t>(max)};
 }
 
-/// Empty unless the scales and zero points are fixed, and one for the tensor or for each index along one axis.
+/// Returns an encoding only if the scales and zero points are constant, and are either per-tensor or per-channel.
 std::optional<Encoding> encoding_for(const Affine& affine, Var x) {
   Encoding encoding = {grid_between(affine.min, affine.max), {}, {}};
   const BlockView view(x.shape(), affine.block);
@@ -96,7 +96,7 @@ Var Affine::quantize(Var x, Scope& scope, DType dtype) const {
   const std::optional<Encoding> encoding = encoding_for(*this, x);
   if (encoding && x.depends_on_input()) {
     const Var quantized = requantize(x, encoding);
-    // Only a reader other than a dequantize keeps these nodes alive.
+    // These nodes survive only if something other than a dequantize reads the integers.
     const Var integers = cast(apply(kRound, apply(kDiv, quantized, encoding->scale())) + encoding->zero_point(), dtype);
     scope.quantized_sources.emplace(integers.id(), quantized);
     return integers;

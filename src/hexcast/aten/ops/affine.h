@@ -4,17 +4,17 @@
 
 namespace hexcast::aten {
 
-/// How some other tool maps a tensor to integers: real = (level - zero point) * scale, with one scale and zero point
-/// for each block. Where they are fixed and the IR can hold them, they become an encoding. Otherwise the mapping is
-/// spelled out in floats.
+/// The affine quantization that another tool chose for a tensor: real = (level - zero point) * scale, with one scale
+/// and zero point for each block. If these are constant and the IR can hold them, they become an encoding. Otherwise
+/// the graph computes the mapping with float ops.
 struct Affine {
   Var scales;
   Var zero_points;
-  /// Along each axis of the tensor.
+  /// The block's size along each axis of the tensor.
   Shape block;
   int64_t min;
   int64_t max;
-  /// Whether the zero point is added before the rounding, which decides ties and allows fractions.
+  /// Whether the zero point is added before the rounding. That decides ties, and allows a fractional zero point.
   bool shifts_first = false;
 
   Var quantize(Var x, Scope& scope, DType dtype) const;
@@ -22,12 +22,12 @@ struct Affine {
   Var round_trip(Var x, Scope& scope) const { return dequantize(quantize(x, scope, DType::F32), scope); }
 };
 
-/// The block of a tensor that has a scale for each index along one axis.
+/// Returns the block shape of per-channel quantization, which has a scale for each index along one axis.
 inline Shape channel_block(const Shape& shape, int64_t axis) {
   return shape.empty() ? shape : with_item(shape, axis, 1);
 }
 
-/// For each block, the least and the largest of its values and zero.
+/// Returns the minimum and the maximum of each block, widened to include zero.
 std::pair<Var, Var> block_extremes(Var x, const Shape& block);
 
 Shape block_counts(const Shape& shape, const Shape& block);

@@ -3,7 +3,7 @@
 namespace hexcast::aten {
 namespace {
 
-/// Repeats each head of keys or values for all queries of its group.
+/// Repeats each key or value head for all query heads of its group, for grouped-query attention (GQA).
 Var share_heads(Var x, int64_t heads) {
   if (x.size(-3) == heads || x.size(-3) == 1) return x;
   const Shape batch = sub_list(x.shape(), 0, x.rank() - 3);
@@ -28,7 +28,7 @@ Results attention(Call& call) {
   if (call.flag("is_causal")) mask = lower_triangle(call.builder(), query.size(-2), key.size(-2), 0);
   if (!mask) return matmul(softmax(scores, -1), value);
 
-  // A query that may see nothing gives zeros. With a finite mask its row is harmless, and a product then clears it.
+  // A fully masked query must give zeros. A finite mask keeps its row finite, and multiplying by 0 then clears it.
   constexpr double kLowest = std::numeric_limits<float>::lowest();
   const bool is_boolean = mask->dtype() == DType::Bool;
   const Var bias =

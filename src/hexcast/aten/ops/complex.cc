@@ -34,7 +34,7 @@ Complex first_argument(Call& call) { return complex_argument(call, call.first())
 
 Var nonzero_or_one(Var x) { return fill_where(x, logical_not(x), 1); }
 
-/// The squares of the parts would overflow fp16 from 256 on, and would halve the bits of a quantized magnitude.
+/// Avoids squaring the parts: that would overflow fp16 from 256 on, and halve the bits of a quantized magnitude.
 Var magnitude(const Complex& z) {
   if (is_zero(z.imaginary)) return abs(z.real);
   const Var a = abs(z.real);
@@ -103,7 +103,7 @@ Complex hyperbolic_cosine(const Complex& z) {
   return {(rising + falling) * apply(kCos, z.imaginary), (rising - falling) * apply(kSin, z.imaginary)};
 }
 
-/// sinh over cosh, both divided by the real cosh so that neither overflows.
+/// Computes sinh / cosh, with both divided by the cosh of the real part so that neither overflows.
 Complex hyperbolic_tangent(const Complex& z) {
   const Var slope = tanh(z.real);
   const Var cosine = apply(kCos, z.imaginary);
@@ -123,7 +123,7 @@ Var are_equal(Call& call) {
   return apply(kAnd, apply(kEqual, a.real, b.real), apply(kEqual, a.imaginary, b.imaginary));
 }
 
-/// A test that holds if it does for either part, or for both.
+/// Applies a test such as isnan to each part. `kJoin` says whether it must hold for either part or for both.
 template <const BinaryFunction& kJoin>
 Results test_parts(Call& call) {
   const Complex z = first_argument(call);
@@ -131,7 +131,7 @@ Results test_parts(Call& call) {
   return apply(kJoin, test(z.real), test(z.imaginary));
 }
 
-/// The real operator's result, with an imaginary part of zero.
+/// Returns the real operator's result, with an imaginary part of zero.
 Results purely_real(Call& call) {
   Call::Operands operands;
   if (call.has_tensor("self")) operands["self"] = {first_argument(call).real};
@@ -154,7 +154,7 @@ Results conjugate_transpose(Call& call) {
                    [&](Var x) { return call.convert_as(call.name(), {{"self", {x}}}); });
 }
 
-/// The product of all elements along an axis, or the running product, in a logarithmic number of steps.
+/// Converts prod and cumprod along an axis, in a logarithmic number of steps.
 Results running_product(Call& call) {
   Complex z =
       each_part(first_argument(call), [&](Var x) { return call.has("dim") ? with_rank(x, 1) : reshape(x, {-1}); });
@@ -174,7 +174,8 @@ Results running_product(Call& call) {
   return each_part(section(size - 1, 1), [&](Var x) { return keeps_axis ? x : squeeze(x, axis); });
 }
 
-/// The real operator for each choice of one part from every factor. A choice of k imaginary parts counts i^k times.
+/// Sums the real `product` over every choice of one part from each factor. A term with k imaginary parts is multiplied
+/// by i^k.
 Complex expand_product(const std::vector<Complex>& factors, const std::function<Var(const Vars&)>& product) {
   constexpr size_t kMostFactors = 8;
   if (factors.size() > kMostFactors) fail("multiplies more than {} complex tensors; split it", kMostFactors);
@@ -192,7 +193,8 @@ Complex expand_product(const std::vector<Complex>& factors, const std::function<
   return sum.value();
 }
 
-/// Products of two factors. The second one's name tells most operators apart.
+/// Converts an operator that is linear in each of two operands, such as a matmul or a convolution. Most of these
+/// operators differ only in the name of the second operand.
 Results bilinear_operator(Call& call) {
   const std::string first(call.first());
   std::string second;
@@ -244,7 +246,7 @@ Results add_scaled(Call& call) {
   return add(first_argument(call), times_argument(call, call.name() == "addcmul" ? a * b : quotient(a, b), "value"));
 }
 
-/// The lambda maps a complex number to a complex or a real one.
+/// Makes an operator from a lambda that maps a complex number to a complex or a real one.
 template <class Function>
 Operator pointwise(std::string_view names, Function) {
   return {names, +[](Call& call) -> Results { return Function{}(call, first_argument(call)); }};

@@ -15,7 +15,7 @@ Results convolution(Call& call) {
   if (call.overload() != "padding") {
     padding = call.integers("padding", axes, {0});
   } else if (call.text("padding") == "same") {
-    // An odd total puts the extra row or column at the end.
+    // If the total padding is odd, the extra row or column goes at the end.
     Ints extra;
     for (int64_t axis = axes - 1; axis >= 0; --axis) {
       const int64_t total = dilation[axis] * (weights.size(axis + 2) - 1);
@@ -49,7 +49,7 @@ struct Blocks {
     }
   }
 
-  /// The flat position of each tap of each block, tap by tap.
+  /// Returns the flat position of each tap of each block, ordered by tap and then by block.
   Ints positions() const {
     const Tensor all = Tensor::of({element_count(padded)}, sequence(0, element_count(padded)));
     const Ints strides = {dilation[0] * padded[1], dilation[1], stride[0] * padded[1], stride[1]};

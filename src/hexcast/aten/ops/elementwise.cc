@@ -76,7 +76,7 @@ Results clamp_between(Call& call) {
 Results atan2(Call& call) {
   const Var y = real_input(call);
   const Var x = call.floats("other");
-  // The smaller over the larger stays within ±1, which keeps a quantized ratio fine; the rest is symmetry.
+  // The ratio of the smaller to the larger magnitude is at most 1, so it quantizes finely. Symmetry gives the rest.
   const Var larger = apply(kMax, abs(x), abs(y));
   const Var octant = apply(kAtan, apply(kMin, abs(x), abs(y)) / fill_where(larger, logical_not(larger), 1));
   const Var quadrant = where(apply(kGreater, abs(y), abs(x)), pi / 2 - octant, octant);
@@ -91,7 +91,7 @@ Results logit(Call& call) {
   return log(x / (1 - x));
 }
 
-/// Of a number and NaN, the number.
+/// Converts fmax and fmin: if one operand is NaN, the result is the other operand.
 template <const BinaryFunction& kFunction>
 Results extreme_of_numbers(Call& call) {
   const Var a = cast(call.self(), call.result_type());

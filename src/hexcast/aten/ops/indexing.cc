@@ -12,7 +12,7 @@ Var from_zero(Var indices, int64_t size) {
 
 bool is_mask(Var index) { return index.dtype() == DType::Bool || index.dtype() == DType::U8; }
 
-/// The positions where a constant mask is true: one list for each of its axes.
+/// Returns the positions where a constant mask is true, as one list for each of its axes.
 Vars positions_of(Var mask) {
   const std::optional<Tensor> flags = try_evaluate(mask);
   if (!flags)
@@ -28,7 +28,8 @@ Vars positions_of(Var mask) {
   return lists;
 }
 
-/// NumPy's advanced indexing, as one list of positions along one axis: the indexed axes are moved together and merged.
+/// Reduces NumPy's advanced indexing to one list of positions along one axis, by transposing the indexed axes next to
+/// each other and merging them.
 struct Indexing {
   Indexing(Var x, const std::vector<std::optional<Var>>& indices)
       : merged(x), positions(full(x.builder(), DType::I64, {}, 0)) {
@@ -59,7 +60,8 @@ struct Indexing {
   Ints order;
 };
 
-/// Where known positions cover an axis evenly, as overlapping frames do, each position gathers its own few updates.
+/// Computes a scatter-add as a gather and a sum: each position gathers its own few updates. This suits constant
+/// positions that cover the axis evenly, as overlapping frames do. Returns nothing for other positions.
 std::optional<Var> sum_by_gathering(Var updates, int64_t axis, const Ints& positions, int64_t size) {
   constexpr int64_t kMostWaste = 4;
   const int64_t count = std::ssize(positions);
@@ -70,7 +72,7 @@ std::optional<Var> sum_by_gathering(Var updates, int64_t axis, const Ints& posit
     most = std::max(most, ++hits[position]);
   }
   if (count == 0 || most * size > kMostWaste * count) return std::nullopt;
-  // A position with fewer updates reads a zero that follows them.
+  // A position with fewer updates than the others reads a zero that is appended to the updates.
   Ints sources(most * size, count);
   for (int64_t i = 0; i < count; ++i) sources[--hits[positions[i]] * size + positions[i]] = i;
   const Var zeros = full(updates.builder(), updates.dtype(), with_item(updates.shape(), axis, 1), 0);
@@ -148,7 +150,7 @@ Results index_select(Call& call) {
   return call.self().rank() == 0 ? reshape(picked, {}) : picked;
 }
 
-/// The first `shape` elements along every axis but one.
+/// Crops x to its first `shape` elements along every axis except `whole_axis`.
 Var corner(Var x, const Shape& shape, int64_t whole_axis = -1) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (axis != whole_axis) x = narrow(x, axis, 0, shape.at(axis));
@@ -174,7 +176,7 @@ Results take_along(Call& call) {
   return call.builder().add(GatherElements{axis}, {table, broadcast_to(from_zero(indices, x.size(axis)), shape)});
 }
 
-/// PyTorch's indices may cover only a corner of x.
+/// PyTorch lets the indices be smaller than x along the other axes, so they may cover only a corner of x.
 Var scatter_elements(Var x, int64_t axis, Var indices, Var updates, Combine combine) {
   for (int64_t other = 0; other < x.rank(); ++other) {
     if (other == axis || indices.size(other) == x.size(other)) continue;
@@ -234,7 +236,7 @@ Results embedding_bag(Call& call) {
   Var bounds = cast(call.tensor("offsets"), DType::I64);
   if (!call.flag("include_last_offset")) bounds = concat({bounds, indices_of(call.builder(), {indices.size(0)})}, 0);
 
-  // Which entries are in which bag, as a matrix.
+  // `member` is a matrix that says which entries are in which bag.
   const int64_t bags = bounds.size(0) - 1;
   const Var entry = indices_of(call.builder(), sequence(0, indices.size(0)));
   Var member = apply(kAnd, apply(kGreaterEqual, entry, unsqueeze(narrow(bounds, 0, 0, bags), 1)),
@@ -250,7 +252,7 @@ Results embedding_bag(Call& call) {
   return fill_where(squeeze(largest, 1), logical_not(counts), 0);
 }
 
-/// How many of the sorted boundaries lie below each value.
+/// Counts the sorted boundaries that lie below each value.
 Results search_sorted(Call& call) {
   call.ignore({"out_int32"});
   const Var values = call.tensor("self");

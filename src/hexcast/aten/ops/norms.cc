@@ -7,13 +7,13 @@ Var flat_or(Call& call, std::string_view name, int64_t size, double fallback) {
   return call.has(name) ? reshape(call.tensor(name), {size}) : full(call.builder(), DType::F32, {size}, fallback);
 }
 
-/// Mean 0 and variance 1 along the last axis.
+/// Normalizes x to mean 0 and variance 1 along the last axis.
 Var standardize(Var x, double epsilon) {
   const auto filled = [&](double value) { return full(x.builder(), DType::F32, {x.size(-1)}, value); };
   return x.builder().add(LayerNorm{epsilon}, {x, filled(1), filled(0)});
 }
 
-/// The extra results of PyTorch's native norms: the mean and 1 / deviation of each row.
+/// Appends the extra results of PyTorch's native norms: the mean and 1 / standard deviation of each row.
 Vars with_statistics(Var result, Var rows, double epsilon, const Shape& shape) {
   const Var mean = reduce(Reduce::Kind::Mean, rows, {-1});
   const Var variance = reduce(Reduce::Kind::Mean, power(rows - mean, 2), {-1});
@@ -33,7 +33,7 @@ Var normalize_by_running_statistics(Call& call, double epsilon) {
   return x * per_channel(gain, x.rank()) + per_channel(shift, x.rank());
 }
 
-/// A norm that has running statistics, but uses those of its input, is not the model that was trained for inference.
+/// A norm that ignores its running statistics is in training mode, and would give wrong results for inference.
 void refuse_training_mode(Call& call) {
   if (call.has("running_mean"))
     fail("is in training mode, and ignores its running statistics; call model.eval() before exporting");

@@ -46,8 +46,8 @@ struct Sliding {
   bool ceil_mode;
 };
 
-/// Values and PyTorch's flat indices, for any windows. One axis at a time, the last first, so that of equal values
-/// the first in memory wins.
+/// Returns the maxima and PyTorch's flat indices, for any windows. It reduces one axis at a time, the last axis first,
+/// so that a tie goes to the value that comes first in memory.
 Vars maximum_of(Var x, const std::vector<Windows>& windows) {
   Builder& builder = x.builder();
   const Shape size = sub_list(x.shape(), x.rank() - std::ssize(windows), x.rank());
@@ -69,7 +69,7 @@ Vars maximum_of(Var x, const std::vector<Windows>& windows) {
   return {x, indices};
 }
 
-/// Each position counts `weight(window)` times.
+/// Sums each window, with each of its positions multiplied by `weight(window)`.
 template <class Weight>
 Var sum_of(Var x, const std::vector<Windows>& windows, const Weight& weight) {
   for (int64_t i = 0; i < std::ssize(windows); ++i) {

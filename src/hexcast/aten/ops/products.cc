@@ -22,7 +22,7 @@ Results linear_layer(Call& call) {
   return bias ? result + *bias : result;
 }
 
-/// A tensor with a letter for each axis.
+/// An operand of einsum: a tensor with a letter for each axis.
 struct Term {
   Var x;
   std::string letters;
@@ -43,7 +43,7 @@ struct Term {
   }
 };
 
-/// Takes the diagonal of repeated letters, and sums over those that nothing later needs.
+/// Takes the diagonal along repeated letters, and sums over the letters that no later step needs.
 Term reduce_term(Term term, const std::string& needed) {
   for (const char letter : std::string(term.letters)) {
     while (term.has(letter) && term.letters.find(letter) != term.letters.rfind(letter)) {
@@ -89,7 +89,7 @@ Term contract(Term a, Term b, const std::string& needed) {
   return {reshape(result, joined(a.sizes(batch + rows), b.sizes(columns))), batch + rows + columns};
 }
 
-/// The axes under an ellipsis get digits, counted from its end so that they broadcast.
+/// Replaces an ellipsis by one digit for each of its axes. The digits count from the end, so that the axes broadcast.
 std::string expand_ellipsis(std::string letters, int64_t axes) {
   constexpr std::string_view kDigits = "9876543210";
   const size_t at = letters.find("...");
@@ -193,7 +193,7 @@ Results cdist(Call& call) {
   const Var a = call.tensor("x1");
   const Var b = call.tensor("x2");
   const double order = call.real("p", 2);
-  // PyTorch's own rule for when a matrix product is worth its cancellation.
+  // This is PyTorch's rule for when to use a matmul, which is faster but loses precision through cancellation.
   constexpr int64_t kFewRows = 25;
   const int64_t mode = call.integer("compute_mode", 0);
   const bool by_product = mode == 1 || (mode == 0 && std::max(a.size(-2), b.size(-2)) > kFewRows);

@@ -14,7 +14,7 @@ Var first_given(Call& call, std::initializer_list<std::string_view> names) {
   return full(call.builder(), DType::F32, {}, 0);
 }
 
-/// torchao may leave the range to the integers' type.
+/// Returns the range of the quantized integers. torchao may leave it out, and then the integer dtype decides it.
 std::pair<int64_t, int64_t> level_range(Call& call) {
   std::string_view name = "dtype";
   for (const std::string_view each : {"output_dtype", "input_dtype", "target_dtype"}) {
@@ -64,7 +64,7 @@ Results fake_quantize(Call& call) {
   return is_switched_on(call, "fake_quant_enabled") ? affine.round_trip(call.self(), call.scope()) : call.self();
 }
 
-/// choose_qparams in all its forms: a scale and a zero point from the extremes of each block.
+/// Converts every form of choose_qparams, which computes a scale and a zero point from the extremes of each block.
 Results choose_parameters(Call& call) {
   const std::string& name = call.name();
   const Shape block = block_of(call);
@@ -121,8 +121,8 @@ std::pair<Var, Var> fit_observed_range(Var low, Var high, double min, double max
   return {clamp(fitted, kLeastScale, kInfinity), apply(kRound, clamp(zero_points, min, max))};
 }
 
-/// One end of an observer's range after it has seen a tensor. An end that stays, as that of a weight does, keeps its
-/// value, and so needs no state.
+/// Returns one end of an observer's range after the observer has seen a tensor. If the end does not move, as for a
+/// weight, the same Var is returned, so that it needs no state.
 Var moved_towards(Var end, Var seen, double rate) {
   const Var moved = end + (reshape(seen, end.shape()) - end) * rate;
   const std::optional<Tensor> before = try_evaluate(end);

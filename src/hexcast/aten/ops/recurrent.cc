@@ -1,4 +1,4 @@
-// Recurrent layers are unrolled. What depends on the input alone is one product for all steps.
+// Recurrent layers are unrolled. The part that depends only on the input is one matmul for all time steps.
 
 #include <utility>
 
@@ -17,7 +17,7 @@ struct Weights {
   std::optional<Var> projection = std::nullopt;
 };
 
-/// The state is the hidden vector, and for an LSTM the cell vector too.
+/// Computes one time step. The state is the hidden vector, and for an LSTM the cell vector too.
 Vars advance(Cell cell, const Weights& weights, Var from_input, const Vars& state) {
   const Var from_hidden = linear(state.at(0), weights.hidden, weights.hidden_bias);
   const int64_t size = from_input.size(-1) / (cell == Cell::Lstm ? 4 : 3);

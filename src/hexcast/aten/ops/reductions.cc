@@ -19,7 +19,7 @@ struct Reduction {
   }
 
   Var finish(Var kept) const { return reshape(kept, shape); }
-  /// For a reduction of one axis or of all: x, flattened in the second case, and its axis.
+  /// Returns x and the axis to reduce, for a reduction of one axis or of all. In the second case, x is flattened.
   std::pair<Var, int64_t> along_one() const {
     return axes.size() == 1 ? std::pair(x, axes[0]) : std::pair(reshape(x, {-1}), int64_t{0});
   }
@@ -113,7 +113,7 @@ Results cumulative_sum(Call& call) {
   return x.rank() == 0 ? x : call.builder().add(CumSum{axis}, {x});
 }
 
-/// A running result along an axis, in a logarithmic number of steps, each of which doubles the reach.
+/// Computes a cumulative result (a prefix scan) along an axis in log2(size) steps, each of which doubles the reach.
 Var scan(Var x, int64_t axis, Var (*join)(Var, Var)) {
   const int64_t size = x.size(axis);
   for (int64_t reach = 1; reach < size; reach *= 2) {
@@ -150,7 +150,7 @@ Results distance_loss(Call& call) {
   return reduction == 0 ? each : reshape(reduce(reduction == 1 ? Kind::Mean : Kind::Sum, reshape(each, {-1}), {0}), {});
 }
 
-/// Values and indices.
+/// Returns the top `count` values along an axis, and their indices.
 Vars top(Var x, int64_t axis, int64_t count, bool largest) {
   Vars results = x.builder().add_node(TopK{count, largest}, {swap_axes(with_rank(x, 1), axis, -1)});
   for (Var& result : results) result = x.rank() == 0 ? reshape(result, {}) : swap_axes(result, axis, -1);

@@ -10,7 +10,7 @@ template <class Real>
 struct Axis {
   int64_t from;
   int64_t to;
-  /// Input positions for each output position. A scale factor that the user gave overrides the sizes' ratio.
+  /// The input distance between neighbouring outputs. A scale factor that the user gave overrides the sizes' ratio.
   Real step;
 
   bool follows_sizes() const { return step == static_cast<Real>(from) / static_cast<Real>(to); }
@@ -85,7 +85,7 @@ Taps taps_along(const Axis<Real>& axis, Method method, bool antialias, bool alig
   return taps;
 }
 
-/// Taps beyond the border have the border's index, and become one with its own.
+/// Merges neighbouring taps with the same index. These arise where taps beyond the border are clamped to the border.
 void merge_repeats(std::vector<Tap>& taps) {
   std::vector<Tap> merged;
   for (const Tap& tap : taps) {
@@ -95,8 +95,8 @@ void merge_repeats(std::vector<Tap>& taps) {
   taps = std::move(merged);
 }
 
-/// PyTorch's fixed point: the weights have as many fractional bits as int16 allows, and the sum is rounded to a byte.
-/// In floats, the NPU would round one pixel in ten the other way.
+/// Resamples in PyTorch's fixed-point arithmetic: the weights have as many fractional bits as int16 allows, and the sum
+/// is rounded to a byte. In floats, the NPU would round one pixel in ten the other way.
 Var resample_bytes(Var x, int64_t axis, Taps taps) {
   constexpr int kMostBits = 22;
   double largest = 0;

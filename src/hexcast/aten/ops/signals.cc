@@ -1,11 +1,11 @@
-// Fourier transforms are products with their matrix.
+// A Fourier transform becomes a matmul with its DFT matrix.
 
 #include "hexcast/aten/ops/complex.h"
 
 namespace hexcast::aten {
 namespace {
 
-/// [bins, length]: factor * exp(∓2πi * bin * position / length), with plus for an inverse transform.
+/// Returns the DFT matrix [bins, length]: factor * exp(∓2πi * bin * position / length), with plus for the inverse.
 Complex fourier_matrix(Builder& builder, int64_t length, int64_t bins, double factor, bool inverse = false) {
   std::vector<float> cosines;
   std::vector<float> sines;
@@ -24,7 +24,8 @@ Complex fourier_matrix(Builder& builder, int64_t length, int64_t bins, double fa
   return {matrix_of(cosines), matrix_of(sines)};
 }
 
-/// [2 * bins, length]: what the real parts of half a spectrum, and then the imaginary parts, add to each position.
+/// Returns a matrix [2 * bins, length] that maps half a spectrum to real values. The rows for the real parts come
+/// first, and then the rows for the imaginary parts.
 Var synthesis_matrix(Builder& builder, int64_t length, int64_t bins, double factor) {
   std::vector<float> counts;
   for (int64_t bin = 0; bin < bins; ++bin) counts.push_back(bin == 0 || 2 * bin == length ? 1 : 2);
@@ -33,8 +34,8 @@ Var synthesis_matrix(Builder& builder, int64_t length, int64_t bins, double fact
   return concat({matrix.real * weights, matrix.imaginary * weights}, 0);
 }
 
-/// Applies a complex matrix, whose first two axes are its outputs and inputs, in one real product. That product has
-/// its inputs and outputs along `axis`.
+/// Applies a complex matrix, whose first two axes are its outputs and inputs, with one call of `product`. That is a
+/// real matmul or convolution, which has its inputs and outputs along `axis`.
 Complex apply_matrix(const Complex& z, const Complex& matrix, int64_t axis,
                      const std::function<Var(Var, Var)>& product) {
   Var x = z.real;
@@ -52,14 +53,14 @@ Complex with_last_axis(const Complex& z, int64_t axis) {
   return each_part(z, [&](Var x) { return swap_axes(x, axis, -1); });
 }
 
-/// It gives the first `bins`.
+/// Computes the DFT along one axis, and returns its first `bins` bins.
 Complex transform_axis(const Complex& z, int64_t axis, int64_t bins, double factor, bool inverse) {
   const Complex matrix = fourier_matrix(z.real.builder(), z.real.size(axis), bins, factor, inverse);
   const auto product = [](Var x, Var weights) { return linear(x, weights, std::nullopt); };
   return with_last_axis(apply_matrix(with_last_axis(z, axis), matrix, -1, product), axis);
 }
 
-/// From the first half of a spectrum back to `length` real values.
+/// Transforms the first half of a spectrum back to `length` real values.
 Var transform_to_reals(const Complex& z, int64_t axis, int64_t length, double factor) {
   const int64_t bins = std::min(z.real.size(axis), length / 2 + 1);
   const Complex rows = with_last_axis(each_part(z, [&](Var x) { return narrow(x, axis, 0, bins); }), axis);
@@ -74,7 +75,8 @@ Var with_length(Var x, int64_t axis, int64_t length) {
   return pad_like_torch(x, joined(Ints(2 * later_axes, 0), {0, length - x.size(axis)}), "constant");
 }
 
-/// What both spellings of a transform say: torch.fft's functions, and the three operators that they decompose into.
+/// The arguments of a transform, read from a torch.fft function or from one of the three operators that those functions
+/// decompose into.
 struct Transform {
   explicit Transform(Call& call) : z(complex_argument(call, "self")) {
     const std::string& name = call.name();
@@ -139,7 +141,7 @@ struct Framing {
   int64_t length;
   int64_t hop;
   int64_t window_length;
-  /// The zeros that a shorter window has in front.
+  /// The number of zeros that pad the front of a window shorter than `length`.
   int64_t before;
   Complex window;
 };
@@ -171,8 +173,9 @@ Results short_time_transform(Call& call) {
   return stack({result.real, result.imaginary}, -1);
 }
 
-/// Each frame of x [batch, channels, frames] adds its channels' waves [channels, length] to the signal, `hop` after
-/// the frame before. So each stretch of `hop` samples is a convolution over the few frames that reach it.
+/// Overlap-add: each frame of x [batch, channels, frames] adds its channels' waves [channels, length] to the signal,
+/// `hop` samples after the frame before. So each stretch of `hop` samples is a convolution over the few frames that
+/// reach it.
 Var overlap_and_add(Var x, Var waves, int64_t hop) {
   const int64_t taps = divide_up(waves.size(1), hop);
   const Var pieces = flip(reshape(with_length(waves, 1, taps * hop), {-1, 1, taps, hop}), 2);
@@ -206,7 +209,7 @@ Results inverse_short_time_transform(Call& call) {
       const Complex matrix = fourier_matrix(builder, length, bins, factor, true);
       return {concat({matrix.real, -matrix.imaginary}, 0), concat({matrix.imaginary, matrix.real}, 0)};
     }
-    // Of a whole spectrum, PyTorch reads only the first half.
+    // PyTorch reads only the first half of a two-sided spectrum.
     const int64_t half = length / 2 + 1;
     const Var matrix = reshape(synthesis_matrix(builder, length, half, factor), {2, half, length});
     return as_complex(reshape(with_length(matrix, 1, bins), {2 * bins, length}));

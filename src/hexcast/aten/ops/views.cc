@@ -190,7 +190,7 @@ Results unfold(Call& call) {
 }
 
 Results as_strided(Call& call) {
-  // The strides speak of memory, so the elements go into the order that they have there.
+  // The strides refer to memory, so the elements are first transposed into their order in memory.
   const torch::TensorMeta& meta = call.meta("self");
   Ints order = sequence(0, call.self().rank());
   if (meta.strides.size() == order.size()) {

@@ -5,7 +5,7 @@
 namespace hexcast::aten {
 namespace {
 
-/// 0, 1, ... along one axis of a tensor of this rank.
+/// Returns 0, 1, ... along one axis of a tensor of this rank.
 Var counting(Builder& builder, int64_t count, int64_t axis, int64_t rank) {
   return reshape(indices_of(builder, sequence(0, count)), with_item(Ints(rank, 1), axis, count));
 }
@@ -21,7 +21,7 @@ struct BoxAxis {
 
   Var count_to(int64_t count, int64_t axis) const { return to_float(counting(start.builder(), count, axis, 4)); }
 
-  /// What each sample adds to each pixel's share.
+  /// Returns the interpolation weight of each pixel for each sample.
   Var shares(Var positions) const {
     const auto size = static_cast<double>(pixels);
     const Var is_inside = apply(kAnd, apply(kGreaterEqual, positions, -1), apply(kLessEqual, positions, size));
@@ -34,12 +34,12 @@ struct BoxAxis {
     return reduce(Reduce::Kind::Mean, shares(start + extent * fractions), {2});
   }
 
-  /// A bin has as many samples as it is pixels wide, rounded up. So they lie more than half a pixel apart, and however
-  /// large the box is, only four of them reach any one pixel.
+  /// The number of samples in a bin is its width in pixels, rounded up. So the samples lie more than half a pixel
+  /// apart, and however large the box is, at most four of them reach any one pixel.
   Var with_adaptive_samples() const {
     constexpr int64_t kMostNearPixel = 4;
     const Var width = apply(kDiv, extent, static_cast<double>(bins));
-    // A whole number of pixels must not be rounded up for the NPU's error in the division.
+    // The NPU's error in the division must not cause a whole number of pixels to be rounded up.
     const Var nearest = apply(kRound, width);
     const Var samples = nearest + to_float(apply(kLess, nearest * static_cast<double>(bins), extent));
     const Var divisor = clamp(samples, 1, kInfinity);
@@ -52,8 +52,8 @@ struct BoxAxis {
   }
 };
 
-/// Bilinear sampling and the mean over a bin both treat rows and columns apart. So the result is two products with
-/// matrices of shares, which need no indices and change smoothly with the boxes.
+/// Bilinear sampling and the mean over a bin are both separable into rows and columns. So the result is two matmuls
+/// with matrices of interpolation weights, which need no indices and change smoothly with the boxes.
 Results roi_align(Call& call) {
   const Var x = call.floats("input");
   const Var boxes = call.floats("rois");
@@ -92,12 +92,12 @@ struct Neighbours {
 Neighbours neighbours_of(Var offsets, Var positions, int64_t size) {
   const Var whole = apply(kFloor, offsets);
   const Var low = cast(whole, DType::I64) + positions;
-  // The image has a border of zeros, on which everything outside it lands.
+  // The image is padded with a border of zeros, and every index outside the image is clamped to that border.
   const auto bordered = [&](Var index) { return clamp(index, 0, static_cast<double>(size + 1)); };
   return {{bordered(low + 1), bordered(low + 2)}, unsqueeze(offsets - whole, -1)};
 }
 
-/// It gathers what each tap sees, and then is a 1 x 1 convolution of that.
+/// Gathers the value that each tap samples, and then applies a 1 x 1 convolution to those values.
 Results deformable_convolution(Call& call) {
   Builder& builder = call.builder();
   const Var x = call.floats("input");

@@ -3,7 +3,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/ir/type.h"
 
-// What the shape rules of all op families check. The caller puts the op and its inputs in front of a message.
+// Checks that the shape rules of all op families share. The caller prefixes each message with the op and its inputs.
 
 namespace hexcast::ir {
 

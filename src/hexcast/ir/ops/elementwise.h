@@ -11,7 +11,7 @@ namespace hexcast::ir {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// A function is known by the address of its constant below.
+/// A function is identified by the address of its constant below.
 struct UnaryFunction {
   std::string_view name;
   double (*apply)(double);
@@ -47,12 +47,12 @@ inline constexpr UnaryFunction kTanh{"tanh", [](double x) { return std::tanh(x);
 
 struct BinaryFunction {
   std::string_view name;
-  double (*on_reals)(double, double);        ///< Null if it takes no floats.
-  int64_t (*on_integers)(int64_t, int64_t);  ///< Null if it takes no integers or booleans.
+  double (*on_reals)(double, double);        ///< Null if the function takes no floats.
+  int64_t (*on_integers)(int64_t, int64_t);  ///< Null if the function takes no integers or booleans.
   bool gives_bool = false;
 };
 
-/// Integers wrap round, as in PyTorch.
+/// Integers wrap around on overflow, as in PyTorch.
 template <class Function>
 constexpr BinaryFunction arithmetic(std::string_view name, Function) {
   return {name, [](double a, double b) { return Function{}(a, b); },
@@ -101,7 +101,7 @@ struct Unary {
   bool operator==(const Unary&) const = default;
 };
 
-/// Two inputs of one type and rank; axes of size 1 broadcast.
+/// Inputs: two tensors of the same dtype and rank. Axes of size 1 broadcast.
 struct Binary {
   const BinaryFunction* function;
 
@@ -148,7 +148,8 @@ struct Cast {
   bool operator==(const Cast&) const = default;
 };
 
-/// The same real values in the encoding of its output. Either side may have none: it also quantizes and dequantizes.
+/// Converts real values to the encoding of its output. Either side may lack an encoding, so this op also quantizes and
+/// dequantizes.
 struct Requantize {
   static constexpr Traits kTraits = {.is_elementwise = true, .only_converts = true};
   static std::string_view name() { return "requantize"; }

@@ -24,7 +24,7 @@ double bring_inside(const GridSample& op, double at, double size) {
   return std::clamp(at, 0.0, size - 1);
 }
 
-/// Along one axis. Taps outside the tensor are left out.
+/// Returns the interpolation taps for a position along one axis. Taps outside the tensor are left out.
 std::vector<Tap> taps_for(const GridSample& op, float position, int64_t count) {
   const auto size = static_cast<float>(count);
   const double at = op.align_corners ? (position + 1) / 2 * (size - 1) : ((position + 1) * size - 1) / 2;

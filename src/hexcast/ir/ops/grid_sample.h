@@ -4,9 +4,10 @@
 
 namespace hexcast::ir {
 
-/// Inputs: x of rank 4 or 5, and a grid [batch, space..., 2 or 3] of positions from -1 to 1, the last axis first.
+/// Inputs: x of rank 4 or 5, and a grid [batch, space..., 2 or 3] of positions from -1 to 1. Each position lists the
+/// coordinate of the last axis first.
 struct GridSample {
-  /// Both have PyTorch's codes.
+  /// Both enums use PyTorch's numeric codes.
   enum class Mode : uint8_t { Linear, Nearest, Cubic };
   enum class Outside : uint8_t { Zeros, Border, Reflection };
 

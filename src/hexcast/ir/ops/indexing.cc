@@ -14,7 +14,7 @@ Ints checked_indices(const Tensor& tensor, int64_t size) {
   return indices;
 }
 
-/// For each element-wise index, the position in `data` that it names.
+/// Returns the flat position in `data` that each element of `indices` selects.
 Ints flat_positions(const Tensor& data, const Tensor& indices, int64_t axis) {
   const AxisView view(data.shape(), axis);
   const int64_t indices_per_outer = indices.shape()[axis] * view.inner;

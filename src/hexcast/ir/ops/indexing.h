@@ -2,7 +2,7 @@
 
 #include "hexcast/ir/type.h"
 
-// Indices are integers from 0; import resolves negative ones. On the host, one out of range is an error.
+// Indices are non-negative integers; import resolves negative ones. On the host, an index out of range is an error.
 
 namespace hexcast::ir {
 

@@ -11,7 +11,7 @@ void require_bias(const Types& inputs, int64_t channels) {
   if (inputs.size() == 3) require(inputs[2].shape == Shape{channels}, "one bias for each output channel");
 }
 
-/// The flat position in the input that a kernel tap reads for an output position; -1 if there is none.
+/// Returns the flat input position that a kernel tap reads for an output position, or -1 if it reads none.
 int64_t tap_source(const Conv& conv, const Ints& position, const Ints& tap, const Shape& input_size) {
   int64_t flat = 0;
   for (size_t axis = 0; axis < tap.size(); ++axis) {

@@ -4,15 +4,15 @@
 
 namespace hexcast::ir {
 
-/// Inputs: x of rank 4 or 5, weights, and an optional bias. Weights are as PyTorch keeps them in either layout:
-/// [out, in / groups, kernel...], or [in, out / groups, kernel...] if transposed.
+/// Inputs: x of rank 4 or 5, weights, and an optional bias. Whatever the layout of x, the weights have PyTorch's: [out,
+/// in / groups, kernel...], or [in, out / groups, kernel...] for a transposed convolution.
 struct Conv {
   Ints stride;
   Ints padding;
   Ints dilation;
   int64_t groups = 1;
   bool transposed = false;
-  Ints output_padding = {};  ///< Only if transposed.
+  Ints output_padding = {};  ///< Only a transposed convolution has this.
   bool channels_last = false;
 
   std::string_view name() const { return transposed ? "conv_transpose" : "conv"; }

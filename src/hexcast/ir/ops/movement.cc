@@ -22,7 +22,7 @@ void place(const Tensor& part, const Ints& corner, Tensor& whole) {
                whole.mutable_data() + offset * width, strides);
 }
 
-/// Overwrites the border along one axis from the inside, which starts at `before`.
+/// Fills the padding along one axis with copies from the unpadded part, which starts at `before`.
 void fill_border(Tensor& tensor, int64_t axis, int64_t before, const Ints& sources) {
   const AxisView view(tensor.shape(), axis);
   const size_t row_bytes = view.inner * size_of(tensor.dtype());

@@ -27,7 +27,7 @@ struct Transpose {
   bool operator==(const Transpose&) const = default;
 };
 
-/// Along each axis, `size` elements from `begin`. A negative step walks backwards.
+/// Takes `size` elements from `begin` along each axis. A negative step walks backwards.
 struct Slice {
   Ints begin;
   Ints step;
@@ -40,7 +40,7 @@ struct Slice {
   bool operator==(const Slice&) const = default;
 };
 
-/// Repeats the whole tensor along each axis, which also broadcasts.
+/// Repeats the whole tensor along each axis. Broadcasting uses this op too.
 struct Tile {
   Ints repeats;
 
@@ -68,11 +68,11 @@ struct Pad {
   Mode mode = Mode::Constant;
   double value = 0;
 
-  /// Unless the mode is Constant: for each output index along an axis, the input index that it copies.
+  /// Returns the input index that each output index along an axis copies. The mode must not be Constant.
   Ints sources(int64_t axis, int64_t size) const;
 
   static std::string_view name() { return "pad"; }
-  /// Every encoding holds zero exactly; another value may need a wider one.
+  /// Every encoding holds zero exactly, but another padding value may need a wider encoding.
   Flow flow() const { return mode == Mode::Constant && value != 0 ? Flow::Joins : Flow::Moves; }
   Types infer(const Types& inputs) const;
   void evaluate(const Tensors& inputs, Tensors& outputs) const;

@@ -2,7 +2,7 @@
 
 #include "hexcast/ir/type.h"
 
-// All of these work along the last axis, the only one that the NPU takes; import moves any other there.
+// These ops work along the last axis, the only one that the NPU accepts. Import transposes any other axis to the end.
 
 namespace hexcast::ir {
 

@@ -40,7 +40,7 @@ struct CumSum {
   bool operator==(const CumSum&) const = default;
 };
 
-/// Along the last axis. Outputs: the values in order, and their int64 indices. Ties keep their order.
+/// Works along the last axis. Outputs: the sorted values, and their int64 indices. Ties keep their order.
 struct TopK {
   int64_t k;
   bool largest;

@@ -74,7 +74,7 @@ void Pool::evaluate(const Tensors& inputs, Tensors& outputs) const {
 }
 
 std::vector<Resize::Blend> Resize::blends(int64_t input_size, int64_t output_size) const {
-  // In single precision, as PyTorch computes them.
+  // PyTorch computes the source positions in single precision, so this code does too.
   const auto from = static_cast<float>(input_size);
   const auto to = static_cast<float>(output_size);
   std::vector<Blend> result;

@@ -2,12 +2,12 @@
 
 #include "hexcast/ir/type.h"
 
-// Ops on images and volumes. Like Conv, each is written for [batch, channels, space...]; when `channels_last` is
-// set, ir/op.h turns the first input and the output round for it.
+// Ops on images and volumes. Like Conv, each is written for [batch, channels, space...]. When `channels_last` is set,
+// `infer` and `evaluate` of ir/op.h transpose the op's first input and its output.
 
 namespace hexcast::ir {
 
-/// Rank 4 or 5. Windows are placed as PyTorch places them.
+/// Pools a tensor of rank 4 or 5. Windows are placed as PyTorch places them.
 struct Pool {
   enum class Kind : uint8_t { Max, Average };
   Kind kind;
@@ -15,7 +15,7 @@ struct Pool {
   Ints stride;
   Ints padding;
   bool ceil_mode = false;
-  /// Whether an average divides by the padded positions too. What hangs over in ceil mode never counts.
+  /// Whether an average's divisor counts the padding too. Positions beyond the padding in ceil mode never count.
   bool count_padding = false;
   bool channels_last = false;
 
@@ -29,7 +29,8 @@ struct Pool {
 /// The number of windows along one axis.
 int64_t pooled_size(int64_t size, int64_t span, int64_t stride, int64_t padding, bool ceil_mode);
 
-/// Rank 4. Without `align_corners`, linear sampling is at pixel centres; nearest always rounds down from the corner.
+/// Resizes an image of rank 4. Without `align_corners`, linear mode samples at pixel centres. Nearest mode always
+/// measures from the pixel's corner and rounds down.
 struct Resize {
   enum class Mode : uint8_t { Nearest, Linear };
   Mode mode;
@@ -37,7 +38,7 @@ struct Resize {
   bool align_corners = false;
   bool channels_last = false;
 
-  /// An output index reads `low`, and `high` with the share `weight`.
+  /// An output index interpolates between the input indices `low` and `high`. `weight` is the weight of `high`.
   struct Blend {
     int64_t low;
     int64_t high;

@@ -1,4 +1,4 @@
-// What the figures mean, in words.
+// Puts a report's figures into words: the summary, the causes and the advice.
 
 #include <cmath>
 #include <numeric>
@@ -16,7 +16,7 @@ constexpr double kGoodEnough = 30;
 bool weights_dominate(const Layer& layer) { return layer.weights && layer.weights < layer.activations; }
 bool clips(const Layer& layer) { return layer.clipping && layer.clipping < layer.rounding; }
 
-/// The next finer scheme that the chip has; empty if only the CPU is left.
+/// Returns the next finer scheme that the chip has; empty if only the CPU is left.
 std::string finer_scheme(const Layer& layer, const Report& report) {
   std::string half = report.has_fp16 && layer.activation_type != "fp16" ? "fp16" : "";
   if (layer.is_npu_fault) return half;
@@ -26,7 +26,7 @@ std::string finer_scheme(const Layer& layer, const Report& report) {
   return layer.activation_type == "u8" ? "8a8w" : "16a8w";
 }
 
-/// A rule for a recipe, unless other samples are all that helps.
+/// Suggests a rule for a recipe, or other calibration samples if only those can help.
 std::string remedy_for(const Layer& layer, const Report& report) {
   const std::string& tensor = layer.rule_tensor.empty() ? layer.tensor : layer.rule_tensor;
   const std::string rule = format(R"(a recipe's rule for tensor = "{}", give it)", tensor);
@@ -94,7 +94,7 @@ std::vector<std::string> advice_for(const Report& report) {
   for (const size_t position : rank_layers(report.layers)) {
     const Layer& layer = report.layers[position];
     if (advice.size() == kNamed || (is_close && !layer.has_bad_range() && !layer.is_npu_fault)) break;
-    // Beside a fault of the NPU, the other layers' rounding does not count.
+    // If the NPU has a fault, the other layers' rounding errors are not worth naming.
     if (!advice.empty() && has_npu_fault && !layer.is_npu_fault) break;
     advice.push_back(format("{} ({}): {}. {}.", layer.title(), layer.op, cause_of(layer), remedy_for(layer, report)));
   }

@@ -14,7 +14,7 @@ constexpr size_t kAnchorCount = 5;
 
 double ratio_of(double noise, double signal) { return noise > 0 ? noise / signal : 0; }
 
-/// Those that are not zero count, as a rare event may be all that an output has to say.
+/// Only nonzero energies count, as a rare event may be an output's only signal.
 double typical_of(std::vector<double> energies, bool has_outliers) {
   std::erase(energies, 0.0);
   return has_outliers ? median_of(std::move(energies)) : mean_of(energies);
@@ -102,12 +102,12 @@ Errors::Series Errors::series_of(size_t output, const std::vector<size_t>& parts
   const double typical_signal = typical_of(series.signals, has_outliers);
   const double typical_variation = typical_of(series.variations, has_outliers);
   for (size_t i = 0; i < entries_.size(); ++i) {
-    // The more values a sample has, the less is it small by chance.
+    // The more values a sample has, the less likely it is to be small by chance.
     constexpr double kMostValues = 100;
     const double values =
         has_outliers ? std::clamp(static_cast<double>(series.energies[i].count), 1.0, kMostValues) : 1;
     series.signals[i] = std::max(series.signals[i], typical_signal / values);
-    // An output that is always zero has no signal, so its error is set against 1.
+    // An output that is always zero has no signal, so its error is compared with 1.
     if (typical_signal == 0) series.signals[i] = std::max(static_cast<double>(series.energies[i].count), 1.0);
     series.variations[i] = std::max(series.variations[i], typical_variation);
   }
@@ -139,7 +139,7 @@ std::vector<Errors::Series> Errors::series_of_columns(size_t output, size_t coun
     Series series = series_of(output, {column});
     if (series.variations.empty()) continue;
     series.column = column;
-    // One value is often near the mean by chance, so it counts as no nearer than is usual.
+    // A single value is often near the mean by chance, so its variation counts as at least the usual one.
     const double usual = std::min(mean_of(series.variations), quantile_of(series.variations, 0.8));
     for (double& variation : series.variations) variation = std::max(variation, usual);
     result.push_back(std::move(series));

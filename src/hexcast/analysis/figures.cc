@@ -33,7 +33,7 @@ class MarginList {
   }
 
   void add_shares(const OutputFigures& figures) {
-    // A floor may be judged on one sample, which one near tie must not fail.
+    // A floor may be judged on a single sample, and one near tie must not fail it.
     const int64_t forgiven = requirement_.is_target ? 0 : 1;
     add_share(figures.agreement, forgiven, figures.is_set ? 2 : 1, figures.is_set ? "top-k rows" : "values");
     add_share(figures.rare_agreement, 1, 2, "values other than the commonest");

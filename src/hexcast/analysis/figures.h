@@ -8,14 +8,14 @@
 
 namespace hexcast::analysis {
 
-/// How many of some answers are those of the reference.
+/// Counts how many answers agree with the reference.
 struct Share {
   int64_t right = 0;
   int64_t count = 0;
 
   void add(bool is_right) { add({is_right ? 1 : 0, 1}); }
   void add(const Share& other) { *this = {right + other.right, count + other.count}; }
-  /// The share of wrong answers, of which so many are forgiven.
+  /// The share of wrong answers, not counting `forgiven` of them.
   double wrong(int64_t forgiven = 0) const;
   double percent() const { return 100 * (1 - wrong()); }
 };
@@ -24,29 +24,30 @@ struct Share {
 struct OutputFigures {
   static constexpr double kExact = std::numeric_limits<double>::infinity();
 
-  /// Pooled over the samples: one figure, or one for each part if the output joins unlike ones. Integers have none.
+  /// The SQNR pooled over the samples: one figure, or one for each part if the output joins unlike parts.
+  /// Integer outputs have none.
   std::vector<double> part_sqnr_db = {};
-  /// With each sample counting as much as any other.
+  /// The SQNR when each sample counts as much as any other.
   double balanced_db = kExact;
-  /// What the lower of the two reaches on fresh samples, with 95% confidence. It needs two of those.
+  /// A 95% confidence bound, on fresh samples, for the lower of the two SQNRs above. It needs two fresh samples.
   std::optional<double> bound_db = std::nullopt;
-  /// Without the offset that the samples share. It needs outputs that vary.
+  /// The SQNR without the offset that the samples share. It needs outputs that vary.
   std::optional<double> centred_db = std::nullopt;
-  /// Set if that figure is of one column, which varies far less than the others.
+  /// This is set if `centred_db` is the figure of one column, which varies far less than the others.
   std::optional<size_t> centred_column = std::nullopt;
   double worst_db = kExact;
   size_t worst_sample = 0;
   bool has_nan_in_reference = false;
 
-  /// Of integers and booleans, or of the rows of a top-k.
+  /// The agreement of integers and booleans, or of the rows of a top-k.
   Share agreement = {};
   bool is_set = false;
-  /// The same, of the elements that differ from the commonest value on either side.
+  /// The agreement of only those elements that differ from the commonest value, in the reference or the tested output.
   Share rare_agreement = {};
-  /// Of pairs of scores, those in the reference's order.
+  /// How many pairs of scores keep the reference's order.
   Share ranking = {};
 
-  /// The lowest part. For integers, the SQNR at which a target allows so many wrong ones.
+  /// The SQNR of the worst part. For integers, it is the SQNR at which a target allows that many wrong ones.
   double sqnr_db() const;
 };
 
@@ -57,25 +58,25 @@ struct Requirement {
   bool is_target = false;
 };
 
-/// "a target of 30 dB"
+/// Returns a phrase such as "a target of 30 dB".
 std::string describe(const Requirement& requirement);
 
 /// Only a broken model falls below this.
 inline constexpr Requirement kFloor = {15, false};
-/// By how much the figure without the offset may lie below a requirement's SQNR, and that of a single sample.
+/// How far the SQNR without the offset, and the SQNR of a single sample, may lie below a requirement's SQNR.
 inline constexpr double kOffsetAllowanceDb = 10;
 inline constexpr double kSampleAllowanceDb = 15;
 
-/// One figure beside its limit.
+/// How far one figure lies from its limit.
 struct Margin {
-  /// Negative if the figure misses the limit.
+  /// The margin is negative if the figure misses the limit.
   double decibels = 0;
   std::string text;
   /// The sample that the text is about, if it is about one.
   std::optional<size_t> sample = std::nullopt;
 };
 
-/// The least one first. It is never empty.
+/// Returns the margins of all figures, the smallest first. The list is never empty.
 std::vector<Margin> margins_of(const std::vector<OutputFigures>& outputs, const Requirement& requirement);
 
 /// The SQNR at which a target allows this share of wrong integers.

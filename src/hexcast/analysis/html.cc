@@ -95,7 +95,7 @@ std::string fact_row(std::string_view name, const std::vector<std::string>& text
                 texts.size() == 1 ? escape_markup(texts[0]) : format("<ul>{}</ul>", items));
 }
 
-/// What a reader needs to decide whether to ship the model.
+/// Renders what a reader needs to decide whether to ship the model.
 std::string first_screen(const Report& report) {
   if (!report.verdict) return element("h1", summary_of(report)) + "\n";
   const Verdict& verdict = *report.verdict;

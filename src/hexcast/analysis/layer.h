@@ -14,23 +14,24 @@ struct Histogram {
   std::vector<double> counts = {};
 };
 
-/// A node that makes new values, with the ReLU after it. All figures are SQNRs in dB; one is absent if it was not
-/// measured.
+/// A node that computes new values, with the ReLU after it.
+/// All figures are SQNRs in dB, and a figure that was not measured is empty.
 struct Layer {
   std::string tensor;
   std::string module;
   std::string op;
   std::string source_line;
-  /// "u8", "u16" or "fp16"; and its weights' type, if it has any.
+  /// The dtype of the output, "u8", "u16" or "fp16", and that of the weights, if the layer has any.
   std::string activation_type;
   std::string weight_type = {};
-  /// What its encoding holds.
+  /// The range that the output's encoding holds.
   std::optional<std::pair<double, double>> range = {};
   Histogram histogram = {};
 
-  /// Its output in the quantized model against that in the float one.
+  /// The layer's output in the quantized model against its output in the float model.
   std::optional<double> accumulated = {};
-  /// The same, if its inputs were exact. That error is made of the next two, and the second of the two after.
+  /// The SQNR of the layer's output if its inputs were exact. The error in `own` is made up of `weights` and
+  /// `activations`, and the error in `activations` of `clipping` and `rounding`.
   std::optional<double> own = {};
   std::optional<double> weights = {};
   std::optional<double> activations = {};
@@ -39,7 +40,7 @@ struct Layer {
   /// What `activations` would be with a range that just holds these samples.
   std::optional<double> best_activations = {};
 
-  /// The model's outputs, if this layer alone were quantized; if only its weights were; if only its output were.
+  /// The SQNR of the model's outputs if only this layer, only its weights, or only its output were quantized.
   std::optional<double> effect = {};
   std::optional<double> weight_effect = {};
   std::optional<double> activation_effect = {};
@@ -49,20 +50,20 @@ struct Layer {
 
   /// Whether the search for a fault of the NPU found this layer guilty.
   bool is_npu_fault = false;
-  /// The tensor by which a recipe reaches the layer. A conversion goes by that of the layer beside it.
+  /// The tensor name by which a recipe selects the layer. A conversion uses the name of the layer beside it.
   std::string rule_tensor = {};
-  /// The range of its float values on the samples.
+  /// The range of the layer's float values on the samples.
   std::pair<double, double> seen = {};
 
   /// The module, or else the tensor.
   const std::string& title() const { return module.empty() ? tensor : module; }
-  /// Whether it loses far more than its bits explain, and much in itself.
+  /// Whether the output's encoding loses much, and far more than its bit width explains.
   bool has_bad_range() const {
     return activations && best_activations && *activations < 20 && *best_activations - *activations > 10;
   }
 };
 
-/// Positions of the layers, those most to blame first: faults of the back end, bad ranges, and then by their effect.
+/// Returns the layers' positions, the most to blame first: faults of the NPU, then bad ranges, then the rest by effect.
 std::vector<size_t> rank_layers(const std::vector<Layer>& layers);
 
 }  // namespace hexcast::analysis

@@ -85,7 +85,7 @@ bool is_finite(Values values) {
 
 double spread_of(Values scores) { return std::ranges::max(scores) - std::ranges::min(scores); }
 
-/// A share of the scores' range, but no less than the rounding of float32 explains.
+/// Returns the gap below which scores nearly tie: a share of their range, but at least float32's rounding error.
 double near_tie(Values scores, double share) {
   const auto [lowest, highest] = std::ranges::minmax(scores);
   return std::max(share * (highest - lowest), 1e-5 * std::max(highest, -lowest));
@@ -96,7 +96,8 @@ bool keeps_first_place(Values wanted, Values found, double tolerance) {
   return chosen >= std::ranges::max(wanted) - near_tie(wanted, tolerance);
 }
 
-/// Any vector or matrix may hold scores. Its near ties do not count, so other values pass whenever their SQNR does.
+/// Any vector or matrix may hold scores.
+/// Near ties do not count, so outputs that are not scores pass whenever their SQNR does.
 void add_ranking(Shape shape, Values wanted, Values found, OutputError& error) {
   if (wanted.size() == 1 && is_finite(wanted)) error.score = {wanted[0], found[0]};
   std::erase(shape, 1);
@@ -113,7 +114,7 @@ void add_ranking(Shape shape, Values wanted, Values found, OutputError& error) {
   }
   for (const auto& [start, spread] : spreads) {
     if (spread == 0) continue;
-    // A row that is flat beside the others is one near tie.
+    // A row that is flat compared with the others counts as one near tie.
     const double flatness = std::max(total_spread / static_cast<double>(spreads.size()) / spread, 1.0);
     const Values row = wanted.subspan(start, length);
     error.order.add(compare_order(row, found.subspan(start, length), flatness * tolerance));

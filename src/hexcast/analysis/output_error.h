@@ -8,17 +8,18 @@ namespace hexcast::analysis {
 
 /// How one output differs from the reference on one sample.
 struct OutputError {
-  /// For each part of an output of floats. Integers have none.
+  /// The signal and noise of each part of a float output. Integer outputs have none.
   std::vector<Energy> parts = {};
-  /// Of the huge number that stands for minus infinity in masked scores. It would hide all other values.
+  /// The signal and noise of the huge number that stands for minus infinity in masked scores. It is kept apart, as it
+  /// would hide all other values.
   Energy fillers = {};
   bool has_nan_in_reference = false;
   Share agreement = {};
   Share rare_agreement = {};
-  /// Of pairs of scores within the sample, and of each row's best score.
+  /// How many pairs of scores within the sample keep their order, and how many rows keep their best score.
   Share order = {};
   Share first_place = {};
-  /// An output of one score is ranked across the samples: the reference's, and the tested one.
+  /// The reference's score and the tested score, for an output of a single score. It is ranked across the samples.
   std::optional<std::pair<double, double>> score = std::nullopt;
 };
 
@@ -28,7 +29,7 @@ std::vector<OutputError> measure_sample(const std::vector<OutputTraits>& traits,
 
 /// How one part of an output differs between two samples.
 struct Variation {
-  /// Half the squared distance. On the mean, that is the energy of one sample without the offset that they share.
+  /// Half the squared distance. On average, that is the energy of one sample without the offset that the samples share.
   double energy = 0;
   int64_t element_count = 0;
   int64_t changed_count = 0;
@@ -37,7 +38,7 @@ struct Variation {
 /// The result has an item for each part.
 std::vector<Variation> variation_between(const OutputTraits& traits, const Tensor& first, const Tensor& second);
 
-/// Of the pairs whose wanted scores lie more than `tolerance` of their range apart, those that keep their order.
+/// Counts the pairs that keep their order, among those whose wanted scores differ by over `tolerance` of their range.
 Share compare_order(std::span<const double> wanted, std::span<const double> found, double tolerance);
 
 }  // namespace hexcast::analysis

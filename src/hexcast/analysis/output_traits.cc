@@ -8,7 +8,7 @@ namespace {
 
 using namespace ir;
 
-/// The node that computed a value, before any moves and changes of encoding or of float dtype.
+/// Returns the node that computed a value, before any moves and changes of encoding or of float dtype.
 const Node* computing_node(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* node = uses.producer(id);
   if (node == nullptr) return nullptr;
@@ -17,7 +17,7 @@ const Node* computing_node(const Graph& graph, const Uses& uses, ValueId id) {
   return passes_on ? computing_node(graph, uses, node->inputs[0]) : node;
 }
 
-/// By value: the top-k whose indices chose its rows, for as long as it has an axis of k rows.
+/// Returns, for each value, the top-k whose indices chose its rows, as long as the value still has an axis of k rows.
 std::vector<const Node*> find_choosing_top_ks(const Graph& graph) {
   std::vector<const Node*> chosen_by(graph.values.size());
   for (const Node& node : graph.nodes) {
@@ -40,7 +40,7 @@ std::optional<TopKRows> rows_of(const Graph& graph, const Type& output, const No
   // The indices of a whole sort are always the same set.
   if (!is_float(output.dtype) && k == graph.type(top_k.inputs[0]).shape.back()) return std::nullopt;
   const size_t number = &top_k - graph.nodes.data();
-  // The batch axis comes last, as its size may be k by chance.
+  // The batch axis is tried last, as its size may be k by chance.
   for (int64_t step = 1; step <= output.rank(); ++step) {
     const int64_t axis = step % output.rank();
     if (output.shape[axis] == k) return TopKRows{number, axis};
@@ -48,7 +48,8 @@ std::optional<TopKRows> rows_of(const Graph& graph, const Type& output, const No
   return std::nullopt;
 }
 
-/// Of an image, the channels; else the shorter of the second axis and the last. Empty if there are many.
+/// Labels each element with its column: an image's channel, or else its index along the shorter of the second axis and
+/// the last. Returns an empty tensor if there are many columns.
 Tensor label_columns(const Shape& shape) {
   constexpr int64_t kMostColumns = 32;
   const int64_t last = std::ssize(shape) - 1;

@@ -13,7 +13,7 @@ struct TopKRows {
 
 /// What the graph tells of how an output must be judged.
 struct OutputTraits {
-  /// The number of each element's part: of the cat that the output ends in, or of its column. It may be empty.
+  /// For each element, the number of its part of the output's final cat, or of its column. The tensor may be empty.
   Tensor parts = {};
   /// A few columns or channels may be quantities of their own, such as a price and a rate.
   bool has_columns = false;
@@ -24,7 +24,7 @@ struct OutputTraits {
   std::optional<TopKRows> rows = std::nullopt;
 };
 
-/// For each of the user's outputs of a simplified graph.
+/// Returns the traits of each of the user's outputs of a simplified graph.
 std::vector<OutputTraits> traits_of_outputs(const ir::Graph& graph);
 
 }  // namespace hexcast::analysis

@@ -6,10 +6,10 @@
 
 namespace hexcast::analysis {
 
-/// `axis` says what the layers stand for.
+/// Plots the layers' SQNRs in order. `axis` says what the layers stand for.
 std::string plot_by_depth(const std::vector<Layer>& layers, std::string_view axis = "depth");
 
-/// The values on a logarithmic scale, over a band that shows the encoding's range.
+/// Plots the layer's value counts on a logarithmic scale, over a band that shows the encoding's range.
 std::string plot_histogram(const Layer& layer);
 
 }  // namespace hexcast::analysis

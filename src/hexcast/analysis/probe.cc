@@ -20,7 +20,7 @@ using namespace ir;
 
 std::span<const float> floats(const Tensor& tensor) { return tensor.values<float>(); }
 
-/// The bounds beyond which the one reader of a node's values tells none apart.
+/// Returns the bounds beyond which the node's only reader, a clamp or a gate, gives the same result for all values.
 Clamp following_clamp(const Uses& uses, const Node& node) {
   const Node* next = uses.sole_reader(node.outputs[0]);
   while (next != nullptr && (flow_of(next->op) == Flow::Moves || next->as<Requantize>() != nullptr))
@@ -29,12 +29,13 @@ Clamp following_clamp(const Uses& uses, const Node& node) {
   return next != nullptr && next->as<Clamp>() != nullptr ? *next->as<Clamp>() : Clamp();
 }
 
-/// Masked scores saturate on purpose, so what lies below this is left out of a layer's figures.
+/// Masked scores saturate on purpose, so values below this floor are left out of a layer's figures.
 float floor_of(const passes::Masks& masks, const Node& node) {
   return masks.feeds_softmax[node.outputs[0]] ? passes::Masks::kThreshold : std::numeric_limits<float>::lowest();
 }
 
-/// The tensor's own name if the float model has it. A conversion takes that of its first reader that computes.
+/// Returns the tensor's own name if the float model has it.
+/// A conversion takes the name of its first reader that computes.
 std::string name_in_model(const Graph& graph, const Uses& uses, const Node& node, const std::set<std::string>& names) {
   for (const Node* each = &node; each != nullptr;) {
     const std::string& name = graph.values[each->outputs[0]].name;
@@ -64,7 +65,7 @@ void add_to_histogram(std::span<const float> values, float floor, Histogram& his
   }
 }
 
-/// What is summed for one layer over the samples.
+/// The sums for one layer over the samples.
 struct Tally {
   const Node* node;
   Clamp clamp;
@@ -213,7 +214,7 @@ class Prober {
   Depth depth_;
   std::vector<Tally> tallies_;
   std::map<std::string, size_t> positions_;
-  /// The float twin with its layers watched and without, and the quantized graph.
+  /// The engines run the float twin with its layers watched, the float twin unwatched, and the quantized graph.
   std::optional<engine::Engine> exact_;
   std::optional<engine::Engine> reference_;
   std::optional<engine::Engine> rounded_;

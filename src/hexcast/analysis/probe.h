@@ -15,15 +15,16 @@ enum class Depth : uint8_t {
 /// The nodes of a graph that count as layers.
 std::vector<const ir::Node*> find_layers(const ir::Graph& graph);
 
-/// Without figures.
+/// Describes a layer, without measuring its figures.
 Layer describe_layer(const ir::Graph& graph, const ir::Node& node);
 
-/// Takes simplified, legalized graphs. The effects are measured on as many of the samples as a fixed amount of work
-/// allows; for a graph that is too large even for one, a layer's own error stands in for them.
+/// Measures each layer's errors, given simplified, legalized graphs. The effects are measured on as many samples as a
+/// fixed amount of work allows. If the graph is too large even for one sample, a layer's own error stands in for them.
 std::vector<Layer> probe_layers(const ir::Graph& float_model, const ir::Graph& quantized,
                                 const std::vector<Tensors>& samples, Depth depth);
 
-/// Layer::back_end for each of `find_layers(graph)`, from their values on the emulator. The graph is laid out.
+/// Returns Layer::back_end for each of `find_layers(graph)`, from their values on the emulator.
+/// The graph must be laid out.
 std::vector<double> probe_back_end(const ir::Graph& graph, const Tensors& sample, const Tensors& compiled);
 
 }  // namespace hexcast::analysis

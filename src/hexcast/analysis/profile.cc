@@ -18,7 +18,8 @@ struct Series {
   std::vector<double> values;
 };
 
-/// Inspector takes every figure for nanoseconds, and shows milliseconds. We show the same, and name the true unit.
+/// ExecuTorch's Inspector reads every figure as nanoseconds, and shows milliseconds.
+/// hexcast shows the same number, and names the true unit.
 double figure_of(const Event& event) { return static_cast<double>(event.length()) / 1e6; }
 
 /// QNN puts the unit at the end of a name. Other delegates use the runtime's clock.
@@ -53,12 +54,12 @@ void add_once(const std::vector<std::string>& names, std::vector<std::string>& l
   }
 }
 
-/// Of events that repeat within a run, Inspector keeps the last.
+/// If an event repeats within a run, only the last one is kept, as in ExecuTorch's Inspector.
 std::vector<Event> distinct_events(const etdump::Run& run) {
   std::vector<Event> events;
   std::map<std::pair<std::string, int32_t>, size_t> places;
   for (const Event& event : run.events) {
-    // This only wraps a kernel's own event.
+    // An OPERATOR_CALL only wraps a kernel's own event.
     if (event.name == "OPERATOR_CALL") continue;
     const auto [place, is_new] = places.emplace(std::pair(event.name, event.instruction), events.size());
     if (is_new) events.emplace_back();
@@ -70,7 +71,7 @@ std::vector<Event> distinct_events(const etdump::Run& run) {
 struct Block {
   std::string name;
   std::vector<Event> events;
-  /// By event, and then by run.
+  /// The figures, indexed by event and then by run.
   std::vector<std::vector<double>> values;
 };
 

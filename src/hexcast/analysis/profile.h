@@ -5,7 +5,7 @@
 
 namespace hexcast::analysis {
 
-/// Percentiles interpolate linearly, as Inspector's do.
+/// The distribution of a measurement. Percentiles interpolate linearly, as those of ExecuTorch's Inspector do.
 struct Spread {
   size_t count = 0;
   double p10 = 0;
@@ -32,15 +32,15 @@ struct ProfileRow {
 
 struct Profile {
   std::vector<std::string> notes;
-  /// Whole calls: of a method, of a delegate, and what a delegate reports of all its work.
+  /// The rows for whole calls: a method's, a delegate's, and the totals that a delegate reports for its own work.
   std::vector<ProfileRow> totals;
-  /// These three have the most costly first, within each unit.
+  /// These three lists have the most costly row first, within each unit.
   std::vector<ProfileRow> operators;
   std::vector<ProfileRow> op_types;
   std::vector<ProfileRow> modules;
 };
 
-/// Runs with the same name and the same events are taken together. The record may be empty.
+/// Builds the profile's tables. Runs with the same name and the same events are pooled. The record may be empty.
 Profile tabulate(const etdump::Dump& dump, const etrecord::Record& record);
 
 /// The time of each call of the method, in milliseconds.
@@ -48,10 +48,10 @@ std::vector<double> latencies_of(const etdump::Dump& dump);
 
 std::string to_csv(const Profile& profile);
 
-/// The run of median length, in the JSON that Perfetto opens.
+/// Returns a trace of the run of median length, in the JSON that Perfetto opens.
 std::string to_trace(const etdump::Dump& dump, const etrecord::Record& record);
 
-/// An event's row, without its figures.
+/// Returns an event's row, without its figures.
 ProfileRow describe_event(const etdump::Event& event, const etrecord::Record& record);
 bool is_operator(const etdump::Event& event);
 

@@ -4,10 +4,11 @@
 
 namespace hexcast::analysis {
 
-/// Runs each node as it stands. No pass has touched the graph, so its outputs can judge the passes.
+/// Returns an engine that runs each node as it stands.
+/// No pass has touched the graph, so its outputs can judge the passes.
 engine::Engine plain_engine(const ir::Graph& graph);
 
-/// The SQNR that two right programs reach against each other on this graph.
+/// Returns the SQNR that two correct implementations of this graph reach against each other.
 double least_agreement_db(const ir::Graph& graph);
 
 }  // namespace hexcast::analysis

@@ -17,11 +17,12 @@ struct Comparison {
   std::vector<OutputFigures> outputs;
   std::string compiled_on = "emulator";
 
-  /// "float_vs_quantized"
+  /// Returns a key such as "float_vs_quantized".
   std::string key() const { return reference + "_vs_" + tested; }
-  /// The lowest output or part of floats counts; infinite if there is none.
+  /// The lowest SQNR of any float output or part; infinite if there is none.
   double float_sqnr_db() const;
-  /// The same. A model that returns only integers has the SQNR at which a target allows so many wrong ones.
+  /// Like `float_sqnr_db`, but a model that returns only integers gets the SQNR at which a target
+  /// allows that many wrong ones.
   double sqnr_db() const;
   /// Where the tested form ran.
   std::string source() const { return tested == "compiled" ? compiled_on : "host engine"; }
@@ -52,13 +53,13 @@ struct Report {
   std::vector<std::pair<std::string, std::string>> files;
   std::string input_list;
   std::vector<Comparison> comparisons;
-  /// In percent.
+  /// The top-1 scores are in percent.
   std::vector<Score> top1 = {};
   std::vector<Score> metric = {};
-  /// In running order; empty unless they were asked for.
+  /// The layers in execution order; empty unless the user asked for them.
   std::vector<Layer> layers = {};
   size_t layer_sample_count = 0;
-  /// For a language model. The notes say how its figures were measured.
+  /// These three lists are for a language model. The notes say how its figures were measured.
   std::vector<Figure> figures = {};
   std::vector<Position> positions = {};
   std::vector<std::string> notes = {};
@@ -67,20 +68,20 @@ struct Report {
   bool has_16x16 = true;
   bool has_fp16 = true;
 
-  /// Null if there is none.
+  /// Returns the comparison with this key, or null if there is none.
   const Comparison* find(std::string_view key) const;
-  /// The one that tells most of the model to ship; null if there is none.
+  /// Returns the comparison that says most about the model to ship, or null if there is none.
   const Comparison* headline() const;
 };
 
-/// One sentence on the whole.
+/// Sums the report up in one sentence.
 std::string summary_of(const Report& report);
 /// What is wrong with a layer, in a few words.
 std::string cause_of(const Layer& layer);
 /// What to try next, the most promising first.
 std::vector<std::string> advice_for(const Report& report);
 
-/// One file that needs no network.
+/// Renders the report as one HTML file that needs no network.
 std::string to_html(const Report& report);
 
 }  // namespace hexcast::analysis

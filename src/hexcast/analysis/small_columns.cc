@@ -46,8 +46,8 @@ std::vector<size_t> find_small_columns(const std::vector<std::vector<Variation>>
   const double spread = median_of(spreads);
   if (columns.empty() || spread > kSpreadOfRarePeaks) return {};
 
-  // That is 16 times the size, which a classifier's scores hardly ever differ by. Few samples of a wide distribution
-  // differ by more.
+  // This ratio of energies is 16 times the amplitude, by which a classifier's scores hardly ever differ. The limit
+  // grows for few samples of a wide distribution, which differ by more.
   constexpr double kUnlikeEnergies = 256;
   const double least_ratio =
       kUnlikeEnergies * std::pow(std::max(spread / kNormalSpread, 1.0), 32 / static_cast<double>(steps.size()));

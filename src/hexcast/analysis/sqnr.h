@@ -8,14 +8,14 @@ namespace hexcast::analysis {
 /// The noise that one layer adds to a model's outputs, pooled over samples. `Errors` judges a whole model.
 class Agreement {
  public:
-  /// `parts` are those of passes::label_output_parts.
+  /// `parts` is the result of passes::label_output_parts.
   explicit Agreement(Tensors parts = {}) : parts_(std::move(parts)) {}
 
   void add_sample(const Tensors& reference, const Tensors& tested);
 
   size_t sample_count() const { return sample_count_; }
 
-  /// Summed over the outputs and their unlike parts.
+  /// Noise over signal, summed over the outputs and their unlike parts.
   double noise_share() const;
 
  private:
@@ -24,7 +24,7 @@ class Agreement {
   size_t sample_count_ = 0;
 };
 
-/// What is judged by itself: each part with a signal if they are unlike, and else all together.
+/// Groups the parts for judging. If they are unlike, each part with a signal is its own group; otherwise all form one.
 std::vector<std::vector<size_t>> group_unlike_parts(const std::vector<Energy>& parts);
 
 double decibels_of(double noise_share);
@@ -32,7 +32,7 @@ double decibels_of(double noise_share);
 /// JSON has no infinity, so ±999 dB stands for it.
 inline double finite_decibels(double decibels) { return std::clamp(decibels, -999.0, 999.0); }
 
-/// "41.2 dB", "exact" or "no signal".
+/// Returns a text such as "41.2 dB", "exact" or "no signal".
 std::string describe_sqnr(double decibels);
 
 }  // namespace hexcast::analysis

@@ -54,8 +54,8 @@ double noise_bound(const std::vector<Energy>& samples) {
   std::vector<double> residuals;
   for (const Energy& sample : samples)
     residuals.push_back((sample.noise - ratio * sample.signal) * count / total.signal);
-  // A few samples may be alike by chance. So the bound is at least two standard deviations of a mean of so many
-  // squares, of which no more than 50 in a sample are independent.
+  // A few samples may be alike by chance. So the margin is at least two standard deviations of a mean of this many
+  // squares, assuming that at most 50 in a sample are independent.
   const double independent = std::clamp(static_cast<double>(total.count), 1.0, 50 * count);
   return ratio + std::max(mean_bound(residuals), ratio * 2 * std::sqrt(2 / independent));
 }

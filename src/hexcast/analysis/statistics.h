@@ -6,16 +6,16 @@
 
 namespace hexcast::analysis {
 
-/// Both are 0 for no values.
+/// The mean and the median of an empty list are 0.
 double mean_of(const std::vector<double>& values);
 double median_of(std::vector<double> values);
-/// The value below which this share of the others lies. There must be at least one.
+/// Returns the value below which this share of the other values lies. `values` must not be empty.
 double quantile_of(std::vector<double> values, double share);
 
-/// From two or more samples: what total noise over total signal stays below on many more, with 95% confidence.
+/// Returns a 95% upper confidence bound for total noise over total signal on many more samples. It needs two or more.
 double noise_bound(const std::vector<Energy>& samples);
 
-/// From each sample's difference between two scores: what their mean stays below on many more, with 95% confidence.
+/// Returns a 95% upper confidence bound for the mean difference between two scores, given each sample's difference.
 double mean_bound(const std::vector<double>& differences);
 
 }  // namespace hexcast::analysis

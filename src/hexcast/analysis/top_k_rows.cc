@@ -9,7 +9,7 @@
 namespace hexcast::analysis {
 namespace {
 
-/// Two rows at a greater distance are not the same one.
+/// Two rows that are further apart than this do not match.
 constexpr double kFarthest = 0.02;
 
 /// One value for each of the k rows, in the reference and in the tested output.
@@ -34,8 +34,8 @@ double scale_of(const ColumnPair& column, int64_t rows) {
   return std::sqrt(std::max({squares - sum * sum, squares / 16, 1e-30}));
 }
 
-/// By element: a quarter of the usual size in its part of the output. No column needs to be matched more finely, as
-/// the part has one encoding.
+/// Returns, for each element, a quarter of the RMS of its part of the output. No column needs to be matched more
+/// finely, as the part has one encoding.
 std::vector<double> least_scales(const OutputTraits& traits, const Tensor& output) {
   const std::span<const double> values = output.values<double>();
   const bool has_parts = !traits.has_columns && traits.parts.shape() == output.shape();
@@ -65,7 +65,7 @@ double distance_between(const std::vector<ColumnPair>& columns, int64_t wanted_r
   return sum / static_cast<double>(columns.size());
 }
 
-/// For each row of the reference, its tested row, or -1. The closest pairs are matched first.
+/// Returns, for each row of the reference, the matching tested row, or -1. The closest pairs are matched first.
 Ints pair_rows(const std::vector<ColumnPair>& columns, int64_t rows) {
   // Rounding moves no row by more places than this.
   constexpr int64_t kReach = 300;
@@ -94,8 +94,8 @@ bool descends(const ColumnPair& column, int64_t rows) {
   return column.scale > 0;
 }
 
-/// The column that the rows are sorted by. One that follows the indices may be a class that all rows have, so it counts
-/// as constant scores only if they are no detections.
+/// Finds the column that the rows are sorted by. A constant column that follows the indices may be a class that all
+/// rows share, so it counts as the scores only if it is at most 0, which means no detections.
 const ColumnPair* find_scores(const std::vector<ColumnPair>& columns, const std::vector<ColumnPair>& others,
                               int64_t rows) {
   const auto own_values =
@@ -110,8 +110,8 @@ const ColumnPair* find_scores(const std::vector<ColumnPair>& columns, const std:
   return constant;
 }
 
-/// Rows that tie with the last one, as padding at a score of 0 does, are an arbitrary choice. Any with that score do,
-/// so they lose their partners. Returns their number.
+/// Unpairs the rows that tie with the last row, as padding at a score of 0 does, and returns their number. The choice
+/// of such rows is arbitrary: any row with that score will do.
 int64_t free_tied_rows(const ColumnPair& scores, Ints& partners) {
   const int64_t rows = std::ssize(partners);
   const double last = scores.wanted[(rows - 1) * scores.stride];

@@ -5,8 +5,8 @@
 
 namespace hexcast::analysis {
 
-/// Puts the top-k rows of the tested outputs into the order of the reference's. A row of the reference that has no
-/// match stands in for itself, and counts against the result: for each output, the share of rows that have one.
+/// Puts the top-k rows of the tested outputs into the reference's order. A reference row without a match is copied into
+/// the tested output, and counts as wrong. Returns, for each output, the share of rows that have a match.
 std::vector<Share> match_top_k_rows(const std::vector<OutputTraits>& traits, const Tensors& reference, Tensors& tested);
 
 }  // namespace hexcast::analysis

@@ -1,4 +1,4 @@
-// Chrome's trace events, in microseconds.
+// Writes Chrome's trace events, whose times are in microseconds.
 
 #include "hexcast/analysis/profile.h"
 #include "hexcast/base/json.h"
@@ -42,7 +42,8 @@ Json slice(const Event& event, const etrecord::Record& record, uint64_t start_ns
           {"args", details}};
 }
 
-/// QNN tells how many cycles each operator took, but not when. So they share the call's time, one after another.
+/// QNN tells how many cycles each operator took, but not when.
+/// So the operators divide the call's time, one after another.
 void add_operators(const etdump::Run& run, const Event& call, uint64_t start, const etrecord::Record& record,
                    Json& slices) {
   std::vector<Event> operators;

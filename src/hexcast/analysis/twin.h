@@ -4,8 +4,9 @@
 
 namespace hexcast::analysis {
 
-/// The quantized graph without encodings, and with the float model's constants. So it computes what the float model
-/// does, but with the quantized graph's nodes and names. A node that the float model lacks keeps its own constants.
+/// Returns the quantized graph without encodings, and with the float model's constants. It computes what the float
+/// model does, but with the quantized graph's nodes and names. A node that the float model lacks keeps its own
+/// constants.
 ir::Graph float_twin(const ir::Graph& quantized, const ir::Graph& float_model);
 
 }  // namespace hexcast::analysis

@@ -14,11 +14,11 @@ namespace hexcast::analysis {
 /// A node that the NPU computes wrongly, or fails to compile.
 struct NpuFault {
   std::string tensor;
-  /// Its reason says what goes wrong.
+  /// The note's reason says what goes wrong.
   NodeNote node;
   /// "fp16", "cpu" or a form of the graph; empty if nothing helped.
   std::string repair = {};
-  /// A small model with such a node and random weights, and its inputs.
+  /// The folder with a small model that has such a node and random weights, and with its inputs.
   std::string case_folder = {};
   /// Whether that model shows the fault too.
   bool is_reproduced = false;
@@ -36,25 +36,25 @@ inline constexpr const char* kFileNotChecked = "the compiled file, which did not
 
 /// Whether a model was shown to be right, and how.
 struct Verdict {
-  /// "a target of 30 dB"
+  /// A phrase such as "a target of 30 dB".
   std::string requirement = {};
-  /// "the graph as imported"
+  /// A phrase such as "the graph as imported".
   std::string reference = {};
-  /// Why it was not shown to be right, the gravest first.
+  /// The reasons why the model was not shown to be right, the gravest first.
   std::vector<std::string> problems = {};
   std::vector<std::string> not_checked = {};
 
   size_t sample_count = 0;
-  /// Of those, the distinct ones that calibration has not seen, and those that the compiled model ran on.
+  /// The number of distinct samples that calibration has not seen, and the number that the compiled model ran on.
   size_t fresh_count = 0;
   size_t compiled_count = 0;
   /// Where the last form of the model ran.
   std::string ran_on = {};
   /// The SQNR on fresh samples is at least this, with 95% confidence.
   std::optional<double> bound_db = std::nullopt;
-  /// The same for the mean drop in top-1 or in the user's metric, which is at most this.
+  /// The mean drop in top-1 or in the user's metric is at most this, with 95% confidence.
   std::optional<double> drop_bound = std::nullopt;
-  /// Of the file to ship.
+  /// The size in bytes of the file to ship.
   uint64_t size = 0;
   std::string chip = {};
   NodeNotes on_cpu = {};
@@ -64,13 +64,13 @@ struct Verdict {
   bool has_passed() const { return problems.empty(); }
   /// One sentence that begins with PASS, FAIL or NOT CHECKED.
   std::string summary() const;
-  /// "32 samples, 8 of them fresh, on the emulator"
+  /// Returns a phrase such as "32 samples, 8 of them fresh, on the emulator".
   std::string describe_samples() const;
-  /// What holds for fresh samples; empty if nothing is known.
+  /// Describes the confidence bounds for fresh samples; empty if there are none.
   std::vector<std::string> describe_bounds() const;
 };
 
-/// Adds the worst ways in which a form of the model misses the requirement. Returns by how many dB the worst does.
+/// Adds the worst ways in which a form of the model misses the requirement. Returns the worst miss, in dB.
 double add_problems(const std::vector<OutputFigures>& outputs, const Requirement& requirement, const std::string& form,
                     const std::function<std::string(size_t)>& describe_sample, Verdict& verdict);
 

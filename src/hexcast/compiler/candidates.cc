@@ -69,7 +69,7 @@ Candidate partitioned(const Form& form, Placement placement) {
 }
 
 bool is_worth_trying(const Candidate& next, const std::vector<Candidate>& earlier) {
-  // The estimates do not count the CPU's work, and fp16 is no longer the same answer.
+  // The estimates do not count the CPU's work, and more nodes in fp16 would change the results.
   const Placement& usual = *earlier.front().placement;
   if (next.placement->on_cpu.size() != usual.on_cpu.size() || next.placement->in_fp16.size() > usual.in_fp16.size())
     return false;
@@ -121,7 +121,8 @@ const Candidate& cheapest(const std::vector<Candidate>& candidates) {
     const std::optional<qnn::Costs> costs = candidate.costs();
     if (!costs) return ir::kInfinity;
     if (costs->microseconds) return static_cast<double>(*costs->microseconds);
-    // Bytes say little of latency, so a few less do not outweigh the default. A lower level often moves fewer, slowly.
+    // Bytes moved say little of latency, so a small saving does not beat the default form. A lower optimization level
+    // often moves fewer bytes but is slower.
     if (candidate.form.optimization_level < Form().optimization_level) return ir::kInfinity;
     constexpr double kDefaultsEdge = 0.98;
     const auto bytes = static_cast<double>(costs->read_bytes + costs->written_bytes);

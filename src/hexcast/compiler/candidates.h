@@ -14,7 +14,7 @@ struct Candidate {
   /// this method alone, although the binary may hold other methods too.
   std::vector<qnn::Compiled> binaries = {};
 
-  /// The sum over all binaries; empty if there is none.
+  /// The sum of all binaries' costs; empty if there is no binary.
   std::optional<qnn::Costs> costs() const;
 };
 
@@ -34,7 +34,7 @@ struct NamedCandidate {
 /// Compiles the nth NPU segments of all the methods into one binary.
 void compile_together(Toolchain& toolchain, const std::vector<NamedCandidate>& methods, bool share_weights);
 
-/// By latency, or by bytes moved on a chip that has no estimate of that.
+/// Returns the candidate with the lowest latency, or with the fewest bytes moved if the chip has no latency estimate.
 const Candidate& cheapest(const std::vector<Candidate>& candidates);
 
 }  // namespace hexcast::compiler

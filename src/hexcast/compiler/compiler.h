@@ -32,7 +32,7 @@ struct Coverage {
 /// One form of a method that tuning compiled.
 struct Trial {
   std::string form;
-  /// Empty if the compiler failed on it.
+  /// The costs are empty if the compiler failed on this form.
   std::optional<qnn::Costs> costs;
   bool is_kept = false;
 };
@@ -58,14 +58,14 @@ struct CompiledModule {
 
 Coverage coverage_of(const Placement& placement);
 
-/// Takes a simplified and legalized graph, float or quantized. It compiles nothing.
+/// Reports where the nodes of a simplified and legalized graph, float or quantized, would run. It compiles nothing.
 Coverage check(const ir::Graph& graph, const Options& options);
 
-/// Fails with all nodes that stand in the way.
+/// Fails with a list of the nodes that cannot run, or that would need a fallback which the options forbid.
 void require_runnable(const Coverage& coverage, const Options& options);
 
-/// Takes simplified and legalized graphs. The first NPU segments of all methods make one context binary, the second
-/// ones another, and so on.
+/// Compiles simplified and legalized graphs. The first NPU segments of all methods make one context binary, the second
+/// segments another, and so on.
 CompiledModule compile(const ir::Module& module, const Options& options);
 
 /// Joins methods that were compiled one by one. To share their weights, it compiles the same segments again.

@@ -52,7 +52,7 @@ class Converter {
     if (!first) return compute_in_floats(graph_, node, inputs);
     if (const auto* clamp = node.as<Clamp>(); clamp != nullptr && first == output.encoding && implies(*first, *clamp))
       return with_implied_clamp(inputs[0], *clamp);
-    // Fused with a convolution, the PReLU would see the negative values that this encoding is there to cut.
+    // Fused with a convolution, the PReLU would see the negative values that this encoding is meant to clip.
     if (node.applies(kPrelu) && first->lowest() >= 0 && inputs[0].shape() == output.shape &&
         workarounds_.avoid(Fault::kSkippedSaturation))
       return requantize(inputs[0], output.encoding);
@@ -87,7 +87,8 @@ class Converter {
   }
 
  private:
-  /// Qualcomm's compiler may drop a conversion between encodings of one width, so the clamp itself then converts.
+  /// Qualcomm's compiler may drop a conversion between encodings of the same bit width,
+  /// so the clamp does the converting.
   Var with_implied_clamp(Var x, const Clamp& op) const {
     if (x.made_by<Requantize>() == nullptr || !workarounds_.avoid(Fault::kSkippedSaturation)) return x;
     const Var source = x.operand(0);
@@ -129,7 +130,7 @@ class Converter {
     return op.log && workarounds_.avoid(Fault::kFineLogSoftmaxOutput) ? no_finer_at_16_bits(wanted, 0x1p-14F) : wanted;
   }
 
-  /// The NPU's 8-bit softmax is coarse, so a 16-bit one stands between two conversions.
+  /// The NPU's 8-bit softmax is coarse, so a 16-bit softmax between two conversions replaces it.
   Var softmax_at_16_bits(const Node& node, Var scores, const Encoding& wanted) const {
     const Encoding input = no_finer_at_16_bits(widened(*scores.encoding()), passes::kFinestSoftmaxInput);
     const Var result = scores.builder().add(node.op, {requantize(scores, input)});
@@ -145,13 +146,13 @@ class Converter {
     return requantize(result, wanted);
   }
 
-  /// The encoding in which the NPU computes a node rightly, and from which the wanted one is then converted.
+  /// Returns the output encoding in which the NPU computes a node correctly. The result is then converted to `wanted`.
   Encoding computed_encoding(const Node& node, const Encoding& input, const Encoding& wanted) const {
     const bool is_too_fine = (node.as<Pool>() != nullptr && wanted.scale() < input.scale()) ||
                              (node.as<Resize>() != nullptr && 64 * wanted.scale() < input.scale());
     if (is_too_fine && input.grid == kUnsigned16 && workarounds_.avoid(Fault::kFineAveragePool)) return input;
     if (const auto* op = node.as<Softmax>()) return softmax_encoding(*op, wanted);
-    // A narrow input goes to floats, and needs no other encoding.
+    // With a narrow input range, the node computes in floats, and needs no other encoding.
     const bool is_clipped_sine = passes::takes_angle(node) && wanted.grid == kUnsigned16 && reach_of(wanted) < 0.9 &&
                                  reach_of(input) >= passes::kNarrowRange;
     if (is_clipped_sine && workarounds_.avoid(Fault::kClippedFunction)) return fit_symmetric(2, kUnsigned16, 32768);
@@ -197,7 +198,7 @@ class Converter {
     if (node.is_product() && index == 1 && x.is_constant() && workarounds_.avoid(of_tiny_weights))
       x = with_least_scales(x, {static_cast<float>(passes::least_weight_scale(first, x.encoding()->grid, *output))});
     if (has_factor && index == 1) return first.grid.bits() > 8 ? as_factor(x, chip_, workarounds_) : x;
-    // Only a cat rescales what it joins; the others copy integers.
+    // Only a cat rescales its inputs; the other joins copy their integers.
     if (flow_of(node.op) == Flow::Joins && node.as<Concat>() == nullptr) return converted(x, output);
     if (flow_of(node.op) == Flow::Moves || x.encoding()->grid.storage == grid.storage) return x;
     return converted(x, fit_range(range_of(x), grid));

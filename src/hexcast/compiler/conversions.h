@@ -12,7 +12,7 @@ namespace hexcast::compiler {
 ir::Graph make_conversions_explicit(const ir::Graph& graph, const qnn::Chip& chip,
                                     passes::Workarounds workarounds = {});
 
-/// The node between a dequantize and a quantize.
+/// Adds the node in floats, between a dequantize of its inputs and a quantize of its result.
 ir::Vars compute_in_floats(const ir::Graph& graph, const ir::Node& node, ir::Vars inputs, bool keep_weights = false);
 
 }  // namespace hexcast::compiler

@@ -7,7 +7,7 @@
 
 namespace hexcast::compiler {
 
-/// One of several ways to give a model to Qualcomm's compiler. All compute the same, at different costs.
+/// One of several ways to give a model to Qualcomm's compiler. All forms compute the same results, at different costs.
 struct Form {
   std::string_view name = "default";
   bool stacks_rows = true;
@@ -17,13 +17,13 @@ struct Form {
   passes::Workarounds workarounds = {};
 };
 
-/// The default, and then those that are cheaper for some models.
+/// Returns the default form, and then the forms that are cheaper for some models.
 std::span<const Form> forms_to_try();
 
-/// What every form does to a legalized graph, up to its layouts.
+/// Runs the passes that all forms share on a legalized graph, up to the choice of layouts.
 ir::Graph with_cheap_layouts(const ir::Graph& graph);
 
-/// For a graph whose conversions are explicit.
+/// Runs the form's own passes. The graph's conversions must already be explicit.
 ir::Graph in_form(ir::Graph graph, const Form& form);
 
 }  // namespace hexcast::compiler

@@ -27,7 +27,7 @@ struct Excess {
   Excess operator|(Excess other) const { return {below || other.below, above || other.above}; }
 };
 
-/// With its infinities, and zero.
+/// Returns a constant's range, including its infinities and zero.
 Range extremes_of(const Value& constant) {
   float min = 0;
   float max = 0;
@@ -62,7 +62,7 @@ class ExcessFinder {
 
   passes::Float32Nodes run() const {
     passes::Float32Nodes found;
-    // By value: whether anything can tell its true size from that of a mask.
+    // For each value: whether its true magnitude matters, so that a mask value cannot replace it.
     std::vector<bool> matters(graph_.values.size());
     for (const ValueId id : graph_.outputs) matters[id] = true;
     for (const Node& node : std::views::reverse(graph_.nodes)) {
@@ -83,12 +83,12 @@ class ExcessFinder {
            node.as<CumSum>() != nullptr;
   }
 
-  /// Empty for an op that does not hand a huge value on.
+  /// Returns the excess of the node's result; empty for an op that does not pass a huge value on.
   std::optional<Excess> carried(const Node& node) const {
     const Excess a = excess_[node.inputs.front()];
     const Excess b = excess_[node.inputs.back()];
     const auto* reduction = node.as<Reduce>();
-    // A maximum skips masked elements. Only the caller could tell what it gives if all are masked.
+    // A maximum skips masked elements. If all are masked, only a caller who gets the result could notice.
     if (reduction != nullptr && reduction->flow() == Flow::Moves && !is_returned_[node.outputs[0]])
       return reduction->kind == Reduce::Kind::Max ? Excess{false, a.above} : Excess{a.below, false};
     if (node.as<Pool>() != nullptr) return Excess();
@@ -118,7 +118,7 @@ class ExcessFinder {
     if (encoding) return Excess::of({encoding->lowest(), encoding->highest()});
     const std::optional<passes::WholeNumbers>& whole = whole_[node.outputs[0]];
     if (node.as<Cast>() != nullptr) return whole && !whole->is_guess ? Excess::of({0, whole->bound}) : Excess();
-    // Other ops that need the true size are taken to bring it back into range, unless it is returned.
+    // Other ops that need the true magnitude are assumed to bring it back into range, except matmuls and convolutions.
     const bool reads_excess = std::ranges::any_of(node.inputs, [&](ValueId id) { return excess_[id].any(); });
     return carried(node).value_or(Excess{false, reads_excess && node.is_product()});
   }
@@ -134,7 +134,7 @@ class ExcessFinder {
     return !saturates && !carried(node);
   }
 
-  /// A factor that makes a mask of zeros and ones is as good when it is cut.
+  /// Whether a huge factor's true value matters. It does not if the factor makes a mask from zeros and ones.
   bool has_true_factor(const Node& node) const {
     for (size_t side = 0; side < 2; ++side) {
       const ValueId id = node.inputs[side];
@@ -188,7 +188,8 @@ Graph fit_constants_to_fp16(Graph graph, const std::map<size_t, std::string>& on
     // An fp16 input may hold an infinity, and its bits equal those of the constant.
     const bool is_equality = node.applies(kEqual) || node.applies(kNotEqual);
     if (is_equality && passes::tests_for_special_values(graph, node, static_cast<float>(kInfinity))) continue;
-    // A mask that is added to scores is cut further, so that the sum still fits. A bound may use the whole range.
+    // A mask that is added to scores is clamped further, so that the sum still fits.
+    // A bound may use fp16's whole range.
     const bool bounds_others = compares(node) || node.applies(kMax) || node.applies(kMin);
     for (ValueId& id : node.inputs) {
       if (on_cpu.contains(i) || !graph.is_constant(id) || !is_plain_float(graph.type(id))) continue;

@@ -12,7 +12,7 @@ using namespace ir;
 
 constexpr float kWhite = 255;
 
-/// In a quantized graph each step has 16 bits, so that it needs no fp16 and adds next to no error.
+/// Normalizes uint8 pixels. In a quantized graph each step has 16 bits, so it needs no fp16 and adds next to no error.
 Var normalize(Var pixels, const pte::ImageInput& image, bool is_quantized) {
   Builder& builder = pixels.builder();
   const auto encoding_for = [&](Range range) {

@@ -5,7 +5,8 @@
 
 namespace hexcast::compiler {
 
-/// The graph with the listed inputs, of [batch, channels, height, width], taking images in their new form.
+/// Returns the graph with the listed [batch, channels, height, width] inputs changed to take uint8 pixels or
+/// channels-last images, as each entry says.
 ir::Graph with_image_inputs(const ir::Graph& graph, const std::vector<pte::ImageInput>& images);
 
 }  // namespace hexcast::compiler

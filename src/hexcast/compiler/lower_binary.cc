@@ -1,4 +1,4 @@
-// Functions of two tensors, in forms that the NPU computes rightly for every input.
+// Lowers binary functions, in forms that the NPU computes correctly for every input.
 
 #include "hexcast/compiler/operand.h"
 #include "hexcast/passes/masks.h"
@@ -30,7 +30,7 @@ const std::map<const BinaryFunction*, std::string_view> kBinaryTypes = {
     {&kGreaterEqual, "ElementWiseGreaterEqual"},
 };
 
-/// The magnitudes by which the NPU divides rightly in fp16.
+/// The range of divisor magnitudes for which the NPU's fp16 division is correct.
 constexpr Range kGoodDivisors = {0x1p-14, 16384};
 
 Operand within_fp16(const Operand& x) { return clamped(x, -kLargestHalf, kLargestHalf); }
@@ -75,7 +75,7 @@ class BinaryLowerer {
            lowering_.avoids(Fault::kIntegerComparison);
   }
 
-  /// Only whether the difference is 0 counts, so it may overflow.
+  /// Compares integers through a difference. Only whether the difference is 0 counts, so it may overflow.
   Operand compare_difference() const {
     const auto is_any = [&](std::initializer_list<const BinaryFunction*> functions) {
       return std::ranges::count(functions, function_) > 0;
@@ -109,8 +109,8 @@ class BinaryLowerer {
     }
   }
 
-  /// Quantizing reads float32. At this scale, minus infinity is at level 0, and the lowest float just rounds to
-  /// level 1.
+  /// Tests for minus infinity with a Quantize op, which reads float32. At this scale, minus infinity is at level 0, and
+  /// the lowest float just rounds to level 1.
   Operand is_minus_infinity() const {
     const Encoding coarsest = {kUnsigned16, {0x1.555554p127F}, {2}};
     const Operand levels = emit("Quantize", {a_}, {DType::F32, a_.type.shape, coarsest});
@@ -129,7 +129,8 @@ class BinaryLowerer {
     return meets(Fault::kPowRange, kPow) ? power_of_any() : native();
   }
 
-  /// The NPU gives every float32 input beyond fp16 one code, which counts as huge in sums, and as NaN in comparisons.
+  /// The NPU maps every float32 input beyond fp16's range to one code,
+  /// which acts as huge in sums and as NaN in comparisons.
   Operand on_clamped_inputs() const {
     Operands operands = {a_, b_};
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -138,7 +139,8 @@ class BinaryLowerer {
     return emit(kBinaryTypes.at(function_), operands, result_);
   }
 
-  /// Each factor applies twice, so that a division by zero saturates whatever the dividend.
+  /// Scales the divisor into the good range.
+  /// Each factor applies twice, so that dividing by zero saturates for any dividend.
   Operand divide_by_any() const {
     const Operand size = magnitude_of(b_);
     // An overflowed divisor fails every comparison.
@@ -167,8 +169,8 @@ class BinaryLowerer {
     return choose(compare("ElementWiseGreater", logarithm, kLogarithms.min), unless_tiny, 0);
   }
 
-  /// However the NPU's division rounds, the quotient is one too high just if the remainder's sign opposes the
-  /// divisor's.
+  /// However the NPU's division rounds, the quotient is one too high exactly when the remainder and
+  /// the divisor have opposite signs.
   Operand floor_divide() const {
     const Operand quotient = a_ / b_;
     const Operand rest = a_ - quotient * b_;

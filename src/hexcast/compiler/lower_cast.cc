@@ -1,4 +1,4 @@
-// Casts, which take several QNN operations each to come out exact.
+// Lowers casts, which each take several QNN operations to come out exact.
 
 #include "hexcast/compiler/operand.h"
 #include "hexcast/passes/encoding_limits.h"
@@ -18,7 +18,8 @@ Operand cast_to(const Operand& x, DType dtype) {
 
 Operand dequantized(const Operand& x) { return emit("Dequantize", {x}, {DType::F32, x.type.shape}); }
 
-/// Of a quantized tensor, in floats. At 16 bits, an op may miss a whole number by a level, which must not cost it 1.
+/// Dequantizes x, and snaps values near a whole number to it. At 16 bits, an op may miss a whole number by a level, and
+/// truncating would then lose 1.
 Operand snapped_to_whole(const Operand& x) {
   const Encoding& encoding = *x.type.encoding;
   Operand floats = dequantized(x);
@@ -28,7 +29,7 @@ Operand snapped_to_whole(const Operand& x) {
   return choose(compare("ElementWiseLess", magnitude_of(floats - nearest), 2.5 * encoding.scale()), nearest, floats);
 }
 
-/// Whether any op has computed on the value. A graph's input that is only quantized misses no level.
+/// Whether any op has computed on the value. A graph input that is only quantized is never off by a level.
 bool is_computed(const Uses& uses, ValueId id) {
   const Node* producer = uses.producer(id);
   if (producer == nullptr) return false;

@@ -1,4 +1,4 @@
-// Pads and gathers, which take a detour wherever the NPU's own go wrong.
+// Lowers pads and gathers, with workarounds for the cases that the NPU's own ops get wrong.
 
 #include "hexcast/compiler/operand.h"
 #include "hexcast/qnn/refusal.h"
@@ -9,7 +9,7 @@ namespace {
 using namespace ir;
 using TensorId = Lowering::TensorId;
 
-/// For some indices, the NPU gathers rows of 8, 16 or 32 bytes of integers wrongly. So they get one more element.
+/// For some indices, the NPU gathers integer rows of 8, 16 or 32 bytes wrongly. So each row gets one more element.
 void gather_longer_rows(Lowering& lowering, const Node& node, const AxisView& view) {
   const Type& indices = lowering.graph().type(node.inputs[1]);
   const Type& y = lowering.graph().type(node.outputs[0]);
@@ -60,8 +60,8 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
       !lowering.avoids(passes::Fault::kPadBeforeTranspose))
     return add_pad(input, lowering.tensor(node.outputs[0]), op.before, op.after);
 
-  // Zeros that the NPU pads onto the last axis turn into garbage in a following transpose, so one more axis goes
-  // behind.
+  // Zeros that the NPU pads onto the last axis become garbage in a following transpose,
+  // so a new last axis of size 1 is appended first.
   const Shape inner = with_item(y.shape, last, x.shape[last]);
   if (inner != x.shape) {
     const TensorId padded = lowering.temporary({y.dtype, inner, y.encoding});
@@ -73,7 +73,8 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   add_pad(lowering.reshaped(input, {y.dtype, {rows, x.shape[last], 1}, y.encoding}), wide, {0, op.before[last], 0},
           {0, op.after[last], 0});
   Operand padded = {&lowering, wide, {y.dtype, {rows, y.shape[last], 1}, y.encoding}};
-  // The compiler would merge this pad into a window that follows, and take its axes for those of the image.
+  // Qualcomm's compiler would merge this pad into a following convolution or pool,
+  // and mistake its axes for the image's.
   if (is_float(y.dtype) && !y.encoding && feeds_window(lowering.uses(), node.outputs[0]))
     padded = clamped(padded, -kLargestHalf, kLargestHalf);
   lowering.add("Reshape", {padded.id}, {lowering.tensor(node.outputs[0])});

@@ -14,7 +14,7 @@ using Parameters = std::vector<qnn::Parameter>;
 using passes::Fault;
 using TensorId = Lowering::TensorId;
 
-/// The exponentials of fp16 scores whose best is 0, and each row's sum of them times `shrinking`.
+/// The exponentials of fp16 scores whose maximum is 0, and each row's sum of them times `shrinking`.
 struct Exponentials {
   explicit Exponentials(const Operand& scores)
       : shrinking(shrinking_for_sum(scores.type.shape.back())),
@@ -35,7 +35,7 @@ Operand log_sum_exp(const Operand& scores) {
 
 Operand spelled_softmax(const Operand& scores) {
   const Exponentials exponentials(scores);
-  // A quarter of the sum is a divisor that the NPU takes.
+  // A quarter of the sum is within the range of divisors that the NPU handles.
   const Operand shares = exponentials.terms / (exponentials.sums * number_like(scores, 0.25));
   return shares * number_like(scores, exponentials.shrinking / 4);
 }
@@ -115,7 +115,7 @@ class OpLowerer {
 
   void operator()(const Pool& op) {
     if (op.kind == Pool::Kind::Average) require_short_sum(element_count(op.kernel));
-    // The NPU's ceil mode keeps a last window that PyTorch drops, so more padding stands in for it.
+    // The NPU's ceil mode keeps a last window that PyTorch drops, so extra padding replaces ceil mode.
     Ints after;
     for (size_t axis = 0; axis < op.kernel.size(); ++axis) {
       const int64_t reach = (y_.shape[axis + 1] - 1) * op.stride[axis] + op.kernel[axis] - op.padding[axis];
@@ -123,7 +123,7 @@ class OpLowerer {
     }
     Parameters parameters = {list_parameter("filter_size", op.kernel), list_parameter("stride", op.stride),
                              padding_parameter(op.padding, after)};
-    // The compiler merges a pad that comes before into the pool, and its zeros must still count.
+    // Qualcomm's compiler merges a preceding pad into the pool, and the pad's zeros must still count in the average.
     if (op.kind == Pool::Kind::Average)
       parameters.push_back(
           flag_parameter("count_pad_for_edges", op.count_padding || op.padding == Ints(op.padding.size(), 0)));

@@ -8,8 +8,8 @@ namespace {
 using namespace ir;
 using TensorId = Lowering::TensorId;
 
-/// How PyTorch's weights become QNN's, which have the kernel first and outputs last: seen as `shape`, their axes go
-/// into `order`.
+/// Maps PyTorch's convolution weights to QNN's layout, which has the kernel first and the output channels last. The
+/// weights are reshaped to `shape`, transposed by `order`, and reshaped to `result`.
 struct WeightLayout {
   WeightLayout(const Conv& op, const Shape& weights) {
     const Shape kernel = sub_list(weights, 2, std::ssize(weights));
@@ -94,7 +94,8 @@ void lower_linear_as_convolution(Lowering& lowering, const Node& node) {
   lowering.add("Reshape", {product}, {lowering.tensor(node.outputs[0])});
 }
 
-/// Whether reshapes change the last axis both on the way to the node and after it. A border of rank 5 is flat.
+/// Whether reshapes change the last axis both before and after the node.
+/// A graph input or output of rank 5 counts too, as it is flattened.
 bool lies_between_reshapes(const Lowering& lowering, const Node& node) {
   const Graph& graph = lowering.graph();
   const Uses& uses = lowering.uses();
@@ -132,7 +133,7 @@ void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
   store(x.rank() == 2 ? product : emit("Reshape", {product}, result), node.outputs[0]);
 }
 
-/// 0 if the integers are not all one multiple of 4-bit levels.
+/// Returns the largest factor by which the block's integers are all multiples of 4-bit levels; 0 if there is none.
 uint8_t multiple_of(std::span<const int8_t> block) {
   for (int multiple = kMostBlockMultiple; multiple > 0; --multiple) {
     const auto fits = [&](int value) {

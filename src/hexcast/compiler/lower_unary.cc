@@ -1,4 +1,4 @@
-// Functions of one tensor, in forms that the NPU computes rightly for every input.
+// Lowers unary functions, in forms that the NPU computes correctly for every input.
 
 #include <array>
 #include <ranges>
@@ -37,7 +37,7 @@ const std::map<const UnaryFunction*, std::string_view> kUnaryTypes = {
     {&kTanh, "Tanh"},
 };
 
-/// The exponential of the last is just below 65504, and that of the first rounds to 0.
+/// The inputs that exp is clamped to: exp of the lower end rounds to 0, and exp of the upper end is just below 65504.
 constexpr Range kExponents = {-32, 11.0859375};
 
 class UnaryLowerer {
@@ -80,7 +80,7 @@ class UnaryLowerer {
                  real_parameter("beta", 0.5)});
   }
 
-  /// A node that fails here is tried in floats.
+  /// A node that is refused here is then tried in floats.
   void require_good_encoding(const Encoding& encoding) const {
     if (encoding.grid.bits() <= 8) return;
     const double reach = passes::reach_of(encoding);
@@ -96,7 +96,7 @@ class UnaryLowerer {
     Operand y = meets(Fault::kLargeAngle, {&kCos, &kSin}) ? of_any_angle(x) : native(within_good_range(x));
     if (!meets(Fault::kNearZero, {&kAtan, &kElu, &kSin})) return y;
 
-    // Up to here, the rest of the series is about a unit in the last place.
+    // Up to this magnitude, the rest of the Taylor series is about one unit in the last place.
     constexpr double kSmall = 1.0 / 16;
     if (function_ != &kElu) return choose(compare("ElementWiseLess", magnitude_of(x), kSmall), x, y);
     const Operand series = x * (clamped(x, -kSmall, 0) * number_like(x, 0.5) + number_like(x, 1));
@@ -109,13 +109,13 @@ class UnaryLowerer {
     const bool may_exceed_fp16 =
         meets(Fault::kInputBeyondFp16, {&kLog, &kSign}) ||
         (meets(Fault::kInputBeyondFp16, {&kHardSwish}) && lowering_.comes_from_input(node_.inputs[0]));
-    // The compiler fuses one op into a product, and this clamp takes that place.
+    // Qualcomm's compiler fuses one op into a matmul or convolution. This clamp gets fused, instead of the activation.
     const bool may_be_fused = meets(Fault::kFusedActivation, {&kGelu, &kGeluTanh, &kSigmoid, &kTanh});
     return may_exceed_fp16 || may_be_fused ? clamped(x, -kLargestHalf, kLargestHalf) : x;
   }
 
-  /// The 16-bit sine and cosine are exact on any range. Each encoding holds every fp16 number that the one before it
-  /// cannot reach.
+  /// The NPU's 16-bit sine and cosine are exact on any range. Each encoding holds every fp16 number that the previous,
+  /// finer encoding cannot reach.
   Operand of_any_angle(const Operand& x) const {
     constexpr std::array kReaches = {16.0, 512.0, 16384.0, 65536.0};
     const auto as_16_bits = [&](double reach) {

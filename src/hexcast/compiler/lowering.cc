@@ -11,7 +11,7 @@ using Kind = qnn::TensorSpec::Kind;
 
 constexpr int64_t kHighestRank = 5;
 
-/// Only reshapes touch a tensor of a higher rank, and they do not mind its shape.
+/// Flattens a scalar, or a tensor above the highest rank. Only reshapes touch the latter, and they accept any shape.
 Shape shape_on_npu(const Shape& shape) {
   return shape.empty() || std::ssize(shape) > kHighestRank ? Shape{element_count(shape)} : shape;
 }
@@ -31,8 +31,8 @@ qnn::Quantization quantization_of(const ir::Encoding& encoding) {
 
 }  // namespace
 
-// The NPU fails on some ops beside a border of rank 5. A border may have another shape than its tensor only if it has
-// another rank too: where the ranks are equal, ExecuTorch passes the tensor's shape to QNN.
+// The NPU fails on some ops next to a graph input or output of rank 5. An input or output may have another shape than
+// its tensor only if its rank differs too: where the ranks are equal, ExecuTorch passes the tensor's shape to QNN.
 ir::Type Lowering::at_border(ir::Type type) const {
   constexpr int64_t kMostExactElements = 1024;
   const int64_t rank = type.rank();
@@ -54,7 +54,8 @@ Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, cons
   return result_.tensors.size() - 1;
 }
 
-// ExecuTorch reads meaning from names: "input_<position>_", "output_" and "mutbuf_". So ours hold no user's words.
+// ExecuTorch parses tensor names for "input_<position>_", "output_" and "mutbuf_".
+// So these names never include the user's.
 void Lowering::add_input(ir::ValueId id) {
   const ir::Type& type = graph_.type(id);
   tensors_[id] = add_tensor(format("input_{}_", input_count_++), Kind::Input, at_border(type));

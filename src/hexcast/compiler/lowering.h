@@ -17,7 +17,7 @@ class Lowering {
   Lowering(const ir::Graph& graph, std::string name, passes::Workarounds workarounds)
       : graph_(graph), uses_(graph), workarounds_(workarounds), result_{std::move(name), {}, {}} {}
 
-  /// Inputs and outputs come before all nodes, and keep this order in the binary.
+  /// Inputs and outputs must be added before all nodes. The binary keeps them in the order in which they were added.
   void add_input(ir::ValueId id);
   void add_output(ir::ValueId id);
   /// Throws an Error with the reason if the NPU cannot run the node.
@@ -26,16 +26,16 @@ class Lowering {
 
   size_t operation_count() const { return result_.operations.size(); }
 
-  // What the lowering of an op works with.
+  // The lowering of each op uses the members below.
   const ir::Graph& graph() const { return graph_; }
   const ir::Uses& uses() const { return uses_; }
   bool avoids(passes::Fault fault) const { return workarounds_.avoid(fault); }
   /// Whether the values are those of a graph input, however they were moved.
   bool comes_from_input(ir::ValueId id) const;
   TensorId tensor(ir::ValueId id);
-  /// Makes a temporary, which the last operation has just written, the tensor of a value.
+  /// Binds a value to a temporary tensor, which the last operation must have just written.
   void define(ir::ValueId id, TensorId result);
-  /// Whether a ReluMinMax made the tensor, or what it is a reshape or a transpose of.
+  /// Whether the tensor is the result of a ReluMinMax, possibly reshaped or transposed.
   bool is_clamped(TensorId tensor) const { return clamped_.contains(tensor); }
   TensorId constant(const ir::Value& value);
 
@@ -69,16 +69,16 @@ void lower_cast(Lowering& lowering, const ir::Node& node);
 void lower_unary(Lowering& lowering, const ir::Node& node);
 void lower_binary(Lowering& lowering, const ir::Node& node);
 
-/// Turns blockwise weights into their 4-bit levels and multiples. Others stay as they are.
+/// Splits blockwise weights into their 4-bit levels and each block's multiple. Other weights stay as they are.
 void factor_into_blocks(qnn::TensorSpec& weights);
 
 qnn::Parameter number_parameter(std::string name, int64_t value, qnn::DataType type = qnn::DataType::U32);
 qnn::Parameter flag_parameter(std::string name, bool value);
 qnn::Parameter real_parameter(std::string name, double value);
-/// A list, or a table of `columns` columns.
+/// Makes a parameter that is a list, or a table with `columns` columns.
 qnn::Parameter list_parameter(std::string name, const Ints& values, int64_t columns = 0,
                               qnn::DataType type = qnn::DataType::U32);
-/// "pad_amount", with a row for each axis.
+/// Makes the parameter "pad_amount", with a row for each axis.
 qnn::Parameter padding_parameter(const Ints& before, const Ints& after);
 
 }  // namespace hexcast::compiler

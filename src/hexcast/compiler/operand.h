@@ -2,7 +2,7 @@
 
 #include "hexcast/compiler/lowering.h"
 
-// Formulas of QNN operations, for the ops that take several.
+// Helpers to write formulas of QNN operations, for the ops that take several.
 
 namespace hexcast::compiler {
 
@@ -17,7 +17,7 @@ using Operands = std::vector<Operand>;
 
 Operand operand_of(Lowering& lowering, ir::ValueId id);
 
-/// Makes the result of the last operation the tensor of an IR value.
+/// Binds an IR value to the result of the last operation.
 void store(const Operand& result, ir::ValueId id);
 
 Operand emit(std::string_view operation, const Operands& inputs, const ir::Type& result,
@@ -32,9 +32,9 @@ Operand compare(std::string_view operation, const Operand& a, const Operand& b);
 Operand compare(std::string_view operation, const Operand& a, double b);
 Operand choose(const Operand& condition, const Operand& if_true, const Operand& if_false);
 Operand choose(const Operand& condition, const Operand& if_true, double if_false);
-/// Of floats.
+/// Clamps x, which must hold floats.
 Operand clamped(const Operand& x, double min, double max);
-/// Keeps the last axis, with size 1.
+/// Reduces along the last axis, and keeps that axis with size 1.
 Operand reduce_rows(std::string_view operation, const Operand& x);
 
 inline Operand operator+(const Operand& a, const Operand& b) { return emit("ElementWiseAdd", {a, b}); }

@@ -7,7 +7,7 @@ namespace {
 
 using namespace ir;
 
-/// Segments take turns, and each node goes into the first one that suits it.
+/// Segments alternate between the NPU and the CPU. Each node goes into the earliest segment that can run it.
 std::vector<Segment> schedule(const Placement& placement, bool cpu_first) {
   std::vector<Segment> segments;
   std::vector<size_t> made_in(placement.graph.values.size());

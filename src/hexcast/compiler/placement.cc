@@ -28,7 +28,7 @@ std::string describe_types(const Graph& graph, const Node& node) {
   return join(texts, ", ");
 }
 
-/// Conversions and changes of layout have the node's origin too, but are the NPU's own.
+/// Conversions and changes of layout share the origin of a node on the CPU, but stay on the NPU.
 bool is_sent_to_cpu(const Node& node) { return node.origin->unit == Origin::Unit::Cpu && !node.traits().only_converts; }
 
 std::map<size_t, std::string> find_refusals(const Graph& graph, const passes::Float32Nodes& in_float32,
@@ -70,7 +70,7 @@ bool has_encoding(const Type& type) { return type.encoding.has_value(); }
 
 bool exceeds_fp16(const Type& type) {
   const std::optional<Encoding>& encoding = type.encoding;
-  // A bias has room for far more than it holds.
+  // A 32-bit bias does not count, as its encoding has room for far more than it holds.
   return encoding && !encoding->axis && encoding->grid.bits() <= 16 && passes::reach_of(*encoding) > kLargestHalf;
 }
 
@@ -146,7 +146,7 @@ class Placer {
     apply_pass({"merge_duplicates", passes::merge_duplicates});
   }
 
-  /// Tries other forms of the nodes that cannot run, until none has one left.
+  /// Rewrites the nodes that the NPU cannot run into other forms, until no such node has another form left.
   void settle() {
     Graph& graph = placement_.graph;
     while (true) {
@@ -193,7 +193,7 @@ class Placer {
   Placement placement_;
   Toolchain& toolchain_;
   passes::Workarounds workarounds_;
-  /// Why a node of the model was first refused.
+  /// The reason why each node of the model was first refused.
   std::map<const Origin*, std::string> reasons_;
 };
 

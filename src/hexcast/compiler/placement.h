@@ -7,29 +7,29 @@
 
 namespace hexcast::compiler {
 
-/// The graph as it will run, and where each node does.
+/// The graph as it will run, and where each node runs.
 struct Placement {
   ir::Graph graph;
-  /// By a node's position: why the NPU cannot run it.
+  /// The reason why the NPU cannot run a node, keyed by the node's position.
   std::map<size_t, std::string> on_cpu;
   /// The nodes of a quantized graph that the NPU computes in fp16, although no recipe asked for that.
   NodeNotes in_fp16;
 };
 
-/// Takes a legalized graph, chooses layouts, and asks Qualcomm's validator about every node. One that it refuses is
-/// tried in floats, and else goes to the CPU.
+/// Takes a legalized graph, chooses layouts, and asks Qualcomm's validator about every node. A refused node is tried in
+/// floats, and otherwise goes to the CPU.
 Placement place(const ir::Graph& graph, const qnn::Chip& chip, Toolchain& toolchain, const Form& form = {});
 
-/// A stretch of nodes on one processor.
+/// A run of nodes on one processor.
 struct Segment {
   bool on_cpu;
   std::vector<const ir::Node*> nodes = {};
-  /// Without constants.
+  /// The inputs do not include constants.
   std::vector<ir::ValueId> inputs = {};
   std::vector<ir::ValueId> outputs = {};
 };
 
-/// As few segments as the dependencies allow, in running order.
+/// Splits the graph into as few segments as the dependencies allow, in execution order.
 std::vector<Segment> partition(const Placement& placement);
 
 /// Sets the segments' inputs and outputs, from their nodes.

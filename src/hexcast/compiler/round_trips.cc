@@ -9,7 +9,7 @@ namespace {
 
 using namespace ir;
 
-/// The values of x in floats, if only moves and clamps lie between it and a quantize.
+/// Returns the values of x in floats, if only moves and clamps lie between x and a quantize.
 std::optional<Var> without_quantize(Var x) {
   if (x.producer() == nullptr || !x.encoding()) return std::nullopt;
   Vars operands = x.operands();
@@ -18,7 +18,8 @@ std::optional<Var> without_quantize(Var x) {
     if (const Node* source = operands[0].producer()) x.builder().set_origin(source->origin);
     if (range_of(x).magnitude() > kLargestHalf) bind_to_cpu(*x.producer(), x.builder());
     const Var saturated = clamp(operands[0], encoding.lowest(), encoding.highest());
-    // More levels are finer than fp16, and a finer scale has no reciprocal there.
+    // The rounding is skipped above 8 bits, which are finer than fp16,
+    // and where fp16 cannot hold the scale's reciprocal.
     if (encoding.grid.bits() > 8 || encoding.scale() * kLargestHalf < 4) return saturated;
     return apply(kRound, saturated / encoding.scale()) * encoding.scale();
   }

@@ -4,7 +4,7 @@
 
 namespace hexcast::compiler {
 
-/// Clamps and rounds floats in the place of each quantize that is only dequantized again.
+/// Replaces each quantize that is only dequantized again with a clamp and a rounding in floats.
 ir::Graph without_round_trips(const ir::Graph& graph);
 
 }  // namespace hexcast::compiler

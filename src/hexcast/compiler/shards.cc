@@ -11,7 +11,7 @@ namespace {
 struct CutPoint {
   std::string tensor;
   double weights_before = 0;
-  /// The elements of all tensors that would pass to a later shard.
+  /// The total element count of the tensors that would pass to a later shard.
   int64_t crossing = 0;
 };
 

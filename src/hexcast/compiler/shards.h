@@ -8,7 +8,7 @@ namespace hexcast::compiler {
 
 uint64_t weight_bytes(const ir::Graph& graph, const ir::Node& node);
 
-/// The tensors after which to cut, for shards of about equal weights between which few bytes pass.
+/// Returns the tensors after which to cut, so that shards have about equal weights and few bytes pass between them.
 std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<Segment>& segments, int64_t shard_count);
 
 /// Ends a segment on the NPU after each of the tensors.

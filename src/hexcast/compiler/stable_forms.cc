@@ -49,7 +49,7 @@ struct ScaledSquares {
 
 ScaledSquares reduce_squares(const Reduce& op, Var sizes) {
   const int64_t count = element_count(permuted(sizes.shape(), op.axes));
-  // The largest size is brought to within a factor of 16 below this.
+  // The scale brings the largest magnitude to within a factor of 16 below this aim.
   const double aim =
       op.kind == Reduce::Kind::Mean ? 64 : std::exp2(std::floor(std::log2(16384.0 / static_cast<double>(count)) / 2));
   const Var largest = reduce(Reduce::Kind::Max, sizes, op.axes);
@@ -64,13 +64,13 @@ ScaledSquares reduce_squares(const Reduce& op, Var sizes) {
 }
 
 Var root_of_scaled(const ScaledSquares& squares, double factor) {
-  // Under the root, the rounding of the factor counts only half.
+  // Under the square root, the factor's rounding error counts only half.
   const double outside = std::exp2(std::round(std::log2(factor) / 2));
   return apply(kSqrt, squares.total * (factor / outside / outside)) * outside / apply(kAbs, squares.scale);
 }
 
-/// The square root of `factor * x`, where x is a sum of squares and positive constants, without forming a square that
-/// fp16 cannot hold.
+/// Computes the square root of `factor * x`, where x is a sum of squares and positive constants, without forming a
+/// square that fp16 cannot hold.
 std::optional<Var> root_of(Var x, double factor = 1, int depth = 6) {
   if (!is_plain_float(x.value().type) || depth == 0) return std::nullopt;
   if (x.scalar() > 0.0) return full(x.builder(), DType::F32, x.shape(), std::sqrt(factor * *x.scalar()));
@@ -81,7 +81,7 @@ std::optional<Var> root_of(Var x, double factor = 1, int depth = 6) {
   if (x.is_made_by(kMul) && x.operand(1).scalar() > 0.0) return of_operand(0, factor * *x.operand(1).scalar());
   if (x.is_made_by(kDiv) && x.operand(1).scalar() > 0.0) return of_operand(0, factor / *x.operand(1).scalar());
 
-  // A variance that has been scaled already.
+  // This matches a variance that has been scaled already.
   if (x.is_made_by(kDiv) && x.operand(0).is_made_by(kDiv) && x.operand(0).operand(1) == x.operand(1) &&
       x.operand(1).made_by<Where>() != nullptr)
     return root_of_scaled({x.operand(0).operand(0), x.operand(1)}, factor);
@@ -112,7 +112,7 @@ Var by_rows(Var x, int64_t axis, const std::function<Var(Var)>& work) {
   return swap_axes(reshape(work(reshape(transposed, {-1, transposed.size(-1)})), transposed.shape()), axis, -1);
 }
 
-/// Of each row of a matrix.
+/// Computes the cumulative sums along each row of a matrix.
 Var running_sums(Var rows) {
   constexpr int64_t kBlock = 256;
   const int64_t size = rows.size(1);
@@ -125,7 +125,8 @@ Var running_sums(Var rows) {
   return narrow(reshape(within + unsqueeze(before, 2), padded.shape()), 1, 0, size);
 }
 
-/// As in a logsumexp over a vocabulary, whose sum may exceed fp16 although no term exceeds 1.
+/// Scales a long sum down before its logarithm.
+/// In a logsumexp over a vocabulary, the sum may overflow fp16 although no term exceeds 1.
 Replacement log_of_long_sum(Var sum) {
   const auto* op = sum.made_by<Reduce>();
   if (op == nullptr || op->kind != Reduce::Kind::Sum) return {};

@@ -25,7 +25,7 @@ Replacement small_integers_as_floats(const Node& node, Vars inputs) {
 
 Var to_unit_rms(Var x, double epsilon) { return x * apply(kRsqrt, reduce(Reduce::Kind::Mean, x * x, {-1}) + epsilon); }
 
-/// As one batch of matmuls without broadcasting.
+/// Rewrites a matmul as a batched matmul (bmm) with one batch axis and no broadcasting.
 Var as_bmm(const MatMul& op, Var a, Var b) {
   b = with_rank(op.transpose_b ? swap_axes(b, -1, -2) : b, a.rank());
   const Shape batch = broadcast(sub_list(a.shape(), 0, a.rank() - 2), sub_list(b.shape(), 0, b.rank() - 2));

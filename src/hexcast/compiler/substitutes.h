@@ -2,17 +2,17 @@
 
 #include "hexcast/ir/rewrite.h"
 
-// Other ways to compute a node that is not quantized. Each is empty if there is none.
+// Other ways to compute a node that is not quantized. A replacement is empty if there is no other way.
 
 namespace hexcast::compiler {
 
-/// For a node that Qualcomm's validator refuses.
+/// Replaces a node that Qualcomm's validator refuses.
 ir::Replacement substitute_for_npu(const ir::Node& node, const ir::Vars& inputs);
 
 /// The nodes that the builder adds from now on have the node's origin, and run on the CPU.
 void bind_to_cpu(const ir::Node& node, ir::Builder& builder);
 
-/// For a node that ExecuTorch has no CPU kernel for. The new nodes are bound to the CPU.
+/// Replaces a node that ExecuTorch has no CPU kernel for. The new nodes are bound to the CPU.
 ir::Replacement substitute_for_cpu(const ir::Node& node, const ir::Vars& inputs);
 
 }  // namespace hexcast::compiler

@@ -8,7 +8,7 @@ namespace {
 
 using namespace ir;
 
-/// For each value, the encoding that it gets anyway further on. Rounding commutes with moves and clamps.
+/// Returns, for each value, the encoding that a later quantize node gives it. Rounding commutes with moves and clamps.
 std::vector<std::optional<Encoding>> coming_encodings(const Graph& graph) {
   const Uses uses(graph);
   std::vector<std::optional<Encoding>> coming(graph.values.size());

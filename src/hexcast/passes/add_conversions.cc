@@ -1,4 +1,4 @@
-// The NPU has the encodings that other quantizers choose, but miscomputes some ops beside them.
+// The NPU supports the encodings that other quantizers choose, but computes some ops wrongly with them.
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/passes.h"
@@ -8,14 +8,14 @@ namespace {
 
 using namespace ir;
 
-/// Where `x` got its encoding, before any moves and clamps.
+/// Returns the value at which `x` got its encoding, before any moves and clamps.
 Var first_encoded(Var x) {
   const auto passes_on = [&] { return x.made_by<Clamp>() != nullptr || flow_of(x.producer()->op) == Flow::Moves; };
   while (x.producer() != nullptr && passes_on() && x.operand(0).encoding() == x.encoding()) x = x.operand(0);
   return x;
 }
 
-/// Whether nothing else reads the value, nor what it was moved or clamped from.
+/// Whether the value has only one reader, as has each value that it was moved or clamped from.
 bool has_one_path(const Uses& uses, ValueId id) {
   for (; uses.sole_reader(id) != nullptr; id = uses.producer(id)->inputs[0]) {
     const Node* producer = uses.producer(id);
@@ -24,7 +24,7 @@ bool has_one_path(const Uses& uses, ValueId id) {
   return false;
 }
 
-/// A 16-bit factor that another tool calibrated reaches further than the NPU multiplies rightly.
+/// Requantizes a matmul's 16-bit second operand, from another tool, whose grid goes higher than the NPU can multiply.
 Replacement limit_factor(const Node& node, Vars inputs) {
   const std::optional<Encoding>& factor = inputs[1].encoding();
   if (inputs[1].is_constant() || !factor || factor->grid.storage != DType::I16 || factor->zero_point() != 0 ||
@@ -35,8 +35,9 @@ Replacement limit_factor(const Node& node, Vars inputs) {
   return inputs[0].builder().add_node(node.op, inputs);
 }
 
-/// Qualcomm's compiler has a quantize, or an elementwise op with one reader, write straight into the encoding of the
-/// cat or the conversion that follows. That skips the saturation of its own encoding, which may stand for a ReLU.
+/// Qualcomm's compiler lets a quantize, or an elementwise op with one reader, write straight into the encoding of the
+/// cat or conversion that follows. The op then does not saturate to its own encoding, which may stand for a ReLU, so
+/// this function adds an explicit clamp.
 Var keep_saturation(Var x, const Encoding& next, bool has_one_reader) {
   if (x.is_constant() || !x.encoding() || x.encoding() == next || x.encoding()->grid.bits() != next.grid.bits())
     return x;

@@ -7,7 +7,7 @@ namespace {
 
 using namespace ir;
 
-/// Empty unless the part of x lies within one input of a cat.
+/// Takes the part of x straight from the cat input that holds it. Returns nothing if no single input does.
 std::optional<Var> from_cat_input(Var x, Part part) {
   if (x.encoding()) return std::nullopt;
   if (is_rearrangement(x)) {
@@ -18,7 +18,7 @@ std::optional<Var> from_cat_input(Var x, Part part) {
   const auto* cat = x.made_by<Concat>();
   if (cat == nullptr) return std::nullopt;
   if (cat->axis != part.axis) {
-    // Detectors join their levels along another axis than that of boxes and scores.
+    // Detectors concatenate their feature levels along one axis, and their boxes and scores along another.
     Vars parts;
     for (const Var input : x.operands()) {
       const std::optional<Var> own = from_cat_input(input, part);

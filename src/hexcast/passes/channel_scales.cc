@@ -45,7 +45,7 @@ std::vector<ScalableTensor> find_scalable_tensors(const Graph& graph) {
       return weight_channel_axis(graph, *reader) == 0 && has_plain_constants(*reader) &&
              (reader->as<Conv>() != nullptr) == is_conv;
     };
-    // An encoding would clip the scaled channels elsewhere.
+    // A quantized tensor is skipped: its encoding would clip the scaled channels at other values.
     if (graph.type(node.outputs[0]).encoding || graph.type(value).encoding) continue;
     if (uses.is_output(value) || !std::ranges::all_of(uses.readers(value), can_undo)) continue;
     found.push_back({&node, value, is_conv ? 1 : graph.type(value).rank() - 1, uses.readers(value)});

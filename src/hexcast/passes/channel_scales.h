@@ -18,10 +18,10 @@ struct ScalableTensor {
 
 std::vector<ScalableTensor> find_scalable_tensors(const ir::Graph& graph);
 
-/// Positive factors for each channel, by the name of the producer's output.
+/// A positive factor for each channel, keyed by the name of the producer's output.
 using ChannelScales = std::map<std::string, std::vector<float>>;
 
-/// Keeps the graph's outputs, and records the factors in each producer's origin.
+/// Scales the channels without changing the graph's outputs, and records the factors in each producer's origin.
 ir::Graph scale_channels(const ir::Graph& graph, const ChannelScales& scales);
 
 }  // namespace hexcast::passes

@@ -22,12 +22,12 @@ Ints large_axes(const Ints& axes, const Shape& shape) {
   return kept;
 }
 
-/// The order in which a reshape's result lies if nothing moves; empty if it merges axes that lie apart.
+/// Returns the axis order of a reshape's result if no data moves; empty if it merges axes that lie apart in memory.
 std::optional<Ints> order_after_reshape(const Shape& from, const Ints& order, const Shape& to) {
   const Ints sources = large_axes(sequence(0, std::ssize(from)), from);
   const Ints targets = large_axes(sequence(0, std::ssize(to)), to);
   const Ints stored = large_axes(order, from);
-  // Groups of axes with equal products, by where they start in memory.
+  // Groups of source and target axes with equal element counts, keyed by where they start in memory.
   std::map<int64_t, Ints> groups;
   for (size_t source = 0, target = 0; source < sources.size();) {
     const int64_t start = std::ranges::find(stored, sources[source]) - stored.begin();
@@ -52,7 +52,7 @@ std::optional<Ints> order_after_reshape(const Shape& from, const Ints& order, co
   return result;
 }
 
-/// The op for inputs that all lie in `order`; empty if it cannot work in every order.
+/// Adapts the op to inputs whose axes all lie in `order`. Returns nothing for an op that needs a fixed order.
 std::optional<Op> reordered(const Op& op, const Ints& order) {
   const Ints place = inverse(order);
   const auto on_axis = [&](auto each) -> std::optional<Op> {
@@ -103,7 +103,7 @@ class LayoutChooser {
  private:
   Ints plain_order(ValueId id) const { return sequence(0, graph_.type(id).rank()); }
 
-  /// The only place that makes a transpose.
+  /// Returns the value with its axes in `order`. Only this function adds transposes.
   Var in_order(ValueId id, const Ints& order) {
     const Placed& source = *placed_[id];
     const Ints moves = permuted(inverse(source.order), order);
@@ -131,7 +131,8 @@ class LayoutChooser {
     }
   }
 
-  /// That of the largest input. Of equals, one that is already turned wins: a spatial op is then likely near.
+  /// Returns the axis order of the largest input.
+  /// In a tie a transposed input wins, as a spatial op is then likely near.
   Ints leading_order(const Node& node) const {
     const auto weight = [&](ValueId id) {
       return std::tuple(!graph_.is_constant(id), element_count(graph_.type(id).shape),
@@ -157,7 +158,7 @@ class LayoutChooser {
     return true;
   }
 
-  /// For ops along the last axis, which leave the order of the others free.
+  /// Places an op that works along the last axis, and so accepts any order of the other axes.
   bool place_rowwise(const Node& node) {
     const bool is_linear = node.as<MatMul>() != nullptr && graph_.type(node.inputs[1]).rank() == 2;
     const bool is_rowwise = node.traits().is_rowwise && node.outputs.size() == 1;
@@ -167,7 +168,7 @@ class LayoutChooser {
     return true;
   }
 
-  /// A batched product reads its second operand either way round, as attention does its keys.
+  /// A batched matmul can read its second operand transposed, as attention reads its keys, so no transpose is needed.
   bool place_transposed_matmul(const Node& node) {
     const auto* op = node.as<MatMul>();
     if (op == nullptr || node.inputs.size() != 2 || graph_.is_constant(node.inputs[1])) return false;

@@ -20,7 +20,8 @@ Var before_reshapes(Var x) {
 
 bool is_from_bytes(Var x) { return x.made_by<Cast>() != nullptr && size_of(x.operand(0).dtype()) == 1; }
 
-/// The product behind `x`, if that is one of bytes with constant bytes which became int32 and then floats again.
+/// Returns the matmul behind `x`, if it multiplies bytes by constant bytes and is cast to int32 and
+/// then back to floats.
 std::optional<Var> byte_product_behind(Var x) {
   for (const DType dtype : {DType::F32, DType::I32}) {
     x = before_reshapes(x);
@@ -35,7 +36,8 @@ std::optional<Var> byte_product_behind(Var x) {
   return is_whole ? std::optional(x) : std::nullopt;
 }
 
-/// `x` as shift * (the sum of each column of `weights`), which is what a zero point adds to a product: that shift.
+/// Matches `x` as shift * (the column sums of `weights`), the term that a zero point adds to a matmul.
+/// Returns the shift.
 std::optional<Var> shift_behind(Var x, Var weights) {
   if (!x.is_made_by(kMul) || x.operand(0).size(-1) != 1 || x.operand(1).size(-1) != weights.size(-1))
     return std::nullopt;
@@ -46,7 +48,7 @@ std::optional<Var> shift_behind(Var x, Var weights) {
                                                                             : std::nullopt;
 }
 
-/// (levels * scales) @ weights - zero point's share, as ((levels - zero points) * scales) @ weights.
+/// Rewrites (levels * scales) @ weights - the zero point's term as ((levels - zero points) * scales) @ weights.
 Replacement shift_before_product(Var product, Var correction) {
   if (product.producer() == nullptr || product.producer()->op != Op(MatMul{}) || product.operands().size() != 2)
     return {};
@@ -62,7 +64,8 @@ Replacement shift_before_product(Var product, Var correction) {
   return matmul((scaled.operand(0) - shift->operand(0)) * scaled.operand(1), weights);
 }
 
-/// For a processor with VNNI, torchao shifts int8 levels to uint8, and takes the shift's share from the product again.
+/// For a processor with VNNI, torchao shifts int8 levels to uint8, and subtracts the shift's term from the matmul's
+/// result. This function removes both steps.
 Replacement without_shift_to_unsigned(Var integers, Var correction) {
   constexpr double kShift = 128;
   if (integers.made_by<Cast>() == nullptr || !correction.is_constant()) return {};
@@ -84,7 +87,7 @@ Replacement without_shift_to_unsigned(Var integers, Var correction) {
   return cast(matmul(cast(levels, DType::F32), weights), DType::I32);
 }
 
-/// For `levels` that are round(x * factor), with any zero point, limits and casts: that x.
+/// Matches `levels` as round(x * factor), with any zero point, clamps and casts, and returns x.
 std::optional<Var> rounded_source(Var levels) {
   constexpr int kMostSteps = 16;
   bool is_rounded = false;
@@ -101,7 +104,7 @@ std::optional<Var> rounded_source(Var levels) {
   return std::nullopt;
 }
 
-/// Empty if `y` needs any input of the graph but by way of the values that are known.
+/// Computes `y` from the `known` values. Returns nothing if `y` also depends on a graph input by another path.
 std::optional<Tensor> evaluate_from(Var y, std::map<ValueId, Tensor>& known, ValueId first) {
   if (known.contains(y.id())) return known.at(y.id());
   if (y.is_constant()) return y.value().reals();
@@ -121,8 +124,8 @@ std::optional<Tensor> evaluate_from(Var y, std::map<ValueId, Tensor>& known, Val
   return known[y.id()] = results[0];
 }
 
-/// Whether `y` is `x`, but for a rounding to 8 bits or more of its own range. A scale that clips, or that depends on
-/// anything else, fails on these trial values.
+/// Whether `y` equals `x` quantized to 8 bits or more over its own range. A scale that clips, or that depends on
+/// anything but `x`, fails on these trial values.
 bool only_rounds(Var y, Var x) {
   constexpr float kLargestError = 1.0 / 120;
   for (const float magnitude : {0.1F, -1000.0F}) {

@@ -6,7 +6,7 @@ namespace {
 
 using namespace ir;
 
-/// For each point of the grid: one position that it reads, and with what share.
+/// One input position that each point of the grid reads, and its interpolation weight.
 struct Corner {
   Var index;
   Var weight;
@@ -63,7 +63,7 @@ Graph expand_grid_samples(const Graph& graph) {
   return rewrite(graph, [](const Node& node, const Vars& inputs) -> Replacement {
     const auto* op = node.as<GridSample>();
     if (op == nullptr || op->mode == GridSample::Mode::Cubic) return {};
-    // The NPU samples no volumes in fp16.
+    // The NPU has no 3-D grid sample in fp16.
     return inputs[0].rank() == 5 ? sample_by_gathering(*op, inputs[0], inputs[1]) : Replacement();
   });
 }

@@ -12,7 +12,7 @@ void add_all(const NodeSet& nodes, std::string_view reason, Float32Nodes& found)
   for (const Node* node : nodes) found.emplace(node, reason);
 }
 
-/// The work between layers, which is cheap on the CPU.
+/// Whether the node is part of the work between layers, which is cheap on the CPU.
 bool is_light(const Node& node) {
   return !node.is_product() && node.as<Pool>() == nullptr && node.as<Requantize>() == nullptr;
 }
@@ -52,7 +52,8 @@ bool rounds_to_whole(const Graph& graph, const Node& node) {
          (node.as<Cast>() != nullptr && !is_float(dtype) && dtype != DType::Bool);
 }
 
-/// As in `(length * 0.3).floor()`, where the least error gives another length.
+/// Finds float arithmetic on integers that is then rounded.
+/// In `(length * 0.3).floor()`, any error can change the length.
 void find_rounded_integers(const Graph& graph, const Uses& uses, Float32Nodes& found) {
   constexpr std::string_view kReason = "it leads from integers to integers through fractions, which needs float32";
   std::vector<bool> is_from_integers(graph.values.size());
@@ -66,19 +67,19 @@ void find_rounded_integers(const Graph& graph, const Uses& uses, Float32Nodes& f
     const bool continues = is_light(node) && std::ranges::any_of(node.inputs, is_marked) &&
                            std::ranges::all_of(node.inputs, has_no_other_floats);
     is_from_integers[node.outputs[0]] = is_plain_float(graph.type(node.outputs[0])) && (begins || continues);
-    // What follows a rounding stays on the CPU too, as it may be a whole number beyond those of fp16.
+    // The nodes after a rounding stay on the CPU too, as its result may be a whole number that fp16 cannot hold.
     if (!continues || (!rounds_to_whole(graph, node) && !found.contains(uses.producer(node.inputs[0])))) continue;
     found.emplace(&node, kReason);
     for (const ValueId id : node.inputs) add_all(cone_of(uses, id, is_marked), kReason, found);
   }
 }
 
-/// As in a detector's rows of boxes, scores and class ids. The NPU moves floats in fp16, and sets the last bit of each
-/// float32 that it makes of one.
+/// Finds nodes that move whole numbers in floats, such as the class ids in a detector's rows of boxes and scores. The
+/// NPU moves floats in fp16, and sets the last bit of each float32 that it converts from fp16.
 void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& found) {
   constexpr std::string_view kReason = "it handles whole numbers that must stay exact";
   const std::vector<std::optional<WholeNumbers>> whole = find_whole_numbers(graph);
-  // By value: a bound on the whole numbers among its floats.
+  // For each value, a bound on the whole numbers among its floats.
   std::vector<double> bounds(graph.values.size());
   const auto may_overflow = [&](ValueId id) {
     return is_plain_float(graph.type(id)) && whole[id] && whole[id]->may_overflow;
@@ -102,11 +103,11 @@ void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& fou
       if (graph.type(id).dtype == DType::F32) bounds[output] = std::max(bounds[output], bounds[id]);
     }
   }
-  // Masks and signs are no ids.
+  // A bound of 2 leaves out masks and signs, which are not ids.
   for (const ValueId id : graph.outputs) add_moves_to(id, 2);
 }
 
-/// Dividing by the angle undoes an error that grows with it.
+/// Whether the node's result is divided by its angle. The division cancels the error that grows with the angle.
 bool is_sinc(const Uses& uses, const Node& node) {
   const Node* reader = uses.sole_reader(node.outputs[0]);
   if (reader == nullptr || !reader->applies(kDiv) || reader->inputs[0] != node.outputs[0]) return false;
@@ -143,7 +144,7 @@ Float32Nodes find_unbounded_angles(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (!takes_angle(node) || !is_plain_float(graph.type(node.inputs[0])) || is_sinc(uses, node)) continue;
     const NodeSet cone = angle_cone(graph, uses, node);
-    // What a layer or a bounded function gives is taken to be a few turns at most, until it is summed up.
+    // An angle from a layer or a bounded function is assumed to span a few periods at most, unless a cumsum follows.
     const auto reads_source = [&](const Node* each) {
       return std::ranges::any_of(each->inputs, [&](ValueId id) {
         return !graph.is_constant(id) && graph.type(id).dtype != DType::Bool &&

@@ -6,7 +6,7 @@ namespace {
 
 using namespace ir;
 
-/// Where the axis of a per-channel encoding ends up; empty if the op merges or splits it.
+/// Returns where the axis of a per-channel encoding ends up; empty if the op merges or splits it.
 std::optional<int64_t> moved_axis(const Node& node, const Shape& shape, int64_t axis) {
   if (const auto* op = node.as<Transpose>()) return inverse(op->order)[axis];
   const Shape& target = node.as<Reshape>()->shape;
@@ -16,7 +16,7 @@ std::optional<int64_t> moved_axis(const Node& node, const Shape& shape, int64_t 
   return std::nullopt;
 }
 
-/// Moves the stored data, so that integers stay as they are and a reshape copies nothing.
+/// Reshapes or transposes the stored data, so that quantized integers stay as they are and a reshape copies nothing.
 std::optional<Var> move_constant(const Node& node, Var constant, const Type& result) {
   Value value = constant.value();
   std::optional<Encoding>& encoding = value.type.encoding;

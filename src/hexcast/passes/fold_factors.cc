@@ -1,5 +1,5 @@
-// A quantized tensor times a positive constant has the same integers at another scale. So the layer that makes the
-// tensor can as well make the product, with the same integer weights.
+// A quantized tensor times a positive constant has the same integers at another scale. So the layer that computes the
+// tensor can apply the factor too, with the same integer weights.
 
 #include <cmath>
 
@@ -17,7 +17,7 @@ Encoding times(Encoding encoding, double factor) {
   return encoding;
 }
 
-/// Whether a value leads back to a layer's quantized weights, through nothing that anything else reads.
+/// Whether a value leads back to a layer with quantized weights, and no value on the way has another reader.
 bool can_take_factor(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* source = uses.sole_reader(id) != nullptr ? private_source(graph, uses, id) : nullptr;
   if (source == nullptr || !source->is_product() || source->origin->unit != Origin::Unit::Any) return false;

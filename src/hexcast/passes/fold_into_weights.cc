@@ -15,7 +15,7 @@ constexpr float kLargestShift = 5000;
 
 bool is_plain_constant(Var x) { return x.is_constant() && !x.encoding(); }
 
-/// A constant right side becomes [out, in].
+/// Rewrites a matmul with a constant second operand as a linear layer, with weights of shape [out, in].
 Replacement as_linear_layer(const MatMul& op, Vars inputs) {
   const Var b = inputs[1];
   if (b.is_constant() && element_count(b.shape(), 0, b.rank() - 2) == 1) {
@@ -27,7 +27,7 @@ Replacement as_linear_layer(const MatMul& op, Vars inputs) {
   return {};
 }
 
-/// The axis of `y` along which its producer has a weight for each index; empty if they cannot be changed.
+/// Returns the channel axis of `y`, to which its producer's weights correspond; empty if the weights cannot be changed.
 std::optional<int64_t> foldable_axis(Var y) {
   if (y.producer()->inputs.size() < 2) return std::nullopt;
   const Vars operands = y.operands();
@@ -38,7 +38,7 @@ std::optional<int64_t> foldable_axis(Var y) {
   return is_linear || is_norm ? std::optional(y.rank() - 1) : std::nullopt;
 }
 
-/// One value for each channel of `y`, from a constant that broadcasts over a reshape of it.
+/// Returns one value for each channel of `y`, from a constant that broadcasts over a reshape of `y`.
 std::optional<std::vector<float>> channel_values(Var constant, const Shape& reshaped, Var y, int64_t channel_axis) {
   const AxisView channels(y.shape(), channel_axis);
   std::vector<float> values = constant.value().data->to_vector<float>();

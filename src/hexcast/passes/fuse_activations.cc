@@ -31,7 +31,7 @@ bool is_gated_polynomial(Var y, Var source, const Node& last, std::optional<Var>
   return is_such(y);
 }
 
-/// The value of a gated polynomial `y` where `source` has the value `x`.
+/// Evaluates the gated polynomial `y` at the point where `source` has the value `x`.
 double value_at(Var y, Var source, double x) {
   if (y == source) return x;
   if (const std::optional<double> number = y.scalar()) return *number;
@@ -58,7 +58,7 @@ bool computes(Var y, Var source, const UnaryFunction& function) {
   return agrees(0);
 }
 
-/// Tries `candidate`, and what it is made from, as the argument.
+/// Tries `candidate`, and then the values that it is computed from, as the argument of the activation function.
 std::optional<Var> recognize(Var y, Var candidate, const Node& last, int depth) {
   if (candidate.is_constant() || candidate.shape() != y.shape() || candidate.dtype() != DType::F32) return std::nullopt;
   if (std::optional<Var> gate; is_gated_polynomial(y, candidate, last, gate)) {

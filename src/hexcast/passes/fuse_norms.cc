@@ -1,4 +1,4 @@
-// Squares overflow in fp16 from 256 on, and quantize badly. The NPU's own norms compute them at a higher precision.
+// Squares overflow in fp16 from 256 on, and quantize badly. The NPU's own norm ops compute them at a higher precision.
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/fusion.h"
@@ -46,8 +46,8 @@ std::optional<Norm> match_mean_square(Var under_root, Var x, const Node& last) {
 }
 
 std::optional<Norm> match_divisor(Var divisor, Var x, const Node& last) {
-  // F.normalize bounds the length from below instead. The bound's square is an epsilon that gives the same for zeros,
-  // and for every length from 1e-8 on, which is less than the smallest fp16 number.
+  // F.normalize clamps the length from below instead of adding an epsilon. The square of that bound, as an epsilon,
+  // gives the same result for zeros and for every length from 1e-8 on, which is below the smallest fp16 number.
   constexpr double kNegligible = 1e-10;
   const auto* bound = divisor.made_by<Clamp>();
   const bool is_bounded = bound != nullptr && bound->min <= kNegligible && bound->min > 0 && bound->max == kInfinity &&
@@ -59,7 +59,7 @@ std::optional<Norm> match_divisor(Var divisor, Var x, const Node& last) {
   return norm;
 }
 
-/// Whether `x` is another value less its own mean along the axes.
+/// Whether `x` is some value minus that value's own mean along the axes.
 bool subtracts_own_mean(Var x, const Ints& axes, const Node& last) {
   if (!x.is_made_by(kSub) || !can_fuse(x, last)) return false;
   const Var mean = x.operand(1);

@@ -4,8 +4,8 @@
 
 namespace hexcast::passes {
 
-/// Whether one op in the place of `last` may also do the work of the node that made `x`. It may not if `x` is rounded
-/// and clipped to an encoding, or if a recipe has put the two nodes on different units.
+/// Whether the op that replaces `last` may also do the work of the node that made `x`. It may not if `x` is quantized,
+/// or if a recipe has put the two nodes on different units.
 inline bool can_fuse(ir::Var x, const ir::Node& last) {
   return x.producer() != nullptr && x.dtype() == DType::F32 && !x.encoding() &&
          x.producer()->origin->unit == last.origin->unit;

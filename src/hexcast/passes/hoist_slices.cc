@@ -17,7 +17,8 @@ bool is_separable(const Graph& graph, const Node& node, Part part) {
   return works_on_rows && part.axis < graph.type(node.outputs[0]).rank() - 1;
 }
 
-/// What a separable node reads of an input for a part of its result. Empty for all of it.
+/// Returns the part of an input that a separable node reads for a part of its result;
+/// empty if it reads the whole input.
 std::optional<Part> part_read(const Graph& graph, const Node& node, size_t input, Part part) {
   if (input > 0 && !is_elementwise(node.op)) return std::nullopt;
   const Type& type = graph.type(node.inputs[input]);
@@ -26,9 +27,9 @@ std::optional<Part> part_read(const Graph& graph, const Node& node, size_t input
   return is_broadcast ? std::nullopt : std::optional(part);
 }
 
-/// The results of separable nodes whose readers all need the same part, and that part.
+/// Maps a separable node's result to the part of it that is needed, if all its readers need the same part.
 std::map<ValueId, Part> find_needed_parts(const Graph& graph) {
-  // Empty for a value that is needed whole.
+  // An entry is empty if the whole value is needed.
   std::map<ValueId, std::optional<Part>> needs;
   const auto need = [&](ValueId id, std::optional<Part> part) {
     const auto [known, is_first] = needs.emplace(id, part);
@@ -68,7 +69,7 @@ Graph hoist_slices(const Graph& graph) {
     const Var result = builder.add(node.op, inputs);
     builder.set_encoding(result, graph.type(output).encoding);
     shrunk.emplace(output, result);
-    // The whole node loses its readers, and goes.
+    // The original node loses its readers, and is removed as dead code.
     return {};
   });
 }

@@ -12,7 +12,7 @@ constexpr int64_t kMostAxes = 4;
 
 int64_t most_transposed_axes(Var x) { return is_float(x.dtype()) ? kMostAxes + 1 : kMostAxes; }
 
-/// x as [outer, size, inner] around an axis.
+/// Reshapes x to [outer, size, inner] around an axis.
 Var around(Var x, int64_t axis) { return reshape(x, AxisView(x.shape(), axis).shape()); }
 
 /// Applies `work` to one axis at a time.
@@ -50,7 +50,7 @@ Var transpose_in_steps(Var x, const Ints& order) {
   const Ints moves = inverse(stored);
   if (std::ssize(runs) <= most_transposed_axes(x)) return transpose(reshape(x, shape), moves);
 
-  // Bring the last axis into place, behind all others. The rest then has one axis fewer to move.
+  // One transpose brings the last axis into place, behind all others. The next step then has one axis fewer to move.
   size_t last = moves.size() - 1;
   if (moves[last] == static_cast<int64_t>(last)) --last;
   const int64_t axis = moves[last];
@@ -118,7 +118,7 @@ Vars flatten_batches(Vars inputs, const Shape& result) {
   return inputs;
 }
 
-/// The results, in any shape.
+/// Computes the node at a lower rank. The results may have any shape, and the caller reshapes them.
 Vars at_low_rank(const Node& node, Vars inputs, const Shape& result) {
   const Var x = inputs[0];
   Builder& builder = x.builder();

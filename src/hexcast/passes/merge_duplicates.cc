@@ -9,9 +9,9 @@ namespace {
 
 using namespace ir;
 
-/// For each value, the first constant with its type and contents; or itself.
+/// Returns, for each value, the first constant with the same type and contents, or else the value itself.
 std::vector<ValueId> first_equal_constants(const Graph& graph) {
-  // Only so much is hashed, so that large weights that differ early are never read whole.
+  // Only this many bytes are hashed, so that large weights that differ early are never read whole.
   constexpr size_t kHashed = 256;
   std::unordered_map<std::string_view, std::vector<ValueId>> by_start;
   std::vector<ValueId> first(graph.values.size());
@@ -32,7 +32,8 @@ std::vector<ValueId> first_equal_constants(const Graph& graph) {
   return first;
 }
 
-/// The CPU and fp16 give different results, but neither unit matters to a conversion or a change of layout.
+/// Whether two nodes have the same op and unit. The CPU and fp16 give different results, but the unit does not matter
+/// to a conversion or a change of layout.
 bool run_alike(const Node& a, const Node& b) {
   const bool is_free = a.as<Requantize>() != nullptr || a.as<Transpose>() != nullptr || a.as<Reshape>() != nullptr;
   return a.op == b.op && (is_free || a.origin->unit == b.origin->unit);

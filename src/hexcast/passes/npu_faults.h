@@ -36,7 +36,7 @@ enum class Fault : uint8_t {
   kQuantizedZeroOverZero,
   kUnlikeComparison,
   kLongQuantizedSum,
-  // Products and windows
+  // Matmuls, convolutions and other window ops
   kAsymmetricFactor,
   kLargeFactor,
   kDilatedWideWeights,
@@ -97,7 +97,7 @@ struct FaultRow {
   std::string_view op;
   std::string_view condition;
   std::string_view workaround;
-  /// The HTP versions and the QNN release with which the emulator shows it.
+  /// The HTP versions and the QNN release with which the emulator shows the fault.
   std::string_view chips = "v68 v73 v79";
   std::string_view release = "2.51";
 };
@@ -105,10 +105,10 @@ struct FaultRow {
 std::span<const FaultRow> npu_faults();
 const FaultRow& row_of(Fault fault);
 
-/// The rows in Markdown, as docs/npu.md has them.
+/// Returns the table of faults in Markdown, as it appears in docs/npu.md.
 std::string fault_table();
 
-/// All workarounds apply on every chip. Only the test of a row leaves one out, to show that the fault is still there.
+/// All workarounds apply on every chip. Only the test of a fault leaves one out, to show that the fault is still there.
 struct Workarounds {
   std::optional<Fault> left_out = std::nullopt;
 

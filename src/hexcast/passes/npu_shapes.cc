@@ -1,4 +1,4 @@
-// Shapes in which Qualcomm's compiler estimates the same work to be cheaper. docs/performance.md has the trials.
+// These passes choose shapes for which Qualcomm's compiler estimates a lower cost. docs/performance.md has the trials.
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/encoding_limits.h"
@@ -10,7 +10,7 @@ namespace {
 
 using namespace ir;
 
-/// The node's result, by way of an op on other shapes.
+/// Computes the node's result with an op on other shapes, and reshapes it back.
 Var computed_as(const Graph& graph, const Node& node, const Op& op, const Vars& inputs) {
   const Type& type = graph.type(node.outputs[0]);
   const Var result = inputs[0].builder().add(op, inputs);
@@ -18,7 +18,7 @@ Var computed_as(const Graph& graph, const Node& node, const Op& op, const Vars& 
   return reshape(result, type.shape);
 }
 
-/// The rows of a quantized sequence as an image, eight high like the NPU's tiles. Empty if they do not fill one.
+/// Reshapes a quantized sequence to an image that is 8 high, like the NPU's tiles. Empty if its rows do not fill one.
 std::optional<Var> as_image(Var x) {
   constexpr int64_t kHeight = 8;
   constexpr int64_t kFewestRows = 32;
@@ -44,7 +44,7 @@ Graph put_off_row_factors(const Graph& graph) {
         product.producer()->origin->unit == Origin::Unit::Cpu) {
       return {};
     }
-    // The reshape must keep the rows, and each must have one factor.
+    // The reshape must keep the rows, and each row must have a single factor.
     const Ints& order = transposer->as<Transpose>()->order;
     const Shape rows = sub_list(shape, 0, std::ssize(shape) - 1);
     if (std::ssize(rows) >= product.rank() || sub_list(inputs[0].shape(), 0, std::ssize(rows)) != rows ||

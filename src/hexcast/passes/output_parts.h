@@ -6,20 +6,21 @@
 
 namespace hexcast::passes {
 
-/// Parts are unlike if one is more than this many times as large as another.
+/// Parts count as unlike if the magnitude of one is more than this many times that of another.
 inline constexpr double kUnlikeRatio = 4;
 
 /// The cats and moves that an output ends in.
 struct JoinedOutput {
-  /// In running order.
+  /// The cats and moves, in execution order.
   std::vector<const ir::Node*> nodes;
-  /// What they join. Both lists are empty if there is no cat.
+  /// The values that the cats join. Both lists are empty if there is no cat.
   std::vector<ir::ValueId> parts;
 };
 
 JoinedOutput find_joined_output(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId output);
 
-/// For each of the user's outputs, an int32 tensor that gives each element the number of its part; or an empty one.
+/// Returns, for each of the user's outputs, an int32 tensor that gives each element the number of its part. The tensor
+/// is empty for an output without parts.
 Tensors label_output_parts(const ir::Graph& graph);
 
 }  // namespace hexcast::passes

@@ -2,7 +2,7 @@
 
 #include "hexcast/ir/builder.h"
 
-// Following a stretch of one axis back through reshapes and transposes.
+// Helpers that follow a contiguous range of one axis back through reshapes and transposes.
 
 namespace hexcast::passes {
 
@@ -14,24 +14,24 @@ struct Part {
   auto operator<=>(const Part&) const = default;
 };
 
-/// A reshape or a transpose that changes no encoding.
+/// Whether the node is a reshape or a transpose that keeps the encoding.
 bool is_rearrangement(const ir::Graph& graph, const ir::Node& node);
 bool is_rearrangement(ir::Var result);
 
-/// Empty unless the node is a slice that takes one stretch of one axis.
+/// Returns the part that a slice takes; empty unless the node slices one contiguous range of one axis.
 std::optional<Part> sliced_part(const ir::Graph& graph, const ir::Node& node);
 
-/// A reshape, which takes the place of one that made x.
+/// Reshapes x. If a reshape made x, the new reshape replaces it.
 ir::Var merged_reshape(ir::Var x, const Shape& shape);
 
-/// The node that computes a value's elements, if only such rearrangements lie between them, and nothing else reads
-/// what comes before the value. Otherwise null.
+/// Returns the node that computes a value's elements, looking back through reshapes and transposes that keep the
+/// encoding. Returns null if any of their inputs has another reader.
 const ir::Node* private_source(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id);
 
-/// For the result of a reshape or transpose: where a part of it lies in the input. Empty if it lies scattered.
+/// Returns where a part of a reshape's or transpose's result lies in its input; empty if the part is scattered there.
 std::optional<Part> part_of_input(ir::Var result, Part part);
 
-/// A part of the result of a reshape or transpose, from that part of its input.
+/// Builds a part of a reshape's or transpose's result from the matching part of its input.
 ir::Var rearranged_part(ir::Var result, Part part, ir::Var input_part);
 
 /// Adds the node that made `model` once more, with its origin and encoding, but with other inputs.

@@ -11,8 +11,8 @@ namespace {
 
 using namespace ir;
 
-/// The NPU's average goes wrong unless its windows cover the image exactly and all have one divisor. So the padding
-/// becomes explicit, and a factor corrects the windows that reach into it.
+/// The NPU's average pool is wrong unless its windows cover the image exactly and all have the same divisor. So the
+/// padding becomes explicit, and a factor corrects the windows that reach into it.
 Var pool_image(Var x, const Pool& op) {
   if (op.kind == Pool::Kind::Max) return x.builder().add(op, {x});
   const Shape result = infer(op, {{x.dtype(), x.shape()}}).front().shape;
@@ -36,7 +36,7 @@ Var pool_image(Var x, const Pool& op) {
   return pool_plainly(x) * (x.builder().add(op, {ones}) / pool_plainly(ones));
 }
 
-/// Over height and width, then over depth.
+/// Computes a 3-D pool as two 2-D pools: over height and width, and then over depth.
 Var pool_volume(Var x, const Pool& op) {
   const auto part = [&](const Ints& values, int64_t neutral, bool depth) {
     return depth ? Ints{values[0], neutral} : sub_list(values, 1, 3);
@@ -59,8 +59,8 @@ Var spread(Var x, int64_t axis, int64_t gap) {
   return narrow(reshape(spaced, with_item(x.shape(), axis, view.size * gap)), axis, 0, (view.size - 1) * gap + 1);
 }
 
-/// The NPU's transposed convolution is wrong with groups, on volumes, and wherever no tap reaches an output. So it is
-/// with quantized weights that are given at run time.
+/// The NPU's transposed convolution is wrong with groups, in 3-D, and wherever no tap reaches an output. It is also
+/// wrong with quantized weights that are given at run time.
 bool is_safe_transposed(const Conv& op, Var weights) {
   for (int64_t axis = 0; axis < std::ssize(op.stride); ++axis) {
     if (op.stride[axis] > weights.size(axis + 2) || op.output_padding[axis] > op.padding[axis]) return false;
@@ -68,7 +68,7 @@ bool is_safe_transposed(const Conv& op, Var weights) {
   return op.groups == 1 && weights.rank() == 4;
 }
 
-/// The same as a plain convolution, with the kernel turned round, of the input with zeros between its elements.
+/// Rewrites a transposed convolution as a plain one, with a flipped kernel and zeros between the input's elements.
 Var as_plain_convolution(const Conv& op, Vars inputs) {
   Var& x = inputs[0];
   Var& weights = inputs[1];
@@ -90,7 +90,8 @@ Var as_plain_convolution(const Conv& op, Vars inputs) {
   return x.builder().add(plain, inputs);
 }
 
-/// The NPU refuses a depthwise convolution that has both strides and gaps, and is wrong if a stride skips inputs.
+/// The NPU refuses a depthwise convolution that has both stride and dilation, and is wrong if a stride skips inputs or
+/// if a strided one multiplies channels.
 bool is_unsafe_depthwise(const Conv& op, Var weights, Workarounds workarounds) {
   if (op.groups == 1 || weights.size(1) != 1 || weights.rank() != 4 || op.stride == Ints{1, 1}) return false;
   const bool skips_inputs = op.stride[0] > weights.size(2) || op.stride[1] > weights.size(3);
@@ -117,7 +118,8 @@ bool adds_run_time_bias(const Graph& graph, const Node& reader) {
 
 Replacement convolve(const Conv& given, Vars inputs, const Type& result, bool must_be_plain, Workarounds workarounds) {
   Conv op = given;
-  // The NPU takes no gaps in the first two, and gets them wrong in the third.
+  // The NPU refuses dilation in transposed and 3-D convolutions,
+  // and gets it wrong in a depthwise convolution that multiplies channels.
   const bool multiplies_channels = op.groups > 1 && inputs[1].size(1) == 1 && inputs[1].size(0) > op.groups;
   const bool has_fixed_weights = inputs[1].is_constant();
   if (op.transposed || result.rank() == 5 || (multiplies_channels && workarounds.avoid(Fault::kDilatedDepthwise)))
@@ -148,7 +150,7 @@ void undilate(Conv& op, Var& weights) {
       weights = spread(weights, axis, std::exchange(op.dilation[axis - 2], 1));
     return;
   }
-  // Quantized weights keep their scales, so they are spread as reals and rounded again.
+  // Quantized weights keep their scales: they are dequantized, spread out, and quantized again.
   Var reals = weights.builder().constant(stored.reals());
   undilate(op, reals);
   if (reals.shape() != weights.shape())

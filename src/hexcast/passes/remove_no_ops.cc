@@ -7,7 +7,7 @@ namespace {
 
 using namespace ir;
 
-/// The input of the op that made `x`, if that op is a T and changed no encoding.
+/// Returns the input of the op that made `x`, if that op is a T and keeps the encoding.
 template <class T>
 std::optional<Var> source_through(Var x) {
   if (x.made_by<T>() == nullptr || x.operand(0).encoding() != x.encoding()) return std::nullopt;
@@ -47,7 +47,7 @@ bool repeats_along(const Tensor& data, int64_t axis) {
   return true;
 }
 
-/// `x` without its repetitions along the axes where `others` has the full size anyway.
+/// Returns `x` without its repetitions along the axes where `others` has the full size, as broadcasting restores them.
 Var without_repeats(Var x, const Shape& others) {
   if (const std::optional<Var> source = source_through<Tile>(x)) {
     Ints repeats = x.made_by<Tile>()->repeats;
@@ -96,7 +96,7 @@ Replacement simplify_choice(const Node& node, const Vars& given) {
   return inputs == given ? Replacement() : inputs[0].builder().add(node.op, inputs);
 }
 
-/// Whether an infinity that a mask brings, as a constant or an input, can reach `x`.
+/// Whether an infinity from a mask, which may be a constant or an input, can reach `x`.
 bool may_be_infinite(Var x, int depth) {
   if (x.encoding() || !is_float(x.dtype())) return false;
   if (x.is_constant())
@@ -107,7 +107,7 @@ bool may_be_infinite(Var x, int depth) {
   return std::ranges::any_of(x.operands(), [&](Var operand) { return may_be_infinite(operand, depth - 1); });
 }
 
-/// A single score gets the whole share. A masked one gets NaN, which a model may go on to replace by 0.
+/// The softmax of a single score is 1. A masked score gives NaN, which a model may go on to replace by 0.
 Var softmax_of_one(Var x, const Softmax& op) {
   constexpr int kFarthestMask = 8;
   const double share = op.log ? 0 : 1;
@@ -128,7 +128,7 @@ Graph remove_no_ops(const Graph& graph) {
     if (const auto* op = node.as<Softmax>(); op != nullptr && x.size(-1) == 1) return softmax_of_one(x, *op);
     if (node.applies(kNot) && x.is_made_by(kNot) && x.dtype() == DType::Bool) return x.operand(0);
     if (const auto* op = node.as<Cast>(); op != nullptr && x.made_by<Cast>() != nullptr) {
-      // Booleans survive any type.
+      // A cast from bool to any dtype is exact, so the two casts can merge.
       if (x.operand(0).dtype() == DType::Bool && !x.encoding()) return cast(x.operand(0), op->to);
     }
     return {};

@@ -1,4 +1,4 @@
-// Other quantizers use encodings that the NPU lacks. Most have an equal one that it has.
+// Other quantizers use encodings that the NPU lacks. Most of them have an equivalent that the NPU supports.
 
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
@@ -10,7 +10,8 @@ namespace {
 
 using namespace ir;
 
-/// The same real values on an unsigned grid that fills its storage, as the NPU saturates only at the storage's ends.
+/// Moves an encoding to an unsigned grid that fills its storage, with the same real values. The NPU saturates only at
+/// the ends of the storage type.
 Encoding as_unsigned(Encoding encoding) {
   const Grid grid = size_of(encoding.grid.storage) == 1 ? kUnsigned8 : kUnsigned16;
   if (encoding.grid.min < 0) encoding.zero_points[0] += grid.max / 2 + 1;
@@ -36,7 +37,7 @@ bool has_zero_points(const Encoding& encoding) {
   return std::ranges::any_of(encoding.zero_points, [](int32_t each) { return each != 0; });
 }
 
-/// Takes the zero points off the levels. It returns false if these then need more bits.
+/// Subtracts the zero points from the weights' integers. Returns false if the integers would then need more bits.
 bool make_symmetric(Value& weights) {
   Encoding encoding = *weights.type.encoding;
   if (!has_zero_points(encoding) && encoding.grid.min < 0) return true;

@@ -7,7 +7,7 @@ namespace {
 using namespace ir;
 using Combine = ScatterElements::Combine;
 
-/// Within 4e-5, which is below the precision of fp16. From 4 on, erf is 1.
+/// Approximates erf within 4e-5, which is below the precision of fp16. From 4 on, erf is 1.
 Var erf_by_tanh(Var x) {
   x = clamp(x, -4, 4);
   const Var square = x * x;
@@ -34,7 +34,7 @@ Var pad_by_concat(Var x, const Pad& op) {
   return x;
 }
 
-/// The NPU combines no floats in a scatter. So each position compares itself with all indices of its line.
+/// The NPU's scatter cannot reduce floats. So each output position is compared with all indices along the scatter axis.
 Replacement scatter_by_comparison(const ScatterElements& op, const Vars& inputs) {
   constexpr int64_t kMostComparisons = int64_t{1} << 24;
   const Var x = inputs[0];
@@ -64,7 +64,7 @@ Replacement scatter_by_comparison(const ScatterElements& op, const Vars& inputs)
   return {};
 }
 
-/// The NPU adds a bias rightly only if it and the weights are constant.
+/// The NPU adds a bias correctly only if both the bias and the weights are constant.
 Var add_bias_after(const Node& node, const Vars& inputs) {
   const Var product = inputs[0].builder().add(node.op, {inputs[0], inputs[1]});
   const int64_t axes_after_channels = node.as<Conv>() != nullptr ? product.rank() - 2 : 0;

@@ -67,7 +67,8 @@ class HeadSplitter {
     return all;
   }
 
-  /// The slice moves back through one product if `is_scores`, and else only as far as the layers before attention.
+  /// Returns a part of x. The slice moves back through one matmul if `is_scores`,
+  /// and otherwise only as far as the layers before attention.
   Var part_of(Var x, Part part, bool is_scores) {
     if (x.size(part.axis) == 1) return x;
     const auto key = std::pair(x.id(), part);

@@ -9,7 +9,7 @@ namespace {
 
 using namespace ir;
 
-/// Whether a value comes from a linear layer, and is only cut up, so that its pieces together are no more work.
+/// Whether a value comes from a linear layer and is read only by slices, which together are no larger than the value.
 bool is_cut_linear(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* source = private_source(graph, uses, id);
   if (source == nullptr || !is_linear_layer(graph, *source) || !graph.is_constant(source->inputs.back()) ||
@@ -26,7 +26,7 @@ bool is_cut_linear(const Graph& graph, const Uses& uses, ValueId id) {
   return taken <= element_count(graph.type(id).shape);
 }
 
-/// Some output channels of a layer's weights or bias.
+/// Returns a range of output channels of a layer's weights or bias.
 Var channels_of(Var constant, Part part) {
   Value value = constant.value();
   const Ints strides = dense_strides(value.type.shape);
@@ -42,7 +42,7 @@ Var channels_of(Var constant, Part part) {
 }
 
 std::optional<Var> computed_apart(Var x, Part part) {
-  // The NPU computes so many channels at once.
+  // The NPU computes this many channels at once.
   constexpr int64_t kChannelGroup = 32;
   if (x.made_by<MatMul>() != nullptr) {
     if (part.axis != x.rank() - 1 || part.size % kChannelGroup != 0) return std::nullopt;

@@ -28,7 +28,7 @@ std::optional<Floored> match_floor(Var y, const Node& log) {
 /// log(1 + exp(-|x|))
 Var soft_corner(Var x) { return apply(kLog, apply(kExp, -apply(kAbs, x)) + 1); }
 
-/// Of a softmax or a sigmoid, from their scores.
+/// Computes the logarithm of a softmax or a sigmoid directly from its scores. Returns nothing for any other `p`.
 std::optional<Var> log_of_probability(Var p, const Node& log) {
   if (!can_fuse(p, log)) return std::nullopt;
   if (p.producer()->op == Op(Softmax{})) return p.builder().add(Softmax{.log = true}, {p.operand(0)});
@@ -46,7 +46,7 @@ Replacement stable_log(const Node& node, Var y, bool is_bounded_already) {
     const Var bounded = clamp(*direct, lowest, bounds != nullptr ? std::log(bounds->max) : kInfinity);
     return floor->adds ? bounded + soft_corner(*direct - lowest) : bounded;
   }
-  // Where the floor rounds to 0, the logarithm is minus infinity, and the clamp restores it.
+  // Where the floor rounds to 0, the logarithm is minus infinity, and the clamp restores log(floor).
   return floor->least < kTinyHalf && !is_bounded_already ? clamp(apply(kLog, y), lowest, kInfinity) : Replacement();
 }
 

@@ -1,5 +1,5 @@
-// Attention looks for rows whose scores are all minus infinity, which the NPU does not have. Scores are taken to be
-// finite until a mask meets them, so the mask has the answer.
+// Attention looks for rows whose scores are all minus infinity, a value that the NPU lacks. Scores are assumed to be
+// finite until a mask is applied, so testing the mask gives the same answer.
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/masks.h"
@@ -12,7 +12,7 @@ using namespace ir;
 
 class MaskTester {
  public:
-  /// It broadcasts to x.
+  /// Returns booleans that say where x is minus infinity. They broadcast to the shape of x.
   Var is_masked(Var x) {
     if (!known_.contains(x.id())) known_.emplace(x.id(), ask(x));
     return known_.at(x.id());
@@ -71,7 +71,7 @@ class MaskTester {
 Graph test_masks_directly(const Graph& graph) {
   const Uses uses(graph);
   const Masks masks = find_masks(graph);
-  // A row's maximum is tested, or the mask as it was before a clamp.
+  // Attention tests a row's maximum, or the mask as it was before a clamp.
   const auto is_of_attention = [&](ValueId id) {
     const Node* producer = uses.producer(id);
     return masks.feeds_softmax[producer != nullptr && producer->as<Reduce>() != nullptr ? producer->inputs[0] : id];

@@ -1,4 +1,4 @@
-// Indices, class ids, counts and lengths that a model passes through floats.
+// Keeps exact the indices, class ids, counts and lengths that a model passes through floats.
 
 #include "hexcast/passes/whole_numbers.h"
 
@@ -14,7 +14,7 @@ namespace {
 
 using namespace ir;
 
-/// Token ids, lengths and positions stay below this.
+/// Token ids, lengths and positions are assumed to stay below this bound.
 constexpr WholeNumbers kAnyInteger = {1 << 20, true};
 
 class WholeNumberFinder {
@@ -55,7 +55,7 @@ class WholeNumberFinder {
     return static_cast<double>(graph_.type(node.inputs[0]).shape[axis]);
   }
 
-  /// The b of `a - floor(a / b) * b`.
+  /// Matches the remainder `a - floor(a / b) * b`, and returns b.
   std::optional<ValueId> modulus_of(const Node& node) const {
     const Node* product = node.applies(kSub) ? uses_.producer(node.inputs[1]) : nullptr;
     const Node* quotient = product != nullptr && product->applies(kMul) ? uses_.producer(product->inputs[0]) : nullptr;
@@ -86,7 +86,7 @@ class WholeNumberFinder {
     return result;
   }
 
-  /// The division in `floor(a / b)` of whole numbers, where b is a positive constant.
+  /// Matches `floor(a / b)` of whole numbers, where b is a positive constant, and returns the division.
   const Node* whole_division_before(const Node& node) const {
     const Node* division = node.applies(kFloor) ? uses_.producer(node.inputs[0]) : nullptr;
     if (division == nullptr || !division->applies(kDiv) || !is_plain_float(graph_.type(node.inputs[0]))) return nullptr;
@@ -116,7 +116,8 @@ class WholeNumberFinder {
   std::vector<std::optional<WholeNumbers>> known_;
 };
 
-/// The NPU casts an input from float32, but would move it in fp16. Empty unless x is a moved input.
+/// Casts a graph input before its moves instead of after: the NPU casts an input from float32, but would move it in
+/// fp16. Returns nothing unless x is an input or moved from one.
 std::optional<Var> cast_before_moves(Var x, DType dtype) {
   if (!is_plain_float(x.value().type) || x.is_constant()) return std::nullopt;
   if (x.producer() == nullptr) return cast(x, dtype);

@@ -4,7 +4,7 @@
 
 namespace hexcast::passes {
 
-/// Up to here, fp16 holds every whole number.
+/// Up to this magnitude, fp16 holds every whole number.
 inline constexpr double kLargestWholeHalf = 2048;
 
 /// What is known of a tensor of whole numbers, whatever its dtype.
@@ -13,14 +13,15 @@ struct WholeNumbers {
   double bound = 0;
   /// Whether the bound rests on a guess about an integer input.
   bool is_guess = false;
-  /// Whether it is a sum or a multiple of such inputs, which would wrap round in int32 if the guess were wrong.
+  /// Whether the tensor is a sum or a multiple of such inputs, which would overflow int32 if the guess were wrong.
   bool may_overflow = false;
 };
 
-/// By value: for integers, and for floats that are made from integers and whole constants by exact operations.
+/// Returns an entry for each value. It is set for integers,
+/// and for floats that exact operations compute from integers and whole constants.
 std::vector<std::optional<WholeNumbers>> find_whole_numbers(const ir::Graph& graph);
 
-/// By value: whether its floats reach an output of the graph unchanged, through moves and joins.
+/// Returns, for each value, whether its floats reach a graph output unchanged, through moves and joins.
 std::vector<bool> find_returned_floats(const ir::Graph& graph);
 
 }  // namespace hexcast::passes

@@ -4,7 +4,7 @@
 
 namespace hexcast::passes {
 
-/// Puts zeros between the taps of the weights, in the place of the convolution's dilation.
+/// Replaces the convolution's dilation with zeros between the taps of its weights.
 void undilate(ir::Conv& op, ir::Var& weights);
 
 }  // namespace hexcast::passes

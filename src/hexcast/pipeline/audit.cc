@@ -32,7 +32,7 @@ class Auditor {
 std::optional<double> mismatch_in(const analysis::Errors& errors, double least_db) {
   std::optional<double> worst;
   for (const analysis::OutputFigures& output : errors.figures()) {
-    // Two right programs may settle exact ties otherwise.
+    // Two correct implementations may break exact ties differently.
     constexpr double kMostTies = 0.1;
     const bool differs =
         output.agreement.wrong() > kMostTies || (!output.part_sqnr_db.empty() && !(output.sqnr_db() >= least_db));

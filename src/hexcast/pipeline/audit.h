@@ -6,15 +6,15 @@
 
 namespace hexcast::pipeline {
 
-/// Sets the rewritten graph against the right answers, which come from what `reference` names. If they differ, it
-/// says whether the import or a pass is the cause, and which.
+/// Compares the rewritten graph's outputs with the right answers, whose source `reference` names. If they differ,
+/// returns a message that blames the import or names the pass.
 std::optional<std::string> audit(const Model& model, const quant::Samples& samples, const std::vector<Tensors>& answers,
                                  const std::string& reference);
 
-/// Says so if the graph as imported does not give the answers of what `reference` names.
+/// Returns the message for a graph as imported that does not give the answers of `reference`.
 std::string describe_import_mismatch(const std::string& reference, double sqnr_db);
 
-/// The SQNR of the worst output, if two right programs would be closer.
+/// Returns the SQNR of the worst output, if it differs more than two correct implementations would.
 std::optional<double> mismatch_in(const analysis::Errors& errors, double least_db);
 
 }  // namespace hexcast::pipeline

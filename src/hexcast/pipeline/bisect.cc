@@ -68,12 +68,12 @@ class CutGraph {
                    : pte::Program();
   }
 
-  /// The crossing values, from all inputs of the graph.
+  /// Runs the nodes before the cut on all inputs of the graph, and returns the values that cross the cut.
   Tensors run_before(const pte::Program& prefix, const Tensors& inputs) const {
     return prefix.methods.empty() ? Tensors() : run_(prefix, {1, [&](size_t) { return inputs; }}).at(0);
   }
 
-  /// On the host engine, from the graph's inputs and the crossing values.
+  /// Runs the nodes after the cut on the host engine, from the graph's inputs and the values that cross the cut.
   Tensors run_after(size_t cut, const std::vector<ValueId>& wanted, Tensors inputs, const Tensors& crossed) const {
     Graph rest = graph_;
     rest.initial_state.clear();
@@ -108,7 +108,7 @@ class CutGraph {
   const RunProgram& run_;
 };
 
-/// The least cut that is bad, where the cut at 0 is good and the one at `count` is bad.
+/// Bisects for the first bad cut, given that the cut at 0 is good and the cut at `count` is bad.
 size_t first_bad_cut(size_t count, const std::function<bool(size_t)>& is_bad) {
   Progress progress("Finding a fault of the NPU", std::bit_width(count));
   size_t good = 0;
@@ -133,7 +133,7 @@ class ResultSearch {
     if (trial(0).excess > 1) return Blame{.is_ours = true};
     const double whole = trial(count).excess;
     if (whole <= 1) return std::nullopt;
-    // The higher threshold passes over nodes that add only a little, and the lower one finds the first of many faults.
+    // The higher threshold skips nodes that add only a little error, and the lower one finds the first of many faults.
     for (const double threshold : {std::sqrt(whole), 1.0}) {
       const size_t cut = first_bad_cut(count, [&](size_t each) { return trial(each).excess > threshold; });
       if (trial(cut).excess > 2 * trial(cut - 1).excess && is_wrong_by_itself(cut)) return cuts_.blame(cut - 1);
@@ -142,7 +142,7 @@ class ResultSearch {
   }
 
  private:
-  /// Of each call of the model, up to the sample's.
+  /// The result of one cut. The lists have an entry for each call of the model, up to the sample's call.
   struct Trial {
     std::vector<Tensors> inputs = {};
     std::vector<Tensors> crossed = {};
@@ -168,7 +168,7 @@ class ResultSearch {
     return trials_[cut] = std::move(result);
   }
 
-  /// Otherwise the last node before the cut has only tipped a near tie.
+  /// Whether the last node before the cut is wrong by more than rounding. If not, it has only tipped a near tie.
   bool is_wrong_by_itself(size_t cut) {
     const Graph& graph = cuts_.graph();
     const std::vector<ValueId> ids = cuts_.crossing(cut);
@@ -201,7 +201,7 @@ class ResultSearch {
   std::map<size_t, Trial> trials_;
 };
 
-/// One node that any chip runs.
+/// Returns a graph of one node that any chip runs.
 Graph simplest_graph() {
   Builder builder;
   const Var x = builder.input("x", {DType::I32, {8}});
@@ -249,7 +249,7 @@ const Node* blamed_node(const Graph& graph, const Blame& blame) {
     });
   };
   for (const Blame::Trace& trace : blame.traces) {
-    // A conversion at the graph's end may have the origin of a node that has nothing to do with it.
+    // A conversion at the graph's end may have the origin of an unrelated node.
     const auto computes_for_it = [&](const Blame::Trace& other) {
       return other.origin == trace.origin && !other.only_converts;
     };

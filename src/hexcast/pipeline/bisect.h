@@ -3,13 +3,13 @@
 #include "hexcast/compiler/compiler.h"
 #include "hexcast/pipeline/npu_test.h"
 
-// A search for the node that the NPU gets wrong. The NPU runs the first nodes of the graph just as it does in the
-// whole one, and the host engine runs the others. The guilty node is the one with which the outputs go wrong.
+// Bisects the graph for the node that the NPU gets wrong. The NPU runs the first nodes just as it does in the whole
+// graph, and the host engine runs the others. The guilty node is the first that makes the outputs wrong on the NPU.
 
 namespace hexcast::pipeline {
 
 struct Blame {
-  /// A node of the compiled graph, where the compiler has added nodes and given names anew.
+  /// A node of the compiled graph, in which the compiler has added nodes and renamed tensors.
   struct Trace {
     std::shared_ptr<const ir::Origin> origin;
     std::string_view op;
@@ -23,11 +23,13 @@ struct Blame {
   bool is_ours = false;
 };
 
-/// For a sample on which the test fails. Empty if the difference is only many roundings, or a near tie.
+/// Bisects on a sample that fails the test.
+/// Returns nothing if the difference is only accumulated rounding, or a near tie.
 std::optional<Blame> blame_wrong_result(const ir::Graph& graph, const compiler::Options& options, const NpuTest& test,
                                         size_t sample, const RunProgram& run);
 
-/// For a graph that Qualcomm's compiler or the NPU fails on. Empty if they fail on any graph.
+/// Bisects a graph that Qualcomm's compiler or the NPU fails on.
+/// Returns nothing if they fail on even the simplest graph.
 std::optional<Blame> blame_failure(const ir::Graph& graph, const compiler::Options& options, const NpuTest& test,
                                    const RunProgram& run);
 

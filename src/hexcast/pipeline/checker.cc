@@ -30,7 +30,7 @@ bool has_target(const CheckOptions& options) {
   return options.requirement.is_target || std::ranges::any_of(options.scorers, is_target);
 }
 
-/// If no score has changed, the samples tell only how rare a change is: less than 3 in their number.
+/// If no score has changed, n samples tell only that a change is rarer than about 3 in n (the rule of three).
 std::optional<double> bound_of_drop(const search::Scorer& scorer, const std::vector<double>& drops) {
   const double bound = analysis::mean_bound(drops);
   if (scorer.name != kTop1) return bound != analysis::mean_of(drops) ? std::optional(bound) : std::nullopt;
@@ -103,7 +103,7 @@ void Checker::survey_samples(const ir::Graph& graph, std::vector<TestSample>& te
   std::vector<size_t> unseen;
   std::vector<size_t> numbers;
   for (const TestSample& test : tests) (is_calibrated_on(test.number) ? numbers : unseen).push_back(test.number);
-  // A sample is fresh only if it equals none of calibration's.
+  // A sample is fresh only if it equals none of the calibration samples.
   if (!unseen.empty() || has_target(options_)) numbers = dataset_.calibration;
   std::ranges::copy(unseen, std::back_inserter(numbers));
 
@@ -170,7 +170,7 @@ search::Results Checker::run_on_host(const ir::Graph& graph) const {
 std::optional<NpuTest> Checker::npu_test(const ir::Graph& graph, const search::Results& on_host) const {
   const std::vector<size_t> positions = judge_->positions_where(&TestSample::is_compiled);
   if (positions.empty()) return std::nullopt;
-  // A reference that rounds as the host engine does tells nothing of what rounding explains.
+  // A quantized reference rounds as the host engine does, so it cannot show how much error rounding explains.
   if (has_quantized_reference_) return NpuTest::of_graph(graph, judge_->samples_at(positions));
   std::vector<Tensors> answers;
   for (const size_t position : positions) answers.push_back(judge_->tests()[position].reference);
@@ -189,7 +189,7 @@ double Checker::add_misses(const search::Results& results, const std::string& fo
     if (drop <= *scorer.allowed_drop + 1e-9) continue;
     verdict.problems.push_back(
         format("the {} model loses {:.3g} in {}, where {} is allowed", form, drop, scorer.name, *scorer.allowed_drop));
-    // Half the noise is a fair next step.
+    // Halving the noise, which is 3 dB, is a fair next step.
     shortfall_db = std::max(shortfall_db, 3.0);
   }
   return shortfall_db;
@@ -260,7 +260,7 @@ Checked Checker::check(const std::string& host_form, const search::Results& on_h
   const search::Results results = has_run_compiled ? judge_->with_compiled(on_host, compiled->outputs) : on_host;
   checked.shortfall_db = has_run_compiled ? add_compiled(host_form, on_host, results, report) : -ir::kInfinity;
   // A quantized .pt2 is written too, but its misses may only repeat those of the compiled model. The host engine's fp16
-  // is no file, and lacks the compiler's stable forms.
+  // run matches no written file, and lacks the compiler's numerically stable rewrites.
   const bool counts = !has_run_compiled || (host_form == "quantized" && checked.shortfall_db <= 0);
   analysis::Verdict unsaid;
   const double on_host_db = add_misses(on_host, host_form, counts ? *report.verdict : unsaid);

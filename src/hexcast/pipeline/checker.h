@@ -8,9 +8,9 @@ namespace hexcast::pipeline {
 
 /// Where the right answers come from, if not from the graph as imported.
 struct Reference {
-  /// "your module"
+  /// A phrase for messages, such as "your module".
   std::string name = {};
-  /// It may give nothing for a sample, which the graph as imported then answers.
+  /// This function may return nothing for a sample, which the graph as imported then answers.
   std::function<std::optional<Tensors>(size_t sample, const Tensors& inputs)> outputs = nullptr;
 };
 
@@ -22,7 +22,7 @@ struct CheckOptions {
   std::vector<search::Scorer> scorers = {};
   Reference reference = {};
   Effort effort = {};
-  /// "emulator", or a device.
+  /// Where the compiled model runs: "emulator", or a device.
   std::string compiled_on = "emulator";
 };
 
@@ -31,9 +31,9 @@ struct Checked {
   analysis::Report report;
   /// What more precision would have to gain, in dB. It is not positive if the figures are good enough.
   double shortfall_db = 0;
-  /// Whether they are good enough on the host engine.
+  /// Whether the figures are good enough on the host engine.
   bool is_met_on_host = false;
-  /// Whether they miss even the floor there.
+  /// Whether the figures miss even the floor on the host engine.
   bool is_ruined = false;
 };
 
@@ -46,9 +46,9 @@ class Checker {
   const search::Judge& judge() const { return *judge_; }
   const analysis::Requirement& requirement() const { return options_.requirement; }
 
-  /// Of a quantized graph, or of a float one as if in fp16.
+  /// Runs a quantized graph on the host engine, or a float graph as if it were in fp16.
   search::Results run_on_host(const ir::Graph& graph) const;
-  /// Empty if the compiled model runs on no sample.
+  /// Returns the test for the compiled model, or nothing if that model runs on no sample.
   std::optional<NpuTest> npu_test(const ir::Graph& graph, const search::Results& on_host) const;
   /// `host_form` names what ran on the host engine. Without `compiled`, nothing was compiled.
   Checked check(const std::string& host_form, const search::Results& on_host, const Compiled* compiled) const;
@@ -68,7 +68,7 @@ class Checker {
   Dataset dataset_;
   CheckOptions options_;
   bool has_quantized_reference_;
-  /// What holds for every form of the model.
+  /// The part of the verdict that holds for every form of the model.
   analysis::Verdict verdict_;
   std::optional<search::Judge> judge_;
 };

@@ -14,7 +14,7 @@ namespace {
 
 using namespace ir;
 
-/// The values that an input may take, by what first reads it. It is empty if nothing tells.
+/// Returns the range that an input may take, judging by its first readers; empty if they do not tell.
 std::optional<Range> allowed_range(const Graph& graph, const Uses& uses, ValueId id) {
   if (const std::optional<Encoding>& encoding = graph.type(id).encoding)
     return Range{encoding->lowest(), encoding->highest()};
@@ -31,7 +31,7 @@ std::optional<Range> allowed_range(const Graph& graph, const Uses& uses, ValueId
   return std::nullopt;
 }
 
-/// A later one suits more models, such as those that take a logarithm.
+/// The styles of random inputs. A later style suits more models, such as those that take a logarithm.
 enum class Style : uint8_t { Varied, Positive };
 
 /// `spread` is the share of a float's range that the values use.
@@ -45,7 +45,7 @@ double draw(DType dtype, const std::optional<Range>& range, Style style, double 
   if (!range) return style == Style::Varied ? normal : 0.1 + std::abs(normal) / 4;
   // A mask of minus infinity has an encoding that reaches further than any real value.
   if (range->magnitude() > 1e30) return 0;
-  // Values that were cut off at the ends would tie in a top-k.
+  // Values that were clipped at the ends would tie in a top-k.
   const double value = (range->min + range->max) / 2 + std::fmod(normal, 3) * (range->max - range->min) / 6;
   return std::clamp(spread * (style == Style::Varied ? value : std::abs(value)), range->min, range->max);
 }
@@ -115,7 +115,7 @@ double saturation_noise(const Graph& laid_out, const Tensors& sample) {
     }
     return worst;
   } catch (const Error&) {
-    // Only saturation keeps an index within its table.
+    // An index is out of range, as only saturation kept it within its table.
     return kInfinity;
   }
 }
@@ -127,7 +127,7 @@ std::optional<DerivedInputs> derive_inputs(const Graph& graph, const Tensors& ex
   const Graph laid_out = passes::lay_out(graph);
   engine::Engine engine(laid_out);
   if (is_usable_example(graph, example, images) && gives_numbers(engine, example)) return DerivedInputs{example, true};
-  // The NPU need not clip a tensor as the host engine does, so the less the inputs saturate, the sharper is the check.
+  // The NPU need not clip a tensor as the host engine does, so inputs that saturate less give a sharper check.
   constexpr double kHarmlessNoise = 1e-3;
   std::optional<DerivedInputs> best;
   double least_noise = kInfinity;

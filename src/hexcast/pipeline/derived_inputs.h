@@ -12,8 +12,8 @@ struct DerivedInputs {
   bool is_example = false;
 };
 
-/// The example, if it has varied values. Otherwise random ones: floats within the range of their encoding, integers
-/// that index their table, and for an image input, the values of pixels. Empty if the model gives NaN on each.
+/// Returns the example if it has varied values. Otherwise it draws random inputs: floats within the range of their
+/// encoding, integers that index their table, and pixel values for an image. Empty if the model gives NaN on every try.
 std::optional<DerivedInputs> derive_inputs(const ir::Graph& graph, const Tensors& example,
                                            const std::vector<pte::ImageInput>& images);
 

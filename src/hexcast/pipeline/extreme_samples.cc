@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kEndsOfTensor = 3;
 
-/// For each sample: each tensor's maximum, and the negatives of its minimum and of its magnitude.
+/// Returns, for each sample, each tensor's maximum, and the negatives of its minimum and of its magnitude.
 std::vector<std::vector<float>> find_ends(const ir::Graph& source, const quant::Samples& samples) {
   const ir::Graph graph = passes::lay_out(source);
   std::set<std::string> watched;

@@ -10,11 +10,12 @@ class ExtremeSamples {
  public:
   ExtremeSamples(const ir::Graph& graph, const quant::Samples& samples);
 
-  /// Of the candidates that were not chosen before, the one that goes furthest beyond all that were.
+  /// Returns the candidate, not chosen before, that goes furthest beyond all samples that were chosen.
   std::optional<size_t> choose(const std::vector<size_t>& candidates);
 
  private:
-  /// By sample and end of a tensor's range: how far it lies beyond the median, as a share of the largest magnitude.
+  /// For each sample and each end of a tensor's range: how far the end lies beyond the median,
+  /// as a share of the largest magnitude.
   std::vector<std::vector<float>> excesses_;
   std::vector<float> covered_;
   std::vector<bool> is_chosen_;

@@ -14,7 +14,7 @@ namespace {
 
 using namespace ir;
 
-/// The guilty node and its producers to that depth. With any depth, also its one reader.
+/// Returns the guilty node and its producers up to `depth`. With a depth above 1, it adds the node's only reader.
 std::set<const Node*> nodes_around(const Uses& uses, const Node& guilty, int depth) {
   std::set<const Node*> nodes = {&guilty};
   for (int level = 0; level < depth; ++level) {
@@ -29,14 +29,14 @@ std::set<const Node*> nodes_around(const Uses& uses, const Node& guilty, int dep
   return nodes;
 }
 
-/// Towards zero, so that an index stays valid.
+/// Rounds to two significant digits, towards zero, so that an index stays valid.
 double to_two_digits(double value) {
   if (value == 0) return 0;
   const double unit = std::pow(10, std::floor(std::log10(std::abs(value))) - 1);
   return std::trunc(value / unit) * unit;
 }
 
-/// Random values over the range of the given ones, with its ends and zero. Every other one is small.
+/// Draws random values over the range of the given ones, including its ends and zero. Every second value is small.
 Tensor random_like(const Tensor& given, std::minstd_rand& random) {
   const std::vector<double> values = given.to_vector<double>();
   Range range = {kInfinity, -kInfinity};

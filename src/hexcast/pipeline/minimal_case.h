@@ -5,8 +5,8 @@
 
 namespace hexcast::pipeline {
 
-/// A few nodes for a bug report. They keep their shapes, encodings and single numbers. Weights and inputs are random,
-/// and names are gone.
+/// A few nodes for a bug report. They keep their shapes, encodings and scalar constants.
+/// Weights and inputs are random, and names are removed.
 struct MinimalCase {
   ir::Graph graph;
   Tensors inputs;

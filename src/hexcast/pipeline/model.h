@@ -13,17 +13,17 @@ struct Model {
   aten::Model rewritten;
 };
 
-/// Those that simplify a graph, and then those that legalize it.
+/// Returns the passes that simplify a graph, and then the passes that legalize it.
 std::vector<passes::Pass> usual_passes(passes::Workarounds workarounds = {});
 
 Model rewrite_model(aten::Model imported, std::vector<passes::Pass> passes = usual_passes());
 
-/// A float graph whose nodes and weights all round to fp16 on the host engine.
+/// Marks a float graph so that the host engine rounds all its nodes and weights to fp16.
 ir::Graph in_halves(ir::Graph graph);
 
 enum class Saturation : uint8_t { Kept, OnlyOfOutputs };
 
-/// A quantized graph whose activations are not rounded.
+/// Returns a quantized graph without the rounding of its activations.
 ir::Graph without_rounding(const ir::Graph& graph, Saturation saturation);
 
 }  // namespace hexcast::pipeline

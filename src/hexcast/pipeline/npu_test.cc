@@ -16,7 +16,7 @@ NpuTest::NpuTest(quant::Samples samples, std::vector<Tensors> answers, analysis:
       on_host_(std::move(on_host)),
       positions_(std::move(positions)),
       allowed_(positions_.size()) {
-  // Two right programs round otherwise, and a sample of few values may be lucky on the host.
+  // Two correct implementations round differently, and a sample of few values may be lucky on the host.
   constexpr double kRoundingFactor = 10;
   const std::vector<std::vector<double>> shares = on_host_.noise_shares();
   const std::vector<analysis::OutputFigures> figures = on_host_.figures();
@@ -59,7 +59,7 @@ void NpuTest::allow_for_saturation(const ir::Graph& graph) {
     try {
       shares = shares_of(sample, unclipped.run(samples_.read(sample)));
     } catch (const Error&) {
-      // Only saturation keeps an index within its table.
+      // An index is out of range, as only saturation kept it within its table.
       return;
     }
     for (size_t output = 0; output < shares.size(); ++output) {

@@ -12,12 +12,12 @@ using RunProgram = std::function<std::vector<Tensors>(const pte::Program&, const
 /// Tells whether a compiled model lies further from the right answers than the host engine's rounding explains.
 class NpuTest {
  public:
-  /// `on_host` has the errors on these samples at `positions`, and perhaps on further ones. No sample that reaches
-  /// `good_enough_db` is suspect.
+  /// `on_host` holds the host engine's errors, with these samples at `positions`, and perhaps further samples. A sample
+  /// that reaches `good_enough_db` always passes.
   NpuTest(quant::Samples samples, std::vector<Tensors> answers, analysis::Errors on_host, std::vector<size_t> positions,
           double good_enough_db);
 
-  /// For a graph without a float model: the answers are its own, without any rounding.
+  /// Makes the test for a graph without a float model. The answers are the graph's own outputs, without any rounding.
   static NpuTest of_graph(const ir::Graph& graph, const quant::Samples& samples);
 
   /// Made-up inputs may take a tensor out of its range, where the NPU need not clip just as the host engine does.
@@ -28,7 +28,7 @@ class NpuTest {
   /// For each sample: the noise of its worst output, as a multiple of what is allowed.
   std::vector<double> excesses(const std::vector<Tensors>& outputs) const;
   double excess(size_t sample, const Tensors& outputs) const;
-  /// Of a sample's worst output.
+  /// Returns the SQNR of a sample's worst output.
   double sqnr_db(size_t sample, const Tensors& outputs) const;
 
  private:
@@ -39,7 +39,7 @@ class NpuTest {
   std::vector<Tensors> answers_;
   analysis::Errors on_host_;
   std::vector<size_t> positions_;
-  /// By sample and output, as shares of noise.
+  /// The allowed noise as a share of the signal, indexed by sample and output.
   std::vector<std::vector<double>> allowed_;
 };
 

@@ -24,7 +24,7 @@ void compile_into(Compiled& compiled, const compiler::Options& options) {
   compiled.program = emit::to_pte(compiled.module, options);
 }
 
-/// The node, and those that compute its inputs or read its result. Qualcomm's compiler may have fused them.
+/// Returns the names of the node, of its inputs' producers and of its readers. Qualcomm's compiler may have fused them.
 std::vector<std::string> with_neighbours(const Graph& graph, const Node& node) {
   const Uses uses(graph);
   std::vector<std::string> names = {graph.values[node.outputs[0]].name};
@@ -76,7 +76,7 @@ class Repairer {
   struct Attempt {
     Compiled compiled;
     std::exception_ptr failure = nullptr;
-    /// By sample.
+    /// The test's excess for each sample.
     std::vector<double> excesses = {};
 
     bool is_clean() const { return !failure && std::ranges::max(excesses) <= 1; }
@@ -101,7 +101,7 @@ class Repairer {
       compiled.outputs = run_(compiled.program, test_.samples());
       result.excesses = test_.excesses(compiled.outputs);
     } catch (const Error&) {
-      // A search would wait for the timeout many times over.
+      // A timeout is rethrown, as a bisection would wait for it many times over.
       const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
       if (waited.count() >= options_.qnn.timeout_seconds || !is_runnable(repairs)) throw;
       result.failure = std::current_exception();
@@ -123,7 +123,8 @@ class Repairer {
     return blame_wrong_result(graph, options_, test_, failed.worst_sample(), run_);
   }
 
-  /// The model's own node for a blame in its repaired graph. There, the conversion after a repaired node has its name.
+  /// Maps a blame in the repaired graph to the model's own node. In the repaired graph, the conversion after a repaired
+  /// node carries that node's name.
   const Node* unrepaired_node(const Graph& repaired, const Blame& blame) const {
     const Node* blamed = blamed_node(repaired, blame);
     if (blamed == nullptr) return nullptr;
@@ -156,7 +157,7 @@ class Repairer {
         sample, repairs);
   }
 
-  /// A lower level of optimization is no candidate, as it slows the whole model down.
+  /// Tries the other forms of the graph, except a lower optimization level, which slows the whole model down.
   std::optional<Attempt> in_other_form(const Attempt& failed) const {
     const auto ops_in = [&](const Repairs& repairs) {
       std::vector<Op> ops;
@@ -186,7 +187,7 @@ class Repairer {
     return repairs;
   }
 
-  /// Gives the suspect its next repair. If none is left, it has none.
+  /// Gives the suspect its next repair. If none is left, clears its repair and returns false.
   bool escalate(Suspect& suspect) const {
     while (!suspect.untried.empty()) {
       suspect.repair = suspect.untried.front();

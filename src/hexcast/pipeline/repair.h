@@ -7,7 +7,8 @@
 
 namespace hexcast::pipeline {
 
-/// The graph with the repaired nodes in fp16 or on the CPU. A repair of a tensor that it lacks does nothing.
+/// Returns the graph with the repaired nodes in fp16 or on the CPU.
+/// A repair of a tensor that the graph lacks does nothing.
 ir::Graph with_repairs(const ir::Graph& graph, const std::vector<quant::Repair>& repairs);
 
 /// The options with the form that a repair names, if any does.
@@ -15,22 +16,22 @@ compiler::Options with_form_of(compiler::Options options, const std::vector<quan
 
 /// A compiled model, and what became of its test.
 struct Compiled {
-  /// It has one method.
+  /// The module has one method.
   compiler::CompiledModule module;
   pte::Program program;
   /// The method as it was compiled, with its repairs.
   ir::Method model;
   std::vector<quant::Repair> repairs = {};
-  /// On the test's samples; empty without a test.
+  /// The outputs on the test's samples; empty without a test.
   std::vector<Tensors> outputs = {};
   std::vector<analysis::NpuFault> faults = {};
-  /// For each fault.
+  /// One minimal case for each fault.
   std::vector<MinimalCase> cases = {};
   std::vector<std::string> problems = {};
 };
 
-/// Compiles with the known repairs, and runs the test if there is one. While that fails, it finds the guilty node and
-/// tries another form of the graph, then fp16, then the CPU.
+/// Compiles with the known repairs, and runs the test if there is one. While the test fails, it finds the guilty node
+/// and tries another form of the graph, then fp16, then the CPU.
 Compiled compile_and_repair(const ir::Method& model, const compiler::Options& options,
                             const std::vector<quant::Repair>& known, const NpuTest* test, const RunProgram& run);
 

@@ -24,7 +24,7 @@ std::optional<std::string> find_growing_state(const ir::Graph& graph, const quan
     });
   });
   for (const auto& [name, so_far] : peaks) {
-    // A state that has settled sets a new record now and then, and one that drifts does so in most calls.
+    // A state that has settled reaches a new maximum now and then, but a state that drifts does so in most calls.
     const size_t half = so_far.size() / 2;
     size_t records = 0;
     for (size_t call = half; call < so_far.size(); ++call) records += so_far[call] > so_far[call - 1] ? 1 : 0;

@@ -8,7 +8,7 @@
 namespace hexcast::pipeline {
 namespace {
 
-/// Made-up inputs may lie where any rounding counts for much. So only what rounding does not explain is a problem.
+/// Made-up inputs may lie where any rounding has a large effect. So only errors that rounding does not explain count.
 void add_comparison(const NpuTest& test, const std::string& compiled_on, Built& built) {
   const Compiled& compiled = *built.compiled;
   const ir::Graph& graph = compiled.model.graph;
@@ -47,7 +47,8 @@ Built compile_and_check(const Model& model, const Tensors& example, const Target
   const std::optional<DerivedInputs> derived =
       target.run ? derive_inputs(graph, example, target.options.images) : std::nullopt;
   std::optional<NpuTest> test;
-  // A difference that saturation may explain blames no node. But it shows nothing either, so it is judged by the floor.
+  // A difference that saturation may explain blames no node.
+  // But it does not prove the model right either, so it is judged by the floor.
   std::optional<NpuTest> lenient_test;
   if (derived) {
     const quant::Samples samples = {1, [&](size_t) { return derived->sample; }};

@@ -9,9 +9,9 @@ namespace hexcast::pipeline {
 /// How a model is compiled, and where it then runs.
 struct Target {
   compiler::Options options;
-  /// Those that a recipe or an earlier attempt found.
+  /// The repairs that a recipe or an earlier attempt found.
   std::vector<quant::Repair> repairs = {};
-  /// Null if the compiled model is not to run.
+  /// This is null if the compiled model is not to be run.
   RunProgram run = nullptr;
 };
 
@@ -24,12 +24,12 @@ struct Built {
 Built compile_and_check(const ir::Method& model, const std::string& host_form, const Target& target,
                         const Checker& checker);
 
-/// Without samples: on the model's example, or on inputs that are derived from its graph. That checks the passes, and
-/// the NPU against the host engine. It says nothing of what quantization has cost.
+/// Checks without samples, on the model's example or on inputs that are derived from its graph. This checks the passes,
+/// and the NPU against the host engine. It says nothing of what quantization has cost.
 Built compile_and_check(const Model& model, const Tensors& example, const Target& target,
                         const std::string& compiled_on);
 
-/// A later attempt begins with the repairs of an earlier one, and so does not meet their faults again.
+/// Copies an earlier attempt's repaired faults to a later one, which began with those repairs and so never met them.
 void carry_faults_over(const Built& earlier, Built& later);
 
 }  // namespace hexcast::pipeline

@@ -27,7 +27,7 @@ bool Survey::add(const Tensors& sample) {
   const auto is_uniform = [](const std::vector<double>& each) {
     return std::ranges::adjacent_find(each, std::not_equal_to{}) == each.end();
   };
-  // A few numbers may well be equal.
+  // A tensor of a few numbers may be uniform by chance, so only a longer one makes a sample constant.
   const auto is_long = [](const std::vector<double>& each) { return each.size() > 3; };
   if (std::ranges::all_of(values, is_uniform) && std::ranges::any_of(values, is_long)) {
     ++constant_count_;

@@ -19,7 +19,8 @@ class Survey {
   size_t constant_count() const { return constant_count_; }
   size_t repeated_count() const { return repeated_count_; }
 
-  /// How many distinct samples a target needs. A small sample shows calibration little of a range.
+  /// How many distinct samples a target needs.
+  /// Samples with few values show calibration little of a range, so more are needed.
   size_t needed_count() const;
 
   /// Names the inputs of which the samples leave much unused, as padded texts do.
@@ -29,7 +30,7 @@ class Survey {
   struct Input {
     std::string name;
     std::vector<double> last = {};
-    /// For each element, how often it differed from that of the sample before.
+    /// For each element, how often it differed from the same element of the previous sample.
     std::vector<uint32_t> changes;
   };
 

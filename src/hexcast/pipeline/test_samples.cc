@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kMostQuickSamples = 512;
 
-/// The right answers stay in memory.
+/// Limits the number of samples, as their right answers all stay in memory.
 size_t most_kept_answers(const ir::Graph& graph) {
   constexpr size_t kBudget = 1'000'000'000;
   size_t bytes = 1;
@@ -20,7 +20,7 @@ size_t most_kept_answers(const ir::Graph& graph) {
   return std::max<size_t>(kBudget / bytes, 8);
 }
 
-/// Every other one is a measured sample, so that the compiled model's figures are of those too.
+/// Chooses the compiled model's samples. Every second one is a measured sample, so that its figures cover those too.
 std::vector<size_t> choose_compiled(const ir::Graph& graph, const Dataset& dataset, const std::vector<size_t>& all,
                                     size_t count) {
   if (count == 0) return {};

@@ -23,7 +23,7 @@ struct Channel {
 auto fields(Is<Channel> auto& x) { return std::tie(x.range, x.sum, x.squares, x.count); }
 
 using Channels = std::vector<Channel>;
-/// Of the even and of the odd samples.
+/// The channels' statistics over the even samples, and over the odd samples.
 using Halves = std::array<Channels, 2>;
 
 Channels merged(const Halves& halves) {
@@ -55,14 +55,14 @@ std::vector<float> factors_for(const Channels& channels, double strength) {
   for (const Channel& channel : channels) largest = std::max(largest, channel.range.magnitude());
   std::vector<float> factors;
   for (const Channel& channel : channels) {
-    // A channel that the samples left nearly idle may still wake, so none grows without bound.
+    // A channel that is nearly inactive on the samples may be active on other inputs, so its factor is bounded.
     const double magnitude = std::max(channel.range.magnitude(), largest / 32);
     factors.push_back(largest > 0 ? static_cast<float>(std::pow(largest / magnitude, strength)) : 1);
   }
   return factors;
 }
 
-/// At the readers' outputs, if each grid had a single step over its whole range.
+/// The quantization noise at the readers' outputs, if each grid had a single step over its whole range.
 struct Noise {
   double activations = 0;
   double weights = 0;
@@ -111,7 +111,7 @@ Noise predict_noise(const Graph& graph, const passes::ScalableTensor& tensor, co
   return noise;
 }
 
-/// How far the samples of one half reach beyond the other half's range, if that half alone had chosen the factors.
+/// Returns how far one half of the samples exceeds the other half's range, if the latter alone chose the factors.
 double overshoot(const Channels& chooser, const Channels& other, double strength) {
   const std::vector<float> factors = factors_for(chooser, strength);
   double expected = 0;
@@ -143,7 +143,7 @@ double best_strength(const Graph& graph, const passes::ScalableTensor& tensor, c
   double least = loss_at(0) * 0.8;
   double best = 0;
   for (const double strength : {0.25, 0.5, 0.75}) {
-    // Where channels wake only for some samples, scaling them up makes unseen samples clip.
+    // If channels are active only for some samples, scaling them up makes unseen samples clip.
     constexpr double kMostRisk = 1.25;
     if (risk_at(strength) > kMostRisk * risk_at(0)) break;
     if (const double loss = loss_at(strength); loss < least) {
@@ -172,7 +172,7 @@ std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passe
 
 Graph balance_channels(const Graph& graph, const Samples& samples, const Options& options, const Memo& memo) {
   std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
-  // Scaling a layer's inputs would take weights that are rounded already off their grid.
+  // Scaling a layer's inputs would move weights that are already quantized off their grid.
   std::erase_if(tensors, [&](const passes::ScalableTensor& tensor) {
     return std::ranges::any_of(tensor.readers, [&](const Node* reader) {
       return exact_encoding(*graph.values[reader->inputs[1]].data, 0, kSigned8).has_value();

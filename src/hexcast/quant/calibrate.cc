@@ -17,7 +17,7 @@ namespace {
 
 using namespace ir;
 
-/// Beyond this, a value stands for an infinity.
+/// A value beyond this magnitude stands for an infinity.
 constexpr float kLargestReal = 1e30F;
 
 bool is_weight(const Uses& uses, ValueId id) {
@@ -39,7 +39,7 @@ void make_room_for_masks(const Graph& graph, const Sharing& sharing, const std::
     widest_scores = std::max(widest_scores, ranges[source].max - ranges[source].min);
   }
   for (ValueId id = 0; id < graph.values.size(); ++id) {
-    // What is still to be added to the scores must pull even the highest of them that far down.
+    // A mask that is yet to be added to the scores must pull even the highest score that far down.
     if (masked[id]) ranges[id].min -= margin + (is_scores[id] ? 0 : widest_scores);
   }
 }
@@ -52,10 +52,10 @@ float limit_of(const passes::Masks& masks, ValueId id) {
   return masks.feeds_softmax[id] ? -passes::Masks::kThreshold : kLargestReal;
 }
 
-/// What the samples told of one tensor that is no constant.
+/// What calibration observed of one tensor that is not a constant.
 struct Observation {
   ValueId id = 0;
-  /// Otherwise the clamp after it gives its range.
+  /// If the tensor is not watched, the clamp after it gives its range.
   bool is_watched = false;
   Statistics statistics = {};
   /// A mask can also come in as an input.
@@ -65,7 +65,7 @@ struct Observation {
 
 auto fields(Is<Observation> auto& x) { return std::tie(x.id, x.is_watched, x.statistics, x.was_masked, x.magnitudes); }
 
-/// In the order of the tensors' names.
+/// Runs the samples, and returns the observations sorted by tensor name.
 std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& sharing, const Samples& samples,
                                          const passes::Masks& masks, Observer observer) {
   const Uses uses(graph);
@@ -148,7 +148,7 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   }
   make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned8, ranges.narrow);
   make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned16, ranges.wide);
-  // The search for a target gives the harmful tensors 16 bits instead.
+  // Ranges are not tuned for the search for a target, which gives the harmful tensors 16 bits instead.
   if (options.refine && !options.observer && !options.settings.mixed && options.scheme.activations == kUnsigned8) {
     std::vector<TunableRange> tunable;
     for (const auto& [id, is_watched, statistics, was_masked, magnitudes] : observations) {

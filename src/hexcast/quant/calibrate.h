@@ -9,11 +9,11 @@
 
 namespace hexcast::quant {
 
-/// By value id: the range of each float constant that is no weight, and of each source that needs one.
+/// The range of each float constant that is not a weight, and of each source that needs one, indexed by value id.
 struct Ranges {
   std::vector<ir::Range> narrow;
   std::vector<ir::Range> wide;
-  /// For the values that `watch_list` names.
+  /// The magnitudes of the values that `watch_list` names.
   std::map<ir::ValueId, Magnitudes> magnitudes = {};
 
   const std::vector<ir::Range>& on(const ir::Grid& grid) const { return grid.bits() > 8 ? wide : narrow; }
@@ -23,8 +23,8 @@ struct Ranges {
 Ranges calibrate(const ir::Graph& graph, const Sharing& sharing, const Samples& samples, const Options& options,
                  const Memo& memo);
 
-/// Whatever the observer, a cat holds all that its inputs can, and a choice holds its constants. A buffer has one
-/// range, before and after a call.
+/// Widens ranges, whatever the observer: a cat must cover the ranges of its inputs, and a select those of its
+/// constants. A buffer gets the same range before and after a call.
 void widen_joins(const ir::Graph& graph, const Sharing& sharing, std::vector<ir::Range>& ranges);
 
 }  // namespace hexcast::quant

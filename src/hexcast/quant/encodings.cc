@@ -28,7 +28,7 @@ Encodings::Encodings(const Calibrated& model, const Choices& choices)
   for (const ValueId id : graph_.inputs) choose_home(id);
 }
 
-/// A recipe's range or sharing for a node is the user's own answer to its values.
+/// Moves a node of a float region to fp16 or the CPU, unless the user's recipe gives it a range or a sharing rule.
 void Encodings::keep_floats(const Node& node, const FloatRegions& regions) {
   Choice& own = choices_[&node - graph_.nodes.data()];
   if (own.range || own.shares) return;
@@ -43,9 +43,10 @@ std::optional<Grid> Encodings::grid_of(const Node& node) const {
   return grid == kUnsigned8 && !node.is_product() && handles_coordinates(node) ? kUnsigned16 : grid;
 }
 
-/// Such as those of pixels: 8 bits would leave them few fractions, or even skip whole numbers.
+/// Whether the node reads or writes coordinates, such as those of pixels. 8 bits would leave them few fractional steps,
+/// or even skip whole numbers.
 bool Encodings::handles_coordinates(const Node& node) const {
-  // Masks and signs fit.
+  // Masks and signs fit in 8 bits.
   constexpr double kLargestAt8Bits = 2;
   const auto is_coordinate = [&](ValueId id) {
     return sharing_.keeps_whole_numbers[sharing_.source[id]] && range_of(id, kUnsigned16).magnitude() > kLargestAt8Bits;
@@ -83,7 +84,7 @@ Encoding Encodings::fit(ValueId source, const Grid& grid) const {
   const bool is_scores = grid == kUnsigned16 && std::ranges::any_of(sharing_.consumers[source], is_softmax);
   Encoding finest = as_activation(range, grid, is_scores ? passes::kFinestSoftmaxInput : 0);
   if (!sharing_.keeps_whole_numbers[source]) return finest;
-  // One level to spare, as the zero point is rounded.
+  // The scale leaves one level to spare, as the zero point is rounded.
   const double least = finest.scale() * (1 + 1.0 / grid.max);
   return as_activation(range, grid, std::exp2(std::ceil(std::log2(least))));
 }
@@ -91,7 +92,7 @@ Encoding Encodings::fit(ValueId source, const Grid& grid) const {
 Encoding Encodings::on(ValueId id, const Grid& grid) const {
   const ValueId source = sharing_.source[id];
   if (homes_[source] && homes_[source]->grid == grid) return *homes_[source];
-  // What a clamp consumes has no range of its own.
+  // A clamp's input has no range of its own.
   const bool is_clamped = sharing_.is_clamped(source) && ranges_.on(grid)[source].magnitude() == 0;
   return is_clamped ? on(sharing_.sole_consumer[source]->outputs[0], grid) : fit(source, grid);
 }

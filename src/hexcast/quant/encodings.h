@@ -14,11 +14,12 @@ class Encodings {
   const Choice& choice(const ir::Node& node) const { return choices_[&node - graph_.nodes.data()]; }
   /// The grid on which a node reads and writes; empty for floats.
   std::optional<ir::Grid> grid_of(const ir::Node& node) const;
-  /// The encoding in which a value is made; empty for floats.
+  /// The encoding in which a value's producer writes it; empty for floats.
   const std::optional<ir::Encoding>& home(ir::ValueId id) const { return homes_[sharing_.source[id]]; }
-  /// For a reader on this grid.
+  /// The encoding in which a reader on this grid gets the value.
   ir::Encoding on(ir::ValueId id, const ir::Grid& grid) const;
-  /// For the second operand of a product, or a layer norm's gain. Beside 16 bits, the NPU needs it symmetric.
+  /// The encoding for the second operand of a matmul or convolution, or for a layer norm's gain. With 16-bit
+  /// activations, the NPU needs it to be symmetric.
   ir::Encoding as_factor(ir::Range range, const ir::Grid& grid) const;
   ir::Range range_of(ir::ValueId id, const ir::Grid& grid) const;
 
@@ -37,7 +38,7 @@ class Encodings {
   Choices choices_;
   ir::Uses uses_;
 
-  /// Both by source.
+  /// Both of these are indexed by source.
   std::map<ir::ValueId, ir::Range> fixed_ranges_;
   std::vector<std::optional<ir::Encoding>> homes_;
 };

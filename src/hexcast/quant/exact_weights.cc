@@ -7,9 +7,9 @@
 namespace hexcast::quant {
 namespace {
 
-/// The highest level that the largest weight can have while all others have whole ones; 0 if there is none.
+/// Returns the highest level for the largest weight at which all weights lie on whole levels; 0 if there is none.
 int32_t top_level(std::span<const float> weights, double magnitude, int32_t least, int32_t most) {
-  // In levels. It allows for a few roundings to float32, as when a batch norm is folded in.
+  // The tolerance is in levels. It allows for a few roundings to float32, as when a batch norm is folded in.
   constexpr double kTolerance = 1e-4;
   const auto fits = [&](int32_t top) {
     return std::ranges::all_of(weights, [&](float weight) {
@@ -26,7 +26,7 @@ int32_t top_level(std::span<const float> weights, double magnitude, int32_t leas
 }  // namespace
 
 std::optional<ir::Encoding> exact_encoding(const Tensor& weights, int64_t axis, const ir::Grid& grid) {
-  // Fewer weights fit some grid by chance.
+  // A channel with fewer weights than this may fit some grid by chance.
   constexpr int64_t kFewestWeights = 8;
   const AxisView view(weights.shape(), axis);
   if (grid.bits() > 8 || grid == ir::kBlockwise4 || view.outer * view.inner < kFewestWeights) return std::nullopt;

@@ -4,8 +4,8 @@
 
 namespace hexcast::quant {
 
-/// For weights that were rounded before, by another tool or in training: an encoding that holds them as they are,
-/// with a scale for each index along `axis`. It is empty if the grid has none. An 8-bit one may also use -128.
+/// Returns an encoding, with a scale for each index along `axis`, that exactly holds weights which were quantized
+/// before, by another tool or in training. Empty if the grid has no such encoding. An 8-bit encoding may also use -128.
 std::optional<ir::Encoding> exact_encoding(const Tensor& weights, int64_t axis, const ir::Grid& grid);
 
 }  // namespace hexcast::quant

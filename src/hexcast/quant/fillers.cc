@@ -9,7 +9,7 @@ namespace {
 
 using namespace ir;
 
-/// Whether a filler in the node's input is still one in its result.
+/// Whether a filler in the node's input is still a filler in its result.
 bool hands_fillers_on(const Node& node) {
   return passes::carries_masks(node) || node.applies(kNeg) || node.applies(kAbs) || node.as<Reduce>() != nullptr ||
          node.as<CumSum>() != nullptr || node.op == Op(Softmax{.log = true});
@@ -44,14 +44,15 @@ class FillerFinder {
   }
 
  private:
-  /// Smaller constants are taken for data.
+  /// A constant below this magnitude is assumed to be data.
   static constexpr double kLeastFiller = 100;
-  /// Smaller factors and inputs are taken for pixels and the like.
+  /// A factor or an input below this magnitude is assumed to hold pixel values or the like.
   static constexpr double kLeastComputedFiller = 1000;
 
   double magnitude_of(ValueId id) const { return ranges_.wide[sharing_.source[id]].magnitude(); }
 
-  /// As a temperature does. A quantized mask lies only just far enough below the scores.
+  /// Whether the node may shrink a mask, as a temperature does.
+  /// A quantized mask lies only just far enough below the scores.
   bool weakens_masks(const Node& node) const {
     if (!node.applies(kMul) && !node.applies(kDiv)) return false;
     for (const ValueId id : node.inputs) {
@@ -78,7 +79,7 @@ class FillerFinder {
   }
 
   void find_zero_one_masks() {
-    // A range may have room to spare.
+    // The limit is above 1, as a range may include headroom.
     const auto is_small = [&](ValueId id) { return magnitude_of(id) <= 1.5; };
     for (const ValueId id : graph_.inputs) is_mask_[id] = is_small(id);
     for (const Node& node : graph_.nodes) {
@@ -90,7 +91,7 @@ class FillerFinder {
     }
   }
 
-  /// Calibration gives a softmax's scores room for a mask far below them, and a small one does no harm.
+  /// Calibration gives a softmax's scores room for a mask far below them, and a small mask does no harm.
   bool is_softmax_mask(ValueId masked, double filler) const {
     constexpr double kLargestHarmless = 256;
     return only_feeds_softmax_[masked] && (filler < passes::Masks::kThreshold || std::abs(filler) <= kLargestHarmless);
@@ -104,7 +105,7 @@ class FillerFinder {
     return has_others && !is_softmax_mask(id, -seen->second.largest());
   }
 
-  /// The constant's value of the largest magnitude, if that stands alone; else 0.
+  /// Returns the constant's element of the largest magnitude, if a gap separates it from the others; else 0.
   double filler_in(ValueId id, bool may_be_everywhere) const {
     if (!graph_.is_constant(id) || graph_.type(id).dtype != DType::F32) return 0;
     const std::span<const float> values = graph_.values[id].data->values<float>();
@@ -146,7 +147,7 @@ class FillerFinder {
   const Ranges& ranges_;
   Uses uses_;
   double swamping_ratio_;
-  /// Both by value.
+  /// Both of these are indexed by value id.
   std::vector<bool> only_feeds_softmax_;
   std::vector<bool> is_mask_;
 };

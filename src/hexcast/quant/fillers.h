@@ -6,7 +6,7 @@
 namespace hexcast::quant {
 
 /// A filler is a huge or infinite value that marks an element as invalid, and would swamp the range of the others.
-/// Gives the nodes that make or read tensors with fillers. The negative masks of a softmax need none of this.
+/// Returns the nodes that make or read tensors with fillers. The negative masks of a softmax do not count.
 passes::NodeSet find_nodes_with_fillers(const ir::Graph& graph, const Sharing& sharing, const Ranges& ranges,
                                         const ir::Grid& grid);
 

@@ -12,7 +12,7 @@ namespace {
 using namespace ir;
 using passes::NodeSet;
 
-/// The input whose small values the node magnifies, so that it needs relative precision.
+/// Returns the input whose small values the node magnifies, and which therefore needs relative precision.
 std::optional<ValueId> pole_operand(const Graph& graph, const Node& node) {
   if (graph.type(node.outputs[0]).dtype != DType::F32) return std::nullopt;
   if (node.applies(kDiv)) return node.inputs[1];
@@ -21,7 +21,7 @@ std::optional<ValueId> pole_operand(const Graph& graph, const Node& node) {
   return node.applies(kLog) || node.applies(kRsqrt) || is_steep_power ? std::optional(node.inputs[0]) : std::nullopt;
 }
 
-/// A value as it was before a floor or an epsilon, and that number.
+/// A value as it was before a floor or an epsilon was applied, and the size of that floor or epsilon.
 struct Unfloored {
   ValueId id;
   double floor = 0;
@@ -41,14 +41,14 @@ Unfloored without_floor(const Graph& graph, const Uses& uses, ValueId id) {
   return {id};
 }
 
-/// A move that leaves elements out.
+/// Whether the node is a move that leaves elements out.
 bool picks(const Node& node) {
   return node.as<Slice>() != nullptr || node.as<Gather>() != nullptr || node.as<GatherElements>() != nullptr ||
          node.as<TopK>() != nullptr || (node.as<Reduce>() != nullptr && flow_of(node.op) == Flow::Moves);
 }
 
-/// A cat of floats, with the moves and joins that its values go through. Empty unless a move takes them apart or the
-/// graph returns them. Also empty if a layer reads them: channel scaling evens those out.
+/// Returns a cat of floats, with the moves and joins that its values go through. Empty unless a move takes the values
+/// apart or the graph returns them. Also empty if a layer reads them, as channel scaling then equalizes them.
 NodeSet cat_region(const Graph& graph, const Uses& uses, const Node& cat) {
   if (cat.as<Concat>() == nullptr || graph.type(cat.outputs[0]).dtype != DType::F32) return {};
   NodeSet region = {&cat};
@@ -90,7 +90,7 @@ class RegionFinder {
       if (node.applies(kMul) || node.applies(kDiv)) check_factors(node);
       if (passes::takes_angle(node)) check_angle(node);
       check_cat(node);
-      // The compiler tells a filler that may be cut from one that may not.
+      // For fillers, the compiler decides which may be clamped to fp16's range.
       if (!with_fillers.contains(&node) && exceeds_fp16(node)) regions_.beyond_fp16.insert(&node);
     }
     for (const Node& node : graph_.nodes) {
@@ -101,7 +101,7 @@ class RegionFinder {
 
  private:
   Range range_of(ValueId id) const {
-    // What a clamp consumes may have no range of its own.
+    // A clamp's input may have no range of its own.
     const ValueId source = sharing_.source[id];
     const bool is_unseen = sharing_.is_clamped(source) && ranges_.wide[source].magnitude() == 0;
     return ranges_.wide[is_unseen ? sharing_.sole_consumer[source]->outputs[0] : source];
@@ -125,13 +125,14 @@ class RegionFinder {
     return margin * range_of(node.outputs[0]).magnitude() > kLargestHalf || std::ranges::any_of(node.inputs, is_large);
   }
 
-  /// What must be in floats for the small values of a tensor to survive. Sums and products of positive numbers keep
-  /// relative precision, so it ends at the first signed tensor; but a front end such as an STFT belongs to it whole.
+  /// Returns the nodes that must be in floats for a tensor's small values to survive. Sums and products of positive
+  /// numbers keep relative precision, so the cone ends at the first signed tensor. A front end such as an STFT is
+  /// included whole.
   NodeSet precise_cone(ValueId operand) const {
     const ValueId first = sharing_.source[without_floor(graph_, uses_, operand).id];
     return passes::cone_of(uses_, operand, [&](ValueId id) {
       const Node& producer = *uses_.producer(id);
-      // The CPU has no kernel for it.
+      // The CPU has no kernel for a max pool.
       const bool is_max_pool = producer.as<Pool>() != nullptr && flow_of(producer.op) == Flow::Moves;
       const bool is_front_end = layers_before_[id] <= 1;
       const bool is_positive = range_of(id).min >= 0 && !sharing_.is_clamped(sharing_.source[id]) &&
@@ -150,7 +151,7 @@ class RegionFinder {
     NodeSet nodes = precise_cone(operand);
     nodes.insert(&node);
     if (node.applies(kDiv)) nodes.merge(precise_cone(node.inputs[0]));
-    // A reciprocal has as wide a range, until it has been multiplied.
+    // A reciprocal has as wide a range as its input, so the nodes that multiply by it need floats too.
     if (!node.applies(kLog) && (!node.applies(kDiv) || graph_.is_constant(node.inputs[0]))) {
       for (const Node* consumer : sharing_.consumers[node.outputs[0]]) nodes.insert(consumer);
     }
@@ -159,7 +160,7 @@ class RegionFinder {
     (underflows || overflows ? regions_.on_cpu : regions_.in_fp16).merge(nodes);
   }
 
-  /// Raw features of unlike sizes, before the constants that even them out.
+  /// Keeps raw features of very different magnitudes in floats, up to the constant factors that normalize them.
   void check_factors(const Node& node) {
     const size_t side = node.applies(kMul) && graph_.is_constant(node.inputs[0]) ? 1 : 0;
     const ValueId x = node.inputs[side];
@@ -174,7 +175,7 @@ class RegionFinder {
     if (sizes.least() < sizes.largest()) (underflows ? regions_.on_cpu : regions_.in_fp16).merge(nodes);
   }
 
-  /// A comparison must see the small values that were kept for their sake.
+  /// Runs a comparison in the precision of its inputs, so that it sees the small values that floats preserved.
   void follow_inputs(const Node& node) {
     for (const ValueId id : node.inputs) {
       const Node* producer = is_float_value(id) ? uses_.producer(id) : nullptr;
@@ -185,14 +186,14 @@ class RegionFinder {
 
   void check_angle(const Node& node) {
     if (step_of(node.inputs[0]) <= (is_wide() ? 0x1p-7 : 0x1p-4)) return;
-    // Up to here, fp16's step is finer than 8 bits need.
+    // Up to this angle, fp16's step is finer than 8 bits need.
     constexpr double kLargestInFp16 = 128;
     const bool fits_fp16 = range_of(node.inputs[0]).magnitude() <= kLargestInFp16;
     (fits_fp16 ? regions_.in_fp16 : regions_.on_cpu).merge(passes::angle_cone(graph_, uses_, node));
   }
 
-  /// One scale would round the small part away, as it would a detector's scores beside its boxes, or make a class id
-  /// a fraction.
+  /// Keeps a cat in floats if a shared scale would round its small part away, such as a detector's scores beside its
+  /// boxes, or would make a class id a fraction.
   void check_cat(const Node& node) {
     if (node.as<Concat>() == nullptr) return;
     double smallest = kInfinity;

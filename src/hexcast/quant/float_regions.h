@@ -3,14 +3,14 @@
 #include "hexcast/passes/cones.h"
 #include "hexcast/quant/calibrate.h"
 
-// An encoding has one step for all values. These are the nodes whose values need more than that.
+// An encoding has the same step size for all values. This file finds the nodes that need floats instead.
 
 namespace hexcast::quant {
 
 struct FloatRegions {
   passes::NodeSet in_fp16;
   passes::NodeSet on_cpu;
-  /// Those that go to the CPU if they are not quantized.
+  /// The nodes that go to the CPU if they are not quantized.
   passes::NodeSet beyond_fp16;
   /// The moves that take values out of a cat in floats. Their results get encodings of their own.
   passes::NodeSet picks;

@@ -11,8 +11,8 @@ namespace {
 
 constexpr int64_t kBlock = 48;
 
-/// The covariance in the given order. The mean is left to the bias. With few samples for its size, most of what lies
-/// off the diagonal is chance, so the diagonal counts more.
+/// Returns the damped covariance matrix in the given order. The bias corrects for the mean. If there are few samples
+/// for the matrix's size, most off-diagonal entries are noise, so the diagonal gets more weight.
 std::vector<float> damped_covariance(const Moments& moments, const Ints& order) {
   const int64_t size = moments.size;
   double average = 0;
@@ -35,8 +35,8 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order) 
 
 }  // namespace
 
-// With covariance L Lᵀ, the error at the output is ‖E L‖². Its term k holds only the errors from k on, so going from
-// the last input to the first, each rounding can cancel what the earlier ones left in its term.
+// With covariance L Lᵀ, the error at the output is ‖E L‖². Its term k holds only the errors from k on. So, going from
+// the last input to the first, each rounding can cancel the error that earlier roundings left in its term.
 bool round_with_feedback(std::span<float> weights, std::span<const float> steps, const ir::Grid& levels,
                          const Moments& moments) {
   const int64_t size = moments.size;
@@ -44,7 +44,7 @@ bool round_with_feedback(std::span<float> weights, std::span<const float> steps,
   for (int64_t i = 0; i < size; ++i) {
     if (!std::isfinite(moments.covariance(i, i))) return false;
   }
-  // The strongest inputs go first, while most others are still free.
+  // The inputs with the most variance are rounded first, while most others can still make up for their errors.
   Ints order = sequence(0, size);
   std::ranges::stable_sort(order, {}, [&](int64_t i) { return moments.covariance(i, i); });
   std::vector<float> factor = damped_covariance(moments, order);

@@ -8,7 +8,8 @@ namespace {
 
 using namespace ir;
 
-/// How far each end moves out, as a share of the width. For 36 normal values, the range then spans ±4.5 deviations.
+/// Returns how far each end moves out, as a share of the width. For 36 normally distributed values, the range then
+/// spans ±4.5 standard deviations.
 double tail_share(double value_count, const Grid& grid) {
   constexpr double kManyValues = 2000;
   return std::log(kManyValues / std::max(value_count, 1.0)) * (grid.bits() > 8 ? 0.28 : 0.14);
@@ -65,7 +66,7 @@ std::vector<bool> find_peaked_scores(const Graph& graph) {
 
 void make_room_for_tails(const Graph& graph, const Sharing& sharing, const std::vector<Range>& seen,
                          size_t sample_count, const Grid& grid, std::vector<Range>& ranges) {
-  // By source: whether it is a layer's result, or that scaled and shifted.
+  // For each source: whether it is a layer's result, possibly scaled and shifted.
   std::vector<bool> is_unbounded(graph.values.size());
   const std::vector<bool> is_peaked = find_peaked_scores(graph);
   for (const Node& node : graph.nodes) {

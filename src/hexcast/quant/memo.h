@@ -13,7 +13,7 @@ namespace hexcast::quant {
 
 struct SharedWeights;
 
-/// Where calibration keeps what one set of samples told of one graph.
+/// Caches what calibration measured for one graph on one set of samples.
 struct Memo {
   Cache cache = {};
   /// The digest of the graph and the samples.
@@ -21,7 +21,7 @@ struct Memo {
   /// Null unless the graph is one of several methods that share their weights.
   SharedWeights* shared = nullptr;
 
-  /// The question holds whatever else the answer depends on.
+  /// Returns the cached answer, or computes it. `question` must cover all that it depends on beyond graph and samples.
   template <class Compute>
   auto remember(Digest question, const Compute& compute) const {
     return cache.remember(question.add(source.text()), compute);

@@ -11,18 +11,18 @@ namespace {
 
 using namespace ir;
 
-/// A larger layer's matrix would take over 256 MB, so its weights are rounded plainly.
+/// A larger layer's covariance matrix would take over 256 MB, so its weights are rounded without moments.
 constexpr int64_t kLargestSize = 8192;
 constexpr int64_t kBatch = 256;
 
-/// Gathers the moments of one way to read one tensor.
+/// Gathers the moments of one tensor, as the layers with one op and kernel shape read it.
 class Gatherer {
  public:
   Gatherer(const Graph& graph, const Node& node, size_t sample_count)
       : conv_(node.as<Conv>()), weights_(graph.type(node.inputs[1]).shape), output_(graph.type(node.outputs[0]).shape) {
     size_ = element_count(weights_) / weights_[0];
     groups_ = conv_ != nullptr ? conv_->groups : 1;
-    // Neighbouring windows are much alike, so more than these add little.
+    // Neighbouring windows are much alike, so more windows than this add little.
     const int64_t enough = std::max<int64_t>(8 * size_, groups_ > 1 ? 2048 : 8192);
     rows_per_sample_ = divide_up(enough, static_cast<int64_t>(sample_count));
   }
@@ -79,7 +79,7 @@ class Gatherer {
     }
   }
 
-  /// Where in a channel each tap of a window lies; -1 in the padding.
+  /// Returns the offset of each tap of a window within a channel; -1 for a tap in the padding.
   Ints taps_at(const Ints& position, const Shape& space) const {
     const Shape kernel = sub_list(weights_, 2, std::ssize(weights_));
     Ints taps;

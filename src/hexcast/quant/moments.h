@@ -8,7 +8,7 @@
 
 namespace hexcast::quant {
 
-/// The statistics of what a layer's weights multiply, for one group: a vector of `size` values, in the weights' order.
+/// The statistics of one group of a layer's input: vectors of `size` values, in the order of the weights.
 struct Moments {
   int64_t size = 0;
   int64_t count = 0;
@@ -25,10 +25,10 @@ struct Moments {
 
 auto fields(Is<Moments> auto& x) { return std::tie(x.size, x.count, x.sums, x.products); }
 
-/// By a layer's output, one for each group. Layers that read the same input in the same way share theirs.
+/// The moments of each group, keyed by a layer's output. Layers that read the same input in the same way share them.
 using LayerMoments = std::map<ir::ValueId, std::shared_ptr<const std::vector<Moments>>>;
 
-/// For the linear layers and plain convolutions with constant weights.
+/// Measures the input moments of the linear layers and plain convolutions that have constant weights.
 LayerMoments gather_moments(const ir::Graph& graph, const Samples& samples, const Memo& memo);
 
 }  // namespace hexcast::quant

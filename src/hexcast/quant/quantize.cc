@@ -44,7 +44,7 @@ class GraphQuantizer {
     return x.encoding() && x.encoding()->grid == grid ? x : converted(x, encodings_.on(node.inputs[index], grid));
   }
 
-  /// Rounds a layer's constant weights, and corrects its bias for that.
+  /// Quantizes a layer's constant weights, and corrects its bias for the rounding error.
   void round_layer(const Node& node, Vars& inputs, const Grid& grid) {
     Builder& builder = inputs[0].builder();
     const RoundedWeights& rounded = model_.weights(node, grid);
@@ -111,8 +111,8 @@ class GraphQuantizer {
     return node.op == Op(Gather{0}) && graph_.is_constant(node.inputs[0]) && graph_.type(node.inputs[0]).rank() == 2;
   }
 
-  /// The node's origin says where it must run, so that the compiler does not take its neighbours' encodings for its
-  /// own.
+  /// Adds the node in floats, and records its unit in its origin.
+  /// The compiler then does not give it the encodings of its neighbours.
   Vars in_floats(const Node& node, Vars inputs) {
     const Choice& choice = encodings_.choice(node);
     for (Var& input : inputs) input = requantize(input, std::nullopt);
@@ -164,9 +164,10 @@ Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options optio
       sharing_(find_sharing(graph_)),
       shared_(memo.shared) {
   if (shared_ != nullptr) layer_keys_ = keys_of_layers(graph_);
-  // Scaled channels make it another graph, and the memo goes by the numbers of its values.
+  // Scaling channels changes the graph, and the memo refers to values by id, so the digest must cover both.
   for (const Node& node : graph_.nodes) memo.source.add(node.origin->channel_scales, node.inputs, node.outputs);
-  // Refined rounding needs the samples' moments. Whatever is left when calibration ends gets all threads, later.
+  // Only plain rounding can run during calibration, as refined rounding needs the samples' moments. Weights that are
+  // left when calibration ends are rounded later, on all threads.
   std::jthread rounder;
   if (!expected.empty() && !options_.refine && thread_count() > 1)
     rounder = std::jthread([&](const std::stop_token& stop) { round_ahead(expected, stop); });

@@ -8,7 +8,7 @@
 
 namespace hexcast::quant {
 
-/// A simplified, legalized float graph with all that the samples told of it. It can then be quantized in many ways.
+/// A simplified, legalized float graph with its calibration results. It can then be quantized in many ways.
 class Calibrated {
  public:
   /// The weights for the `expected` choices, if any, are rounded while the samples run.
@@ -17,7 +17,7 @@ class Calibrated {
   Calibrated(const Calibrated&) = delete;
   Calibrated& operator=(const Calibrated&) = delete;
 
-  /// With the same nodes as the given graph, but perhaps with its channels scaled.
+  /// The graph has the same nodes as the given one, but its channels may be scaled.
   const ir::Graph& graph() const { return graph_; }
   const Options& options() const { return options_; }
   const Sharing& sharing() const { return sharing_; }
@@ -36,14 +36,14 @@ class Calibrated {
   LayerMoments moments_;
   SharedWeights* shared_;
   std::map<ir::ValueId, std::string> layer_keys_;
-  /// By a layer's output and the grid's largest level.
+  /// The rounded weights, keyed by a layer's output and the grid's largest level.
   mutable std::map<std::pair<ir::ValueId, int32_t>, RoundedWeights> weights_;
 };
 
-/// Inputs and outputs stay floats, and integers are never quantized.
+/// Quantizes each node as its choice says. Inputs and outputs stay floats, and integers are never quantized.
 ir::Graph quantize(const Calibrated& model, const Choices& choices);
 
-/// With the options' scheme for every node.
+/// Calibrates the graph, and quantizes every node with the options' scheme.
 ir::Graph quantize(const ir::Graph& graph, const Samples& samples, const Options& options);
 
 }  // namespace hexcast::quant

@@ -12,7 +12,7 @@ namespace {
 using namespace ir;
 using Names = std::vector<std::string>;
 
-/// A module's pattern covers all that lies inside it.
+/// Returns the node's module and all its parents, as a module's pattern covers everything inside that module.
 Names module_names(const Graph&, const Node& node) {
   Names names = {node.origin->module};
   for (size_t dot = names.back().rfind('.'); dot != std::string::npos; dot = names.back().rfind('.')) {
@@ -21,7 +21,8 @@ Names module_names(const Graph&, const Node& node) {
   return names;
 }
 
-/// Ours, and PyTorch's in full and in short: "conv", "aten.conv2d.default", "aten.conv2d" and "conv2d".
+/// Returns hexcast's name for the op, and PyTorch's in full and in short: "conv", "aten.conv2d.default",
+/// "aten.conv2d" and "conv2d".
 Names op_names(const Graph& graph, const Node& node) {
   Names names = {is_linear_layer(graph, node) ? "linear" : std::string(name_of(node.op)), node.origin->op};
   if (const Names words = split(node.origin->op, '.'); words.size() > 1)

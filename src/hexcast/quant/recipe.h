@@ -6,7 +6,7 @@
 
 namespace hexcast::quant {
 
-/// Sets some fields of the Choice of each node that matches one pattern of every list that is not empty.
+/// Sets some fields of a node's Choice. A node must match one pattern from each list that is not empty.
 struct Rule {
   std::vector<std::string> modules = {};
   std::vector<std::string> ops = {};
@@ -16,7 +16,7 @@ struct Rule {
   std::optional<bool> on_cpu = std::nullopt;
   std::optional<ir::Range> range = std::nullopt;
   std::optional<bool> shares = std::nullopt;
-  /// For messages.
+  /// The rule's line in the recipe, for error messages.
   size_t line = 0;
 };
 
@@ -33,7 +33,7 @@ struct Repair {
 /// All that decides how a model is quantized, apart from the samples and the chip.
 struct Recipe {
   Options options = {};
-  /// A later one wins.
+  /// Where rules conflict, the later one wins.
   std::vector<Rule> rules = {};
   std::vector<Repair> repairs = {};
 };
@@ -41,7 +41,7 @@ struct Recipe {
 Recipe read_recipe(const Path& path);
 std::string to_toml(const Recipe& recipe);
 
-/// For each node, the rules that match it. Fails if a pattern matches nothing.
+/// Returns, for each node, the rules that match it. Fails if a pattern matches nothing.
 std::vector<std::vector<const Rule*>> match_rules(const ir::Graph& graph, const std::vector<Rule>& rules);
 Choices choices_of(const ir::Graph& graph, const Recipe& recipe);
 

@@ -39,7 +39,7 @@ class Fields {
   std::optional<bool> flag(const std::string& key) { return get<bool>(key, "true or false"); }
   std::optional<std::string> text(const std::string& key) { return get<std::string>(key, "a string"); }
 
-  /// Looks a name up. What would be wrong usage on the command line is bad input here.
+  /// Looks a name up. An unknown name, a usage error on the command line, is reported here as an error in the file.
   template <class Find>
   auto named(const std::string& key, const Find& look_up) -> std::optional<std::remove_cvref_t<decltype(look_up(""))>> {
     const std::optional<std::string> name = text(key);
@@ -171,7 +171,7 @@ std::string pattern_lines(std::string_view key, const std::vector<std::string>& 
   return text + "]\n";
 }
 
-/// A line for each setting that differs from its default.
+/// Returns a TOML line for each setting that differs from its default.
 std::string setting_lines(const Options& options) {
   QuantizeSettings settings;
   OptionList list;

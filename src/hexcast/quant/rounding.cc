@@ -18,7 +18,7 @@ struct Run {
   std::span<const float> weights;
   std::span<const float> importance;
 
-  /// Of the steps `unit` times `fewest` to `most`, the one with the least error.
+  /// Tries the steps from `fewest` to `most` times `unit`, and returns the step with the least error.
   float best_step(float unit, int fewest, int most, const Grid& levels) const {
     float best = 0;
     float least = std::numeric_limits<float>::infinity();
@@ -43,13 +43,13 @@ std::vector<float> importance_of(const Moments* moments, int64_t size) {
   if (moments == nullptr) return importance;
   double average = 0;
   for (int64_t i = 0; i < size; ++i) average += moments->covariance(i, i) / static_cast<double>(size);
-  // An input that the samples left idle may still wake.
+  // An input that is inactive on the samples may be active on other data, so each keeps some importance.
   for (int64_t i = 0; i < size && average > 0; ++i)
     importance[i] = static_cast<float>(moments->covariance(i, i) / average + 0.1);
   return importance;
 }
 
-/// Each weight's step, for the channels of one group. It may narrow their scales.
+/// Returns each weight's step, for the channels of one group. With `may_clip`, it may also reduce their scales.
 std::vector<float> choose_steps(std::span<const float> weights, std::span<float> scales, const Grid& grid,
                                 int64_t block, bool may_clip, const Moments* moments) {
   const int64_t size = std::ssize(weights) / std::ssize(scales);
@@ -73,7 +73,7 @@ std::vector<float> choose_steps(std::span<const float> weights, std::span<float>
   return steps;
 }
 
-/// Rounds to whole numbers, but turns those nearest a tie the other way until the errors add up to less than a half.
+/// Rounds to whole numbers, but rounds the values nearest a tie the other way until the errors sum to at most a half.
 void round_keeping_sum(std::span<float> values, const Grid& grid, std::vector<float>& errors) {
   float missing = 0;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -134,7 +134,7 @@ RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bo
   const int64_t size = given.size() / channels;
   const int64_t groups = moments != nullptr ? std::ssize(*moments) : 1;
   const int64_t per_group = channels / groups;
-  // Channels are rounded apart from each other, so a language model's huge head can go in parts, in less memory.
+  // Channels are rounded independently, so a language model's huge head is rounded in parts, to save memory.
   constexpr int64_t kMostWeightsAtOnce = 1 << 25;
   const int64_t per_part = divide_up(kMostWeightsAtOnce, size);
   const Grid levels = grid == kBlockwise4 ? kSigned4 : grid;

@@ -34,7 +34,7 @@ void Samples::for_each(const std::string& task, const std::function<void(const T
   };
   std::future<Tensors> next;
   for (size_t index = 0; index < count; ++index) {
-    // This thread reads the first sample, so that the user hears any warning.
+    // This thread reads the first sample, so that the user sees any warning.
     const Tensors sample = index == 0 ? read(0) : next.get();
     if (index + 1 < count) next = std::async(std::launch::async, read_aside, index + 1);
     take(sample);

@@ -6,7 +6,7 @@
 
 namespace hexcast::quant {
 
-/// At most so many of the numbers, evenly spaced.
+/// Returns at most `most` of the numbers, evenly spaced.
 std::vector<size_t> spread(const std::vector<size_t>& numbers, size_t most);
 
 /// Calibration data, read one sample at a time.
@@ -14,11 +14,11 @@ struct Samples {
   size_t count = 0;
   std::function<Tensors(size_t index)> read;
 
-  /// At most so many, evenly spaced.
+  /// Returns at most `most` samples, evenly spaced.
   Samples spread(size_t most) const;
   Samples picked(const std::vector<size_t>& indices) const;
 
-  /// In order, as a task of this name. Another thread reads the next sample meanwhile.
+  /// Passes each sample to `take` in order, and shows progress as `task`. Another thread prefetches the next sample.
   void for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const;
 };
 

@@ -8,7 +8,7 @@
 
 namespace hexcast::quant {
 
-/// A side without a grid stays in floats, which the NPU computes in fp16.
+/// Activations or weights without a grid stay in floats, which the NPU computes in fp16.
 struct Scheme {
   std::string name;
   std::optional<ir::Grid> activations;
@@ -30,17 +30,17 @@ enum class Observer : uint8_t {
   Histogram,      ///< The range with the least squared error.
 };
 
-/// By PyTorch's class name, such as "MinMaxObserver".
+/// Looks an observer up by PyTorch's class name, such as "MinMaxObserver".
 Observer find_observer(std::string_view name);
 std::string_view name_of(Observer observer);
 
 struct Options {
   Scheme scheme = schemes().front();
-  /// If empty: MinMax; with `refine`, the histogram for 8 bits, and room to spare for 16.
+  /// The default is MinMax. With `refine`, it is the histogram for 8 bits, and MinMax with headroom for 16.
   std::optional<Observer> observer = std::nullopt;
   /// Scales channels, rounds weights by their effect on the layer's output, and corrects biases.
   bool refine = false;
-  /// The fields above are resolved from these. The quantizer reads the other settings here.
+  /// The fields above are resolved from these settings. The quantizer reads all other settings here.
   QuantizeSettings settings = {};
   /// Whether the nodes that no encoding suits compute in floats.
   bool allows_floats = true;
@@ -55,13 +55,13 @@ struct Options {
 struct Choice {
   Scheme scheme;
   bool on_cpu = false;
-  /// Of its output, in place of the observed one.
+  /// The range of the node's output, which replaces the observed range.
   std::optional<ir::Range> range = std::nullopt;
-  /// For a cat: whether all inputs take its encoding, or none. Otherwise those do that have no other reader.
+  /// Whether all inputs of a cat take its encoding, or none. If unset, only the inputs with no other reader take it.
   std::optional<bool> shares = std::nullopt;
 };
 
-/// By a node's position.
+/// One choice for each node, in the graph's order.
 using Choices = std::vector<Choice>;
 
 }  // namespace hexcast::quant

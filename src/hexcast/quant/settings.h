@@ -4,10 +4,10 @@
 
 namespace hexcast {
 
-/// What the scheme "auto" must reach. If nothing is set, that is 30 dB.
+/// The accuracy that the scheme "auto" must reach. If nothing is set, the target is 30 dB.
 struct AccuracyTarget {
   std::optional<double> sqnr_db = std::nullopt;
-  /// How far below the float model's the top-1 may lie, in points; or else the mean of the caller's metric.
+  /// How far the top-1 accuracy, in points, or the mean of the caller's metric may drop below the float model's.
   std::optional<double> top1_drop = std::nullopt;
   std::optional<double> metric_drop = std::nullopt;
 
@@ -16,9 +16,10 @@ struct AccuracyTarget {
 
 /// How the user wants a model quantized. A setting that differs from its default overrides the recipe.
 struct QuantizeSettings {
-  /// If empty: "auto" with a target; else the recipe's; else "auto" for `build`, and "8a8w" for `quantize`.
+  /// If empty, the scheme is "auto" when a target is given, or else the recipe's. Without either, it is "auto" for
+  /// `build` and "8a8w" for `quantize`.
   std::string scheme = {};
-  /// If empty: MinMaxObserver, or what `refine` chooses.
+  /// If empty, the observer is MinMaxObserver, or the one that `refine` chooses.
   std::string observer = {};
   bool per_channel = true;
   bool per_channel_embedding = false;

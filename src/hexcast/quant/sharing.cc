@@ -14,7 +14,7 @@ bool has_steps(const Node& node) {
   return node.applies(kFloor) || node.applies(kCeil) || node.applies(kRound) || node.as<Cast>() != nullptr;
 }
 
-/// At a step, the least error in an integer changes the result a lot.
+/// Marks the values around step functions, such as floor, where the least error in an integer changes the result a lot.
 void find_whole_numbers(const Graph& graph, Sharing& sharing) {
   const auto mark = [&](ValueId id) { sharing.keeps_whole_numbers[sharing.source[id]] = true; };
   std::vector<bool> is_sensitive(graph.values.size());

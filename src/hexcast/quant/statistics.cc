@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kBins = 8192;
 
-/// It includes zero.
+/// Returns the range of the values whose magnitude is below `limit`. The range always includes zero.
 ir::Range range_below(float limit, std::span<const float> values, const std::optional<kernels::Extremes>& known) {
   ir::Range range;
   if (known && std::max(-known->min, known->max) < limit) return hull(range, {known->min, known->max});

@@ -15,10 +15,10 @@ class Statistics {
   Statistics() = default;
   Statistics(Observer observer, float limit) : observer_(observer), limit_(limit) {}
 
-  /// The extremes of the finite values, if they are known, save a pass.
+  /// If the extremes of the finite values are `known`, passing them saves a pass over the values.
   void add_sample(std::span<const float> values, const std::optional<kernels::Extremes>& known = std::nullopt);
   ir::Range range(const ir::Grid& grid) const;
-  /// Before any clipping by the histogram.
+  /// The observed range, before any clipping by the histogram.
   ir::Range extremes() const { return range_.value_or(ir::Range()); }
 
  private:
@@ -28,7 +28,7 @@ class Statistics {
   Observer observer_ = Observer::MinMax;
   float limit_ = 0;
   std::optional<ir::Range> range_;
-  /// Equal bins from -reach to reach. The reach is a power of two, so widening it merges whole bins.
+  /// A histogram with equal bins from -reach to reach. The reach is a power of two, so widening it merges whole bins.
   std::vector<double> counts_;
   double reach_ = 0;
 

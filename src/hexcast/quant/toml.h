@@ -1,14 +1,14 @@
 #pragma once
 
-// toml++, with two faults mended that a typing error can reach.
+// Includes toml++, and fixes two of its faults that a typo in a recipe can trigger.
 
 #include <cstdint>
 
-// It asserts on a malformed table, such as "[/rule]", just before it would report it.
+// toml++ asserts on a malformed table, such as "[/rule]", just before it would report the error.
 #define TOML_ASSERT(condition) static_cast<void>(0)
 #include <toml++/impl/preprocessor.h>
 
-// Its test for a space takes a letter such as "é" outside a string to be impossible.
+// toml++'s test for whitespace treats a letter such as "é" outside a string as unreachable.
 #pragma push_macro("TOML_UNREACHABLE")
 #undef TOML_UNREACHABLE
 #define TOML_UNREACHABLE return false

@@ -13,7 +13,7 @@ bool is_plain_move(const Graph& graph, const Node& node) {
   return flow_of(node.op) == Flow::Moves && !graph.is_constant(node.inputs[0]);
 }
 
-/// Products and cats need their operands' very encodings. For other nodes, any on the same grid will do.
+/// Matmuls, convolutions and cats need their operands' exact encodings. For other nodes, any on the same grid will do.
 Var suited(Var x, const Node& node, const std::optional<Encoding>& wanted) {
   const bool is_close = x.encoding() && wanted && x.encoding()->grid == wanted->grid;
   return is_close && !node.is_product() && flow_of(node.op) != Flow::Joins ? x : requantize(x, wanted);

@@ -19,8 +19,8 @@ class QuantizedNodes {
   const Entry& at(const std::string& name) const;
   const std::map<std::string, Entry>& entries() const { return entries_; }
 
-  /// The graph's own constants are not read. Inputs may have encodings; a cat of such an input, which the quantized
-  /// graphs need not have, takes that one. The last outputs are converted to `last_outputs`.
+  /// Quantizes `graph` with these entries, and does not read its own constants. Its inputs may have encodings. A cat of
+  /// such an input takes the input's encoding, and needs no entry. The last outputs are converted to `last_outputs`.
   ir::Graph put_into(const ir::Graph& graph, const std::vector<ir::Encoding>& last_outputs = {}) const;
 
  private:

@@ -14,7 +14,7 @@ namespace {
 
 using namespace ir;
 
-/// In multiplications: about a minute of two cores. A trial runs half of the model on one sample.
+/// The budget, in multiplications, is about a minute on two cores. A trial runs half of the model on one sample.
 constexpr double kBudget = 5e12;
 /// Where 8 bits give more than 25 dB, a few samples tell less than the histograms do.
 constexpr double kHarmlessNoise = 3e-3;
@@ -22,7 +22,7 @@ constexpr std::array kShares = {0.7, 0.45, 0.25, 0.12};
 
 struct Trial {
   Range range;
-  /// At the outputs, as a share of their signal.
+  /// The noise at the model's outputs, as a share of their signal.
   double noise = 0;
 };
 
@@ -39,7 +39,7 @@ double noise_share(const Tensors& reference, const Tensors& tested) {
   return share;
 }
 
-/// Rounds one tensor at a time, in the float model.
+/// Quantizes one tensor at a time in the float model, and measures the noise at the outputs.
 void run_trials(const Graph& graph, const Samples& samples, Trials& trials) {
   std::set<std::string> names;
   for (const auto& [name, own] : trials) names.insert(name);
@@ -64,7 +64,7 @@ class Tuner {
   Tuner(const Graph& graph, const Samples& samples)
       : graph_(graph), laid_out_(passes::lay_out(graph)), samples_(samples) {}
 
-  /// Those that make most of the noise.
+  /// Returns the tensors that cause most of the noise.
   std::vector<TunableRange> find_worst(std::vector<TunableRange> tensors) const {
     constexpr size_t kMost = 40;
     Trials trials;

@@ -19,7 +19,7 @@ Judgement judgement_of(const Judge& judge, const ir::Graph& quantized, const Tar
   for (const analysis::OutputFigures& output : results.errors.picked(measured).figures())
     judgement.sqnr_db = std::min(judgement.sqnr_db, output.sqnr_db());
   for (const auto& [position, sqnr_db] : results.errors.worst_samples()) judgement.worst_samples.push_back(position);
-  // The compiled model's own figure is of these samples alone.
+  // The compiled model's own SQNR is measured on these samples alone, so they must meet the target too.
   const std::vector<size_t> compiled = judge.positions_where(&TestSample::is_compiled);
   for (const analysis::OutputFigures& output : results.errors.picked(compiled).figures()) {
     if (!output.part_sqnr_db.empty())
@@ -65,7 +65,8 @@ Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, 
   return outcome;
 }
 
-/// By bisection. `with_all` stands for all the steps. If no attempt meets the target, the result is the best one.
+/// Bisects for the fewest steps that meet the target. `with_all` is the outcome with all the steps. If no attempt meets
+/// the target, the result is the best attempt.
 Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, Outcome with_all,
                              const Target& target) const {
   Outcome best = std::move(with_all);
@@ -80,7 +81,7 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, Outc
   return best;
 }
 
-/// The worst come first, as a large model can be probed on only one or two.
+/// The worst samples come first, as a large model can be probed on only one or two.
 std::vector<Tensors> Search::probing_samples(const Outcome& outcome) const {
   constexpr size_t kMost = 8;
   std::vector<size_t> positions = outcome.judgement.worst_samples;
@@ -102,7 +103,7 @@ Outcome Search::run(const Target& target) {
 
   Outcome cheapest = attempt(narrow, {}, target);
   if (cheapest.judgement.meets(target)) return cheapest;
-  // Weights grow only once all activations have 16 bits, as they alone make the file larger.
+  // Weights are widened only once all activations have 16 bits, as only wider weights make the file larger.
   Outcome all_wide = attempt(wide, {}, target);
   if (all_wide.judgement.meets(target)) {
     if (!to_16_bits_)

@@ -17,11 +17,11 @@ struct Target {
 
 /// How a quantized graph does on the judge's samples.
 struct Judgement {
-  /// Of the figure that is nearest to its limit.
+  /// The margin of the figure that is nearest to its limit.
   double margin_db = 0;
-  /// Of the worst output, on the measured samples.
+  /// The SQNR of the worst output, on the measured samples.
   double sqnr_db = 0;
-  /// In the score that is a target, and how much of that is not allowed.
+  /// The drop in the score that is a target, and the part of that drop that is not allowed.
   double drop = 0;
   double excess_drop = 0;
   /// Positions among the judge's samples, the worst first.
@@ -44,10 +44,11 @@ class Search {
 
   const Judge& judge() const { return judge_; }
 
-  /// If the target is out of reach, the result is the best one. A later call reuses what earlier ones have measured.
+  /// If the target is out of reach, returns the best outcome found.
+  /// A later call reuses what earlier calls have measured.
   Outcome run(const Target& target);
 
-  /// The layers that keep an outcome from being better, the worst first.
+  /// Returns the layers that keep an outcome from being better, the worst first.
   std::vector<analysis::Layer> find_obstacles(const Outcome& outcome) const;
 
  private:

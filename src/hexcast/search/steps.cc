@@ -9,11 +9,11 @@ namespace {
 
 using namespace ir;
 
-/// Tensors that share one encoding. Their noise goes only once all that make and read them are raised.
+/// Tensors that share one encoding. Their noise disappears only once all nodes that write or read them are widened.
 struct Group {
   std::set<size_t> nodes;
   double elements = 0;
-  /// At the model's outputs, as a share of their signal.
+  /// The group's noise at the model's outputs, as a share of their signal.
   double noise = 0;
 };
 
@@ -21,7 +21,7 @@ double share_of(const std::optional<double>& decibels) { return decibels ? std::
 
 double elements_of(const Graph& graph, ValueId id) { return static_cast<double>(element_count(graph.type(id).shape)); }
 
-/// For each tensor name of the quantized graph, the value of the float graph that it is, or is converted from.
+/// Maps each tensor name of the quantized graph to the value of the float graph that it is, or is converted from.
 std::map<std::string, ValueId> trace_names(const Graph& float_graph, const Graph& quantized) {
   std::map<std::string, ValueId> ids;
   for (ValueId id = 0; id < float_graph.values.size(); ++id) ids[float_graph.values[id].name] = id;
@@ -67,9 +67,10 @@ std::vector<Group> find_groups(const quant::Calibrated& model, const Graph& quan
   return groups;
 }
 
-/// What 16-bit activations add to a node's time, in bytes moved. A product also takes twice as long.
+/// Estimates what 16-bit activations add to a node's time, in bytes moved.
+/// A matmul or convolution also takes twice as long.
 double widening_cost(const Graph& graph, const Node& node) {
-  // About what the NPU multiplies in the time that it takes to move a byte.
+  // The NPU does about this many multiplications in the time that it takes to move a byte.
   constexpr double kProductsPerByte = 256;
   double cost = elements_of(graph, node.outputs[0]);
   if (node.is_product()) {
@@ -85,7 +86,7 @@ double widening_cost(const Graph& graph, const Node& node) {
 /// A conversion reads and writes its tensor once more.
 double conversion_cost(const Group& group) { return 3 * group.elements; }
 
-/// Raises one group at a time, and keeps count of the conversions between raised nodes and the others.
+/// Widens one group at a time, and keeps count of the conversions between widened nodes and the others.
 class Widener {
  public:
   Widener(const Graph& graph, std::vector<Group> groups)
@@ -106,7 +107,7 @@ class Widener {
           best = std::move(offer);
       }
       if (best.nodes.empty()) return steps;
-      // What saves more in conversions than it costs belongs to the step before.
+      // A group that saves more in conversions than it costs joins the previous step.
       if (steps.empty() || best.cost > 0) steps.push_back({{}, &quant::find_scheme("16a8w")});
       for (const size_t node : best.nodes) {
         is_wide_[node] = true;
@@ -144,7 +145,7 @@ class Widener {
   }
 
   std::vector<Group> groups_;
-  /// All by node.
+  /// These three lists are indexed by node.
   std::vector<std::vector<size_t>> groups_of_;
   std::vector<double> costs_;
   std::vector<bool> is_wide_;

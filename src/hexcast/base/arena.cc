@@ -20,7 +20,7 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& buffers) {
   };
   size_t steps = 0;
   for (const Lifetime& buffer : buffers) steps = std::max(steps, buffer.last_step + 1);
-  // By step: the placed buffers that are in use then.
+  // For each step, this lists the placed buffers that are in use.
   std::vector<std::vector<size_t>> in_use(steps);
   for (const size_t index : largest_first) {
     const Lifetime& buffer = buffers[index];

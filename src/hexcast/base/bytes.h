@@ -15,18 +15,18 @@ class Bytes {
   Bytes() = default;
   Bytes(std::shared_ptr<std::byte> data, size_t size) : data_(std::move(data)), size_(size) {}
 
-  /// Uninitialized, and aligned for any SIMD load.
+  /// Allocates uninitialized memory that is aligned for any SIMD load.
   static Bytes allocate(size_t size);
   static Bytes copy_of(std::string_view text);
   static Bytes copy_of(const void* data, size_t size);
 
   const std::byte* data() const { return data_.get(); }
-  /// Only for memory that the caller allocated: mapped files are read-only.
+  /// Use this only on memory that the caller allocated: mapped files are read-only.
   std::byte* mutable_data() { return data_.get(); }
   size_t size() const { return size_; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data()), size_}; }
 
-  /// Fails if the range is out of bounds, so that a parser can trust no offset and still be safe.
+  /// Fails if the range is out of bounds, so a parser is safe even with an offset from a damaged file.
   Bytes slice(size_t offset, size_t size) const;
   Bytes slice(size_t offset) const { return slice(offset, size_ - offset); }
 

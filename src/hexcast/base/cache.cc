@@ -27,7 +27,7 @@ Checksum seed_of(const Path& entry) {
   return XXH3_64bits(name.data(), name.size());
 }
 
-/// Gathers short writes, so that each is no call to the system.
+/// Buffers short writes, to save system calls.
 class EntryFile {
  public:
   explicit EntryFile(const Path& path) : file_(path) {
@@ -96,7 +96,7 @@ Bytes Cache::Reader::take(size_t size) {
 void Cache::Reader::read(std::span<std::byte> data) { std::copy_n(take(data.size()).data(), data.size(), data.data()); }
 
 Path Cache::path_of(Digest key) const {
-  // Another build may compute other results.
+  // Another build of hexcast may compute other results.
   static const std::string code = Digest().add_stamp(shared_library().value_or("/proc/self/exe")).text();
   return folder_ / format("{}{}", key.add(code).text(), kExtension);
 }
@@ -123,7 +123,7 @@ void Cache::save(const Digest& key, const std::function<void(Writer&)>& describe
   describe(counter);
   if (size > most_bytes_) return;
 
-  // The entries hold the user's weights.
+  // The folder is private, as the entries hold the user's weights.
   std::error_code ignored;
   if (create_directories(folder_, ignored)) permissions(folder_, fs::perms::owner_all, ignored);
   make_room(size);
@@ -143,7 +143,7 @@ void Cache::save(const Digest& key, const std::function<void(Writer&)>& describe
 }
 
 void Cache::make_room(uint64_t bytes) const {
-  // This also ends the entries of earlier builds, and what a killed run left half written.
+  // The age limit also evicts the entries of earlier hexcast builds, and the partial files of killed runs.
   constexpr auto kLongestIdle = std::chrono::days(30);
   struct Entry {
     Path path;

@@ -6,16 +6,16 @@
 
 namespace hexcast {
 
-/// Results on disk, by the digest of all that went into them. Any number of threads and processes may share a folder.
-/// A damaged entry counts as absent, and one that cannot be written costs only a warning.
+/// A disk cache of results, keyed by the digest of their inputs. Any number of threads and processes may share a
+/// folder. A damaged entry counts as absent, and one that cannot be written costs only a warning.
 class Cache {
  public:
-  /// It keeps nothing.
+  /// Makes a disabled cache, which stores nothing.
   Cache() = default;
-  /// Beyond the limit, the entries go that were used longest ago.
+  /// When the cache exceeds `most_bytes`, it evicts the least recently used entries.
   Cache(Path folder, uint64_t most_bytes) : folder_(std::move(folder)), most_bytes_(most_bytes) {}
 
-  /// Under XDG_CACHE_HOME or ~/.cache, with HEXCAST_CACHE_MB for its limit.
+  /// Returns the user's cache, under XDG_CACHE_HOME or ~/.cache. HEXCAST_CACHE_MB sets its size limit.
   static Cache of_user();
 
   bool is_on() const { return most_bytes_ > 0; }
@@ -31,7 +31,7 @@ class Cache {
     save(key, [&](Writer& writer) { send(writer, value); });
   }
 
-  /// What `compute` gives, or gave for this key before.
+  /// Returns the cached value for this key, or else calls `compute` and caches the result.
   template <class Compute>
   auto remember(const Digest& key, const Compute& compute) const {
     if (auto known = find<decltype(compute())>(key)) return std::move(*known);
@@ -40,7 +40,7 @@ class Cache {
     return value;
   }
 
-  /// The same for a step whose result is one file.
+  /// Like `remember`, for a step whose result is one file.
   void remember_file(const Digest& key, const Path& file, const std::function<void()>& write) const;
 
  private:

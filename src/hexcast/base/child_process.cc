@@ -31,8 +31,8 @@ std::string describe_exit(int status) {
   return format("ended early with exit status {}", status);
 }
 
-/// A write to a child that has died must be an error, and not the end of this process. The signal is blocked in this
-/// thread alone, as its handler belongs to the host program.
+/// A write to a child that has died must be an error, and must not kill this process. SIGPIPE is blocked in this thread
+/// alone, as its handler belongs to the host program.
 int write_without_sigpipe(reproc_t* process, std::span<const std::byte> data) {
   sigset_t sigpipe;
   sigset_t before;
@@ -94,11 +94,11 @@ void ChildProcess::read(std::span<std::byte> data) {
 }
 
 void ChildProcess::wait_for(int event) {
-  // A thread that only wakes to sleep again uses less than this in a whole idle limit.
+  // A thread that only wakes to sleep again uses less CPU time than this during one `idle_limit`.
   const auto real_work = options_.idle_limit / 100;
   const int pid = reproc_pid(process_.get());
   auto used = processor_time(pid);
-  // Counted in polls, so that time during which we were suspended too is not held against the child.
+  // The wait is counted in polls, so that time during which this process was suspended too does not count as a stall.
   std::chrono::milliseconds idle{0};
   while (true) {
     reproc_event_source source = {process_.get(), event | REPROC_EVENT_ERR, 0};
@@ -145,7 +145,7 @@ void ChildProcess::fail_as_ended() {
 
 void ChildProcess::fail_because(const std::string& cause) const {
   const std::string last_line = split(trim(stderr_tail_), '\n').back();
-  // A line that starts with "#" is a banner, and no complaint.
+  // A line that starts with "#" is a banner, not an error message.
   if (last_line.empty() || last_line.starts_with('#')) fail("{} {}", options_.name, cause);
   fail("{} {}. Its last words: {}", options_.name, cause, last_line);
 }

@@ -10,16 +10,16 @@ struct reproc_t;
 
 namespace hexcast {
 
-/// A program that we talk to over its standard input and output. No call waits for ever: a child that dies, sits
-/// idle or runs out of time gives an Error with the cause and its last words. The destructor kills it.
+/// A program that we talk to over its standard input and output. No call waits for ever: a child that dies, stalls or
+/// times out gives an Error with the cause and the last line of its standard error. The destructor kills the child.
 class ChildProcess {
  public:
   struct Options {
-    std::string name;  ///< What messages call it.
+    std::string name;  ///< What messages call the child.
     std::vector<std::string> command;
-    /// How long it may keep us waiting without using any processor time.
+    /// How long the child may keep us waiting without using any CPU time.
     std::chrono::duration<double> idle_limit{20};
-    /// Copies its standard error to ours.
+    /// Whether to copy the child's standard error to ours.
     bool verbose = false;
   };
 

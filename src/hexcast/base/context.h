@@ -11,13 +11,13 @@ namespace hexcast {
 /// The settings and callbacks of one call into the library. Each thread has its own, so two builds in one process
 /// share nothing. The library prints nothing by itself.
 struct Context {
-  /// The threads of the host engine, and the compilers that run at once. With 0, there is one for each usable core.
+  /// The number of host engine threads, and of compilers that run at once. 0 means one for each usable core.
   int threads = 0;
   std::function<void(const std::string& task, size_t done, size_t total)> on_progress = nullptr;
   std::function<void(const std::string& text)> on_warning = nullptr;
   /// Receives the graph as text after each pass.
   std::function<void(std::string_view pass, const std::string& graph)> on_pass = nullptr;
-  /// Long loops ask this between steps, and throw Interrupted once it returns true.
+  /// Long loops poll this between steps, and throw Interrupted once it returns true.
   std::function<bool()> is_cancelled = nullptr;
   /// Spells an option, with a value that may be empty, for a message. The default spelling is "--name value".
   std::function<std::string(std::string_view name, std::string_view value)> spell_option = nullptr;
@@ -27,7 +27,7 @@ struct Context {
   Path python = {};
 };
 
-/// Makes a context that of the current thread, until the scope ends.
+/// Sets the current thread's context, until the scope ends.
 class ContextScope {
  public:
   explicit ContextScope(Context context);
@@ -44,7 +44,7 @@ class ContextScope {
 
 const Context& context();
 
-/// The current settings, for a thread that helps this one. The callbacks stay with the caller's thread.
+/// Returns the current settings for a helper thread. The callbacks stay with the caller's thread.
 Context helper_context(int threads);
 
 /// The current context without progress reports, for the parts of a larger task.

@@ -5,7 +5,7 @@
 
 namespace hexcast {
 
-/// Names a sequence of values by their contents, in 128 bits. It guards against chance, not against an adversary.
+/// A 128-bit hash of a sequence of values. It guards against accidental collisions, not against an adversary.
 class Digest {
  public:
   Digest() = default;
@@ -18,16 +18,16 @@ class Digest {
     return *this;
   }
 
-  /// By its size and its time of change, for a program or a library that is too large to read each time.
+  /// Adds a file's size and modification time, for a program or a library that is too large to hash each time.
   Digest& add_stamp(const Path& file);
 
-  /// 32 hexadecimal digits.
+  /// Returns the hash as 32 hexadecimal digits.
   std::string text() const;
 
   void write(std::span<const std::byte> data);
 
  private:
-  /// Short writes as they are, and long ones as their hashes.
+  /// The data so far: short writes verbatim, and long writes as their hashes.
   std::string summary_;
 };
 

@@ -7,13 +7,13 @@
 
 namespace hexcast {
 
-/// Sums of squares, of a reference and of another tensor's distance from it.
+/// The signal and noise energy for an SQNR: the sums of squares of a reference, and of a tested tensor's error.
 struct Energy {
   double signal = 0;
   double noise = 0;
   int64_t count = 0;
 
-  /// Where the reference is not finite, nothing counts.
+  /// Skips an element whose reference is not finite.
   void add(double reference, double tested) {
     if (!std::isfinite(reference)) return;
     const double error = reference - tested;
@@ -22,13 +22,13 @@ struct Energy {
     ++count;
   }
 
-  /// Nor does anything count where the reference is below `floor`.
+  /// Also skips the elements whose reference is below `floor`.
   void add(std::span<const float> reference, std::span<const float> tested,
            float floor = std::numeric_limits<float>::lowest());
   void add(const Energy& other);
-  /// 20 log10(‖reference‖ / ‖error‖): infinite if they are equal.
+  /// Returns 20 log10(‖reference‖ / ‖error‖), which is infinite if there is no error.
   double sqnr_db() const;
-  /// Noise over signal, and always finite. Unlike decibels, such shares of several causes add up.
+  /// Returns noise / signal, capped to stay finite. Unlike decibels, these ratios add up over several sources of noise.
   double noise_share() const;
 };
 

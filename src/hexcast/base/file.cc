@@ -75,7 +75,7 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write_at(uint64_t offset, std::string_view data) {
-  // Linux caches larger writes in large blocks of memory, which a virtual machine must often get back from its host.
+  // Linux caches larger writes in large blocks of memory, which a virtual machine often has to reclaim from its host.
   constexpr size_t kMostBytes = 256 << 10;
   while (!data.empty()) {
     const ssize_t written =

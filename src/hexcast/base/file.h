@@ -12,15 +12,15 @@ namespace hexcast {
 
 using Path = std::filesystem::path;
 
-/// Maps a file read-only. The mapping lives as long as any slice of the result. Fails on a pointer of Git LFS.
+/// Maps a file read-only. The mapping lives as long as any slice of the result. Fails on a Git LFS pointer.
 Bytes map_file(const Path& path);
 
-/// UTF-8, without a byte-order mark, and with "\n" for each "\r\n".
+/// Reads UTF-8 text. Drops a byte-order mark, and replaces each "\r\n" by "\n".
 std::string read_text(const Path& path);
 
 std::string_view without_byte_order_mark(std::string_view text);
 
-/// A file that appears whole or not at all: it is written beside its place, and renamed by `commit`.
+/// A file that is written atomically: the data goes to a temporary file in the same folder, which `commit` renames.
 class OutputFile {
  public:
   /// Creates the folders above `path`.
@@ -42,10 +42,10 @@ class OutputFile {
 
 void write_file(const Path& path, std::string_view data);
 
-/// Empty if the variable is not set.
+/// Returns an empty string if the variable is not set.
 std::string from_environment(const char* name);
 
-/// The shared library that holds this code, unless it is linked into the program.
+/// Returns the shared library that holds this code, or nothing if the code is linked into the program.
 std::optional<Path> shared_library();
 
 /// Where hexcast's programs are: beside the running one, or in the `bin` beside the shared library's folder.

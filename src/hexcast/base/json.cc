@@ -3,7 +3,7 @@
 namespace hexcast {
 namespace {
 
-/// Calls `visit(position, depth, opens)` for each bracket outside of strings. Those of the root have the depth 1.
+/// Calls `visit(position, depth, opens)` for each bracket outside of strings. The root's brackets have depth 1.
 template <class Visit>
 void for_each_bracket(std::string_view json, Visit visit) {
   constexpr int64_t kDeepest = 200;

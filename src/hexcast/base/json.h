@@ -7,8 +7,8 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/file.h"
 
-/// By itself, the library would cut a fraction off, and wrap a number that does not fit or leave it undefined. So every
-/// file that uses the library includes it through this one.
+/// Checks each conversion to an integer. By itself, nlohmann/json truncates a fraction, and a number that does not fit
+/// wraps or is undefined behaviour. So every file includes that library through this header.
 template <class Integer>
   requires std::is_integral_v<Integer> && (sizeof(Integer) > 1)
 struct nlohmann::adl_serializer<Integer> {
@@ -39,18 +39,18 @@ namespace hexcast {
 
 using Json = nlohmann::ordered_json;
 
-/// Fails on JSON that nests so deeply that copying or walking it could overflow the stack. Gives the text back.
+/// Fails on JSON that nests so deeply that copying or walking it could overflow the stack. Returns the text unchanged.
 std::string_view shallow(std::string_view json);
 
-/// JSON whose whole tree would be large and slow to build. The objects and arrays at one depth, where the root is at 1,
-/// stay text until they are asked for. The text must outlive this.
+/// Parses JSON lazily, where the whole tree would be large and slow to build. The objects and arrays at `depth` (the
+/// root is at 1) stay text until they are asked for. The text must outlive the outline.
 class JsonOutline {
  public:
   JsonOutline(std::string_view json, int64_t depth);
 
-  /// In it, each of those objects and arrays is an array of one number.
+  /// In this tree, each unparsed object or array is a placeholder: an array of one number.
   const nlohmann::json& root() const { return root_; }
-  /// The real value in place of one that the outline has at that depth.
+  /// Parses the value that a placeholder stands for. A scalar is returned unchanged.
   nlohmann::json whole(const nlohmann::json& value) const;
 
  private:
@@ -82,7 +82,7 @@ inline Json read_json(const Path& path) {
   });
 }
 
-/// Bytes that are no UTF-8, as a name may hold, become U+FFFD. An indent of -1 gives one line.
+/// Invalid UTF-8 bytes, which a name may hold, become U+FFFD. An indent of -1 gives one line.
 inline std::string json_text(const Json& json, int indent = 2) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -19,11 +19,11 @@ struct WrittenFile {
 
 using Manifest = std::map<std::string, WrittenFile>;
 
-/// Empty if the folder has none.
+/// Returns an empty manifest if the folder has none.
 Manifest read_manifest(const Path& folder);
 void write_manifest(const Path& folder, const Manifest& manifest);
 
-/// Of a file's contents. Empty for a link, and for a file that is missing or cannot be read.
+/// Hashes a file's contents. The result is empty for a link, and for a file that is missing or cannot be read.
 std::string content_hash(const Path& file);
 
 /// Whether a relative name stays within its folder.

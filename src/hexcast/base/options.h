@@ -12,7 +12,7 @@
 
 namespace hexcast {
 
-/// By input name: the shape to fix a dynamic input at. Others keep that of the archive's sample inputs.
+/// The static shape for each dynamic input, by name. An unlisted input keeps the shape of the archive's sample input.
 using InputShapes = std::map<std::string, Shape>;
 
 /// What a user may give for an option. A text is parsed as the command line spells the option's type.
@@ -26,11 +26,11 @@ struct Option {
                              LabelSource*>;
   enum class Type : uint8_t { Switch, Integer, Real, Text, Path, Sizes, Reals, Texts, Shapes, Model, Samples, Labels };
 
-  // These refine a declaration.
+  // The following methods refine an option's declaration.
   Option& required();
   /// The help, the reference and the stubs leave the option out.
   Option& hidden();
-  /// The switch clears its field.
+  /// Makes the switch set its field to false.
   Option& inverted();
   /// The help shows this in brackets, in place of the field's default. An empty text shows nothing.
   Option& defaults_to(std::string text);
@@ -47,11 +47,11 @@ struct Option {
 
   /// Throws a UsageError if the value does not suit the option.
   void set(const OptionValue& value);
-  /// Empty for an optional field without a value.
+  /// Returns nothing for an optional field without a value.
   std::optional<OptionValue> get() const;
   /// Whether the field has another value than when it was declared.
   bool is_changed() const { return get() != initial; }
-  /// Throws a UsageError, as whoever gave the option expects an effect. The reason follows "has no effect".
+  /// Throws a UsageError for a given option that would be ignored. In the message, `reason` follows "has no effect".
   [[noreturn]] void refuse(std::string_view reason) const;
 
   std::vector<std::string> names;
@@ -77,8 +77,8 @@ struct Option {
 /// The options point into the struct that declared them, which must outlive the list.
 class OptionList {
  public:
-  /// `names` are separated by spaces, and one of a single letter is the short flag. If the list has the option already,
-  /// that gains the field, and the help unless it is empty.
+  /// `names` are separated by spaces, and a one-letter name is the short flag. If the list has the option already, that
+  /// option gains the field, and a non-empty `help` replaces its help.
   Option& add(Option::Field field, std::string_view names, std::string help);
 
   /// The options that `declare` adds stand under this heading in the help.
@@ -89,7 +89,7 @@ class OptionList {
     group_.swap(heading);
   }
 
-  /// Null if no option has this name.
+  /// Returns null if no option has this name.
   Option* find(std::string_view name);
   const Option& at(std::string_view name) const;
   /// Throws a UsageError if a required option is missing, or if two given ones contradict each other.

@@ -22,7 +22,7 @@ constexpr std::string_view kWorkPrefix = ".hexcast-staging-";
 
 int open_folder(const Path& folder) { return open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); }
 
-/// Makes runs take turns. The system releases the lock of a run that is killed.
+/// Lets one run at a time change the folder. The system releases the lock of a run that is killed.
 class FolderLock {
  public:
   explicit FolderLock(const Path& folder) : descriptor_(open_folder(folder)) {
@@ -70,7 +70,7 @@ std::vector<Path> entries_in(const Path& folder) {
   return {std::filesystem::directory_iterator(folder, ignored), std::filesystem::directory_iterator()};
 }
 
-/// True for a broken link too.
+/// Whether the path exists, even as a broken link.
 bool is_taken(const Path& path) {
   std::error_code ignored;
   return exists(symlink_status(path, ignored));
@@ -88,7 +88,7 @@ std::optional<std::string> name_within(const Path& folder, const Path& file) {
   return stays_inside(name) ? std::optional(name.string()) : std::nullopt;
 }
 
-/// Only a run that was killed leaves its staging behind, and unlocked.
+/// Removes the staging folders that are not locked. Only a killed run leaves such a folder behind.
 void remove_abandoned_staging(const Path& folder) {
   for (const Path& entry : entries_in(folder)) {
     if (!entry.filename().string().starts_with(kWorkPrefix)) continue;
@@ -142,7 +142,7 @@ void OutputFolder::open_staging() {
   const FolderLock lock(path("."));
   at_start_ = read_manifest(folder_);
   remove_abandoned_staging(path("."));
-  // Within the folder, the staged files are on its file system, so a rename moves them.
+  // Staging inside the output folder keeps the files on one file system, so a rename moves them.
   std::string name = path(format("{}XXXXXX", kWorkPrefix));
   if (mkdtemp(name.data()) == nullptr)
     fail("cannot write into the folder {}: {}", folder_.string(), std::generic_category().message(errno));
@@ -286,7 +286,7 @@ void OutputFolder::commit() {
     return manifest.contains(name) && content_hash(path(name)) != manifest.at(name).hash;
   };
 
-  // All old files leave before a new one comes, so that even a run that is killed here mixes none.
+  // All old files are moved out before any new one is moved in, so even a killed run never mixes old and new.
   std::vector<std::pair<Path, Path>> leaving;
   std::vector<std::string> warnings;
   bool has_replaced_unknown = false;

@@ -20,8 +20,8 @@
 namespace hexcast {
 namespace {
 
-/// Each thread starts on a share of its own, and then helps with the others'. From one layer of a model to the next, a
-/// thread thus finds most of its part of a tensor in its own cache.
+/// Each thread starts on its own share of the ranges, and then steals from the other shares. From one layer of a model
+/// to the next, a thread thus finds most of its part of a tensor in its own CPU cache.
 class Job {
  public:
   Job(int64_t count, int64_t grain, const RangeWork& work, int threads)
@@ -114,7 +114,7 @@ class Pool {
     for (uint64_t seen = 0; !is_ending_;) {
       wait_for_change(seen);
       seen = generation_;
-      // Joined first, so that the job cannot end between reading and running it.
+      // The helper joins before it reads `job_`, so that the job cannot end while the helper still uses it.
       ++joined_;
       if (Job* job = job_) job->take_ranges(thread);
       --joined_;
@@ -128,7 +128,7 @@ class Pool {
   std::atomic<int> joined_ = 0;
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> is_ending_ = false;
-  std::vector<std::jthread> helpers_;  // Last, so that they end before what they use.
+  std::vector<std::jthread> helpers_;  // Declared last, so that the threads end before the other members.
 };
 
 int usable_cores() {
@@ -139,7 +139,7 @@ int usable_cores() {
 thread_local bool pool_busy = false;
 thread_local std::unique_ptr<Pool> own_pool;
 
-/// A forked child lacks the pool's threads, and its destructor would wait for them for ever.
+/// A forked child lacks the pool's threads, so the pool's destructor would wait for them for ever.
 void abandon_pool() {
   std::ignore = own_pool.release();
   pool_busy = false;

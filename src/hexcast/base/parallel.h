@@ -5,7 +5,7 @@
 
 namespace hexcast {
 
-/// The threads that the context allows.
+/// Returns the number of threads that the context allows.
 int thread_count();
 /// How many threads a `parallel_for` would get now.
 int threads_at_hand();
@@ -13,10 +13,10 @@ int threads_at_hand();
 using RangeWork = std::function<void(int64_t begin, int64_t end)>;
 
 /// Covers [0, count) with ranges of at most `grain` items, on all threads. The ranges do not depend on the number of
-/// threads. Each calling thread has a pool of its own. A call from inside another runs on the caller's thread.
+/// threads. Each calling thread has a pool of its own. A nested call runs on the caller's thread.
 void parallel_for(int64_t count, int64_t grain, const RangeWork& work);
 
-/// The grain that makes a range worth a thread's while, for items of `cost` elements each.
+/// Returns a grain size that outweighs the threading overhead, for items of `cost` elements each.
 int64_t grain_for(int64_t cost);
 
 }  // namespace hexcast

@@ -7,8 +7,9 @@
 
 #include "hexcast/base/bytes.h"
 
-// Plain data as bytes, for a reader of the same build. A sink has `write`, and a source has `read`; both take a span of
-// bytes. A struct takes part through a function `fields` in its own namespace, which ties its members.
+// Serializes plain data as bytes, for a reader of the same build of hexcast. A sink has `write`, and a source has
+// `read`; both take a span of bytes. A struct takes part through a function `fields` in its own namespace, which ties
+// its members.
 
 namespace hexcast {
 
@@ -40,7 +41,7 @@ void send(Sink& sink, const T& value) {
   }
 }
 
-/// A source that has `take` lends its own memory to Bytes.
+/// If the source has `take`, a Bytes value shares the source's memory and is not copied.
 template <class T, class Source>
 T receive(Source& source) {
   T value = {};

@@ -15,7 +15,7 @@ namespace {
 int64_t element_count(const Shape& shape) { return element_count(shape, 0, std::ssize(shape)); }
 
 int64_t element_count(const Shape& shape, int64_t begin, int64_t end) {
-  // Far beyond any memory, yet small enough that a size in bytes cannot overflow.
+  // The limit is far beyond any memory, yet small enough that a size in bytes cannot overflow.
   constexpr int64_t kLimit = int64_t{1} << 48;
   int64_t count = 1;
   bool is_empty = false;

@@ -15,7 +15,7 @@ int64_t element_count(const Shape& shape);
 /// The product of the sizes of axes [begin, end).
 int64_t element_count(const Shape& shape, int64_t begin, int64_t end);
 
-/// In elements, for row-major order.
+/// Returns the strides of a contiguous row-major tensor, in elements.
 Ints dense_strides(const Shape& shape);
 
 /// NumPy's broadcasting. Fails if the shapes do not fit.

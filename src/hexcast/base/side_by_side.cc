@@ -16,7 +16,7 @@
 namespace hexcast {
 namespace {
 
-/// What the jobs' threads have to tell the caller's.
+/// What the job threads report to the calling thread.
 struct News {
   size_t finished = 0;
   std::vector<std::string> warnings = {};
@@ -31,7 +31,7 @@ class Mailbox {
     arrived_.notify_one();
   }
 
-  /// It waits only briefly, so that the caller can look out for Ctrl-C.
+  /// Waits only briefly, so that the caller can check for Ctrl-C.
   News collect() {
     std::unique_lock lock(mutex_);
     arrived_.wait_for(lock, std::chrono::milliseconds(50), [&] { return news_.finished > 0 || news_.failure; });
@@ -72,7 +72,7 @@ void run_side_by_side(const std::string& task, size_t count, size_t width, const
 
   for (size_t finished = 0; finished < count;) {
     const News news = mailbox.collect();
-    // First, as Ctrl-C also ends child processes, whose jobs then fail.
+    // This check comes first, as Ctrl-C also ends child processes, whose jobs then fail.
     check_interrupt();
     for (const std::string& text : news.warnings) warn(text);
     if (news.failure) std::rethrow_exception(news.failure);

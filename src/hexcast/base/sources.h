@@ -34,7 +34,7 @@ struct SampleItem {
 };
 
 using InputFile = Source<Bytes>;
-/// As a path, this is an input list, a folder or one file.
+/// The path names an input list, a folder or one file.
 using SampleSource = Source<std::vector<SampleItem>>;
 /// The class of each sample.
 using LabelSource = Source<Ints>;

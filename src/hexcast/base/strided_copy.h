@@ -6,15 +6,15 @@
 
 namespace hexcast {
 
-/// Two strided walks over one shape, with axes of size 1 dropped and neighbours merged where both walks allow it.
-/// It has at least one axis.
+/// Two sets of strides over one shape. Axes of size 1 are dropped, and adjacent axes are merged where both sets allow
+/// it. At least one axis remains.
 struct StridedPair {
   StridedPair(const Shape& full_shape, const Ints& first_strides, const Ints& second_strides);
 
-  /// Removes an axis and returns it as a walk of its own.
+  /// Removes an axis and returns it as a StridedPair of its own.
   StridedPair take_axis(int64_t axis);
 
-  /// The two offsets of the position that is `flat` in row-major order.
+  /// Returns both offsets of the element whose row-major index is `flat`.
   std::pair<int64_t, int64_t> offsets(int64_t flat) const;
 
   Shape shape;

@@ -4,7 +4,7 @@
 
 namespace hexcast {
 
-/// A new folder in the system's place for those. It is removed, with all that it holds, by the destructor.
+/// A new folder in the system's temporary directory. The destructor removes the folder and its contents.
 class TemporaryFolder {
  public:
   TemporaryFolder();

@@ -17,7 +17,7 @@ To convert(From value) {
   } else if constexpr (!std::is_arithmetic_v<To>) {
     return To(static_cast<float>(value));
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
-    // C++ leaves a float that does not fit undefined.
+    // In C++, converting an out-of-range float to an integer is undefined behaviour.
     const bool fits = std::abs(value) < 0x1p63;
     return static_cast<To>(fits ? static_cast<int64_t>(value) : std::numeric_limits<int64_t>::min());
   } else {

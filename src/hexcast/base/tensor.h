@@ -15,9 +15,9 @@ namespace hexcast {
 class Tensor {
  public:
   Tensor() = default;
-  /// Uninitialized.
+  /// Allocates uninitialized elements.
   Tensor(DType dtype, Shape shape);
-  /// Shares `bytes`, unless they are not aligned for the type.
+  /// Shares `bytes`, or copies them if they are not aligned for the dtype.
   Tensor(DType dtype, Shape shape, Bytes bytes);
 
   template <class T>
@@ -27,7 +27,7 @@ class Tensor {
 
   static Tensor full(DType dtype, Shape shape, double value);
 
-  /// Reads a view as PyTorch describes one: strides and offset in elements. Fails if it leaves the storage.
+  /// Reads a view as PyTorch describes one: strides and offset in elements. Fails if the view exceeds the storage.
   static Tensor from_view(DType dtype, const Bytes& storage, const Shape& shape, const Ints& strides, int64_t offset);
 
   DType dtype() const { return dtype_; }
@@ -61,7 +61,7 @@ class Tensor {
   Tensor to(DType dtype) const;
   Tensor clone() const;
 
-  /// Overwrites the elements with those of `source`, which has as many, converting their type.
+  /// Copies the elements of `source`, converting their dtype. Both tensors must have the same number of elements.
   void assign(const Tensor& source);
 
  private:

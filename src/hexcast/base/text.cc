@@ -46,7 +46,7 @@ std::string to_string(const std::vector<int64_t>& numbers) { return fmt::format(
 
 namespace {
 
-/// How many letters must be added, dropped, changed or swapped, whatever their case.
+/// Counts the insertions, deletions, substitutions and swaps of letters between two words, ignoring case.
 size_t edit_distance(std::string_view a, std::string_view b) {
   const auto same = [&](size_t i, size_t j) {
     return std::tolower(static_cast<unsigned char>(a[i])) == std::tolower(static_cast<unsigned char>(b[j]));

@@ -6,25 +6,25 @@
 
 namespace hexcast::device {
 
-/// A fault of adb, of the device or of a program on it, in that child's own words.
+/// A failure of adb, of the device or of a program on it. The message quotes that program's output.
 class Fault : public Error {
  public:
   using Error::Error;
 };
 
-/// One word for the device's shell, whatever it holds.
+/// Quotes any text as one word for the device's shell.
 std::string shell_word(std::string_view text);
 
-/// No call waits for ever. Each throws a Fault.
+/// Runs adb commands. Every call has a timeout, and throws a Fault if it fails.
 class Adb {
  public:
   explicit Adb(DeviceOptions options) : options_(std::move(options)) {}
 
   const DeviceOptions& options() const { return options_; }
 
-  /// Each one's serial and state, such as "device" or "unauthorized".
+  /// Returns each device's serial and state, such as "device" or "unauthorized".
   std::vector<std::pair<std::string, std::string>> list_devices() const;
-  /// The lines that a script prints. `name` is what a message calls it.
+  /// Runs a script on the device, and returns the lines that it prints. Messages call the script `name`.
   std::vector<std::string> shell(std::string_view name, const std::string& script, const Timeout& timeout) const;
   std::vector<std::string> shell(const std::string& script) const;
   void push(const std::vector<Path>& files, const std::string& destination) const;

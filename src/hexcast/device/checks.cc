@@ -26,7 +26,7 @@ std::string release_in(const Path& sdk) {
   return "";
 }
 
-/// Empty for a file that is no ELF program, such as a script.
+/// Returns a program's CPU architecture, or an empty string for a file that is not ELF, such as a script.
 std::string machine_of(const Path& program) {
   const Bytes file = map_file(program);
   if (!file.text().starts_with(ELFMAG) || file.size() < sizeof(Elf64_Ehdr)) return "";
@@ -87,7 +87,7 @@ class Examiner {
          "compile it with " + spelled("soc", chip->name)});
   }
 
-  /// Returns the files that are missing.
+  /// Adds the files to the tools to push, and returns those that are missing.
   std::vector<std::string> take(const Path& root, const std::vector<std::string>& files) {
     std::vector<std::string> missing;
     for (const std::string& file : files) {
@@ -114,7 +114,7 @@ class Examiner {
           {Problem, "Libraries", format("{} libraries for the device: {}", lack, join(missing, ", ")),
            format("{}.{} Unpack it, and name its root with {} or QNN_SDK_ROOT", kWhereToGet, release, spelled("qnn"))});
     }
-    // ExecuTorch's runners look for this one too, but need it only to compile.
+    // ExecuTorch's runners look for this library too, but need it only to compile.
     if (const std::string file = format("lib/{}/libQnnHtpPrepare.so", target_);
         !options_.build_folder.empty() && exists(sdk / file))
       take(sdk, {file});
@@ -127,7 +127,7 @@ class Examiner {
   void take_emulator() {
     const Path folder = canonical(qnn::locate_libraries(qnn_.libraries));
     take(folder, {"libQnnHtp.so", "libQnnSystem.so"});
-    // The wheel keeps the C++ runtime of those two here.
+    // The wheel keeps the C++ runtime of those two libraries here.
     std::error_code ignored;
     for (const Path& file : std::filesystem::directory_iterator(folder.string() + ".libs", ignored))
       result_.tools[file.filename()] = file;

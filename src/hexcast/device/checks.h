@@ -7,10 +7,10 @@ namespace hexcast::device {
 
 /// What a device says of itself.
 struct Identity {
-  /// As `uname -m` has it.
+  /// The CPU architecture, as `uname -m` prints it.
   std::string machine;
   bool is_android = false;
-  /// Such as "SM8750P"; empty if it does not say.
+  /// The chip's name, such as "SM8750P"; empty if the device does not report one.
   std::string chip_name;
 
   /// On x86, Qualcomm's libraries are the emulator.
@@ -18,13 +18,13 @@ struct Identity {
   std::optional<qnn::Chip> chip() const;
 };
 
-/// Throws a Fault.
+/// Queries the device. Throws a Fault if that fails.
 Identity identify(const Adb& adb);
 
 /// What a .pte asks of a device.
 struct Needs {
   std::string name = "the model";
-  /// Empty if it runs wholly on the CPU, or if there is no .pte.
+  /// The chip that the .pte is compiled for. Empty if the model runs wholly on the CPU, or if there is no .pte.
   std::optional<qnn::Chip> chip = std::nullopt;
   std::string sdk_version = {};
   bool is_language_model = false;
@@ -33,7 +33,7 @@ struct Needs {
 };
 
 struct Examination {
-  /// In the order in which they must be fixed.
+  /// The findings, in the order in which they must be fixed.
   std::vector<Finding> findings;
   /// The runner and the libraries, to be pushed.
   Files tools;

@@ -1,4 +1,4 @@
-// Not through reproc, which waits until a child's own children have ended too. adb leaves its server running.
+// This file avoids reproc, which waits until a child's own children have ended too. adb leaves its server running.
 
 #include "hexcast/device/child.h"
 
@@ -56,7 +56,7 @@ class Child {
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
 
-  /// Nothing while it runs, and then what went wrong.
+  /// Returns nothing while the program runs. Afterwards it returns what went wrong, or an empty string on success.
   const std::optional<std::string>& outcome() {
     int status = 0;
     if (fault_ || waitpid(pid_, &status, WNOHANG) != pid_) return fault_;
@@ -64,14 +64,14 @@ class Child {
     return fault_ = WEXITSTATUS(status) == 0 ? "" : format("ended with status {}", WEXITSTATUS(status));
   }
 
-  /// Waits only for a moment.
+  /// Returns the available output, after waiting briefly for some.
   std::string read_some() const {
     constexpr int kMomentMilliseconds = 10;
     pollfd output = {output_, POLLIN, 0};
     if (poll(&output, 1, kMomentMilliseconds) <= 0) return "";
     std::string text(1 << 16, '\0');
     text.resize(std::max<ssize_t>(read(output_, text.data(), text.size()), 0));
-    // A closed pipe is always ready.
+    // A closed pipe always polls as ready, so a sleep avoids a busy loop.
     if (text.empty()) usleep(1000);
     return text;
   }

@@ -9,9 +9,9 @@ namespace hexcast::device {
 struct Timeout {
   /// The longest wait for the end, or for the next step.
   double seconds;
-  /// How many steps there can be. Further ones buy no time, so that the wait is bounded.
+  /// The most steps that are expected. Further steps do not reset the timer, so that the wait is bounded.
   size_t steps = 0;
-  /// Sees each line. It returns true for one that reports a step, and that line is not kept.
+  /// Receives each line of output. If it returns true, the line counts as a step and is not kept.
   std::function<bool(const std::string& line)> on_line = nullptr;
 };
 

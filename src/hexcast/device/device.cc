@@ -57,7 +57,7 @@ Device::Words Device::launch(const Workspace& workspace, const Path& pte, const 
   if (!uses_executorch() && qnn_.verbose) flags.emplace_back("--verbose");
   for (std::string& flag : flags) flag = shell_word(flag);
 
-  // Each of a model's binaries is a step too, when it is loaded.
+  // Loading each of a model's context binaries counts as a step too.
   constexpr size_t kMostBinaries = 1000;
   timeout.steps += kMostBinaries;
   timeout.on_line = [&, inner = timeout.on_line](const std::string& line) {

@@ -8,9 +8,9 @@ namespace hexcast::device {
 struct SampleJob {
   size_t method_index;
   size_t sample_count;
-  /// In the method's own types.
+  /// Returns a sample's inputs, in the method's own dtypes.
   std::function<Tensors(size_t sample)> read;
-  /// In bytes.
+  /// The size of each output, in bytes.
   std::vector<size_t> output_sizes;
   int64_t warm_up;
   int64_t iterations;
@@ -18,9 +18,9 @@ struct SampleJob {
 };
 
 struct SampleResults {
-  /// By sample, and then by output.
+  /// The output files, by sample and then by output.
   std::vector<std::vector<Path>> outputs;
-  /// Without the warm-up. It is empty for an ExecuTorch runner that is built without its event tracer.
+  /// The timings, without the warm-up. They are empty for an ExecuTorch runner that is built without its event tracer.
   etdump::Dump dump;
   double mean_milliseconds = 0;
 };
@@ -28,21 +28,22 @@ struct SampleResults {
 struct TextJob {
   std::vector<int32_t> prompt;
   bool is_hybrid;
-  /// Of prompt and answer together.
+  /// The token limit, for prompt and answer together.
   int64_t most_tokens;
-  /// If set, nothing is drawn, and the logits of all positions come back. So many last tokens are fed singly.
+  /// If set, the runner samples nothing and returns the logits of all positions. It feeds the prompt's last
+  /// `scored_tail` tokens one at a time.
   std::optional<int64_t> scored_tail = std::nullopt;
-  /// At most so many come back; none if 0.
+  /// The most bytes of logits to fetch; 0 fetches none.
   uint64_t logit_bytes = 0;
 
-  // For hexcast-run.
+  // The following fields are for hexcast-run.
   std::vector<int32_t> stop_tokens = {};
   double temperature = 0;
   double top_p = 1;
   uint64_t seed = 0;
   std::function<void(int32_t token)> on_token = nullptr;
 
-  /// For qnn_llama_runner, which takes the likeliest tokens.
+  /// The following fields are for qnn_llama_runner, which decodes greedily.
   Path tokenizer = {};
   std::string family = {};
 };
@@ -50,9 +51,9 @@ struct TextJob {
 struct TextResults {
   /// The JSON of the PyTorchObserver line.
   std::string timings;
-  /// From qnn_llama_runner, which gives no ids.
+  /// The answer's text from qnn_llama_runner, which reports no token ids.
   std::string text;
-  /// Floats from hexcast-run, and the method's own type from qnn_llama_runner.
+  /// The logits: floats from hexcast-run, and the method's own dtype from qnn_llama_runner.
   Bytes logits;
 };
 
@@ -66,7 +67,7 @@ class Device {
   bool is_emulated() const { return identity_.is_emulated(); }
   bool uses_executorch() const { return !adb_.options().build_folder.empty(); }
 
-  /// Fails with all that stands in the way. It comes before any run.
+  /// Checks the device, and fails with a list of all problems. Call this before any run.
   void prepare_for(const Needs& needs);
 
   /// The outputs are files in `folder`.
@@ -76,7 +77,8 @@ class Device {
  private:
   using Words = std::vector<std::string>;
 
-  /// Pushes all that it needs, and runs the runner in the folder of the inputs. Returns the lines that it printed.
+  /// Pushes the tools, the model and the inputs, and runs the runner in the folder of the inputs. Returns the lines
+  /// that it printed.
   Words launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags, Timeout timeout) const;
 
   Adb adb_;

@@ -17,7 +17,7 @@ struct DeviceOptions {
   Path runner = {};
   std::string folder = "/data/local/tmp/hexcast";
   bool shared_buffer = false;
-  /// The numbers are ExecuTorch's.
+  /// The HTP performance mode, numbered as in ExecuTorch.
   int performance_mode = 2;
   /// How long one step may take: an answer of adb, the loading of the model, or one call of it.
   double timeout_seconds = 60;

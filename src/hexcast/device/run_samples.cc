@@ -1,4 +1,4 @@
-// hexcast-run takes qnn_executor_runner's flags and files, so one way serves both.
+// hexcast-run takes qnn_executor_runner's flags and files, so the same code drives both runners.
 
 #include "hexcast/base/progress.h"
 #include "hexcast/base/temporary_folder.h"

@@ -18,7 +18,7 @@ std::vector<std::string> own_flags(const TextJob& job, const std::string& logits
 }
 
 std::vector<std::string> executorch_flags(const TextJob& job, const std::string& logits) {
-  // It dumps logits only without prefill_forward.
+  // qnn_llama_runner dumps logits only without prefill_forward.
   std::vector<std::string> flags = {"--eval_mode",
                                     job.is_hybrid && job.logit_bytes == 0 ? "1" : "0",
                                     "--tokenizer_path",
@@ -64,7 +64,7 @@ TextResults Device::run_text(const Path& pte, const TextJob& job) const {
   adb_.pull(results, pulled, job.logit_bytes);
   if (job.logit_bytes > 0) found.logits = map_file(pulled / "logits.raw");
   if (uses_executorch()) found.text = map_file(pulled / "outputs.txt").text();
-  // It repeats its prompt first, which is the file's name.
+  // qnn_llama_runner's output starts with its prompt, which here is the prompt file's name.
   if (found.text.starts_with(kPromptFile)) found.text.erase(0, std::strlen(kPromptFile));
   return found;
 }

@@ -27,7 +27,7 @@ uint64_t hash_of(const Files& files) {
 Workspace::Workspace(const Adb& adb) : adb_(adb), root_(adb.options().folder) {
   std::random_device random;
   folder_ = format("{}/run-{:08x}{:08x}", root_, random(), random());
-  // What a killed run left goes after a day.
+  // The folder of a killed run is removed after a day.
   adb_.shell(format("mkdir -p {} && cd {} && find . -maxdepth 1 -name 'run-{}' -mtime +0 | xargs rm -rf",
                     shell_word(folder_ + "/results"), shell_word(root_), any_number()));
 }

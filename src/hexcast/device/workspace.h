@@ -6,7 +6,7 @@
 
 namespace hexcast::device {
 
-/// By the name that each gets on the device.
+/// Local files, by the name that each gets on the device.
 using Files = std::map<std::string, Path>;
 
 /// One run's folder on the device. It is new, so that nothing in it can stem from another run.
@@ -20,8 +20,8 @@ class Workspace {
 
   const std::string& folder() const { return folder_; }
 
-  /// Returns the device's folder that holds these files. It is named after their content, and outlives the run, so that
-  /// they are pushed only once. Of each kind, the three last used are kept.
+  /// Returns the device's folder that holds these files. The folder is named by a hash of their content and outlives
+  /// the run, so that the files are pushed only once. The three most recently used folders of each kind are kept.
   std::string provide(const std::string& kind, const Files& files) const;
 
  private:

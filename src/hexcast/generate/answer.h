@@ -5,7 +5,7 @@
 
 namespace hexcast::generate {
 
-/// Continues a prompt, here or on a device.
+/// Continues a prompt, on the host or on a device.
 using Writer = std::function<Continuation(const Tokens& prompt, const GenerationOptions& generation)>;
 
 struct Answer : Continuation {

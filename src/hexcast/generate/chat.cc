@@ -65,7 +65,7 @@ void find_special_ids(const std::vector<Path>& folders, Language& language) {
     });
   }
   if (language.eos) language.stop_tokens.insert(*language.eos);
-  // Fine-tunes often keep their base model's generation_config.json, which lacks the end of a turn.
+  // Fine-tunes often keep their base model's generation_config.json, which lacks the end-of-turn token.
   for (const char* text : {"<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "<end_of_turn>", "<|end|>"}) {
     if (const std::optional<Token> token = language.tokenizer.find_added(text)) language.stop_tokens.insert(*token);
   }

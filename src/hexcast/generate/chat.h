@@ -17,14 +17,14 @@ using Messages = std::vector<Message>;
 /// How a model's conversations become tokens, and where its answers end.
 struct Language {
   Path tokenizer_file;
-  /// Where its tokenizer_config.json lies, and an adapter's that amends it.
+  /// The folder of the tokenizer's tokenizer_config.json, and then that of an adapter that amends it.
   std::vector<Path> settings_folders;
   Tokenizer tokenizer;
   /// What the template calls bos_token, eos_token and so on.
   std::map<std::string, std::string> named_tokens = {};
-  /// In Jinja. A base model has none.
+  /// The chat template, in Jinja. A base model has none.
   std::string chat_template = {};
-  /// The tokenizer's, or else those of the model's configuration. A model may lack either.
+  /// The BOS and EOS tokens, from the tokenizer or else from the model's configuration. A model may lack either.
   std::optional<Token> bos = std::nullopt;
   std::optional<Token> eos = std::nullopt;
   std::set<Token> stop_tokens = {};
@@ -36,15 +36,15 @@ struct Language {
 
   /// With `opens_answer`, the text ends where the assistant's turn begins. Without a template, the contents are joined.
   Tokens encode(const Messages& messages, bool opens_answer) const;
-  /// The same for an object with "messages", which may hold tool calls, and perhaps "tools" and "documents".
+  /// Like `encode`, for an object with "messages", which may hold tool calls, and optional "tools" and "documents".
   Tokens encode_chat(const nlohmann::ordered_json& chat, bool opens_answer) const;
 };
 
-/// From a tokenizer's file, and from Hugging Face's files beside it and in the model's folder. An adapter's tokenizer
+/// Reads a tokenizer's file, and Hugging Face's files beside it and in the model's folder. An adapter's tokenizer
 /// settings, chat template and generation_config.json each take the place of the model's.
 Language read_language(const Path& tokenizer_file, const Path& model_folder = {}, const Path& adapter_folder = {});
 
-/// By name, the contents of files from which `read_language` gives the same again.
+/// Returns the names and contents of files from which `read_language` would read the same Language.
 std::map<std::string, std::string> language_files(const Language& language);
 
 }  // namespace hexcast::generate

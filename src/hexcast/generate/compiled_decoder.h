@@ -12,12 +12,12 @@ struct DecoderFacts {
   int64_t context;
   int64_t vocabulary;
   DType logits_type;
-  /// 0 if no block has a sliding window.
+  /// The size of the sliding window, or 0 if no block has one.
   int64_t window;
   bool is_hybrid;
 };
 
-/// Fails for a .pte that is no language model.
+/// Fails for a .pte that is not a language model.
 DecoderFacts describe_decoder(const pte::Program& program);
 
 /// Runs a .pte that has ExecuTorch's conventions for LLMs. A binary that both methods share is loaded once.

@@ -8,7 +8,7 @@
 namespace hexcast::generate {
 namespace {
 
-/// Copies the first `count` entries along an axis to `slot` and on, as far as the cache reaches.
+/// Copies the first `count` entries along an axis into the KV cache, from `slot` on, as far as they fit.
 void copy_entries(const Tensor& fresh, Tensor& cache, int64_t axis, int64_t slot, int64_t count) {
   const AxisView from(fresh.shape(), axis);
   const AxisView to(cache.shape(), axis);
@@ -39,7 +39,7 @@ void Decoder::fill_mask(Tensor& mask, int64_t window) const {
   std::vector<float> values(rows * columns, holds_floats ? kBlocked : 0);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t seen = 0, slot = past + row; slot >= 0 && seen < window; ++seen, slot -= options_.streams) {
-      // The new entries follow the whole cache, however full that is.
+      // The mask's columns for the new tokens follow the whole KV cache, however full the cache is.
       values[row * columns + (slot < past ? slot : columns - rows + slot - past)] = open;
     }
   }

@@ -8,47 +8,48 @@
 
 namespace hexcast::generate {
 
-/// Added to a float model's scores where they must not count.
+/// A float attention mask adds this value to the scores that it masks out.
 inline constexpr float kBlocked = -65535;
 
 /// One of a model's methods. Its inputs are tokens, one or two masks, positions, and each layer's keys and then values.
 /// Its outputs are logits, and the new keys and values.
 struct Method {
-  /// The types and shapes of its inputs; the decoder keeps the caches in these tensors.
+  /// Tensors with the dtypes and shapes of the method's inputs. The decoder keeps the KV cache in them.
   Tensors inputs;
   /// The logits must be floats.
   std::function<Tensors(const Tensors&)> run;
-  /// A quicker way to the other outputs, if there is one.
+  /// An optional, faster `run` that skips the logits.
   std::function<Tensors(const Tensors&)> run_without_logits = nullptr;
-  /// False for one so wide that the logits of a prompt's last step would cost more than it saves.
+  /// False for a method so wide that computing its logits, as a prompt's last step must, would cost more than it saves.
   bool may_end_prompt = true;
 
   int64_t token_count() const { return inputs[0].size(); }
   int64_t slot_count() const { return inputs[1].shape().back(); }
 };
 
-/// Feeds tokens to a model, and keeps its cache, as ExecuTorch's qnn_llama_runner does.
+/// Feeds tokens to a model, and keeps its KV cache, as ExecuTorch's qnn_llama_runner does.
 class Decoder {
  public:
   struct Options {
-    /// With a window, the methods have a second mask, in which a token sees only so many, itself included.
+    /// The size of the sliding window, or 0. With a window, the methods have a second mask, in which a token attends to
+    /// only that many tokens, itself included.
     int64_t window = 0;
-    /// So many texts take turns, one token each, and do not see each other.
+    /// The number of independent texts, which are interleaved token by token and do not attend to each other.
     int64_t streams = 1;
   };
 
-  /// The first method that suits is taken, so the widest comes first.
+  /// Each step uses the first method that suits it, so list the widest method first.
   Decoder(std::vector<Method> methods, Options options);
 
   int64_t capacity() const { return methods_.front().slot_count(); }
   const Tokens& tokens() const { return tokens_; }
 
-  /// Hands over the logits [count, vocabulary] of each step.
+  /// Passes the logits [count, vocabulary] of each step to `take`.
   void feed(std::span<const Token> tokens, const std::function<void(const Tensor& logits)>& take);
-  /// The logits that follow the last token.
+  /// Returns the logits that follow the last token.
   Tensor feed(std::span<const Token> tokens);
   void after_each_step(std::function<void()> callback) { after_step_ = std::move(callback); }
-  /// Forgets all but so many tokens.
+  /// Keeps only the first `count` tokens.
   void rewind(size_t count) { tokens_.resize(std::min(count, tokens_.size())); }
 
  private:

@@ -12,7 +12,7 @@ Token Sampler::draw(std::span<const float> logits) {
   if (!std::isfinite(logits[best])) fail("the model's logits are not finite");
   if (temperature_ == 0) return best;
 
-  // Even a million tokens this unlikely would hardly ever be drawn.
+  // Even a million tokens this unlikely would hardly ever be sampled.
   constexpr double kNegligible = -25;
   std::vector<std::pair<double, Token>> chances;
   double total = 0;
@@ -21,7 +21,7 @@ Token Sampler::draw(std::span<const float> logits) {
     if (exponent > kNegligible) total += chances.emplace_back(std::exp(exponent), token).first;
   }
   if (top_p_ < 1) {
-    // Those below this cannot be in the nucleus, so they need no sorting.
+    // Tokens below this weight cannot be in the top-p nucleus, so they need no sorting.
     const double least = std::min(total * (1 - top_p_) / static_cast<double>(chances.size()), 1.0);
     std::erase_if(chances, [&](const auto& each) { return each.first < least; });
     std::ranges::sort(chances, std::greater{});

@@ -7,10 +7,10 @@
 
 namespace hexcast::generate {
 
-/// Draws the next token. A seed gives the same draws with every standard library.
+/// Samples the next token. A seed gives the same tokens with every standard library.
 class Sampler {
  public:
-  /// A temperature of 0 takes the likeliest token. Others draw from the fewest whose chances add up to `top_p`.
+  /// A temperature of 0 is greedy. Any other samples from the fewest tokens whose probabilities add up to `top_p`.
   Sampler(double temperature, double top_p, uint64_t seed) : temperature_(temperature), top_p_(top_p), random_(seed) {}
 
   Token draw(std::span<const float> logits);

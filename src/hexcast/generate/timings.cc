@@ -13,7 +13,7 @@ constexpr std::array<std::pair<const char*, double Timings::*>, 10> kTimes = {{
     {"model_load_end_ms", &Timings::load_end_ms},
     {"model_execution_start_ms", &Timings::start_ms},
     {"model_execution_end_ms", &Timings::end_ms},
-    // Of two names for one time, the later one is read.
+    // Where two keys hold the same time, `from_json` uses the later one.
     {"inference_start_ms", &Timings::start_ms},
     {"inference_end_ms", &Timings::end_ms},
     {"prompt_eval_end_ms", &Timings::prompt_end_ms},

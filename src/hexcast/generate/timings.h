@@ -8,7 +8,7 @@ namespace hexcast::generate {
 /// Milliseconds since 1970.
 double now_ms();
 
-/// Of one answer, as ExecuTorch's runners count: the token that prefill yields is not among the generated ones.
+/// The timings of one answer. As in ExecuTorch's runners, the token that prefill yields does not count as generated.
 struct Timings {
   int64_t prompt_tokens = 0;
   int64_t generated_tokens = 0;
@@ -21,7 +21,7 @@ struct Timings {
   double sampling_ms = 0;
   double model_ms = 0;
 
-  /// Tokens a second; 0 if there were none.
+  /// The rates are in tokens per second, and 0 if there were no tokens.
   double prefill_rate() const;
   double decode_rate() const;
   /// The JSON object of ExecuTorch's PyTorchObserver line.

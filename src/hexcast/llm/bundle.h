@@ -43,7 +43,7 @@ struct Bundle {
 
   generate::Language read_language() const { return generate::read_language(folder / tokenizer_name); }
   quant::QuantizedNodes read_nodes() const;
-  /// Where the float checkpoint may be, the likeliest place first.
+  /// Returns the places where the float checkpoint may be, the likeliest first.
   std::vector<Source> float_sources() const;
 };
 

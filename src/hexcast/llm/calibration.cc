@@ -16,17 +16,17 @@ void append(Tokens& tokens, std::span<const generate::Token> more) {
   tokens.insert(tokens.end(), more.begin(), more.end());
 }
 
-/// A chat up to the user's first word.
+/// Returns the tokens of the chat template that come before the user's first word.
 Tokens chat_opening(const Language& language) {
   const Tokens one = language.encode({{"user", "A"}}, false);
   const Tokens other = language.encode({{"user", "B"}}, false);
   return {one.begin(), std::ranges::mismatch(one, other).in1};
 }
 
-/// Far more than a token has on average, so that a text which is cut to so many still fills a window.
+/// A generous number of bytes per token, so that a text that is cut by this estimate still fills a window.
 constexpr size_t kBytesOfAToken = 32;
 
-/// The first records of the file. A window takes less than twice its length of them.
+/// Tokenizes the first records of the file. Filling one window uses less than twice its length in their tokens.
 std::vector<Tokens> read_chats(const Path& path, const Language& language, int64_t length, int64_t windows) {
   const auto shorten = [&](Json& text) { text = start_of(text.get_ref<std::string&>(), length * kBytesOfAToken); };
   std::vector<Tokens> documents;
@@ -45,7 +45,7 @@ std::vector<Tokens> read_chats(const Path& path, const Language& language, int64
   return documents;
 }
 
-/// Evenly spaced pieces. A text's first token draws huge activations, so some pieces begin as a chat does.
+/// Cuts evenly spaced pieces from a text. The first token causes huge activations, so some pieces begin as a chat does.
 std::vector<Tokens> cut_text(const Path& path, const Language& language, int64_t length, int64_t windows) {
   const std::vector<std::string> excerpts = read_excerpts(path, windows, length * kBytesOfAToken);
   std::vector<Tokens> documents;
@@ -92,7 +92,7 @@ Tensor read_calibration(const Path& path, const Config& config, const Language& 
 }
 
 Tensor write_calibration(const Weights& weights, const Config& config, const Language& language, int64_t token_count) {
-  // Many short texts grow side by side, as a step takes hardly longer for them than for one.
+  // Many short texts are generated as one batch, as a step takes hardly longer for all of them than for one.
   constexpr int64_t kStreams = 16;
   const int64_t length = std::min<int64_t>(config.context, 128);
   const int64_t documents_needed =

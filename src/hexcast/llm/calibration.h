@@ -3,18 +3,18 @@
 #include "hexcast/generate/chat.h"
 #include "hexcast/llm/weights.h"
 
-// Both give about `token_count` tokens, as int32 [windows, length].
+// `read_calibration` and `write_calibration` return about `token_count` tokens, as int32 [windows, length].
 
 namespace hexcast::llm {
 
-/// A longer window costs much memory, and shows nothing new.
+/// A longer calibration window costs much memory, and shows nothing new.
 inline int64_t window_length(const Config& config) { return std::min<int64_t>(config.context, 1024); }
 
-/// From plain text or from chats. Only the parts that are used are tokenized.
+/// Reads calibration tokens from plain text or from chats. Only the parts that are used are tokenized.
 Tensor read_calibration(const Path& path, const Config& config, const generate::Language& language,
                         int64_t token_count);
 
-/// The model writes them itself.
+/// Generates calibration tokens by sampling from the model itself.
 Tensor write_calibration(const Weights& weights, const Config& config, const generate::Language& language,
                          int64_t token_count);
 

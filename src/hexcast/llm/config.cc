@@ -30,7 +30,7 @@ const std::map<std::string, const char*> kFamilies = {
                         "num_key_value_heads": 4, "max_position_embeddings": 131072})"},
 };
 
-/// With its family's defaults, and without nulls.
+/// Returns the configuration with its model family's defaults filled in, and without nulls.
 Json completed(const Json& given) {
   const Json& own = given.value("model_type", "") == "gemma3" ? given.at("text_config") : given;
   const std::string family = own.value("model_type", "");
@@ -80,7 +80,7 @@ bool slides(const Json& json, int64_t layer) {
   return family == "smollm3" ? !has_rope(json, layer) : layer >= json.value("max_window_layers", 0);
 }
 
-/// Older files keep the parts of this under several keys.
+/// Collects the RoPE parameters, which older files keep under several keys.
 Json rope_parameters(const Json& json, bool is_sliding) {
   const bool is_gemma = json.at("model_type") == "gemma3_text";
   const bool is_local = is_sliding && is_gemma;

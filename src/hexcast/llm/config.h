@@ -8,7 +8,8 @@
 
 namespace hexcast::llm {
 
-/// How queries and keys turn with their position. Elements beyond twice the frequencies stay as they are.
+/// The parameters of RoPE (rotary position embedding). Each frequency rotates one pair of a head's elements, and any
+/// further elements stay unchanged.
 struct Rope {
   std::vector<float> frequencies;
   float amplitude = 1;
@@ -16,10 +17,10 @@ struct Rope {
   bool operator==(const Rope&) const = default;
 };
 
-/// All that decides a decoder's maths, at one length of context.
+/// Everything that defines a decoder's computation, at one context length.
 struct Config {
   struct Block {
-    /// Among `ropes`.
+    /// An index into `ropes`, or nothing for a block without RoPE.
     std::optional<size_t> rope;
     bool slides = false;
   };
@@ -31,16 +32,16 @@ struct Config {
   int64_t heads = 0;
   int64_t kv_heads = 0;
   int64_t head_size = 0;
-  /// 0 if no block slides, or if the window holds the whole context.
+  /// The size of the sliding window. It is 0 if no block has one, or if the window holds the whole context.
   int64_t window = 0;
   double epsilon = 0;
   double score_scale = 0;
   bool uses_gelu = false;
   bool has_qk_norms = false;
-  /// Gemma: a norm follows each branch, gains are stored less one, and embeddings grow by the root of the width.
+  /// In Gemma, a norm follows each branch, norm gains are stored minus 1, and embeddings are scaled by sqrt(width).
   bool is_gemma = false;
   bool ties_embeddings = false;
-  /// Those of a block that may have a bias, such as "q_proj".
+  /// The linear layers of a block that may have a bias, such as "q_proj".
   std::vector<std::string> biased_layers;
   std::vector<Rope> ropes;
   std::vector<Block> blocks;
@@ -49,7 +50,7 @@ struct Config {
 /// Fails on a token that the model lacks.
 void check_tokens(const Config& config, std::span<const int32_t> tokens);
 
-/// From Hugging Face's config.json. Fails on a setting that changes the maths and is not implemented.
+/// Parses Hugging Face's config.json. Fails on a setting that changes the maths and is not implemented.
 Config parse_config(const nlohmann::ordered_json& json, int64_t context);
 
 /// `parameters` are in the form of transformers 5, with "rope_type" and "rope_theta".

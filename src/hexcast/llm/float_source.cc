@@ -8,7 +8,7 @@
 namespace hexcast::llm {
 namespace {
 
-/// Empty if the user has no home.
+/// Returns an empty path if the user has no home folder.
 Path note_file(const std::string& key) {
   Path state = from_environment("XDG_STATE_HOME");
   if (!state.is_absolute()) state = Path(from_environment("HOME")) / ".local" / "state";
@@ -41,7 +41,7 @@ Source parse_source(const Json& json, const Path& folder) {
           .lora = path("lora")};
 }
 
-/// A way through the root would spell out the absolute path, so then only the last name is kept.
+/// A relative path through the root would reveal the absolute path, so in that case only the last name is kept.
 std::string relative_name(const Path& given, const Path& folder) {
   const Path path = weakly_canonical(given);
   const auto shared = std::distance(path.begin(), std::ranges::mismatch(path, folder).in1);

@@ -16,7 +16,7 @@ struct KvCache {
   Var values;
 };
 
-/// The sines of a head's first half are negated, so that a turn is x cos + swapped(x) sin.
+/// Builds a RoPE table. The sines of a head's first half are negated, so that RoPE is x * cos + swapped(x) * sin.
 Tensor rope_table(const Config& config, const Rope& rope, bool holds_sines) {
   const int64_t half = std::ssize(rope.frequencies);
   std::vector<float> table(config.context * config.head_size, holds_sines ? 0 : 1);
@@ -50,7 +50,7 @@ class DecoderBuilder {
     return unsqueeze(named(rows * scales, kEmbedded), 0);
   }
 
-  /// Each rope's cosines and sines, as [1, 1, tokens, head size].
+  /// Returns each RoPE's cosines and sines, as [1, 1, tokens, head size].
   Vars rope_tables(Var positions) {
     enter("model.rotary_emb", "index_select.default");
     Vars result;
@@ -62,7 +62,7 @@ class DecoderBuilder {
     return result;
   }
 
-  /// Replaces the cache by the new entries.
+  /// Builds one decoder block. On return, `cache` holds only the new tokens' keys and values.
   Var block(size_t layer, Var hidden, Var mask, const Vars& cos_and_sin, std::optional<KvCache>& cache) {
     layer_ = layer;
     Var branch = attend(norm("input_layernorm", hidden), mask, cos_and_sin, cache);
@@ -84,7 +84,7 @@ class DecoderBuilder {
  private:
   std::string path(const std::string& name) const { return layer_ ? format("layers.{}.{}", *layer_, name) : name; }
 
-  /// As transformers names it.
+  /// Returns the module's path, as transformers names it.
   std::string module(const std::string& name) const {
     if (name == "lm_head") return name;
     return name.empty() ? format("model.layers.{}", *layer_) : "model." + path(name);
@@ -146,7 +146,7 @@ class DecoderBuilder {
         cache ? KvCache{concat({cache->keys, fresh.keys}, 3), concat({cache->values, fresh.values}, 2)} : fresh;
     cache = fresh;
 
-    // The heads that share keys form one matrix, so that no key is copied.
+    // In grouped-query attention, the query heads that share a KV head form one matrix, so that no key is copied.
     const auto grouped = [&](Var each) { return reshape(each, {1, config_.kv_heads, -1, each.size(3)}); };
     const auto apart = [&](Var each) { return reshape(each, {1, config_.heads, tokens_, each.size(3)}); };
     const Var scores = part(builder_.add(MatMul{}, {grouped(queries), all.keys}), "scores");

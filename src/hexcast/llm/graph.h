@@ -7,23 +7,24 @@
 namespace hexcast::llm {
 
 struct Extent {
-  /// New ones in each call.
+  /// The number of new tokens in each call.
   int64_t tokens;
-  /// All that a token can see. What the new ones leave is the cache.
+  /// The number of positions that attention covers: the KV cache's `slots - tokens`, and the new tokens.
   int64_t slots;
 };
 
-/// With the inputs and outputs of generate::Method. If the tokens fill all slots, there are no caches.
+/// Builds the decoder, with the inputs and outputs of generate::Method. If the tokens fill all slots, there is no KV
+/// cache.
 ir::Graph whole_graph(const Config& config, const Weights& weights, Extent extent);
 
-// The same in stages, without caches.
-/// From tokens and positions, to the hidden state and each rope's cosines and sines.
+// The following functions build the decoder in stages, without a KV cache.
+/// Maps tokens and positions to the hidden state, and to the cosines and sines of each RoPE.
 ir::Graph embedding_stage(const Config& config, const Weights& weights, int64_t tokens);
-/// From the hidden state, a mask, and the cosines and sines if the block has a rope, to the next hidden state.
+/// Maps the hidden state, a mask, and RoPE's cosines and sines (if the block uses RoPE) to the next hidden state.
 ir::Graph block_stage(const Config& config, const Weights& weights, size_t layer, int64_t tokens);
 ir::Graph head_stage(const Config& config, const Weights& weights, int64_t tokens);
 
-/// Of a block's tensor, such as its "scores", "masked" scores, "mixed" values or "output".
+/// Returns the name of a block's tensor, such as its "scores", "masked" scores, "mixed" values or "output".
 std::string tensor_name(size_t layer, std::string_view part);
 inline constexpr const char* kEmbeddingRows = "embedding_rows";
 inline constexpr const char* kEmbedded = "embedded";

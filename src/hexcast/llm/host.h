@@ -15,7 +15,8 @@ GraphMaker float_graphs(const Config& config, const Weights& weights);
 generate::Method host_method(const ir::Graph& graph, const std::set<std::string>& watched = {},
                              const engine::Engine::Observer& observer = nullptr);
 
-/// With one method for each count of tokens; and one for the body of a long prompt, if `wide_step` is not 0.
+/// Makes a decoder with one method for each token count. A nonzero `wide_step` adds a method for the bulk of a long
+/// prompt.
 generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, const Ints& token_counts,
                                int64_t wide_step = 0);
 

@@ -11,15 +11,15 @@ class Preview {
  public:
   virtual ~Preview() = default;
 
-  /// With what the tokenizer adds by itself, and no chat template.
+  /// Encodes a text with the tokens that the tokenizer adds by itself, such as BOS, and without a chat template.
   virtual std::vector<int32_t> encode(const std::string& text) const = 0;
-  /// [tokens, vocabulary]
+  /// Returns the logits, as [tokens, vocabulary].
   virtual Tensor logits(const std::vector<int32_t>& tokens) = 0;
-  /// The answer to a user's turn, always by the likeliest token.
+  /// Answers a user's message, with greedy decoding.
   virtual std::string answer(const std::string& prompt, int64_t most_new_tokens) = 0;
 };
 
-/// It scores the float form, and then the quantized one.
+/// A caller's own evaluation. `score` is called on the float model, and then on the quantized one.
 struct OwnEvaluation {
   std::string name;
   std::function<double(Preview& model)> score;

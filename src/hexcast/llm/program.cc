@@ -14,7 +14,7 @@ using Kind = pte::Value::Kind;
 
 /// ExecuTorch's limit is 4 GB, but models in the field keep to 2.
 constexpr double kLargestShard = 2e9;
-/// Qualcomm's compiler takes up to 8 bytes of memory for each weight of a binary. So many fit a laptop.
+/// Qualcomm's compiler takes up to 8 bytes of memory for each weight of a binary. This many weights fit a laptop.
 constexpr double kMostWeightsAtOnce = 6e8;
 
 double stored_bytes(const ir::Value& constant) {
@@ -24,9 +24,9 @@ double stored_bytes(const ir::Value& constant) {
   return count * (grid == ir::kBlockwise4 ? 0.5 + 1.0 / ir::kBlockSize : grid.bits() / 8.0);
 }
 
-/// For the embedding, each block and the head, in that order.
+/// Estimates the compiled bytes of the embedding, each block and the LM head, in that order.
 std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
-  // Roughly what the compiler adds to one method.
+  // These are roughly the bytes that the compiler adds to one method.
   constexpr double kForEachChannel = 8;
   constexpr double kForEachNode = 4000;
   const double copies = methods.prefill_tokens > 0 ? 2 : 1;

@@ -9,10 +9,10 @@ namespace hexcast::llm {
 
 /// Which methods a .pte has, and how they are stored.
 struct Methods {
-  /// 0 for kv_forward alone.
+  /// The number of tokens in one prefill step, or 0 for a .pte with only kv_forward.
   int64_t prefill_tokens = 0;
   bool share_weights = true;
-  /// 0 for the fewest that fit.
+  /// The number of shards, or 0 for the fewest that fit.
   int64_t shards = 0;
   /// The other ways to run the nodes that the NPU gets wrong.
   std::vector<quant::Repair> repairs = {};
@@ -24,20 +24,20 @@ struct SizePlan {
   std::vector<std::string> cuts;
 };
 
-/// Without compiling.
+/// Estimates the compiled size and chooses the shards, without compiling.
 SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
 
-/// The methods for decoding and for prefill, still without their repairs.
+/// The methods for decoding and for prefill, before any repairs are applied.
 ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
 
 /// The masks, the KV cache and the logits stay quantized, as ExecuTorch's runner expects.
 compiler::Options with_quantized_ports(compiler::Options options);
 
 struct CompiledProgram {
-  /// It has the constant methods that ExecuTorch's runner and scripts read.
+  /// The program includes the constant methods that ExecuTorch's runner and scripts read.
   pte::Program program;
   std::string sdk_version;
-  /// By method.
+  /// The compiler's cost estimates, by method name.
   std::map<std::string, qnn::Costs> costs;
   compiler::Coverage coverage;
 };

@@ -24,7 +24,7 @@ Tensor causal_mask(int64_t length, int64_t window) {
   return Tensor::of({1, 1, length, length}, mask);
 }
 
-/// Each token counts alike, as the next norm makes it. Else the first one's huge values would hide all others.
+/// Weights all tokens equally, as the next norm does. Otherwise the first token's huge values would hide all others.
 double noise_per_token(const Tensor& reference, const Tensor& tested) {
   const int64_t width = reference.shape().back();
   const std::span<const float> wanted = reference.values<float>();
@@ -68,7 +68,7 @@ class Stages {
  public:
   Stages(const Config& config, const Weights& weights, const Precision& precision, const Tensor& windows)
       : config_(config), weights_(weights), length_(windows.shape()[1]) {
-    // A product's second operands are the keys and the values.
+    // The keys and values are the second operands of the attention matmuls, so `has_16x16` sets the KV cache's bits.
     options_ = {
         .scheme = precision.scheme, .refine = true, .allows_floats = false, .has_16x16 = precision.kv_bits == 16};
     for (int64_t i = 0; i < windows.shape()[0]; ++i) inputs_.push_back(generate::rows_of(windows, i, 1));
@@ -87,7 +87,7 @@ class Stages {
     return quant::quantize(model, choices);
   }
 
-  /// Moves the samples past a stage.
+  /// Runs the samples through a quantized stage. Its outputs become the next stage's inputs.
   void pass(size_t stage, const Graph& quantized) {
     engine::Engine engine(passes::lay_out(quantized));
     const quant::Samples before = samples(stage);
@@ -137,7 +137,7 @@ class Stages {
   const Weights& weights_;
   int64_t length_;
   quant::Options options_;
-  /// For each window: its tokens, and then its hidden state.
+  /// The next stage's input for each window: tokens at first, and the hidden state after the embedding.
   Tensors inputs_;
   Tensors rope_tables_;
 };

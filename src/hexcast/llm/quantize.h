@@ -12,8 +12,8 @@ struct Precision {
 };
 
 /// Quantizes one stage after the other, each on the results of the quantized ones before it. `windows` holds the
-/// calibration tokens, as [count, length]. Each stage is kept in `scratch`, and one that is there already is not
-/// redone; nor is one that the memo has, whose source names the float model.
+/// calibration tokens, as [count, length]. Each stage is saved in `scratch`. A stage that is already there, or in the
+/// memo's cache, is not redone. `memo.source` identifies the float model.
 quant::QuantizedNodes quantize_in_stages(const Config& config, const Weights& weights, const Precision& precision,
                                          const Tensor& windows, const Path& scratch, const quant::Memo& memo);
 

@@ -9,7 +9,8 @@
 namespace hexcast::llm {
 namespace {
 
-/// The runner writes the grid's two ends. The lower one must take any score to the bottom of its block's range.
+/// The runner fills the mask with the lowest and the highest integer of its grid. Adding the lowest must take any
+/// attention score to the bottom of its block's range.
 ir::Encoding mask_encoding(const Config& config, const quant::QuantizedNodes& nodes) {
   double depth = 0;
   for (size_t i = 0; i < config.blocks.size(); ++i) {

@@ -5,7 +5,7 @@
 namespace hexcast::llm {
 namespace {
 
-/// The inputs of a step whose KV cache holds earlier tokens, as far as there are enough.
+/// Returns the inputs of a step whose KV cache holds earlier tokens, if there are enough tokens for that.
 Tensors inputs_of_last_step(const Config& config, const ir::Graph& graph, generate::Tokens tokens) {
   const generate::Method on_host = host_method(graph);
   Tensors last;

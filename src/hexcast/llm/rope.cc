@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kTwoPi = 2 * std::numbers::pi;
 
-/// Slows each pair by `factor`, but for the share of its speed that it keeps.
+/// Scales each RoPE frequency by a value from 1 / `factor` (where `kept_share` is 0) to 1 (where `kept_share` is 1).
 void slow_down(Rope& rope, double factor, const std::function<double(size_t pair)>& kept_share) {
   for (size_t i = 0; i < rope.frequencies.size(); ++i)
     rope.frequencies[i] *= static_cast<float>(std::lerp(1 / factor, 1.0, std::clamp(kept_share(i), 0.0, 1.0)));
@@ -35,7 +35,7 @@ void apply_yarn(const Json& parameters, double original, double factor, Rope& ro
   rope.amplitude = parameters.value("attention_factor", 1 + 0.1 * std::log(std::max(factor, 1.0)));
 }
 
-/// Some kinds change all frequencies once a text passes a length, which a cache of fixed tables cannot follow.
+/// Some RoPE types change all frequencies once a text passes a length, which fixed tables and a KV cache cannot follow.
 void require_within(int64_t limit, int64_t context, const std::string& type) {
   if (context > limit)
     fail("its {} RoPE changes beyond {} tokens; build with {} or less", type, limit,

@@ -4,15 +4,16 @@
 
 namespace hexcast::llm {
 
-/// A fixed orthogonal map that spreads one element evenly over all: signs, a Hadamard transform over the size's power
-/// of two, and a Hartley transform over the rest. Bundles depend on it, so it must not change.
+/// A Hadamard rotation: a fixed orthogonal map that spreads an outlier over all elements. It flips signs, and then
+/// applies a Hadamard transform over the size's power-of-two factor and a Hartley transform over its odd factor.
+/// Bundles depend on this map, so it must not change.
 class Rotation {
  public:
   explicit Rotation(int64_t size);
 
-  /// Turns each run of `size` floats.
+  /// Rotates each consecutive vector of `size` floats, in place.
   void apply(Tensor& tensor) const;
-  /// The same along the first axis of a matrix.
+  /// Rotates each column of a matrix.
   void apply_to_columns(Tensor& matrix) const;
 
  private:

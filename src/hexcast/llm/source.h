@@ -10,11 +10,11 @@ namespace hexcast::llm {
 struct Source {
   /// A Hugging Face folder, or a name on its hub.
   std::string model = {};
-  /// Or Meta's files. They do not say how RoPE is scaled, so the model's size does.
+  /// Meta's files, as an alternative to `model`. They do not say how RoPE is scaled, so `model_size` decides that.
   Path checkpoint = {};
   Path params = {};
   std::string model_size = {};
-  /// If empty, it lies beside the weights.
+  /// The tokenizer's file. If this is empty, the file beside the weights is used.
   Path tokenizer = {};
   Path lora = {};
 

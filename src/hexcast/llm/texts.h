@@ -8,20 +8,20 @@
 
 namespace hexcast::llm {
 
-/// By its name or its first characters: a JSON list of records, or one record after the other.
+/// Whether the file holds JSON records, in a list or one after the other. Its name or its first characters decide.
 bool holds_records(const Path& path);
 
-/// Hands over one record after the other, until `take` returns false. Each is {"text": ...}, or {"messages": [...]} in
-/// which each message has a string for its "role" and its "content".
+/// Passes each record to `take`, until that returns false. A record is {"text": ...}, or {"messages": [...]} in which
+/// each message has a string for its "role" and its "content".
 void read_records(const Path& path, const std::function<bool(const Json& record)>& take);
 
-/// All of a plain text, without a byte order mark, and with "\n" for each kind of line end. Fails unless it is UTF-8.
+/// Reads a whole text file. Drops a byte order mark, makes each line end "\n", and fails unless the text is UTF-8.
 std::string read_prose(const Path& path);
 
-/// `count` evenly spaced excerpts of that text, of about `size` bytes each. A short text comes whole, as one excerpt.
+/// Reads `count` evenly spaced excerpts of a text file, of about `size` bytes each. A short text is one whole excerpt.
 std::vector<std::string> read_excerpts(const Path& path, size_t count, size_t size);
 
-/// At most `size` bytes from the start, in whole characters.
+/// Returns a prefix of at most `size` bytes, cut at a character boundary.
 std::string_view start_of(std::string_view text, size_t size);
 
 }  // namespace hexcast::llm

@@ -4,7 +4,7 @@
 
 namespace hexcast::llm {
 
-/// Where the builds into one folder keep their stages, so that an interrupted one can go on.
+/// Keeps the quantized stages of the builds into one folder, so that an interrupted build can resume.
 class UnfinishedBuild {
  public:
   /// `key` stands for all the inputs and settings that decide the stages.
@@ -14,16 +14,16 @@ class UnfinishedBuild {
   UnfinishedBuild(const UnfinishedBuild&) = delete;
   UnfinishedBuild& operator=(const UnfinishedBuild&) = delete;
 
-  /// It exists once a stage is written.
+  /// Returns the folder of this build's stages, which exists once a stage is written.
   const Path& stages() const { return stages_; }
-  /// Removes the stages of all builds. If another build is still running, that one does it.
+  /// Removes the stages of all builds. If another build is still running, that build removes them when it finishes.
   void finish() const;
 
   static bool lies_in(const Path& output_folder);
 
  private:
   Path stages_;
-  /// Of the folder above the stages. Each running build holds a shared lock on it.
+  /// A descriptor of the folder above the stages. Each running build holds a shared lock on that folder.
   int descriptor_ = -1;
 };
 

@@ -11,7 +11,7 @@
 namespace hexcast::llm {
 namespace {
 
-/// "layers.0.", "mlp.up_proj" and "weight".
+/// The parts of a tensor's name, such as "layers.0.", "mlp.up_proj" and "weight".
 struct Name {
   explicit Name(const std::string& text) : kind(text.substr(text.rfind('.') + 1)) {
     const size_t start = text.starts_with("layers.") ? text.find('.', 7) + 1 : 0;
@@ -28,11 +28,11 @@ struct Name {
 struct Place {
   std::string name;
   int64_t first_row = 0;
-  /// Of the stored tensor, if that holds others too.
+  /// The row count of the stored tensor if it fuses several layers, or else 0.
   int64_t all_rows = 0;
 };
 
-/// Phi keeps several layers in one tensor.
+/// Phi fuses several linear layers into one tensor.
 Place place_of(const Checkpoint& checkpoint, const Config& config, const std::string& text) {
   if (checkpoint.tensors.contains(text)) return {text};
   if (text == kEmbeddingScales || (text == "lm_head.weight" && config.ties_embeddings)) return {"embed_tokens.weight"};
@@ -55,7 +55,7 @@ void scale(Tensor& tensor, double factor) {
   for (float& value : tensor.mutable_values<float>()) value *= static_cast<float>(factor);
 }
 
-/// Returns the factors that restore them.
+/// Scales each row to magnitude 1, and returns the factors that restore the rows.
 Tensor normalize_rows(Tensor& table) {
   const int64_t width = table.shape()[1];
   std::vector<float> scales;
@@ -96,7 +96,8 @@ class FloatWeights {
   }
 
  private:
-  /// A norm commutes with a rotation once its gain has moved into the layers that read it.
+  /// Folds the Hadamard rotation into a weight. An RMSNorm commutes with the rotation once the norm's gain is folded
+  /// into the layers that read its output.
   void rotate(const Name& name, Tensor& tensor) const {
     const std::string& module = name.module;
     const bool is_matrix = name.kind == "weight";

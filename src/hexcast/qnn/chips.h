@@ -13,7 +13,7 @@ struct Chip {
   uint32_t vtcm_mb = 8;
   bool has_fp16 = true;
 
-  /// Products of two 16-bit tensors: 16-bit weights, attention and a LayerNorm's gain.
+  /// Whether the chip multiplies two 16-bit tensors, as 16-bit weights, attention matmuls and a LayerNorm's gain need.
   bool has_16x16() const { return arch >= 73; }
   /// "SM8750 (HTP v79, 8 MB VTCM)"
   std::string describe() const;
@@ -21,10 +21,10 @@ struct Chip {
 
 const std::vector<Chip>& known_chips();
 
-/// Ignores case. Fails with the list of known names.
+/// Ignores case. An unknown name fails with the list of known names.
 Chip find_chip(const std::string& name);
 
-/// The known chip with this id, with the given arch and memory; or an unlisted one.
+/// Returns the chip with this id, with the given arch and VTCM size. An unknown id gives a chip with a generic name.
 Chip make_chip(uint32_t soc_model, uint32_t arch, uint32_t vtcm_mb);
 
 }  // namespace hexcast::qnn

@@ -29,7 +29,7 @@ enum class DataType : uint32_t {
   Bool = 0x508,
 };
 
-/// How the elements are stored. Unsigned 32-bit integers count as signed ones.
+/// Returns the dtype that stores the elements. Unsigned 32-bit integers count as signed ones.
 DType storage_of(DataType type);
 DataType data_type_for(DType storage, bool quantized);
 
@@ -38,9 +38,9 @@ struct Quantization {
   std::vector<float> scales = {};
   std::vector<int32_t> zero_points = {};
   std::optional<int32_t> axis = std::nullopt;
-  /// For integers that are narrower than their storage; otherwise 0.
+  /// The bit width of integers that are narrower than their storage; otherwise 0.
   uint32_t bits = 0;
-  /// For blockwise weights: channel by channel, the multiple of its scale that each block has.
+  /// For blockwise (LPBQ) weights: each block's scale as a multiple of its channel's scale, listed channel by channel.
   std::vector<uint8_t> block_multiples = {};
 };
 
@@ -58,7 +58,7 @@ struct TensorSpec {
   Bytes data = {};
 };
 
-/// A scalar if it has no shape. Every element has 32 bits.
+/// A parameter of an operation. It is a scalar if it has no shape. Every element has 32 bits.
 struct Parameter {
   std::string name;
   DataType type = DataType::U32;
@@ -74,7 +74,7 @@ struct Operation {
   std::vector<size_t> outputs;
 };
 
-/// Operations stand in running order. The binary lists inputs and outputs in the order of `tensors`.
+/// Operations are in execution order. The binary lists inputs and outputs in the order of `tensors`.
 struct Graph {
   std::string name;
   std::vector<TensorSpec> tensors;
@@ -105,9 +105,9 @@ struct GraphInfo {
 };
 
 struct BinaryInfo {
-  /// "2.51.0". A runtime must be at least as new to load the binary.
+  /// The SDK release, such as "2.51.0". A runtime must be at least as new to load the binary.
   std::string sdk_version;
-  /// 0 where an older binary does not say.
+  /// The chip's id and arch are 0 where an older binary does not record them.
   uint32_t soc_model = 0;
   uint32_t arch = 0;
   std::vector<GraphInfo> graphs;
@@ -116,7 +116,7 @@ struct BinaryInfo {
 struct Compiled {
   Bytes binary;
   BinaryInfo info;
-  /// Of each graph.
+  /// The cost estimates of each graph.
   std::vector<Costs> costs = {};
 };
 
@@ -138,9 +138,9 @@ class LoadedBinary {
  public:
   virtual ~LoadedBinary() = default;
   virtual const BinaryInfo& info() const = 0;
-  /// The raw bytes of all inputs and outputs, in the order of `info`.
+  /// Runs a graph. Inputs and outputs are raw bytes, in the order of `info`.
   virtual std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) = 0;
-  /// Of the last call; empty unless it was loaded to be profiled.
+  /// Returns the events of the last call. There are none unless the binary was loaded with `profile`.
   virtual std::vector<ProfileEvent> last_profile() { return {}; }
 };
 

@@ -14,7 +14,7 @@ Path libraries_in(const Path& folder, const std::string& remedy) {
   throw Error(format("Qualcomm's libQnnHtp.so is not in {}", folder.string()), remedy);
 }
 
-/// Some copy only the folders for their device out of an SDK.
+/// Some users copy only the folders for their device out of an SDK.
 bool is_only_for_devices(const Path& sdk) {
   std::error_code ignored;
   const auto is_for_arm = [](const Path& folder) { return folder.filename().string().starts_with("aarch64-"); };

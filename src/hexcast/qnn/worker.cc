@@ -28,7 +28,7 @@ class Emulated : public LoadedBinary {
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) override {
     disown_after_fork();
     if (worker_ == nullptr) start();
-    // It ends with a call that is interrupted or fails, as its late answer would pass for that of the next.
+    // A failed or interrupted call destroys the worker, as its late reply would be taken for the next call's.
     std::unique_ptr<Worker> busy = std::move(worker_);
     std::vector<Bytes> outputs = busy->execute(graph, inputs);
     worker_ = std::move(busy);

@@ -33,18 +33,18 @@ Path worker_program();
 /// compile of a process is reproducible: use one Worker for each binary.
 class Worker {
  public:
-  /// Without a chip it can only describe binaries.
+  /// Without a chip, the worker can only describe binaries.
   Worker(const Settings& settings, const std::optional<Chip>& chip, std::string_view role);
 
-  /// For each operation, why Qualcomm's validator refuses it; empty if it does not.
+  /// Returns, for each operation, why Qualcomm's validator refuses it, or an empty string if it is accepted.
   std::vector<std::string> validate(const Graph& graph);
-  /// One binary of all the graphs. One that stores equal weights once cannot be loaded on x86.
+  /// Compiles all the graphs into one context binary. A binary with shared weights cannot be loaded on x86.
   Compiled compile(std::vector<Graph> graphs, bool share_weights);
   BinaryInfo describe(const Bytes& binary);
   BinaryInfo load(const Bytes& binary, LoadOptions options = {});
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs);
   std::vector<ProfileEvent> last_profile();
-  /// Of the libraries, as in "2.51.0".
+  /// Returns the libraries' release, as in "2.51.0".
   std::string release();
 
  private:
@@ -55,7 +55,7 @@ class Worker {
   ChildProcess process_;
 };
 
-// Each of these starts a worker of its own.
+// Each of these functions starts a worker of its own.
 std::string host_release(const Settings& settings);
 BinaryInfo describe_on_host(const Settings& settings, const Bytes& binary);
 std::unique_ptr<LoadedBinary> load_on_emulator(const Settings& settings, const Chip& chip, const Bytes& binary,

@@ -16,11 +16,12 @@
 namespace hexcast::qnn {
 namespace {
 
-/// Standard input, and what was standard output. The libraries print there, so that now leads to standard error.
+/// The pipes to the parent: standard input, and the original standard output. Qualcomm's libraries print to standard
+/// output, so it is redirected to standard error.
 class ParentPipe {
  public:
   ParentPipe() : replies_(fdopen(dup(STDOUT_FILENO), "w")) {
-    // Weights pass through in fewer turns.
+    // Larger pipes transfer the weights with fewer context switches.
     constexpr int kPipeBytes = 1 << 20;
     for (const int pipe : {STDIN_FILENO, STDOUT_FILENO}) fcntl(pipe, F_SETPIPE_SZ, kPipeBytes);
     dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -125,7 +126,7 @@ int main() {
     std::fputs("hexcast-worker is started by hexcast; run that instead\n", stderr);
     return 2;
   }
-  // Ctrl-C reaches the whole process group. The parent decides what it ends, and may be a Python that goes on.
+  // Ctrl-C reaches the whole process group. The parent decides what to stop, as it may be a Python that keeps running.
   std::signal(SIGINT, SIG_IGN);
   std::thread(hexcast::qnn::watch_parent).detach();
   hexcast::qnn::Server server;

@@ -8,7 +8,7 @@ namespace hexcast::runner {
 /// Where ExecuTorch's qnn_executor_runner or qnn_llama_runner has a flag, it has the same name and default here.
 struct Flags {
   std::string model_path = "model.pte";
-  /// If empty, the loader's path is searched.
+  /// The folder of Qualcomm's libraries. If it is empty, the dynamic loader's path is searched.
   std::string libraries;
   int performance_mode = 2;
   int profile_level = 0;
@@ -35,11 +35,12 @@ struct Flags {
   uint64_t seed = 0;
   std::vector<int32_t> stop_tokens;
   std::string logits_path;
-  /// If set, nothing is drawn: the prompt's last so many tokens are fed singly, and all positions' logits are written.
+  /// If set, the runner samples nothing and writes the logits of all positions. It feeds the prompt's last
+  /// `scored_tail` tokens one at a time.
   std::optional<int64_t> scored_tail;
 };
 
-/// Loads a delegate's binary, on the NPU or the emulator. Qualcomm's libraries are opened when the first one comes.
+/// Loads a delegate's binary, on the NPU or the emulator. Qualcomm's libraries are opened for the first binary.
 runtime::Loader make_loader(const Flags& flags);
 
 /// Tells the host that the run is alive.

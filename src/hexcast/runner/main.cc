@@ -54,7 +54,7 @@ void add_language_flags(CLI::App& app, Flags& flags) {
   app.add_option("--scored_tail", flags.scored_tail, "Only score the prompt, and feed so many last tokens singly")
       ->needs(logits)
       ->needs(tokens);
-  // The chat format comes from the files beside the tokenizer.
+  // This flag is accepted and ignored: the chat format comes from the files beside the tokenizer.
   app.add_option("--decoder_model_version")->group("");
 }
 
@@ -82,7 +82,7 @@ void report_step(const Flags& flags) {
 
 int main(int count, char** arguments) try {
   using namespace hexcast::runner;
-  // Over adb, standard output is a pipe.
+  // Over adb, standard output is a pipe, which would otherwise be fully buffered.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   Flags flags;
   CLI::App app("Runs a .pte on the Hexagon NPU.", "hexcast-run");

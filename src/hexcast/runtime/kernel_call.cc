@@ -1,4 +1,4 @@
-// A kernel call becomes a program of one node, so that import gives it its meaning.
+// A kernel call becomes a program of one node, so that the ATen importer defines what it computes.
 
 #include "hexcast/aten/import.h"
 #include "hexcast/aten/spellings.h"
@@ -80,7 +80,7 @@ void call_kernel(const pte::Method& method, const pte::Instruction& call, Tensor
   }
   const pte::Value& returned = method.values[arguments.back()];
   const pte::Indices results = returned.kind == Kind::Tensor ? pte::Indices{arguments.back()} : returned.items;
-  // What follows the parameters must be results, or the table has the wrong idea of this kernel.
+  // The arguments after the parameters must be results, or else hexcast's signature for this kernel is wrong.
   for (size_t i = node.inputs.size(); i + 1 < arguments.size(); ++i) {
     if (std::ranges::count(results, arguments[i]) == 0 && method.values[arguments[i]].items != results) {
       fail("calls the CPU kernel {}.{}, which hexcast cannot run; compile the model with hexcast", kernel.name,

@@ -133,7 +133,7 @@ Tensors Runner::run(const Tensors& inputs, etdump::Run* record) {
   }
   for (size_t i = 0; i < method_.instructions.size(); ++i) {
     const pte::Instruction& call = method_.instructions[i];
-    // The moves that swap the buffers happen all or not at all.
+    // No interrupt is taken between the moves that swap the buffers, so that they all happen or none does.
     if (call.kind != pte::Instruction::Kind::Move) check_interrupt();
     const uint64_t start = now_ns();
     if (call.kind == pte::Instruction::Kind::Delegate) {
@@ -161,7 +161,7 @@ Tensors Runner::run(const Tensors& inputs, etdump::Run* record) {
 
 Tensors Runner::run_repeatedly(const Tensors& inputs, Repeats repeats, etdump::Dump& dump,
                                const std::function<void()>& after_each) {
-  // A call replaces tensors, and writes into none.
+  // A shallow copy suffices, as a call replaces tensors and never writes into them.
   const Tensors before = tensors_;
   Tensors outputs;
   for (int64_t i = -repeats.warm_up; i < repeats.iterations; ++i) {

@@ -11,7 +11,7 @@
 
 namespace hexcast::runtime {
 
-/// Makes a delegate's binary ready, on the emulator or on a device.
+/// Loads a delegate's context binary, on the emulator or on a device.
 using Loader = std::function<std::unique_ptr<qnn::LoadedBinary>(const pte::QnnDelegate&)>;
 
 inline qnn::Chip chip_of(const pte::QnnDelegate& delegate) {
@@ -22,7 +22,7 @@ inline qnn::Chip chip_of(const pte::QnnDelegate& delegate) {
 struct Port {
   DType dtype;
   Shape shape;
-  /// If it holds quantized integers.
+  /// The scale and zero point, if the port holds quantized integers.
   qnn::Quantization quantization;
 };
 
@@ -41,14 +41,14 @@ class Runner {
   std::vector<Port> outputs() const { return ports(method_.outputs); }
 
   void check_inputs(const Tensors& inputs) const;
-  /// Adds its times to `record`, if that is given.
+  /// Runs the method once, and adds the times to `record` if that is given.
   Tensors run(const Tensors& inputs, etdump::Run* record = nullptr);
-  /// Adds each iteration's times to the dump. The buffers move on as by a single call.
+  /// Adds each iteration's times to the dump. Mutable buffers end up as after a single call.
   Tensors run_repeatedly(const Tensors& inputs, Repeats repeats, etdump::Dump& dump,
                          const std::function<void()>& after_each = nullptr);
 
  private:
-  /// Which value of the method each tensor of a binary's graph is.
+  /// Maps the inputs and outputs of a context binary's graph to the method's values.
   struct Binding {
     qnn::LoadedBinary* binary;
     pte::Indices inputs;
@@ -62,9 +62,9 @@ class Runner {
 
   pte::Method method_;
   std::vector<std::unique_ptr<qnn::LoadedBinary>> binaries_;
-  /// By instruction.
+  /// The binding of each delegate call, by instruction index.
   std::map<size_t, Binding> bindings_;
-  /// By value.
+  /// The current tensors, by value index.
   Tensors tensors_;
   std::map<int32_t, qnn::Quantization> quantizations_;
 };

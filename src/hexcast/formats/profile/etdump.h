@@ -14,13 +14,13 @@ inline constexpr std::string_view kWholeMethod = "Method::execute";
 inline constexpr std::string_view kDelegateCall = "DELEGATE_CALL";
 inline constexpr std::string_view kKernelPrefix = "native_call_";
 
-/// The name of a run without events, which says that all others are the emulator's.
+/// An empty run with this name marks a dump whose times come from the emulator.
 inline constexpr std::string_view kEmulatorMark = "These times are the emulator's, and no guide to a device.";
 
 struct Event {
   std::string name;
   int32_t instruction = -1;
-  /// The runtime's own events are in nanoseconds. A delegate's have a unit of its own, and QNN's all start at 0.
+  /// The runtime's events are in nanoseconds. A delegate's events have their own unit, and QNN's all start at 0.
   uint64_t start = 0;
   uint64_t end = 0;
   bool is_delegated = false;

@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view kOperators = "executorch.exir.dialects.edge.ops.";
 constexpr const char* kGraphFolder = "edge_dialect_exported_program";
 constexpr const char* kMarker = "ETRECORD_V0";
-/// Inspector looks at no other.
+/// ExecuTorch's Inspector looks at no other method.
 constexpr const char* kMethod = "forward";
 
 /// "key,path,class" for each module, outermost first.
@@ -37,7 +37,7 @@ Json node_json(const std::string& name, int32_t handle, const Node& node) {
           {"metadata", {{"debug_handle", std::to_string(handle)}, {"nn_module_stack", module_stack(node.module)}}}};
 }
 
-/// Nodes without edges, whose results are all one number. That is enough for Inspector's table.
+/// Builds a graph of unconnected nodes, each with a scalar result. That is enough for the Inspector's table.
 Json program_json(const Record& record) {
   const Json none = Json::array();
   const Json scalar = {{"dtype", 7},

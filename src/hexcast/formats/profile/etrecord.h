@@ -14,16 +14,16 @@ using Handles = std::vector<int32_t>;
 struct Node {
   std::string op;  ///< "aten.conv2d.default"
   std::string module;
-  /// Inspector needs the names of all that have no default, and ignores any others.
+  /// ExecuTorch's Inspector needs the names of all parameters that have no default, and ignores any others.
   std::vector<std::string> parameters = {};
 };
 
 struct Record {
-  /// By handle.
+  /// The nodes, by debug handle.
   std::multimap<int32_t, Node> nodes;
-  /// By instruction.
+  /// The debug handles of each instruction.
   std::map<int32_t, Handles> instructions;
-  /// By a delegate call's instruction, and then by the event's name.
+  /// The debug handles of delegated events, by the delegate call's instruction and then by the event's name.
   std::map<int32_t, std::map<std::string, Handles>> delegates;
 };
 

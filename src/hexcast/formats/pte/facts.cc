@@ -61,7 +61,7 @@ std::vector<PortEncoding> encodings_of(const Program& program, const std::string
   return encodings;
 }
 
-/// Each has four values, as a constant method has no lists: position, channels-last, means, deviations.
+/// A constant method has no lists, so each image input is four values: position, channels-last, means, deviations.
 void add_images(const std::string& name, const std::vector<ImageInput>& images, Program& program) {
   std::vector<Value> values;
   for (const ImageInput& image : images) {

@@ -4,11 +4,11 @@
 
 namespace hexcast::pte {
 
-/// An input that takes images in another form than the model did.
+/// An image input whose layout or dtype differs from the original model's.
 struct ImageInput {
   size_t position = 0;
   bool channels_last = false;
-  /// For uint8 pixels: what the file normalizes each channel by, once they are divided by 255. Otherwise empty.
+  /// The per-channel normalization that the .pte applies to uint8 pixels after dividing by 255. Empty for other inputs.
   std::vector<float> mean = {};
   std::vector<float> deviation = {};
 };
@@ -44,10 +44,10 @@ struct Facts {
   /// Both are empty if no port is quantized.
   std::vector<PortEncoding> input_encodings;
   std::vector<PortEncoding> output_encodings;
-  /// The form in which the method was compiled. A file whose one method is `forward` does not tell.
+  /// The form in which the method was compiled. A file whose only method is `forward` does not record it.
   std::string form;
 
-  // These hold for the whole file.
+  // The remaining fields apply to the whole file.
   std::string chip;
   std::string sdk_version;
   bool shares_weights = false;
@@ -57,10 +57,10 @@ struct Facts {
 
 /// Adds a method that only returns these values.
 void add_constants(const std::string& name, std::vector<Value> values, Program& program);
-/// Empty if there is no such method.
+/// Returns the values of a constant method, or an empty list if there is no such method.
 std::vector<Value> constants_of(const Program& program, const std::string& name);
 
-/// Takes the facts of each method. The first one tells those of the whole file.
+/// Stores the facts of each method in the program. The facts of the whole file come from the first method.
 void add_facts(const std::vector<Facts>& methods, Program& program);
 
 /// An empty name stands for the main method. Fails if a later hexcast wrote the facts in a format that this one does

@@ -26,7 +26,7 @@ struct Value {
 
   DType dtype = DType::F32;
   Shape shape = {};
-  /// The place in the method's arena. Without one, a tensor is a constant, or the caller supplies its memory.
+  /// The tensor's offset in the method's arena. Without one, a tensor is a constant, or the caller supplies its memory.
   std::optional<uint64_t> offset = std::nullopt;
   /// A constant's bytes; or, with an offset, what a buffer holds before the first call.
   std::optional<Bytes> data = std::nullopt;
@@ -36,7 +36,7 @@ struct Instruction {
   enum class Kind : uint8_t { Kernel, Delegate, Move, Other };
 
   Kind kind;
-  size_t index;  ///< Into the method's kernels or delegates.
+  size_t index;  ///< An index into the method's kernels or delegates.
   /// A delegate's inputs, then its outputs. A kernel's arguments in schema order, then its result again.
   /// A move makes its second value refer to the tensor of its first, and copies no data.
   Indices arguments;
@@ -56,7 +56,7 @@ struct Delegate {
   Bytes setting;
 };
 
-/// One with no inputs and no instructions is a constant method: its outputs are facts about the program.
+/// A method with no inputs and no instructions is a constant method: its outputs are facts about the program.
 struct Method {
   std::string name;
   std::vector<Value> values = {};

@@ -13,7 +13,7 @@ constexpr uint32_t kMagic = 0x5678ABCD;
 constexpr size_t kHeaderSize = 256;
 constexpr int32_t kHtp = 2;
 
-/// The runtime caches loaded contexts under it, so it must differ whenever the contents do.
+/// ExecuTorch's runtime caches loaded contexts by this signature, so it must differ whenever the contents do.
 uint64_t signature_of(const Bytes& binary) { return XXH3_64bits(binary.data(), binary.size()) >> 1; }
 
 Bytes wrap(const Bytes& binary) {

@@ -12,13 +12,13 @@ struct QnnDelegate {
   uint32_t vtcm_mb = 0;
   bool fp16 = false;
   bool shared_buffer = false;
-  /// The binary came ready-made. Its inputs and outputs are then matched by position, whatever their names.
+  /// Whether the context binary was precompiled. Its inputs and outputs are then matched by position, not by name.
   bool from_context_binary = false;
 };
 
 Delegate pack(const QnnDelegate& delegate);
 
-/// Only for a delegate that `pack` made: whether its binary still has the hash that it had then.
+/// Whether the context binary still has the hash that `pack` stored. Use this only on a delegate that `pack` made.
 bool is_as_packed(const Delegate& delegate);
 
 /// Fails for another backend's delegate.

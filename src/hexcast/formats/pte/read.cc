@@ -178,7 +178,7 @@ class Reader {
   const wire::Program* root_ = nullptr;
 };
 
-/// A damaged binary makes Qualcomm's libraries crash, spin or answer wrongly. Only our own files can be checked.
+/// A damaged binary makes Qualcomm's libraries crash, hang or answer wrongly. Only our own files can be checked.
 void check_binaries(const Program& program) {
   if (constants_of(program, "hexcast_format").empty()) return;
   // A language model's methods share their binaries.

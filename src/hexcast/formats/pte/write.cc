@@ -11,7 +11,7 @@ namespace {
 using flatbuffers::Offset;
 using Kind = Value::Kind;
 
-/// Context binaries need 256.
+/// Context binaries must be aligned to 256 bytes.
 constexpr uint64_t kAlignment = 256;
 constexpr uint32_t kHeaderSize = 32;
 constexpr size_t kConstantSegment = 0;

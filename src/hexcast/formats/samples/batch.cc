@@ -23,7 +23,7 @@ bool starts_with_batch(const InputSpec& input) {
   return input.shape[0] == 1 || (input.shape[0] > 1 && input.shape.size() > 1 && input.shape.size() != sequence_rank);
 }
 
-/// The same elements as [samples, one sample's shape], if they can be seen so.
+/// Returns the shape as [samples, one sample's shape], if a reshape can give that.
 std::optional<Shape> stacked_shape(const Shape& shape, const InputSpec& input) {
   if (fits(shape, input)) return joined({1}, shape);
   if (fits(joined({1}, shape), input)) return joined({1, 1}, shape);
@@ -40,7 +40,7 @@ std::optional<Shape> stacked_shape(const Shape& shape, const InputSpec& input) {
        hexcast::describe(input.dtype, input.shape), hexcast::describe(dtype, shape));
 }
 
-/// A sequence must not be cut into parts.
+/// Fails if the first axis is a multiple of the model's. The tensor may be one long sequence, which must not be split.
 void refuse_longer_first_axis(const Tensor& tensor, const InputSpec& input) {
   if (tensor.rank() == 0 || input.shape.empty() || input.shape[0] < 2) return;
   const int64_t length = tensor.shape()[0];
@@ -52,7 +52,7 @@ void refuse_longer_first_axis(const Tensor& tensor, const InputSpec& input) {
       input.name, to_string(input.shape), to_string(tensor.shape()), count, to_string(joined({count}, input.shape)));
 }
 
-/// Images with their channels last, if their sizes leave no doubt about which axis is which.
+/// Transposes channels-last images to channels-first. Fails if their sizes leave doubt about which axis is which.
 std::optional<Tensor> from_channels_last(const Tensor& tensor, const InputSpec& input) {
   const int64_t rank = tensor.rank();
   if (input.shape.size() != 4 || rank < 3) return std::nullopt;
@@ -96,7 +96,7 @@ DType type_for(DType given, const InputSpec& input) {
   return input.takes_reals && is_float(given) ? DType::F32 : input.dtype;
 }
 
-/// torch.export writes names in small letters, and calls the entry "mask" of a dict argument "batch_mask".
+/// torch.export writes names in lower case, and calls the entry "mask" of a dict argument "batch_mask".
 Record::const_iterator find_field(const Record& record, const std::string& input) {
   const auto is_tail_from = [&](size_t start) {
     return [&, start](const Field& field) { return strcasecmp(field.name.c_str(), input.c_str() + start) == 0; };
@@ -131,7 +131,7 @@ Tensors match_to_inputs(const Record& record, const std::vector<InputSpec>& inpu
     fail("holds {} ({}), but the model takes {} ({}); {}", count_of(record.size(), "tensor"), describe(record),
          count_of(inputs.size(), "input"), names_of(inputs), advice);
   };
-  // Whole names first, so that "mask" goes to the input mask, and not to attention_mask.
+  // Exact names are matched first, so that "mask" goes to the input mask, and not to attention_mask.
   Record rest = record;
   std::vector<std::optional<Tensor>> matched(inputs.size());
   const auto match_by = [&](const auto& find) {
@@ -154,7 +154,8 @@ Tensors match_to_inputs(const Record& record, const std::vector<InputSpec>& inpu
     if (!tensor) refuse("give a tuple in that order, or a dict with those names");
     tensors.push_back(*tensor);
   }
-  // A label is left out. What would pass for the first input may be a further sample, or the real input.
+  // An extra label is dropped. An extra tensor that fits the first input is refused, as it may be another sample, or
+  // the real input.
   const auto may_be_an_input = [&](const Field& field) {
     return field.name.empty() && !tensors.empty() && field.tensor.dtype() == tensors[0].dtype() &&
            field.tensor.rank() == tensors[0].rank() &&

@@ -2,7 +2,7 @@
 
 #include "hexcast/formats/torch/record.h"
 
-// From tensors as users have them to those that a model takes.
+// Converts the user's tensors to the shapes and dtypes that a model takes.
 
 namespace hexcast::formats {
 
@@ -22,7 +22,7 @@ struct InputSpec {
 /// "x, mask"
 std::string names_of(const std::vector<InputSpec>& inputs);
 
-/// One tensor for each input: by name, and those without a name in order. The rest, such as a label, is left out.
+/// Picks a tensor for each input: named ones by name, the others in order. Extras, such as a label, are dropped.
 Tensors match_to_inputs(const Record& record, const std::vector<InputSpec>& inputs);
 
 /// The inputs of one sample or of several.
@@ -35,12 +35,12 @@ class Batch {
   void add(const Tensor& tensor, const InputSpec& input);
 
   int64_t size() const { return stacks_.empty() ? 1 : stacks_.front().shape()[0]; }
-  /// In the model's shapes and types.
+  /// Returns one sample, in the model's shapes and dtypes.
   Tensors sample(int64_t index) const;
 
  private:
   std::vector<InputSpec> inputs_;
-  /// A first axis counts the samples.
+  /// One tensor for each input, whose first axis indexes the samples.
   Tensors stacks_;
 };
 

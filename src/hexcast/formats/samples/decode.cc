@@ -35,14 +35,14 @@ Tensor decode_jpeg(const Bytes& file) {
     check(tj3Decompress8(decoder.get(), data, file.size(), rgb.data(), 0, TJPF_RGB));
     return pixels;
   }
-  // ImageNet has a few photos in printers' inks. They are stored inverted.
+  // ImageNet has a few CMYK images. Their values are stored inverted.
   std::vector<uint8_t> inks(rgb.size() / 3 * 4);
   check(tj3Decompress8(decoder.get(), data, file.size(), inks.data(), 0, TJPF_CMYK));
   for (size_t i = 0; i < rgb.size(); ++i) rgb[i] = (inks[i / 3 * 4 + i % 3] * inks[i / 3 * 4 + 3] + 127) / 255;
   return pixels;
 }
 
-/// libpng's callbacks must not return from an error. Its code has unwind tables, so they can throw.
+/// libpng's callbacks must not return from an error. libpng has unwind tables, so the callbacks can throw.
 class PngReader {
  public:
   explicit PngReader(const Bytes& file) : rest_(file.text()) { png_set_read_fn(png_, this, read); }

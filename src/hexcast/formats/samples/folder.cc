@@ -19,7 +19,7 @@ bool has_extension(const Path& path, std::string_view choices) {
   return std::ranges::count(split(choices, ' '), extension) > 0;
 }
 
-/// Text order on these keys is the order by name and number. Each number is padded with zeros to one width, and the
+/// Returns a key for natural sort order, by name and number. Each number is padded with zeros to one width, and the
 /// slash is made the lowest character, so that a folder's files stay together.
 std::string sort_key(const Path& path) {
   constexpr std::string_view kDigits = "0123456789";
@@ -61,7 +61,7 @@ class FolderWalk {
     }
   }
 
-  /// Without hidden ones.
+  /// Returns the files that were found, except hidden ones.
   const std::vector<Path>& files() const { return files_; }
 
  private:
@@ -125,7 +125,7 @@ std::vector<Path> sample_files_in(const Path& folder) {
       others.push_back(file);
     }
   }
-  // Tensors beside photos may be hexcast's own outputs.
+  // Tensors beside images may be hexcast's own outputs.
   if (!photos.empty()) drop_own_outputs(tensors);
   if (!photos.empty() && !tensors.empty()) {
     fail(

@@ -8,12 +8,12 @@
 
 namespace hexcast::formats {
 
-/// By the extension.
+/// These two functions judge a file by its extension.
 bool names_photo(const Path& path);
 bool names_tensors(const Path& path);
 
-/// The photos, or the files of tensors, in a folder and in its sub-folders, linked ones too. They are sorted by name,
-/// and numbers in names by their values: 2.pt comes before 10.pt.
+/// Lists the image files or the tensor files in a folder and its sub-folders, following links. The files are sorted by
+/// name, and numbers in names by their values: 2.pt comes before 10.pt.
 std::vector<Path> sample_files_in(const Path& folder);
 
 }  // namespace hexcast::formats

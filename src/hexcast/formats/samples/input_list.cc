@@ -68,7 +68,7 @@ InputList::InputList(SampleSource source, std::vector<InputSpec> inputs, Preproc
   constexpr size_t kMostSamples = 10'000'000;
   for (size_t entry = 0; entry < entries_.size(); ++entry) {
     check_interrupt();
-    // A photo is one sample, and slow to decode.
+    // An image file is always one sample, and is slow to decode.
     const bool has_photo =
         std::ranges::any_of(entries_[entry].files, [](const Path& file) { return is_photo(map_file(file)); });
     has_photos_ |= has_photo;

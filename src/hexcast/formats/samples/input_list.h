@@ -11,7 +11,7 @@ namespace hexcast::formats {
 /// The samples of a list, a folder, one file, or of tensors in memory. Any thread may read them.
 class InputList {
  public:
-  /// One NaN would spoil a range, but a model may well be run on one.
+  /// What a NaN in a sample does. One NaN would spoil a calibration range, but a plain run may well have one.
   enum class Nan : uint8_t { Warns, Fails };
 
   /// Checks every file of tensors against the model.
@@ -20,16 +20,16 @@ class InputList {
   std::string name() const { return source_.string(); }
   size_t size() const { return samples_.size(); }
 
-  /// Reads a sample's tensors, in the model's order and types.
+  /// Reads a sample's tensors, in the model's order and dtypes.
   Tensors read(size_t index) const;
 
-  /// A digest of all that decides these samples' values. It decodes no sample.
+  /// Returns a digest of everything that decides these samples' values, without decoding any sample.
   Digest digest(const std::vector<size_t>& indices) const;
 
   /// The list, if there is one, and every file that holds samples.
   std::vector<Path> files() const;
 
-  /// Empty for a sample in memory.
+  /// Returns an empty path for a sample in memory.
   Path first_file(size_t index) const { return entry_of(index).files.empty() ? Path() : entry_of(index).files.front(); }
   bool has_photos() const { return has_photos_; }
   bool has_batches() const { return samples_.size() > entries_.size(); }
@@ -43,7 +43,7 @@ class InputList {
     int64_t place_in_batch;
   };
 
-  /// The batch that was read last, as it may have been inflated or transposed as a whole.
+  /// Caches the batch that was read last, as reading one may decompress or transpose all of it.
   struct Recent;
 
   const ListEntry& entry_of(size_t index) const { return entries_[samples_.at(index).entry]; }

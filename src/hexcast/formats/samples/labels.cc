@@ -20,14 +20,14 @@ using LineSpan = std::span<const Lines::value_type>;
 
 struct Row {
   size_t line;
-  /// Of a file. Empty if the rows are in the samples' order.
+  /// The name of the sample's file. It is empty if the rows are in the samples' order.
   std::string name;
   int64_t label;
 };
 
 using LabelsByName = std::map<std::string, int64_t>;
 
-/// The longest tail of the path that has a label: "cats/1.jpg" before "1.jpg".
+/// Finds the longest suffix of the path that has a label: "cats/1.jpg" before "1.jpg".
 const LabelsByName::value_type& label_of(const Path& file, const LabelsByName& by_name) {
   const std::string whole = file.generic_string();
   for (size_t start = 0;; ++start) {
@@ -51,7 +51,7 @@ Ints labels_by_file(const InputList& samples, const LabelsByName& by_name) {
   return labels;
 }
 
-/// pandas writes a class as 3.0 once its column has had a gap, and numpy.savetxt as 3.000e+00.
+/// pandas writes a class as 3.0 once its column has had a missing value, and numpy.savetxt as 3.000e+00.
 std::optional<int64_t> class_in(std::string_view cell) {
   double label = -1;
   const char* end = std::from_chars(cell.begin(), cell.end(), label).ptr;
@@ -69,7 +69,7 @@ bool names_file(const std::string& cell) {
   return extension.size() > 1 && std::isalpha(static_cast<unsigned char>(extension[1])) != 0;
 }
 
-/// A class, perhaps after a file's name.
+/// Parses a line that holds a class number, optionally after a file's name.
 Row plain_row(size_t number, const std::string& whole) {
   std::string line = replaced(whole, "\"", "");
   line.erase(line.find_last_not_of(kSeparators) + 1);
@@ -95,7 +95,7 @@ void drop_row_numbers(std::vector<Row>& rows) {
   for (Row& row : rows) row.name.clear();
 }
 
-/// Of several columns with such a heading, it is the one that holds numbers: the others may hold the classes' names.
+/// Of several columns headed "label" or the like, picks the one that holds numbers. The others may hold class names.
 size_t class_column_of(const std::vector<std::string>& header, LineSpan lines, std::string_view separator) {
   std::optional<size_t> chosen;
   for (const auto& [number, line] : lines) {
@@ -112,7 +112,7 @@ size_t class_column_of(const std::vector<std::string>& header, LineSpan lines, s
   return chosen.value_or(std::ranges::find_if(header, heads_classes) - header.begin());
 }
 
-/// The rows below a header that has a heading of classes.
+/// Parses the rows below a header that names a class column.
 std::vector<Row> table_rows(const std::vector<std::string>& header, LineSpan lines, std::string_view separator) {
   const size_t class_column = class_column_of(header, lines, separator);
   const std::vector<std::string> first = split_cells(lines.front().second, separator);
@@ -139,7 +139,7 @@ std::vector<Row> table_rows(const std::vector<std::string>& header, LineSpan lin
   return rows;
 }
 
-/// Without a header, and without the title that may stand above one.
+/// Parses the data rows. Skips a header, and any title above it.
 std::vector<Row> rows_of(LineSpan lines) {
   const auto has_a_class = [](const std::string& line) {
     return std::ranges::any_of(split_cells(line, ",;\t"),

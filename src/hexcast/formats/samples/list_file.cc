@@ -18,8 +18,8 @@ class LineParser {
  public:
   LineParser(const Path& list, const std::vector<InputSpec>& inputs) : folder_(list.parent_path()), inputs_(inputs) {}
 
-  /// A spreadsheet writes tabs, commas or semicolons between paths, which may then hold spaces. The files that exist
-  /// decide, also whether a # begins a comment.
+  /// A spreadsheet writes tabs, commas or semicolons between paths, which may then hold spaces. The parser tries each
+  /// separator, with and without a # comment, until all the files exist.
   std::vector<Path> parse(std::string_view line) const {
     const std::string_view bare = line.substr(0, std::min(line.find(" #"), line.find("\t#")));
     for (const std::string_view text : {line, bare}) {

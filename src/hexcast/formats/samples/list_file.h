@@ -7,25 +7,26 @@
 
 namespace hexcast::formats {
 
-/// Each with its number.
+/// Lines of a text file, each with its line number.
 using Lines = std::vector<std::pair<size_t, std::string>>;
 
 /// The lines that are neither empty nor comments, trimmed.
 Lines lines_of(const Path& path);
 
-/// Trimmed, and without their quotes. Single quotes count only around a whole cell, as names may have apostrophes.
+/// Splits a line into trimmed, unquoted cells. Single quotes count only around a whole cell, as names may have
+/// apostrophes.
 std::vector<std::string> split_cells(std::string_view line, std::string_view separators);
 
 /// The files of one sample, or of one batch.
 struct ListEntry {
-  /// 0 if there is no list.
+  /// The line number in the list, or 0 if there is no list.
   size_t line;
-  /// One for each input, in the model's order; or one for all.
+  /// One file for each input, in the model's order; or one file for all inputs.
   std::vector<Path> files;
 };
 
-/// From a text file with one entry a line: `a.pt b.npy`, or `mask:=b.raw x:=a.pt` in any order. A path is relative to
-/// the working directory or to the list. Or from a folder, in the order of `sample_files_in`; or one file.
+/// Reads an input list, a folder (in the order of `sample_files_in`) or one file. A list has one entry on each line:
+/// `a.pt b.npy`, or `mask:=b.raw x:=a.pt` in any order. Its paths are relative to the working directory or to the list.
 std::vector<ListEntry> read_entries(const Path& path, const std::vector<InputSpec>& inputs);
 
 }  // namespace hexcast::formats

@@ -6,7 +6,7 @@ namespace hexcast::formats {
 
 bool is_npy(const Bytes& file);
 
-/// In C or Fortran order, and either byte order.
+/// Reads an array in C or Fortran order, and in either byte order.
 Tensor read_npy(const Bytes& file);
 
 bool is_npz(const Bytes& file);

@@ -3,7 +3,7 @@
 namespace hexcast::formats {
 namespace {
 
-/// 0 beyond the end.
+/// Reads an unsigned integer, or returns 0 if it lies beyond the end of the data.
 size_t number_at(std::string_view data, size_t offset, size_t size, bool is_big_endian) {
   size_t value = 0;
   for (size_t i = 0; i < size && offset + size <= data.size(); ++i)
@@ -11,7 +11,7 @@ size_t number_at(std::string_view data, size_t offset, size_t size, bool is_big_
   return value;
 }
 
-/// From 1 to 8, if it is valid.
+/// Returns the EXIF orientation. Valid values are 1 to 8.
 size_t orientation_in(std::string_view exif) {
   constexpr size_t kOrientationTag = 0x112;
   constexpr size_t kEntrySize = 12;

@@ -10,7 +10,7 @@
 namespace hexcast::formats {
 namespace {
 
-// torchvision resizes photos with Pillow, whose weights have this many bits after the point.
+// torchvision resizes images with Pillow, whose fixed-point weights have this many fractional bits.
 constexpr int kFractionBits = 22;
 
 struct Window {
@@ -18,7 +18,7 @@ struct Window {
   std::vector<int32_t> weights;
 };
 
-/// A triangle filter, which widens when it shrinks the image.
+/// Computes the taps of a bilinear (triangle) filter, which widens when downscaling, for antialiasing.
 std::vector<Window> windows_for(int64_t from, int64_t to) {
   const double scale = static_cast<double>(from) / static_cast<double>(to);
   const double reach = std::max(scale, 1.0);
@@ -65,7 +65,7 @@ Tensor resized(const Tensor& pixels, int64_t height, int64_t width) {
   return resize_along(resize_along(pixels, 1, width), 0, height);
 }
 
-/// The middle of the image; what lies outside it is `fill`.
+/// Crops the image around its centre, and pads with `fill` where the image is too small.
 Tensor centred(const Tensor& pixels, int64_t height, int64_t width, uint8_t fill) {
   const auto offset = [](int64_t have, int64_t want) {
     return have < want ? (have - want) / 2 : std::llrint(static_cast<double>(have - want) / 2);
@@ -86,7 +86,7 @@ Tensor fit_to_size(Tensor pixels, const Preprocessing& steps, const ImageLayout&
   const int64_t height = pixels.shape()[0];
   const int64_t width = pixels.shape()[1];
   if (steps.letterbox) {
-    // YOLO's grey.
+    // YOLO pads with this grey.
     constexpr uint8_t kGrey = 114;
     const double scale = std::min(static_cast<double>(layout.height) / static_cast<double>(height),
                                   static_cast<double>(layout.width) / static_cast<double>(width));

@@ -16,10 +16,10 @@ struct ImageLayout {
 /// Fails unless the shape holds one image of 1 or 3 channels.
 ImageLayout image_layout_of(const Shape& shape);
 
-/// With the preset spelled out, and a mean and a deviation for each channel. Throws a UsageError if it makes no sense.
+/// Expands the preset, and gives each channel a mean and a standard deviation. Throws a UsageError for invalid steps.
 Preprocessing resolve(Preprocessing steps, const ImageLayout& layout);
 
-/// From uint8 [height, width, 3]. A uint8 input gets the pixels without normalization.
+/// Converts a uint8 image [height, width, 3] to a model's input. A uint8 input gets the pixels without normalization.
 Tensor prepare_photo(const Tensor& pixels, const Preprocessing& steps, DType dtype, const Shape& shape);
 
 }  // namespace hexcast::formats

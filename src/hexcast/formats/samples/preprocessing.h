@@ -6,9 +6,9 @@
 
 namespace hexcast {
 
-/// How a photo becomes a model's input. The steps are torchvision's: resize, crop, and normalize.
+/// How an image becomes a model's input. The steps are torchvision's: resize, crop, and normalize.
 struct Preprocessing {
-  /// "imagenet" fills in what is not given: a resize to 8/7 of the model's size, a crop, and its mean and deviation.
+  /// "imagenet" fills in what is not given: a resize to 8/7 of the model's size, a crop, and ImageNet's normalization.
   std::string preset = {};
   Ints resize = {};
   Ints crop = {};

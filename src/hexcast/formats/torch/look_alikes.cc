@@ -28,7 +28,7 @@ constexpr std::string_view kExport = "torch.export.save(torch.export.export(mode
   fail("is an object that torch.save pickled; load it in PyTorch, and then run {}", kExport);
 }
 
-/// A protobuf that begins with its IR version, and goes on with a producer's name or a graph.
+/// An ONNX file is a protobuf that begins with its IR version, followed by a producer's name or a graph.
 bool is_onnx(std::string_view text) {
   return text.size() > 2 && text[0] == '\x08' && text[1] > 0 &&
          std::string_view("\x12\x1a\x22\x28\x32\x3a").find(text[2]) != std::string_view::npos;

@@ -16,14 +16,14 @@ struct Pickled {
   int64_t integer = 0;
   /// The text, or the dotted name of a global or of what is called.
   std::string text = {};
-  /// The items, a dict's keys and values in turn, a call's arguments, or the parts of a persistent id.
+  /// The items, a dict's alternating keys and values, a call's arguments, or the parts of a persistent id.
   std::vector<const Pickled*> items = {};
 
   /// Fails unless there is such an item, of that kind.
   const Pickled& at(size_t index, Kind expected) const;
 };
 
-/// Its items are then keys and values in turn.
+/// The items of a dict are alternating keys and values.
 inline bool is_dict(const Pickled& object) {
   return object.kind == Pickled::Kind::Dict || object.text == "collections.OrderedDict";
 }

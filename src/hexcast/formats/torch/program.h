@@ -66,14 +66,14 @@ struct Node {
   std::vector<NamedArgument> inputs;
   std::vector<Argument> outputs;
   std::string module_stack = {};
-  /// It has paths and source code, so it is read but never written.
+  /// The stack trace holds the user's paths and source code, so hexcast reads it but never writes it.
   std::string stack_trace = {};
-  /// What hexcast adds, as custom metadata: "fp16", "cpu" or nothing; and the factors of channels that it scaled.
+  /// hexcast's custom metadata: the unit ("fp16", "cpu" or empty), and the factors by which it scaled the channels.
   std::string unit = {};
   std::vector<float> channel_scales = {};
 };
 
-/// The path of the innermost module in a stack, which has "key,path,class" for each, the outermost first.
+/// Returns the path of the innermost module. The stack has "key,path,class" for each module, the outermost first.
 inline std::string innermost_module(std::string_view stack) {
   const std::vector<std::string> innermost = split(split(stack, ';').back(), ',');
   return innermost.size() > 1 ? innermost[1] : "";
@@ -89,9 +89,9 @@ struct TensorMeta {
   Ints strides = {};
   /// For each axis, the expression of a dynamic size; empty for a fixed one.
   std::vector<std::string> symbols = {};
-  /// Where it starts in its storage, in elements.
+  /// The tensor's offset in its storage, in elements.
   int64_t offset = 0;
-  /// For a complex tensor, and for each of its parts, the type of the parts.
+  /// The dtype of the real and imaginary parts. It is set for a complex tensor, and for each of its parts.
   std::optional<DType> part_dtype = std::nullopt;
 
   bool is_complex() const { return !dtype && part_dtype; }

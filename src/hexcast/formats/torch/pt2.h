@@ -14,7 +14,7 @@ torch::Program read_pt2(const InputFile& source);
 void write_pt2(const Path& path, const torch::Program& program,
                const std::map<std::string, std::string>& extra_files = {});
 
-/// The schema's codes.
+/// The dtype codes of torch.export's schema.
 inline constexpr std::array<std::pair<int, DType>, 11> kPt2DTypes = {{
     {1, DType::U8},
     {2, DType::I8},

@@ -2,14 +2,14 @@
 
 #include "hexcast/base/sources.h"
 
-// What a .pt2 holds beside its program. A file that is no .pt2 holds neither.
+// What a .pt2 holds beside its program. Both functions return an empty result for a file that is not a .pt2.
 
 namespace hexcast::formats {
 
-/// The tensors that the model was exported with; none if they are of types that only Python can read.
+/// Returns the example inputs of the export, or none if they have types that only Python can read.
 Tensors read_pt2_example(const InputFile& source);
 
-/// One of `extra_files` of torch.export.save; empty if there is none of this name.
+/// Returns one of the `extra_files` of torch.export.save, or an empty string if none has this name.
 std::string read_pt2_extra(const InputFile& source, const std::string& name);
 
 }  // namespace hexcast::formats

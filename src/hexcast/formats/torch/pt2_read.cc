@@ -40,10 +40,10 @@ double read_float(const Json& json) {
   return json.is_string() ? std::strtod(json.get<std::string>().c_str(), nullptr) : json.get<double>();
 }
 
-/// The items of a graph's lists are at this depth of the model's JSON, and so are those of its signature's.
+/// The items of the graph's lists and of the signature's lists are at this depth of the model's JSON.
 constexpr int64_t kItemDepth = 5;
 
-/// `outline` is the one that has the graph. One inside a node is whole already, and has none.
+/// `outline` holds the graph's unparsed items. It is null for a subgraph inside a node, which is fully parsed already.
 torch::Graph read_graph(const Json& json, const JsonOutline* outline = nullptr);
 Argument read_argument(const Json& json);
 
@@ -146,7 +146,7 @@ torch::Role read_role(const Json& json) {
   fail("the model's signature has a {}, which is no part of plain inference; export it without one", tag);
 }
 
-/// Tokens only order a decomposed program's checks and prints, so they are taken out of the arguments.
+/// Effect tokens only order a decomposed program's checks and prints, so they are taken out of the arguments.
 std::vector<torch::Role> read_roles(const Json& specs, const JsonOutline& outline, std::vector<Argument>& arguments) {
   if (specs.size() != arguments.size()) fail("its signature does not fit its graph");
   std::vector<torch::Role> roles;

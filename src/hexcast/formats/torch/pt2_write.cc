@@ -92,8 +92,8 @@ Json node_json(const torch::Node& node) {
           {"metadata", std::move(metadata)}};
 }
 
-/// JSON that grows with the model. One tree of it would be large and slow to build, so each item is made text by
-/// itself.
+/// JSON text that grows with the model. One tree of it would be large and slow to build, so each item is serialized
+/// separately.
 class LongText {
  public:
   void add(std::string text) { parts_.push_back(std::move(text)); }

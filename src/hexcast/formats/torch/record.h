@@ -5,7 +5,7 @@
 namespace hexcast::formats {
 
 struct Field {
-  /// Its key in a dict. Those of nested dicts are joined by "_", as in torch.export. Empty in a tuple or list.
+  /// The tensor's key in a dict; empty in a tuple or list. Nested keys are joined by "_", as in torch.export.
   std::string name;
   Tensor tensor;
 };

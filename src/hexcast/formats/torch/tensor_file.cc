@@ -47,7 +47,7 @@ Tensor rebuild_tensor(const ZipReader& zip, const std::string& function, const P
                            arguments.at(1, Kind::Integer).integer);
 }
 
-/// The value of each code of a float8 type without infinities or, if it has five exponent bits, with them.
+/// Returns the value of each float8 code. Only the type with five exponent bits has infinities.
 std::array<float, 256> float8_values(int exponent_bits) {
   const int steps = 1 << (7 - exponent_bits);
   const int bias = (1 << (exponent_bits - 1)) - 1;
@@ -81,7 +81,7 @@ bool calls(const Pickled& object, std::string_view function) {
   return object.kind == Kind::Call && object.text.starts_with(function);
 }
 
-/// A subclass that has no data of its own, only other tensors as attributes.
+/// Whether the object is a wrapper subclass, which has no data of its own, only other tensors as attributes.
 bool is_wrapper(const Pickled& object) {
   return calls(object, "torch._tensor._rebuild_from_type_v2") &&
          object.at(0, Kind::Global).text == "torch._utils._rebuild_wrapper_subclass";
@@ -90,7 +90,7 @@ bool is_wrapper(const Pickled& object) {
 /// Adds a plain tensor, or the inner tensors of a subclass. It returns false for any other object.
 bool add_weights(const ZipReader& zip, const Pickled& object, const std::string& name,
                  std::map<std::string, Tensor>& weights, int& budget) {
-  // A pickle can hold itself.
+  // The budget ends the recursion, as a pickle can contain itself.
   if (--budget < 0) fail("has too many inner tensors");
   if (calls(object, "torch._utils._rebuild_parameter"))
     return add_weights(zip, object.at(0, Kind::Call), name, weights, budget);
@@ -118,7 +118,7 @@ class TensorFinder {
 
  private:
   void visit(const Pickled& object, const std::string& name, int depth) {
-    // A pickle can hold itself, or one list any number of times.
+    // The limits are needed because a pickle can contain itself, or one list any number of times.
     constexpr int kDeepest = 32;
     constexpr int64_t kMostObjects = 1'000'000;
     if (depth > kDeepest) fail("nests more than {} levels deep", kDeepest);

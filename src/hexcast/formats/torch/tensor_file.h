@@ -10,7 +10,7 @@
 
 namespace hexcast::formats {
 
-/// All tensors, inside any lists, tuples and dicts.
+/// Returns all tensors of the file, including those nested in lists, tuples and dicts.
 Record read_torch_record(const Bytes& file);
 
 /// The one tensor that the file holds, by itself or inside lists, tuples and dicts.
@@ -22,10 +22,10 @@ std::map<std::string, Tensor> read_state_dict(const Bytes& file);
 /// The inner tensors of a tensor subclass, such as a weight of torchao, each as `name`, a dot and its attribute.
 std::map<std::string, Tensor> read_subclass(const Bytes& file, const std::string& name);
 
-/// A view of complex numbers, as real pairs along one more axis.
+/// Reads a strided view of complex numbers as (real, imaginary) pairs along an extra last axis.
 Tensor pairs_from_view(DType part, const Bytes& storage, const Shape& shape, const Ints& strides, int64_t offset);
 
-/// The values of bytes that hold float8_e4m3fn or float8_e5m2.
+/// Converts bytes that hold float8_e4m3fn or float8_e5m2 to float32.
 Tensor from_float8(const Tensor& codes, int exponent_bits);
 
 void write_torch_tensor(const Path& path, const Tensor& tensor);

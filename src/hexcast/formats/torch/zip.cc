@@ -53,7 +53,7 @@ void write_entries(const Sink& sink, const std::string& folder, const ZipEntries
   };
 
   check(mz_zip_writer_init_v2(&zip, 0, 0));
-  // A fixed date, so that equal contents give equal files.
+  // The date is fixed, so that equal contents give equal files.
   MZ_TIME_T date = 1'000'000'000;
   for (const auto& [name, data] : entries) {
     check_interrupt();
@@ -102,7 +102,7 @@ Bytes ZipReader::read(const std::string& name) const {
   mz_zip_archive_file_stat entry;
   archive_->check(mz_zip_reader_file_stat(&archive_->zip, found->second, &entry));
   if (entry.m_method != 0) {
-    // Deflate cannot do better.
+    // Deflate cannot exceed this compression ratio.
     constexpr uint64_t kBestRatio = 1032;
     if (entry.m_uncomp_size / kBestRatio > file_.size()) fail("its entry {} claims an impossible size", name);
     Bytes data = Bytes::allocate(entry.m_uncomp_size);

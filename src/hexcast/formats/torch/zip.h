@@ -21,9 +21,9 @@ class ZipReader {
   ZipReader& operator=(const ZipReader&) = delete;
 
   bool contains(const std::string& name) const { return entries_.contains(name); }
-  /// In the archive's order.
+  /// Returns the entries' names, in the archive's order.
   const std::vector<std::string>& names() const { return names_; }
-  /// A stored entry shares the file's memory.
+  /// An uncompressed entry shares the file's memory.
   Bytes read(const std::string& name) const;
 
  private:

@@ -11,7 +11,7 @@ const std::map<std::string, DType> kTypes = {{"F32", DType::F32}, {"F16", DType:
 NamedTensors parse(const Bytes& file) {
   if (file.size() < 8 || file.read<uint64_t>(0) > file.size() - 8) fail("is not a safetensors file, or is cut short");
   const Bytes data = file.slice(8 + file.read<uint64_t>(0));
-  // Not the ordered kind, whose time grows with the square of its keys.
+  // This avoids ordered_json, whose parse time is quadratic in the number of keys.
   const auto header = nlohmann::json::parse(shallow(file.slice(8, file.read<uint64_t>(0)).text()));
   NamedTensors tensors;
   for (const auto& [name, entry] : header.items()) {

@@ -21,7 +21,7 @@ bool passes_test(const Value& self, const std::string& name, const Arguments& ar
 
 // strings.cc
 Value call_string_method(const std::string& text, const std::string& name, const Arguments& arguments);
-/// As Python's str.isspace, which has more characters than Unicode's white space.
+/// Matches Python's str.isspace, which accepts more characters than Unicode's white space.
 bool is_python_space(char32_t character);
 
 // filters.cc

@@ -97,7 +97,7 @@ class Parser {
   }
 
  private:
-  /// Each makes the expression's tree deeper.
+  /// Counts the operators, as each one makes the expression's tree deeper.
   std::string take_operator() {
     constexpr int kMostOperators = 300;
     if (++operators_ > kMostOperators) fail("an expression has more than {} operators", kMostOperators);
@@ -271,7 +271,7 @@ class Parser {
 Value Scope::find(const std::string& name) const {
   count_items(1);
   if (const auto found = variables.find(name); found != variables.end()) return found->second;
-  // Functions are no values here, but templates ask whether one is defined.
+  // Functions are not values here, but templates ask whether one is defined.
   if (macros.contains(name)) return true;
   if (outer != nullptr) return outer->find(name);
   return is_function(name) ? Value(true) : Value();

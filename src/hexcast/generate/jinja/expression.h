@@ -13,7 +13,7 @@ struct Macro : std::function<Value(const Arguments& arguments, const Macro* call
   using function::function;
 };
 
-/// The variables of the whole template, of one turn of a loop, or of one call of a macro.
+/// The variables of the whole template, of one iteration of a loop, or of one call of a macro.
 struct Scope {
   Scope* outer = nullptr;
   std::map<std::string, Value> variables = {};
@@ -28,11 +28,11 @@ using Expression = std::function<Value(Scope&)>;
 using ArgumentList = std::function<Arguments(Scope&)>;
 
 Expression parse_expression(Lexer& lexer);
-/// One expression, or a tuple without brackets. Without `with_if`, it stops before `if`, as the list of a loop does.
+/// Parses one expression, or a tuple without brackets. Without `with_if`, it stops before `if`, as a loop's list must.
 Expression parse_tuple(Lexer& lexer, bool with_if = true);
-/// Applies any filters that come next, each after its `|`. With `has_first`, one without a `|` comes first.
+/// Applies any filters that come next, each after its `|`. With `has_first`, the first filter has no `|`.
 Expression parse_filters(Lexer& lexer, const Expression& value, bool has_first);
-/// In brackets; none if there are no brackets.
+/// Parses arguments in parentheses. Without parentheses, the list is empty.
 ArgumentList parse_arguments(Lexer& lexer);
 
 }  // namespace hexcast::jinja

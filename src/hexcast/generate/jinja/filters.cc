@@ -27,7 +27,7 @@ std::optional<Number> number_in(const Value& text, Base... base) {
   return error == std::errc() && end == digits.data() + digits.size() ? std::optional(number) : std::nullopt;
 }
 
-/// Undefined where Python's float() fails.
+/// Converts to a float. The result is undefined where Python's float() fails.
 Value real_of(const Value& self) {
   if (self.is_number() || !self.is_defined()) return self.real();
   if (!self.is(Type::String)) return {};
@@ -104,7 +104,7 @@ Value truncate_text(const Value& self, const Arguments& arguments) {
   return apply_operator("+", is_true(cuts_words) ? start : look_up(on_text(start, "rsplit", {" ", 1}), 0), end);
 }
 
-/// `path` is a key, an index, or several of them as in "function.name". Without a path, the item itself.
+/// `path` is a key, an index, or several of them as in "function.name". Without a path, the result is the item itself.
 Value attribute_of(Value item, const Value& path) {
   if (!path.is(Type::String)) return path.is_given() ? look_up(item, path) : item;
   for (const std::string& part : split(path.string(), '.')) {
@@ -123,7 +123,7 @@ auto key_function(const Value& path, const Value& is_case_sensitive) {
 }
 
 Value sorted_by(Values items, const std::function<Value(const Value&)>& key_of, const Value& is_reversed) {
-  // Equal keys need no order, as None has none.
+  // Each key is wrapped in a list, so that equal keys compare even if they have no order, as with None.
   std::ranges::stable_sort(items, [&](const Value& a, const Value& b) {
     const Value first = Value::list({key_of(a)});
     const Value second = Value::list({key_of(b)});
@@ -194,7 +194,7 @@ Value batch_items(const Value& self, const Arguments& arguments) {
   return Value::list(batches, Type::Generator);
 }
 
-/// Undefined if no argument is left.
+/// Removes and returns the first positional argument. The result is undefined if none is left.
 Value take_first(Arguments& arguments) {
   if (arguments.positional.empty()) return {};
   Value first = arguments.positional.front();
@@ -202,7 +202,7 @@ Value take_first(Arguments& arguments) {
   return first;
 }
 
-/// Here Jinja takes None for an empty list.
+/// In `map` and the selection filters, Jinja treats None as an empty list.
 Values items_or_none(const Value& self) { return is_true(self) ? items_of(self) : Values(); }
 
 Value map_items(const Value& self, Arguments arguments) {
@@ -261,7 +261,7 @@ Value format_text(const Value& self, const Arguments& arguments) {
       text_of(self), arguments.named.empty() ? Value::tuple(arguments.positional) : Value::dict(arguments.named));
 }
 
-/// For a filter without arguments.
+/// Wraps a function as a filter that takes no arguments.
 Filter plain(Value (*function)(const Value& self)) {
   return [=](const Value& self, const Arguments& arguments) {
     arguments.bind_all({});

@@ -32,7 +32,7 @@ void skip_spaces(std::string_view& rest) {
 
 std::string without_last_spaces(const std::string& text) { return call_string_method(text, "rstrip", {}).string(); }
 
-/// The character whose number comes next, in `fewest` to `most` digits.
+/// Reads a code point of `fewest` to `most` digits, and returns it as UTF-8.
 std::string take_code_point(std::string_view& rest, size_t fewest, size_t most, int base) {
   const std::string_view digits = rest.substr(0, most);
   uint32_t number = 0;
@@ -96,7 +96,7 @@ Lexeme take_lexeme(std::string_view& rest, const Lexeme& previous) {
   return {Kind::Symbol, take(rest, 1)};
 }
 
-/// Up to and including its end. Returns the sign before that: '-', '+' or 0.
+/// Lexes a tag, including its closing delimiter. Returns the sign before that delimiter: '-', '+' or 0.
 char take_tag(std::string_view& rest, std::string_view end, std::vector<Lexeme>& lexemes) {
   int open_braces = 0;
   for (skip_spaces(rest); !rest.empty(); skip_spaces(rest)) {

@@ -29,7 +29,7 @@ Value arithmetic(const std::string& symbol, const Value& a, const Value& b) {
   if (!a.is_number() || !b.is_number()) fail("cannot apply {} to {} and {}", symbol, a.type_name(), b.type_name());
   const double result = real_result(symbol, a.real(), b.real());
   const bool is_integral = a.is_integral() && b.is_integral() && symbol != "/" && (symbol != "**" || b.integer() >= 0);
-  // Below this, a double holds every integer.
+  // A double holds every integer below this limit exactly.
   constexpr double kLargestExact = 0x1p53;
   const double largest = std::max({std::abs(a.real()), std::abs(b.real()), std::abs(result)});
   if (!std::isfinite(result) || (is_integral && largest >= kLargestExact))

@@ -1,4 +1,4 @@
-// Values as text, to the letter as Python writes them.
+// Prints values exactly as Python does.
 
 #include <algorithm>
 #include <cmath>
@@ -103,7 +103,7 @@ class JsonWriter {
   std::string colon_ = ": ";
 };
 
-/// The part of Python's format specification that fmt reads in the same way.
+/// Formats a value. Supports the part of Python's format specification that fmt reads in the same way.
 std::string formatted(const Value& value, const std::string& specification) {
   if (specification.empty()) return text_of(value);
   static const generate::Pattern kForString(R"(^([ -z]?[<^>])?([1-9]\d{0,2})?(\.\d{1,3})?s?\z)", false);

@@ -137,20 +137,20 @@ Value pad_to_width(Characters text, const std::string& name, const Arguments& ar
   const int64_t missing = std::max(width.integer(), std::ssize(text)) - std::ssize(text);
   count_bytes(sizeof(char32_t), missing);
   int64_t before = name == "ljust" ? 0 : missing;
-  // Python puts an odd character on the left only if the width is odd too.
+  // Python puts a leftover padding character on the left only if the width is odd too.
   if (name == "center") before = missing / 2 + (missing & width.integer() & 1);
   const bool has_sign = name == "zfill" && (text.starts_with('-') || text.starts_with('+'));
   return utf8_of(text.insert(has_sign ? 1 : 0, before, filler[0]).append(missing - before, filler[0]));
 }
 
-/// `case_at` chooses for each position.
+/// `case_at` chooses the case for each position.
 Value with_cases(const Characters& text, const std::function<Case(size_t)>& case_at) {
   Characters result;
   for (size_t i = 0; i < text.size(); ++i) result += generate::in_case(text, i, case_at(i));
   return utf8_of(result);
 }
 
-/// Undefined if the method is none of those that change the case.
+/// The result is undefined if `name` is not a method that changes the case.
 Value change_case(const Characters& text, const std::string& name) {
   if (name == "upper") return with_cases(text, [](size_t) { return Case::Upper; });
   if (name == "lower") return with_cases(text, [](size_t) { return Case::Lower; });

@@ -22,7 +22,7 @@ std::string output_of(const Statement& body, Scope& scope) {
   return output;
 }
 
-/// Several names unpack the value.
+/// With several names, the value is unpacked.
 void assign(Scope& scope, const std::vector<std::string>& names, const Value& value) {
   const Values parts = names.size() > 1 ? items_of(value) : Values{value};
   if (parts.size() != names.size())
@@ -45,7 +45,7 @@ Value loop_facts(const Values& items, size_t i) {
                       {"depth", 1}});
 }
 
-/// The text that a block writes. What it sets stays inside it.
+/// Evaluates to the text that a block writes. Variables that the block sets are local to it.
 Expression text_of_block(const Statement& body) {
   return [body](Scope& scope) {
     Scope inner = {&scope};
@@ -101,7 +101,7 @@ class Parser {
   }
 
  private:
-  /// Up to the tag that ends or divides a block.
+  /// Parses statements up to the tag that ends or divides a block.
   Statement body() {
     std::vector<Statement> statements;
     const auto is_at_end = [&] {
@@ -174,7 +174,7 @@ class Parser {
     return [word](Scope&, std::string&) { return word == "break" ? Flow::Break : Flow::Continue; };
   }
 
-  /// An optional `else` block, and the tag that ends all.
+  /// Parses an optional `else` block, and then the end tag.
   Statement otherwise(std::string_view end) {
     Statement result = accept_tag("else") ? block() : [](Scope&, std::string&) { return Flow::Next; };
     expect_tag(end);
@@ -255,7 +255,7 @@ class Parser {
     };
   }
 
-  /// In brackets; none if there are no brackets.
+  /// Parses parameters in parentheses. Without parentheses, the list is empty.
   Parameters parameters() {
     Parameters list;
     if (!lexer_.accept("(")) return list;

@@ -30,21 +30,21 @@ class Value {
 
   static Value list(Values items, Type type = Type::List);
   static Value tuple(Values items) { return list(std::move(items), Type::Tuple); }
-  /// Of equal keys, the first gives the place and the last gives the value.
+  /// A repeated key keeps its first position and its last value.
   static Value dict(const std::vector<std::pair<Value, Value>>& entries, Type type = Type::Dict);
 
   Type type() const { return type_; }
   const char* type_name() const;
   bool is(Type type) const { return type_ == type; }
   bool is_defined() const { return !is(Type::Undefined); }
-  /// For an optional argument: neither left out nor None.
+  /// Whether an optional argument is neither left out nor None.
   bool is_given() const { return is_defined() && !is(Type::None); }
   bool is_integral() const { return is(Type::Int) || is(Type::Bool); }
   bool is_number() const { return is_integral() || is(Type::Float); }
   bool is_sequence() const { return is(Type::List) || is(Type::Tuple); }
   Value or_else(const Value& fallback) const { return is_given() ? *this : fallback; }
 
-  // Each fails on a value of another type.
+  // Each accessor fails on a value of another type.
   int64_t integer() const;
   double real() const;
   const std::string& string() const;
@@ -52,7 +52,7 @@ class Value {
   /// A sequence's items, or a dict's values.
   const Values& items() const;
 
-  /// In a dict or a namespace; null if the key is missing.
+  /// Looks a key up in a dict or a namespace. Returns null if the key is missing.
   const Value* find(const Value& key) const;
   void set_attribute(const std::string& name, const Value& value) const;
 
@@ -67,7 +67,7 @@ class Value {
   void put(const Value& key, const Value& value) const;
 
   Type type_ = Type::Undefined;
-  /// How deeply containers nest in it.
+  /// How deeply containers nest in this value.
   int depth_ = 0;
   int64_t integer_ = 0;
   double real_ = 0;

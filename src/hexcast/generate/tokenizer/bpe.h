@@ -19,15 +19,15 @@ struct Bpe {
   };
 
   std::unordered_map<std::string, Token> vocabulary;
-  /// By `pair_of`.
+  /// The merge rules, keyed by `pair_of`.
   std::unordered_map<uint64_t, Merge> merges;
-  /// Otherwise the symbols are characters.
+  /// Whether the initial symbols are bytes, and not characters.
   bool symbols_are_bytes = false;
   /// A word that is in the vocabulary is taken whole.
   bool prefers_whole_words = false;
   /// A character that is not in the vocabulary becomes tokens such as <0xE2>.
   bool falls_back_to_bytes = false;
-  /// Without it, what cannot be spelled is dropped, as by Hugging Face.
+  /// The unknown token. Without one, a symbol outside the vocabulary is dropped, as by Hugging Face.
   std::optional<Token> unknown;
   bool fuses_unknowns = false;
 

@@ -16,7 +16,7 @@ constexpr const char* kMistralWords = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p
                                       R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
                                       R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-/// By class, the tokens for the names that the settings leave out.
+/// Each class's default special tokens, for the names that the settings leave out.
 const std::map<std::string, const char*> kDefaultTokens = {
     {"LlamaTokenizer", R"({"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"})"},
     {"CodeLlamaTokenizer", R"({"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>", "prefix_token": "▁<PRE>",
@@ -38,14 +38,14 @@ bool flag_at(const Json& json, const char* key, bool fallback) {
   return value.is_null() ? fallback : value.get<bool>();
 }
 
-/// Empty for the class that takes the file as it is.
+/// Returns the tokenizer class's name, or an empty string for the class that takes the file as it is.
 std::string choose_class(const std::string& model_type, std::string declared, bool is_byte_level) {
   if (declared.ends_with("Fast")) declared.resize(declared.size() - 4);
   // For these model types, transformers does not trust what a model declares.
   if (model_type == "mistral" || model_type == "ministral" || model_type == "phi3") return "";
   if (model_type == "qwen2" || (model_type == "qwen3" && declared.empty())) return "Qwen2Tokenizer";
   if (model_type.starts_with("gemma3") && declared.empty()) declared = "GemmaTokenizer";
-  // These two cannot spell with a byte-level vocabulary.
+  // These two classes cannot encode text with a byte-level vocabulary.
   if (is_byte_level && (declared == "LlamaTokenizer" || declared == "GemmaTokenizer")) return "";
   if (declared == "PreTrainedTokenizer" || declared == "TokenizersBackend" || declared == "PythonBackend") return "";
   if (!declared.empty() && !kDefaultTokens.contains(declared)) {

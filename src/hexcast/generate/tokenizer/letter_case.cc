@@ -24,7 +24,7 @@ std::u32string folded(char32_t character) {
 bool is_cased(char32_t character) { return case_of(character).has_value(); }
 
 bool ends_a_word(std::u32string_view text, size_t position) {
-  // Accents, apostrophes and the like do not part a word.
+  // Accents, apostrophes and the like do not end a word.
   const auto counts = [](char32_t each) {
     return !is_in_category(each, {"Mn", "Me", "Cf", "Lm", "Sk"}) &&
            std::u32string_view(U"'.:·‘’").find(each) == std::u32string_view::npos;
@@ -62,7 +62,7 @@ std::u32string in_case(std::u32string_view text, size_t position, Case wanted) {
     letter = mapped_by(utf8proc_toupper, letter);
     if (wanted == Case::Title && had_case) break;
   }
-  // In a title, a Greek iota stays below its letter.
+  // In title case, a Greek iota subscript stays below its letter.
   if (wanted == Case::Title && letters.back() == U'ι') letters.back() = U'\u0345';
   return letters;
 }

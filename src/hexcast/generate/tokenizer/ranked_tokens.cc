@@ -31,7 +31,7 @@ std::string from_base64(std::string_view text) {
   return bytes;
 }
 
-/// 256 of them follow the ranked ones.
+/// 256 special tokens follow the ranked tokens.
 void add_special_tokens(Tokenizer& tokenizer) {
   const std::map<int, std::string> names = {{0, "begin_of_text"},   {1, "end_of_text"},   {4, "finetune_right_pad_id"},
                                             {6, "start_header_id"}, {7, "end_header_id"}, {8, "eom_id"},
@@ -58,7 +58,7 @@ Tokenizer parse_ranked_tokens(std::string_view text) {
     const auto token = static_cast<Token>(tokenizer.bytes.size());
     bpe.vocabulary[tokenizer.bytes.emplace_back(from_base64(words[0]))] = token;
   }
-  // Any two tokens that spell a third merge, with that one's rank.
+  // Two tokens merge if their concatenation is a token too. The merge has that token's rank.
   for (const auto& [bytes, token] : bpe.vocabulary) {
     for (size_t cut = 1; cut < bytes.size(); ++cut) {
       const std::optional<Token> left = bpe.find(bytes.substr(0, cut));

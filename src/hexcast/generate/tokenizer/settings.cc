@@ -98,7 +98,7 @@ struct TokenizerSettings {
       values["extra_special_tokens"] = Json(values["additional_special_tokens"]);
   }
 
-  /// In the order in which they get ids.
+  /// Returns the named tokens, in the order in which they get ids.
   std::vector<std::pair<std::string, DeclaredToken>> named_tokens() const {
     std::vector<std::pair<std::string, DeclaredToken>> tokens;
     const auto add = [&](const std::string& name, const Json& token) {
@@ -159,7 +159,7 @@ void add_declared_tokens(const TokenizerSettings& settings, const std::string& c
     if (!added.contains(token.content)) added.put(token);
   }
   stages["added_tokens"] = added.to_json();
-  // All other classes leave this to the file's post-processor, whatever add_bos_token and add_eos_token say.
+  // All other classes leave BOS and EOS to the file's post-processor, whatever add_bos_token and add_eos_token say.
   if (class_name == "CodeLlamaTokenizer") {
     const std::string first = declared_token(settings.values.at("bos_token")).content;
     if (added.contains(first)) stages["post_processor"] = post_processor_that_opens_with(first, added.id_of(first));

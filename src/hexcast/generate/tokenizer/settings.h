@@ -6,8 +6,8 @@
 #include "hexcast/generate/tokenizer/tokenizer.h"
 
 // transformers does not take tokenizer.json as it stands. It picks a class, which may replace the file's steps, and
-// adds the tokens that tokenizer_config.json, special_tokens_map.json and added_tokens.json declare. This follows its
-// release 5.
+// adds the tokens that tokenizer_config.json, special_tokens_map.json and added_tokens.json declare. This code follows
+// transformers 5.
 
 namespace hexcast::generate {
 
@@ -21,18 +21,18 @@ struct LoadedTokenizer {
 /// A later folder amends the earlier ones.
 LoadedTokenizer load_tokenizer(const Path& file, const std::vector<Path>& settings_folders);
 
-/// Those that the folder's settings declare.
+/// Returns the named tokens that the folder's settings declare.
 std::map<std::string, std::string> named_tokens_in(const Path& folder);
 
-/// The content of a file that gives the same ids by itself.
+/// Returns the content of a tokenizer file that gives the same ids without any settings files.
 std::string self_contained_tokenizer(const Path& file, const std::vector<Path>& settings_folders);
 
-/// Rewrites the steps of a tokenizer.json as the class does that transformers would pick, and puts that class's default
+/// Rewrites the steps of a tokenizer.json as transformers' chosen tokenizer class would, and puts that class's default
 /// tokens into the settings. Returns the class's name, or nothing if the file's steps stay.
 std::string apply_tokenizer_class(const nlohmann::ordered_json& model_config, nlohmann::ordered_json& settings,
                                   nlohmann::json& stages);
 
-/// An empty object if there is no such file.
+/// Returns an empty object if there is no such file.
 nlohmann::ordered_json read_json_if_there(const Path& path);
 
 }  // namespace hexcast::generate

@@ -15,7 +15,8 @@ bool starts_with_word(std::string_view text) {
   return !first.empty() && is_in_category(first[0], {"L", "M", "Nd", "Nl", "Pc"});
 }
 
-/// Appends the added tokens of one kind, the longest at each place, and hands over what lies between them.
+/// Splits a text at the normalized or the unnormalized added tokens, taking the longest match at each position. `cut`
+/// appends those tokens, and passes the text between them to a callback.
 class AddedTokens {
  public:
   AddedTokens(const Tokenizer& tokenizer, bool normalized) : tokenizer_(tokenizer) {

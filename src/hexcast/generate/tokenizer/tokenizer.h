@@ -12,15 +12,15 @@ namespace hexcast::generate {
 
 /// Text to tokens and back, with the steps of Hugging Face's tokenizers.
 struct Tokenizer {
-  /// One that is found in the text before all else, such as <|im_end|>.
+  /// An added token, such as <|im_end|>, which is matched in the text before pre-tokenization and BPE.
   struct Added {
     std::string text;
     Token token;
-    /// Whether it is looked for after the normalizers, and whether it swallows the spaces beside it.
+    /// Whether the token is matched after normalization, and whether it strips the spaces on its left or right.
     bool is_normalized = false;
     bool strips_left = false;
     bool strips_right = false;
-    /// Whether it counts only where it is no part of a longer word.
+    /// Whether the token matches only as a whole word.
     bool is_single_word = false;
   };
 
@@ -28,32 +28,32 @@ struct Tokenizer {
   using Splitter = std::function<std::vector<std::string>(const std::string& text, bool starts_the_text)>;
 
   std::vector<Added> added;
-  /// Whether special tokens in a text are spelled out, as any other words are.
+  /// Whether special tokens in a text are tokenized as ordinary text.
   bool splits_special_tokens = false;
   std::vector<Normalizer> normalizers;
   std::vector<Splitter> splitters;
   Bpe bpe;
-  /// What the tokenizer puts around a text by itself.
+  /// The tokens that the post-processor puts around a text, such as BOS.
   Tokens before;
   Tokens after;
 
-  /// By token. A token may hold part of a character.
+  /// The bytes of each token. A token may hold part of a character.
   std::vector<std::string> bytes;
-  /// Those that are no part of an answer's text.
+  /// The special tokens, which are left out of an answer's text.
   std::set<Token> special;
   /// SentencePiece puts a space before a text, which decoding takes off again.
   bool strips_first_space = false;
 
-  /// Without `before` and `after`. Fails unless the text is UTF-8.
+  /// Encodes the text without adding `before` and `after`. Fails unless the text is UTF-8.
   Tokens encode(std::string_view text) const;
   Tokens encode_whole(std::string_view text) const;
   std::optional<Token> find_added(std::string_view text) const;
 };
 
-/// Hugging Face's tokenizer.json by itself. tokenizer/settings.h reads it with the files around it.
+/// Reads Hugging Face's tokenizer.json alone. tokenizer/settings.h also applies the settings files beside it.
 Tokenizer tokenizer_of(const nlohmann::json& stages);
 Tokenizer parse_tokenizer_json(std::string_view text);
-/// Llama 3's tokenizer.model.
+/// Parses Llama 3's tokenizer.model.
 Tokenizer parse_ranked_tokens(std::string_view text);
 
 /// Splits at a pattern. `behaviour` is Hugging Face's name for what becomes of the matches.
@@ -64,7 +64,7 @@ class TextStream {
  public:
   explicit TextStream(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
 
-  /// Whole characters only.
+  /// Returns the new text, in whole characters only.
   std::string add(Token token);
   std::string finish() { return characters_.finish(); }
 

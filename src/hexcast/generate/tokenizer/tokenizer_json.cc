@@ -7,7 +7,7 @@
 namespace hexcast::generate {
 namespace {
 
-/// Unlike the project's Json, it finds a key of a large vocabulary quickly.
+/// Unlike the project's Json, this type finds a key of a large vocabulary quickly.
 using UnorderedJson = nlohmann::json;
 
 constexpr std::string_view kSpaceMark = "▁";

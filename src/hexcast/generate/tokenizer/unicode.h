@@ -14,18 +14,18 @@ std::string utf8_of(char32_t code_point);
 std::string utf8_of(std::u32string_view code_points);
 /// Fails unless the text is UTF-8.
 std::u32string code_points_of(std::string_view text);
-/// Each is one of Unicode's general categories, such as "Nd", or the first letter of several.
+/// Each of `categories` is a Unicode general category, such as "Nd", or a first letter that stands for several.
 bool is_in_category(char32_t character, std::initializer_list<std::string_view> categories);
 bool is_white_space(char32_t character);
 /// A decimal digit, or a form of one such as ² or ①.
 bool is_digit_sign(char32_t character);
-/// Without Unicode's white space at one end.
+/// These two functions strip Unicode white space from one end.
 std::string_view strip_left(std::string_view text);
 std::string_view strip_right(std::string_view text);
-/// NFC, NFD, NFKC or NFKD.
+/// `form` is NFC, NFD, NFKC or NFKD.
 std::string normalize(const std::string& text, std::string_view form);
 
-/// Turns bytes that arrive in pieces into whole characters. Invalid ones become U+FFFD.
+/// Turns bytes that arrive in pieces into whole characters. Invalid bytes become U+FFFD.
 class Utf8Stream {
  public:
   std::string add(std::string_view bytes);
@@ -40,7 +40,7 @@ class Pattern {
  public:
   Pattern(const std::string& source, bool is_literal);
 
-  /// Views into the text. None is empty.
+  /// Returns the non-empty matches, as views into the text.
   std::vector<std::string_view> find_all(std::string_view text) const;
 
  private:

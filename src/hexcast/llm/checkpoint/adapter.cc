@@ -15,18 +15,18 @@ constexpr const char* kHead = "lm_head.weight";
 
 /// What an adapter holds for one module.
 struct ModuleTensors {
-  /// They replace the module's own.
+  /// This weight and bias replace the module's own.
   std::optional<Tensor> weight;
   std::optional<Tensor> bias;
   std::optional<Tensor> lora_a;
   std::optional<Tensor> lora_b;
   std::optional<Tensor> lora_bias;
-  /// DoRA's length of each row.
+  /// DoRA's magnitude for each row.
   std::optional<Tensor> magnitudes;
   std::optional<Tensor> token_rows;
 };
 
-/// By the ending of a tensor's name. The first that fits counts.
+/// Maps the suffix of a tensor's name to its field. The first match wins.
 const std::vector<std::pair<std::string, std::optional<Tensor> ModuleTensors::*>> kTensorRoles = {
     {".lora_A.weight", &ModuleTensors::lora_a},
     {".lora_B.weight", &ModuleTensors::lora_b},
@@ -63,7 +63,7 @@ std::map<std::string, ModuleTensors> group_by_module(const formats::NamedTensors
 
 Tensor in_floats(const Tensor& tensor) { return tensor.to(DType::F32).clone(); }
 
-/// Some files store a tied head too. If that differs from the table, transformers leaves the two apart.
+/// Some files store a tied LM head too. If it differs from the embedding table, transformers leaves the two untied.
 bool has_tied_head(const Checkpoint& checkpoint) {
   const formats::NamedTensors& tensors = checkpoint.tensors;
   if (!parse_config(checkpoint.config, 1).ties_embeddings || !tensors.contains(kTable)) return false;
@@ -77,7 +77,7 @@ class AdapterMerger {
 
   void merge(const std::map<std::string, ModuleTensors>& modules) {
     const Shape old_table = stored(kTable).shape();
-    // The table comes before the head, which may start as a copy of it.
+    // The embedding table is merged before the LM head, which may start as a copy of it.
     for (const bool is_head : {false, true}) {
       for (const auto& [module, tensors] : modules) {
         if ((plain_name(module) == "lm_head") == is_head) merge_module(module, tensors);

@@ -11,12 +11,12 @@ namespace {
 
 /// Any other key must be off, so that a new variant of LoRA is refused.
 const std::set<std::string> kKnownAdapterKeys = {
-    // These are read here.
+    // AdapterConfig reads these keys.
     "peft_type", "init_lora_weights", "r", "rank_pattern", "lora_alpha", "alpha_pattern", "use_rslora", "use_dora",
     "target_modules", "exclude_modules", "layers_to_transform", "trainable_token_indices", "ensure_weight_tying",
-    // These decide which tensors the file has.
+    // These keys decide which tensors the file has.
     "bias", "lora_bias", "modules_to_save", "layers_pattern",
-    // These change nothing in a trained adapter. PEFT turns fan_in_fan_out off for linear layers.
+    // These keys change nothing in a trained adapter. PEFT turns fan_in_fan_out off for linear layers.
     "fan_in_fan_out", "lora_dropout", "inference_mode", "task_type", "base_model_name_or_path", "revision",
     "auto_mapping", "peft_version", "runtime_config", "megatron_core", "qalora_group_size", "eva_config",
     "loftq_config", "corda_config", "astra_config", "lora_ga_config"};
@@ -32,7 +32,8 @@ bool is_named_by(const Json& names, const std::string& module) {
                              [&](const Json& name) { return ("." + module).ends_with("." + name.get<std::string>()); });
 }
 
-/// PiSSA, OLoRA, CorDA, LoftQ and others take their first values out of the base weights, and train on what is left.
+/// PiSSA, OLoRA, CorDA, LoftQ and others subtract the adapter's initial values from the base weights, and train on what
+/// is left.
 void check_initialization(const Json& method) {
   const std::set<Json> keep_the_base = {nullptr, true, false, "gaussian", "eva", "orthogonal", "mica", "nora"};
   if (keep_the_base.contains(method)) return;

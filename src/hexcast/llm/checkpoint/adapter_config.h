@@ -7,12 +7,12 @@ namespace hexcast::llm {
 /// PEFT's adapter_config.json. A module has the name that it has in transformers, as in "model.layers.0.mlp.up_proj".
 class AdapterConfig {
  public:
-  /// Fails on an adapter that is no change to the base model's own weights, and on a setting that hexcast lacks.
+  /// Fails on an adapter that is not an update to the base model's own weights, and on a setting that hexcast lacks.
   explicit AdapterConfig(Json json);
 
-  /// The factor of a module's update. Fails unless PEFT would give that module an update of this rank.
+  /// Returns the scale of a module's LoRA update. Fails unless PEFT would give that module an update of this rank.
   float scale_for(const std::string& module, int64_t rank) const;
-  /// The rows of an embedding table or head that were trained whole.
+  /// Returns the tokens whose rows of an embedding table or LM head were trained directly.
   std::vector<int64_t> trained_tokens(const std::string& module) const;
 
   bool uses_dora() const { return is_set("use_dora"); }

@@ -14,39 +14,39 @@ struct Checkpoint {
     Tensor up;
     Tensor down;
     float scale;
-    /// DoRA then gives each row this length.
+    /// DoRA then rescales each row of the weight to its magnitude here.
     std::optional<Tensor> magnitudes = std::nullopt;
   };
 
-  /// With absolute paths.
+  /// Where the checkpoint came from, with absolute paths.
   Source source;
-  /// In the form of Hugging Face's config.json.
+  /// The configuration, in the form of Hugging Face's config.json.
   Json config;
   Path tokenizer_file;
   formats::NamedTensors tensors;
   std::map<std::string, Adapter> adapters = {};
-  /// Where a Hugging Face model lies, even one from the hub.
+  /// The local folder of a Hugging Face model, even of one from the hub.
   Path folder = {};
 
-  /// A copy in float32, with its adapter merged.
+  /// Returns a float32 copy of a tensor, with its adapter merged.
   Tensor floats(const std::string& name) const;
-  /// Of the tensors and adapters, however they are spread over files.
+  /// Hashes the tensors and adapters, regardless of how they are spread over files.
   std::string hash() const;
   generate::Language read_language() const { return generate::read_language(tokenizer_file, folder, source.lora); }
 };
 
 Checkpoint open_checkpoint(const Source& source);
 /// Fails on a model's folder that holds an adapter too, unless the source names an adapter. transformers would apply
-/// it, but it may be left over from a merge.
+/// the adapter, but it may be left over from a merge.
 void refuse_unnamed_adapter(const Source& source);
 
-// Its parts.
+// The following functions are the steps of `open_checkpoint`.
 Checkpoint open_hugging_face(const Path& folder);
 Checkpoint open_meta(const Source& source);
 void add_adapter(const Path& folder, Checkpoint& checkpoint);
-/// The model's folder in Hugging Face's cache. It is downloaded first if need be.
+/// Returns the model's folder in Hugging Face's cache, after downloading the model if need be.
 Path fetch_from_hub(const std::string& name);
-/// Empty for a tensor that is no part of the language model.
+/// Strips prefixes such as "model.". Returns an empty string for a tensor that is not part of the language model.
 std::string plain_name(std::string name);
 
 }  // namespace hexcast::llm

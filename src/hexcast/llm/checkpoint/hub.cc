@@ -7,7 +7,7 @@
 namespace hexcast::llm {
 namespace {
 
-/// It answers with one line: "+" and the folder, or "-" and the cause.
+/// The script prints one line: "+" and the folder, or "-" and the cause of the failure.
 constexpr const char* kScript = R"(
 import os, sys
 try:

@@ -1,4 +1,4 @@
-// Meta's own files for Llama, turned into Hugging Face's form.
+// Converts Meta's own Llama checkpoints to Hugging Face's form.
 
 #include <array>
 
@@ -22,7 +22,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kNames =
     {"feed_forward.w3.", "mlp.up_proj."},
 }};
 
-/// Meta's rope turns neighbours, and Hugging Face's the two halves of a head.
+/// Permutes the rows of a query or key projection. Meta's RoPE rotates interleaved pairs of elements, while Hugging
+/// Face's pairs the two halves of a head.
 Tensor with_pairs_apart(const Tensor& weights, int64_t head_size) {
   const Shape& shape = weights.shape();
   if (shape.size() != 2 || head_size < 2 || shape[0] % head_size != 0) fail("its heads do not fit params.json");
@@ -45,7 +46,7 @@ Json config_of(const Json& params, const formats::NamedTensors& tensors, const s
                  {"intermediate_size", rows_of("layers.0.mlp.up_proj.weight")},
                  {"tie_word_embeddings", true}};
   if (params.value("use_scaled_rope", false)) {
-    // Llama 3.2's 1B and 3B scale by 32, and all of Llama 3.1 by 8.
+    // Llama 3.2's 1B and 3B scale RoPE by 32, and all of Llama 3.1 by 8.
     const std::string size = replaced(model_size, "b", "B");
     if (!size.empty() && !size.ends_with('B'))
       throw UsageError(format("{} takes 1B, 3B, 8B and so on, but got {}", spelled("model_size"), size));

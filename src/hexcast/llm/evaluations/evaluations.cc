@@ -8,7 +8,7 @@
 
 namespace hexcast::llm {
 
-// Each is in a file of its own.
+// Each evaluation is defined in a file of its own.
 void evaluate_sqnr(const Subject& subject, analysis::Report& report);
 void evaluate_perplexity(const Subject& subject, analysis::Report& report);
 
@@ -17,7 +17,7 @@ Evaluation find_evaluation(std::string name) {
       {"perplexity", evaluate_perplexity},
       {"sqnr", evaluate_sqnr},
   };
-  // ExecuTorch says sqnr_eval.
+  // ExecuTorch's names have a suffix, as in sqnr_eval.
   name = replaced(name, "_eval", "");
   if (all.contains(name)) return all.at(name);
   std::vector<std::string> names;

@@ -7,15 +7,16 @@
 
 namespace hexcast::llm {
 
-/// One model in its three forms, and what to measure it on. Any form but the float one may be null.
+/// One model in its float, quantized and compiled forms, and what to measure it on. Any form but the float one may be
+/// null.
 struct Subject {
   Config config;
   generate::Language language;
   GraphMaker floats;
   GraphMaker quantized;
-  /// As generate::logits_of.
+  /// Returns the compiled model's logits, as generate::logits_of does.
   std::function<Tensor(const generate::Tokens& prompt, const generate::Tokens& further)> compiled;
-  /// Whether the quantized model's hidden state is turned.
+  /// Whether the quantized model's hidden state has a Hadamard rotation (llm/rotation.h).
   bool is_rotated = false;
   int64_t prefill_tokens = 1;
 
@@ -24,18 +25,18 @@ struct Subject {
   std::string compiled_on = "emulator";
 };
 
-/// Adds its figures to the report.
+/// An evaluation adds its figures to the report.
 using Evaluation = void (*)(const Subject& subject, analysis::Report& report);
 
-/// Throws a UsageError that lists the names.
+/// For an unknown name, throws a UsageError that lists the known ones.
 Evaluation find_evaluation(std::string name);
 
 void evaluate_own(const OwnEvaluation& evaluation, const Subject& subject, analysis::Report& report);
 
-/// How alike two models predict the next token, as means over positions.
+/// Compares the next-token predictions of two models, averaged over positions.
 class Predictions {
  public:
-  /// Logits [count, vocabulary], and the tokens that really follow, which may be fewer.
+  /// Adds both models' logits [count, vocabulary]. `following` has the true next tokens, possibly fewer than `count`.
   void add(const Tensor& reference, const Tensor& tested, std::span<const generate::Token> following = {});
 
   /// Adds the KL divergence and the agreement of the top tokens, under this name.

@@ -1,4 +1,5 @@
-// Per token, on the host engine. Windows have the context's length and do not overlap; a last partial one is dropped.
+// Measures perplexity per token, on the host engine. Windows have the context's length and do not overlap; a last
+// partial one is dropped.
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
@@ -17,7 +18,7 @@ void evaluate_perplexity(const Subject& subject, analysis::Report& report) {
     fail("{}: has {}, but perplexity needs a whole context of {}", subject.text_file.string(),
          count_of(tokens.size(), "token"), context);
   }
-  // Equal steps, as long as memory allows.
+  // The context is split into equal steps, as large as memory allows.
   int64_t step = std::min<int64_t>(context, 512);
   while (context % step != 0) --step;
   generate::Decoder floats = host_decoder(subject.config, subject.floats, {step});

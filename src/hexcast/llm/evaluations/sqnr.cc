@@ -1,4 +1,5 @@
-// The logits of the three forms, on one prompt and on two further tokens. The first tests prefill, the others decode.
+// Compares the logits of the float, quantized and compiled models. A prompt tests prefill, and two further tokens test
+// decoding.
 
 #include "hexcast/analysis/sqnr.h"
 

@@ -130,7 +130,7 @@ struct Op {
   const Tensor* outputs = nullptr;
 };
 
-/// Its full size is unknown; 64 bytes suffice.
+/// This record's full size is unknown; 64 bytes suffice.
 struct HtpSetting {
   uint32_t option;
   alignas(8) std::array<uint32_t, 14> values;
@@ -192,7 +192,7 @@ struct BinaryInfo {
 // The records from here on matter only on a device, where they have not been tried. Their layouts are those of
 // ExecuTorch's and ONNX Runtime's use of them, and of third parties' bindings.
 
-/// A vote for fixed clocks. A corner is a level of voltage; each list has the least, the wanted and the most.
+/// A vote for fixed clocks. A corner is a level of voltage; each list has the minimum, target and maximum corner.
 struct Clocks {
   uint32_t option = 1;
   uint32_t client = 0;
@@ -209,7 +209,7 @@ struct Clocks {
   std::array<uint32_t, 3> core_corners = {};
 };
 
-/// For the calls from the CPU to the NPU.
+/// A setting for the RPC calls from the CPU to the NPU.
 struct CallSetting {
   enum Option : uint32_t { Latency = 2, Polling = 3 };
 

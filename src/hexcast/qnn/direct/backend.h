@@ -8,7 +8,7 @@
 
 namespace hexcast::qnn {
 
-/// As ExecuTorch numbers them.
+/// The values are ExecuTorch's numbers for the HTP performance modes.
 enum class PerformanceMode : uint8_t { Default = 0, Sustained = 1, Burst = 2, High = 3, LowBalanced = 7 };
 
 /// Whether the libraries drive a real NPU, and not the emulator.
@@ -18,12 +18,12 @@ inline constexpr bool kIsOnDevice = false;
 inline constexpr bool kIsOnDevice = true;
 #endif
 
-/// Qualcomm's libraries inside this process. The validator's target is process-wide, so make only one.
+/// Qualcomm's libraries inside this process. The validator's target is process-wide, so make only one Backend.
 class Backend {
  public:
   Backend(const Path& folder, Chip chip);
 
-  /// For each operation, why the validator refuses it; empty if it does not.
+  /// Returns, for each operation, why the validator refuses it, or an empty string if it is accepted.
   std::vector<std::string> validate(const Graph& graph) const;
 
   void begin_binary(bool share_weights);
@@ -32,7 +32,7 @@ class Backend {
   Bytes finish_binary() const;
 
   std::unique_ptr<LoadedBinary> load(const Bytes& binary, LoadOptions options) const;
-  /// Warns if the NPU does not take it.
+  /// Warns if the NPU does not accept the mode.
   void set_performance_mode(PerformanceMode mode) const;
 
  private:

@@ -9,8 +9,8 @@
 
 namespace hexcast::qnn {
 
-/// The function table of one of Qualcomm's libraries. They are never unloaded, and no handle is freed: a process
-/// serves one binary and ends.
+/// The function table of one of Qualcomm's libraries. The libraries are never unloaded, and no handle is freed: a
+/// process serves one binary and ends.
 class Library {
  public:
   static Library open_backend(const Path& folder);
@@ -28,7 +28,7 @@ class Library {
     if (const abi::Status status = try_call(function, arguments...); status != 0) fail_call(function.name, status);
   }
 
-  /// Of a backend, as in "2.51.0".
+  /// Returns a backend library's release, as in "2.51.0".
   std::string release() const;
 
   struct LogLine {
@@ -36,7 +36,7 @@ class Library {
     std::string text;
   };
 
-  /// The log has no user pointer, so there is one for the process.
+  /// QNN's log callback has no user pointer, so the whole process shares one log.
   static void log(const char* pattern, uint32_t level, uint64_t time, va_list arguments);
   static void echo_log(bool enabled);
   static std::vector<LogLine> take_log();

@@ -61,7 +61,8 @@ abi::Tensor with_buffer(abi::Tensor tensor, const Bytes& buffer) {
   return tensor;
 }
 
-/// Takes the operators' events from below that of all cycles, and names units as ExecuTorch does.
+/// Collects profile events, including each operator's, which are children of the total cycle count. Units get
+/// ExecuTorch's names.
 void read_events(const Library& library, std::span<const uint64_t> ids, std::vector<ProfileEvent>& events) {
   constexpr uint32_t kAllCycles = 3003;
   const std::map<uint32_t, std::string> units = {{1, " (us)"}, {2, " (bytes)"}, {4, " (count)"}};

@@ -11,7 +11,7 @@ namespace hexcast::qnn {
 class Records {
  public:
   abi::Tensor tensor(const TensorSpec& spec);
-  /// A tensor parameter is still to be created in its graph.
+  /// For a tensor parameter, the caller must still create the tensor in its graph.
   abi::Parameter parameter(const Parameter& parameter, const std::string& operation_name);
 
  private:

@@ -23,6 +23,14 @@ def log_mel():
     return Lambda(body, window=torch.hann_window(128), bank=rand(8, 65) ** 8), draw
 
 
+def log_sums_of_masked_scores():
+    def body(x):
+        masked = x.masked_fill(x < 0.5, -math.inf)
+        return masked.logaddexp(masked.flip(1)).exp(), masked.logcumsumexp(1).exp(), masked.logsumexp(0).exp()
+
+    return function(body), lambda: (randn(3, 16),)
+
+
 def masked_mean():
     def body(x, keep):
         return (x * keep).sum(1) / (keep.sum(1) + 1e-15)
@@ -150,6 +158,7 @@ ANYWHERE = [
     sums_of_large_integers,
     angles_of_positions,
     raw_features,
+    log_sums_of_masked_scores,
 ]
 
 

@@ -35,6 +35,12 @@ Var two_to_the(Call& call) {
   return apply(kPow, scalar_like(shift, 2), shift);
 }
 
+Var log_add_exp(Var a, Var b) {
+  // The difference of two equal infinities, as of two masked scores, is NaN.
+  const Var gap = fill_where(abs(a - b), apply(kEqual, a, b), 0);
+  return apply(kMax, a, b) + log(exp(-gap) + 1);
+}
+
 Var fill_where(Var x, Var mask, double value) { return where(mask, scalar_like(x, value), x); }
 
 Var softmax(Var x, int64_t axis, bool log) {

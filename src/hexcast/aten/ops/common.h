@@ -36,7 +36,7 @@ Var power(Var x, double exponent);
 /// Returns 2 to the power of the argument "other", in the result's dtype.
 Var two_to_the(Call& call);
 /// log(exp(a) + exp(b)), in a form that cannot overflow.
-inline Var log_add_exp(Var a, Var b) { return apply(kMax, a, b) + log(exp(-abs(a - b)) + 1); }
+Var log_add_exp(Var a, Var b);
 
 /// Returns `value` where the mask is true, and `x` elsewhere.
 Var fill_where(Var x, Var mask, double value);

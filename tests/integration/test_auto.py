@@ -98,7 +98,7 @@ def test_the_search_can_aim_at_top1(save):
 def test_a_target_needs_auto_and_top1_needs_labels(save):
     case = save(chain(), *rows(1))
     words = ["quantize", "-a", case.model, "-i", case.list]
-    assert "needs -c auto" in failure(*words, "-c", "8a8w", "--target_sqnr", 30, status=2)
+    assert "needs --config auto" in failure(*words, "-c", "8a8w", "--target_sqnr", 30, status=2)
     assert "needs --labels" in failure(*words, "--target_top1_drop", 1, status=2)
 
 

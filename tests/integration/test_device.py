@@ -159,8 +159,8 @@ def test_each_missing_library_is_named_with_its_source(phone, mixed):
 @pytest.mark.parametrize(
     ("claim", "topic", "words"),
     [
-        (["SM8650"], "Chip", "problem: .* for SM8750 .* has SM8650 .* -m SM8650"),
-        (["SXR2330P"], "Chip", "warning: .* -m SXR2330P"),
+        (["SM8650"], "Chip", "problem: .* for SM8750 .* has SM8650 .* --soc SM8650"),
+        (["SXR2330P"], "Chip", "warning: .* --soc SXR2330P"),
         (["MT6989"], "Chip", "warning: .*MT6989"),
         (["SM8750", "armeabi-v7a"], "ABI", "problem: .*armeabi-v7a"),
         (["SM8750", "x86_64", "x86_64"], "ABI", "problem: .*x86_64 Android"),
@@ -182,9 +182,9 @@ def test_findings_come_in_the_order_of_their_fixes(phone, mixed, monkeypatch):
     assert list(found) == ["Chip", "SDK", "Runner"]
     assert "needs QNN 2.51.0 or later" in found["SDK"] and "built for x86_64" in found["Runner"]
     message = failure("execute", "-i", case.list, *flags)
-    assert message.index("-m SM8650") < message.index("2.9.0") < message.index("make runner-android")
+    assert message.index("--soc SM8650") < message.index("2.9.0") < message.index("make runner-android")
     assert "--target" in findings(*flags, "-t", "aarch64-oe-linux-gcc9.3")["ABI"]
-    assert "-m SM8650" in failure("build", "-a", case.model, "-i", "absent.txt", "-m", CHIP, *phone.flags)
+    assert "--soc SM8650" in failure("build", "-a", case.model, "-i", "absent.txt", "-m", CHIP, *phone.flags)
 
     monkeypatch.setenv("FAULT", "any:unauthorized")
     assert list(findings(*flags)) == ["adb"]

@@ -27,7 +27,7 @@ def test_outputs_that_are_inputs_stay(case):
     case.list.write_text("linked.pt")
     for samples in (out, case.list):
         message = failure("execute", "-a", case.model, "-i", samples, cwd=case.folder)
-        assert "is an input" in message and "give -o another folder" in message
+        assert "is an input" in message and "give --output_folder another folder" in message
         assert contents(out) == before
 
 

@@ -74,28 +74,28 @@ class Encoder {
     return weights.builder().add_value({"", {DType::F32, weights.shape(), rounded.encoding}, rounded.levels});
   }
 
-  Encoding as_factor(ValueId id) const {
+  Encoding as_second_operand(ValueId id) const {
     if (choice("factor") == "asymmetric") return fit_range(seen(id), kUnsigned8);
     if (grid_ == kUnsigned8) return fitted(id);
     if (choice("factor") == "signed" && chip_.has_16x16())
       return fit_symmetric(seen(id).magnitude(), {DType::I16, INT16_MIN, INT16_MAX}, INT16_MAX);
-    return chip_.has_16x16() ? fit_symmetric(seen(id).magnitude(), kUnsigned16, kLargestFactor16)
+    return chip_.has_16x16() ? fit_symmetric(seen(id).magnitude(), kUnsigned16, kLargestSecondOperand16)
                              : fit_symmetric(seen(id).magnitude(), kUnsigned8, 127);
   }
 
   Var operand(const Node& node, size_t index, const Vars& inputs, const Encoding& result) {
     const ValueId id = node.inputs[index];
     const Var x = inputs[index];
-    const bool has_factor = node.is_product() || node.as<LayerNorm>() != nullptr;
+    const bool has_factor = node.is_matmul_or_conv() || node.as<LayerNorm>() != nullptr;
     if (has_factor && index == 2 && x.is_constant()) {
-      if (choice("bias") == "float" || !node.is_product()) return x;
+      if (choice("bias") == "float" || !node.is_matmul_or_conv()) return x;
       // Only the bias gets the coarser scales that it needs.
       Encoding weights = *inputs[1].encoding();
       quant::make_room_for_bias(weights, *x.value().data, inputs[0].encoding()->scale());
       return x.builder().constant(*x.value().data,
                                   quant::encode_bias(x.size(0), inputs[0].encoding()->scale(), weights), "");
     }
-    Encoding encoding = has_factor && index == 1 ? as_factor(id) : fitted(id);
+    Encoding encoding = has_factor && index == 1 ? as_second_operand(id) : fitted(id);
     if (node.as<GridSample>() != nullptr && index == 1) encoding = fit_symmetric(2, *grid_, grid_->max / 2 + 1);
     if (x.is_constant())
       return x.builder().constant(*x.value().data, flow_of(node.op) == Flow::Joins ? result : encoding, "");

@@ -93,7 +93,7 @@ class NodeBounds {
   Tensor result_of(const Tensors& inputs) const { return results_of(inputs).front(); }
 
   Interval from_inputs() const {
-    if (node_.is_product()) return of_product();
+    if (node_.is_matmul_or_conv()) return of_product();
     if (is_normalization(node_)) return by_trials();
     if (is_elementwise(node_.op) || node_.as<GridSample>() != nullptr) return from_corners();
     // All other ops grow with each of their inputs.
@@ -227,7 +227,7 @@ class NodeBounds {
     // A quantized move may be rounded in floats.
     const double units = moves && !encoding ? 0.5 : kAllowedUnits;
     double fixed = encoding && !moves ? allowed_by(*encoding) : 0;
-    if (encoding && node_.is_product()) fixed += accumulator_error() + error_of_symmetric_factor();
+    if (encoding && node_.is_matmul_or_conv()) fixed += accumulator_error() + error_of_symmetric_factor();
     // An op that blends or chooses its inputs' values may round to their steps.
     const bool keeps_sizes = node_.as<Resize>() != nullptr || node_.as<GridSample>() != nullptr ||
                              node_.applies(kMin) || node_.applies(kMax);

@@ -112,7 +112,7 @@ TEST(Tensor, HalvesRoundToEvenAndOverflow) {
 
 TEST(ChildProcess, OneThatDoesNoWorkIsFoundStalled) {
   ChildProcess child(
-      {.name = "the sleeper", .command = {"sleep", "600"}, .idle_limit = std::chrono::milliseconds(200)});
+      {.name = "the sleeper", .command = {"sleep", "600"}, .stall_limit = std::chrono::milliseconds(200)});
   std::byte answer{};
   EXPECT_THAT([&] { child.read({&answer, 1}); }, fails_with("the sleeper stalled"));
 }

@@ -140,7 +140,7 @@ TEST_F(Guards, ATransposedConvolutionTakesQuantizedWeightsAtRunTime) {
 
 TEST_F(Guards, AnFp16SoftmaxTakesLargeScores) {
   const Var scores = input({64, 256}, 96, 104);
-  sample_[0] = as_halves(sample_[0]);
+  sample_[0] = round_to_fp16(sample_[0]);
   EXPECT_GT(sqnr_on_npu(builder_.add(Softmax{}, {scores})), 55);
 }
 

@@ -389,7 +389,7 @@ Var turned_rows(Sketch& s, const Shape& factors) { return swap_axes(matmul(s.x, 
 
 TEST(NearMisses, RowFactors) {
   check(
-      passes::put_off_row_factors, changes,
+      passes::defer_row_factors, changes,
       {
           {Fires, "a factor for each row", GRAPH(reshape(turned_rows(s, {2, 1, 8, 1}), {2, 8, 32}))},
           {Stays, "a factor for each head", GRAPH(reshape(turned_rows(s, {2, 4, 8, 1}), {2, 8, 32}))},

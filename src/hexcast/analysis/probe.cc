@@ -140,7 +140,7 @@ class Prober {
  private:
   Tensor rounded(const Tally& tally, const Tensor& y) const {
     const std::optional<Encoding>& encoding = graph_.type(tally.node->outputs[0]).encoding;
-    if (!encoding) return as_halves(y);
+    if (!encoding) return round_to_fp16(y);
     Tensor result = y.clone();
     engine::round_to_encoding(result, *encoding);
     return result;

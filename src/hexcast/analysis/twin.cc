@@ -49,7 +49,7 @@ Graph float_twin(const Graph& quantized, const Graph& float_model) {
     const Node& original = scaled.nodes[positions[keys[i]]];
     std::vector<ValueId>& inputs = twin.nodes[i].inputs;
     // Quantization may have added a bias.
-    if (original.is_product()) inputs.resize(std::min(inputs.size(), original.inputs.size()));
+    if (original.is_matmul_or_conv()) inputs.resize(std::min(inputs.size(), original.inputs.size()));
     for (size_t k = 0; k < std::min(inputs.size(), original.inputs.size()); ++k) {
       const Value& constant = scaled.values[original.inputs[k]];
       if (!constant.data || !twin.is_constant(inputs[k]) || constant.type.shape != twin.type(inputs[k]).shape) continue;

@@ -137,7 +137,7 @@ LlmBuildResult write_bundle(const LlmBuildOptions& options, api::BundleCompiler&
   const llm::Weights weights = float_weights(*checkpoint, config, bundle.is_rotated);
   if (const Path written = scratch / "tokens.pt"; !windows) {
     const auto write = [&] {
-      formats::write_torch_tensor(written, write_calibration(weights, config, language, options.calibration_tokens));
+      formats::write_torch_tensor(written, generate_calibration(weights, config, language, options.calibration_tokens));
     };
     if (!exists(written)) cache.remember_file(calibration, written, write);
     windows = formats::read_torch_tensor(map_file(written));

@@ -57,7 +57,7 @@ struct QnnOptions {
 
   void declare(OptionList& options) {
     options.add(&libraries, "qnn", "Qualcomm's libraries").defaults_to("QNN_SDK_ROOT, else the wheel onnxruntime-qnn");
-    options.add(&timeout_seconds, "timeout", "Seconds for one compile or emulated sample").within(0.001);
+    options.add(&timeout_seconds, "timeout", "Seconds for one compile or emulated sample").positive();
     options.add(&verbose, "verbose", "Show what Qualcomm's libraries print");
   }
 };

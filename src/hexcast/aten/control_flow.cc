@@ -164,7 +164,7 @@ void Interpreter::run_while_loop(const torch::Node& node) {
           "constant, and add `& (counter < limit)` to the condition");
     }
     if (iteration == kMostIterations)
-      fail("may run more than {} times, which is too many to unroll; give it a lower bound", kMostIterations);
+      fail("may run more than {} times, which is too many to unroll; give it a smaller limit", kMostIterations);
     if (!truth.value) is_running = is_running ? apply(ir::kAnd, *is_running, condition) : condition;
 
     const Vars next = evaluate_body(node.inputs[1].value, carried, operands);

@@ -94,8 +94,8 @@ void ChildProcess::read(std::span<std::byte> data) {
 }
 
 void ChildProcess::wait_for(int event) {
-  // A thread that only wakes to sleep again uses less CPU time than this during one `idle_limit`.
-  const auto real_work = options_.idle_limit / 100;
+  // A thread that only wakes to sleep again uses less CPU time than this during one `stall_limit`.
+  const auto real_work = options_.stall_limit / 100;
   const int pid = reproc_pid(process_.get());
   auto used = processor_time(pid);
   // The wait is counted in polls, so that time during which this process was suspended too does not count as a stall.
@@ -113,8 +113,8 @@ void ChildProcess::wait_for(int event) {
       used = now_used;
       idle = {};
     }
-    if (idle > options_.idle_limit) {
-      fail_because(format("stalled: it did no work for {:g} s", options_.idle_limit.count()));
+    if (idle > options_.stall_limit) {
+      fail_because(format("stalled: it did no work for {:g} s", options_.stall_limit.count()));
     }
     if (Clock::now() - limit_start_ > time_limit_) {
       fail_because(format("did not finish within {:g} s; {} sets that limit", time_limit_.count(), spelled("timeout")));

@@ -18,7 +18,7 @@ class ChildProcess {
     std::string name;  ///< What messages call the child.
     std::vector<std::string> command;
     /// How long the child may keep us waiting without using any CPU time.
-    std::chrono::duration<double> idle_limit{20};
+    std::chrono::duration<double> stall_limit{20};
     /// Whether to copy the child's standard error to ours.
     bool verbose = false;
   };

@@ -104,6 +104,7 @@ class FieldWriter {
   Number bounded(Number given) const {
     const auto real = static_cast<double>(given);
     if (real >= option_.lowest && real <= option_.highest) return given;
+    if (option_.lowest == std::numeric_limits<double>::min()) needs("a positive number");
     const bool has_upper_limit = option_.highest < std::numeric_limits<double>::max();
     needs(has_upper_limit ? format("a number from {} to {}", option_.lowest, option_.highest)
                           : format("{} or more", option_.lowest));

@@ -35,6 +35,7 @@ struct Option {
   /// The help shows this in brackets, in place of the field's default. An empty text shows nothing.
   Option& defaults_to(std::string text);
   Option& within(double least, double most = std::numeric_limits<double>::max());
+  Option& positive() { return within(std::numeric_limits<double>::min()); }
   Option& one_of(std::vector<std::string> texts);
   /// A recipe may set the option too, by its first name.
   Option& in_recipes();

@@ -155,10 +155,10 @@ int thread_count() {
   return wanted > 0 ? wanted : cores;
 }
 
-int threads_at_hand() { return pool_busy ? 1 : thread_count(); }
+int available_threads() { return pool_busy ? 1 : thread_count(); }
 
 void parallel_for(int64_t count, int64_t grain, const RangeWork& work) {
-  if (count <= grain || threads_at_hand() == 1) {
+  if (count <= grain || available_threads() == 1) {
     for (int64_t begin = 0; begin < count; begin += grain) work(begin, std::min(begin + grain, count));
     return;
   }

@@ -8,7 +8,7 @@ namespace hexcast {
 /// Returns the number of threads that the context allows.
 int thread_count();
 /// How many threads a `parallel_for` would get now.
-int threads_at_hand();
+int available_threads();
 
 using RangeWork = std::function<void(int64_t begin, int64_t end)>;
 

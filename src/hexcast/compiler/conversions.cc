@@ -101,7 +101,8 @@ class Converter {
   }
 
   void avoid_faulty_operands(const Node& node, Vars& inputs) const {
-    if (node.is_product() && inputs[1].is_constant() && chip_.arch < 73 && workarounds_.avoid(Fault::kTwoBitWeights))
+    if (node.is_matmul_or_conv() && inputs[1].is_constant() && chip_.arch < 73 &&
+        workarounds_.avoid(Fault::kTwoBitWeights))
       inputs[1] = with_4_bits_or_more(inputs[1]);
     if (passes::is_gelu(node) && workarounds_.avoid(Fault::kGeluBelowZero)) inputs[0] = as_gelu_input(inputs[0]);
     if (node.op == Op(Softmax{}) && workarounds_.avoid(Fault::kFineSoftmaxInput))
@@ -110,7 +111,7 @@ class Converter {
     if (node.as<Concat>() != nullptr && workarounds_.avoid(Fault::kUniformCatConstant) &&
         is_uniform_constant(inputs.back()))
       inputs.back() = in_own_encoding(inputs.back(), *output);
-    if (node.is_product() && inputs.size() == 3 && inputs[1].is_constant() && inputs[2].is_constant())
+    if (node.is_matmul_or_conv() && inputs.size() == 3 && inputs[1].is_constant() && inputs[2].is_constant())
       suit_bias(inputs);
     if (const auto* op = node.as<Binary>();
         op != nullptr && op->function->gives_bool && workarounds_.avoid(Fault::kUnlikeComparison))
@@ -140,7 +141,7 @@ class Converter {
 
   Var layer_norm_at_16_bits(const Node& node, Vars inputs, const Encoding& wanted) const {
     inputs[0] = requantize(inputs[0], widened(*inputs[0].encoding()));
-    inputs[1] = as_factor(inputs[1], chip_, workarounds_);
+    inputs[1] = as_second_operand(inputs[1], chip_, workarounds_);
     const Var result = inputs[0].builder().add(node.op, inputs);
     result.builder().set_encoding(result, widened(wanted));
     return requantize(result, wanted);
@@ -171,7 +172,7 @@ class Converter {
     const Type& output = graph_.type(node.outputs[0]);
     if (node.origin->unit == Origin::Unit::Cpu && flow_of(node.op) != Flow::Moves) return std::nullopt;
     if (output.dtype == DType::F32 && (!output.encoding || node.as<Cast>() != nullptr)) return std::nullopt;
-    if ((node.is_product() && !inputs[1].encoding()) || passes::tests_for_special_values(graph_, node))
+    if ((node.is_matmul_or_conv() && !inputs[1].encoding()) || passes::tests_for_special_values(graph_, node))
       return std::nullopt;
     std::optional<Encoding> first;
     for (const Var input : inputs) {
@@ -183,7 +184,7 @@ class Converter {
 
   Var operand(const Node& node, size_t index, Var x, const Encoding& first) const {
     const std::optional<Encoding>& output = graph_.type(node.outputs[0]).encoding;
-    const bool has_factor = node.is_product() || node.as<LayerNorm>() != nullptr;
+    const bool has_factor = node.is_matmul_or_conv() || node.as<LayerNorm>() != nullptr;
     if (has_factor && index == 2) {
       const bool is_ready = x.encoding() && x.encoding()->grid.storage == DType::I32;
       return is_ready ? x : converted(x, fit_symmetric(range_of(x).magnitude(), kSigned32, 1 << 24));
@@ -195,9 +196,9 @@ class Converter {
     const Grid grid = output ? output->grid : first.grid;
     if (!x.encoding() || (is_per_channel && !may_be_per_channel)) x = converted(x, fit_range(range_of(x), grid));
     const Fault of_tiny_weights = first.grid.bits() > 8 ? Fault::kTinyWeights : Fault::kTinyWeightsAt8Bits;
-    if (node.is_product() && index == 1 && x.is_constant() && workarounds_.avoid(of_tiny_weights))
+    if (node.is_matmul_or_conv() && index == 1 && x.is_constant() && workarounds_.avoid(of_tiny_weights))
       x = with_least_scales(x, {static_cast<float>(passes::least_weight_scale(first, x.encoding()->grid, *output))});
-    if (has_factor && index == 1) return first.grid.bits() > 8 ? as_factor(x, chip_, workarounds_) : x;
+    if (has_factor && index == 1) return first.grid.bits() > 8 ? as_second_operand(x, chip_, workarounds_) : x;
     // Only a cat rescales its inputs; the other joins copy their integers.
     if (flow_of(node.op) == Flow::Joins && node.as<Concat>() == nullptr) return converted(x, output);
     if (flow_of(node.op) == Flow::Moves || x.encoding()->grid.storage == grid.storage) return x;

@@ -29,7 +29,7 @@ ir::Graph with_cheap_layouts(const ir::Graph& graph) {
 
 ir::Graph in_form(ir::Graph graph, const Form& form) {
   using namespace passes;
-  std::vector<Pass> list = {{"put_off_row_factors", put_off_row_factors}};
+  std::vector<Pass> list = {{"defer_row_factors", defer_row_factors}};
   if (form.splits_heads) {
     list.push_back({"split_heads", split_heads});
     list.push_back({"fold_constants", fold_constants});

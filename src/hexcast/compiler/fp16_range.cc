@@ -120,7 +120,7 @@ class ExcessFinder {
     if (node.as<Cast>() != nullptr) return whole && !whole->is_guess ? Excess::of({0, whole->bound}) : Excess();
     // Other ops that need the true magnitude are assumed to bring it back into range, except matmuls and convolutions.
     const bool reads_excess = std::ranges::any_of(node.inputs, [&](ValueId id) { return excess_[id].any(); });
-    return carried(node).value_or(Excess{false, reads_excess && node.is_product()});
+    return carried(node).value_or(Excess{false, reads_excess && node.is_matmul_or_conv()});
   }
 
   bool depends_on_size(const Node& node) const {

@@ -215,8 +215,8 @@ class OpLowerer {
     lowering_.add("Reshape", {normed}, {output()});
   }
 
-  void operator()(const Conv&) { lower_product(lowering_, node_); }
-  void operator()(const MatMul&) { lower_product(lowering_, node_); }
+  void operator()(const Conv&) { lower_matmul_or_conv(lowering_, node_); }
+  void operator()(const MatMul&) { lower_matmul_or_conv(lowering_, node_); }
 
  private:
   void require_short_sum(int64_t count) const {

@@ -165,7 +165,7 @@ void factor_into_blocks(qnn::TensorSpec& weights) {
   weights.quantization.block_multiples = std::move(multiples);
 }
 
-void lower_product(Lowering& lowering, const Node& node) {
+void lower_matmul_or_conv(Lowering& lowering, const Node& node) {
   if (const auto* conv = node.as<Conv>()) {
     lower_convolution(lowering, *conv, node);
   } else {

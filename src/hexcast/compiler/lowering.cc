@@ -33,7 +33,7 @@ qnn::Quantization quantization_of(const ir::Encoding& encoding) {
 
 // The NPU fails on some ops next to a graph input or output of rank 5. An input or output may have another shape than
 // its tensor only if its rank differs too: where the ranks are equal, ExecuTorch passes the tensor's shape to QNN.
-ir::Type Lowering::at_border(ir::Type type) const {
+ir::Type Lowering::as_graph_io(ir::Type type) const {
   constexpr int64_t kMostExactElements = 1024;
   const int64_t rank = type.rank();
   if (rank >= kHighestRank) type.shape = {element_count(type.shape)};
@@ -58,9 +58,9 @@ Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, cons
 // So these names never include the user's.
 void Lowering::add_input(ir::ValueId id) {
   const ir::Type& type = graph_.type(id);
-  tensors_[id] = add_tensor(format("input_{}_", input_count_++), Kind::Input, at_border(type));
+  tensors_[id] = add_tensor(format("input_{}_", input_count_++), Kind::Input, as_graph_io(type));
   if (type.dtype == DType::I64) {
-    const TensorId wide = std::exchange(tensors_[id], temporary(at_border(type)));
+    const TensorId wide = std::exchange(tensors_[id], temporary(as_graph_io(type)));
     add("Cast", {wide}, {tensors_[id]});
   }
   tensors_[id] = reshaped(tensors_[id], type);
@@ -68,8 +68,8 @@ void Lowering::add_input(ir::ValueId id) {
 
 void Lowering::add_output(ir::ValueId id) {
   const TensorId output =
-      add_tensor(format("output_{}", result_.tensors.size()), Kind::Output, at_border(graph_.type(id)));
-  if (narrowed(at_border(graph_.type(id))) != graph_.type(id)) {
+      add_tensor(format("output_{}", result_.tensors.size()), Kind::Output, as_graph_io(graph_.type(id)));
+  if (narrowed(as_graph_io(graph_.type(id))) != graph_.type(id)) {
     late_outputs_.emplace_back(id, output);
   } else {
     tensors_[id] = output;
@@ -140,7 +140,7 @@ qnn::Graph Lowering::finish() {
   stem_ = "io";
   for (const auto& [id, output] : late_outputs_) {
     if (graph_.type(id).dtype == DType::I64) {
-      add("Cast", {reshaped(tensor(id), at_border(graph_.type(id)))}, {output});
+      add("Cast", {reshaped(tensor(id), as_graph_io(graph_.type(id)))}, {output});
     } else {
       add("Reshape", {tensor(id)}, {output});
     }

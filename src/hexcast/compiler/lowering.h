@@ -45,7 +45,7 @@ class Lowering {
            std::vector<qnn::Parameter> parameters = {});
 
  private:
-  ir::Type at_border(ir::Type type) const;
+  ir::Type as_graph_io(ir::Type type) const;
   TensorId add_tensor(const std::string& name, qnn::TensorSpec::Kind kind, const ir::Type& type);
 
   const ir::Graph& graph_;
@@ -62,7 +62,7 @@ class Lowering {
 
 // These are the only places that know the QNN form of each op.
 void lower_op(Lowering& lowering, const ir::Node& node);
-void lower_product(Lowering& lowering, const ir::Node& node);
+void lower_matmul_or_conv(Lowering& lowering, const ir::Node& node);
 void lower_pad(Lowering& lowering, const ir::Pad& op, const ir::Node& node);
 void lower_gather(Lowering& lowering, const ir::Gather& op, const ir::Node& node);
 void lower_cast(Lowering& lowering, const ir::Node& node);

@@ -22,9 +22,9 @@ Range range_of(Var x) {
 
 Var within_factor_limit(Var weights) {
   Encoding encoding = *weights.encoding();
-  if (encoding.grid.storage != DType::I16 || encoding.grid.max <= kLargestFactor16) return weights;
-  for (float& scale : encoding.scales) scale *= static_cast<float>(encoding.grid.max) / kLargestFactor16;
-  encoding.grid = {DType::I16, -kLargestFactor16, kLargestFactor16};
+  if (encoding.grid.storage != DType::I16 || encoding.grid.max <= kLargestSecondOperand16) return weights;
+  for (float& scale : encoding.scales) scale *= static_cast<float>(encoding.grid.max) / kLargestSecondOperand16;
+  encoding.grid = {DType::I16, -kLargestSecondOperand16, kLargestSecondOperand16};
   return converted(weights, encoding);
 }
 
@@ -86,7 +86,7 @@ Var as_bias_by_channel(Var bias, const Encoding& input, const Encoding& weights)
   return std::ranges::equal(encoding.scales, bias.encoding()->scales, is_close) ? bias : converted(bias, encoding);
 }
 
-Var as_factor(Var x, const qnn::Chip& chip, passes::Workarounds workarounds) {
+Var as_second_operand(Var x, const qnn::Chip& chip, passes::Workarounds workarounds) {
   const Encoding& encoding = *x.encoding();
   const bool is_wide = size_of(encoding.grid.storage) == 2;
   const bool is_symmetric = encoding.zero_point() == fit_symmetric(1, encoding.grid, 1).zero_point();
@@ -101,7 +101,7 @@ Var as_factor(Var x, const qnn::Chip& chip, passes::Workarounds workarounds) {
   }
   const double magnitude = range_of(x).magnitude();
   if (chip.has_16x16() && (is_wide || !x.is_constant()))
-    return converted(x, fit_symmetric(magnitude, kUnsigned16, kLargestFactor16));
+    return converted(x, fit_symmetric(magnitude, kUnsigned16, kLargestSecondOperand16));
   return converted(x, fit_symmetric(magnitude, kUnsigned8, kUnsigned8.max / 2));
 }
 

@@ -35,7 +35,7 @@ ir::Var in_own_encoding(ir::Var constant, const ir::Encoding& other);
 ir::Var as_bias_by_channel(ir::Var bias, const ir::Encoding& input, const ir::Encoding& weights);
 
 /// With 16-bit activations, the second operand of a matmul or convolution must be symmetric, and 8-bit on older chips.
-ir::Var as_factor(ir::Var x, const qnn::Chip& chip, passes::Workarounds workarounds);
+ir::Var as_second_operand(ir::Var x, const qnn::Chip& chip, passes::Workarounds workarounds);
 
 /// Moves a number that a quantized tensor is compared with to the level of that tensor's encoding that gives the same
 /// results. The number stays as it is if there is no such level.

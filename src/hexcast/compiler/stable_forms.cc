@@ -113,15 +113,15 @@ Var by_rows(Var x, int64_t axis, const std::function<Var(Var)>& work) {
 }
 
 /// Computes the cumulative sums along each row of a matrix.
-Var running_sums(Var rows) {
+Var cumsum_rows(Var rows) {
   constexpr int64_t kBlock = 256;
   const int64_t size = rows.size(1);
   if (size <= kBlock) return linear(rows, rows.builder().constant(triangle_of_ones(size)), std::nullopt);
   const int64_t blocks = divide_up(size, kBlock);
   const Var padded = pad(rows, {{0, 0}, {0, blocks * kBlock - size}});
-  const Var within = reshape(running_sums(reshape(padded, {-1, kBlock})), {-1, blocks, kBlock});
+  const Var within = reshape(cumsum_rows(reshape(padded, {-1, kBlock})), {-1, blocks, kBlock});
   const Var totals = reshape(narrow(within, 2, kBlock - 1, 1), {-1, blocks});
-  const Var before = pad(running_sums(narrow(totals, 1, 0, blocks - 1)), {{0, 1}, {0, 0}});
+  const Var before = pad(cumsum_rows(narrow(totals, 1, 0, blocks - 1)), {{0, 1}, {0, 0}});
   return narrow(reshape(within + unsqueeze(before, 2), padded.shape()), 1, 0, size);
 }
 
@@ -138,7 +138,7 @@ Replacement log_of_long_sum(Var sum) {
 Replacement stable_sum(const Node& node, const Vars& inputs, passes::Workarounds workarounds) {
   const Var x = inputs[0];
   if (const auto* op = node.as<CumSum>(); op != nullptr && workarounds.avoid(passes::Fault::kCumSum))
-    return by_rows(x, op->axis, running_sums);
+    return by_rows(x, op->axis, cumsum_rows);
   const auto* reduction = node.as<Reduce>();
   const bool is_mean = reduction != nullptr && reduction->kind == Reduce::Kind::Mean;
   const bool is_power = node.applies(kPow) && inputs[1].scalar();

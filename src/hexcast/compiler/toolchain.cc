@@ -50,7 +50,7 @@ Toolchain::Toolchain(qnn::Settings settings, qnn::Chip chip, Cache cache)
 
 std::unique_ptr<qnn::Worker> Toolchain::take_worker() {
   std::unique_lock lock(mutex_);
-  if (idle_) return std::move(idle_);
+  if (spare_worker_) return std::move(spare_worker_);
   lock.unlock();
   return std::make_unique<qnn::Worker>(settings_, chip_, "compiler");
 }
@@ -62,8 +62,8 @@ std::vector<std::string> Toolchain::validate(qnn::Graph graph) {
     if (tensor.data.size() > kLargestSent) tensor.data = {};
   }
   return cache_.remember(Digest("refusals").add(identity_.text(), graph), [&] {
-    idle_ = take_worker();
-    return idle_->validate(graph);
+    spare_worker_ = take_worker();
+    return spare_worker_->validate(graph);
   });
 }
 

@@ -40,7 +40,7 @@ class Toolchain {
   Digest identity_;
   std::mutex mutex_;
   /// A spare worker, which has compiled nothing yet.
-  std::unique_ptr<qnn::Worker> idle_;
+  std::unique_ptr<qnn::Worker> spare_worker_;
 };
 
 }  // namespace hexcast::compiler

@@ -40,9 +40,9 @@ Workspace::~Workspace() {
   }
 }
 
-bool Workspace::is_whole(const std::string& parcel, const Files& files) const {
+bool Workspace::is_whole(const std::string& upload, const Files& files) const {
   const std::vector<std::string> lines =
-      adb_.shell(format("cd {} && touch . && stat -c '%s %n' * || true", shell_word(parcel)));
+      adb_.shell(format("cd {} && touch . && stat -c '%s %n' * || true", shell_word(upload)));
   const std::set<std::string> found(lines.begin(), lines.end());
   return std::ranges::all_of(
       files, [&](const auto& file) { return found.contains(format("{} {}", file_size(file.second), file.first)); });
@@ -65,16 +65,16 @@ void Workspace::push(const Files& files, const std::string& destination) const {
 }
 
 std::string Workspace::provide(const std::string& kind, const Files& files) const {
-  std::string parcel = format("{}/{}-{:016x}", root_, kind, hash_of(files));
-  if (is_whole(parcel, files)) return parcel;
+  std::string upload = format("{}/{}-{:016x}", root_, kind, hash_of(files));
+  if (is_whole(upload, files)) return upload;
   const std::string unfinished = folder_ + "/parcel";
   adb_.shell(format("cd {} && rm -rf {} $(ls -dt {}-{} 2>/dev/null | tail -n +3) && mkdir {}", shell_word(root_),
-                    shell_word(parcel), kind, any_number(), shell_word(unfinished)));
+                    shell_word(upload), kind, any_number(), shell_word(unfinished)));
   push(files, unfinished);
   // Another run may have been quicker.
-  adb_.shell(format("if [ -d {1} ]; then rm -rf {0}; else mv {0} {1}; fi", shell_word(unfinished), shell_word(parcel)));
-  if (!is_whole(parcel, files)) throw Fault("the files did not arrive whole on the device", "check its free space");
-  return parcel;
+  adb_.shell(format("if [ -d {1} ]; then rm -rf {0}; else mv {0} {1}; fi", shell_word(unfinished), shell_word(upload)));
+  if (!is_whole(upload, files)) throw Fault("the files did not arrive whole on the device", "check its free space");
+  return upload;
 }
 
 }  // namespace hexcast::device

@@ -25,7 +25,7 @@ class Workspace {
   std::string provide(const std::string& kind, const Files& files) const;
 
  private:
-  bool is_whole(const std::string& parcel, const Files& files) const;
+  bool is_whole(const std::string& upload, const Files& files) const;
   void push(const Files& files, const std::string& destination) const;
 
   const Adb& adb_;

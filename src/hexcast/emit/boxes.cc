@@ -28,7 +28,7 @@ std::string title_of(const Graph& graph, const Node& node) {
 }
 
 Style style_of(const Node& node) {
-  if (node.is_product()) return Style::Product;
+  if (node.is_matmul_or_conv()) return Style::Product;
   const bool converts = node.as<Requantize>() != nullptr || node.as<Cast>() != nullptr;
   const bool compares = node.as<Pool>() != nullptr || node.as<Reduce>() != nullptr || node.as<TopK>() != nullptr;
   return converts || (flow_of(node.op) != Flow::Computes && !compares) ? Style::Move : Style::Compute;
@@ -63,8 +63,8 @@ std::vector<Box> boxes_of(const compiler::Placement& placement) {
     const auto constant = std::ranges::find_if(node.inputs, [&](ValueId id) { return graph.is_constant(id); });
     std::string detail;
     if (constant != node.inputs.end())
-      detail =
-          format("{} {}", node.is_product() ? "weights" : "constant", describe_type(graph.type(*constant), !on_cpu));
+      detail = format("{} {}", node.is_matmul_or_conv() ? "weights" : "constant",
+                      describe_type(graph.type(*constant), !on_cpu));
     const bool in_fp16 = !on_cpu && node.as<Requantize>() == nullptr;
     boxes.push_back({on_cpu ? Style::Cpu : style_of(node), title_of(graph, node), node.origin->module,
                      describe_type(graph.type(node.outputs[0]), in_fp16), detail, sources_of(node.inputs)});

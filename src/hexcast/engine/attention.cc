@@ -46,13 +46,13 @@ class Matcher {
       : graph_(graph), uses_(uses), watched_(watched), fused_(fused) {}
 
   std::optional<Pattern> match(const Node& mix) {
-    if (!is_batched_product(&mix) || !is_plain(mix)) return std::nullopt;
+    if (!is_batched_matmul(&mix) || !is_plain(mix)) return std::nullopt;
     const Node* softmax = inner_node(mix.inputs[0]);
     if (softmax == nullptr || softmax->op != ir::Op(ir::Softmax{})) return std::nullopt;
     pattern_ = {.nodes = {&mix, softmax}, .scores = graph_.type(mix.inputs[0]).shape};
     const Node* product = inner_node(past_factor(past_mask(softmax->inputs[0])));
     const Shape& mixed = graph_.type(mix.outputs[0]).shape;
-    if (!is_batched_product(product) ||
+    if (!is_batched_matmul(product) ||
         with_item(mixed, std::ssize(mixed) - 1, pattern_.scores.back()) != pattern_.scores)
       return std::nullopt;
     pattern_.nodes.push_back(product);
@@ -67,7 +67,7 @@ class Matcher {
   }
 
  private:
-  bool is_batched_product(const Node* node) const {
+  bool is_batched_matmul(const Node* node) const {
     return node != nullptr && node->as<ir::MatMul>() != nullptr && node->inputs.size() == 2 &&
            graph_.type(node->inputs[1]).rank() > 2 && element_count(graph_.type(node->inputs[0]).shape) > 0;
   }

@@ -98,7 +98,7 @@ void Engine::place_values(const ir::Graph& graph, const std::vector<Step>& steps
 void Engine::settle(ir::ValueId id, bool needs_rounding, const Observer& observer) {
   Slot& slot = slots_[id];
   if (needs_rounding && slot.encoding) round_to_encoding(slot.tensor, *slot.encoding);
-  if (needs_rounding && slot.is_half) slot.tensor.assign(ir::as_halves(slot.tensor));
+  if (needs_rounding && slot.is_half) slot.tensor.assign(ir::round_to_fp16(slot.tensor));
   // In fp16, a tiny epsilon in a divisor is 0. The NPU's 0 / 0 is 0, which is what the epsilon was for.
   if (slot.is_half && slot.is_quotient)
     std::ranges::replace_if(slot.tensor.mutable_values<float>(), [](float y) { return std::isnan(y); }, 0.0F);
@@ -183,7 +183,7 @@ Tensors Engine::finish_with(const Tensor& result) {
 Tensor Engine::recompute(const ir::Graph& other, const ir::Node& node) const {
   const BoundStep& bound = steps_.at(current_);
   Step step = {node.inputs, node.outputs, nullptr, node.origin};
-  if (node.is_product()) {
+  if (node.is_matmul_or_conv()) {
     prepare_product(other, node, {}, step);
   } else {
     step.kernel = prepare_kernel(other, node);

@@ -5,7 +5,7 @@
 namespace hexcast::engine {
 namespace {
 
-bool is_product(const ir::Node& node) {
+bool has_gemm_kernel(const ir::Node& node) {
   const auto* conv = node.as<ir::Conv>();
   return node.as<ir::MatMul>() != nullptr || (conv != nullptr && conv->channels_last);
 }
@@ -31,8 +31,8 @@ class Planner {
     Step step = {node.inputs, node.outputs, nullptr, node.origin};
     step.needs_rounding = !keeps_values(node);
     if (weights_ == Weights::InPlace && prepare_in_place(graph_, node, step)) return step;
-    if (is_product(node)) {
-      const Tail tail = fuse_tail(node, step.outputs[0]);
+    if (has_gemm_kernel(node)) {
+      const Tail tail = fuse_epilogue(node, step.outputs[0]);
       step.watch = watch_for(step.outputs[0]);
       prepare_product(graph_, node, tail, step);
     } else if (node.as<ir::Reshape>() == nullptr || step.needs_rounding || graph_.is_constant(node.inputs[0])) {
@@ -62,7 +62,7 @@ class Planner {
   }
 
   /// Fuses an addition and a clamp that follow a matmul or convolution, and sets `result` to the last fused output.
-  Tail fuse_tail(const ir::Node& product, ir::ValueId& result) {
+  Tail fuse_epilogue(const ir::Node& product, ir::ValueId& result) {
     Tail tail;
     const auto take = [&](const ir::Node* node) {
       fused_.insert(node);

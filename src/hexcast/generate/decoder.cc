@@ -36,7 +36,7 @@ void Decoder::fill_mask(Tensor& mask, int64_t window) const {
   const int64_t past = std::ssize(tokens_);
   const bool holds_floats = is_float(mask.dtype());
   const float open = holds_floats ? 0 : (mask.dtype() == DType::U8 ? UINT8_MAX : UINT16_MAX);
-  std::vector<float> values(rows * columns, holds_floats ? kBlocked : 0);
+  std::vector<float> values(rows * columns, holds_floats ? kMaskedScore : 0);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t seen = 0, slot = past + row; slot >= 0 && seen < window; ++seen, slot -= options_.streams) {
       // The mask's columns for the new tokens follow the whole KV cache, however full the cache is.

@@ -9,7 +9,7 @@
 namespace hexcast::generate {
 
 /// A float attention mask adds this value to the scores that it masks out.
-inline constexpr float kBlocked = -65535;
+inline constexpr float kMaskedScore = -65535;
 
 /// One of a model's methods. Its inputs are tokens, one or two masks, positions, and each layer's keys and then values.
 /// Its outputs are logits, and the new keys and values.

@@ -122,7 +122,7 @@ Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encodi
   return integers;
 }
 
-Tensor as_halves(const Tensor& reals) {
+Tensor round_to_fp16(const Tensor& reals) {
   Tensor result = reals.clone();
   const std::span<float> values = result.mutable_values<float>();
   parallel_for(reals.size(), grain_for(4), [&](int64_t begin, int64_t end) {

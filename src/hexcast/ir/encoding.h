@@ -48,7 +48,7 @@ inline constexpr Grid kBlockwise4 = {DType::I8, kSigned4.min * kMostBlockMultipl
 inline constexpr int64_t kBlockSize = 32;
 
 /// The NPU miscomputes a matmul or convolution whose 16-bit second operand holds integers above this value.
-inline constexpr int32_t kLargestFactor16 = 32639;
+inline constexpr int32_t kLargestSecondOperand16 = 32639;
 
 struct Range {
   double min = 0;
@@ -80,7 +80,7 @@ Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encodi
 inline constexpr float kLargestHalf = 65504;
 
 /// Rounds each value to fp16. Values beyond the range of fp16 stay as they are.
-Tensor as_halves(const Tensor& reals);
+Tensor round_to_fp16(const Tensor& reals);
 
 /// Returns text such as "u8 scale 0.0235 zero 114" or "i4 per channel".
 std::string to_string(const Encoding& encoding);

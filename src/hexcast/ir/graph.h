@@ -56,7 +56,7 @@ struct Node {
   bool applies(const BinaryFunction& function) const { return op == Op(Binary{&function}); }
   Traits traits() const { return traits_of(op); }
   /// Whether the node is a convolution or a matmul.
-  bool is_product() const { return as<Conv>() != nullptr || as<MatMul>() != nullptr; }
+  bool is_matmul_or_conv() const { return as<Conv>() != nullptr || as<MatMul>() != nullptr; }
 };
 
 /// A functional graph with static shapes. Its nodes are in topological order.

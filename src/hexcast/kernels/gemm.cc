@@ -125,7 +125,7 @@ void multiply(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, fl
   // The threads split the weights or the rows, whichever is larger. Each gets a few blocks, to balance the load.
   const bool cuts_rows = a.count * (b.depth() + b.columns()) > 2 * b.depth() * b.columns();
   constexpr int64_t kLeastSharedProducts = 1 << 17;
-  const int64_t threads = a.count * b.columns() * b.depth() < kLeastSharedProducts ? 1 : threads_at_hand();
+  const int64_t threads = a.count * b.columns() * b.depth() < kLeastSharedProducts ? 1 : available_threads();
   if (threads > 1) {
     // Each block packs its rows anew, so blocks stay wide where the rows alone give enough of them.
     const bool adds_rows = cuts_rows || down >= 4 * threads;

@@ -91,7 +91,8 @@ Tensor read_calibration(const Path& path, const Config& config, const Language& 
   return with_context(path.string(), [&] { return fill_windows(documents, config, token_count); });
 }
 
-Tensor write_calibration(const Weights& weights, const Config& config, const Language& language, int64_t token_count) {
+Tensor generate_calibration(const Weights& weights, const Config& config, const Language& language,
+                            int64_t token_count) {
   // Many short texts are generated as one batch, as a step takes hardly longer for all of them than for one.
   constexpr int64_t kStreams = 16;
   const int64_t length = std::min<int64_t>(config.context, 128);

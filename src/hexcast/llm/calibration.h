@@ -3,7 +3,7 @@
 #include "hexcast/generate/chat.h"
 #include "hexcast/llm/weights.h"
 
-// `read_calibration` and `write_calibration` return about `token_count` tokens, as int32 [windows, length].
+// `read_calibration` and `generate_calibration` return about `token_count` tokens, as int32 [windows, length].
 
 namespace hexcast::llm {
 
@@ -15,7 +15,7 @@ Tensor read_calibration(const Path& path, const Config& config, const generate::
                         int64_t token_count);
 
 /// Generates calibration tokens by sampling from the model itself.
-Tensor write_calibration(const Weights& weights, const Config& config, const generate::Language& language,
-                         int64_t token_count);
+Tensor generate_calibration(const Weights& weights, const Config& config, const generate::Language& language,
+                            int64_t token_count);
 
 }  // namespace hexcast::llm

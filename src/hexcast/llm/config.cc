@@ -63,7 +63,7 @@ bool has_rope(const Json& json, int64_t layer) {
   return (layer + 1) % size_at(json, "no_rope_layer_interval") != 0;
 }
 
-bool slides(const Json& json, int64_t layer) {
+bool has_sliding_window(const Json& json, int64_t layer) {
   const std::string family = json.at("model_type");
   if (family == "llama") return false;
   // transformers takes a mistral with layer_types for a ministral.
@@ -124,9 +124,9 @@ void add_blocks(const Json& json, Config& config) {
   const int64_t layers = size_at(json, "num_hidden_layers", 0, kMostLayers);
   for (int64_t layer = 0; layer < layers; ++layer) {
     Config::Block& block = config.blocks.emplace_back();
-    const bool is_sliding = slides(json, layer);
-    block.slides = is_sliding && size_at(json, "sliding_window") < config.context;
-    if (block.slides) config.window = size_at(json, "sliding_window");
+    const bool is_sliding = has_sliding_window(json, layer);
+    block.has_sliding_window = is_sliding && size_at(json, "sliding_window") < config.context;
+    if (block.has_sliding_window) config.window = size_at(json, "sliding_window");
     if (!has_rope(json, layer)) continue;
     const Rope rope = parse_rope(rope_parameters(json, is_sliding), config.head_size, longest, config.context);
     block.rope = std::ranges::find(config.ropes, rope) - config.ropes.begin();

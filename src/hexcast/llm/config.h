@@ -22,7 +22,7 @@ struct Config {
   struct Block {
     /// An index into `ropes`, or nothing for a block without RoPE.
     std::optional<size_t> rope;
-    bool slides = false;
+    bool has_sliding_window = false;
   };
 
   int64_t context = 0;

@@ -197,7 +197,7 @@ Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
     std::optional<KvCache> cache;
     if (past > 0) cache = {caches[i], caches[count + i]};
     const Vars cos_and_sin = block.rope ? Vars{tables[2 * *block.rope], tables[2 * *block.rope + 1]} : Vars();
-    hidden = decoder.block(i, hidden, block.slides ? window_mask : mask, cos_and_sin, cache);
+    hidden = decoder.block(i, hidden, block.has_sliding_window ? window_mask : mask, cos_and_sin, cache);
     if (past == 0) continue;
     caches[i] = cache->keys;
     caches[count + i] = cache->values;

@@ -42,10 +42,10 @@ std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNode
     }
     return weights * (methods.share_weights ? 1 : copies) + rest * copies;
   };
-  const Weights hollow = weights_without_data();
-  std::vector<double> sizes = {bytes_of(embedding_stage(config, hollow, 1))};
-  for (size_t i = 0; i < config.blocks.size(); ++i) sizes.push_back(bytes_of(block_stage(config, hollow, i, 1)));
-  sizes.push_back(bytes_of(head_stage(config, hollow, 1)));
+  const Weights shapes_only = weights_without_data();
+  std::vector<double> sizes = {bytes_of(embedding_stage(config, shapes_only, 1))};
+  for (size_t i = 0; i < config.blocks.size(); ++i) sizes.push_back(bytes_of(block_stage(config, shapes_only, i, 1)));
+  sizes.push_back(bytes_of(head_stage(config, shapes_only, 1)));
   return sizes;
 }
 

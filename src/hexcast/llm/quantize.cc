@@ -16,7 +16,7 @@ namespace {
 using ir::Graph;
 
 Tensor causal_mask(int64_t length, int64_t window) {
-  std::vector<float> mask(length * length, generate::kBlocked);
+  std::vector<float> mask(length * length, generate::kMaskedScore);
   for (int64_t row = 0; row < length; ++row) {
     for (int64_t column = std::max<int64_t>(row - window + 1, 0); column <= row; ++column)
       mask[row * length + column] = 0;
@@ -104,7 +104,7 @@ class Stages {
     if (stage == 0) others = {Tensor::of({1, length_}, sequence(0, length_)).to(DType::I32)};
     if (stage > 0 && stage + 1 < count()) {
       const Config::Block& block = config_.blocks[stage - 1];
-      others = {causal_mask(length_, block.slides ? config_.window : length_)};
+      others = {causal_mask(length_, block.has_sliding_window ? config_.window : length_)};
       if (block.rope) others.insert(others.end(), {rope_tables_[2 * *block.rope], rope_tables_[2 * *block.rope + 1]});
     }
     others.insert(others.begin(), Tensor());

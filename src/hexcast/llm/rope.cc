@@ -11,7 +11,7 @@ namespace {
 constexpr double kTwoPi = 2 * std::numbers::pi;
 
 /// Scales each RoPE frequency by a value from 1 / `factor` (where `kept_share` is 0) to 1 (where `kept_share` is 1).
-void slow_down(Rope& rope, double factor, const std::function<double(size_t pair)>& kept_share) {
+void scale_frequencies(Rope& rope, double factor, const std::function<double(size_t pair)>& kept_share) {
   for (size_t i = 0; i < rope.frequencies.size(); ++i)
     rope.frequencies[i] *= static_cast<float>(std::lerp(1 / factor, 1.0, std::clamp(kept_share(i), 0.0, 1.0)));
 }
@@ -30,8 +30,8 @@ void apply_yarn(const Json& parameters, double original, double factor, Rope& ro
   }
   low = std::max(low, 0.0);
   high = std::min(high, 2 * pairs - 1);
-  slow_down(rope, factor,
-            [&](size_t i) { return 1 - (static_cast<double>(i) - low) / (high == low ? 0.001 : high - low); });
+  scale_frequencies(rope, factor,
+                    [&](size_t i) { return 1 - (static_cast<double>(i) - low) / (high == low ? 0.001 : high - low); });
   rope.amplitude = parameters.value("attention_factor", 1 + 0.1 * std::log(std::max(factor, 1.0)));
 }
 
@@ -59,11 +59,12 @@ Rope parse_rope(const Json& parameters, int64_t head_size, int64_t longest, int6
   const auto length = static_cast<double>(original);
   const double factor = parameters.value("factor", static_cast<double>(longest) / length);
   if (type == "linear") {
-    slow_down(rope, factor, [](size_t) { return 0; });
+    scale_frequencies(rope, factor, [](size_t) { return 0; });
   } else if (type == "llama3") {
     const double low = parameters.at("low_freq_factor");
     const double high = parameters.at("high_freq_factor");
-    slow_down(rope, factor, [&](size_t i) { return (length * rope.frequencies[i] / kTwoPi - low) / (high - low); });
+    scale_frequencies(rope, factor,
+                      [&](size_t i) { return (length * rope.frequencies[i] / kTwoPi - low) / (high - low); });
   } else if (type == "yarn") {
     apply_yarn(parameters, length, factor, rope);
   } else if (type == "longrope") {

@@ -28,10 +28,10 @@ bool has_one_path(const Uses& uses, ValueId id) {
 Replacement limit_factor(const Node& node, Vars inputs) {
   const std::optional<Encoding>& factor = inputs[1].encoding();
   if (inputs[1].is_constant() || !factor || factor->grid.storage != DType::I16 || factor->zero_point() != 0 ||
-      factor->grid.max <= kLargestFactor16) {
+      factor->grid.max <= kLargestSecondOperand16) {
     return {};
   }
-  inputs[1] = requantize(inputs[1], fit_symmetric(factor->highest(), kUnsigned16, kLargestFactor16));
+  inputs[1] = requantize(inputs[1], fit_symmetric(factor->highest(), kUnsigned16, kLargestSecondOperand16));
   return inputs[0].builder().add_node(node.op, inputs);
 }
 

@@ -14,7 +14,7 @@ void add_all(const NodeSet& nodes, std::string_view reason, Float32Nodes& found)
 
 /// Whether the node is part of the work between layers, which is cheap on the CPU.
 bool is_light(const Node& node) {
-  return !node.is_product() && node.as<Pool>() == nullptr && node.as<Requantize>() == nullptr;
+  return !node.is_matmul_or_conv() && node.as<Pool>() == nullptr && node.as<Requantize>() == nullptr;
 }
 
 bool makes_special_values(const Graph& graph, const Node& node) {

@@ -20,7 +20,7 @@ Encoding times(Encoding encoding, double factor) {
 /// Whether a value leads back to a layer with quantized weights, and no value on the way has another reader.
 bool can_take_factor(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* source = uses.sole_reader(id) != nullptr ? private_source(graph, uses, id) : nullptr;
-  if (source == nullptr || !source->is_product() || source->origin->unit != Origin::Unit::Any) return false;
+  if (source == nullptr || !source->is_matmul_or_conv() || source->origin->unit != Origin::Unit::Any) return false;
   if (!std::ranges::all_of(graph.types(source->inputs), [](const Type& type) { return type.encoding.has_value(); }))
     return false;
   if (weight_channel_axis(graph, *source)) return graph.is_constant(source->inputs.back());
@@ -29,7 +29,7 @@ bool can_take_factor(const Graph& graph, const Uses& uses, ValueId id) {
 
 Var with_factor(Var x, double factor, const Encoding& encoding) {
   Vars operands = x.operands();
-  if (!x.producer()->is_product()) {
+  if (!x.producer()->is_matmul_or_conv()) {
     operands[0] = with_factor(operands[0], factor, encoding);
   } else if (!operands[1].is_constant()) {
     operands[0] = with_factor(operands[0], factor, times(*operands[0].encoding(), factor));

@@ -29,7 +29,7 @@ std::optional<Var> as_image(Var x) {
 
 }  // namespace
 
-Graph put_off_row_factors(const Graph& graph) {
+Graph defer_row_factors(const Graph& graph) {
   const Uses uses(graph);
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const Node* transposer = uses.producer(node.inputs[0]);

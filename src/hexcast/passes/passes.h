@@ -89,7 +89,7 @@ ir::Graph split_linears(const ir::Graph& graph);
 /// Folds a constant factor on a quantized tensor, such as attention's, into the scales of the layer before it.
 ir::Graph fold_factors(const ir::Graph& graph);
 /// Multiplies the rows of attention's result by their factors only once its heads are joined.
-ir::Graph put_off_row_factors(const ir::Graph& graph);
+ir::Graph defer_row_factors(const ir::Graph& graph);
 /// Merges the two batch axes of batched matmuls and softmaxes into one.
 ir::Graph merge_batches(const ir::Graph& graph);
 /// Reshapes a sequence's rows into an image for layer norms and GELUs.

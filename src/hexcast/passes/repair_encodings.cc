@@ -92,7 +92,9 @@ Graph repair_encodings(const Graph& graph) {
     const std::optional<Encoding>& encoding = graph.type(id).encoding;
     if (!encoding || encoding->grid.storage == DType::I32) continue;
     const std::vector<const Node*>& readers = uses.readers(id);
-    const auto multiplies_by_it = [&](const Node* reader) { return reader->is_product() && reader->inputs[1] == id; };
+    const auto multiplies_by_it = [&](const Node* reader) {
+      return reader->is_matmul_or_conv() && reader->inputs[1] == id;
+    };
     const auto layer = std::ranges::find_if(readers, multiplies_by_it);
     if (value.data && layer != readers.end() && (encoding->axis || std::ranges::all_of(readers, multiplies_by_it))) {
       repair_weights(graph, **layer, value);

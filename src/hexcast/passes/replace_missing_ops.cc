@@ -64,13 +64,6 @@ Replacement scatter_by_comparison(const ScatterElements& op, const Vars& inputs)
   return {};
 }
 
-/// The NPU adds a bias correctly only if both the bias and the weights are constant.
-Var add_bias_after(const Node& node, const Vars& inputs) {
-  const Var product = inputs[0].builder().add(node.op, {inputs[0], inputs[1]});
-  const int64_t axes_after_channels = node.as<Conv>() != nullptr ? product.rank() - 2 : 0;
-  return product + reshape(inputs[2], joined({-1}, Ints(axes_after_channels, 1)));
-}
-
 constexpr int64_t kDeepestMatMul = 32768;
 
 Var matmul_in_pieces(const MatMul& op, Var a, Var b) {
@@ -85,17 +78,29 @@ Var matmul_in_pieces(const MatMul& op, Var a, Var b) {
   return *sum;
 }
 
+bool is_too_deep(const Node& node, const Vars& inputs, Workarounds workarounds) {
+  return node.as<MatMul>() != nullptr && !inputs[1].is_constant() && inputs[0].size(-1) > kDeepestMatMul &&
+         workarounds.avoid(Fault::kDeepMatMul);
+}
+
+/// The NPU adds a bias correctly only if both the bias and the weights are constant.
+Var add_bias_after(const Node& node, const Vars& inputs, Workarounds workarounds) {
+  const Var product = is_too_deep(node, inputs, workarounds)
+                          ? matmul_in_pieces(*node.as<MatMul>(), inputs[0], inputs[1])
+                          : inputs[0].builder().add(node.op, {inputs[0], inputs[1]});
+  const int64_t axes_after_channels = node.as<Conv>() != nullptr ? product.rank() - 2 : 0;
+  return product + reshape(inputs[2], joined({-1}, Ints(axes_after_channels, 1)));
+}
+
 Replacement replace(const Node& node, const Vars& inputs, Workarounds workarounds) {
   const Var x = inputs[0];
   if (node.applies(kErf)) return erf_by_tanh(x);
   if (node.applies(kAsin)) return asin_by_atan(x);
 
-  if (node.is_product() && inputs.size() == 3 && !(inputs[1].is_constant() && inputs[2].is_constant()) &&
+  if (node.is_matmul_or_conv() && inputs.size() == 3 && !(inputs[1].is_constant() && inputs[2].is_constant()) &&
       workarounds.avoid(Fault::kRunTimeBias))
-    return add_bias_after(node, inputs);
-  if (const auto* op = node.as<MatMul>();
-      op != nullptr && !inputs[1].is_constant() && x.size(-1) > kDeepestMatMul && workarounds.avoid(Fault::kDeepMatMul))
-    return matmul_in_pieces(*op, x, inputs[1]);
+    return add_bias_after(node, inputs, workarounds);
+  if (is_too_deep(node, inputs, workarounds)) return matmul_in_pieces(*node.as<MatMul>(), x, inputs[1]);
   if (const auto* op = node.as<ScatterElements>()) return scatter_by_comparison(*op, inputs);
   if (const auto* op = node.as<Pad>(); op != nullptr && !is_native(*op, x.dtype(), workarounds))
     return pad_by_concat(x, *op);

@@ -79,13 +79,13 @@ class HeadSplitter {
   Var compute_part(Var x, Part part, bool is_scores) {
     if (const std::optional<Part> inner = is_rearrangement(x) ? part_of_input(x, part) : std::nullopt)
       return rearranged_part(x, part, part_of(x.operand(0), *inner, is_scores));
-    const bool is_product = is_scores && x.made_by<MatMul>() != nullptr && x.operands().size() == 2 &&
-                            x.operand(1).rank() == x.rank() && part.axis < x.rank() - 2;
+    const bool is_matmul_or_conv = is_scores && x.made_by<MatMul>() != nullptr && x.operands().size() == 2 &&
+                                   x.operand(1).rank() == x.rank() && part.axis < x.rank() - 2;
     const bool is_rowwise = x.made_by<Softmax>() != nullptr && part.axis < x.rank() - 1;
-    if (!is_product && !is_rowwise && (x.producer() == nullptr || !is_elementwise(x.producer()->op)))
+    if (!is_matmul_or_conv && !is_rowwise && (x.producer() == nullptr || !is_elementwise(x.producer()->op)))
       return narrow(x, part.axis, part.begin, part.size);
     Vars operands = x.operands();
-    for (Var& operand : operands) operand = part_of(operand, part, is_scores && !is_product);
+    for (Var& operand : operands) operand = part_of(operand, part, is_scores && !is_matmul_or_conv);
     return repeat_with(x, operands);
   }
 

@@ -41,7 +41,7 @@ class MaskTester {
       const double factor = operands[1].scalar().value_or(kInfinity);
       if (std::isfinite(factor)) return factor > 0 ? is_masked(operands[0]) : nowhere(x);
     }
-    const bool is_finite = node.is_product() || node.as<Cast>() != nullptr || node.applies(kTanh);
+    const bool is_finite = node.is_matmul_or_conv() || node.as<Cast>() != nullptr || node.applies(kTanh);
     return is_finite ? nowhere(x) : apply(kEqual, x, -kInfinity);
   }
 

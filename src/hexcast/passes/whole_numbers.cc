@@ -138,7 +138,7 @@ class IntegerKeeper {
   Replacement operator()(const Node& node, const Vars& inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const ValueId id = node.inputs[i];
-      if (inputs[i].is_constant() && whole_[id] && is_plain_float(graph_.type(id)) && !node.is_product())
+      if (inputs[i].is_constant() && whole_[id] && is_plain_float(graph_.type(id)) && !node.is_matmul_or_conv())
         twins_.emplace(id, cast(inputs[i], DType::I32));
     }
     const ValueId output = node.outputs[0];

@@ -164,7 +164,7 @@ void Checker::survey_state(const ir::Graph& graph, size_t call_count) {
 }
 
 search::Results Checker::run_on_host(const ir::Graph& graph) const {
-  return judge_->run(graph.is_quantized() ? graph : in_halves(graph));
+  return judge_->run(graph.is_quantized() ? graph : as_if_in_fp16(graph));
 }
 
 std::optional<NpuTest> Checker::npu_test(const ir::Graph& graph, const search::Results& on_host) const {

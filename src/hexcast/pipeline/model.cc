@@ -19,7 +19,7 @@ Model rewrite_model(aten::Model imported, std::vector<passes::Pass> passes) {
   return {std::move(graph), std::move(passes), std::move(imported)};
 }
 
-Graph in_halves(Graph graph) {
+Graph as_if_in_fp16(Graph graph) {
   for (Node& node : graph.nodes) {
     if (node.origin->unit != Origin::Unit::Any) continue;
     Origin origin = *node.origin;
@@ -27,7 +27,7 @@ Graph in_halves(Graph graph) {
     node.origin = std::make_shared<Origin>(std::move(origin));
     if (!weight_channel_axis(graph, node)) continue;
     Value& weights = graph.values[node.inputs[1]];
-    if (!weights.type.encoding) weights.data = as_halves(*weights.data);
+    if (!weights.type.encoding) weights.data = round_to_fp16(*weights.data);
   }
   return graph;
 }

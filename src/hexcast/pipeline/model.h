@@ -19,7 +19,7 @@ std::vector<passes::Pass> usual_passes(passes::Workarounds workarounds = {});
 Model rewrite_model(aten::Model imported, std::vector<passes::Pass> passes = usual_passes());
 
 /// Marks a float graph so that the host engine rounds all its nodes and weights to fp16.
-ir::Graph in_halves(ir::Graph graph);
+ir::Graph as_if_in_fp16(ir::Graph graph);
 
 enum class Saturation : uint8_t { Kept, OnlyOfOutputs };
 

@@ -42,7 +42,8 @@ NpuTest NpuTest::of_graph(const ir::Graph& graph, const quant::Samples& samples)
     engine::Engine exact(without_rounding(laid_out, Saturation::Kept));
     for (size_t i = 0; i < samples.count; ++i) answers.push_back(exact.run(samples.read(i)));
   }
-  engine::Engine rounded(graph.is_quantized() ? laid_out : in_halves(laid_out), {}, engine::Engine::Halves::Rounded);
+  engine::Engine rounded(graph.is_quantized() ? laid_out : as_if_in_fp16(laid_out), {},
+                         engine::Engine::Halves::Rounded);
   analysis::Errors errors(analysis::traits_of_outputs(graph));
   std::vector<size_t> positions;
   for (size_t i = 0; i < samples.count; ++i) {

@@ -57,8 +57,8 @@ std::optional<std::string> Survey::describe_unused_inputs() const {
   if (new_count() < kFewestSamples) return std::nullopt;
   std::vector<std::string> shares;
   for (const Input& input : inputs_) {
-    const auto is_idle = [&](uint32_t changes) { return 10 * changes < new_count(); };
-    const int64_t idle = std::ranges::count_if(input.changes, is_idle);
+    const auto is_unchanging = [&](uint32_t changes) { return 10 * changes < new_count(); };
+    const int64_t idle = std::ranges::count_if(input.changes, is_unchanging);
     if (idle > 0 && 3 * idle >= std::ssize(input.changes))
       shares.push_back(format("{}% of the input {}", 100 * idle / std::ssize(input.changes), input.name));
   }

@@ -78,7 +78,7 @@ Noise predict_noise(const Graph& graph, const passes::ScalableTensor& tensor, co
   Range gains;
   for (size_t i = 0; i < channels.size(); ++i) {
     range = hull(range, {channels[i].range.min * factors[i], channels[i].range.max * factors[i]});
-    if (tensor.producer->is_product()) continue;
+    if (tensor.producer->is_matmul_or_conv()) continue;
     // A norm's gain has one scale too, and multiplies values of variance 1.
     const double gain = graph.values[tensor.producer->inputs[1]].data->values<float>()[i] * factors[i];
     gains = hull(gains, {gain, gain});

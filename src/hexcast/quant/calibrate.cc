@@ -21,7 +21,9 @@ using namespace ir;
 constexpr float kLargestReal = 1e30F;
 
 bool is_weight(const Uses& uses, ValueId id) {
-  const auto reads_as_weight = [&](const Node* reader) { return reader->is_product() && reader->inputs[0] != id; };
+  const auto reads_as_weight = [&](const Node* reader) {
+    return reader->is_matmul_or_conv() && reader->inputs[0] != id;
+  };
   return !uses.is_output(id) && std::ranges::all_of(uses.readers(id), reads_as_weight);
 }
 

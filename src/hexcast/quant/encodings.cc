@@ -15,7 +15,7 @@ Encodings::Encodings(const Calibrated& model, const Choices& choices)
       ranges_(model.ranges()),
       choices_(choices),
       uses_(graph_),
-      homes_(graph_.values.size()) {
+      own_encodings_(graph_.values.size()) {
   for (const Node& node : graph_.nodes) {
     if (!choice(node).range) continue;
     const ValueId source = sharing_.source[node.outputs[0]];
@@ -24,8 +24,8 @@ Encodings::Encodings(const Calibrated& model, const Choices& choices)
   }
   for (const Node& node : graph_.nodes) keep_floats(node, model.float_regions());
   // A source may take its consumer's encoding, so consumers come first.
-  for (const Node& node : std::views::reverse(graph_.nodes)) choose_home(node.outputs[0]);
-  for (const ValueId id : graph_.inputs) choose_home(id);
+  for (const Node& node : std::views::reverse(graph_.nodes)) choose_own_encoding(node.outputs[0]);
+  for (const ValueId id : graph_.inputs) choose_own_encoding(id);
 }
 
 /// Moves a node of a float region to fp16 or the CPU, unless the user's recipe gives it a range or a sharing rule.
@@ -40,7 +40,7 @@ void Encodings::keep_floats(const Node& node, const FloatRegions& regions) {
 std::optional<Grid> Encodings::grid_of(const Node& node) const {
   if (choice(node).on_cpu || sharing_.stays_float[node.outputs[0]]) return std::nullopt;
   const std::optional<Grid> grid = choice(node).scheme.activations;
-  return grid == kUnsigned8 && !node.is_product() && handles_coordinates(node) ? kUnsigned16 : grid;
+  return grid == kUnsigned8 && !node.is_matmul_or_conv() && handles_coordinates(node) ? kUnsigned16 : grid;
 }
 
 /// Whether the node reads or writes coordinates, such as those of pixels. 8 bits would leave them few fractional steps,
@@ -65,10 +65,10 @@ Encoding Encodings::as_activation(Range range, const Grid& grid, double least_sc
   return fit_symmetric(range.magnitude(), grid, grid.max / 2, least_scale);
 }
 
-Encoding Encodings::as_factor(Range range, const Grid& grid) const {
+Encoding Encodings::as_second_operand(Range range, const Grid& grid) const {
   if (grid != kUnsigned16) return as_activation(range, grid);
   if (options_.has_16x16)
-    return fit_symmetric(range.magnitude(), kUnsigned16, kLargestFactor16, options_.settings.epsilon);
+    return fit_symmetric(range.magnitude(), kUnsigned16, kLargestSecondOperand16, options_.settings.epsilon);
   return fit_symmetric(range.magnitude(), kUnsigned8, kUnsigned8.max / 2, options_.settings.epsilon);
 }
 
@@ -91,14 +91,14 @@ Encoding Encodings::fit(ValueId source, const Grid& grid) const {
 
 Encoding Encodings::on(ValueId id, const Grid& grid) const {
   const ValueId source = sharing_.source[id];
-  if (homes_[source] && homes_[source]->grid == grid) return *homes_[source];
+  if (own_encodings_[source] && own_encodings_[source]->grid == grid) return *own_encodings_[source];
   // A clamp's input has no range of its own.
   const bool is_clamped = sharing_.is_clamped(source) && ranges_.on(grid)[source].magnitude() == 0;
   return is_clamped ? on(sharing_.sole_consumer[source]->outputs[0], grid) : fit(source, grid);
 }
 
 /// Graph inputs and casts arrive as floats, and take the finest grid that a reader needs.
-std::optional<Grid> Encodings::home_grid(ValueId source) const {
+std::optional<Grid> Encodings::own_grid(ValueId source) const {
   const Node* producer = uses_.producer(source);
   if (producer != nullptr && producer->as<Cast>() == nullptr) return grid_of(*producer);
   std::optional<Grid> finest;
@@ -110,23 +110,23 @@ std::optional<Grid> Encodings::home_grid(ValueId source) const {
   return sharing_.consumers[source].empty() ? options_.scheme.activations : finest;
 }
 
-void Encodings::choose_home(ValueId source) {
+void Encodings::choose_own_encoding(ValueId source) {
   if (graph_.type(source).dtype != DType::F32 || sharing_.source[source] != source) return;
-  const std::optional<Grid> grid = home_grid(source);
+  const std::optional<Grid> grid = own_grid(source);
   if (!grid) return;
-  homes_[source] = on(source, *grid);
+  own_encodings_[source] = on(source, *grid);
   if (fixed_ranges_.contains(source)) return;
   const bool is_join = uses_.producer(source) != nullptr && flow_of(uses_.producer(source)->op) == Flow::Joins;
   for (const Node* consumer : sharing_.consumers[source]) {
-    const std::optional<Encoding>& next = homes_[consumer->outputs[0]];
+    const std::optional<Encoding>& next = own_encodings_[consumer->outputs[0]];
     if (!next || next->grid != grid) continue;
     const bool is_sole = sharing_.sole_consumer[source] == consumer;
     const bool joins = flow_of(consumer->op) == Flow::Joins && choice(*consumer).shares.value_or(is_sole);
     if (joins || (sharing_.is_clamped(source) && !is_join)) {
-      homes_[source] = next;
-    } else if (is_sole && consumer->is_product() && sharing_.source[consumer->inputs[1]] == source &&
+      own_encodings_[source] = next;
+    } else if (is_sole && consumer->is_matmul_or_conv() && sharing_.source[consumer->inputs[1]] == source &&
                options_.has_16x16) {
-      homes_[source] = as_factor(range_of(source, *grid), *grid);
+      own_encodings_[source] = as_second_operand(range_of(source, *grid), *grid);
     }
   }
 }

@@ -87,7 +87,7 @@ class FillerFinder {
         return is_mask_[id] || graph_.is_constant(id) || graph_.type(id).dtype != DType::F32;
       };
       is_mask_[node.outputs[0]] =
-          is_small(node.outputs[0]) && std::ranges::all_of(node.inputs, is_mask) && !node.is_product();
+          is_small(node.outputs[0]) && std::ranges::all_of(node.inputs, is_mask) && !node.is_matmul_or_conv();
     }
   }
 

@@ -59,10 +59,10 @@ NodeSet cat_region(const Graph& graph, const Uses& uses, const Node& cat) {
     const auto user_outputs = std::span(graph.outputs).first(graph.user_output_count());
     is_taken_apart = is_taken_apart || std::ranges::count(user_outputs, id) > 0;
     for (const Node* reader : uses.readers(id)) {
-      if (reader->is_product() && !is_taken_apart) return {};
+      if (reader->is_matmul_or_conv() && !is_taken_apart) return {};
       if (flow_of(reader->op) == Flow::Computes || !region.insert(reader).second) continue;
-      is_taken_apart = is_taken_apart ||
-                       (picks(*reader) && std::ranges::none_of(uses.readers(reader->outputs[0]), &Node::is_product));
+      is_taken_apart = is_taken_apart || (picks(*reader) && std::ranges::none_of(uses.readers(reader->outputs[0]),
+                                                                                 &Node::is_matmul_or_conv));
       open.push_back(reader->outputs[0]);
     }
   }
@@ -121,7 +121,7 @@ class RegionFinder {
   bool exceeds_fp16(const Node& node) const {
     const auto is_large = [&](ValueId id) { return range_of(id).magnitude() > kLargestHalf; };
     // Other samples may well give larger sums and exponentials.
-    const double margin = node.is_product() || node.as<Reduce>() != nullptr || node.applies(kExp) ? 2 : 1;
+    const double margin = node.is_matmul_or_conv() || node.as<Reduce>() != nullptr || node.applies(kExp) ? 2 : 1;
     return margin * range_of(node.outputs[0]).magnitude() > kLargestHalf || std::ranges::any_of(node.inputs, is_large);
   }
 

@@ -17,7 +17,7 @@ double tail_share(double value_count, const Grid& grid) {
 
 /// Nothing bounds a layer's result on either side, unless both its input and its weights are positive.
 bool is_signed_layer(const Graph& graph, const Node& node, const Range& input) {
-  if (!node.is_product() || !graph.is_constant(node.inputs[1])) return false;
+  if (!node.is_matmul_or_conv() || !graph.is_constant(node.inputs[1])) return false;
   if (input.min < 0) return true;
   const Tensor weights = graph.values[node.inputs[1]].reals();
   return std::ranges::any_of(weights.values<float>(), [](float weight) { return weight < 0; });
@@ -57,8 +57,8 @@ std::vector<bool> find_peaked_scores(const Graph& graph) {
     const ValueId result = node.outputs[0];
     if (seeks_peaks(node) && !precedes_product[result]) is_peaked[result] = true;
     for (const ValueId id : node.inputs) {
-      if (node.is_product() || precedes_product[result]) precedes_product[id] = true;
-      if (is_peaked[result] && !node.is_product()) is_peaked[id] = true;
+      if (node.is_matmul_or_conv() || precedes_product[result]) precedes_product[id] = true;
+      if (is_peaked[result] && !node.is_matmul_or_conv()) is_peaked[id] = true;
     }
   }
   return is_peaked;

@@ -59,7 +59,8 @@ class GraphQuantizer {
     Encoding encoding = rounded.encoding;
     double least = options_.settings.epsilon;
     if (const std::optional<Encoding>& input = inputs[0].encoding()) {
-      least = std::max(least, passes::least_weight_scale(*input, encoding.grid, *encodings_.home(node.outputs[0])));
+      least =
+          std::max(least, passes::least_weight_scale(*input, encoding.grid, *encodings_.own_encoding(node.outputs[0])));
       if (inputs.size() == 3) make_room_for_bias(encoding, *inputs[2].value().data, input->scale());
     }
     for (float& scale : encoding.scales) scale = std::max(scale, static_cast<float>(least));
@@ -68,17 +69,19 @@ class GraphQuantizer {
     inputs[1] = builder.add_value({inputs[1].value().name, {DType::F32, inputs[1].shape(), encoding}, levels});
   }
 
-  Vars product_operands(const Node& node, Vars inputs, const Grid& grid) {
+  Vars matmul_or_conv_operands(const Node& node, Vars inputs, const Grid& grid) {
     inputs[0] = on_grid(node, inputs, 0, grid);
     const double input_scale = inputs[0].encoding()->scale();
     if (weight_channel_axis(graph_, node)) {
       round_layer(node, inputs, *encodings_.choice(node).scheme.weights);
     } else if (inputs[1].is_constant()) {
-      inputs[1] = converted(inputs[1], encodings_.as_factor(range_of(inputs[1].value().data->values<float>()), grid));
+      inputs[1] =
+          converted(inputs[1], encodings_.as_second_operand(range_of(inputs[1].value().data->values<float>()), grid));
     } else {
-      inputs[1] = grid == kUnsigned8
-                      ? on_grid(node, inputs, 1, grid)
-                      : converted(inputs[1], encodings_.as_factor(encodings_.range_of(node.inputs[1], grid), grid));
+      inputs[1] =
+          grid == kUnsigned8
+              ? on_grid(node, inputs, 1, grid)
+              : converted(inputs[1], encodings_.as_second_operand(encodings_.range_of(node.inputs[1], grid), grid));
     }
     if (inputs.size() == 3)
       inputs[2] = converted(inputs[2], encode_bias(inputs[2].size(0), input_scale, *inputs[1].encoding()));
@@ -86,18 +89,18 @@ class GraphQuantizer {
   }
 
   Vars operands(const Node& node, const Vars& inputs, const Grid& grid) {
-    if (node.is_product()) return product_operands(node, inputs, grid);
+    if (node.is_matmul_or_conv()) return matmul_or_conv_operands(node, inputs, grid);
     Vars result;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Var x = inputs[i];
       if (x.dtype() != DType::F32) {
         result.push_back(x);
       } else if (flow_of(node.op) == Flow::Joins) {
-        result.push_back(converted(x, encodings_.home(node.outputs[0])));
+        result.push_back(converted(x, encodings_.own_encoding(node.outputs[0])));
       } else if (node.as<LayerNorm>() != nullptr && i > 0) {
         const Range range = encodings_.range_of(node.inputs[i], grid);
-        result.push_back(converted(
-            x, i == 1 ? encodings_.as_factor(range, grid) : fit_symmetric(range.magnitude(), kSigned32, 1 << 24)));
+        result.push_back(converted(x, i == 1 ? encodings_.as_second_operand(range, grid)
+                                             : fit_symmetric(range.magnitude(), kSigned32, 1 << 24)));
       } else if (is_row_table(node) && options_.settings.per_channel_embedding) {
         result.push_back(converted(x, encode_weights(*x.value().data, 0, kSigned8)));
       } else {
@@ -119,7 +122,7 @@ class GraphQuantizer {
     if (weight_channel_axis(graph_, node) && !choice.on_cpu) {
       if (choice.scheme.weights) round_layer(node, inputs, *choice.scheme.weights);
       if (!choice.scheme.weights)
-        inputs[1] = inputs[1].builder().constant(as_halves(*inputs[1].value().data), inputs[1].value().name);
+        inputs[1] = inputs[1].builder().constant(round_to_fp16(*inputs[1].value().data), inputs[1].value().name);
     }
     Origin origin = *node.origin;
     origin.unit = choice.on_cpu ? Origin::Unit::Cpu : Origin::Unit::Fp16;
@@ -134,8 +137,8 @@ class GraphQuantizer {
     std::optional<Grid> grid = encodings_.grid_of(node);
     if (!on_cpu && model_.sharing().source[output] != output && !model_.float_regions().in_fp16.contains(&node)) {
       // A move keeps whatever encoding its values have.
-      if (inputs[0].encoding() || !encodings_.home(output)) return {};
-      grid = encodings_.home(output)->grid;
+      if (inputs[0].encoding() || !encodings_.own_encoding(output)) return {};
+      grid = encodings_.own_encoding(output)->grid;
     }
     if (!grid) return in_floats(node, inputs);
 
@@ -143,7 +146,7 @@ class GraphQuantizer {
     const Vars results = builder.add_node(node.op, operands(node, inputs, *grid));
     if (results[0].dtype() == DType::F32 && !results[0].encoding()) {
       builder.set_encoding(results[0],
-                           is_row_table(node) ? encodings_.on(node.inputs[0], *grid) : encodings_.home(output));
+                           is_row_table(node) ? encodings_.on(node.inputs[0], *grid) : encodings_.own_encoding(output));
     }
     return results;
   }

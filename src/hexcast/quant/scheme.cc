@@ -14,7 +14,7 @@ constexpr std::array<std::string_view, 3> kObservers = {"MinMaxObserver", "Movin
 
 const std::vector<Scheme>& schemes() {
   constexpr ir::Grid kSigned2 = {DType::I8, -2, 1};
-  constexpr ir::Grid kSigned16 = {DType::I16, -ir::kLargestFactor16, ir::kLargestFactor16};
+  constexpr ir::Grid kSigned16 = {DType::I16, -ir::kLargestSecondOperand16, ir::kLargestSecondOperand16};
   static const std::vector<Scheme> all = {
       {"8a8w", ir::kUnsigned8, ir::kSigned8},
       {"8a4w", ir::kUnsigned8, ir::kSigned4},

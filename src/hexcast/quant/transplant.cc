@@ -16,7 +16,7 @@ bool is_plain_move(const Graph& graph, const Node& node) {
 /// Matmuls, convolutions and cats need their operands' exact encodings. For other nodes, any on the same grid will do.
 Var suited(Var x, const Node& node, const std::optional<Encoding>& wanted) {
   const bool is_close = x.encoding() && wanted && x.encoding()->grid == wanted->grid;
-  return is_close && !node.is_product() && flow_of(node.op) != Flow::Joins ? x : requantize(x, wanted);
+  return is_close && !node.is_matmul_or_conv() && flow_of(node.op) != Flow::Joins ? x : requantize(x, wanted);
 }
 
 Var quantized_node(const Node& node, const Vars& inputs, const QuantizedNodes::Entry& entry) {

@@ -73,13 +73,14 @@ double widening_cost(const Graph& graph, const Node& node) {
   // The NPU does about this many multiplications in the time that it takes to move a byte.
   constexpr double kProductsPerByte = 256;
   double cost = elements_of(graph, node.outputs[0]);
-  if (node.is_product()) {
+  if (node.is_matmul_or_conv()) {
     const Shape& weights = graph.type(node.inputs[1]).shape;
     const int64_t depth =
         node.as<Conv>() != nullptr ? element_count(weights) / weights[0] : graph.type(node.inputs[0]).shape.back();
     cost *= 1 + static_cast<double>(depth) / kProductsPerByte;
   }
-  for (const ValueId id : node.inputs) cost += graph.is_constant(id) && node.is_product() ? 0 : elements_of(graph, id);
+  for (const ValueId id : node.inputs)
+    cost += graph.is_constant(id) && node.is_matmul_or_conv() ? 0 : elements_of(graph, id);
   return cost;
 }
 
@@ -192,7 +193,7 @@ Steps with_cpu_for_fp16(const Graph& graph, const Steps& steps) {
   Steps changed;
   for (Step step : steps) {
     const auto stays_on_npu = [&](size_t node) {
-      return graph.nodes[node].is_product() || graph.nodes[node].as<Pool>() != nullptr;
+      return graph.nodes[node].is_matmul_or_conv() || graph.nodes[node].as<Pool>() != nullptr;
     };
     const bool widens_weights = step.nodes.size() == 1 && stays_on_npu(step.nodes[0]);
     if (!widens_weights) {

@@ -4,7 +4,7 @@ namespace hexcast::aten {
 namespace {
 
 /// Repeats each key or value head for all query heads of its group, for grouped-query attention (GQA).
-Var share_heads(Var x, int64_t heads) {
+Var repeat_kv_heads(Var x, int64_t heads) {
   if (x.size(-3) == heads || x.size(-3) == 1) return x;
   const Shape batch = sub_list(x.shape(), 0, x.rank() - 3);
   const Var copies = tile(reshape(x, {-1, 1, x.size(-2), x.size(-1)}), {1, heads / x.size(-3), 1, 1});
@@ -18,8 +18,8 @@ Results attention(Call& call) {
   Var value = call.tensor("value");
   call.ignore({"enable_gqa"});
   if (query.rank() >= 3 && key.rank() >= 3 && key.size(-3) < query.size(-3)) {
-    key = share_heads(key, query.size(-3));
-    value = share_heads(value, query.size(-3));
+    key = repeat_kv_heads(key, query.size(-3));
+    value = repeat_kv_heads(value, query.size(-3));
   }
   const double scale = call.real("scale", 1 / std::sqrt(static_cast<double>(query.size(-1))));
   const Var scores = matmul(query * scale, swap_axes(key, -1, -2));

@@ -35,7 +35,7 @@ Path fetch_from_hub(const std::string& name) {
   Progress progress("Downloading", 1);
   ChildProcess client({.name = "Hugging Face's client",
                        .command = {python_program(), "-P", "-c", kScript, name},
-                       .idle_limit = std::chrono::minutes(5)});
+                       .stall_limit = std::chrono::minutes(5)});
   client.set_time_limit(std::chrono::hours(24));
   std::string answer;
   while (!answer.ends_with('\n')) client.read(std::as_writable_bytes(std::span(&answer.append(1, ' ').back(), 1)));

@@ -24,7 +24,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kNames =
 
 /// Permutes the rows of a query or key projection. Meta's RoPE rotates interleaved pairs of elements, while Hugging
 /// Face's pairs the two halves of a head.
-Tensor with_pairs_apart(const Tensor& weights, int64_t head_size) {
+Tensor deinterleave_rope_rows(const Tensor& weights, int64_t head_size) {
   const Shape& shape = weights.shape();
   if (shape.size() != 2 || head_size < 2 || shape[0] % head_size != 0) fail("its heads do not fit params.json");
   return weights.reshaped({shape[0] / head_size, head_size / 2, 2, shape[1]}).transposed({0, 2, 1, 3}).reshaped(shape);
@@ -76,7 +76,8 @@ Checkpoint open_meta(const Source& source) {
       std::string name = given_name;
       for (const auto& [theirs, ours] : kNames) name = replaced(name, theirs, ours);
       const bool gets_rope = name.ends_with("q_proj.weight") || name.ends_with("k_proj.weight");
-      if (name != "rope.freqs") checkpoint.tensors[name] = gets_rope ? with_pairs_apart(tensor, head_size) : tensor;
+      if (name != "rope.freqs")
+        checkpoint.tensors[name] = gets_rope ? deinterleave_rope_rows(tensor, head_size) : tensor;
     }
   });
   checkpoint.config =

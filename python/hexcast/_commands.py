@@ -9,7 +9,7 @@ from ._errors import UsageError
 from ._reference import reference_of
 from ._result import Result
 from ._run import Metric, run
-from ._sources import Model, Samples, SampleStream, archive_of, is_path, program_of
+from ._sources import Model, Samples, SampleStream, archive_of, classes_of, is_path, program_of
 
 # By option: what messages call samples and models that are in memory.
 SAMPLE_NAMES = {"input_list": "samples", "eval_list": "eval_list"}
@@ -19,7 +19,9 @@ MODEL_NAMES = {"artifact": "model", "float": "float", "quantized": "quantized"}
 def with_sources(keywords: Mapping[str, Any], stack: ExitStack, *, needs_reference: bool) -> dict[str, Any]:
     """Converts the models and the samples among the keywords. A float model in memory is the reference too."""
     converted = dict(keywords)
-    streams = {key: SampleStream(keywords[key]) for key in SAMPLE_NAMES if keywords.get(key) is not None}
+    streams = {
+        key: SampleStream(keywords[key], name) for key, name in SAMPLE_NAMES.items() if keywords.get(key) is not None
+    }
     for key, name in MODEL_NAMES.items():
         program = program_of(keywords.get(key), streams.get("input_list"))
         if program is None:
@@ -28,9 +30,9 @@ def with_sources(keywords: Mapping[str, Any], stack: ExitStack, *, needs_referen
         if needs_reference and key != "quantized":
             converted["reference"] = stack.enter_context(reference_of(keywords[key], program))
     for key, stream in streams.items():
-        converted[key] = stream.read(SAMPLE_NAMES[key])
+        converted[key] = stream.read()
     if (labels := keywords.get("labels")) is not None and not is_path(labels):
-        converted["labels"] = [int(label) for label in labels]
+        converted["labels"] = classes_of(labels)
     return converted
 
 
@@ -53,7 +55,9 @@ def split_by_method(keywords: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Takes out of `keywords` what belongs to one method: the models, the samples, and each dict by method."""
     models = keywords.pop("artifact")
     samples = keywords.pop("input_list")
-    if not models or not isinstance(samples, Mapping) or set(samples) != set(models):
+    if not models:
+        raise UsageError("`model` is a dict without any method")
+    if not isinstance(samples, Mapping) or set(samples) != set(models):
         raise UsageError(f"`samples` must be a dict with the names of the methods: {', '.join(map(str, models))}")
     methods = {name: {"artifact": models[name], "input_list": samples[name]} for name in models}
     for key in ("eval_list", "shape", "recipe", "labels", "expected", "metric"):

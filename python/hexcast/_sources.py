@@ -27,7 +27,8 @@ def is_path(value: object) -> bool:
 class SampleStream:
     """Goes through an iterable once, as a generator allows no more, but can show the first item beforehand."""
 
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, samples: Samples, name: str) -> None:
+        self.name = name
         self.path: PathLike | None = samples if is_path(samples) else None
         self.is_batched = getattr(samples, "batch_sampler", None) is not None
         self.batch_size: int | None = getattr(samples, "batch_size", None) if self.is_batched else None
@@ -35,22 +36,39 @@ class SampleStream:
         self.items: Iterator[Any] = iter([samples] if self.is_one_item else samples)
         self.first = next(self.items, None)
         if self.first is None:
-            raise UsageError("there are no samples")
+            raise UsageError(f"`{name}` has no samples")
         if self.path is None:
-            tensors_of(self.first)
+            self.tensors_of(0, self.first)
 
-    def read(self, name: str) -> PathLike | _native.Samples:
-        """Messages call the samples by `name`."""
+    def read(self) -> PathLike | _native.Samples:
         if self.path is not None:
             return self.path
-        items = itertools.chain([self.first], self.items)
-        return _native.Samples(name, ([(key, as_array(each)) for key, each in tensors_of(item)] for item in items))
+        items = enumerate(itertools.chain([self.first], self.items))
+        arrays = ([(key, as_array(each)) for key, each in self.tensors_of(number, item)] for number, item in items)
+        return _native.Samples(self.name, arrays)
+
+    def tensors_of(self, number: int, item: Any) -> list[tuple[str, Any]]:
+        if tensors := list(leaves(item)):
+            return tensors
+        raise UsageError(
+            f"item {number} of {self.name} must be an array or a tensor, or a tuple or dict of them, "
+            f"but is {item!r:.80}"
+        )
 
 
-def tensors_of(item: Any) -> list[tuple[str, Any]]:
-    if tensors := list(leaves(item)):
-        return tensors
-    raise UsageError(f"a sample must be an array or a tensor, or a tuple or dict of them, but is {item!r:.80}")
+def classes_of(labels: Any) -> list[int]:
+    if isinstance(labels, Mapping):
+        raise UsageError("`labels` must list the classes in the order of the samples, but is a dict")
+    classes = []
+    for number, label in enumerate(labels):
+        try:
+            is_whole = float(label) == int(label)
+        except (TypeError, ValueError, OverflowError, RuntimeError):
+            is_whole = False
+        if not is_whole:
+            raise UsageError(f"item {number} of `labels` must be the number of a class, but is {label!r:.80}")
+        classes.append(int(label))
+    return classes
 
 
 def export_on(module: Any, example: Example) -> Any:

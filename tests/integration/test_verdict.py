@@ -136,6 +136,36 @@ def test_columns_that_a_relu_nearly_always_switches_off_raise_no_alarm(save):
     assert judged("quantize", save(model, *one_by_one(randn(32, 16))), "-c", "8a8w")[0] == 0
 
 
+def test_a_small_column_among_many_is_judged(save):
+    model = mlp(16, 40)
+    model[-1].weight.data[0] *= 1e4
+    status, result = judged("quantize", save(model, *one_by_one(randn(32, 16))), "-c", "8a8w")
+    assert status == 3 and "in column" in problems_of(result)
+
+
+def test_a_large_negative_value_is_not_taken_for_a_mask(save):
+    model = mlp(16, 4)
+    model[-1].weight.data[0] *= 1e5
+    assert judged("build", save(model, *one_by_one(randn(32, 16))))[0] == 0
+
+
+def test_compile_fails_a_float_model_that_fp16_ruins(save):
+    case = save(Lambda(lambda m, x: (m.net(x) + 2000).relu() - 2000, net=mlp(16, 4)), (randn(1, 16),))
+    result = hexcast("compile", "-a", case.model, "-m", CHIP, "-o", case.folder, status=3)
+    assert result["check"]["sqnr_db"] < 15
+
+
+def test_a_head_behind_a_relu_has_room_above_its_rare_values(save):
+    model = nn.Sequential(nn.Linear(16, 1), nn.ReLU())
+    model[0].weight.data.fill_(0.25)
+    model[0].bias.data.fill_(-0.5)
+    case = save(model, *one_by_one(randn(32, 16)))
+    highest = max(float(outputs[0]) for outputs in case.expected())
+    rare_event = (torch.full((1, 16), (1.8 * highest + 0.5) / 4),)
+    quantized = case.quantize("16a8w", "--refine")
+    assert sqnr([[model(*rare_event).detach()]], run_in_pytorch(quantized, [rare_event])) > 30
+
+
 def test_a_flag_that_never_fires_meets_no_target(save):
     case = save(Lambda(lambda m, x: m.net(x) > 3, net=mlp(16, 1)), *one_by_one(randn(32, 16)))
     status, result = judged("quantize", case, "-c", "auto")

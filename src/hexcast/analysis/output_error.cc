@@ -36,8 +36,18 @@ struct OrdinaryValues {
       if (std::isfinite(value) && value > lowest / 2) range = ir::hull(range, {value, value});
     }
     constexpr double kHighestFiller = -1e4;
-    const bool has_fillers = lowest <= kHighestFiller && range.magnitude() > 0 && range.magnitude() < -lowest / 100;
+    const bool has_fillers = lowest <= kHighestFiller && range.magnitude() > 0 && range.magnitude() < -lowest / 100 &&
+                             is_filler(lowest, values);
     if (!has_fillers && std::isfinite(lowest)) range = ir::hull(range, {lowest, lowest});
+  }
+
+  /// A real value, such as a large loss in money, is neither round nor shared by another element.
+  bool is_filler(double lowest, Values values) const {
+    const double tolerance = 4 * range.magnitude();
+    const bool is_shared =
+        std::ranges::count_if(values, [&](double value) { return std::abs(value - lowest) <= tolerance; }) > 1;
+    const bool is_round = std::fmod(lowest, 1000) == 0 || lowest == -ir::kLargestHalf || lowest == -UINT16_MAX;
+    return is_shared || is_round || lowest <= -1e9;
   }
 
   bool contains(double value) const { return value >= range.min && value <= range.max; }

@@ -19,7 +19,8 @@ int64_t Labels::predicted_class(size_t sample, const Tensors& outputs) const {
   }
   const std::vector<double> scores = outputs[0].to_vector<double>();
   if (classes_.at(sample) >= std::ssize(scores))
-    fail("{}: has the class {}, but the model's go from 0 to {}", path_.string(), classes_[sample], scores.size() - 1);
+    fail("{}: has the class {} for sample {}, but the model's go from 0 to {}", path_.string(), classes_[sample],
+         sample, scores.size() - 1);
   return std::ranges::max_element(scores) - scores.begin();
 }
 

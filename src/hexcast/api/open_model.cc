@@ -14,8 +14,9 @@ pte::Program compile_alone(const Path& file, const pte::Program& program, const 
   const std::map<std::string, std::string> hashes = read_provenance(file).method_hashes;
   const bool is_known = hashes.contains(facts.method);
   if (!is_known || content_hash(source) != hashes.at(facts.method)) {
-    const std::string restore =
-        is_known ? format(", put the {} of its build beside it", source.filename().string()) : "";
+    const std::string restore = is_known ? format(", put the {} of its build beside it{}", source.filename().string(),
+                                                  exists(source) ? " in place of the one from another build" : "")
+                                         : "";
     throw Error(
         format("{}: its methods share weights, which the emulator cannot load", file.string()),
         format("name a device with {}{}, or build with {}", spelled("device"), restore, spelled("no_weight_sharing")));

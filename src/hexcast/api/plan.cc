@@ -29,7 +29,7 @@ void suit_chip(const qnn::Chip& chip, quant::Recipe& recipe) {
 AccuracyTarget checked_target(AccuracyTarget target, const Scoring& scoring) {
   if (target.top1_drop && scoring.labels.empty())
     throw UsageError(format("{} needs {}", spelled("target_top1_drop"), spelled("labels")));
-  if (target.metric_drop && !scoring.metric) throw UsageError("a target for the metric's drop needs a metric");
+  if (target.metric_drop && !scoring.metric) throw UsageError("`target_metric_drop` needs a `metric`");
   if (target.metric_drop && target.top1_drop) throw UsageError("aim at top-1 or at a metric of your own, not at both");
   if (!std::isfinite(target.sqnr_db.value_or(0)) || !(target.top1_drop.value_or(0) >= 0) ||
       !(target.metric_drop.value_or(0) >= 0)) {
@@ -79,6 +79,9 @@ Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme) 
   quant::Recipe& recipe = plan.recipe;
   quant::Options& chosen = recipe.options;
   if (settings.hold_out == 1) throw UsageError(format("{} must be 0, or at least 2", spelled("hold_out")));
+  if (scheme == "auto" && settings.hold_out == 0 && options.eval_list.empty())
+    throw UsageError(format("a target needs samples that calibration has not seen, so {} needs {}",
+                            spelled("hold_out", "0"), spelled("eval_list")));
   override_recipe(settings, chosen.settings);
   if (scheme == "auto") {
     plan.target = checked_target(settings.target, options.scoring);

@@ -68,13 +68,18 @@ class FieldWriter {
   }
 
   bool truth() const {
+    if (value_ == OptionValue(int64_t{0}) || value_ == OptionValue(int64_t{1})) return std::get<int64_t>(value_) == 1;
     if (!std::holds_alternative<bool>(value_)) needs("true or false");
     return std::get<bool>(value_);
   }
 
   std::string text() const {
     const auto* given = std::get_if<std::string>(&value_);
-    if (given == nullptr) needs(option_.type() == Option::Type::Text ? "a text" : "a path");
+    if (given == nullptr) needs(option_.type() == Option::Type::Text || option_.takes_several() ? "a text" : "a path");
+    if (given->find('\0') != std::string::npos && option_.type() != Option::Type::Texts)
+      throw UsageError(format("{} holds a null character", spelled(option_.name())));
+    if (given->empty() && option_.name() == "output_folder")
+      throw UsageError(format("{} is empty", spelled(option_.name())));
     if (!option_.choices.empty() && std::ranges::count(option_.choices, *given) == 0)
       needs(join(option_.choices, " or "));
     return *given;
@@ -137,6 +142,7 @@ class FieldWriter {
       for (const auto& [input, shape] : *given) add(input, shape);
       return;
     }
+    if (std::holds_alternative<std::vector<double>>(value_)) needs("sizes by the input's name");
     for (const std::string& word : texts()) {
       const size_t equals = word.find('=');
       if (equals == std::string::npos) needs(kForm);
@@ -229,7 +235,7 @@ std::string Option::description() const {
 
 void Option::set(const OptionValue& value) {
   for (const Field& field : fields) std::visit(FieldWriter(*this, value), field);
-  is_given = value != OptionValue(false);
+  is_given = type() != Type::Switch || (value != OptionValue(false) && value != OptionValue(int64_t{0}));
 }
 
 std::optional<OptionValue> Option::get() const {

@@ -25,7 +25,9 @@ std::pair<std::string, std::string> split_method(const Option& option, const std
 
 void set_once(Option& option, const std::string& word, const std::string& method) {
   if (option.is_changed() && option.type() != Option::Type::Shapes)
-    throw UsageError(format("--{} is given twice{}", option.name(), method.empty() ? "" : " for the method " + method));
+    throw UsageError(format(
+        "--{} is given twice{}", option.name(),
+        method.empty() ? "; for several methods, put each one's NAME= before its value" : " for the method " + method));
   option.set(word);
 }
 

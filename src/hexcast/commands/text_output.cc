@@ -168,11 +168,13 @@ std::string text_of(const BuildResult& result) {
     std::string text;
     for (const BuildResult& method : result.methods) text += line("Method", method.method) + text_of(method) + "\n";
     const analysis::Verdict& verdict = *result.compared->report.verdict;
+    std::string problems;
+    for (const std::string& problem : verdict.problems) problems += line("", problem);
     return text +
            line("Compiled", format("{} ({}), with {}{}", result.compiled.pte.string(),
                                    describe_bytes(result.compiled.size), count_of(result.methods.size(), "method"),
                                    result.shares_weights ? " that share equal weights" : "")) +
-           line("Verdict", verdict.summary()) + line("Report", result.compared->html.string());
+           line("Verdict", verdict.summary()) + problems + line("Report", result.compared->html.string());
   }
   const bool has_named_recipe = result.recipe.empty() || (result.quantized && result.quantized->search);
   return (result.quantized ? text_of(*result.quantized) : "") + text_of(result.compiled) +

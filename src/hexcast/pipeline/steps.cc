@@ -8,7 +8,7 @@
 namespace hexcast::pipeline {
 namespace {
 
-/// Made-up inputs may lie where any rounding has a large effect. So only errors that rounding does not explain count.
+/// Judges the compiled model by the floor, whether a fault of the NPU or mere rounding has ruined it.
 void add_comparison(const NpuTest& test, const std::string& compiled_on, Built& built) {
   const Compiled& compiled = *built.compiled;
   const ir::Graph& graph = compiled.model.graph;
@@ -20,11 +20,11 @@ void add_comparison(const NpuTest& test, const std::string& compiled_on, Built& 
   analysis::Verdict& verdict = *report.verdict;
   verdict.sample_count = verdict.compiled_count = 1;
   verdict.ran_on = compiled_on;
-  if (!verdict.has_passed() || test.excess(0, compiled.outputs[0]) <= 1) return;
+  if (!verdict.has_passed()) return;
   add_problems(errors.figures(), analysis::kFloor, "compiled", [](size_t) { return "the only one"; }, verdict);
   if (!verdict.has_passed())
     verdict.problems.emplace_back(
-        "made-up inputs may leave the calibrated ranges; `hexcast build` checks on real samples");
+        "one input, which may be made up, can mislead; `hexcast build` checks on real samples");
 }
 
 }  // namespace
@@ -47,17 +47,14 @@ Built compile_and_check(const Model& model, const Tensors& example, const Target
   const std::optional<DerivedInputs> derived =
       target.run ? derive_inputs(graph, example, target.options.images) : std::nullopt;
   std::optional<NpuTest> test;
-  // A difference that saturation may explain blames no node.
-  // But it does not prove the model right either, so it is judged by the floor.
-  std::optional<NpuTest> lenient_test;
   if (derived) {
     const quant::Samples samples = {1, [&](size_t) { return derived->sample; }};
     const Tensors answer = analysis::plain_engine(model.imported).run(derived->sample);
     if (std::optional<std::string> problem = audit(model, samples, {answer}, kImportedGraph))
       verdict.problems.push_back(std::move(*problem));
     test = NpuTest::of_graph(graph, samples);
-    lenient_test = test;
-    if (graph.is_quantized()) lenient_test->allow_for_saturation(graph);
+    // A difference that saturation may explain blames no node, but it must still reach the floor.
+    if (graph.is_quantized()) test->allow_for_saturation(graph);
     verdict.not_checked.push_back(format(
         "real inputs: the check ran on {}; `hexcast build` and `hexcast compare` take samples",
         derived->is_example ? "the example that the model was exported with" : "random inputs derived from the model"));
@@ -67,7 +64,7 @@ Built compile_and_check(const Model& model, const Tensors& example, const Target
         "samples to `hexcast build`");
   }
   Compiled compiled = compile_and_repair(model.rewritten.as_method(), target.options, target.repairs,
-                                         lenient_test ? &*lenient_test : nullptr, target.run);
+                                         test ? &*test : nullptr, target.run);
   add_findings(compiled, verdict);
   Built built = {{{.verdict = std::move(verdict)}}, std::move(compiled)};
   if (test) add_comparison(*test, compiled_on, built);

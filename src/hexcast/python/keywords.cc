@@ -33,10 +33,14 @@ OptionValue option_value_of(const Option& option, nb::handle value) {
   if (std::vector<double> numbers; option.type() != Option::Type::Texts && nb::try_cast(value, numbers)) return numbers;
   if (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value)) {
     std::vector<std::string> texts;
-    for (const nb::handle item : value) texts.push_back(bytes_of_text(nb::str(item)));
+    for (const nb::handle item : value) {
+      if (!is_path_or_text(item))
+        throw UsageError(format("{} cannot be a list of {}", spelled(option.name()), nb::inst_name(item).c_str()));
+      texts.push_back(bytes_of_text(item));
+    }
     return texts;
   }
-  throw UsageError(format("{} cannot be {}", spelled(option.name()), nb::repr(value).c_str()));
+  throw UsageError(format("{} cannot be this {}", spelled(option.name()), nb::inst_name(value).c_str()));
 }
 
 void set_option(Option& option, nb::handle value) {

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "hexcast/passes/whole_numbers.h"
+
 namespace hexcast::quant {
 namespace {
 
@@ -69,6 +71,8 @@ void make_room_for_tails(const Graph& graph, const Sharing& sharing, const std::
   // For each source: whether it is a layer's result, possibly scaled and shifted.
   std::vector<bool> is_unbounded(graph.values.size());
   const std::vector<bool> is_peaked = find_peaked_scores(graph);
+  const std::vector<bool> is_returned = passes::find_returned_floats(graph);
+  const Uses uses(graph);
   for (const Node& node : graph.nodes) {
     const ValueId id = node.outputs[0];
     const double share = tail_share(static_cast<double>(element_count(graph.type(id).shape) * sample_count), grid);
@@ -88,10 +92,14 @@ void make_room_for_tails(const Graph& graph, const Sharing& sharing, const std::
     constexpr double kShareAbovePeaks = 0.25;
     if (is_unbounded[id] && is_peaked[id])
       ranges[id].max = std::max(ranges[id].max, seen[id].max + kShareAbovePeaks * (seen[id].max - seen[id].min));
-    const bool is_rectified = node.as<Clamp>() != nullptr && follows_unbounded;
+    const Node* before = uses.producer(node.inputs[0]);
+    const bool is_rectified_head = node.as<Clamp>() != nullptr && is_returned[id] && before != nullptr &&
+                                   is_signed_layer(graph, *before, seen[sharing.source[before->inputs[0]]]);
+    const bool is_rectified = is_rectified_head || (node.as<Clamp>() != nullptr && follows_unbounded);
     if (share <= 0 || !(is_unbounded[id] || is_rectified) || !(seen[id].min <= seen[id].max)) continue;
     const Clamp bounds = is_rectified ? *node.as<Clamp>() : Clamp();
-    const double room = share * (seen[id].max - seen[id].min);
+    // A ReLU hides half of the layer's width, or more if it is mostly off.
+    const double room = (is_rectified_head ? 2 : 1) * share * (seen[id].max - seen[id].min);
     ranges[id] =
         hull(ranges[id], {std::max(seen[id].min - room, bounds.min), std::min(seen[id].max + room, bounds.max)});
   }

@@ -143,6 +143,13 @@ def test_a_small_column_among_many_is_judged(save):
     assert status == 3 and "in column" in problems_of(result)
 
 
+def test_the_flat_end_of_a_cumulative_sum_raises_no_alarm(save):
+    case = save(
+        function(lambda x: (4 * x).softmax(-1).sort(descending=True)[0].cumsum(-1)), *one_by_one(randn(32, 100))
+    )
+    assert judged("quantize", case, "-c", "16a8w")[0] == 0
+
+
 def test_a_large_negative_value_is_not_taken_for_a_mask(save):
     model = mlp(16, 4)
     model[-1].weight.data[0] *= 1e5

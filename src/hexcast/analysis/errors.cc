@@ -131,13 +131,25 @@ std::vector<Errors::Series> Errors::series_of(size_t output) const {
   return result;
 }
 
+bool Errors::is_own_quantity(const Series& column, const Series& whole, size_t column_count) {
+  // A column that is constant but for the rounding of float32, such as the end of a cumulative sum, says nothing.
+  constexpr double kLeastRelativeVariation = 1e-10;
+  const double energy = median_of(column.signals);
+  if (median_of(column.variations) <= kLeastRelativeVariation * energy) return false;
+  // Many columns are often one curve, which is flat in places. Only a column that is small too stands apart there.
+  constexpr size_t kFewColumns = 32;
+  constexpr double kUnlikeEnergies = 256;
+  return column_count <= kFewColumns ||
+         kUnlikeEnergies * energy < median_of(whole.signals) / static_cast<double>(column_count);
+}
+
 std::vector<Errors::Series> Errors::series_of_columns(size_t output, size_t count) const {
   std::vector<size_t> all(count);
   std::iota(all.begin(), all.end(), 0);
   std::vector<Series> result = {series_of(output, all)};
   for (const size_t column : find_small_columns(column_steps_[output])) {
     Series series = series_of(output, {column});
-    if (series.variations.empty()) continue;
+    if (!is_own_quantity(series, result.front(), count)) continue;
     series.column = column;
     // A single value is often near the mean by chance, so its variation counts as at least the usual one.
     const double usual = std::min(mean_of(series.variations), quantile_of(series.variations, 0.8));

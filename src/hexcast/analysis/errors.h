@@ -53,6 +53,7 @@ class Errors {
   Series series_of(size_t output, const std::vector<size_t>& parts) const;
   std::vector<Series> series_of(size_t output) const;
   std::vector<Series> series_of_columns(size_t output, size_t count) const;
+  static bool is_own_quantity(const Series& column, const Series& whole, size_t column_count);
   OutputFigures figures_of(size_t output) const;
   void add_sqnrs(const Series& series, OutputFigures& figures) const;
   Share ranking_of(size_t output) const;

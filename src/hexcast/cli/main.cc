@@ -47,7 +47,7 @@ int run(const std::vector<std::string>& words) {
 
 int report(const std::string& message, int status, const std::vector<std::string>& words) {
   std::fprintf(stderr, "%s%s\n", commands::error_label().c_str(), message.c_str());
-  if (std::ranges::count(words, "--json") > 0) std::fputs(json_text({{"error", message}}).c_str(), stdout);
+  if (std::ranges::count(words, "--json") > 0) std::fputs(commands::error_to_json(message).c_str(), stdout);
   return status;
 }
 

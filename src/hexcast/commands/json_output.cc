@@ -232,4 +232,6 @@ Json to_json(const Result& result, const std::vector<std::string>& warnings) {
   return json;
 }
 
+std::string error_to_json(const std::string& message) { return json_text({{"error", message}}); }
+
 }  // namespace hexcast::commands

@@ -154,7 +154,7 @@ class Placer {
       const passes::Float32Nodes in_float32 = find_float32_nodes(graph);
       placement_.on_cpu = find_refusals(graph, in_float32, toolchain_, workarounds_);
       if (placement_.on_cpu.empty()) break;
-      const Graph retried = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+      Graph retried = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
         const auto refusal = placement_.on_cpu.find(&node - graph.nodes.data());
         if (refusal == placement_.on_cpu.end() || node.as<Requantize>() != nullptr) return {};
         reasons_.emplace(node.origin.get(), refusal->second);
@@ -163,7 +163,7 @@ class Placer {
         return other;
       });
       if (!changed) break;
-      apply_pass({"replace_refused_nodes", [&](const Graph&) { return retried; }});
+      apply_pass({"replace_refused_nodes", [&](const Graph&) { return std::move(retried); }});
       tidy();
     }
   }

@@ -26,7 +26,8 @@ void find_npu_faults(const Config& config, const ir::Module& module, const gener
                      const compiler::Options& options, const pipeline::RunProgram& run, FoundFaults& found) {
   for (const ir::Method& method : module.methods) {
     const Tensors inputs = inputs_of_last_step(config, method.graph, tokens);
-    const pipeline::NpuTest test = pipeline::NpuTest::of_graph(method.graph, {1, [&](size_t) { return inputs; }});
+    const pipeline::NpuTest test =
+        pipeline::NpuTest::of_graph(method.graph, {1, [&](size_t) -> const Tensors& { return inputs; }});
     const pipeline::Compiled compiled =
         compile_and_repair(method, with_quantized_ports(options), found.repairs, &test, run);
     found.repairs = compiled.repairs;

@@ -19,10 +19,12 @@ function(hexcast_library name)
   endif()
 endfunction()
 
-hexcast_library(base EXCEPT base/child_process.cc USES deps::headers Threads::Threads)
+hexcast_library(base EXCEPT base/child_process.cc base/options.cc USES deps::headers Threads::Threads)
 target_link_libraries(hexcast_base PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(hexcast_base PUBLIC ${PROJECT_SOURCE_DIR}/src)
 hexcast_library(process SOURCES base/child_process.cc USES base deps::reproc)
+# The runner has no use for this, and older C++ libraries for Android cannot parse floats as it does.
+hexcast_library(options SOURCES base/options.cc USES base)
 hexcast_library(kernels USES base)
 
 hexcast_library(ir USES base)
@@ -38,7 +40,7 @@ hexcast_library(aten USES ir)
 hexcast_library(passes USES ir)
 hexcast_library(engine USES ir kernels)
 
-hexcast_library(quant USES engine passes)
+hexcast_library(quant USES engine options passes)
 hexcast_library(compiler USES aten passes qnn_worker)
 hexcast_library(runtime USES aten pte qnn)
 hexcast_library(emit USES compiler pte)

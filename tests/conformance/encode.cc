@@ -23,7 +23,7 @@ class Encoder {
 
   Replacement operator()(const Node& node, Vars inputs) {
     if (weight_channel_axis(graph_, node)) inputs[1] = rounded_weights(node, inputs[1]);
-    if (!grid_ || node.origin->unit == Origin::Unit::Fp16) return inputs[0].builder().add_node(node.op, inputs);
+    if (!grid_ || node.placement == Unit::Fp16) return inputs[0].builder().add_node(node.op, inputs);
     const ValueId output = node.outputs[0];
     const bool is_last = std::ranges::count(graph_.outputs, output) > 0;
     const double factor = std::stod(choice(is_last ? "encoding" : "inner", "1"));

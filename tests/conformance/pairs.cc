@@ -78,9 +78,9 @@ Vars clamp_twice(Draft& draft) {
 /// Quantized ops after a division in fp16, as in per-channel energy normalization.
 Vars after_floats(Draft& draft) {
   const Shape shape = draft.shape();
-  draft.builder.set_origin(std::make_shared<Origin>(Origin{.unit = Origin::Unit::Fp16}));
+  draft.builder.set_placement(Unit::Fp16);
   const Var ratio = draft.input(draft.random.tensor(shape, 0, 4)) / (draft.input(draft.random.tensor(shape, 0, 1)) + 1);
-  draft.builder.set_origin(std::make_shared<Origin>());
+  draft.builder.set_placement(Unit::Any);
   const Var root = apply(kSqrt, ratio + 2);
   if (draft.is("op", "rsub")) return {1.25 - root};
   if (draft.is("op", "sub_tensor")) return {root - draft.input(draft.random.tensor(shape))};

@@ -13,7 +13,6 @@ namespace hexcast::test::near_misses {
 
 using namespace ir;
 using Kind = Reduce::Kind;
-using Unit = Origin::Unit;
 
 /// Builds a row's graph. `x` is its first input.
 struct Sketch {
@@ -40,7 +39,7 @@ struct Sketch {
 
   /// Puts the nodes that are added from now on on a unit, and passes `y` through.
   Var then_on(Unit unit, Var y) {
-    builder.set_origin(std::make_shared<Origin>(Origin{.unit = unit}));
+    builder.set_placement(unit);
     return y;
   }
 };

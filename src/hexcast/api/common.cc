@@ -52,7 +52,7 @@ namespace {
 bool has_quantized_activations(const ir::Graph& graph) {
   // hexcast marks the nodes that it left in floats.
   return std::ranges::any_of(graph.nodes, [](const ir::Node& node) {
-    return node.as<ir::Requantize>() != nullptr || node.origin->unit != ir::Origin::Unit::Any;
+    return node.as<ir::Requantize>() != nullptr || node.placement != ir::Unit::Any;
   });
 }
 

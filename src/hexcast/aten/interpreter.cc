@@ -13,10 +13,13 @@ using Kind = Argument::Kind;
 
 std::shared_ptr<const ir::Origin> origin_of(const torch::Node& node) {
   const std::string module = torch::innermost_module(node.module_stack);
-  using Unit = ir::Origin::Unit;
-  const Unit unit = node.unit.empty() ? Unit::Any : (node.unit == "cpu" ? Unit::Cpu : Unit::Fp16);
   return std::make_shared<ir::Origin>(
-      ir::Origin{node.target, module, node.module_stack, node.stack_trace, unit, node.channel_scales});
+      ir::Origin{node.target, module, node.module_stack, node.stack_trace, node.channel_scales});
+}
+
+ir::Unit placement_of(const torch::Node& node) {
+  if (node.unit.empty()) return ir::Unit::Any;
+  return node.unit == "cpu" ? ir::Unit::Cpu : ir::Unit::Fp16;
 }
 
 bool is_assertion(const Call& call) {
@@ -119,7 +122,7 @@ void Interpreter::run() {
   for (const torch::Node& node : graph_.nodes) {
     check_interrupt();
     origin_ = origin_of(node);
-    builder_.set_origin(origin_);
+    builder_.set_origin(origin_, placement_of(node));
     try {
       run_node(node);
     } catch (const Error& error) {

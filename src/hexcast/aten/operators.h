@@ -24,9 +24,18 @@ struct Operator {
   Operator(std::string_view names, Lambda, Aliases aliases = Aliases::Never)
       : Operator(names, +[](Call& call) -> Results { return Lambda{}(call); }, aliases) {}
 
+  /// For an operator that hexcast also writes, under its first name. aten/spellings.cc explains the two texts.
+  Operator written_as(std::string_view its_kernel, std::string_view its_parameters) && {
+    kernel = its_kernel;
+    parameters = its_parameters;
+    return *this;
+  }
+
   std::string_view names;  ///< Separated by spaces.
   Converter convert;
   Aliases aliases;
+  std::string_view kernel;
+  std::string_view parameters;
 };
 
 using Operators = std::vector<Operator>;

@@ -169,6 +169,13 @@ class OpSpeller {
     return result("layer_norm", x_, inputs_[1].type.shape, inputs_[1], inputs_[2], op.epsilon);
   }
   Term operator()(const RmsNorm& op) { return result("rms_norm", x_, inputs_[1].type.shape, inputs_[1], op.epsilon); }
+  /// An op that lists its `attributes` is the ATen operator of its name, which takes its input and then those.
+  template <class T>
+    requires requires(const T& op) { op.attributes(); }
+  Term operator()(const T& op) {
+    return std::apply([&](const auto&... each) { return result(op.name(), x_, each...); }, op.attributes());
+  }
+
   Term operator()(const Requantize&) { fail("internal error: Speller spells a requantize itself"); }
   Term operator()(const TopK&) { fail("internal error: Speller spells a top-k itself"); }
 

@@ -49,8 +49,7 @@ void Speller::add_node(std::string_view name, std::vector<Argument> arguments, s
   if (arguments.size() != spelling.parameters.size()) fail("internal error: {} has other parameters", name);
   torch::Node node = {spelling.target, {}, std::move(outputs), origin_->module_stack};
   if (!name.starts_with("quantized_decomposed.")) {
-    using Unit = ir::Origin::Unit;
-    node.unit = origin_->unit == Unit::Any ? "" : (origin_->unit == Unit::Cpu ? "cpu" : "fp16");
+    if (placement_ != ir::Unit::Any) node.unit = placement_ == ir::Unit::Cpu ? "cpu" : "fp16";
     node.channel_scales = origin_->channel_scales;
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -93,6 +92,7 @@ Speller::Term Speller::call(std::string_view name, std::vector<Argument> argumen
 
 void Speller::spell(const ir::Node& node) {
   origin_ = node.origin;
+  placement_ = node.placement;
   stem_ = graph_.values[node.outputs[0]].name;
   const ir::Type& type = graph_.type(node.outputs[0]);
   std::vector<Term> inputs;

@@ -43,6 +43,7 @@ class Speller {
   std::vector<std::pair<std::string, Tensor>> constants_;
   std::vector<std::optional<torch::Argument>> tensors_;
   std::shared_ptr<const ir::Origin> origin_ = std::make_shared<ir::Origin>();
+  ir::Unit placement_ = ir::Unit::Any;
   std::string stem_ = "result";
 };
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "hexcast/aten/operators.h"
 #include "hexcast/base/text.h"
 
 namespace hexcast::aten {
@@ -14,7 +15,7 @@ struct Row {
   std::string_view parameters;
 };
 
-// An operator of one tensor whose kernel is NAME.out needs no row.
+// An operator of one tensor whose kernel is NAME.out needs no row, nor does one whose import says `written_as`.
 const std::initializer_list<Row> kRows = {
     {"add.Tensor", "add.out", "self other * alpha"},
     {"sub.Tensor", "sub.out", "self other * alpha"},
@@ -169,7 +170,15 @@ Spelling parse(const Row& row) {
 const std::map<std::string, Spelling, std::less<>>& known_spellings() {
   static const auto known = [] {
     std::map<std::string, Spelling, std::less<>> by_name;
-    for (const Row& row : kRows) by_name[std::string(row.target)] = by_name[full_target(row.target)] = parse(row);
+    const auto add = [&](const Row& row) {
+      by_name[std::string(row.target)] = by_name[full_target(row.target)] = parse(row);
+    };
+    std::ranges::for_each(kRows, add);
+    for (const Family& family : operator_families()) {
+      for (const Operator& each : family.operators) {
+        if (!each.parameters.empty()) add({each.names.substr(0, each.names.find(' ')), each.kernel, each.parameters});
+      }
+    }
     return by_name;
   }();
   return known;

@@ -164,13 +164,13 @@ class Converter {
   /// The NPU multiplies fp16 activations with 8-bit weights.
   bool keeps_integer_weights(const Node& node, const Vars& inputs) const {
     return weight_channel_axis(graph_, node) && inputs[1].encoding() && is_8_bit_symmetric(*inputs[1].encoding()) &&
-           node.origin->unit != Origin::Unit::Cpu;
+           node.placement != Unit::Cpu;
   }
 
   /// The encoding of the node's first quantized operand; empty if the node must compute in floats.
   std::optional<Encoding> first_encoding(const Node& node, const Vars& inputs) const {
     const Type& output = graph_.type(node.outputs[0]);
-    if (node.origin->unit == Origin::Unit::Cpu && flow_of(node.op) != Flow::Moves) return std::nullopt;
+    if (node.placement == Unit::Cpu && flow_of(node.op) != Flow::Moves) return std::nullopt;
     if (output.dtype == DType::F32 && (!output.encoding || node.as<Cast>() != nullptr)) return std::nullopt;
     if ((node.is_matmul_or_conv() && !inputs[1].encoding()) || passes::tests_for_special_values(graph_, node))
       return std::nullopt;
@@ -215,8 +215,11 @@ Graph dequantize_outputs(Graph graph) {
   std::vector<Node> added;
   for (ValueId& id : graph.outputs) {
     if (!graph.type(id).encoding) continue;
-    const auto origin = uses.producer(id) != nullptr ? uses.producer(id)->origin : std::make_shared<Origin>();
-    added.push_back({Requantize{}, {id}, {graph.values.size()}, origin});
+    Node& conversion = added.emplace_back(Node{Requantize{}, {id}, {graph.values.size()}, std::make_shared<Origin>()});
+    if (const Node* producer = uses.producer(id)) {
+      conversion.origin = producer->origin;
+      conversion.placement = producer->placement;
+    }
     graph.values.push_back({"", {DType::F32, graph.type(id).shape}});
     id = added.back().outputs[0];
   }

@@ -66,7 +66,7 @@ Graph with_image_inputs(const Graph& graph, const std::vector<pte::ImageInput>& 
     return found;
   };
   for (const Node& node : graph.nodes) {
-    builder.set_origin(node.origin);
+    builder.inherit_from(node);
     const Vars results = builder.add_node(node.op, vars_of(node.inputs));
     for (size_t i = 0; i < results.size(); ++i) {
       builder.set_name(results[i], graph.values[node.outputs[i]].name);

@@ -1,3 +1,4 @@
+#include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
 #include "hexcast/compiler/operand.h"
 #include "hexcast/qnn/refusal.h"
@@ -115,7 +116,7 @@ bool lies_between_reshapes(const Lowering& lowering, const Node& node) {
 void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
   const Graph& graph = lowering.graph();
   const std::optional<Encoding>& weights = graph.type(node.inputs[1]).encoding;
-  if (weights && weights->grid == kBlockwise4 && weights->axis == 0 && weight_channel_axis(graph, node) == 0 &&
+  if (weights && weights->grid.has_blocks() && weights->axis == 0 && weight_channel_axis(graph, node) == 0 &&
       lowering.avoids(passes::Fault::kBlockwiseLinear))
     return lower_linear_as_convolution(lowering, node);
   Operands operands;
@@ -133,36 +134,24 @@ void lower_matmul(Lowering& lowering, const MatMul& op, const Node& node) {
   store(x.rank() == 2 ? product : emit("Reshape", {product}, result), node.outputs[0]);
 }
 
-/// Returns the largest factor by which the block's integers are all multiples of 4-bit levels; 0 if there is none.
-uint8_t multiple_of(std::span<const int8_t> block) {
-  for (int multiple = kMostBlockMultiple; multiple > 0; --multiple) {
-    const auto fits = [&](int value) {
-      return value % multiple == 0 && value / multiple >= kSigned4.min && value / multiple <= kSigned4.max;
-    };
-    if (std::ranges::all_of(block, fits)) return multiple;
-  }
-  return 0;
-}
-
 }  // namespace
 
 void factor_into_blocks(qnn::TensorSpec& weights) {
   const Shape& shape = weights.shape;
   const bool is_pointwise = shape.size() == 4 && weights.quantization.axis == 3 && shape[0] * shape[1] == 1;
   const bool is_linear = shape.size() == 2 && weights.quantization.axis == 0;
-  if ((!is_pointwise && !is_linear) || shape[is_pointwise ? 2 : 1] % kBlockSize != 0) return;
+  constexpr const char* kLostBlocks = "a layer's blockwise weights do not fit the NPU's blocks, so they take 8 bits";
+  if (!is_pointwise && !is_linear) return warn(kLostBlocks);
   // The blocks run along the input channels, which a convolution's weights have first.
   const Ints order = is_pointwise ? Ints{1, 0} : Ints{0, 1};
   const Shape matrix = {shape[shape.size() - 2], shape.back()};
   Tensor levels = Tensor(DType::I8, matrix, weights.data).transposed(order).clone();
   const std::span<int8_t> values = levels.mutable_values<int8_t>();
-  std::vector<uint8_t> multiples;
-  for (size_t first = 0; first < values.size(); first += kBlockSize)
-    multiples.push_back(multiple_of(values.subspan(first, kBlockSize)));
-  if (std::ranges::count(multiples, 0) > 0) return;
-  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int8_t>(values[i] / multiples[i / kBlockSize]);
+  std::optional<std::vector<uint8_t>> multiples = block_multiples_of(levels);
+  if (!multiples) return warn(kLostBlocks);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<int8_t>(values[i] / (*multiples)[i / kBlockSize]);
   weights.data = levels.transposed(order).bytes();
-  weights.quantization.block_multiples = std::move(multiples);
+  weights.quantization.block_multiples = std::move(*multiples);
 }
 
 void lower_matmul_or_conv(Lowering& lowering, const Node& node) {

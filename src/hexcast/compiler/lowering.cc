@@ -93,7 +93,7 @@ Lowering::TensorId Lowering::constant(const ir::Value& value) {
   }
   const TensorId id = add_tensor(format("constant_{}", result_.tensors.size()), Kind::Constant, narrowed(value.type));
   result_.tensors[id].data = data.bytes();
-  if (value.type.encoding && value.type.encoding->grid == ir::kBlockwise4) factor_into_blocks(result_.tensors[id]);
+  if (value.type.encoding && value.type.encoding->grid.has_blocks()) factor_into_blocks(result_.tensors[id]);
   return id;
 }
 

@@ -28,8 +28,8 @@ std::string describe_types(const Graph& graph, const Node& node) {
   return join(texts, ", ");
 }
 
-/// Conversions and changes of layout share the origin of a node on the CPU, but stay on the NPU.
-bool is_sent_to_cpu(const Node& node) { return node.origin->unit == Origin::Unit::Cpu && !node.traits().only_converts; }
+/// Conversions and changes of layout inherit the placement of a node on the CPU, but stay on the NPU.
+bool is_sent_to_cpu(const Node& node) { return node.placement == Unit::Cpu && !node.traits().only_converts; }
 
 std::map<size_t, std::string> find_refusals(const Graph& graph, const passes::Float32Nodes& in_float32,
                                             Toolchain& toolchain, passes::Workarounds workarounds) {
@@ -170,7 +170,7 @@ class Placer {
 
   Replacement other_form(const Node& node, const Vars& inputs, bool needs_cpu) const {
     const Graph& graph = placement_.graph;
-    if (touches(graph, node, exceeds_fp16) && !is_sent_to_cpu(node)) bind_to_cpu(node, inputs[0].builder());
+    if (touches(graph, node, exceeds_fp16) && !is_sent_to_cpu(node)) inputs[0].builder().set_placement(Unit::Cpu);
     if (touches(graph, node, has_encoding)) return compute_in_floats(graph, node, inputs);
     Replacement on_npu = needs_cpu ? Replacement() : substitute_for_npu(node, inputs);
     return !on_npu.outputs.empty() || aten::has_cpu_kernels(graph, node) ? on_npu : substitute_for_cpu(node, inputs);
@@ -184,7 +184,7 @@ class Placer {
           flow_of(node.op) == Flow::Computes && node.as<Requantize>() == nullptr && node.as<Cast>() == nullptr;
       if (!computes || placement_.on_cpu.contains(i) || !is_plain_float(graph.type(node.outputs[0]))) continue;
       const auto reason = reasons_.find(node.origin.get());
-      if (reason == reasons_.end() && node.origin->unit == Origin::Unit::Fp16) continue;
+      if (reason == reasons_.end() && node.placement == Unit::Fp16) continue;
       placement_.in_fp16.push_back(
           node.origin->note(reason != reasons_.end() ? reason->second : "the file gives it no encoding"));
     }

@@ -1,7 +1,7 @@
 #include "hexcast/compiler/round_trips.h"
 
 #include "hexcast/compiler/operand_encodings.h"
-#include "hexcast/compiler/substitutes.h"
+#include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/parts.h"
 
 namespace hexcast::compiler {
@@ -15,8 +15,8 @@ std::optional<Var> without_quantize(Var x) {
   Vars operands = x.operands();
   if (x.made_by<Requantize>() != nullptr && !operands[0].encoding()) {
     const Encoding& encoding = *x.encoding();
-    if (const Node* source = operands[0].producer()) x.builder().set_origin(source->origin);
-    if (range_of(x).magnitude() > kLargestHalf) bind_to_cpu(*x.producer(), x.builder());
+    if (const Node* source = operands[0].producer()) x.builder().inherit_from(*source);
+    if (range_of(x).magnitude() > kLargestHalf) x.builder().set_origin(x.producer()->origin, Unit::Cpu);
     const Var saturated = clamp(operands[0], encoding.lowest(), encoding.highest());
     // The rounding is skipped above 8 bits, which are finer than fp16,
     // and where fp16 cannot hold the scale's reciprocal.

@@ -183,8 +183,7 @@ Graph multiply_quantized_cumsums(const Graph& graph) {
 Graph search_in_chunks(const Graph& graph) {
   const auto long_axis = [&](const Node& node) -> std::optional<int64_t> {
     const auto* top = node.as<TopK>();
-    if ((top == nullptr && node.as<ArgReduce>() == nullptr) || node.origin->unit == Origin::Unit::Cpu)
-      return std::nullopt;
+    if ((top == nullptr && node.as<ArgReduce>() == nullptr) || node.placement == Unit::Cpu) return std::nullopt;
     const Shape& shape = graph.type(node.inputs[0]).shape;
     const int64_t axis = top != nullptr ? std::ssize(shape) - 1 : node.as<ArgReduce>()->axis;
     const int64_t finalists = divide_up(shape[axis], kChunkSize) * (top != nullptr ? top->k : 1);

@@ -1,5 +1,7 @@
 #include "hexcast/compiler/substitutes.h"
 
+#include "hexcast/ir/reference.h"
+
 namespace hexcast::compiler {
 namespace {
 
@@ -35,6 +37,13 @@ Var as_bmm(const MatMul& op, Var a, Var b) {
   return reshape(matmul(as_batch(a), as_batch(b)), joined(batch, {a.size(-2), b.size(-1)}));
 }
 
+/// Runs the op on the positions of its input's elements, which tells where each output element comes from.
+Var as_gather(const Op& op, Var x) {
+  const Tensor positions = Tensor::of(x.shape(), sequence(0, element_count(x.shape())));
+  const Var sources = x.builder().constant(*try_evaluate(x.builder().add(op, {x.builder().constant(positions)})));
+  return gather(reshape(x, {-1}), 0, sources);
+}
+
 }  // namespace
 
 Replacement substitute_for_npu(const Node& node, const Vars& inputs) {
@@ -48,23 +57,18 @@ Replacement substitute_for_npu(const Node& node, const Vars& inputs) {
   return small_integers_as_floats(node, inputs);
 }
 
-void bind_to_cpu(const Node& node, Builder& builder) {
-  Origin origin = *node.origin;
-  origin.unit = Origin::Unit::Cpu;
-  builder.set_origin(std::make_shared<Origin>(std::move(origin)));
-}
-
 Replacement substitute_for_cpu(const Node& node, const Vars& inputs) {
   const Var x = inputs[0];
-  bind_to_cpu(node, x.builder());
+  x.builder().set_placement(Unit::Cpu);
   if (const auto* op = node.as<LayerNorm>())
     return to_unit_rms(x - reduce(Reduce::Kind::Mean, x, {-1}), op->epsilon) * inputs[1] + inputs[2];
   if (const auto* op = node.as<RmsNorm>()) return to_unit_rms(x, op->epsilon) * inputs[1];
   if (const auto* op = node.as<MatMul>()) return as_bmm(*op, x, inputs[1]);
+  if (node.traits().rearranges) return as_gather(node.op, x);
   if (node.applies(kHardSigmoid)) return clamp(x + 3, 0, 6) / 6;
   if (node.applies(kHardSwish)) return x * clamp(x + 3, 0, 6) / 6;
   if (node.applies(kPrelu)) return where(apply(kGreater, x, 0), x, x * inputs[1]);
-  x.builder().set_origin(node.origin);
+  x.builder().inherit_from(node);
   return {};
 }
 

@@ -9,9 +9,6 @@ namespace hexcast::compiler {
 /// Replaces a node that Qualcomm's validator refuses.
 ir::Replacement substitute_for_npu(const ir::Node& node, const ir::Vars& inputs);
 
-/// The nodes that the builder adds from now on have the node's origin, and run on the CPU.
-void bind_to_cpu(const ir::Node& node, ir::Builder& builder);
-
 /// Replaces a node that ExecuTorch has no CPU kernel for. The new nodes are bound to the CPU.
 ir::Replacement substitute_for_cpu(const ir::Node& node, const ir::Vars& inputs);
 

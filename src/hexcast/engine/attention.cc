@@ -75,7 +75,7 @@ class Matcher {
   /// Whether the node is not fused yet, and its result is a float that is neither rounded nor watched.
   bool is_plain(const Node& node) const {
     const ir::Value& result = graph_.values[node.outputs[0]];
-    return !fused_.contains(&node) && node.origin->unit == ir::Origin::Unit::Any && result.type.dtype == DType::F32 &&
+    return !fused_.contains(&node) && node.placement == ir::Unit::Any && result.type.dtype == DType::F32 &&
            !result.type.encoding && !watched_.contains(result.name);
   }
 

@@ -46,7 +46,7 @@ Engine::Engine(const ir::Graph& graph, const std::set<std::string>& watched, Hal
     slots_.push_back({value.name, {}, value.type.encoding, watched.contains(value.name)});
   }
   for (const ir::Node& node : graph.nodes) {
-    const bool is_half = halves == Halves::Rounded && node.origin->unit == ir::Origin::Unit::Fp16;
+    const bool is_half = halves == Halves::Rounded && node.placement == ir::Unit::Fp16;
     slots_[node.outputs[0]].is_half = is_half && graph.type(node.outputs[0]).dtype == DType::F32;
     slots_[node.outputs[0]].is_quotient = node.applies(ir::kDiv);
   }

@@ -43,7 +43,7 @@ class Planner {
   }
 
   std::shared_ptr<kernels::Watch> watch_for(ir::ValueId id) const {
-    const bool is_rounded = graph_.type(id).encoding || uses_.producer(id)->origin->unit == ir::Origin::Unit::Fp16;
+    const bool is_rounded = graph_.type(id).encoding || uses_.producer(id)->placement == ir::Unit::Fp16;
     return watched_.contains(graph_.values[id].name) && !is_rounded ? std::make_shared<kernels::Watch>() : nullptr;
   }
 

@@ -95,7 +95,7 @@ Vars Builder::add_node(Op op, const Vars& inputs) {
   const std::optional<Encoding>& source = inputs.front().encoding();
   if (flow_of(op) == Flow::Moves && source && !source->axis) types.front().encoding = source;
 
-  Node& node = nodes_.emplace_back(Node{std::move(op), std::move(input_ids), {}, origin_});
+  Node& node = nodes_.emplace_back(Node{std::move(op), std::move(input_ids), {}, origin_, placement_});
   Vars outputs;
   for (Type& type : types) {
     outputs.push_back(add_value({"", std::move(type)}));

@@ -64,8 +64,14 @@ class Builder {
   Vars add_node(Op op, const Vars& inputs);
   Var add(Op op, const Vars& inputs) { return add_node(std::move(op), inputs).front(); }
 
-  /// Sets the origin of the nodes that are added from now on.
-  void set_origin(std::shared_ptr<const Origin> origin) { origin_ = std::move(origin); }
+  /// These three apply to the nodes that are added from now on.
+  void set_origin(std::shared_ptr<const Origin> origin, Unit placement = Unit::Any) {
+    origin_ = std::move(origin);
+    placement_ = placement;
+  }
+  void set_placement(Unit placement) { placement_ = placement; }
+  void inherit_from(const Node& node) { set_origin(node.origin, node.placement); }
+
   void set_name(Var var, std::string name) { values_[var.id()].name = std::move(name); }
   void set_encoding(Var var, std::optional<Encoding> encoding);
 
@@ -88,6 +94,7 @@ class Builder {
   std::vector<bool> depends_on_input_;
   std::vector<ValueId> inputs_;
   std::shared_ptr<const Origin> origin_ = std::make_shared<Origin>();
+  Unit placement_ = Unit::Any;
 };
 
 /// Converts an axis that may count from the end to a non-negative one. As in PyTorch, a scalar has the axes 0 and -1.

@@ -55,6 +55,16 @@ float usable_scale(double scale, const Grid& grid, double least) {
       std::max({scale > 0 ? scale : 1 / (static_cast<double>(grid.max) - grid.min), least, kSmallest}));
 }
 
+/// For each integer, as an unsigned byte: bit n - 1 is set if it is n times a 4-bit level.
+constexpr std::array<uint16_t, 256> kMultiplesOfInteger = [] {
+  std::array<uint16_t, 256> masks = {};
+  for (int multiple = 1; multiple <= kMostBlockMultiple; ++multiple) {
+    for (int level = kSigned4.min; level <= kSigned4.max; ++level)
+      masks[static_cast<uint8_t>(level * multiple)] |= 1U << (multiple - 1);
+  }
+  return masks;
+}();
+
 }  // namespace
 
 Range range_of(std::span<const float> values) {
@@ -110,7 +120,7 @@ Tensor dequantize(const Tensor& integers, const Encoding& encoding) {
 
 Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encoding& encoding) {
   Tensor integers = quantize(reals, encoding);
-  if (encoding.grid != kBlockwise4) return integers;
+  if (!encoding.grid.has_blocks()) return integers;
   const int64_t size = reals.size() / reals.shape()[0];
   for (int64_t first = 0; first + kBlockSize <= reals.size(); first += kBlockSize) {
     if (fitted.scales.at(first / size) == encoding.scales.at(first / size)) continue;
@@ -120,6 +130,20 @@ Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encodi
     for (int8_t& level : levels) level = static_cast<int8_t>(std::rint(level / multiple) * multiple);
   }
   return integers;
+}
+
+std::optional<std::vector<uint8_t>> block_multiples_of(const Tensor& integers) {
+  if (integers.rank() < 2 || integers.shape()[1] % kBlockSize != 0) return std::nullopt;
+  const std::span<const int8_t> values = integers.values<int8_t>();
+  std::vector<uint8_t> multiples;
+  for (size_t first = 0; first < values.size(); first += kBlockSize) {
+    uint16_t common = UINT16_MAX;
+    for (const int8_t value : values.subspan(first, kBlockSize))
+      common &= kMultiplesOfInteger[static_cast<uint8_t>(value)];
+    if (common == 0) return std::nullopt;
+    multiples.push_back(std::bit_width(common));
+  }
+  return multiples;
 }
 
 Tensor round_to_fp16(const Tensor& reals) {
@@ -134,7 +158,7 @@ Tensor round_to_fp16(const Tensor& reals) {
 }
 
 std::string to_string(const Encoding& encoding) {
-  if (encoding.grid == kBlockwise4) return "i4 in blocks";
+  if (encoding.grid.has_blocks()) return "i4 in blocks";
   const std::string grid = format("{}{}", encoding.grid.min < 0 ? 'i' : 'u', encoding.grid.bits());
   if (encoding.axis) return grid + " per channel";
   return format("{} scale {:.3g} zero {}", grid, encoding.scale(), encoding.zero_point());

@@ -13,6 +13,10 @@ struct Grid {
   DType storage = DType::U8;
   int32_t min = 0;
   int32_t max = 255;
+  /// For blockwise weights: how many input channels share a multiplier. Every other grid has 0.
+  int32_t block_size = 0;
+
+  bool has_blocks() const { return block_size > 0; }
 
   /// Returns the bits that the range needs, whatever the storage dtype: 4 for -7..7.
   int bits() const;
@@ -40,13 +44,13 @@ inline constexpr Grid kSigned4 = {DType::I8, -8, 7};
 inline constexpr Grid kSigned8 = {DType::I8, -127, 127};
 inline constexpr Grid kSigned32 = {DType::I32, INT32_MIN, INT32_MAX};
 
+/// The NPU miscomputes most other block sizes, and layers whose number of input channels is not a multiple of this.
+inline constexpr int32_t kBlockSize = 32;
 /// Blockwise 4-bit weights (LPBQ). In each block of input channels, the integers are values of kSigned4 times one
 /// multiplier from 1 to 16. Code that ignores the blocks can therefore treat them as ordinary 8-bit weights.
 inline constexpr int kMostBlockMultiple = 16;
-inline constexpr Grid kBlockwise4 = {DType::I8, kSigned4.min * kMostBlockMultiple, kSigned4.max * kMostBlockMultiple};
-/// The NPU miscomputes most other block sizes, and layers whose number of input channels is not a multiple of this.
-inline constexpr int64_t kBlockSize = 32;
-
+inline constexpr Grid kBlockwise4 = {DType::I8, kSigned4.min * kMostBlockMultiple, kSigned4.max * kMostBlockMultiple,
+                                     kBlockSize};
 /// The NPU miscomputes a matmul or convolution whose 16-bit second operand holds integers above this value.
 inline constexpr int32_t kLargestSecondOperand16 = 32639;
 
@@ -76,6 +80,9 @@ Tensor dequantize(const Tensor& integers, const Encoding& encoding);
 /// Quantizes `reals` to `encoding`. `fitted` is the encoding that was fitted to them, and `encoding` may have coarser
 /// scales. Blockwise weights stay blockwise: a channel with a coarser scale gets smaller block multipliers.
 Tensor round_to_scales(const Tensor& reals, const Encoding& fitted, const Encoding& encoding);
+
+/// Returns the largest multiplier of each block of weights [outputs, inputs], or nothing if they are not blockwise.
+std::optional<std::vector<uint8_t>> block_multiples_of(const Tensor& integers);
 
 inline constexpr float kLargestHalf = 65504;
 

@@ -17,9 +17,6 @@ struct Origin {
   std::string module_stack;  ///< nn_module_stack
   std::string stack_trace;
 
-  /// Where a recipe puts the node. `Any` leaves it on the NPU, with its neighbours' encodings.
-  enum class Unit : uint8_t { Any, Fp16, Cpu };
-  Unit unit = Unit::Any;
   /// The factors by which the node's output channels differ from the user's model. Empty if they do not differ.
   std::vector<float> channel_scales = {};
 
@@ -41,11 +38,15 @@ struct Value {
   Tensor reals() const;
 };
 
+/// Where a node must run. `Any` leaves it on the NPU, with its neighbours' encodings.
+enum class Unit : uint8_t { Any, Fp16, Cpu };
+
 struct Node {
   Op op;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::shared_ptr<const Origin> origin;
+  Unit placement = Unit::Any;
 
   template <class T>
   const T* as() const {

@@ -15,14 +15,8 @@ namespace hexcast::ir {
 
 /// Each alternative is a struct of attributes with four members: `name`, `flow`, the shape rule `infer`, and the
 /// plain reference `evaluate`, which fills outputs that the caller has allocated. It may also have `kTraits`.
-using Op = std::variant<Unary, Binary, Clamp, Where, Cast, Requantize,  // elementwise.h
-                        Reshape, Transpose, Slice, Tile, Concat, Pad,   // movement.h
-                        Gather, GatherElements, ScatterElements,        // indexing.h
-                        Conv, MatMul,                                   // linear.h
-                        Pool, Resize, DepthToSpace, SpaceToDepth,       // spatial.h
-                        GridSample,                                     // grid_sample.h
-                        Reduce, ArgReduce, CumSum, TopK,                // reduce.h
-                        Softmax, LayerNorm, RmsNorm>;                   // normalize.h
+using Op = decltype(ElementwiseOps() + MovementOps() + IndexingOps() + LinearOps() + SpatialOps() + SamplingOps() +
+                    ReductionOps() + NormOps())::Variant;
 
 template <class T>
 concept SpatialOp = requires(T op) { op.channels_last; };

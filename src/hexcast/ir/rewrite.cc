@@ -44,7 +44,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
 
   for (const Node& node : graph.nodes) {
     check_interrupt();
-    builder.set_origin(node.origin);
+    builder.inherit_from(node);
     const Vars inputs = look_up(node.inputs);
     const ValueId first_new = builder.next_id();
     try {

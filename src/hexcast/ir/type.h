@@ -3,6 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include <variant>
+
 #include "hexcast/ir/encoding.h"
 
 namespace hexcast::ir {
@@ -37,8 +39,19 @@ struct Traits {
   bool is_norm = false;
   /// The op's last output holds the indices of the largest or the smallest elements.
   bool finds_indices = false;
+  /// Each output element is a copy of the input element at a position that the shapes alone decide.
+  bool rearranges = false;
   /// The op changes only the encoding or the layout of a tensor.
   bool only_converts = false;
+};
+
+/// The ops of one header in ops/. ir/op.h joins these lists into one variant.
+template <class... Ops>
+struct OpList {
+  using Variant = std::variant<Ops...>;
+
+  template <class... Others>
+  OpList<Ops..., Others...> operator+(OpList<Others...>) const;
 };
 
 }  // namespace hexcast::ir

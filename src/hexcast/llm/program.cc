@@ -21,7 +21,7 @@ double stored_bytes(const ir::Value& constant) {
   const auto count = static_cast<double>(element_count(constant.type.shape));
   if (!constant.type.encoding) return 2 * count;
   const ir::Grid& grid = constant.type.encoding->grid;
-  return count * (grid == ir::kBlockwise4 ? 0.5 + 1.0 / ir::kBlockSize : grid.bits() / 8.0);
+  return count * (grid.has_blocks() ? 0.5 + 1.0 / grid.block_size : grid.bits() / 8.0);
 }
 
 /// Estimates the compiled bytes of the embedding, each block and the LM head, in that order.

@@ -35,7 +35,7 @@ Graph absorb_quantization(const Graph& graph) {
   const std::vector<std::optional<Encoding>> coming = coming_encodings(graph);
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const std::optional<Encoding>& encoding = coming[node.outputs[0]];
-    if (!encoding || node.origin->unit != Origin::Unit::Any || graph.type(node.outputs[0]).encoding ||
+    if (!encoding || node.placement != Unit::Any || graph.type(node.outputs[0]).encoding ||
         !reads_only_quantized(inputs))
       return {};
     const Vars outputs = inputs[0].builder().add_node(node.op, inputs);

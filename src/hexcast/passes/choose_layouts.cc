@@ -92,7 +92,7 @@ class LayoutChooser {
 
   Graph run() {
     for (const Node& node : graph_.nodes) {
-      builder_.set_origin(node.origin);
+      builder_.inherit_from(node);
       place(node);
     }
     Vars outputs;

@@ -60,7 +60,7 @@ Replacement shift_before_product(Var product, Var correction) {
   }
   const std::optional<Var> shift = shift_behind(correction, weights);
   if (!shift || !shift->is_made_by(kMul) || shift->operand(1) != scaled.operand(1)) return {};
-  product.builder().set_origin(product.producer()->origin);
+  product.builder().inherit_from(*product.producer());
   return matmul((scaled.operand(0) - shift->operand(0)) * scaled.operand(1), weights);
 }
 
@@ -83,7 +83,7 @@ Replacement without_shift_to_unsigned(Var integers, Var correction) {
   if (levels.dtype() != DType::I8 || correction.rank() == 0 || correction.size(-1) != weights.size(-1)) return {};
   const Tensor shares = try_evaluate(reduce(Reduce::Kind::Sum, weights, {0}) * kShift).value();
   if (correction.value().reals().to_vector<double>() != shares.to_vector<double>()) return {};
-  product.builder().set_origin(product.producer()->origin);
+  product.builder().inherit_from(*product.producer());
   return cast(matmul(cast(levels, DType::F32), weights), DType::I32);
 }
 
@@ -155,7 +155,7 @@ Graph scale_before_byte_products(const Graph& graph) {
     const Var scales = inputs[1];
     if (broadcast(scales.shape(), product->shape()) != product->shape()) return {};
     if (scales.size(-1) != 1) return *product * scales;
-    scales.builder().set_origin(product->producer()->origin);
+    scales.builder().inherit_from(*product->producer());
     return scales.builder().add(product->producer()->op, {product->operand(0) * scales, product->operand(1)});
   });
 }

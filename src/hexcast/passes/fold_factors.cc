@@ -20,7 +20,7 @@ Encoding times(Encoding encoding, double factor) {
 /// Whether a value leads back to a layer with quantized weights, and no value on the way has another reader.
 bool can_take_factor(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* source = uses.sole_reader(id) != nullptr ? private_source(graph, uses, id) : nullptr;
-  if (source == nullptr || !source->is_matmul_or_conv() || source->origin->unit != Origin::Unit::Any) return false;
+  if (source == nullptr || !source->is_matmul_or_conv() || source->placement != Unit::Any) return false;
   if (!std::ranges::all_of(graph.types(source->inputs), [](const Type& type) { return type.encoding.has_value(); }))
     return false;
   if (weight_channel_axis(graph, *source)) return graph.is_constant(source->inputs.back());

@@ -96,7 +96,7 @@ Replacement fold(const Node& node, Var x, Var constant) {
     }
     inputs.push_back(builder.constant(Tensor::of({std::ssize(*values)}, *values), name));
   }
-  builder.set_origin(y.producer()->origin);
+  builder.inherit_from(*y.producer());
   return reshape(builder.add(y.producer()->op, inputs), x.shape());
 }
 

@@ -8,7 +8,7 @@ namespace hexcast::passes {
 /// or if a recipe has put the two nodes on different units.
 inline bool can_fuse(ir::Var x, const ir::Node& last) {
   return x.producer() != nullptr && x.dtype() == DType::F32 && !x.encoding() &&
-         x.producer()->origin->unit == last.origin->unit;
+         x.producer()->placement == last.placement;
 }
 
 }  // namespace hexcast::passes

@@ -36,7 +36,7 @@ std::vector<ValueId> first_equal_constants(const Graph& graph) {
 /// to a conversion or a change of layout.
 bool run_alike(const Node& a, const Node& b) {
   const bool is_free = a.as<Requantize>() != nullptr || a.as<Transpose>() != nullptr || a.as<Reshape>() != nullptr;
-  return a.op == b.op && (is_free || a.origin->unit == b.origin->unit);
+  return a.op == b.op && (is_free || a.placement == b.placement);
 }
 
 }  // namespace

@@ -40,8 +40,7 @@ Graph defer_row_factors(const Graph& graph) {
     const bool is_private =
         uses.sole_reader(node.inputs[0]) != nullptr && uses.sole_reader(transposer->inputs[0]) != nullptr;
     if (!is_private || !product.is_made_by(kMul) || product.operand(0).made_by<MatMul>() == nullptr ||
-        product.operand(0).shape() != product.shape() || shape.empty() ||
-        product.producer()->origin->unit == Origin::Unit::Cpu) {
+        product.operand(0).shape() != product.shape() || shape.empty() || product.producer()->placement == Unit::Cpu) {
       return {};
     }
     // The reshape must keep the rows, and each row must have a single factor.
@@ -53,7 +52,7 @@ Graph defer_row_factors(const Graph& graph) {
     }
     const Var values = reshape(transpose(product.operand(0), order), shape);
     const Var factors = reshape(transpose(product.operand(1), order), joined(rows, {1}));
-    product.builder().set_origin(product.producer()->origin);
+    product.builder().inherit_from(*product.producer());
     return values * factors;
   });
 }

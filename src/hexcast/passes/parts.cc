@@ -59,14 +59,14 @@ std::optional<Part> part_of_input(Var result, Part part) {
 }
 
 Var rearranged_part(Var result, Part part, Var input_part) {
-  result.builder().set_origin(result.producer()->origin);
+  result.builder().inherit_from(*result.producer());
   if (const auto* op = result.made_by<Transpose>()) return transpose(input_part, op->order);
   return reshape(input_part, with_item(result.shape(), part.axis, part.size));
 }
 
 Var repeat_with(Var model, const Vars& inputs) {
   Builder& builder = model.builder();
-  builder.set_origin(model.producer()->origin);
+  builder.inherit_from(*model.producer());
   const Var result = builder.add(model.producer()->op, inputs);
   builder.set_encoding(result, model.encoding());
   return result;

@@ -114,7 +114,8 @@ Graph repair_encodings(const Graph& graph) {
     const ValueId unclamped = repaired.values.size();
     repaired.values.push_back({"", repaired.type(output)});
     repaired.nodes.back().outputs[0] = unclamped;
-    repaired.nodes.push_back({Clamp{given.lowest(), given.highest()}, {unclamped}, {output}, node.origin});
+    repaired.nodes.push_back(
+        {Clamp{given.lowest(), given.highest()}, {unclamped}, {output}, node.origin, node.placement});
   }
   return without_dead_code(repaired);
 }

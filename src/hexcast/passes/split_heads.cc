@@ -36,7 +36,7 @@ class HeadSplitter {
     Vars heads;
     for (int64_t head = 0; head < inputs[0].size(axis); ++head) {
       const Vars operands = {part_of(inputs[0], {axis, head, 1}, true), part_of(inputs[1], {axis, head, 1}, false)};
-      builder.set_origin(node.origin);
+      builder.inherit_from(node);
       builder.set_encoding(heads.emplace_back(builder.add(node.op, operands)), graph_.type(node.outputs[0]).encoding);
     }
     return join(heads, axis);

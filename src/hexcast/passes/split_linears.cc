@@ -13,7 +13,7 @@ using namespace ir;
 bool is_cut_linear(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* source = private_source(graph, uses, id);
   if (source == nullptr || !is_linear_layer(graph, *source) || !graph.is_constant(source->inputs.back()) ||
-      source->origin->unit == Origin::Unit::Cpu || uses.is_output(id)) {
+      source->placement == Unit::Cpu || uses.is_output(id)) {
     return false;
   }
   int64_t taken = 0;

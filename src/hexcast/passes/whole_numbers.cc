@@ -143,7 +143,7 @@ class IntegerKeeper {
     }
     const ValueId output = node.outputs[0];
     const DType dtype = graph_.type(output).dtype;
-    if (node.origin->unit != Origin::Unit::Any || node.outputs.size() > 1) return {};
+    if (node.placement != Unit::Any || node.outputs.size() > 1) return {};
     if (dtype != DType::F32 && needs_twins(node)) return on_twins(node, inputs);
     if (dtype != DType::F32) {
       const bool is_index = node.as<Cast>() != nullptr && (dtype == DType::I32 || dtype == DType::I64);

@@ -80,7 +80,7 @@ MinimalCase extract(const Graph& graph, const std::set<const Node*>& nodes, cons
   for (const Node* node : nodes) {
     Vars inputs;
     for (const ValueId id : node->inputs) inputs.push_back(var_of(id));
-    builder.set_origin(std::make_shared<Origin>(Origin{.op = node->origin->op, .unit = node->origin->unit}));
+    builder.set_origin(std::make_shared<Origin>(Origin{.op = node->origin->op}), node->placement);
     results = builder.add_node(node->op, inputs);
     builder.set_encoding(results[0], graph.type(node->outputs[0]).encoding);
     for (size_t i = 0; i < results.size(); ++i) vars.emplace(node->outputs[i], results[i]);

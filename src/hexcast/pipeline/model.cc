@@ -21,10 +21,8 @@ Model rewrite_model(aten::Model imported, std::vector<passes::Pass> passes) {
 
 Graph as_if_in_fp16(Graph graph) {
   for (Node& node : graph.nodes) {
-    if (node.origin->unit != Origin::Unit::Any) continue;
-    Origin origin = *node.origin;
-    origin.unit = Origin::Unit::Fp16;
-    node.origin = std::make_shared<Origin>(std::move(origin));
+    if (node.placement != Unit::Any) continue;
+    node.placement = Unit::Fp16;
     if (!weight_channel_axis(graph, node)) continue;
     Value& weights = graph.values[node.inputs[1]];
     if (!weights.type.encoding) weights.data = round_to_fp16(*weights.data);

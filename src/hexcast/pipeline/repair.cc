@@ -248,18 +248,16 @@ compiler::Options with_form_of(compiler::Options options, const Repairs& repairs
 }
 
 Graph with_repairs(const Graph& graph, const Repairs& repairs) {
-  std::map<std::string, Origin::Unit> units;
+  std::map<std::string, Unit> units;
   for (const quant::Repair& repair : repairs) {
     for (const std::string& tensor : repair.tensors)
-      units[tensor] = std::max(units[tensor], repair.use == "cpu" ? Origin::Unit::Cpu : Origin::Unit::Fp16);
+      units[tensor] = std::max(units[tensor], repair.use == "cpu" ? Unit::Cpu : Unit::Fp16);
   }
   if (units.empty()) return graph;
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const auto unit = units.find(graph.values[node.outputs[0]].name);
     if (unit == units.end()) return {};
-    Origin origin = *node.origin;
-    origin.unit = unit->second;
-    inputs[0].builder().set_origin(std::make_shared<Origin>(std::move(origin)));
+    inputs[0].builder().set_placement(unit->second);
     return compiler::compute_in_floats(graph, node, inputs);
   });
 }

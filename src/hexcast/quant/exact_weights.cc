@@ -29,7 +29,7 @@ std::optional<ir::Encoding> exact_encoding(const Tensor& weights, int64_t axis, 
   // A channel with fewer weights than this may fit some grid by chance.
   constexpr int64_t kFewestWeights = 8;
   const AxisView view(weights.shape(), axis);
-  if (grid.bits() > 8 || grid == ir::kBlockwise4 || view.outer * view.inner < kFewestWeights) return std::nullopt;
+  if (grid.bits() > 8 || grid.has_blocks() || view.outer * view.inner < kFewestWeights) return std::nullopt;
   const int32_t least = -grid.max - 1;
   std::vector<float> scales;
   ir::Grid used = grid;

@@ -114,7 +114,7 @@ class GraphQuantizer {
     return node.op == Op(Gather{0}) && graph_.is_constant(node.inputs[0]) && graph_.type(node.inputs[0]).rank() == 2;
   }
 
-  /// Adds the node in floats, and records its unit in its origin.
+  /// Adds the node in floats, and sets its placement.
   /// The compiler then does not give it the encodings of its neighbours.
   Vars in_floats(const Node& node, Vars inputs) {
     const Choice& choice = encodings_.choice(node);
@@ -124,9 +124,7 @@ class GraphQuantizer {
       if (!choice.scheme.weights)
         inputs[1] = inputs[1].builder().constant(round_to_fp16(*inputs[1].value().data), inputs[1].value().name);
     }
-    Origin origin = *node.origin;
-    origin.unit = choice.on_cpu ? Origin::Unit::Cpu : Origin::Unit::Fp16;
-    inputs[0].builder().set_origin(std::make_shared<Origin>(std::move(origin)));
+    inputs[0].builder().set_placement(choice.on_cpu ? Unit::Cpu : Unit::Fp16);
     return inputs[0].builder().add_node(node.op, inputs);
   }
 

@@ -60,7 +60,7 @@ std::vector<float> choose_steps(std::span<const float> weights, std::span<float>
       for (int64_t first = 0; first < size; first += block) {
         const Run run = {weights.subspan(channel * size + first, block), std::span(importance).subspan(first, block)};
         float step = scales[channel];
-        if (grid == kBlockwise4) {
+        if (grid.has_blocks()) {
           step = run.best_step(step, 1, kMostBlockMultiple, kSigned4);
         } else if (may_clip) {
           constexpr int kFinest = 24;
@@ -117,12 +117,12 @@ bool can_have_blocks(const Shape& weights, const Node& layer) {
 RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bool per_channel,
                             const std::vector<Moments>* moments) {
   const Tensor& given = *graph.values[layer.inputs[1]].data;
-  if (grid == kBlockwise4 && !(per_channel && can_have_blocks(given.shape(), layer))) grid = kSigned4;
+  if (grid.has_blocks() && !(per_channel && can_have_blocks(given.shape(), layer))) grid = kSigned4;
   const std::optional<int64_t> axis = per_channel ? weight_channel_axis(graph, layer) : std::nullopt;
   if (const auto exact = axis ? exact_encoding(given, *axis, grid) : std::nullopt) return {given, *exact};
   RoundedWeights result = {given, encode_weights(given, axis, grid)};
   if (grid.bits() > 8) return result;
-  if (moments == nullptr && grid != kBlockwise4) {
+  if (moments == nullptr && !grid.has_blocks()) {
     const auto* conv = layer.as<Conv>();
     if (conv != nullptr && !conv->transposed && AxisView(given.shape(), 1).inner > 1)
       result.reals = round_by_kernels(given, result.encoding);
@@ -137,14 +137,14 @@ RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bo
   // Channels are rounded independently, so a language model's huge head is rounded in parts, to save memory.
   constexpr int64_t kMostWeightsAtOnce = 1 << 25;
   const int64_t per_part = divide_up(kMostWeightsAtOnce, size);
-  const Grid levels = grid == kBlockwise4 ? kSigned4 : grid;
+  const Grid levels = grid.has_blocks() ? kSigned4 : grid;
   std::vector<float> scales = axis ? result.encoding.scales : std::vector(channels, result.encoding.scale());
   for (int64_t first = 0, count = 0; first < channels; first += count) {
     const Moments* own = moments != nullptr ? &(*moments)[first / per_group] : nullptr;
     count = std::min(per_part, per_group - first % per_group);
     const std::span<float> weights = result.reals.mutable_values<float>().subspan(first * size, count * size);
     const std::vector<float> steps =
-        choose_steps(weights, std::span(scales).subspan(first, count), grid, grid == kBlockwise4 ? kBlockSize : size,
+        choose_steps(weights, std::span(scales).subspan(first, count), grid, grid.has_blocks() ? grid.block_size : size,
                      axis && grid.bits() < 8, own);
     const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, levels, *own);
     for (size_t i = 0; i < weights.size() && !is_rounded; ++i) {

@@ -14,7 +14,7 @@ struct Scheme {
   std::optional<ir::Grid> activations;
   std::optional<ir::Grid> weights;
 
-  bool has_narrow_weights() const { return weights && (weights->bits() < 8 || weights == ir::kBlockwise4); }
+  bool has_narrow_weights() const { return weights && (weights->bits() < 8 || weights->has_blocks()); }
   bool needs_16x16() const { return weights && weights->bits() > 8; }
 };
 

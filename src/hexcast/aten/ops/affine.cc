@@ -71,6 +71,13 @@ std::optional<Encoding> encoding_for(const Affine& affine, Var x) {
   return encoding;
 }
 
+/// PyTorch's operators know no blocks, so a .pt2 marks blockwise weights by the range of their integers alone.
+Encoding with_blocks_of(const Tensor& integers, Encoding encoding) {
+  const bool has_range = encoding.grid.min == kBlockwise4.min && encoding.grid.max == kBlockwise4.max;
+  if (has_range && encoding.axis == 0 && block_multiples_of(integers)) encoding.grid = kBlockwise4;
+  return encoding;
+}
+
 }  // namespace
 
 Shape block_counts(const Shape& shape, const Shape& block) {
@@ -115,7 +122,7 @@ Var Affine::dequantize(Var levels, Scope& scope) const {
   if (source != scope.quantized_sources.end() && source->second.encoding() == encoding) return source->second;
   if (encoding && !levels.depends_on_input()) {
     const Tensor data = try_evaluate(levels).value().to(encoding->grid.storage);
-    return levels.builder().add_value({"", {DType::F32, data.shape(), encoding}, data});
+    return levels.builder().add_value({"", {DType::F32, data.shape(), with_blocks_of(data, *encoding)}, data});
   }
   const BlockView view(levels.shape(), block);
   const Var whole = reshape(to_float(levels), view.shape);

@@ -159,4 +159,6 @@ struct Requantize {
   bool operator==(const Requantize&) const = default;
 };
 
+using ElementwiseOps = OpList<Unary, Binary, Clamp, Where, Cast, Requantize>;
+
 }  // namespace hexcast::ir

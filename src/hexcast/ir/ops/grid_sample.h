@@ -26,4 +26,6 @@ struct GridSample {
 /// Keys' cubic kernel. PyTorch uses a sharpness of -0.75, and -0.5 when it antialiases.
 double cubic_weight(double distance, double sharpness);
 
+using SamplingOps = OpList<GridSample>;
+
 }  // namespace hexcast::ir

@@ -41,4 +41,6 @@ struct ScatterElements {
   bool operator==(const ScatterElements&) const = default;
 };
 
+using IndexingOps = OpList<Gather, GatherElements, ScatterElements>;
+
 }  // namespace hexcast::ir

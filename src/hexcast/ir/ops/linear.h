@@ -34,4 +34,6 @@ struct MatMul {
   bool operator==(const MatMul&) const = default;
 };
 
+using LinearOps = OpList<Conv, MatMul>;
+
 }  // namespace hexcast::ir

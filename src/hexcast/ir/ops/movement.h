@@ -79,4 +79,6 @@ struct Pad {
   bool operator==(const Pad&) const = default;
 };
 
+using MovementOps = OpList<Reshape, Transpose, Slice, Tile, Concat, Pad>;
+
 }  // namespace hexcast::ir

@@ -41,4 +41,6 @@ struct RmsNorm {
   bool operator==(const RmsNorm&) const = default;
 };
 
+using NormOps = OpList<Softmax, LayerNorm, RmsNorm>;
+
 }  // namespace hexcast::ir

@@ -53,4 +53,6 @@ struct TopK {
   bool operator==(const TopK&) const = default;
 };
 
+using ReductionOps = OpList<Reduce, ArgReduce, CumSum, TopK>;
+
 }  // namespace hexcast::ir

@@ -77,4 +77,6 @@ struct SpaceToDepth {
   bool operator==(const SpaceToDepth&) const = default;
 };
 
+using SpatialOps = OpList<Pool, Resize, DepthToSpace, SpaceToDepth>;
+
 }  // namespace hexcast::ir

@@ -78,6 +78,12 @@ Vars shuffles(Draft& draft) {
       draft.builder.add(SpaceToDepth{block}, {draft.input({shape[0], shape[1], shape[2] * block, shape[3] * block})})};
 }
 
+Vars channel_shuffles(Draft& draft) {
+  const int64_t groups = draft.number("groups");
+  const Shape shape = draft.shape();
+  return {draft.builder.add(ChannelShuffle{groups}, {draft.input(with_item(shape, 1, shape[1] * groups))})};
+}
+
 }  // namespace
 
 std::vector<Family> move_families() {
@@ -116,6 +122,10 @@ std::vector<Family> move_families() {
         values_knob()},
        shuffles,
        6},
+      {"channel_shuffle",
+       {{"groups", "1 2 3 8 33"}, {"shape", "1x1x4x4 1x3x7x9 2x8x8x8 1x33x2x5 1x58x28x28 1x513x1x1"}, values_knob()},
+       channel_shuffles,
+       20},
   };
 }
 

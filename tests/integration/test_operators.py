@@ -27,6 +27,11 @@ FUNCTIONS = {
     ),
     "views": lambda x, i: (x.mT[..., 1::3, -4:], x.unfold(3, 3, 2), x.diagonal(1, 1, 3), x[0, 0, 0, 0], *x.split(5, 3)),
     "movement": lambda x, i: (x.roll((1, -3), (0, 3)), x.rot90(1, (2, 3)), x.triu(2), x.repeat_interleave(2, 1)),
+    "shuffles": lambda x, i: (
+        F.channel_shuffle(x, 2),
+        F.channel_shuffle(x.permute(0, 2, 3, 1), 3),
+        F.channel_shuffle(x[0], 3),
+    ),
     "high_ranks": lambda x, i: x.view(2, 2, 2, 3, 2, 2, 4).permute(5, 0, 3, 6, 1, 4, 2).softmax(3).sum((1, 5)),
     "pads": lambda x, i: (
         *[F.pad(x, (1, 2, 3, -1), mode) for mode in ["reflect", "replicate", "circular"]],

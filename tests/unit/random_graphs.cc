@@ -321,6 +321,10 @@ void add_spatial_kinds(Kinds& kinds) {
         DepthToSpace{block},
         {concat({x, draw.constant(with_item(x.shape(), 1, block * block - x.size(1) % (block * block)))}, 1)});
   }};
+  kinds["channel_shuffle"] = {[](Drawer& draw, Var x) {
+    x = draw.spatial(x);
+    return x.builder().add(ChannelShuffle{2}, {concat({x, draw.constant(x.shape())}, 1)});
+  }};
   kinds["space_to_depth"] = {[](Drawer& draw, Var x) {
     x = draw.spatial(x);
     return x.builder().add(SpaceToDepth{2}, {pad(x, {{0, 0, 0, 0}, {0, 0, x.size(2) % 2, x.size(3) % 2}})});

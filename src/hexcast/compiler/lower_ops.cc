@@ -140,6 +140,10 @@ class OpLowerer {
   void operator()(const DepthToSpace& op) { add_shuffle("DepthToSpace", op.block); }
   void operator()(const SpaceToDepth& op) { add_shuffle("SpaceToDepth", op.block); }
 
+  void operator()(const ChannelShuffle& op) {
+    add("ChannelShuffle", {number_parameter("num_groups", op.groups), number_parameter("axis", x_.rank() - 1)});
+  }
+
   void operator()(const GridSample& op) {
     if (op.mode == GridSample::Mode::Cubic) qnn::refuse("the NPU has no bicubic grid sampling");
     const bool is_thin = x_.shape[1] == 1 || x_.shape[2] == 1;

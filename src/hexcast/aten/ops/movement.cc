@@ -78,6 +78,7 @@ Var shuffle_pixels(Var x, int64_t factor) {
 
 Results channel_shuffle(Call& call) {
   const Var x = call.self();
+  if (x.rank() == 4 && is_float(x.dtype())) return call.builder().add(ChannelShuffle{call.integer("groups")}, {x});
   const Var grouped = reshape(x, joined({x.size(0), call.integer("groups"), -1}, sub_list(x.shape(), 2, x.rank())));
   return reshape(swap_axes(grouped, 1, 2), x.shape());
 }
@@ -182,7 +183,7 @@ Operators movement_operators() {
        [](Call& call) { return shuffle_pixels<DepthToSpace>(call.self(), call.integer("upscale_factor")); }},
       {"pixel_unshuffle",
        [](Call& call) { return shuffle_pixels<SpaceToDepth>(call.self(), call.integer("downscale_factor")); }},
-      {"channel_shuffle native_channel_shuffle", channel_shuffle},
+      Operator("channel_shuffle native_channel_shuffle", channel_shuffle).written_as("", "self groups"),
       {"tril", triangle<true>},
       {"triu", triangle<false>},
       {"diag", diag},

@@ -145,4 +145,16 @@ void SpaceToDepth::evaluate(const Tensors& inputs, Tensors& outputs) const {
   outputs[0].assign(inputs[0].reshaped({planes, shape[2], block, shape[3], block}).transposed({0, 2, 4, 1, 3}));
 }
 
+Types ChannelShuffle::infer(const Types& inputs) const {
+  const Shape& shape = image_shape(inputs);
+  require(groups > 0 && shape[1] % groups == 0, "channels that divide by the groups");
+  return {{inputs[0].dtype, shape}};
+}
+
+void ChannelShuffle::evaluate(const Tensors& inputs, Tensors& outputs) const {
+  const Shape& shape = inputs[0].shape();
+  const Tensor grouped = inputs[0].reshaped({shape[0], groups, shape[1] / groups, shape[2] * shape[3]});
+  outputs[0].assign(grouped.transposed({0, 2, 1, 3}));
+}
+
 }  // namespace hexcast::ir

@@ -77,6 +77,20 @@ struct SpaceToDepth {
   bool operator==(const SpaceToDepth&) const = default;
 };
 
-using SpatialOps = OpList<Pool, Resize, DepthToSpace, SpaceToDepth>;
+/// Interleaves the groups of an image's channels, as in ShuffleNet.
+struct ChannelShuffle {
+  int64_t groups;
+  bool channels_last = false;
+
+  static constexpr Traits kTraits = {.rearranges = true};
+  static std::string_view name() { return "channel_shuffle"; }
+  static Flow flow() { return Flow::Moves; }
+  auto attributes() const { return std::tuple(groups); }
+  Types infer(const Types& inputs) const;
+  void evaluate(const Tensors& inputs, Tensors& outputs) const;
+  bool operator==(const ChannelShuffle&) const = default;
+};
+
+using SpatialOps = OpList<Pool, Resize, DepthToSpace, SpaceToDepth, ChannelShuffle>;
 
 }  // namespace hexcast::ir

@@ -66,7 +66,7 @@ def classes_of(labels: Any) -> list[int]:
         except (TypeError, ValueError, OverflowError, RuntimeError):
             is_whole = False
         if not is_whole:
-            raise UsageError(f"item {number} of `labels` must be the number of a class, but is {label!r:.80}")
+            raise UsageError(f"item {number} of `labels` must be a class number, but is {label!r:.80}")
         classes.append(int(label))
     return classes
 
@@ -76,7 +76,9 @@ def export_on(module: Any, example: Example) -> Any:
         return sys.modules["torch"].export.export(module, *example)
     except RuntimeError as error:
         shapes = ", ".join(str(list(tensor.shape)) for _, tensor in leaves(example))
-        error.add_note(f"hexcast exported the module on its first sample, of {shapes}; a list has one sample an item")
+        error.add_note(
+            f"hexcast exported the module on its first sample, of {shapes}; each item of a list is one sample"
+        )
         raise
 
 

@@ -30,7 +30,7 @@ def as_array(tensor: Any) -> Array:
         tensor = tensor.numpy(force=True)
     array = numpy.asarray(tensor, order="C")
     if array.dtype.kind not in "biuf":
-        raise UsageError(f"an array has the type {array.dtype}; convert it to float32 or int64")
+        raise UsageError(f"an array has the dtype {array.dtype}; convert it to float32 or int64")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 

@@ -43,7 +43,7 @@ def test_a_real_adbd_gives_the_outputs_of_the_host(adbd, mixed, on_host, tmp_pat
     assert_equal(outputs_of(result), on_host)
     latency = result["latency_ms"]["forward"]
     assert latency["runs"] == 6 and 0 < latency["min"] <= latency["p10"] <= latency["p50"] <= latency["max"]
-    assert result["ran_on"].startswith("emulator") and "no guide" in result["note"] and not result["warnings"]
+    assert result["ran_on"].startswith("emulator") and "do not predict" in result["note"] and not result["warnings"]
 
     def stored():
         return {path: path.stat().st_ino for path in adbd.storage.rglob("*")}

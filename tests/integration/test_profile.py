@@ -69,12 +69,12 @@ def test_the_table_the_csv_and_the_trace_say_where_they_are_from(profile):
         rows = list(csv.DictReader(file))
     head = next(row for row in rows if (row["table"], row["name"]) == ("module", "head"))
     assert float(head["p90"]) == next(row["p90"] for row in profile["modules"] if row["name"] == "head")
-    assert head["delegated"] == "true" and "no guide to a device" in head["note"]
+    assert head["delegated"] == "true" and "do not predict" in head["note"]
     text = run("inspect", profile["etdump"]).stdout
-    assert "no guide to a device" in text and re.search(r"^head .* Mcycles +yes .*aten.linear", text, re.MULTILINE)
+    assert "do not predict" in text and re.search(r"^head .* Mcycles +yes .*aten.linear", text, re.MULTILINE)
 
     events = json.loads(Path(profile["trace"]).read_text())["traceEvents"]
-    assert "no guide to a device" in events[0]["args"]["name"]
+    assert "do not predict" in events[0]["args"]["name"]
     slices = [each for each in events if each["ph"] == "X"]
     calls = [each for each in slices if each["name"] == "DELEGATE_CALL"]
     on_npu = [each for each in slices if "Mcycles" in each["args"]]
@@ -88,7 +88,7 @@ def test_a_dump_of_executorchs_own_runtime(stock, tmp_path):
     rows = assert_same_table(tmp_path / "etdump.etdp", tmp_path / "etrecord.bin")
     assert any(row["op_types"] and modules_of(row) for row in rows)
     (tmp_path / "etrecord.bin").write_bytes(b"PK")
-    assert "is no ETRecord" in failure("inspect", tmp_path / "etdump.etdp")
+    assert "is not an ETRecord" in failure("inspect", tmp_path / "etdump.etdp")
     (tmp_path / "etrecord.bin").unlink()
     assert_same_table(tmp_path / "etdump.etdp")
     (tmp_path / "cut.etdp").write_bytes((tmp_path / "etdump.etdp").read_bytes()[:200])

@@ -146,7 +146,7 @@ def test_errors_are_exceptions(tmp_path):
         hexcast.compile(model)
     with pytest.raises(hexcast.Error, match="gone.pte"):
         hexcast.load("gone.pte")
-    with pytest.raises(hexcast.UsageError, match="item 1 of `labels` must be the number of a class"):
+    with pytest.raises(hexcast.UsageError, match="item 1 of `labels` must be a class number"):
         hexcast.quantize(model, SHAPES / "calibration.txt", labels=[0, 1.5])
     with pytest.raises(hexcast.UsageError, match="no samples"):
         hexcast.quantize(model, iter([]))

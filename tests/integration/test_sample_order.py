@@ -45,7 +45,7 @@ def test_linked_folders_count_once(model, tmp_path):
         (tmp_path / link).symlink_to(target)
     assert order_of(model, tmp_path / "in") == [0, 1, 2]
     (tmp_path / "in/e").symlink_to("../unmounted")
-    assert "in/e leads nowhere" in failure("execute", "-a", model, "-i", tmp_path / "in", "-o", tmp_path / "out")
+    assert "in/e is broken" in failure("execute", "-a", model, "-i", tmp_path / "in", "-o", tmp_path / "out")
 
 
 def test_a_name_in_two_places_must_mean_one_sample(model, tmp_path):

@@ -66,7 +66,7 @@ Var Call::to_tensor(const Argument& argument) const {
     case Kind::Int: return builder().constant(Tensor::of({}, Ints{argument.integer}));
     case Kind::Bool: return full(builder(), DType::Bool, {}, static_cast<double>(argument.integer));
     case Kind::Float: return full(builder(), DType::F32, {}, argument.real);
-    default: fail("an argument is no tensor or real number");
+    default: fail("an argument is neither a tensor nor a real number");
   }
 }
 
@@ -171,7 +171,8 @@ Var Call::part(const Argument& argument, int64_t index) const {
 DType Call::result_type() const {
   const Argument& result = node_.outputs.at(0);
   const torch::TensorMeta& meta = scope_.meta(result.kind == Kind::List ? result.items.at(0).text : result.text);
-  if (!meta.dtype && !meta.is_complex()) fail("gives a type that hexcast lacks; compute with float32 tensors");
+  if (!meta.dtype && !meta.is_complex())
+    fail("returns a dtype that hexcast does not support; compute with float32 tensors");
   return working_type(meta.dtype.value_or(DType::F32));
 }
 

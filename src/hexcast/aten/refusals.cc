@@ -32,7 +32,7 @@ std::string why_unknown(const std::string& name, bool takes_complex) {
     return "hexcast knows this operator only in its decomposed form; call program.run_decompositions() before saving";
   if (starts_with_any(name,
                       "rand bernoulli multinomial normal uniform exponential poisson cauchy geometric log_normal"))
-    return "draws random numbers, which a compiled graph cannot; pass them as an input";
+    return "draws random numbers, which a compiled graph cannot do; pass them as an input";
   if (starts_with_any(name, "nonzero masked_select unique _unique argwhere bincount") && name != "nonzero_static")
     return "gives a shape that depends on the values; use a mask or topk instead";
   if (name == "torchvision.nms")

@@ -147,7 +147,7 @@ void ChildProcess::fail_because(const std::string& cause) const {
   const std::string last_line = split(trim(stderr_tail_), '\n').back();
   // A line that starts with "#" is a banner, not an error message.
   if (last_line.empty() || last_line.starts_with('#')) fail("{} {}", options_.name, cause);
-  fail("{} {}. Its last words: {}", options_.name, cause, last_line);
+  fail("{} {}. Its last message: {}", options_.name, cause, last_line);
 }
 
 }  // namespace hexcast

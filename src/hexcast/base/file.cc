@@ -40,7 +40,7 @@ Bytes map_file(const Path& path) {
   const auto unmap = [size](std::byte* data) { munmap(data, size); };
   Bytes file(std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), unmap), size);
   if (file.text().starts_with("version https://git-lfs"))
-    fail("{}: is only a pointer of Git LFS; run `git lfs pull`", path.string());
+    fail("{}: is only a Git LFS pointer; run `git lfs pull`", path.string());
   return file;
 }
 

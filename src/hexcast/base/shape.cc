@@ -8,7 +8,7 @@
 namespace hexcast {
 namespace {
 
-[[noreturn]] void fail_as_impossible(const Shape& shape) { fail("{} is not a possible shape", to_string(shape)); }
+[[noreturn]] void fail_as_impossible(const Shape& shape) { fail("{} is not a valid shape", to_string(shape)); }
 
 }  // namespace
 

@@ -109,7 +109,7 @@ class Examiner {
     if (const Path folder = (sdk / "").parent_path(); folder.filename() == kHost) sdk = folder / ".." / "..";
     if (const std::vector<std::string> missing = take(sdk, files); !missing.empty()) {
       const std::string lack = sdk.empty() ? "the wheel onnxruntime-qnn has no" : sdk.string() + " lacks the";
-      const std::string release = needs_.sdk_version.empty() ? "" : format(" Take {} or later.", needs_.sdk_version);
+      const std::string release = needs_.sdk_version.empty() ? "" : format(" Use {} or later.", needs_.sdk_version);
       return add(
           {Problem, "Libraries", format("{} libraries for the device: {}", lack, join(missing, ", ")),
            format("{}.{} Unpack it, and name its root with {} or QNN_SDK_ROOT", kWhereToGet, release, spelled("qnn"))});

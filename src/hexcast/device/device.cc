@@ -10,7 +10,7 @@ namespace {
 DeviceOptions checked(DeviceOptions options) {
   if (!options.folder.starts_with('/') || options.folder.find_first_of(":;") != std::string::npos)
     throw UsageError(spelled("device_folder") +
-                     " must begin with /, and hold no : or ;, as it goes on the loader's path");
+                     " must begin with /, and must not contain : or ;, as it is added to the library search path");
   if (!options.runner.empty() && !options.build_folder.empty())
     throw UsageError(format("give {} or {}, not both", spelled("runner"), spelled("build_folder")));
   return options;

@@ -73,7 +73,7 @@ std::string Workspace::provide(const std::string& kind, const Files& files) cons
   push(files, unfinished);
   // Another run may have been quicker.
   adb_.shell(format("if [ -d {1} ]; then rm -rf {0}; else mv {0} {1}; fi", shell_word(unfinished), shell_word(upload)));
-  if (!is_whole(upload, files)) throw Fault("the files did not arrive whole on the device", "check its free space");
+  if (!is_whole(upload, files)) throw Fault("the files arrived incomplete on the device", "check its free space");
   return upload;
 }
 

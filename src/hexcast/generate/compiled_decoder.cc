@@ -32,7 +32,7 @@ Method open_method(const pte::Method& source, const runtime::Loader& load, size_
   Method method;
   for (const runtime::Port& port : runner->inputs()) method.inputs.push_back(Tensor::full(port.dtype, port.shape, 0));
   if (runner->outputs().empty() || method.inputs.size() != leading_inputs + runner->outputs().size() - 1)
-    fail("{} does not take tokens, masks, positions and one cache for each that it returns", source.name);
+    fail("{} does not take tokens, masks, positions and one KV cache input for each KV cache output", source.name);
   method.run = [runner, quantization = runner->outputs()[0].quantization](const Tensors& inputs) {
     Tensors outputs = runner->run(inputs);
     outputs[0] = as_reals(outputs[0], quantization);
@@ -46,7 +46,7 @@ Method open_method(const pte::Method& source, const runtime::Loader& load, size_
 DecoderFacts describe_decoder(const pte::Program& program) {
   const auto method = std::ranges::find(program.methods, kDecodeMethod, &pte::Method::name);
   if (method == program.methods.end() || method->inputs.size() < 2 || method->outputs.empty())
-    fail("has no method {}, so it is no language model", kDecodeMethod);
+    fail("has no method {}, so it is not a language model", kDecodeMethod);
   const pte::Value& mask = method->values[method->inputs[1]];
   const pte::Value& logits = method->values[method->outputs[0]];
   if (mask.shape.empty() || logits.shape.empty()) fail("{} has no mask or no logits", kDecodeMethod);

@@ -139,7 +139,7 @@ Config parse_completed(const Json& json, int64_t context) {
                    size_at(json, "intermediate_size"), size_at(json, "num_attention_heads")};
   config.kv_heads = size_at(json, "num_key_value_heads", config.heads);
   config.head_size = size_at(json, "head_dim", config.width / config.heads, kLargestHead);
-  if (config.heads % config.kv_heads != 0) fail("its heads are no multiple of num_key_value_heads");
+  if (config.heads % config.kv_heads != 0) fail("its num_attention_heads is not a multiple of num_key_value_heads");
   config.epsilon = json.value("rms_norm_eps", 1e-6);
   config.is_gemma = json.at("model_type") == "gemma3_text";
   config.has_qk_norms = config.is_gemma || json.at("model_type") == "qwen3";

@@ -75,7 +75,7 @@ std::string text_of_content(const Json& content) {
   if (!content.is_array()) return content;
   std::string text;
   for (const Json& part : content) {
-    if (part.value("type", "text") != "text") fail("a message has a part that is no text");
+    if (part.value("type", "text") != "text") fail("a message has a part that is not text");
     text += part.at("text").get<std::string>();
   }
   return text;
@@ -88,7 +88,7 @@ Json plain_message(Json message) {
     return {{"role", from == "human" ? "user" : (from == "gpt" ? "assistant" : from)},
             {"content", text_of_content(message.at("value"))}};
   }
-  if (!message.at("role").is_string()) fail("a message's role is no string");
+  if (!message.at("role").is_string()) fail("a message's role is not a string");
   message["content"] = text_of_content(message.contains("tool_calls") ? message["content"] : message.at("content"));
   return message;
 }
@@ -99,7 +99,7 @@ Json plain_record(const Json& record) {
   if (record.is_array()) return plain_record({{"messages", record}});
   const char* key = record.contains("conversations") ? "conversations" : "messages";
   if (!record.contains(key) || !record[key].is_array() || record[key].empty())
-    fail(R"(needs "messages" with a list of them, or "text")");
+    fail(R"(needs "messages" with a list of messages, or "text")");
   Json chat = {{"messages", Json::array()}};
   for (const Json& message : record[key]) chat["messages"].push_back(plain_message(message));
   for (const char* more : {"tools", "documents"}) chat[more] = record.value(more, Json());

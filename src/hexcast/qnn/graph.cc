@@ -36,7 +36,7 @@ constexpr std::array<TypeRow, 15> kTypes = {{
 
 DType storage_of(DataType type) {
   const auto* row = std::ranges::find(kTypes, type, &TypeRow::type);
-  if (row == kTypes.end()) fail("a tensor has the QNN type {:#x}, which hexcast does not know", uint32_t(type));
+  if (row == kTypes.end()) fail("a tensor has the QNN dtype {:#x}, which hexcast does not know", uint32_t(type));
   return row->storage;
 }
 

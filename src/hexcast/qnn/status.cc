@@ -20,7 +20,8 @@ std::vector<long> major_and_minor(const std::string& release) {
 
 std::string explain_status(uint64_t status) {
   constexpr std::string_view kNoSkeleton =
-      "the NPU's own library did not load; check that the Skel and Stub libraries are for this chip and of one SDK";
+      "the NPU's own library did not load; check that the Skel and Stub libraries are for this chip and from the same "
+      "SDK";
   constexpr std::string_view kOldRuntime = "the runtime is probably older than the compiler; use a newer QNN SDK";
   constexpr std::string_view kLostNpu = "the NPU stopped answering; run again, or restart the device";
   static const std::map<uint64_t, std::string_view> meanings = {
@@ -29,7 +30,7 @@ std::string explain_status(uint64_t status) {
       {1003, kLostNpu},
       {1006, "these libraries do not know this chip; use a newer QNN SDK"},
       {1007, kLostNpu},
-      {1008, "the libraries are of different SDKs; take them all from one"},
+      {1008, "the libraries come from different SDKs; take them all from one"},
       {1010, "the NPU is busy; stop other programs that use it"},
       {1011, kLostNpu},
       {4000, kNoSkeleton},

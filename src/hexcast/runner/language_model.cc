@@ -13,7 +13,7 @@ using generate::Tokens;
 
 Tokens read_tokens(const Path& path, int64_t vocabulary) {
   const Bytes file = map_file(path);
-  if (file.size() % sizeof(uint64_t) != 0) fail("{}: is no list of 64-bit ids", path.string());
+  if (file.size() % sizeof(uint64_t) != 0) fail("{}: is not a list of 64-bit token ids", path.string());
   Tokens tokens;
   for (size_t offset = 0; offset < file.size(); offset += sizeof(uint64_t)) {
     const auto id = file.read<uint64_t>(offset);

@@ -20,19 +20,19 @@ void add_common_flags(CLI::App& app, Flags& flags) {
       ->check(CLI::IsMember({0, 1, 2, 3, 7}).description(""));
   app.add_flag("--shared_buffer", flags.shared_buffer, "Pass tensors through memory that the NPU shares");
   app.add_option("--performance_output_path", flags.performance_output_path,
-                 "For the mean milliseconds of a sample, or the tokens a second");
+                 "Where to write the mean milliseconds per sample, or the tokens per second");
   app.add_flag("--report_steps", flags.reports_steps, "Print a line after each call of the model");
   app.add_flag("--verbose", flags.verbose, "Show what Qualcomm's libraries log");
 }
 
 void add_sample_flags(CLI::App& app, Flags& flags) {
   app.option_defaults()->group("Samples");
-  app.add_option("--input_list_path", flags.input_list_path, "The raw files of one sample on each line");
-  app.add_option("--output_folder_path", flags.output_folder_path, "For output_<sample>_<index>.raw");
+  app.add_option("--input_list_path", flags.input_list_path, "A list with the raw files of one sample on each line");
+  app.add_option("--output_folder_path", flags.output_folder_path, "Where to write output_<sample>_<index>.raw");
   app.add_option("--method_index", flags.method_index, "Which method to run");
   app.add_option("--warm_up", flags.repeats.warm_up, "Untimed calls for each sample")->check(CLI::NonNegativeNumber);
   app.add_option("--iteration", flags.repeats.iterations, "Timed calls for each sample")->check(CLI::PositiveNumber);
-  app.add_option("--etdump_path", flags.etdump_path, "For the time of each call");
+  app.add_option("--etdump_path", flags.etdump_path, "Where to write the time of each call");
   app.add_option("--profile_level", flags.profile_level, "Above 0, each operator is timed too");
 }
 
@@ -41,17 +41,19 @@ void add_language_flags(CLI::App& app, Flags& flags) {
   CLI::Option* tokens = app.add_option("--tokenized_prompt", flags.tokenized_prompt, "A file of 64-bit token ids");
   CLI::Option* tokenizer = app.add_option("--tokenizer_path", flags.tokenizer_path, "A bundle's tokenizer file");
   app.add_option("--prompt", flags.prompts, "The user's message, or several")->needs(tokenizer)->excludes(tokens);
-  app.add_option("--system_prompt", flags.system_prompt, "What the model is told first");
-  app.add_option("--output_path", flags.output_path, "For the answers' text, or else their ids");
+  app.add_option("--system_prompt", flags.system_prompt, "The chat's system message");
+  app.add_option("--output_path", flags.output_path, "Where to write the answers' text, or else their token ids");
   app.add_option("--eval_mode", flags.eval_mode, "0 for kv_forward alone, 1 for hybrid")->check(CLI::Range(0, 1));
-  app.add_option("--seq_len", flags.seq_len, "The most tokens of prompt and answer together");
+  app.add_option("--seq_len", flags.seq_len, "The maximum number of tokens in prompt and answer together");
   app.add_option("--temperature", flags.temperature, "0 takes the likeliest token")->check(CLI::NonNegativeNumber);
-  app.add_option("--top_p", flags.top_p, "Draw from the fewest tokens with this much chance")
+  app.add_option("--top_p", flags.top_p, "Sample from the likeliest tokens whose probabilities add up to this")
       ->check(CLI::Range(0., 1.));
-  app.add_option("--seed", flags.seed, "For the draws");
+  app.add_option("--seed", flags.seed, "The random seed for sampling");
   app.add_option("--stop_tokens", flags.stop_tokens, "The ids that end an answer, as in 1,2")->delimiter(',');
-  CLI::Option* logits = app.add_option("--logits_path", flags.logits_path, "For the logits, as rows of floats");
-  app.add_option("--scored_tail", flags.scored_tail, "Only score the prompt, and feed so many last tokens singly")
+  CLI::Option* logits =
+      app.add_option("--logits_path", flags.logits_path, "Where to write the logits, as rows of floats");
+  app.add_option("--scored_tail", flags.scored_tail,
+                 "Only score the prompt, and feed this many of its last tokens one at a time")
       ->needs(logits)
       ->needs(tokens);
   // This flag is accepted and ignored: the chat format comes from the files beside the tokenizer.

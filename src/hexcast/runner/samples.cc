@@ -13,7 +13,7 @@ Tensors read_sample(std::string_view line, const std::vector<runtime::Port>& por
     const std::string& name = files[sample.size()];
     const Bytes file = map_file(name);
     if (file.size() != bytes_for(port.dtype, port.shape))
-      fail("{} has {} bytes, so it is no {}", name, file.size(), describe(port.dtype, port.shape));
+      fail("{} has {} bytes, which does not match {}", name, file.size(), describe(port.dtype, port.shape));
     // The mapped file is copied, so that no timed call waits for the disk.
     sample.push_back(Tensor(port.dtype, port.shape, file).clone());
   }

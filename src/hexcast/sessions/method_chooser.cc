@@ -44,7 +44,7 @@ void MethodChooser::merge_inputs() {
   inputs_ = choices_.front().inputs;
   for (const Choice& choice : choices_) {
     if (!std::ranges::equal(inputs_, choice.inputs, differs_only_in_sizes)) {
-      throw UsageError(format("{}: its methods take unlike inputs ({}); choose one with {}", path_.string(),
+      throw UsageError(format("{}: its methods take different inputs ({}); choose one with {}", path_.string(),
                               describe_choices(), spelled("method")));
     }
     for (size_t i = 0; i < inputs_.size(); ++i) {

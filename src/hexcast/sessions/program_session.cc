@@ -53,7 +53,7 @@ Tensor as_image(Tensor sample, const pte::ImageInput& image, const Shape& shape)
       values[i] = pixel > 0 ? std::min(pixel, 255.0F) : 0;
       fits = fits && values[i] == pixel;
     }
-    if (!fits) warn("a sample has values that no pixel gives, by the mean and deviation in the .pte; they are clipped");
+    if (!fits) warn("a sample has values that match no pixel value, given the .pte's mean and std; they are clipped");
     sample = sample.to(DType::U8);
   }
   return image.channels_last && (needs_pixels || sample.shape() != shape)

@@ -81,11 +81,11 @@ Encoding with_blocks_of(const Tensor& integers, Encoding encoding) {
 }  // namespace
 
 Shape block_counts(const Shape& shape, const Shape& block) {
-  if (block.size() != shape.size()) fail("its blocks do not fit its tensor");
+  if (block.size() != shape.size()) fail("its block sizes do not fit the tensor's shape");
   Shape counts;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (block[axis] != shape[axis] && (block[axis] <= 0 || shape[axis] % block[axis] != 0))
-      fail("its blocks do not fit its tensor");
+      fail("its block sizes do not fit the tensor's shape");
     counts.push_back(block[axis] == shape[axis] ? 1 : shape[axis] / block[axis]);
   }
   return counts;

@@ -12,7 +12,7 @@ Var repeat_kv_heads(Var x, int64_t heads) {
 }
 
 Results attention(Call& call) {
-  if (call.real("dropout_p", 0) > 0) fail("drops out at random; call model.eval() before exporting");
+  if (call.real("dropout_p", 0) > 0) fail("applies random dropout; call model.eval() before exporting");
   const Var query = call.tensor("query");
   Var key = call.tensor("key");
   Var value = call.tensor("value");

@@ -71,7 +71,8 @@ Var diagonal(Var x, int64_t offset, int64_t first_axis, int64_t second_axis) {
 }
 
 Var pad_like_torch(Var x, const Ints& widths, std::string_view mode, double value) {
-  if (widths.size() % 2 != 0 || std::ssize(widths) > 2 * x.rank()) fail("its widths do not fit the tensor");
+  if (widths.size() % 2 != 0 || std::ssize(widths) > 2 * x.rank())
+    fail("its padding widths do not fit the tensor's rank");
   Pad op = {Ints(x.rank(), 0), Ints(x.rank(), 0), Pad::Mode::Constant, value};
   if (mode == "reflect") op.mode = Pad::Mode::Reflect;
   if (mode == "replicate") op.mode = Pad::Mode::Edge;

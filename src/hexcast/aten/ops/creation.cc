@@ -28,7 +28,7 @@ Results arange(Call& call) {
   const double start = call.real("start", 0);
   const double step = call.real("step", 1);
   const double count = std::ceil((call.real("end") - start) / step);
-  if (!(count < 0x1p40)) fail("has no end");
+  if (!(count < 0x1p40)) fail("its range is infinite or too long");
   return series(call.builder(), start, step, std::max<int64_t>(std::llround(count), 0));
 }
 

@@ -50,7 +50,8 @@ Var run_direction(Cell cell, const Weights& weights, Var x, bool backwards, Vars
 template <Cell kCell>
 Results layers(Call& call) {
   if (call.has("batch_sizes")) fail("takes a packed sequence, whose shape depends on the values; pass a padded one");
-  if (call.real("dropout") > 0 && call.flag("train")) fail("drops out at random; call model.eval() before exporting");
+  if (call.real("dropout") > 0 && call.flag("train"))
+    fail("applies random dropout; call model.eval() before exporting");
   call.ignore({"train"});
   const int64_t directions = call.flag("bidirectional") ? 2 : 1;
   const int64_t count = call.integer("num_layers") * directions;

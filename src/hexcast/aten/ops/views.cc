@@ -4,7 +4,8 @@ namespace hexcast::aten {
 namespace {
 
 Results view(Call& call) {
-  if (call.overload() == "dtype") fail("reads one type's bits as another's, which the NPU cannot; convert with .to()");
+  if (call.overload() == "dtype")
+    fail("reinterprets the bits of one dtype as another, which the NPU cannot do; convert with .to()");
   if (call.has("other")) return reshape(call.self(), call.tensor("other").shape());
   return reshape(call.self(), call.integers(call.has("shape") ? "shape" : "size"));
 }
@@ -199,7 +200,7 @@ Results as_strided(Call& call) {
     const Ints dense = dense_strides(sorted.shape);
     for (size_t axis = 0; axis < order.size(); ++axis) {
       if (sorted.shape[axis] > 1 && sorted.strides[axis] != dense[axis])
-        fail("reads around a slice; call .contiguous() first");
+        fail("reads the storage of a non-contiguous slice; call .contiguous() first");
     }
   }
   const Var memory = reshape(transpose(call.self(), order), {-1});

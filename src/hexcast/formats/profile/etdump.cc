@@ -33,7 +33,7 @@ Dump read_etdump(const Path& path) {
   limits.check_alignment = false;
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()), file.size(), limits);
   if (!is_etdump(file) || !wire::VerifySizePrefixedDumpBuffer(verifier))
-    fail("{}: is no ETDump, or is cut short", path.string());
+    fail("{}: is not an ETDump, or is cut short", path.string());
 
   Dump dump;
   const auto* runs = wire::GetSizePrefixedDump(file.data())->runs();

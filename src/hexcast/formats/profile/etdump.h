@@ -15,7 +15,7 @@ inline constexpr std::string_view kDelegateCall = "DELEGATE_CALL";
 inline constexpr std::string_view kKernelPrefix = "native_call_";
 
 /// An empty run with this name marks a dump whose times come from the emulator.
-inline constexpr std::string_view kEmulatorMark = "These times are the emulator's, and no guide to a device.";
+inline constexpr std::string_view kEmulatorMark = "These times are the emulator's, and do not predict a device's.";
 
 struct Event {
   std::string name;

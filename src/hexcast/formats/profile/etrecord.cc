@@ -84,7 +84,7 @@ Handles handles_of(const Json& json) { return json.is_array() ? json.get<Handles
 Record read_etrecord(const Path& path) {
   const Bytes file = map_file(path);
   return with_json_context(path.string(), [&] {
-    if (!formats::is_zip(file) || !formats::ZipReader(file).contains(kMarker)) fail("is no ETRecord");
+    if (!formats::is_zip(file) || !formats::ZipReader(file).contains(kMarker)) fail("is not an ETRecord");
     const formats::ZipReader zip(file);
     const auto read = [&](const std::string& name) { return Json::parse(shallow(zip.read(name).text())); };
     Record record;

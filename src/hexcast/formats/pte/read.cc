@@ -196,7 +196,7 @@ DType dtype_of_scalar_type(int64_t code) {
   for (const auto& [known, dtype] : kScalarTypes) {
     if (known == code) return dtype;
   }
-  fail("has a tensor of scalar type {}, which hexcast does not know", code);
+  fail("has a tensor with the dtype code {}, which hexcast does not know", code);
 }
 
 bool is_pte(const Bytes& file) { return file.size() >= 8 && file.text().substr(4, 4) == wire::ProgramIdentifier(); }

@@ -162,7 +162,7 @@ Tensors match_to_inputs(const Record& record, const std::vector<InputSpec>& inpu
            (field.tensor.shape() == tensors[0].shape() || stacked_shape(field.tensor.shape(), inputs[0]));
   };
   if (std::ranges::any_of(rest, may_be_an_input))
-    refuse("leave out what is no input, and stack samples into one tensor");
+    refuse("leave out tensors that are not inputs, and stack samples into one tensor");
   return tensors;
 }
 

@@ -73,7 +73,7 @@ class FolderWalk {
     for (const Path& entry : entries) {
       if (entry.filename().string().starts_with('.')) continue;
       if (std::error_code ignored; !exists(entry, ignored) && is_symlink(entry))
-        fail("the link {} leads nowhere, so samples may be missing; mend it or remove it", entry.string());
+        fail("the link {} is broken, so samples may be missing; fix it or remove it", entry.string());
       if (!is_directory(entry)) {
         files_.push_back(entry);
       } else if (is_symlink(entry)) {

@@ -27,7 +27,7 @@ Record read_record(const Bytes& file, const Path& path, const InputSpec& first, 
   if (is_npy(file)) return {{"", read_npy(file)}};
   if (is_npz(file)) return read_npz(file);
   if (!is_zip(file) && path.extension() != ".pt" && path.extension() != ".pth")
-    fail("is no .pt, .npy, .npz, .raw, JPEG or PNG file");
+    fail("is not a .pt, .npy, .npz, .raw, JPEG or PNG file");
   return read_torch_record(file);
 }
 
@@ -129,8 +129,8 @@ Tensors InputList::read(size_t index) const {
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!has_nan(tensors[i])) continue;
     const std::string fault = format("{}: has NaN in the input {}", describe(entry, i), inputs_[i].name);
-    if (nan_ == Nan::Fails) fail("{}, which would spoil the quantization; mend the sample, or leave it out", fault);
-    warn(fault + "; a quantized model takes that for a number");
+    if (nan_ == Nan::Fails) fail("{}, which would spoil the quantization; fix the sample, or leave it out", fault);
+    warn(fault + "; a quantized model treats NaN as an ordinary number");
   }
   return tensors;
 }

@@ -75,7 +75,7 @@ Row plain_row(size_t number, const std::string& whole) {
   line.erase(line.find_last_not_of(kSeparators) + 1);
   const size_t start = line.find_last_of(kSeparators) + 1;
   const std::optional<int64_t> label = class_in(std::string_view(line).substr(start));
-  if (!label) fail("line {} must end in a class's number, but is: {}", number, whole);
+  if (!label) fail("line {} must end in a class number, but is: {}", number, whole);
   std::string name = line.substr(0, start);
   name.erase(name.find_last_not_of(kSeparators) + 1);
   return {number, name, *label};
@@ -133,7 +133,7 @@ std::vector<Row> table_rows(const std::vector<std::string>& header, LineSpan lin
     const std::vector<std::string> cells = split_cells(line, separator);
     if (cells.size() <= std::max(file_column, class_column)) fail("line {} lacks a column: {}", number, line);
     const std::optional<int64_t> label = class_in(cells[class_column]);
-    if (!label) fail("line {} needs a class's number under \"{}\", but is: {}", number, header[class_column], line);
+    if (!label) fail("line {} needs a class number under \"{}\", but is: {}", number, header[class_column], line);
     rows.push_back({number, cells[file_column], *label});
   }
   return rows;

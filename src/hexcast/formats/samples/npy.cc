@@ -26,7 +26,7 @@ DType read_dtype(std::string_view description) {
       {"b1", DType::Bool}, {"u1", DType::U8},  {"i1", DType::I8},  {"u2", DType::U16}, {"i2", DType::I16},
       {"i4", DType::I32},  {"i8", DType::I64}, {"f2", DType::F16}, {"f4", DType::F32}, {"f8", DType::F64}};
   const auto found = description.empty() ? known.end() : known.find(description.substr(1));
-  if (found == known.end()) fail("has the NumPy type '{}'; save an array of float32 or int64", description);
+  if (found == known.end()) fail("has the NumPy dtype '{}'; save an array of float32 or int64", description);
   return found->second;
 }
 

@@ -129,7 +129,7 @@ Preprocessing resolve(Preprocessing steps, const ImageLayout& layout) {
     throw UsageError(format("unknown preset {}; the only one is imagenet", steps.preset));
   if (steps.letterbox && !(steps.resize.empty() && steps.crop.empty()))
     throw UsageError(
-        format("{} goes with neither {} nor {}", spelled("letterbox"), spelled("resize"), spelled("crop")));
+        format("{} cannot be combined with {} or {}", spelled("letterbox"), spelled("resize"), spelled("crop")));
   if (!steps.preset.empty()) {
     if (steps.resize.empty() && !steps.letterbox) steps.resize = {std::max(layout.height, layout.width) * 8 / 7};
     if (steps.crop.empty() && !steps.letterbox) steps.crop = {layout.height, layout.width};

@@ -22,9 +22,9 @@ constexpr std::string_view kExport = "torch.export.save(torch.export.export(mode
   if (!zip.contains("data.pkl")) fail("is a zip archive that holds no exported model; write one with {}", kExport);
 
   const Pickle pickle(zip.read("data.pkl"));
-  if (is_dict(pickle.root())) fail_as_weights("a state dict or checkpoint of torch.save");
+  if (is_dict(pickle.root())) fail_as_weights("a state dict or checkpoint from torch.save");
   if (pickle.root().text.starts_with("torch._utils._rebuild_"))
-    fail("is a tensor of torch.save, and no model; samples go to {}", spelled("input_list"));
+    fail("is a tensor from torch.save, not a model; samples go to {}", spelled("input_list"));
   fail("is an object that torch.save pickled; load it in PyTorch, and then run {}", kExport);
 }
 
@@ -48,7 +48,8 @@ void fail_as_no_pt2(const Bytes& file) {
   if (has_at(8, "{\"")) fail_as_weights("a safetensors file");
   if (has_at(0, "\x80\x02") || has_at(0, "\x80\x04")) fail_as_weights("a pickle, such as an old checkpoint");
   if (is_onnx(text)) fail("is an ONNX model; export the PyTorch model instead, with {}", kExport);
-  if (trim(text.substr(0, 64)).starts_with('<')) fail("is a web page, as a failed download leaves; download it again");
+  if (trim(text.substr(0, 64)).starts_with('<'))
+    fail("is a web page, probably from a failed download; download it again");
   fail("is not a .pt2 archive; write one with {}", kExport);
 }
 

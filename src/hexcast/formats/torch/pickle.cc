@@ -94,7 +94,7 @@ class Machine {
     // Memory is limited, as each call copies its name and arguments, and the memo can repeat those without end.
     constexpr size_t kMostBytes = 500'000'000;
     bytes_ += sizeof object + object.text.size() + object.items.size() * sizeof(void*);
-    if (bytes_ > kMostBytes) fail("its pickle is too large; save tensors, and no lists of numbers");
+    if (bytes_ > kMostBytes) fail("its pickle is too large; save tensors, not lists of numbers");
     stack_.push_back(&objects_.emplace_back(std::move(object)));
   }
 

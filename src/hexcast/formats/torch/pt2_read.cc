@@ -143,7 +143,7 @@ torch::Role read_role(const Json& json) {
   if (tag == "buffer_mutation") return {Role::ChangedBuffer, spec.at("buffer_name")};
   if (tag == "parameter_mutation") return {Role::ChangedBuffer, spec.at("parameter_name")};
   if (tag == "user_input_mutation") return {Role::ChangedInput, spec.at("user_input_name")};
-  fail("the model's signature has a {}, which is no part of plain inference; export it without one", tag);
+  fail("the model's signature has a {}, which is not part of plain inference; export it without one", tag);
 }
 
 /// Effect tokens only order a decomposed program's checks and prints, so they are taken out of the arguments.
@@ -166,7 +166,7 @@ Tensor read_weight(const ZipReader& zip, const std::string& folder, const Json& 
   const Json& code = entry.at("tensor_meta").at("dtype");
   const bool is_float8 = code == kFloat8E4m3 || code == kFloat8E5m2;
   if (!meta.dtype && !meta.is_complex() && !is_float8)
-    fail("has a type that hexcast cannot read; convert it to float32");
+    fail("has a dtype that hexcast cannot read; convert it to float32");
   const Bytes storage = zip.read(folder + entry.at("path_name").get<std::string>());
   if (storage.size() == 0 && element_count(meta.shape) > 0) fail("has no data; export with real weights");
   if (meta.is_complex()) return pairs_from_view(*meta.part_dtype, storage, meta.shape, meta.strides, meta.offset);

@@ -123,7 +123,7 @@ class TensorFinder {
     constexpr int64_t kMostObjects = 1'000'000;
     if (depth > kDeepest) fail("nests more than {} levels deep", kDeepest);
     if (++visited_ > kMostObjects)
-      fail("holds more than {} objects; save a tensor, and no list of numbers", kMostObjects);
+      fail("holds more than {} objects; save a tensor, not a list of numbers", kMostObjects);
 
     const std::string function = object.kind == Kind::Call ? object.text : "";
     if (function.starts_with("torch._utils._rebuild_tensor_v")) {

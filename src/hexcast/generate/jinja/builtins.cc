@@ -56,12 +56,12 @@ Value call_dict_method(const Value& self, const std::string& name, const Argumen
   if (name == "keys") return Value::list(self.keys());
   if (name == "values") return Value::list(self.items());
   if (name == "copy") return self;
-  fail("hexcast lacks this method of a dict");
+  fail("hexcast does not support this dict method");
 }
 
 Value call_list_method(const Value& self, const std::string& name, const Arguments& arguments) {
   if (name == "copy") return self;
-  if (name != "count" && name != "index") fail("hexcast lacks this method of a list");
+  if (name != "count" && name != "index") fail("hexcast does not support this list method");
   const Value wanted = arguments.bind("value")[0];
   const auto is_wanted = [&](const Value& each) { return are_equal(each, wanted); };
   if (name == "count") return std::ranges::count_if(self.items(), is_wanted);
@@ -92,9 +92,9 @@ Value call_method(const Value& self, const std::string& name, const Arguments& a
     if (self.is(Type::String)) return call_string_method(self.string(), name, arguments);
     constexpr std::array kChanging = {"append", "clear",   "extend", "insert",     "pop",   "popitem",
                                       "remove", "reverse", "sort",   "setdefault", "update"};
-    if (std::ranges::count(kChanging, name) > 0) fail("transformers lets no template change a list or a dict");
+    if (std::ranges::count(kChanging, name) > 0) fail("transformers does not let a template change a list or a dict");
     if (self.is(Type::Dict)) return call_dict_method(self, name, arguments);
-    if (!self.is_sequence()) fail("is no method of {}", self.type_name());
+    if (!self.is_sequence()) fail("is not a method of {}", self.type_name());
     return call_list_method(self, name, arguments);
   });
 }

@@ -61,7 +61,7 @@ std::string take_string(std::string_view& rest) {
   const std::string quote = take(rest, 1);
   std::string text;
   for (std::string each = take(rest, 1); each != quote; each = take(rest, 1)) {
-    if (each.empty()) fail("a string does not end");
+    if (each.empty()) fail("a string is not terminated");
     text += each == "\\" ? take_escape(rest) : each;
   }
   return text;
@@ -113,7 +113,7 @@ char take_tag(std::string_view& rest, std::string_view end, std::vector<Lexeme>&
 }
 
 char take_comment(std::string_view& rest) {
-  if (rest.find("#}") == std::string_view::npos) fail("a comment does not end");
+  if (rest.find("#}") == std::string_view::npos) fail("a comment is not terminated");
   const std::string comment = take(rest, rest.find("#}"));
   take(rest, 2);
   return comment.ends_with('-') || comment.ends_with('+') ? comment.back() : '\0';

@@ -21,7 +21,7 @@ void reset_work() { work_done = 0; }
 
 void count_bytes(size_t size, size_t count) {
   constexpr size_t kMostWork = 200'000'000;
-  if (size > 0 && count > (kMostWork - work_done) / size) fail("takes too much work; it may loop without end");
+  if (size > 0 && count > (kMostWork - work_done) / size) fail("takes too much work; it may loop forever");
   work_done += size * count;
 }
 

@@ -172,7 +172,7 @@ bool has_property(const Characters& text, const std::string& name) {
   if (name == "isalnum") return all_in({"L", "N"});
   if (name == "isdecimal") return all_in({"Nd"});
   if (name == "isdigit") return all(generate::is_digit_sign);
-  if (name != "islower" && name != "isupper") fail("hexcast lacks this method of a string");
+  if (name != "islower" && name != "isupper") fail("hexcast does not support this string method");
   const Case wanted = name == "islower" ? Case::Lower : Case::Upper;
   return std::ranges::any_of(text, [](char32_t each) { return generate::case_of(each).has_value(); }) &&
          all([&](char32_t each) { return generate::case_of(each).value_or(wanted) == wanted; });

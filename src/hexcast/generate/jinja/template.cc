@@ -96,7 +96,7 @@ class Parser {
 
   Statement whole() {
     Statement all = body();
-    if (lexer_.peek().kind != Kind::End) fail("{} has no beginning", lexer_.peek(1).text);
+    if (lexer_.peek().kind != Kind::End) fail("{} has no matching opening tag", lexer_.peek(1).text);
     return all;
   }
 

@@ -12,7 +12,7 @@ constexpr const char* kWords = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]
                                R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 [[noreturn]] void refuse() {
-  fail("is not a tokenizer.model of Llama 3; for a SentencePiece model such as Llama 2, give its tokenizer.json");
+  fail("is not a Llama 3 tokenizer.model; for a SentencePiece model such as Llama 2, give its tokenizer.json");
 }
 
 std::string from_base64(std::string_view text) {

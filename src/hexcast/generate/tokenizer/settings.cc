@@ -186,7 +186,7 @@ nlohmann::json read_with_settings(const Path& file, TokenizerSettings& settings)
   const Bytes content = map_file(file);
   return with_json_context(file.string(), [&] {
     nlohmann::json stages = nlohmann::json::parse(shallow(content.text()));
-    if (!stages.contains("model")) fail("is not a tokenizer.json of Hugging Face");
+    if (!stages.contains("model")) fail("is not a Hugging Face tokenizer.json");
     if (const std::string type = stages["model"].value("type", "BPE"); type != "BPE")
       fail("is a {} tokenizer, and hexcast reads only BPE", type);
     const std::string class_name = apply_tokenizer_class(model_config, settings.values, stages);

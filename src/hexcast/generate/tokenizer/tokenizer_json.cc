@@ -92,7 +92,7 @@ std::string bytes_spelled_by(std::string_view text) {
 
 void set_bytes(Tokenizer& tokenizer, int64_t token, const std::string& text) {
   constexpr int64_t kMostTokens = 1 << 24;
-  if (token < 0 || token >= kMostTokens) fail("has the token number {}", token);
+  if (token < 0 || token >= kMostTokens) fail("has the invalid token id {}", token);
   if (token >= std::ssize(tokenizer.bytes)) tokenizer.bytes.resize(token + 1);
   const bool is_byte = tokenizer.bpe.falls_back_to_bytes && text.size() == 6 && text.starts_with("<0x");
   if (is_byte) {
@@ -186,7 +186,7 @@ Tokenizer parse_tokenizer_json(std::string_view text) {
   try {
     return tokenizer_of(UnorderedJson::parse(shallow(text)));
   } catch (const UnorderedJson::exception& error) {
-    fail("is not a tokenizer.json of Hugging Face: {}", error.what());
+    fail("is not a Hugging Face tokenizer.json: {}", error.what());
   }
 }
 

@@ -41,7 +41,7 @@ Path fetch_from_hub(const std::string& name) {
   while (!answer.ends_with('\n')) client.read(std::as_writable_bytes(std::span(&answer.append(1, ' ').back(), 1)));
   progress.step();
   std::string text = answer.substr(1, answer.size() - 2);
-  if (answer[0] != '+') fail("{}: is no folder here, and cannot be had from the hub: {}", name, text);
+  if (answer[0] != '+') fail("{}: is not a local folder, and cannot be downloaded from the hub: {}", name, text);
   return text;
 }
 

@@ -37,7 +37,7 @@ abi::Quantization Records::quantization(const Quantization& source) {
 }
 
 abi::Tensor Records::tensor(const TensorSpec& spec) {
-  if (spec.data.size() > UINT32_MAX) fail("the tensor {} has more than 4 GiB, which QNN cannot take", spec.name);
+  if (spec.data.size() > UINT32_MAX) fail("the tensor {} is larger than 4 GiB, which QNN cannot take", spec.name);
   abi::Tensor record;
   record.name = spec.name.c_str();
   record.kind = static_cast<uint32_t>(spec.kind);

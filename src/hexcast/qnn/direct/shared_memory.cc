@@ -16,7 +16,7 @@ SharedMemory share_memory(const Library& library, abi::Handle context, const abi
   if (allocate == nullptr || descriptor_of == nullptr) fail("libcdsprpc.so has no rpcmem_alloc");
 
   SharedMemory memory = {static_cast<std::byte*>(allocate(kSystemHeap, kCached, static_cast<int>(size))), nullptr};
-  if (memory.data == nullptr) fail("the driver did not give {}", describe_bytes(size));
+  if (memory.data == nullptr) fail("the driver could not allocate {}", describe_bytes(size));
   const abi::Memory record = {
       .rank = tensor.rank, .sizes = tensor.sizes, .type = tensor.type, .descriptor = descriptor_of(memory.data)};
   library.call(abi::kMemoryRegister, context, &record, 1, &memory.handle);

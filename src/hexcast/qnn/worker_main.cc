@@ -1,6 +1,7 @@
 // hexcast-worker: the only process that loads Qualcomm's libraries. It serves the requests of qnn/worker.h.
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -49,6 +50,13 @@ void watch_parent() {
   std::_Exit(0);
 }
 
+/// With blockwise weights, the binary that Qualcomm's compiler writes depends on what fresh heap memory holds.
+void make_reproducible(const Graph& graph) {
+  const auto has_blocks = [](const TensorSpec& tensor) { return !tensor.quantization.block_multiples.empty(); };
+  // glibc fills each allocation with the complement of this byte, so with zeros.
+  if (std::ranges::any_of(graph.tensors, has_blocks)) mallopt(M_PERTURB, 0xFF);
+}
+
 class Server {
  public:
   void serve_one() {
@@ -89,7 +97,12 @@ class Server {
         backend_->begin_binary(argument<bool>());
         reply(true);
         break;
-      case Request::AddGraph: reply(backend_->add_graph(argument<Graph>())); break;
+      case Request::AddGraph: {
+        Graph graph = argument<Graph>();
+        make_reproducible(graph);
+        reply(backend_->add_graph(std::move(graph)));
+        break;
+      }
       case Request::FinishBinary: {
         const Bytes binary = backend_->finish_binary();
         reply(Compiled{binary, describe_binary(folder_, binary)});

@@ -4,6 +4,8 @@ PYTHON ?= python3
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+SANITIZE ?=
+PYTEST_FLAGS ?=
 SEEDS ?= 100:12
 BENCH_FLAGS ?=
 CONFORMANCE_FLAGS ?=
@@ -41,11 +43,21 @@ test: unit-tests integration-tests
 programs: configure
 	cmake --build $(BUILD) --parallel $(JOBS)
 
+ifeq ($(SANITIZE),)
 unit-tests: programs
+	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast-tests
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress
+else
+# Qualcomm's libraries are not ours to check, so they run in the plain build's worker.
+unit-tests: programs
+	cmake -B $(BUILD)-sanitizers -G Ninja -DHEXCAST_SANITIZE=ON -DCMAKE_UNITY_BUILD=ON -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
+	cmake --build $(BUILD)-sanitizers --parallel $(JOBS) --target hexcast-tests
+	HEXCAST_WORKER=$(abspath $(BUILD))/bin/hexcast-worker HEXCAST_QNN_WHEEL=$(abspath $(BUILD))/onnxruntime_qnn \
+	  ctest --test-dir $(BUILD)-sanitizers --parallel $(JOBS) --output-on-failure --progress
+endif
 
 integration-tests: programs $(ORACLE)/ready $(BUILD)/adb/ready
-	HEXCAST=$(abspath $(BUILD))/bin/hexcast $(ORACLE)/bin/pytest
+	HEXCAST=$(abspath $(BUILD))/bin/hexcast $(ORACLE)/bin/pytest $(PYTEST_FLAGS)
 
 bench: configure $(PEERS)/ready $(BUILD)/peers/ready
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast-time-engine hexcast-time-gemm

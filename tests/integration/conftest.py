@@ -16,6 +16,15 @@ os.environ["HEXCAST_CACHE_MB"] = "0"
 def pytest_addoption(parser):
     parser.addoption("--altered", type=int, default=48, help="how many damaged copies of a .pt2 and of a .pte to run")
     parser.addoption("--altered_seconds", type=int, default=300, help="how long each may take")
+    parser.addoption("--no_skips", action="store_true", help="fail a test that cannot run on this machine")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("no_skips"):
+        report.outcome, report.longrepr = "failed", report.longrepr[-1]
+    return report
 
 
 @pytest.fixture(autouse=True)

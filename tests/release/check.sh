@@ -1,10 +1,10 @@
 #!/bin/sh
-# The slow checks: check.sh BUILD [install] [wheel] [altered] [sanitizers] [cross]. `make release-check` runs all.
+# The slow checks: check.sh BUILD [install] [wheel] [altered] [cross]. `make release-check` runs all.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$1
 shift
-[ $# -gt 0 ] || set -- install wheel altered sanitizers cross
+[ $# -gt 0 ] || set -- install wheel altered cross
 
 enter_scratch() {
   scratch=$(mktemp -d)
@@ -46,16 +46,6 @@ check_altered() {
   cmake --build "$build" --target hexcast
   HEXCAST=$build/bin/hexcast "$root/.venv-test/bin/pytest" -q "$root/tests/integration" -k altered --altered 1000 \
     --altered_seconds 10
-}
-
-check_sanitizers() {
-  cmake -S "$root" -B "$build-sanitizers" -G Ninja -DHEXCAST_DEPS="$build/deps" -DCMAKE_BUILD_TYPE=Checked \
-    -DCMAKE_CXX_FLAGS="-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-  cmake --build "$build-sanitizers" --parallel "$(nproc)" --target hexcast-tests
-  # Qualcomm's libraries are not ours to check, so they run in the plain build's worker.
-  cmake --build "$build" --target hexcast-worker
-  HEXCAST_WORKER=$build/bin/hexcast-worker HEXCAST_QNN_WHEEL=$build/onnxruntime_qnn \
-    ctest --test-dir "$build-sanitizers" --parallel "$(nproc)" --output-on-failure --progress
 }
 
 # hexcast-run builds for 64-bit Arm with its tokenizer, and is small. The runtime's and the kernels' tests pass there.

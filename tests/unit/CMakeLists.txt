@@ -14,7 +14,7 @@ add_library(hexcast_emulate STATIC emulate.cc)
 target_link_libraries(hexcast_emulate PUBLIC hexcast_emit hexcast_quant hexcast_random_graphs hexcast_runtime)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
-add_executable(hexcast-tests ${sources} support.cc)
+add_executable(hexcast-tests EXCLUDE_FROM_ALL ${sources} support.cc)
 target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_conformance deps::gmock deps::gtest deps::gtest_main)
 target_compile_definitions(hexcast-tests PRIVATE HEXCAST_UNIT_TEST)
 target_precompile_headers(hexcast-tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)

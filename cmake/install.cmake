@@ -18,16 +18,20 @@ install(CODE "
 " COMPONENT programs)
 install(DIRECTORY ${HEXCAST_DEPS}/licenses DESTINATION share/hexcast COMPONENT programs PATTERN gtest EXCLUDE)
 
-# The three public headers, and all that they include.
-foreach(header
-        api/hexcast api/llm api/loaded_model api/options analysis/figures analysis/layer analysis/profile analysis/report
-        analysis/verdict base/bytes base/context base/dtype base/error base/file base/interrupt base/options base/shape
-        base/sources base/tensor base/text compiler/settings device/options formats/profile/etdump
-        formats/profile/etrecord formats/samples/preprocessing formats/torch/record generate/timings ir/note llm/preview
-        llm/source quant/settings)
+# The three public headers, and those that define their options and results.
+set(public_headers api/hexcast.h api/llm.h api/loaded_model.h)
+while(public_headers)
+  list(POP_FRONT public_headers header)
+  if(header IN_LIST installed_headers)
+    continue()
+  endif()
+  list(APPEND installed_headers ${header})
   cmake_path(GET header PARENT_PATH folder)
-  install(FILES src/hexcast/${header}.h DESTINATION include/hexcast/${folder} COMPONENT library)
-endforeach()
+  install(FILES src/hexcast/${header} DESTINATION include/hexcast/${folder} COMPONENT library)
+  file(STRINGS src/hexcast/${header} includes REGEX "^#include \"hexcast/")
+  list(TRANSFORM includes REPLACE "^#include \"hexcast/(.+)\"$" "\\1")
+  list(APPEND public_headers ${includes})
+endwhile()
 install(FILES ${HEXCAST_DEPS}/include/fmt/base.h DESTINATION include/hexcast/bundled/fmt COMPONENT library)
 
 include(CMakePackageConfigHelpers)

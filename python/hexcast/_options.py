@@ -27,6 +27,7 @@ class Build(TypedDict, total=False):
     no_refine: bool
     mixed: bool
     hold_out: int
+    blocks: int
     activation_observer: str
     per_tensor: bool
     per_channel: bool
@@ -84,6 +85,7 @@ class Quantize(TypedDict, total=False):
     no_refine: bool
     mixed: bool
     hold_out: int
+    blocks: int
     activation_observer: str
     per_tensor: bool
     per_channel: bool
@@ -240,6 +242,8 @@ class LlmBuild(TypedDict, total=False):
     htp_arch: int
     vtcm_mb: int
     ptq: str
+    target_sqnr: Real
+    recipe: PathLike
     kv_bits: int
     calibration: PathLike
     calibration_tokens: int
@@ -283,6 +287,8 @@ class LlmRun(TypedDict, total=False):
     htp_arch: int
     vtcm_mb: int
     ptq: str
+    target_sqnr: Real
+    recipe: PathLike
     kv_bits: int
     calibration: PathLike
     calibration_tokens: int
@@ -308,7 +314,6 @@ class LlmRun(TypedDict, total=False):
     device_folder: str
     htp_performance_mode: int
     threads: int
-    dump_ir: bool
 
 
 class LlmEval(TypedDict, total=False):
@@ -329,6 +334,8 @@ class LlmEval(TypedDict, total=False):
     htp_arch: int
     vtcm_mb: int
     ptq: str
+    target_sqnr: Real
+    recipe: PathLike
     kv_bits: int
     calibration: PathLike
     calibration_tokens: int
@@ -354,4 +361,3 @@ class LlmEval(TypedDict, total=False):
     device_folder: str
     htp_performance_mode: int
     threads: int
-    dump_ir: bool

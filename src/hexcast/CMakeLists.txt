@@ -41,9 +41,9 @@ hexcast_library(passes USES ir)
 hexcast_library(engine USES ir kernels)
 
 hexcast_library(quant USES engine options passes)
-hexcast_library(compiler USES aten passes qnn_worker)
+hexcast_library(compiler USES passes qnn_worker)
 hexcast_library(runtime USES aten pte qnn)
-hexcast_library(emit USES compiler pte)
+hexcast_library(emit USES aten compiler pte)
 hexcast_library(analysis USES engine passes pte)
 hexcast_library(device USES pte qnn_worker)
 set(without_text compiled_decoder continuation decoder sampler timings)
@@ -52,8 +52,8 @@ hexcast_library(decoder SOURCES ${without_text} USES runtime)
 hexcast_library(generate EXCEPT ${without_text} USES decoder deps::pcre2 deps::utf8proc)
 hexcast_library(search USES analysis quant)
 hexcast_library(sessions USES analysis aten device formats runtime)
-hexcast_library(pipeline USES emit search)
-hexcast_library(llm USES formats generate pipeline)
+hexcast_library(pipeline USES emit formats search)
+hexcast_library(llm USES generate pipeline)
 hexcast_library(api USES llm sessions)
 hexcast_library(commands USES api)
 add_library(hexcast::hexcast ALIAS hexcast_api)
@@ -94,7 +94,7 @@ endif()
 
 add_executable(hexcast cli/main.cc)
 target_link_libraries(hexcast PRIVATE hexcast_cli)
-set_source_files_properties(api/llm_build.cc cli/arguments.cc runner/main.cc PROPERTIES
+set_source_files_properties(cli/arguments.cc runner/main.cc PROPERTIES
                             COMPILE_DEFINITIONS HEXCAST_VERSION="${PROJECT_VERSION}")
 add_dependencies(hexcast_qnn_worker hexcast-worker)
 add_dependencies(hexcast hexcast-run)
@@ -105,7 +105,7 @@ set_target_properties(hexcast_kernels PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(base/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Each of these has a local name that a neighbour has too.
 set_source_files_properties(
-  analysis/profile.cc
+  analysis/profile_tables.cc
   aten/ops/products.cc
   aten/ops/reductions.cc
   compiler/lowering.cc

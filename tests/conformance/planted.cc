@@ -5,7 +5,7 @@
 #include "check.h"
 #include "emulate.h"
 #include "hexcast/api/checks.h"
-#include "hexcast/api/llm_bundle.h"
+#include "hexcast/api/llm_build.h"
 #include "hexcast/aten/plain_model.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/ir/rewrite.h"
@@ -92,7 +92,9 @@ class Trial {
         {1, [&](size_t) { return sample_; }}, [](size_t) { return "the sample"; }, {}, {0}};
     const pipeline::Checker checker(model, dataset, {.effort = {.compiled_count = 1}});
     const pipeline::Target target = {
-        {.chip = qnn::find_chip(chip_), .workarounds = workarounds_}, {}, api::runner_on({}, nullptr)};
+        {.chip = qnn::find_chip(chip_), .runtime = emit::kExecuTorch, .workarounds = workarounds_},
+        {},
+        api::runner_on({}, nullptr)};
     const pipeline::Built built = compile_and_check(model.rewritten.as_method(), "fp16", target, checker);
 
     const analysis::Verdict& verdict = *built.checked.report.verdict;

@@ -66,3 +66,13 @@ def test_inputs_that_are_not_finite_are_told_apart(save, stock, scheme):
 def test_an_input_beyond_fp16_compares_by_its_sign(save, stock):
     case = save(function(lambda mask: mask < 0), (torch.tensor([0, -torch.inf, -3e38, 1e9]),))
     assert sqnr(case.expected(), stock.run(case.compile("fp16", "--no_fallback"), case.samples)) == torch.inf
+
+
+def test_an_op_that_rearranges_needs_no_cpu_kernel_of_its_own(save, stock):
+    model = nn.Sequential(nn.Conv2d(3, 6, 1), nn.ChannelShuffle(3), nn.Conv2d(6, 4, 1))
+    case = save(model, *[(torch.randn(1, 3, 5, 7),) for _ in range(4)])
+    (case.folder / "recipe.toml").write_text('version = 1\nscheme = "16a8w"\n[[rule]]\nmodule = "1"\ncpu = true\n')
+    words = ["-a", case.model, "-i", case.list, "-m", CHIP, "-o", case.folder / "out"]
+    built = hexcast("build", *words, "--recipe", case.folder / "recipe.toml")
+    assert {node["module"] for node in built["on_cpu"]} == {"1"}
+    assert sqnr(case.expected(), stock.run(built["pte"], case.samples)) > 35

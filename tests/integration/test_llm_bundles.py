@@ -177,18 +177,21 @@ def test_texts_as_windows_saves_them_give_the_same_bundle(tmp_path, calibration)
     assert answer("-a", tmp_path / "clean")["tokens"] == expected
 
 
-def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tmp_path):
-    words = ["llm", "build", "-a", saved.folder, "-o", tmp_path, "--calibration", TEXT, *BUILD_FLAGS]
+def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tmp_path, monkeypatch):
+    monkeypatch.setenv("HEXCAST_CACHE_MB", "100")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    out = tmp_path / "out"
+    words = ["llm", "build", "-a", saved.folder, "-o", out, "--calibration", TEXT, *BUILD_FLAGS]
     process = start(*words)
-    while process.poll() is None and not list(tmp_path.glob(".unfinished/*/stage_1.pt2")):
+    while process.poll() is None and len(list(tmp_path.glob("cache/**/*.entry"))) < 2:
         time.sleep(0.005)
     process.send_signal(signal.SIGINT)
-    assert process.wait() == -signal.SIGINT and not (tmp_path / "bundle.json").exists()
-    assert "interrupted build" in hexcast(*words)["warnings"][0]
+    assert process.wait() == -signal.SIGINT and not out.exists()
+    finished = {entry: entry.stat().st_ino for entry in tmp_path.glob("cache/**/*.entry")}
+    hexcast(*words)
+    assert {entry: entry.stat().st_ino for entry in finished} == finished
     for name in ("pte", "quantized"):
-        with open(shared[name], "rb") as whole:
-            assert (tmp_path / shared[name].split("/")[-1]).read_bytes() == whole.read()
-    assert not (tmp_path / ".unfinished").exists()
+        assert (out / Path(shared[name]).name).read_bytes() == Path(shared[name]).read_bytes()
 
 
 def test_a_long_prompt_goes_in_wide_steps_with_the_logits_of_transformers(saved, tmp_path):

@@ -2,16 +2,15 @@
 
 import json
 import shutil
-import signal
 import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
 import pytest
 from decoders import TEXT, Saved, answer, random_model
-from harness import PROGRAM, QNN, failure, hexcast, start
+from harness import PROGRAM, failure, hexcast, start
+from phones import write_script
 
 SMALL = ["-m", "SM8650", "--max_seq_len", 64, "--model_mode", "kv", "--calibration_tokens", 128]
 LINES = TEXT.read_text().splitlines()[:40]
@@ -141,13 +140,9 @@ def test_two_builds_at_once_leave_one_whole_bundle_and_no_old_report(model, bund
     assert files[0] == files[1]
 
 
-def test_another_build_of_hexcast_does_not_resume(model, tmp_path):
-    words = [*build_words(model, tmp_path / "out"), "--json"]
-    process = start(*words)
-    while process.poll() is None and not list(tmp_path.glob("out/.unfinished/*/stage_0.pt2")):
-        time.sleep(0.002)
-    process.send_signal(signal.SIGINT)
-    assert process.wait() == -signal.SIGINT
-    other = shutil.copy(PROGRAM, tmp_path)
-    (tmp_path / "hexcast-worker").symlink_to(Path(PROGRAM).with_name("hexcast-worker"))
-    assert b"interrupted" not in subprocess.check_output([other, *map(str, words), "--qnn", QNN])
+def test_a_bundle_is_checked_before_it_appears_where_another_run_could_replace_it(model, tmp_path, monkeypatch):
+    out, log, worker = tmp_path / "out", tmp_path / "log", Path(PROGRAM).with_name("hexcast-worker")
+    script = write_script(tmp_path / "worker", f'echo "has: $(ls {out})" >> {log}\nexec {worker} "$@"')
+    monkeypatch.setenv("HEXCAST_WORKER", str(script))
+    assert hexcast(*build_words(model, out))["check"]["ran_on"] == "emulator"
+    assert set(log.read_text().splitlines()) == {"has: "}

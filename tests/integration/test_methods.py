@@ -63,6 +63,13 @@ def test_stock_executorch_runs_each_method(cases, tmp_path, stock):
         assert sqnr(case.expected(), stock.run(result["pte"], case.samples, name)) > 35
 
 
+def test_a_device_runs_the_file_that_holds_all_methods(cases, phone, tmp_path):
+    words = ["build", *method_flags(cases), "-m", CHIP, "-c", "16a8w", "-o", tmp_path / "out", *phone.flags]
+    assert hexcast(*words, "--no_weight_sharing")["check"]["ran_on"] == "device phone"
+    # Behind this phone is the emulator, which runs each method by itself but cannot load shared weights.
+    assert "holds all methods did not run" in hexcast(*words, status=3)["check"]["problems"][0]
+
+
 def test_the_inputs_shape_or_a_name_chooses_the_method(cases, shared, tmp_path):
     short, long = cases.values()
     mixed = Case.save(tmp_path / "mixed", torch.export.load(long.model), [long.samples[0], short.samples[0]])

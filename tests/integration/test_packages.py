@@ -54,6 +54,10 @@ def test_dump_ir_shows_the_graph_after_each_pass(tmp_path):
     graphs = dict(re.findall(r"^== after (\w+)\n([^\0]*?)\n\n", done.stderr, re.MULTILINE))
     assert done.returncode == 0 and {"fuse_norms", "choose_layouts", "fit_constants_to_fp16"} <= set(graphs)
     assert all("conv" in graph for graph in graphs.values())
+    pte, samples = tmp_path / "shapes.pte", ROOT / "examples/shapes/evaluation.txt"
+    for words in (["inspect", pte], ["execute", "-a", pte, "-i", samples, "-o", tmp_path / "outputs"]):
+        refused = run(*words, "--dump_ir")
+        assert refused.returncode == 2 and "--dump_ir has no effect" in refused.stderr
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,10 @@ constexpr double kLongestWait = 100;
 
 Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::string& chip,
                  passes::Workarounds workarounds) {
-  const compiler::Options options = {
-      .chip = qnn::find_chip(chip), .qnn = {.timeout_seconds = kLongestWait}, .workarounds = workarounds};
+  const compiler::Options options = {.chip = qnn::find_chip(chip),
+                                     .qnn = {.timeout_seconds = kLongestWait},
+                                     .runtime = emit::kExecuTorch,
+                                     .workarounds = workarounds};
   const compiler::CompiledModule compiled =
       compiler::compile({{{passes::legalize(passes::simplify(graph), workarounds)}}}, options);
   runtime::Runner runner(emit::to_pte(compiled, options).methods.front(), [&](const pte::QnnDelegate& delegate) {

@@ -4,6 +4,7 @@
 
 #include "emulate.h"
 #include "hexcast/compiler/candidates.h"
+#include "hexcast/emit/executorch.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/passes/passes.h"
 #include "support.h"
@@ -122,7 +123,7 @@ TEST_P(FormsByBatch, AllAgreeOnTheEmulator) {
   compiler::Toolchain toolchain({}, chip, {});
   std::vector<compiler::Candidate> candidates;
   for (const compiler::Form& form : compiler::forms_to_try())
-    candidates.push_back(partitioned(form, place(graph, chip, toolchain, form)));
+    candidates.push_back(partitioned(form, place(graph, chip, emit::kExecuTorch, toolchain, form)));
   compile_candidates(toolchain, candidates, "forward");
 
   std::vector<Bytes> inputs;

@@ -58,7 +58,7 @@ TEST(CheckWithoutSamples, SaturationExcusesNoWrongOutput) {
       }
       return outputs;
     };
-    const pipeline::Target target = {{qnn::find_chip("SM8750")}, {}, run};
+    const pipeline::Target target = {{qnn::find_chip("SM8750"), {}, emit::kExecuTorch}, {}, run};
     return compile_and_check(model, {}, target, "emulator").checked.report.verdict->has_passed();
   };
   EXPECT_TRUE(passes_with_factor(1));

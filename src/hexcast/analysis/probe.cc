@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "hexcast/analysis/sqnr.h"
 #include "hexcast/analysis/twin.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
@@ -85,20 +84,21 @@ struct Tally {
 
 class Prober {
  public:
-  Prober(const Graph& float_model, const Graph& quantized, Depth depth)
+  Prober(const Graph& float_model, const Graph& quantized, Depth depth, Rows rows)
       : graph_(passes::lay_out(quantized)), depth_(depth) {
     const Graph twin = passes::lay_out(float_twin(quantized, float_model));
     std::map<std::string, Shape> twin_shapes;
     for (const Value& value : twin.values) twin_shapes[value.name] = value.type.shape;
     const Uses uses(graph_);
     const passes::Masks masks = passes::find_masks(graph_);
-    const Agreement agreement(passes::label_output_parts(quantized));
+    const Agreement agreement(passes::label_output_parts(quantized), rows);
     std::set<std::string> model_names;
     for (const Node& node : float_model.nodes) model_names.insert(float_model.values[node.outputs[0]].name);
     std::set<std::string> names;
     for (const Node* node : find_layers(graph_)) {
       const Value& output = graph_.values[node->outputs[0]];
       if (twin_shapes[output.name] != output.type.shape) continue;
+      if (depth == Depth::WeightEffects && !weight_channel_axis(graph_, *node)) continue;
 
       const bool has_weights = std::ranges::any_of(
           node->inputs, [&](ValueId id) { return graph_.is_constant(id) && graph_.type(id).dtype == DType::F32; });
@@ -177,8 +177,8 @@ class Prober {
       effect.add_sample(outputs_, exact_->finish_with(stand_in));
     };
     if (depth_ == Depth::Everything) return add(tally.effect, rounded(tally, weighted));
-    add(tally.activation_effect, rounded(tally, y));
-    if (depth_ == Depth::SeparateEffects && weight_channel_axis(graph_, *tally.node))
+    if (depth_ != Depth::WeightEffects) add(tally.activation_effect, rounded(tally, y));
+    if (depth_ != Depth::ActivationEffects && weight_channel_axis(graph_, *tally.node))
       add(tally.weight_effect, weighted);
   }
 
@@ -253,8 +253,8 @@ Layer describe_layer(const Graph& graph, const Node& node) {
 }
 
 std::vector<Layer> probe_layers(const Graph& float_model, const Graph& quantized, const std::vector<Tensors>& samples,
-                                Depth depth) {
-  return Prober(float_model, quantized, depth).run(samples);
+                                Depth depth, Rows rows) {
+  return Prober(float_model, quantized, depth, rows).run(samples);
 }
 
 std::vector<double> probe_back_end(const Graph& graph, const Tensors& sample, const Tensors& compiled) {

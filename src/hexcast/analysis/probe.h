@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/analysis/layer.h"
+#include "hexcast/analysis/sqnr.h"
 #include "hexcast/ir/graph.h"
 
 namespace hexcast::analysis {
@@ -9,6 +10,7 @@ namespace hexcast::analysis {
 enum class Depth : uint8_t {
   Everything,  ///< All local figures, and `effect`.
   ActivationEffects,
+  WeightEffects,
   SeparateEffects,
 };
 
@@ -21,7 +23,7 @@ Layer describe_layer(const ir::Graph& graph, const ir::Node& node);
 /// Measures each layer's errors, given simplified, legalized graphs. The effects are measured on as many samples as a
 /// fixed amount of work allows. If the graph is too large even for one sample, a layer's own error stands in for them.
 std::vector<Layer> probe_layers(const ir::Graph& float_model, const ir::Graph& quantized,
-                                const std::vector<Tensors>& samples, Depth depth);
+                                const std::vector<Tensors>& samples, Depth depth, Rows rows = Rows::BySize);
 
 /// Returns Layer::back_end for each of `find_layers(graph)`, from their values on the emulator.
 /// The graph must be laid out.

@@ -1,17 +1,35 @@
 #include "hexcast/analysis/sqnr.h"
 
+#include <numeric>
+
 #include <cmath>
 
 #include "hexcast/base/text.h"
 #include "hexcast/passes/output_parts.h"
 
 namespace hexcast::analysis {
+namespace {
+
+/// Divides each row of both lists by the norm of the expected row.
+void normalize_rows(size_t width, std::vector<double>& expected, std::vector<double>& actual) {
+  for (size_t first = 0; first < expected.size(); first += width) {
+    const std::span<double> row = std::span(expected).subspan(first, width);
+    const double norm = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0));
+    for (size_t i = first; i < first + width && norm > 0; ++i) {
+      expected[i] /= norm;
+      actual[i] /= norm;
+    }
+  }
+}
+
+}  // namespace
 
 void Agreement::add_sample(const Tensors& reference, const Tensors& tested) {
   outputs_.resize(reference.size(), {Energy()});
   for (size_t output = 0; output < reference.size(); ++output) {
-    const std::vector<double> expected = reference[output].to_vector<double>();
-    const std::vector<double> actual = tested[output].to_vector<double>();
+    std::vector<double> expected = reference[output].to_vector<double>();
+    std::vector<double> actual = tested[output].to_vector<double>();
+    if (rows_ == Rows::Alike) normalize_rows(reference[output].shape().back(), expected, actual);
     const bool has_parts =
         output < parts_.size() && parts_[output].size() > 0 && parts_[output].shape() == reference[output].shape();
     const std::span<const int32_t> labels = has_parts ? parts_[output].values<int32_t>() : std::span<const int32_t>();

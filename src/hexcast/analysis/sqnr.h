@@ -5,11 +5,15 @@
 
 namespace hexcast::analysis {
 
+/// Whether each row along an output's last axis counts by its size, or as much as any other. A transformer's first
+/// token has huge values, which would hide the errors of all other tokens.
+enum class Rows : uint8_t { BySize, Alike };
+
 /// The noise that one layer adds to a model's outputs, pooled over samples. `Errors` judges a whole model.
 class Agreement {
  public:
   /// `parts` is the result of passes::label_output_parts.
-  explicit Agreement(Tensors parts = {}) : parts_(std::move(parts)) {}
+  explicit Agreement(Tensors parts = {}, Rows rows = Rows::BySize) : parts_(std::move(parts)), rows_(rows) {}
 
   void add_sample(const Tensors& reference, const Tensors& tested);
 
@@ -20,6 +24,7 @@ class Agreement {
 
  private:
   Tensors parts_;
+  Rows rows_;
   std::vector<std::vector<Energy>> outputs_;
   size_t sample_count_ = 0;
 };

@@ -1,6 +1,6 @@
 // Writes Chrome's trace events, whose times are in microseconds.
 
-#include "hexcast/analysis/profile.h"
+#include "hexcast/analysis/profile_tables.h"
 #include "hexcast/base/json.h"
 
 namespace hexcast::analysis {

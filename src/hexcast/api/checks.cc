@@ -93,7 +93,7 @@ pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& 
   return checker;
 }
 
-pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device) {
+pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device, const std::string& method) {
   return [=](const pte::Program& program, const quant::Samples& samples) {
     std::optional<TemporaryFolder> folder;
     Path file = "the compiled model";
@@ -102,7 +102,7 @@ pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device) {
       pte::write_pte(file, program);
       device->prepare_for(sessions::needs_of(file, program, resolve(qnn)));
     }
-    sessions::ProgramSession session(file, program, resolve(qnn), device, {});
+    sessions::ProgramSession session(file, program, resolve(qnn), device, {method});
     session.expect(samples.count, samples.read);
     std::vector<Tensors> outputs;
     samples.for_each("Running on the " + session.place(), [&](const Tensors& sample) {

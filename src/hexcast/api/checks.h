@@ -38,7 +38,7 @@ pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& 
                                const Plan& plan, const pipeline::Effort& effort, const device::Device* device);
 
 /// On the device, or on the emulator if that is null.
-pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device);
+pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device, const std::string& method = {});
 
 /// "emulator", or the device's own description.
 std::string place_of(const device::Device* device);

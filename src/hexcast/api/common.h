@@ -3,6 +3,7 @@
 #include "hexcast/api/hexcast.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/compiler/compiler.h"
+#include "hexcast/emit/executorch.h"
 #include "hexcast/formats/samples/input_list.h"
 #include "hexcast/pipeline/model.h"
 

@@ -72,6 +72,7 @@ struct CompileRun {
 compiler::Options api::resolve(const CompileOptions& options) {
   return {.chip = resolve(options.chip),
           .qnn = resolve(options.qnn),
+          .runtime = emit::kExecuTorch,
           .settings = options.settings,
           .cache = cache_if(options.settings.use_cache)};
 }

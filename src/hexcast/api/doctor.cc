@@ -53,7 +53,7 @@ std::string check_host(const QnnOptions& options, Findings& findings) {
 device::Needs check_model(const DoctorOptions& options, Findings& findings) {
   try {
     const Path file = api::model_file(options.model).path;
-    if (!api::is_program(file)) throw Error(format("{}: is no .pte", file.string()), "compile it first");
+    if (!api::is_program(file)) throw Error(format("{}: is not a .pte", file.string()), "compile it first");
     const pte::Program program = pte::read_pte(file);
     device::Needs needs = sessions::needs_of(file, program, api::resolve(options.qnn));
     needs.is_language_model = std::ranges::count(program.methods, generate::kDecodeMethod, &pte::Method::name) > 0;

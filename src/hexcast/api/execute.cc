@@ -1,5 +1,6 @@
 #include <regex>
 
+#include "hexcast/analysis/profile_tables.h"
 #include "hexcast/api/checks.h"
 #include "hexcast/api/open_model.h"
 #include "hexcast/api/profile.h"

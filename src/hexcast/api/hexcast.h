@@ -101,7 +101,7 @@ struct ExecuteResult {
   size_t sample_count = 0;
   /// output_<sample>_<index>.pt. The new values of inputs that the model changes follow its own outputs.
   std::vector<Path> files;
-  /// Then the times are no guide to a device.
+  /// If it is true, the times say nothing of a device's speed.
   bool is_emulated = false;
   /// Of one call, in milliseconds, by method. With a count of 0, the runner told only the mean.
   std::map<std::string, analysis::Spread> latencies = {};

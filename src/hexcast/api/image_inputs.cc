@@ -4,7 +4,7 @@
 
 namespace hexcast::api {
 
-std::vector<pte::ImageInput> image_inputs(const aten::Model& model, const CompileOptions& options) {
+std::vector<ImageInput> image_inputs(const aten::Model& model, const CompileOptions& options) {
   const CompileSettings& settings = options.settings;
   if (!settings.input_uint8 && !settings.input_channels_last) return {};
   const Preprocessing& given = options.preprocessing;
@@ -13,7 +13,7 @@ std::vector<pte::ImageInput> image_inputs(const aten::Model& model, const Compil
                             spelled("input_uint8"), spelled("preprocess", "imagenet"), spelled("mean"),
                             spelled("std")));
   }
-  std::vector<pte::ImageInput> images;
+  std::vector<ImageInput> images;
   for (size_t position = 0; position < model.graph.user_input_count(); ++position) {
     const ir::Type& type = model.graph.type(model.graph.inputs[position]);
     const Shape& shape = type.shape;

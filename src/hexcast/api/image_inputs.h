@@ -8,6 +8,6 @@ namespace hexcast::api {
 
 /// The inputs that the options change: those of [batch, 1 or 3, height, width]. Fails if that should be some, and is
 /// none.
-std::vector<pte::ImageInput> image_inputs(const aten::Model& model, const CompileOptions& options);
+std::vector<ImageInput> image_inputs(const aten::Model& model, const CompileOptions& options);
 
 }  // namespace hexcast::api

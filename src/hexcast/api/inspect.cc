@@ -1,3 +1,4 @@
+#include "hexcast/analysis/profile_tables.h"
 #include "hexcast/api/open_model.h"
 #include "hexcast/api/unused_options.h"
 #include "hexcast/formats/pte/facts.h"
@@ -39,7 +40,7 @@ void inspect_model(const torch::Program& program, const InspectOptions& options,
   result.kind = graph.is_quantized() ? "quantized PyTorch model" : "float PyTorch model";
   if (!options.chip.is_given()) return;
   api::announce_shapes(program, options.shapes);
-  const compiler::Options target = {api::resolve(options.chip), api::resolve(options.qnn)};
+  const compiler::Options target = {api::resolve(options.chip), api::resolve(options.qnn), emit::kExecuTorch};
   const compiler::Coverage coverage = api::check_for_chip(passes::legalize(passes::simplify(graph)), target);
   result.chip = target.chip.describe();
   result.on_cpu = coverage.on_cpu;
@@ -130,7 +131,8 @@ InspectResult inspect(const InspectOptions& options) {
   const Bytes file = bytes_of(options.file);
   const std::string name = options.file.string();
   InspectResult result = {.size = file.size()};
-  if (!api::is_program(options.file)) api::refuse_changed(options, "method", format("on {}, which is no .pte", name));
+  if (!api::is_program(options.file))
+    api::refuse_changed(options, "method", format("on {}, which is not a .pte", name));
   if (api::is_program(options.file)) {
     const pte::Program program = pte::read_pte(options.file.path);
     with_context(name, [&] { inspect_program(program, options, result); });
@@ -142,7 +144,7 @@ InspectResult inspect(const InspectOptions& options) {
   } else if (options.file.path.extension() == ".bin") {
     with_context(name, [&] { inspect_binary(file, options, result); });
   } else {
-    fail("{}: is no .pt2, .pte, QNN context binary (.bin) or ETDump (.etdp)", name);
+    fail("{}: is not a .pt2, .pte, QNN context binary (.bin) or ETDump (.etdp)", name);
   }
   return result;
 }

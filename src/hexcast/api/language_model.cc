@@ -2,8 +2,8 @@
 
 #include "hexcast/api/open_model.h"
 #include "hexcast/generate/compiled_decoder.h"
+#include "hexcast/llm/blocks.h"
 #include "hexcast/llm/float_source.h"
-#include "hexcast/llm/unfinished.h"
 
 namespace hexcast::api {
 namespace {
@@ -49,8 +49,6 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build, const st
   if (!choice.ready.empty()) {
     pte_ = absolute(find_pte(choice.ready));
   } else if (!llm::is_bundle(folder) && needs_build) {
-    if (!folder.empty() && llm::UnfinishedBuild::lies_in(folder))
-      fail("{}: its build did not finish; run `hexcast llm build` again", folder.string());
     if (device_) device_->prepare_for({.chip = resolve(options_.chip), .is_language_model = true});
     options_.emulated_samples = 0;
     built_ = llm_build(options_);
@@ -147,9 +145,19 @@ llm::GraphMaker LanguageModel::floats() {
 
 llm::GraphMaker LanguageModel::quantized() {
   if (!bundle_) return nullptr;
-  return [config = config(), nodes = bundle_->read_nodes()](llm::Extent extent) {
-    return quantized_graph(config, nodes, extent);
-  };
+  return [config = config(), nodes = nodes()](llm::Extent extent) { return quantized_graph(config, nodes, extent); };
+}
+
+const quant::QuantizedNodes& LanguageModel::nodes() {
+  if (!nodes_) nodes_ = bundle_.value().read_nodes();
+  return *nodes_;
+}
+
+std::vector<analysis::Layer> LanguageModel::probe_blocks(const generate::Tokens& tokens) {
+  const llm::Weights weights = float_weights(checkpoint(), config(), bundle_.value().is_rotated);
+  const quant::Samples samples = samples_of(config(), Tensor::of({1, std::ssize(tokens)}, tokens));
+  const auto quantize = [&](const ir::Graph& block) { return nodes().put_into(block); };
+  return pipeline::probe_blocks(blocks_of(config(), weights, std::ssize(tokens)), quantize, samples.read(0));
 }
 
 bool LanguageModel::needs_twin(bool needs_prefill) const {
@@ -159,8 +167,11 @@ bool LanguageModel::needs_twin(bool needs_prefill) const {
 pte::Program LanguageModel::emulated_program(bool needs_prefill) {
   if (!needs_twin(needs_prefill)) return pte::read_pte(pte_);
   const llm::Methods methods = {prefill_tokens(), false, bundle_->methods.shards, bundle_->methods.repairs};
-  const compiler::Options options = {.chip = bundle_->chip, .qnn = resolve(options_.qnn), .workarounds = workarounds_};
-  return compile_program(config(), bundle_->read_nodes(), methods, options).program;
+  const compiler::Options options = {.chip = bundle_->chip,
+                                     .qnn = resolve(options_.qnn),
+                                     .runtime = emit::kExecuTorch,
+                                     .cache = cache_if(options_.use_cache)};
+  return compile_program(config(), nodes(), methods, options).program;
 }
 
 generate::Decoder LanguageModel::compiled(bool needs_prefill) {

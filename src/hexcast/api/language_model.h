@@ -24,9 +24,6 @@ class LanguageModel {
   int64_t prefill_tokens() const;
   int64_t vocabulary();
 
-  /// For a bundle that was compiled with other workarounds than the usual ones.
-  void use_workarounds(passes::Workarounds workarounds) { workarounds_ = workarounds; }
-
   /// A hub name, or the last part of a path.
   std::string float_name();
 
@@ -35,6 +32,8 @@ class LanguageModel {
   llm::GraphMaker floats();
   /// Null without a bundle.
   llm::GraphMaker quantized();
+  /// Compares each block of a bundle's quantized model with the float model's.
+  std::vector<analysis::Layer> probe_blocks(const generate::Tokens& tokens);
   /// A binary that shares weights does not load on x86. With `needs_prefill`, one without that method will not do
   /// either.
   bool needs_twin(bool needs_prefill) const;
@@ -44,6 +43,7 @@ class LanguageModel {
   generate::Decoder compiled(bool needs_prefill);
 
  private:
+  const quant::QuantizedNodes& nodes();
   const llm::Checkpoint& checkpoint();
   llm::Checkpoint open_recorded_checkpoint() const;
   llm::Checkpoint open_chosen_checkpoint() const;
@@ -57,7 +57,7 @@ class LanguageModel {
   std::string float_model_;
   std::optional<llm::Checkpoint> checkpoint_;
   std::optional<llm::Config> config_;
-  passes::Workarounds workarounds_;
+  std::optional<quant::QuantizedNodes> nodes_;
 };
 
 }  // namespace hexcast::api

@@ -2,12 +2,12 @@
 
 #include "hexcast/analysis/probe.h"
 #include "hexcast/api/checks.h"
-#include "hexcast/api/source_lines.h"
 #include "hexcast/emit/pte.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/pipeline/source_lines.h"
 #include "hexcast/runtime/runner.h"
 
 namespace hexcast::api {
@@ -65,7 +65,8 @@ void add_compiled_layers(const LayerSources& sources, const ir::Graph& graph, co
   }
   const pte::Method& method = find_method(program);
   if (method.delegates.empty()) return;
-  const compiler::Options target = {runtime::chip_of(pte::unpack(method.delegates[0])), resolve(sources.qnn)};
+  const compiler::Options target = {runtime::chip_of(pte::unpack(method.delegates[0])), resolve(sources.qnn),
+                                    emit::kExecuTorch};
   report.has_16x16 = target.chip.has_16x16();
   report.has_fp16 = target.chip.has_fp16;
   Layers& layers = report.layers;
@@ -87,15 +88,13 @@ void add_compiled_layers(const LayerSources& sources, const ir::Graph& graph, co
 
 void add_layers(const LayerSources& sources, const quant::Samples& samples, analysis::Report& report) {
   constexpr size_t kMostProbed = 8;
-  const quant::Samples some = samples.spread(kMostProbed);
-  std::vector<Tensors> probed;
-  for (size_t i = 0; i < some.count; ++i) probed.push_back(some.read(i));
+  const std::vector<Tensors> probed = samples.spread(kMostProbed).all();
   report.layer_sample_count = probed.size();
   ir::Graph graph =
       load_at_shapes_of(sources.quantized.empty() ? sources.float_model : sources.quantized, probed.at(0));
   if (!sources.float_model.empty() && !sources.quantized.empty()) {
     const ir::Graph float_model = load_at_shapes_of(sources.float_model, probed[0]);
-    SourceLines(float_model).add_to(graph);
+    pipeline::SourceLines(float_model).add_to(graph);
     report.layers = analysis::probe_layers(float_model, graph, probed, analysis::Depth::Everything);
   }
   if (sources.program) add_compiled_layers(sources, graph, samples, report);

@@ -13,7 +13,8 @@ struct LlmBuildOptions {
   llm::Source source = {};
   Path output_folder = "output_llm";
   ChipChoice chip = {};
-  std::string scheme = "16a8w";
+  /// If empty, the scheme is "auto" when a target is given, or else the recipe's, or else "16a8w".
+  std::string scheme = {};
   int kv_bits = 0;
   Path calibration = {};
   int64_t calibration_tokens = 8192;
@@ -28,13 +29,19 @@ struct LlmBuildOptions {
   bool use_cache = true;
   /// A build that `llm_run` or `llm_eval` starts never checks the compiled model.
   std::optional<size_t> emulated_samples = std::nullopt;
+  Path recipe = {};
+  std::optional<double> target_sqnr_db = std::nullopt;
 
   /// The options that `llm run` and `llm eval` have too.
   void declare_shared(OptionList& options) {
     source.declare(options);
     declare_output_folder(output_folder, options);
     chip.declare(options);
-    options.add(&scheme, "ptq", "16a8w, 16a4w or 16a4w_block");
+    options.add(&scheme, "ptq", "16a8w, 16a4w, 16a4w_block, or auto, which mixes 4-bit and 8-bit layers")
+        .defaults_to("16a8w");
+    options.add(&target_sqnr_db, "target_sqnr", "The SQNR of the logits, in dB, that auto must reach")
+        .defaults_to("20");
+    options.add(&recipe, "recipe", "A TOML file that sets the precision of single layers");
     options.add(&kv_bits, "kv_bits", "The KV cache's bits, 8 or 16").defaults_to("16, where the chip can");
     options.add(&calibration, "calibration", "Text, or chats in a .jsonl").defaults_to("text that the model writes");
     options.add(&calibration_tokens, "calibration_tokens", "How many tokens of that text to use");
@@ -75,9 +82,11 @@ struct LlmBuildResult {
   /// With the verdict.
   analysis::Report report = {};
   NodeNotes on_cpu = {};
+  /// Empty unless the scheme is "auto".
+  Path recipe = {};
 };
 
-/// An interrupted build goes on where it stopped.
+/// The cache keeps each finished block, so an interrupted build goes on where it stopped.
 LlmBuildResult llm_build(const LlmBuildOptions& options);
 
 /// The model to run or measure. If `build.source.model` is a bundle, that is taken; else one is built first.
@@ -121,13 +130,14 @@ struct LlmRunOptions {
 
   void declare(OptionList& options) {
     options.add(&prompts, "prompt", "The user's message, or several").defaults_to("read from standard input");
-    options.add(&system_prompt, "system_prompt", "What the model is told first");
+    options.add(&system_prompt, "system_prompt", "The system message of the chat");
     options.add(&is_raw, "raw", "Continue the prompt as it is, without the chat template");
     options.add(&place, "on", "host (the quantized model), emulator (the compiled one) or float").defaults_to("host");
     options.add(&temperature, "temperature", "0 always takes the likeliest token");
     options.add(&top_p, "top_p", "Draw from the fewest tokens with this much probability");
     options.add(&seed, "seed", "The seed of the draws, for the same answer again");
-    options.add(&most_tokens, "seq_len", "The most tokens of prompt and answer together").defaults_to("the context");
+    options.add(&most_tokens, "seq_len", "The limit on the tokens of prompt and answer together")
+        .defaults_to("the context");
     options.add(&ignore_eos, "ignore_eos", "Go on past the answer's end");
     options.add(&logits_file, "save_logits", "A .pt file for the logits of the answers' tokens");
     model.declare(options);
@@ -147,7 +157,7 @@ struct LlmRunResult {
   std::optional<LlmBuildResult> built;
   std::string ran_on;
   std::vector<LlmAnswer> answers;
-  /// Else its times are no guide to one.
+  /// If it is false, the timings say nothing of a device's speed.
   bool ran_on_device = false;
 };
 

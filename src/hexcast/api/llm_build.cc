@@ -1,53 +1,21 @@
-#include "hexcast/api/llm_bundle.h"
+#include "hexcast/api/llm_build.h"
+
+#include "hexcast/api/checks.h"
+#include "hexcast/api/llm_plan.h"
 #include "hexcast/api/saving.h"
-#include "hexcast/formats/torch/tensor_file.h"
-#include "hexcast/generate/decoder.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/calibration.h"
+#include "hexcast/llm/checked_program.h"
 #include "hexcast/llm/checkpoint/checkpoint.h"
 #include "hexcast/llm/float_source.h"
 #include "hexcast/llm/quantize.h"
-#include "hexcast/llm/unfinished.h"
+#include "hexcast/pipeline/stored_graph.h"
 
 namespace hexcast {
 namespace {
 
-llm::Precision precision_of(const LlmBuildOptions& options, const qnn::Chip& chip) {
-  const quant::Scheme& scheme = quant::find_scheme(options.scheme);
-  if (scheme.name != "16a8w" && scheme.name != "16a4w" && scheme.name != "16a4w_block")
-    throw UsageError(format("{} takes 16a8w, 16a4w or 16a4w_block, but got {}", spelled("ptq"), options.scheme));
-  if (options.kv_bits != 0 && options.kv_bits != 8 && options.kv_bits != 16)
-    throw UsageError(spelled("kv_bits") + " takes 8 or 16");
-  if (options.kv_bits == 16 && !chip.has_16x16())
-    fail("{} cannot multiply two 16-bit tensors, so its KV cache needs {}", chip.describe(), spelled("kv_bits", "8"));
-  return {scheme, options.kv_bits != 0 ? options.kv_bits : (chip.has_16x16() ? 16 : 8)};
-}
-
-llm::Methods methods_of(const LlmBuildOptions& options) {
-  if (options.mode != "hybrid" && options.mode != "kv")
-    throw UsageError(format("{} takes hybrid or kv, but got {}", spelled("model_mode"), options.mode));
-  constexpr int64_t kLongest = 1 << 17;
-  if (options.context < 4 || options.context > kLongest)
-    throw UsageError(format("{} must be from 4 to {}", spelled("max_seq_len"), kLongest));
-  if (options.calibration_tokens < 1) throw UsageError(spelled("calibration_tokens") + " must be positive");
-  if (options.mode == "kv") return {0, false, options.shards};
-  if (options.prefill_tokens < 1 || options.prefill_tokens >= options.context)
-    throw UsageError(format("{} must be from 1 to {}, below {}", spelled("prefill_ar_len"), options.context - 1,
-                            spelled("max_seq_len")));
-  return {options.prefill_tokens, options.share_weights, options.shards};
-}
-
 /// A digest of all that makes the float model.
-Digest digest_of(const llm::Bundle& bundle) {
-  return Digest(HEXCAST_VERSION).add(bundle.hash, bundle.config.dump(), bundle.context);
-}
-
-/// A digest of all that decides the text which a model writes for its own calibration.
-Digest own_text_key(const llm::Bundle& bundle, const generate::Language& language, int64_t token_count) {
-  Digest key = digest_of(bundle).add(token_count);
-  for (const auto& [name, content] : language_files(language)) key.add(name, content);
-  return key;
-}
+Digest digest_of(const llm::Bundle& bundle) { return Digest().add(bundle.hash, bundle.config.dump(), bundle.context); }
 
 void refuse_to_overwrite_a_model(const Path& folder) {
   if (llm::holds_a_model(folder))
@@ -56,124 +24,182 @@ void refuse_to_overwrite_a_model(const Path& folder) {
 }
 
 /// A bundle of version 1 has no manifest, without which its report and its tokenizer would outlive it.
-void adopt_unrecorded_bundle(const Path& folder) {
-  if (!llm::is_bundle(folder) || !read_manifest(folder).empty()) return;
+Manifest manifest_of_old_bundle(const Path& folder) {
   Manifest manifest;
+  if (!llm::is_bundle(folder)) return manifest;
   for (const std::vector<std::string>& names : {llm::kBundleFiles, api::kReportNames}) {
     for (const std::string& name : names) {
       if (exists(folder / name)) manifest[name] = {content_hash(folder / name), {"model.pte"}};
     }
   }
-  write_manifest(folder, manifest);
+  return manifest;
 }
 
-void count_layers(const ir::Graph& graph, LlmBuildResult& result) {
+std::map<int, size_t> count_layers_by_bits(const ir::Graph& graph) {
+  std::map<int, size_t> counts;
   for (const ir::Node& node : graph.nodes) {
     if (!weight_channel_axis(graph, node)) continue;
-    const ir::Grid& grid = graph.type(node.inputs[1]).encoding->grid;
-    ++result.layers_by_bits[grid == ir::kBlockwise4 ? 4 : grid.bits()];
+    const std::optional<ir::Encoding>& encoding = graph.type(node.inputs[1]).encoding;
+    const int float_bits = node.placement == ir::Unit::Cpu ? 32 : 16;
+    ++counts[!encoding ? float_bits : (encoding->grid.has_blocks() ? 4 : encoding->grid.bits())];
   }
+  return counts;
 }
 
-void plan_shards(llm::Bundle& bundle, const llm::Config& config, const quant::QuantizedNodes& nodes,
-                 LlmBuildResult& result) {
-  const llm::SizePlan plan = plan_size(config, nodes, bundle.methods);
-  const int64_t wanted_shards = bundle.methods.shards;
-  result.predicted_size = plan.bytes;
-  result.shards = bundle.methods.shards = std::ssize(plan.cuts) + 1;
-  if (wanted_shards > 0 && result.shards > wanted_shards)
-    warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes), result.shards));
-}
-
-/// bundle.json makes the folder a bundle, so it comes last.
-void stage_descriptions(const llm::Bundle& bundle, const generate::Language& language, OutputFolder& folder) {
-  for (const auto& [name, content] : language_files(language)) write_file(folder.stage(name), content);
-  write_file(folder.stage(bundle.description().filename()), json_text(describe_bundle(bundle)));
-}
-
-LlmBuildResult write_bundle(const LlmBuildOptions& options, api::BundleCompiler& compiler) {
-  const qnn::Chip& chip = compiler.target().chip;
-  const llm::Precision precision = precision_of(options, chip);
-  const llm::Methods methods = methods_of(options);
-  const Cache& cache = compiler.target().cache;
-  qnn::locate_libraries(options.qnn.libraries);
-  const llm::Source& source = options.source;
-  refuse_to_overwrite_a_model(options.output_folder);
-  refuse_unnamed_adapter(source);
-  OutputFolder folder(
-      options.output_folder,
-      {.names = llm::kBundleFiles, .is_also = api::is_in_fault_folder_of_bundle, .derived = api::kReportNames},
-      {source.checkpoint, source.params, source.lora, options.calibration});
-
-  std::optional<llm::Checkpoint> checkpoint = open_checkpoint(source);
-  const llm::Config config = llm::parse_config(checkpoint->config, options.context);
-  check_tensors(*checkpoint, config);
-  if (options.shards < 0 || options.shards > std::ssize(config.blocks))
-    throw UsageError(
-        format("{} must be from 1 to {}, the model's number of blocks", spelled("num_sharding"), config.blocks.size()));
-  const generate::Language language = checkpoint->read_language();
-  folder.protect({checkpoint->folder, language.tokenizer_file});
-  folder.protect(language.settings_folders);
-  llm::Bundle bundle = {options.output_folder,
-                        llm::record_source(checkpoint->source, options.output_folder),
-                        checkpoint->hash(),
-                        checkpoint->config,
-                        options.context,
-                        precision.scheme.name,
-                        precision.kv_bits,
-                        can_rotate(config),
-                        methods,
-                        chip,
-                        language.tokenizer_name()};
-
-  std::optional<Tensor> windows;
-  if (!options.calibration.empty())
-    windows = read_calibration(options.calibration, config, language, options.calibration_tokens);
-  const Digest calibration =
-      windows ? digest_of(bundle).add(windows->bytes()) : own_text_key(bundle, language, options.calibration_tokens);
-  const llm::UnfinishedBuild unfinished(bundle.folder, Digest(calibration).add(bundle.scheme, bundle.kv_bits));
-  const Path& scratch = unfinished.stages();
-  if (exists(scratch)) warn("going on with an interrupted build");
-  const llm::Weights weights = float_weights(*checkpoint, config, bundle.is_rotated);
-  if (const Path written = scratch / "tokens.pt"; !windows) {
-    const auto write = [&] {
-      formats::write_torch_tensor(written, generate_calibration(weights, config, language, options.calibration_tokens));
-    };
-    if (!exists(written)) cache.remember_file(calibration, written, write);
-    windows = formats::read_torch_tensor(map_file(written));
+/// Takes a checkpoint to a bundle. Nothing appears in the output folder until the bundle has been checked.
+class BundleBuild {
+ public:
+  BundleBuild(const LlmBuildOptions& options, passes::Workarounds workarounds)
+      : options_(options),
+        target_{{.chip = api::resolve(options.chip),
+                 .qnn = api::resolve(options.qnn),
+                 .runtime = emit::kExecuTorch,
+                 .settings = {.shared_buffer = options.shared_buffer},
+                 .cache = api::cache_if(options.use_cache),
+                 .workarounds = workarounds}},
+        plan_(api::make_plan(options, target_.options.chip)) {
+    if (options.emulated_samples != 0) target_.run = api::runner_on(options.qnn, nullptr);
   }
-  const quant::QuantizedNodes nodes =
-      quantize_in_stages(config, weights, precision, *windows, scratch, {cache, digest_of(bundle)});
-  checkpoint.reset();
 
-  LlmBuildResult result = {bundle.folder, bundle.pte(), bundle.quantized()};
-  result.scheme = bundle.scheme;
-  result.kv_bits = bundle.kv_bits;
-  result.context = bundle.context;
-  result.calibration_tokens = windows->size();
-  result.chip = chip.describe();
-  plan_shards(bundle, config, nodes, result);
-  compiler.compile(bundle, config, nodes, language, generate::rows_of(*windows, 0, 1).to_vector<generate::Token>(),
-                   folder, result);
-  const ir::Graph whole = quantized_graph(config, nodes, {window_length(config), window_length(config)});
-  count_layers(whole, result);
-  llm::save_graph(folder.stage(bundle.quantized().filename()), whole);
-  stage_descriptions(bundle, language, folder);
-  adopt_unrecorded_bundle(bundle.folder);
-  folder.commit();
-  unfinished.finish();
-  return result;
-}
+  LlmBuildResult run() {
+    const llm::Source& source = options_.source;
+    qnn::locate_libraries(options_.qnn.libraries);
+    refuse_to_overwrite_a_model(options_.output_folder);
+    refuse_unnamed_adapter(source);
+    OutputFolder folder(options_.output_folder, results(),
+                        {source.checkpoint, source.params, source.lora, options_.calibration, options_.recipe});
+
+    std::optional<llm::Checkpoint> checkpoint = open_checkpoint(source);
+    open(*checkpoint, folder);
+    const llm::Quantized quantized = quantize(*checkpoint, folder);
+    const llm::Check check(
+        config_, *language_, float_graphs(config_, float_weights(*checkpoint, config_, false)),
+        [&](llm::Extent extent) { return quantized_graph(config_, quantized.nodes, extent); }, quantized.target);
+    checkpoint.reset();
+
+    plan_shards(quantized.nodes);
+    save_program(compile_and_check(config_, quantized.nodes, bundle_.methods, target_, check), folder);
+    save_quantized(quantized, folder);
+    for (const auto& [name, content] : language_files(*language_)) write_file(folder.stage(name), content);
+    // bundle.json makes the folder a bundle, so it comes last.
+    write_file(folder.stage(bundle_.description().filename()), json_text(describe_bundle(bundle_)));
+    folder.commit();
+    return result_;
+  }
+
+ private:
+  std::string recipe_name() const { return names_.recipe(options_.output_folder, options_.recipe); }
+
+  OutputFolder::Results results() const {
+    OutputFolder::Results results = {.names = llm::kBundleFiles,
+                                     .is_also = [this](const std::string& name) { return names_.is_of_fault(name); },
+                                     .derived = api::kReportNames,
+                                     .adopt = [this] { return manifest_of_old_bundle(options_.output_folder); }};
+    results.names.push_back(recipe_name());
+    return results;
+  }
+
+  void open(const llm::Checkpoint& checkpoint, OutputFolder& folder) {
+    config_ = llm::parse_config(checkpoint.config, options_.context);
+    check_tensors(checkpoint, config_);
+    if (options_.shards < 0 || options_.shards > std::ssize(config_.blocks))
+      throw UsageError(format("{} must be from 1 to {}, the model's number of blocks", spelled("num_sharding"),
+                              config_.blocks.size()));
+    with_context(options_.recipe.string(), [&] { check_rules(config_, plan_.recipe); });
+    language_ = checkpoint.read_language();
+    folder.protect({checkpoint.folder, language_->tokenizer_file});
+    folder.protect(language_->settings_folders);
+
+    bundle_ = {.folder = options_.output_folder,
+               .source = llm::record_source(checkpoint.source, options_.output_folder),
+               .hash = checkpoint.hash(),
+               .config = checkpoint.config,
+               .context = options_.context,
+               .scheme = plan_.target_db ? "auto" : plan_.recipe.options.scheme.name,
+               .kv_bits = plan_.kv_bits(),
+               .is_rotated = can_rotate(config_),
+               .methods = plan_.methods,
+               .chip = target_.options.chip,
+               .tokenizer_name = language_->tokenizer_name()};
+    result_ = {.bundle = bundle_.folder,
+               .pte = bundle_.pte(),
+               .quantized = bundle_.quantized(),
+               .scheme = bundle_.scheme,
+               .kv_bits = bundle_.kv_bits,
+               .context = bundle_.context,
+               .chip = bundle_.chip.describe()};
+  }
+
+  Tensor calibration_windows(const llm::Weights& weights) const {
+    const int64_t count = options_.calibration_tokens;
+    if (!options_.calibration.empty()) return read_calibration(options_.calibration, config_, *language_, count);
+    Digest key = digest_of(bundle_).add(count);
+    for (const auto& [name, content] : language_files(*language_)) key.add(name, content);
+    const generate::Tokens tokens = target_.options.cache.remember(
+        key, [&] { return generate_calibration(weights, config_, *language_, count).to_vector<generate::Token>(); });
+    return Tensor::of({std::ssize(tokens) / window_length(config_), window_length(config_)}, tokens);
+  }
+
+  llm::Quantized quantize(const llm::Checkpoint& checkpoint, const OutputFolder& folder) const {
+    const llm::Weights weights = float_weights(checkpoint, config_, bundle_.is_rotated);
+    return llm::quantize(config_, weights, float_weights(checkpoint, config_, false),
+                         {plan_.recipe,
+                          plan_.target_db,
+                          calibration_windows(weights),
+                          {target_.options.cache, digest_of(bundle_)},
+                          folder.staging()});
+  }
+
+  void plan_shards(const quant::QuantizedNodes& nodes) {
+    const llm::SizePlan plan = plan_size(config_, nodes, bundle_.methods);
+    result_.predicted_size = plan.bytes;
+    result_.shards = bundle_.methods.shards = std::ssize(plan.cuts) + 1;
+    if (options_.shards > 0 && result_.shards > options_.shards)
+      warn(format("the .pte will have about {}, so it is cut into {} shards", describe_bytes(plan.bytes),
+                  result_.shards));
+  }
+
+  void save_program(llm::CheckedProgram checked, OutputFolder& folder) {
+    llm::CompiledProgram& compiled = checked.compiled;
+    llm::add_token_ids(*language_, compiled.program);
+    const Path staged = folder.stage(bundle_.pte().filename());
+    pte::write_pte(staged, compiled.program);
+    bundle_.methods.repairs = checked.repairs;
+
+    result_.size = checked.report.verdict->size = file_size(staged);
+    result_.oldest_runtime = compiled.sdk_version;
+    result_.in_fp16 = compiled.coverage.in_fp16;
+    result_.on_cpu = compiled.coverage.on_cpu;
+    for (const auto& [method, costs] : compiled.costs) result_.estimates[method] = api::estimate_of(costs);
+    save_cases(checked.cases, names_, bundle_.pte(), folder, checked.report.verdict->faults);
+    result_.report = std::move(checked.report);
+  }
+
+  void save_quantized(const llm::Quantized& quantized, OutputFolder& folder) {
+    const ir::Graph whole = quantized_graph(config_, quantized.nodes, {window_length(config_), window_length(config_)});
+    pipeline::save_graph(folder.stage(bundle_.quantized().filename()), whole);
+    result_.layers_by_bits = count_layers_by_bits(whole);
+    result_.calibration_tokens = quantized.calibration_tokens;
+    if (!quantized.target) return;
+    quant::Recipe recipe = quantized.recipe;
+    recipe.repairs = bundle_.methods.repairs;
+    result_.recipe = api::save_recipe(recipe, recipe_name(), bundle_.pte(), folder);
+  }
+
+  const LlmBuildOptions& options_;
+  pipeline::Target target_;
+  api::LlmPlan plan_;
+  api::FileNames names_ = api::FileNames("model");
+  llm::Config config_;
+  std::optional<generate::Language> language_;
+  llm::Bundle bundle_ = {};
+  LlmBuildResult result_;
+};
 
 }  // namespace
 
 LlmBuildResult api::build_bundle(const LlmBuildOptions& options, passes::Workarounds workarounds) {
-  if (options.emulated_samples.value_or(0) > 1)
-    throw UsageError(format("the check has one text, so {} takes only 0 or 1", spelled("emulate")));
-  BundleCompiler compiler(options, workarounds);
-  LlmBuildResult result = write_bundle(options, compiler);
-  compiler.check(result);
-  return result;
+  return BundleBuild(options, workarounds).run();
 }
 
 LlmBuildResult llm_build(const LlmBuildOptions& options) { return api::build_bundle(options, {}); }

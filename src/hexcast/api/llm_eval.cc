@@ -57,9 +57,14 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   // The report lies in the bundle, which is handed on, so it names files without their folders.
   analysis::Report report = {{{"float", model.float_name()}}, options.text.filename().string(), {}};
   if (bundle) report.files.emplace_back("quantized", bundle->quantized().filename().string());
-  llm::Subject subject = {model.config(),         model.language(), model.floats(),
-                          model.quantized(),      nullptr,          bundle && bundle->is_rotated,
-                          model.prefill_tokens(), options.prompt,   options.text};
+  llm::Subject subject = {.config = model.config(),
+                          .language = model.language(),
+                          .floats = model.floats(),
+                          .quantized = model.quantized(),
+                          .probe_blocks = [&](const generate::Tokens& tokens) { return model.probe_blocks(tokens); },
+                          .prefill_tokens = model.prefill_tokens(),
+                          .prompt = options.prompt,
+                          .text_file = options.text};
   std::optional<api::DeviceDecoder> on_device;
   if (device != nullptr) {
     on_device.emplace(*device, model.pte(), subject.language, options.model.build.qnn);

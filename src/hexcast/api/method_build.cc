@@ -90,10 +90,11 @@ int64_t MethodBuild::input_size() const {
 }
 
 void MethodBuild::run(quant::SharedWeights* shared) {
-  std::optional<Quantizer> quantizer;
+  std::optional<QuantizeStep> quantizer;
   if (plan_.quantizes()) quantizer.emplace(model_, quantization_, plan_, *lists_, *folder_, names_, shared);
   const pipeline::Effort effort = {true, options_.emulated_samples, device_ != nullptr};
-  const pipeline::Checker checker = make_checker(model_, *lists_, quantization_, plan_, effort, device_);
+  const pipeline::Checker& checker =
+      checker_.emplace(make_checker(model_, *lists_, quantization_, plan_, effort, device_));
   if (!quantizer) built_ = compile_and_check(model_.rewritten, "fp16", plan_.recipe.repairs, checker);
   model_ = {};
   if (quantizer) {
@@ -103,6 +104,22 @@ void MethodBuild::run(quant::SharedWeights* shared) {
     });
   }
   result_.is_measured_on_calibration = calibrates_ && lists_->dataset.calibration == lists_->dataset.measured;
+  if (device_ == nullptr) checker_.reset();
+}
+
+void MethodBuild::check_in(const pte::Program& linked) {
+  const search::Judge& judge = checker_->judge();
+  pipeline::Compiled& compiled = *built_.compiled;
+  const quant::Samples samples = judge.samples_at(judge.positions_where(&search::TestSample::is_compiled));
+  try {
+    compiled.outputs = runner_on(options_.qnn, device_, method_)(linked, samples);
+  } catch (const Error& error) {
+    compiled.problems.push_back(format("the file that holds all methods did not run: {}", error.what()));
+  }
+  built_.checked =
+      checker_->check(is_quantized() ? "quantized" : "fp16", checker_->run_on_host(compiled.model.graph), &compiled);
+  if (is_quantized() && result_.quantized->search)
+    result_.quantized->search->is_met = built_.checked.report.verdict->has_passed();
 }
 
 pipeline::Built MethodBuild::compile_and_check(const aten::Model& model, const std::string& host_form,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hexcast/api/quantizer.h"
+#include "hexcast/api/quantize_step.h"
 
 namespace hexcast::api {
 
@@ -32,6 +32,9 @@ class MethodBuild {
   /// The name that the .pte has if this is its only method.
   std::string pte_name() const { return FileNames(compilation_.model).pte(); }
 
+  /// Judges the method again, by what the device gives for it in the file that holds all methods.
+  void check_in(const pte::Program& linked);
+
   /// Stages the drawing and the report. `file` describes the staged .pte.
   BuildResult finish(CompileResult file, const std::string& report_prefix, const std::vector<std::string>& not_checked);
 
@@ -56,6 +59,7 @@ class MethodBuild {
   pipeline::Model model_;
   bool calibrates_ = false;
   std::optional<SampleLists> lists_;
+  std::optional<pipeline::Checker> checker_;
   pipeline::Built built_;
   BuildResult result_;
 };

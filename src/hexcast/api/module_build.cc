@@ -28,19 +28,15 @@ void check_method_names(const std::vector<MethodOptions>& methods) {
 
 /// An option without a method's name serves the methods that lack their own, and there must be one.
 void refuse_overridden_options(BuildOptions options) {
-  OptionList common;
-  const BuildOptions given = std::exchange(options, {});
-  options.declare(common);
-  options = given;
+  const OptionList common = options_of(options);
   MethodOptions values;
-  OptionList own;
-  values.declare(own);
+  const OptionList own = options_of(values);
   for (const Option& option : own.all()) {
     const auto has_own = [&](const MethodOptions& method) {
       values = method;
       return option.is_changed();
     };
-    if (common.at(option.name()).is_changed() && std::ranges::all_of(given.methods, has_own))
+    if (common.at(option.name()).is_changed() && std::ranges::all_of(options.methods, has_own))
       common.at(option.name()).refuse("without a method's name, as each method has its own");
   }
 }
@@ -195,8 +191,12 @@ BuildResult build_module(const BuildOptions& options) {
   run_methods(methods, result.shares_weights);
   result.compiled = link_and_save(methods, result.shares_weights, folder);
   std::vector<std::string> not_checked;
-  if (result.shares_weights && options.emulated_samples != 0)
+  if (device && !(result.shares_weights && device->is_emulated())) {
+    const pte::Program linked = pte::read_pte(folder.staging() / result.compiled.pte.filename());
+    for (MethodBuild& method : methods) with_context("the method " + method.method(), [&] { method.check_in(linked); });
+  } else if (result.shares_weights && options.emulated_samples != 0) {
     not_checked.emplace_back("the file's shared weights: each method ran as it is compiled by itself");
+  }
   for (MethodBuild& method : methods)
     result.methods.emplace_back(method.finish(result.compiled, method.method() + "_", not_checked)).method =
         method.method();

@@ -24,6 +24,7 @@ pte::Program compile_alone(const Path& file, const pte::Program& program, const 
   const compiler::Options options = {
       .chip = runtime::chip_of(pte::unpack(find_method(program, facts.method).delegates.at(0))),
       .qnn = resolve(qnn),
+      .runtime = emit::kExecuTorch,
       .settings = {.quantized_io = !facts.input_encodings.empty() || !facts.output_encodings.empty()},
       .images = facts.images,
       .cache = cache_if(true),
@@ -82,7 +83,7 @@ std::unique_ptr<sessions::Session> open_session(const InputFile& file, const Qnn
                                                 const std::string& method) {
   if (is_program(file)) return open_program(file.path, qnn, device, {method});
   if (!method.empty())
-    throw UsageError(format("{} has no effect on {}, which is no .pte", spelled("method"), file.string()));
+    throw UsageError(format("{} has no effect on {}, which is not a .pte", spelled("method"), file.string()));
   return sessions::open_on_host(file);
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "hexcast/api/unused_options.h"
+#include "hexcast/pipeline/block_space.h"
 
 namespace hexcast::api {
 namespace {
@@ -15,15 +16,6 @@ void check_scheme(const quant::Scheme& scheme, const qnn::Chip& chip) {
   }
   if (!scheme.activations && !chip.has_fp16)
     fail("{} has no fp16, so it cannot run {}; use 16a8w", chip.describe(), scheme.name);
-}
-
-void suit_chip(const qnn::Chip& chip, quant::Recipe& recipe) {
-  recipe.options.has_16x16 = chip.has_16x16();
-  recipe.options.has_fp16 = chip.has_fp16;
-  check_scheme(recipe.options.scheme, chip);
-  for (const quant::Rule& rule : recipe.rules) {
-    if (rule.scheme) check_scheme(*rule.scheme, chip);
-  }
 }
 
 AccuracyTarget checked_target(AccuracyTarget target, const Scoring& scoring) {
@@ -44,19 +36,24 @@ void refuse_settings_for_quantization(const QuantizeSettings& settings) {
 }
 
 /// Each setting that a recipe may have, and that the user has changed, replaces the recipe's.
-void override_recipe(const QuantizeSettings& given, QuantizeSettings& of_recipe) {
-  QuantizeSettings values;
-  OptionList given_list;
-  values.declare(given_list);
-  values = given;
-  OptionList recipe_list;
-  of_recipe.declare(recipe_list);
+void override_recipe(QuantizeSettings given, QuantizeSettings& of_recipe) {
+  const OptionList given_list = options_of(given);
+  OptionList recipe_list = options_of(of_recipe);
   for (const Option& option : given_list.all()) {
     if (option.is_in_recipes && option.is_changed()) recipe_list.find(option.name())->set(*option.get());
   }
 }
 
 }  // namespace
+
+void suit_chip(const qnn::Chip& chip, quant::Recipe& recipe) {
+  recipe.options.has_16x16 = chip.has_16x16();
+  recipe.options.has_fp16 = chip.has_fp16;
+  check_scheme(recipe.options.scheme, chip);
+  for (const quant::Rule& rule : recipe.rules) {
+    if (rule.scheme) check_scheme(*rule.scheme, chip);
+  }
+}
 
 void keep_as_given(const QuantizeOptions& options, Plan& plan) {
   const QuantizeSettings& settings = options.settings;
@@ -85,7 +82,7 @@ Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme) 
   override_recipe(settings, chosen.settings);
   if (scheme == "auto") {
     plan.target = checked_target(settings.target, options.scoring);
-    chosen.scheme = quant::schemes().front();
+    chosen.scheme = chosen.settings.blocks > 1 ? pipeline::cheapest_block_scheme() : quant::schemes().front();
     chosen.settings.mixed = true;
     chosen.settings.hold_out = settings.hold_out.value_or(options.eval_list.empty() ? kHoldOut : 0);
   } else if (!scheme.empty()) {

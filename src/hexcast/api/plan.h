@@ -21,6 +21,9 @@ struct Plan {
 /// Fails before any work if the options make no sense, or do not suit the chip.
 Plan make_plan(const QuantizeOptions& options, std::string_view default_scheme);
 
+/// Tells the recipe what the chip can do, and fails if one of its schemes needs more.
+void suit_chip(const qnn::Chip& chip, quant::Recipe& recipe);
+
 /// For a model that has its own encodings for activations. Only a target that the user gave still applies.
 void keep_as_given(const QuantizeOptions& options, Plan& plan);
 

@@ -1,5 +1,6 @@
 #include "hexcast/api/profile.h"
 
+#include "hexcast/analysis/profile_tables.h"
 #include "hexcast/aten/spellings.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/formats/pte/facts.h"

@@ -2,6 +2,7 @@
 
 #include "hexcast/api/hexcast.h"
 #include "hexcast/base/output_folder.h"
+#include "hexcast/formats/profile/etdump.h"
 #include "hexcast/formats/pte/program.h"
 
 namespace hexcast::api {

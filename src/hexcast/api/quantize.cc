@@ -1,4 +1,4 @@
-#include "hexcast/api/quantizer.h"
+#include "hexcast/api/quantize_step.h"
 #include "hexcast/formats/torch/pt2.h"
 
 namespace hexcast {
@@ -29,7 +29,7 @@ QuantizeResult quantize(const QuantizeOptions& options) {
   if (is_as_given) lists.dataset.calibration.clear();
   api::require_photos_for(options.preprocessing, {&lists.input_list, &lists.measured_list});
   folder.protect(lists.files());
-  api::Quantizer quantizer(model, options, plan, lists, folder, api::FileNames(options.model));
+  api::QuantizeStep quantizer(model, options, plan, lists, folder, api::FileNames(options.model));
   const bool measures_all =
       plan.target || !options.eval_list.empty() || !options.scoring.labels.empty() || options.scoring.metric;
   const pipeline::Checker checker = api::make_checker(model, lists, options, plan, {measures_all}, nullptr);

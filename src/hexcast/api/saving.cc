@@ -26,11 +26,10 @@ void save_case(const pipeline::MinimalCase& made, const std::string& name, const
 
 }  // namespace
 
-std::string FileNames::recipe(const QuantizeOptions& options) const {
+std::string FileNames::recipe(const Path& folder, const Path& given) const {
   const std::string usual = stem_ + "_recipe.toml";
   std::error_code missing;
-  return equivalent(options.output_folder / usual, options.settings.recipe, missing) ? stem_ + "_recipe.found.toml"
-                                                                                     : usual;
+  return equivalent(folder / usual, given, missing) ? stem_ + "_recipe.found.toml" : usual;
 }
 
 bool FileNames::is_of_fault(const std::string& name) const {
@@ -59,6 +58,11 @@ uint64_t save_program(pte::Program program, const Provenance& provenance, const 
   add_provenance(provenance, program);
   pte::write_pte(staged, program);
   return file_size(staged);
+}
+
+Path save_recipe(const quant::Recipe& recipe, const std::string& name, const Path& model, OutputFolder& folder) {
+  write_file(folder.stage(name, {model}), to_toml(recipe));
+  return folder.path(name);
 }
 
 void save_cases(const std::vector<pipeline::MinimalCase>& cases, const FileNames& names, const Path& pte,

@@ -21,7 +21,10 @@ class FileNames {
   std::string svg() const { return stem_ + ".svg"; }
   std::string fault_folder(size_t number) const { return format("{}_fault_{}", stem_, number); }
   /// Another name, if the usual one is that of the given recipe.
-  std::string recipe(const QuantizeOptions& options) const;
+  std::string recipe(const Path& folder, const Path& given) const;
+  std::string recipe(const QuantizeOptions& options) const {
+    return recipe(options.output_folder, options.settings.recipe);
+  }
 
   OutputFolder::Results of_quantize(const QuantizeOptions& options) const;
   OutputFolder::Results of_compile() const;
@@ -35,6 +38,9 @@ class FileNames {
 /// Stages a .pte, and returns its size.
 uint64_t save_program(pte::Program program, const Provenance& provenance, const std::string& name,
                       const std::vector<Path>& made_from, OutputFolder& folder);
+
+/// Stages a recipe, and returns its final path.
+Path save_recipe(const quant::Recipe& recipe, const std::string& name, const Path& model, OutputFolder& folder);
 
 /// Stages a case for each fault of the NPU, and tells the fault where that lies.
 void save_cases(const std::vector<pipeline::MinimalCase>& cases, const FileNames& names, const Path& pte,

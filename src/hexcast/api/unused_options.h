@@ -9,11 +9,8 @@ namespace hexcast::api {
 /// Refuses each of the listed options, or of those in the listed groups, that differs from its default. The names are
 /// separated by spaces, and the reason follows "has no effect".
 template <class Options>
-void refuse_changed(const Options& given, std::string_view names, std::string_view reason) {
-  Options values = {};
-  OptionList list;
-  values.declare(list);
-  values = given;
+void refuse_changed(Options given, std::string_view names, std::string_view reason) {
+  const OptionList list = options_of(given);
   const std::vector<std::string> listed = split(names, ' ');
   for (const Option& option : list.all()) {
     const bool is_listed = std::ranges::count(listed, option.name()) + std::ranges::count(listed, option.group) > 0;

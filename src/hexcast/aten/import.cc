@@ -182,7 +182,7 @@ class Importer {
       const std::optional<DType>& dtype = interpreter_.meta(output.text).dtype;
       if (interpreter_.meta(output.text).is_complex())
         fail("the output {} is complex; return torch.view_as_real of it", output.text);
-      if (!dtype) fail("the output {} has a type that hexcast lacks; return it as float32", output.text);
+      if (!dtype) fail("the output {} has a dtype that hexcast lacks; return it as float32", output.text);
       outputs.push_back(cast(interpreter_.tensor(output.text), *dtype));
     }
     return outputs;
@@ -227,7 +227,7 @@ std::vector<Input> inputs_of(const torch::Program& program) {
     if (meta != program.graph.tensors.end() && meta->second.is_complex())
       fail("the input {} is complex; pass real pairs, and call torch.view_as_complex in the model", input.text);
     if (meta == program.graph.tensors.end() || !meta->second.dtype)
-      fail("the input {} has a type that hexcast lacks; pass it as float32", input.text);
+      fail("the input {} has a dtype that hexcast lacks; pass it as float32", input.text);
     inputs.push_back({input.text, meta->second});
   }
   return inputs;

@@ -271,7 +271,7 @@ void Interpreter::bind_result(const std::string& name, Var value, const std::str
                               Aliases aliases) {
   const torch::TensorMeta& expected = meta(name);
   // A float8 weight is held in float32, so views of it work, but no result can be rounded to float8.
-  if (!expected.dtype && aliases != Aliases::Always) fail("gives a type that hexcast lacks; compute with float32");
+  if (!expected.dtype && aliases != Aliases::Always) fail("gives a dtype that hexcast lacks; compute with float32");
   if (expected.dtype) value = cast(value, working_type(*expected.dtype));
   if (!expected.is_dynamic() && value.shape() != expected.shape) {
     fail("hexcast gets the shape {}, but PyTorch has {}", to_string(value.shape()), to_string(expected.shape));

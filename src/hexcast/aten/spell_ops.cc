@@ -130,7 +130,7 @@ class OpSpeller {
     const int64_t rank = b.type.rank();
     if (rank == 2 && (op.transpose_b || inputs_.size() == 3))
       return result("linear", x_, op.transpose_b ? b : permuted_term(b, {1, 0}), bias());
-    if (inputs_.size() == 3) fail("internal error: a batched product has a bias");
+    if (inputs_.size() == 3) fail("internal error: a batched matmul has a bias");
     if (op.transpose_b) b = permuted_term(b, joined(sequence(0, rank - 2), {rank - 1, rank - 2}));
     if (output_.rank() == 2) return result("mm", x_, b);
     return result(rank == 3 && b.type.shape[0] == x_.type.shape[0] ? "bmm" : "matmul", x_, b);

@@ -3,6 +3,7 @@
 #include <deque>
 #include <limits>
 #include <map>
+#include <utility>
 #include <variant>
 
 #include "hexcast/base/sources.h"
@@ -103,5 +104,15 @@ class OptionList {
   std::deque<Option> options_;
   std::string group_;
 };
+
+/// Declares a struct that has its values already. `is_changed` then tells which of them differ from the defaults.
+template <class Values>
+OptionList options_of(Values& values) {
+  Values given = std::exchange(values, {});
+  OptionList list;
+  values.declare(list);
+  values = std::move(given);
+  return list;
+}
 
 }  // namespace hexcast

@@ -282,6 +282,7 @@ void OutputFolder::commit() {
   std::optional<FolderLock> lock(std::in_place, path("."));
   Manifest manifest = read_manifest(folder_);
   check_sources(fresh, manifest);
+  if (manifest.empty() && results_.adopt) manifest = results_.adopt();
   const auto is_edited = [&](const std::string& name) {
     return manifest.contains(name) && content_hash(path(name)) != manifest.at(name).hash;
   };

@@ -32,6 +32,8 @@ class OutputFolder {
     /// The files that other commands make from these results, such as the .pte and the report of a quantized model. The
     /// commit needs this list only to warn of such files where the manifest does not know them.
     std::vector<std::string> derived = {};
+    /// Describes the files that a release without manifests left in the folder. The commit calls it if there is none.
+    std::function<Manifest()> adopt = nullptr;
   };
 
   /// Fails if the folder cannot be written, or as `protect` does.

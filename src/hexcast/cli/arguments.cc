@@ -1,6 +1,7 @@
 #include "hexcast/cli/arguments.h"
 
 #include <regex>
+#include <set>
 
 #include "hexcast/cli/manual.h"
 #include "hexcast/cli/stubs.h"
@@ -23,33 +24,23 @@ std::pair<std::string, std::string> split_method(const Option& option, const std
   return {name, word.substr(end + 1)};
 }
 
-void set_once(Option& option, const std::string& word, const std::string& method) {
-  if (option.is_changed() && option.type() != Option::Type::Shapes)
-    throw UsageError(format(
-        "--{} is given twice{}", option.name(),
-        method.empty() ? "; for several methods, put each one's NAME= before its value" : " for the method " + method));
-  option.set(word);
-}
-
 void set_from_words(Call& call, Option& option, const Words& words) {
   if (option.takes_several()) return option.set(words);
-  if (!call.is_per_method(option)) {
-    if (words.size() > 1 && option.type() != Option::Type::Shapes)
-      throw UsageError(format("--{} is given twice", option.name()));
-    for (const std::string& word : words) option.set(word);
-    return;
-  }
+  const bool is_per_method = call.is_per_method(option);
+  std::set<std::string> methods;
   for (const std::string& word : words) {
-    const auto [method, value] = split_method(option, word);
-    OptionList of_method;
-    if (!method.empty()) {
-      // The list takes the defaults from an empty method, so that it can tell what is given twice.
-      MethodOptions& own = call.method(method);
-      const MethodOptions given = std::exchange(own, {});
-      own.declare(of_method);
-      own = given;
+    const auto [method, value] = is_per_method ? split_method(option, word) : std::pair(std::string(), word);
+    if (!methods.insert(method).second && option.type() != Option::Type::Shapes) {
+      const bool lacks_name = is_per_method && method.empty();
+      throw UsageError(
+          format("--{} is given twice{}", option.name(), method.empty() ? "" : " for the method " + method),
+          lacks_name ? "for several methods, put each one's NAME= before its value" : "");
     }
-    set_once(method.empty() ? option : *of_method.find(option.name()), value, method);
+    if (method.empty()) {
+      option.set(value);
+    } else {
+      options_of(call.method(method)).find(option.name())->set(value);
+    }
   }
 }
 

@@ -1,11 +1,21 @@
 #include "hexcast/commands/commands.h"
 
+#include "hexcast/api/open_model.h"
 #include "hexcast/base/overloaded.h"
 #include "hexcast/commands/llm_source.h"
 #include "hexcast/commands/llm_unused_options.h"
 #include "hexcast/commands/terminal.h"
+#include "hexcast/formats/torch/zip.h"
 
 namespace hexcast::commands {
+namespace {
+
+bool reads_graph(const auto& /*options*/) { return true; }
+bool reads_graph(const CompileOptions& options) { return options.model.path.extension() != ".bin"; }
+bool reads_graph(const ExecuteOptions& options) { return !api::is_program(api::model_file(options.model)); }
+bool reads_graph(const InspectOptions& options) { return formats::is_zip(bytes_of(options.file)); }
+
+}  // namespace
 
 const std::vector<Command>& all_commands() {
   static const std::vector<Command> commands = {
@@ -38,7 +48,8 @@ const std::vector<Command>& all_commands() {
        DoctorOptions()},
       {"llm build", "Quantize and compile a language model into a bundle",
        "  hexcast llm build -a HuggingFaceTB/SmolLM2-135M-Instruct -m SM8650 -o smol\n"
-       "  hexcast llm build -a my-model/ -m SM8750 --ptq 16a4w_block --calibration chats.jsonl",
+       "  hexcast llm build -a my-model/ -m SM8750 --ptq 16a4w_block --calibration chats.jsonl\n"
+       "  hexcast llm build -a my-model/ -m SM8750 --ptq auto --target_sqnr 18",
        LlmBuildOptions()},
       {"llm run", "Answer a prompt, or chat",
        "  hexcast llm run -a smol --prompt \"What is an NPU?\"\n"
@@ -59,7 +70,7 @@ Call::Call(const std::string& command) {
   options_.add(&threads_, "threads", "Threads of the host engine, and compilers at once")
       .defaults_to("all cores")
       .within(1, 1024);
-  if (!std::holds_alternative<DoctorOptions>(values_))
+  if (command != "doctor" && command != "llm run" && command != "llm eval")
     options_.add(&dumps_ir_, "dump_ir", "Print the graph after each pass, to standard error");
   declare_executorch_options();
 }
@@ -96,6 +107,8 @@ Result Call::run() {
   options_.check(built == nullptr || built->methods.empty());
   if (const Option* device = options_.find("device"); device != nullptr && device->is_given && !device->is_changed())
     throw UsageError(format("{}: the serial is empty", spelled("device")));
+  if (dumps_ir_ && !std::visit([](const auto& values) { return reads_graph(values); }, values_))
+    options_.at("dump_ir").refuse("on a compiled file, which has no graph to rewrite");
   Context own = context();
   own.threads = threads_;
   if (dumps_ir_) own.on_pass = show_graph;

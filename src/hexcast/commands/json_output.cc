@@ -32,7 +32,7 @@ Json json_of(const CostEstimate& costs) {
 Json with_report(Json json, const std::optional<analysis::Report>& report) {
   if (!report) return json;
   const Json whole = analysis::to_json(*report);
-  for (const char* key : {"verdict", "check", "comparisons", "top1", "metric", "kl_divergence"}) {
+  for (const char* key : {"verdict", "check", "comparisons", "top1", "metric", "kl_divergence", "held_out_sqnr_db"}) {
     if (whole.contains(key)) json[key] = whole.at(key);
   }
   return json;
@@ -198,6 +198,7 @@ Json json_of(const LlmBuildResult& result) {
                {"oldest_runtime", result.oldest_runtime},
                {"on_cpu", json_of(result.on_cpu)},
                {"in_fp16", json_of(result.in_fp16)}};
+  if (!result.recipe.empty()) json["recipe"] = result.recipe;
   for (const auto& [bits, count] : result.layers_by_bits) json["layers_by_bits"][std::to_string(bits)] = count;
   for (const auto& [method, estimate] : result.estimates) json["estimates"][method] = json_of(estimate);
   return with_report(json, result.report);

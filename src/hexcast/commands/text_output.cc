@@ -189,6 +189,7 @@ std::string text_of(const LlmBuildResult& result) {
   text += line("Quantized",
                format("{} ({}), {}-bit KV cache of {} tokens, calibrated on {}", result.scheme, join(layers, ", "),
                       result.kv_bits, result.context, count_of(result.calibration_tokens, "token")));
+  if (!result.recipe.empty()) text += line("Recipe", result.recipe.string());
   text += line("Compiled", format("{} ({} in {}; {} predicted)", result.pte.string(), describe_bytes(result.size),
                                   count_of(result.shards, "shard"), describe_bytes(result.predicted_size)));
   text += line("Chip", result.chip) + runtime_line(result.oldest_runtime);

@@ -20,7 +20,8 @@ struct GraphJob {
   /// A runtime looks a graph up by the name of its method.
   qnn::Graph lower() const {
     const Candidate& candidate = *owner.candidate;
-    Lowering lowering(candidate.placement->graph, owner.method, candidate.form.workarounds);
+    Lowering lowering(candidate.placement->graph, owner.method, *candidate.placement->runtime,
+                      candidate.form.workarounds);
     for (const ir::ValueId id : segment->inputs) lowering.add_input(id);
     for (const ir::ValueId id : segment->outputs) lowering.add_output(id);
     for (const ir::Node* node : segment->nodes) lowering.lower(*node);

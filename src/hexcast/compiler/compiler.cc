@@ -1,6 +1,5 @@
 #include "hexcast/compiler/compiler.h"
 
-#include "hexcast/aten/speller.h"
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/image_inputs.h"
 #include "hexcast/compiler/quantized_ports.h"
@@ -12,7 +11,7 @@ namespace {
 
 Candidate candidate_in(const Form& form, const ir::Graph& graph, const ir::Method& method, const Options& options,
                        Toolchain& toolchain) {
-  Placement placement = place(graph, options.chip, toolchain, form);
+  Placement placement = place(graph, options.chip, options.runtime, toolchain, form);
   if (options.settings.quantized_io) placement = with_quantized_ports(std::move(placement));
   Candidate candidate = partitioned(form, std::move(placement));
   const ir::Graph& placed = candidate.placement->graph;
@@ -88,11 +87,11 @@ Coverage coverage_of(const Placement& placement) {
   Coverage coverage = {placement.graph.nodes.size(), {}, placement.in_fp16, {}};
   for (const auto& [index, reason] : placement.on_cpu) {
     const ir::Node& node = placement.graph.nodes[index];
-    if (aten::has_cpu_kernels(placement.graph, node)) {
+    if (placement.runtime->has_cpu_kernels(placement.graph, node)) {
       coverage.on_cpu.push_back(node.origin->note(reason));
     } else {
-      coverage.refused.push_back(
-          node.origin->note(reason + ", and ExecuTorch has no CPU kernel for it; write it with other operators"));
+      coverage.refused.push_back(node.origin->note(format(
+          "{}, and {} has no CPU kernel for it; write it with other operators", reason, placement.runtime->name)));
     }
   }
   return coverage;
@@ -100,7 +99,7 @@ Coverage coverage_of(const Placement& placement) {
 
 Coverage check(const ir::Graph& graph, const Options& options) {
   Toolchain toolchain(options.qnn, options.chip, options.cache);
-  return coverage_of(place(graph, options.chip, toolchain));
+  return coverage_of(place(graph, options.chip, options.runtime, toolchain));
 }
 
 void require_runnable(const Coverage& coverage, const Options& options) {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "hexcast/base/image_input.h"
 #include "hexcast/compiler/candidates.h"
 #include "hexcast/compiler/settings.h"
-#include "hexcast/formats/pte/facts.h"
 #include "hexcast/ir/module.h"
 
 namespace hexcast::compiler {
@@ -10,8 +10,9 @@ namespace hexcast::compiler {
 struct Options {
   qnn::Chip chip;
   qnn::Settings qnn;
+  std::reference_wrapper<const RuntimeRules> runtime;
   CompileSettings settings = {};
-  std::vector<pte::ImageInput> images = {};
+  std::vector<ImageInput> images = {};
   Cache cache = {};
   /// Whether several methods store their equal weights once. The emulator cannot load such a binary.
   bool share_weights = false;
@@ -41,7 +42,7 @@ struct CompiledMethod {
   /// The method as it was given, but without its graph.
   ir::Method source;
   bool is_quantized = false;
-  std::vector<pte::ImageInput> images = {};
+  std::vector<ImageInput> images = {};
   /// The segments on the NPU and on the CPU, and the context binaries.
   Candidate kept = {};
   std::vector<Trial> trials = {};

@@ -13,7 +13,7 @@ using namespace ir;
 constexpr float kWhite = 255;
 
 /// Normalizes uint8 pixels. In a quantized graph each step has 16 bits, so it needs no fp16 and adds next to no error.
-Var normalize(Var pixels, const pte::ImageInput& image, bool is_quantized) {
+Var normalize(Var pixels, const ImageInput& image, bool is_quantized) {
   Builder& builder = pixels.builder();
   const auto encoding_for = [&](Range range) {
     return is_quantized ? std::optional(fit_range(range, kUnsigned16)) : std::nullopt;
@@ -41,14 +41,14 @@ Var normalize(Var pixels, const pte::ImageInput& image, bool is_quantized) {
 
 }  // namespace
 
-Graph with_image_inputs(const Graph& graph, const std::vector<pte::ImageInput>& images) {
+Graph with_image_inputs(const Graph& graph, const std::vector<ImageInput>& images) {
   if (images.empty()) return graph;
   Builder builder;
   builder.set_origin(std::make_shared<Origin>(Origin{"image input", "", "", ""}));
   std::map<ValueId, Var> vars;
   for (size_t position = 0; position < graph.inputs.size(); ++position) {
     const Value& input = graph.values[graph.inputs[position]];
-    const auto image = std::ranges::find(images, position, &pte::ImageInput::position);
+    const auto image = std::ranges::find(images, position, &ImageInput::position);
     const bool has_pixels = image != images.end() && !image->mean.empty();
     const Ints order =
         image != images.end() && image->channels_last ? channels_last_order(4) : sequence(0, input.type.rank());

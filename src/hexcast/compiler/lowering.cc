@@ -32,7 +32,7 @@ qnn::Quantization quantization_of(const ir::Encoding& encoding) {
 }  // namespace
 
 // The NPU fails on some ops next to a graph input or output of rank 5. An input or output may have another shape than
-// its tensor only if its rank differs too: where the ranks are equal, ExecuTorch passes the tensor's shape to QNN.
+// its tensor only if its rank differs too: where the ranks are equal, a runtime may pass the tensor's shape to QNN.
 ir::Type Lowering::as_graph_io(ir::Type type) const {
   constexpr int64_t kMostExactElements = 1024;
   const int64_t rank = type.rank();
@@ -54,11 +54,9 @@ Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, cons
   return result_.tensors.size() - 1;
 }
 
-// ExecuTorch parses tensor names for "input_<position>_", "output_" and "mutbuf_".
-// So these names never include the user's.
 void Lowering::add_input(ir::ValueId id) {
   const ir::Type& type = graph_.type(id);
-  tensors_[id] = add_tensor(format("input_{}_", input_count_++), Kind::Input, as_graph_io(type));
+  tensors_[id] = add_tensor(runtime_.input_name(input_count_++), Kind::Input, as_graph_io(type));
   if (type.dtype == DType::I64) {
     const TensorId wide = std::exchange(tensors_[id], temporary(as_graph_io(type)));
     add("Cast", {wide}, {tensors_[id]});
@@ -68,7 +66,7 @@ void Lowering::add_input(ir::ValueId id) {
 
 void Lowering::add_output(ir::ValueId id) {
   const TensorId output =
-      add_tensor(format("output_{}", result_.tensors.size()), Kind::Output, as_graph_io(graph_.type(id)));
+      add_tensor(runtime_.output_name(result_.tensors.size()), Kind::Output, as_graph_io(graph_.type(id)));
   if (narrowed(as_graph_io(graph_.type(id))) != graph_.type(id)) {
     late_outputs_.emplace_back(id, output);
   } else {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include <set>
-#include "hexcast/ir/graph.h"
+#include "hexcast/compiler/runtime_rules.h"
 #include "hexcast/passes/npu_faults.h"
 #include "hexcast/qnn/graph.h"
 
@@ -14,8 +14,8 @@ class Lowering {
  public:
   using TensorId = size_t;
 
-  Lowering(const ir::Graph& graph, std::string name, passes::Workarounds workarounds)
-      : graph_(graph), uses_(graph), workarounds_(workarounds), result_{std::move(name), {}, {}} {}
+  Lowering(const ir::Graph& graph, std::string name, const RuntimeRules& runtime, passes::Workarounds workarounds)
+      : graph_(graph), uses_(graph), runtime_(runtime), workarounds_(workarounds), result_{std::move(name), {}, {}} {}
 
   /// Inputs and outputs must be added before all nodes. The binary keeps them in the order in which they were added.
   void add_input(ir::ValueId id);
@@ -50,6 +50,7 @@ class Lowering {
 
   const ir::Graph& graph_;
   ir::Uses uses_;
+  const RuntimeRules& runtime_;
   passes::Workarounds workarounds_;
   qnn::Graph result_;
   std::map<ir::ValueId, TensorId> tensors_;

@@ -1,6 +1,5 @@
 #include "hexcast/compiler/placement.h"
 
-#include "hexcast/aten/speller.h"
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/conversions.h"
 #include "hexcast/compiler/fp16_range.h"
@@ -31,10 +30,11 @@ std::string describe_types(const Graph& graph, const Node& node) {
 /// Conversions and changes of layout inherit the placement of a node on the CPU, but stay on the NPU.
 bool is_sent_to_cpu(const Node& node) { return node.placement == Unit::Cpu && !node.traits().only_converts; }
 
-std::map<size_t, std::string> find_refusals(const Graph& graph, const passes::Float32Nodes& in_float32,
+std::map<size_t, std::string> find_refusals(const Placement& placement, const passes::Float32Nodes& in_float32,
                                             Toolchain& toolchain, passes::Workarounds workarounds) {
+  const Graph& graph = placement.graph;
   std::map<size_t, std::string> refusals;
-  Lowering lowering(graph, "check", workarounds);
+  Lowering lowering(graph, "check", *placement.runtime, workarounds);
   std::vector<size_t> node_of_operation;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
@@ -108,8 +108,8 @@ passes::Float32Nodes find_float32_nodes(const Graph& graph) {
 
 class Placer {
  public:
-  Placer(Graph graph, Toolchain& toolchain, passes::Workarounds workarounds)
-      : placement_{std::move(graph), {}, {}}, toolchain_(toolchain), workarounds_(workarounds) {}
+  Placer(Graph graph, const RuntimeRules& runtime, Toolchain& toolchain, passes::Workarounds workarounds)
+      : placement_{std::move(graph), {}, {}, &runtime}, toolchain_(toolchain), workarounds_(workarounds) {}
 
   Placement run(bool is_quantized) && {
     Graph& graph = placement_.graph;
@@ -152,7 +152,7 @@ class Placer {
     while (true) {
       bool changed = false;
       const passes::Float32Nodes in_float32 = find_float32_nodes(graph);
-      placement_.on_cpu = find_refusals(graph, in_float32, toolchain_, workarounds_);
+      placement_.on_cpu = find_refusals(placement_, in_float32, toolchain_, workarounds_);
       if (placement_.on_cpu.empty()) break;
       Graph retried = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
         const auto refusal = placement_.on_cpu.find(&node - graph.nodes.data());
@@ -173,7 +173,9 @@ class Placer {
     if (touches(graph, node, exceeds_fp16) && !is_sent_to_cpu(node)) inputs[0].builder().set_placement(Unit::Cpu);
     if (touches(graph, node, has_encoding)) return compute_in_floats(graph, node, inputs);
     Replacement on_npu = needs_cpu ? Replacement() : substitute_for_npu(node, inputs);
-    return !on_npu.outputs.empty() || aten::has_cpu_kernels(graph, node) ? on_npu : substitute_for_cpu(node, inputs);
+    return !on_npu.outputs.empty() || placement_.runtime->has_cpu_kernels(graph, node)
+               ? on_npu
+               : substitute_for_cpu(node, inputs);
   }
 
   void list_nodes_in_fp16() {
@@ -199,10 +201,11 @@ class Placer {
 
 }  // namespace
 
-Placement place(const Graph& source, const qnn::Chip& chip, Toolchain& toolchain, const Form& form) {
+Placement place(const Graph& source, const qnn::Chip& chip, const RuntimeRules& runtime, Toolchain& toolchain,
+                const Form& form) {
   const auto convert = [&](const Graph& each) { return make_conversions_explicit(each, chip, form.workarounds); };
   Graph graph = in_form(passes::run_pass(with_cheap_layouts(source), {"make_conversions_explicit", convert}), form);
-  return Placer(std::move(graph), toolchain, form.workarounds).run(source.is_quantized());
+  return Placer(std::move(graph), runtime, toolchain, form.workarounds).run(source.is_quantized());
 }
 
 }  // namespace hexcast::compiler

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "hexcast/compiler/forms.h"
+#include "hexcast/compiler/runtime_rules.h"
 #include "hexcast/compiler/toolchain.h"
 
 namespace hexcast::compiler {
@@ -14,11 +15,13 @@ struct Placement {
   std::map<size_t, std::string> on_cpu;
   /// The nodes of a quantized graph that the NPU computes in fp16, although no recipe asked for that.
   NodeNotes in_fp16;
+  const RuntimeRules* runtime = nullptr;
 };
 
 /// Takes a legalized graph, chooses layouts, and asks Qualcomm's validator about every node. A refused node is tried in
 /// floats, and otherwise goes to the CPU.
-Placement place(const ir::Graph& graph, const qnn::Chip& chip, Toolchain& toolchain, const Form& form = {});
+Placement place(const ir::Graph& graph, const qnn::Chip& chip, const RuntimeRules& runtime, Toolchain& toolchain,
+                const Form& form = {});
 
 /// A run of nodes on one processor.
 struct Segment {

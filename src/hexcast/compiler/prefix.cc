@@ -4,7 +4,7 @@ namespace hexcast::compiler {
 
 Placement place_as_compiled(const ir::Graph& graph, const Options& options) {
   Toolchain toolchain(options.qnn, options.chip, options.cache);
-  return place(graph, options.chip, toolchain, form_for(options));
+  return place(graph, options.chip, options.runtime, toolchain, form_for(options));
 }
 
 CompiledModule compile_prefix(Placement placement, size_t node_count, const std::vector<ir::ValueId>& outputs,

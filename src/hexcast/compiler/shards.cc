@@ -45,8 +45,8 @@ uint64_t weight_bytes(const ir::Graph& graph, const ir::Node& node) {
   return bytes;
 }
 
-std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<Segment>& segments,
-                                     int64_t shard_count) {
+std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<Segment>& segments, int64_t shard_count,
+                                     std::string_view option) {
   if (shard_count <= 1) return {};
   const std::vector<CutPoint> points = list_cut_points(graph, segments);
   const double total = points.empty() ? 0 : points.back().weights_before;
@@ -65,7 +65,7 @@ std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<S
       if (best == nullptr || badness(point) < badness(*best)) best = &point;
     }
     if (best == nullptr)
-      fail("has too few layers with weights for {} shards; lower {}", shard_count, spelled("num_sharding"));
+      fail("has too few layers with weights to be cut into {} parts; lower {}", shard_count, spelled(option));
     cuts.push_back(best->tensor);
     done = best->weights_before;
   }

@@ -9,7 +9,8 @@ namespace hexcast::compiler {
 uint64_t weight_bytes(const ir::Graph& graph, const ir::Node& node);
 
 /// Returns the tensors after which to cut, so that shards have about equal weights and few bytes pass between them.
-std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<Segment>& segments, int64_t shard_count);
+std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<Segment>& segments, int64_t shard_count,
+                                     std::string_view option = "num_sharding");
 
 /// Ends a segment on the NPU after each of the tensors.
 std::vector<Segment> cut_into_shards(const ir::Graph& graph, const std::vector<Segment>& segments,

@@ -9,7 +9,7 @@ namespace hexcast::compiler {
 /// Replaces a node that Qualcomm's validator refuses.
 ir::Replacement substitute_for_npu(const ir::Node& node, const ir::Vars& inputs);
 
-/// Replaces a node that ExecuTorch has no CPU kernel for. The new nodes are bound to the CPU.
+/// Replaces a node that the runtime has no CPU kernel for. The new nodes are bound to the CPU.
 ir::Replacement substitute_for_cpu(const ir::Node& node, const ir::Vars& inputs);
 
 }  // namespace hexcast::compiler

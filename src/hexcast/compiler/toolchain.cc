@@ -26,7 +26,8 @@ std::vector<std::string> output_names(const qnn::Graph& graph) {
   return names;
 }
 
-/// ExecuTorch matches outputs by position alone, so a binary that lists them in another order would swap them silently.
+/// A runtime may match outputs by position alone, so a binary that lists them in another order would swap them
+/// silently.
 qnn::Compiled compile_in_order(qnn::Worker& worker, std::vector<qnn::Graph> graphs, bool share_weights) {
   std::map<std::string, std::vector<std::string>> outputs;
   for (const qnn::Graph& graph : graphs) outputs[graph.name] = output_names(graph);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "hexcast/compiler/compiler.h"
+#include "hexcast/emit/executorch.h"
+#include "hexcast/formats/pte/facts.h"
 
 // From the compiler's result to a program for ExecuTorch.
 

@@ -17,6 +17,8 @@ struct Grid {
   int32_t block_size = 0;
 
   bool has_blocks() const { return block_size > 0; }
+  /// Whether the NPU stores an integer in fewer than 8 bits.
+  bool is_narrow() const { return has_blocks() || bits() < 8; }
 
   /// Returns the bits that the range needs, whatever the storage dtype: 4 for -7..7.
   int bits() const;

@@ -1,6 +1,7 @@
 #include "hexcast/llm/bundle.h"
 
 #include "hexcast/llm/float_source.h"
+#include "hexcast/pipeline/stored_graph.h"
 
 namespace hexcast::llm {
 namespace {
@@ -47,7 +48,7 @@ Bundle parse(const Json& json, const Path& folder) {
 
 quant::QuantizedNodes Bundle::read_nodes() const {
   quant::QuantizedNodes nodes;
-  nodes.add(load_graph(quantized()));
+  nodes.add(pipeline::load_graph(quantized()));
   return nodes;
 }
 

@@ -28,5 +28,6 @@ ir::Graph head_stage(const Config& config, const Weights& weights, int64_t token
 std::string tensor_name(size_t layer, std::string_view part);
 inline constexpr const char* kEmbeddingRows = "embedding_rows";
 inline constexpr const char* kEmbedded = "embedded";
+inline constexpr const char* kLogits = "lm_head";
 
 }  // namespace hexcast::llm

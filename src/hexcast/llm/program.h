@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/compiler/compiler.h"
+#include "hexcast/formats/pte/program.h"
 #include "hexcast/generate/chat.h"
 #include "hexcast/llm/quantized.h"
 #include "hexcast/quant/recipe.h"

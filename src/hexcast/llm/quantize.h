@@ -1,20 +1,36 @@
 #pragma once
 
+#include "hexcast/llm/check.h"
 #include "hexcast/llm/quantized.h"
 #include "hexcast/quant/memo.h"
-#include "hexcast/quant/scheme.h"
+#include "hexcast/quant/recipe.h"
 
 namespace hexcast::llm {
 
-struct Precision {
-  quant::Scheme scheme;
-  int kv_bits = 16;
+struct QuantizeJob {
+  quant::Recipe recipe;
+  /// For "auto": the SQNR that the logits must reach on tokens that calibration has not seen.
+  std::optional<double> target_db;
+  /// The calibration tokens, as [count, length]. With `mixed`, as for "auto", the last window is held out.
+  Tensor windows;
+  /// Its `source` identifies the float model.
+  quant::Memo memo;
+  /// A folder for temporary files.
+  Path scratch;
 };
 
-/// Quantizes one stage after the other, each on the results of the quantized ones before it. `windows` holds the
-/// calibration tokens, as [count, length]. Each stage is saved in `scratch`. A stage that is already there, or in the
-/// memo's cache, is not redone. `memo.source` identifies the float model.
-quant::QuantizedNodes quantize_in_stages(const Config& config, const Weights& weights, const Precision& precision,
-                                         const Tensor& windows, const Path& scratch, const quant::Memo& memo);
+struct Quantized {
+  quant::QuantizedNodes nodes;
+  /// It gives the same model again, from the same calibration tokens.
+  quant::Recipe recipe;
+  int64_t calibration_tokens = 0;
+  std::optional<TargetResult> target = std::nullopt;
+};
+
+/// Fails unless each rule matches a node, and keeps the tensors that a runner exchanges with the model at 16 bits.
+void check_rules(const Config& config, const quant::Recipe& recipe);
+
+/// Quantizes the `weights`, which may be rotated. The search for a target judges by the `reference` weights.
+Quantized quantize(const Config& config, const Weights& weights, const Weights& reference, QuantizeJob job);
 
 }  // namespace hexcast::llm

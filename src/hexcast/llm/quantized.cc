@@ -1,11 +1,5 @@
 #include "hexcast/llm/quantized.h"
 
-#include "hexcast/aten/export.h"
-#include "hexcast/aten/plain_model.h"
-#include "hexcast/base/error.h"
-#include "hexcast/formats/torch/pt2.h"
-#include "hexcast/passes/passes.h"
-
 namespace hexcast::llm {
 namespace {
 
@@ -38,17 +32,6 @@ ir::Graph quantized_graph(const Config& config, const quant::QuantizedNodes& nod
       type.encoding = i < first_cache ? mask_encoding(config, nodes) : caches[i - first_cache];
   }
   return nodes.put_into(graph, caches);
-}
-
-void save_graph(const Path& path, const ir::Graph& graph) {
-  formats::write_pt2(path, aten::export_program(aten::plain_model(graph)));
-}
-
-ir::Graph load_graph(const Path& path) {
-  const torch::Program program = formats::read_pt2(path);
-  return with_context(path.string(), [&] {
-    return passes::absorb_quantization(passes::fold_constants(aten::import_program(program).graph));
-  });
 }
 
 }  // namespace hexcast::llm

@@ -25,10 +25,12 @@ std::string describe_requirement(const CheckOptions& options) {
   return join(aims, " and ");
 }
 
-bool has_target(const CheckOptions& options) {
-  const auto is_target = [](const search::Scorer& scorer) { return scorer.allowed_drop.has_value(); };
-  return options.requirement.is_target || std::ranges::any_of(options.scorers, is_target);
+bool has_score_target(const CheckOptions& options) {
+  return std::ranges::any_of(options.scorers,
+                             [](const search::Scorer& scorer) { return scorer.allowed_drop.has_value(); });
 }
+
+bool has_target(const CheckOptions& options) { return options.requirement.is_target || has_score_target(options); }
 
 /// If no score has changed, n samples tell only that a change is rarer than about 3 in n (the rule of three).
 std::optional<double> bound_of_drop(const search::Scorer& scorer, const std::vector<double>& drops) {
@@ -162,6 +164,8 @@ void Checker::survey_state(const ir::Graph& graph, size_t call_count) {
         *name));
   }
 }
+
+bool Checker::aims_at_score() const { return has_score_target(options_); }
 
 search::Results Checker::run_on_host(const ir::Graph& graph) const {
   return judge_->run(graph.is_quantized() ? graph : as_if_in_fp16(graph));

@@ -45,6 +45,8 @@ class Checker {
 
   const search::Judge& judge() const { return *judge_; }
   const analysis::Requirement& requirement() const { return options_.requirement; }
+  /// Whether a top-1 or a metric is a target.
+  bool aims_at_score() const;
 
   /// Runs a quantized graph on the host engine, or a float graph as if it were in fp16.
   search::Results run_on_host(const ir::Graph& graph) const;

@@ -50,7 +50,7 @@ double draw(DType dtype, const std::optional<Range>& range, Style style, double 
   return std::clamp(spread * (style == Style::Varied ? value : std::abs(value)), range->min, range->max);
 }
 
-Tensor random_pixels(const Type& type, const pte::ImageInput& image, std::minstd_rand& random) {
+Tensor random_pixels(const Type& type, const ImageInput& image, std::minstd_rand& random) {
   const AxisView view(type.shape, 1);
   std::vector<float> values(element_count(type.shape));
   for (int64_t i = 0; i < std::ssize(values); ++i) {
@@ -60,13 +60,13 @@ Tensor random_pixels(const Type& type, const pte::ImageInput& image, std::minstd
   return Tensor::of(type.shape, values).to(type.dtype);
 }
 
-Tensors random_inputs(const Graph& graph, const std::vector<pte::ImageInput>& images, Style style, double spread) {
+Tensors random_inputs(const Graph& graph, const std::vector<ImageInput>& images, Style style, double spread) {
   const Uses uses(graph);
   std::minstd_rand random;
   Tensors sample;
   for (size_t position = 0; position < graph.user_input_count(); ++position) {
     const Type& type = graph.type(graph.inputs[position]);
-    const auto image = std::ranges::find(images, position, &pte::ImageInput::position);
+    const auto image = std::ranges::find(images, position, &ImageInput::position);
     if (image != images.end() && !image->mean.empty()) {
       sample.push_back(random_pixels(type, *image, random));
       continue;
@@ -79,8 +79,8 @@ Tensors random_inputs(const Graph& graph, const std::vector<pte::ImageInput>& im
   return sample;
 }
 
-bool is_usable_example(const Graph& graph, const Tensors& example, const std::vector<pte::ImageInput>& images) {
-  const auto takes_pixels = [](const pte::ImageInput& image) { return !image.mean.empty(); };
+bool is_usable_example(const Graph& graph, const Tensors& example, const std::vector<ImageInput>& images) {
+  const auto takes_pixels = [](const ImageInput& image) { return !image.mean.empty(); };
   if (example.size() != graph.user_input_count() || std::ranges::any_of(images, takes_pixels)) return false;
   for (size_t i = 0; i < example.size(); ++i) {
     const Type& type = graph.type(graph.inputs[i]);
@@ -123,7 +123,7 @@ double saturation_noise(const Graph& laid_out, const Tensors& sample) {
 }  // namespace
 
 std::optional<DerivedInputs> derive_inputs(const Graph& graph, const Tensors& example,
-                                           const std::vector<pte::ImageInput>& images) {
+                                           const std::vector<ImageInput>& images) {
   const Graph laid_out = passes::lay_out(graph);
   engine::Engine engine(laid_out);
   if (is_usable_example(graph, example, images) && gives_numbers(engine, example)) return DerivedInputs{example, true};

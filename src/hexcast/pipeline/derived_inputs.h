@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hexcast/formats/pte/facts.h"
+#include "hexcast/base/image_input.h"
 #include "hexcast/ir/graph.h"
 
 namespace hexcast::pipeline {
@@ -15,6 +15,6 @@ struct DerivedInputs {
 /// Returns the example if it has varied values. Otherwise it draws random inputs: floats within the range of their
 /// encoding, integers that index their table, and pixel values for an image. Empty if the model gives NaN on every try.
 std::optional<DerivedInputs> derive_inputs(const ir::Graph& graph, const Tensors& example,
-                                           const std::vector<pte::ImageInput>& images);
+                                           const std::vector<ImageInput>& images);
 
 }  // namespace hexcast::pipeline

@@ -109,8 +109,11 @@ bool shows_fault(const MinimalCase& made, const compiler::Options& options, cons
 MinimalCase make_minimal_case(const Graph& graph, const Node& guilty, const Tensors& sample,
                               const compiler::Options& options, const RunProgram& run) {
   const ContextScope quiet(without_progress());
-  const compiler::Options plain = {
-      .chip = options.chip, .qnn = options.qnn, .workarounds = options.workarounds, .form = options.form};
+  const compiler::Options plain = {.chip = options.chip,
+                                   .qnn = options.qnn,
+                                   .runtime = options.runtime,
+                                   .workarounds = options.workarounds,
+                                   .form = options.form};
   const Uses uses(graph);
   for (const int depth : {0, 1, 2, 4}) {
     MinimalCase made = extract(graph, nodes_around(uses, guilty, depth), sample);

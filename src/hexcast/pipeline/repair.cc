@@ -95,17 +95,12 @@ class Repairer {
   Attempt attempt(const Repairs& repairs) const {
     Attempt result = {{.model = repaired_method(model_, repairs), .repairs = repairs}};
     Compiled& compiled = result.compiled;
-    const auto start = std::chrono::steady_clock::now();
-    try {
+    result.failure = repairable_failure_of(options_, [&] {
       compile_into(compiled, options_);
       compiled.outputs = run_(compiled.program, test_.samples());
       result.excesses = test_.excesses(compiled.outputs);
-    } catch (const Error&) {
-      // A timeout is rethrown, as a bisection would wait for it many times over.
-      const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
-      if (waited.count() >= options_.qnn.timeout_seconds || !is_runnable(repairs)) throw;
-      result.failure = std::current_exception();
-    }
+    });
+    if (result.failure && !is_runnable(repairs)) std::rethrow_exception(result.failure);
     return result;
   }
 
@@ -239,6 +234,18 @@ class Repairer {
 };
 
 }  // namespace
+
+std::exception_ptr repairable_failure_of(const compiler::Options& options, const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    work();
+    return nullptr;
+  } catch (const Error&) {
+    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+    if (waited.count() >= options.qnn.timeout_seconds) throw;
+    return std::current_exception();
+  }
+}
 
 compiler::Options with_form_of(compiler::Options options, const Repairs& repairs) {
   for (const quant::Repair& repair : repairs) {

@@ -14,6 +14,10 @@ ir::Graph with_repairs(const ir::Graph& graph, const std::vector<quant::Repair>&
 /// The options with the form that a repair names, if any does.
 compiler::Options with_form_of(compiler::Options options, const std::vector<quant::Repair>& repairs);
 
+/// Runs `work`, and returns the Error that it throws, or null. A timeout is rethrown, as a bisection would wait for it
+/// many times over.
+std::exception_ptr repairable_failure_of(const compiler::Options& options, const std::function<void()>& work);
+
 /// A compiled model, and what became of its test.
 struct Compiled {
   /// The module has one method.

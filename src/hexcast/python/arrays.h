@@ -29,7 +29,7 @@ inline Tensor tensor_of(const Array& array) {
     return {dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
             Bytes::copy_of(array.data(), array.nbytes())};
   }
-  fail("an input has a type that hexcast lacks; convert it to float32 or int64");
+  fail("an input has a dtype that hexcast lacks; convert it to float32 or int64");
 }
 
 /// NumPy has no bfloat16, so that becomes float32.

@@ -118,7 +118,8 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
                  const Memo& memo) {
   const Uses uses(graph);
   passes::Masks masks = passes::find_masks(graph);
-  const bool has_8_bits = options.settings.mixed || options.scheme.activations != kUnsigned16 || !options.has_16x16;
+  const bool has_8_bits =
+      options.settings.mixed || options.scheme.activations != kUnsigned16 || !options.has_16_bit_operands();
   const Observer observer =
       options.observer.value_or(options.refine && has_8_bits ? Observer::Histogram : Observer::MinMax);
   const std::vector<Observation> observations = memo.remember(

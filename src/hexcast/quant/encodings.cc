@@ -22,6 +22,7 @@ Encodings::Encodings(const Calibrated& model, const Choices& choices)
     fixed_ranges_[source] = *choice(node).range;
     if (sharing_.is_clamped(source)) fixed_ranges_[sharing_.sole_consumer[source]->outputs[0]] = *choice(node).range;
   }
+  for (const auto& [position, range] : options_.input_ranges) fixed_ranges_[graph_.inputs.at(position)] = range;
   for (const Node& node : graph_.nodes) keep_floats(node, model.float_regions());
   // A source may take its consumer's encoding, so consumers come first.
   for (const Node& node : std::views::reverse(graph_.nodes)) choose_own_encoding(node.outputs[0]);
@@ -67,7 +68,7 @@ Encoding Encodings::as_activation(Range range, const Grid& grid, double least_sc
 
 Encoding Encodings::as_second_operand(Range range, const Grid& grid) const {
   if (grid != kUnsigned16) return as_activation(range, grid);
-  if (options_.has_16x16)
+  if (options_.has_16_bit_operands())
     return fit_symmetric(range.magnitude(), kUnsigned16, kLargestSecondOperand16, options_.settings.epsilon);
   return fit_symmetric(range.magnitude(), kUnsigned8, kUnsigned8.max / 2, options_.settings.epsilon);
 }
@@ -125,7 +126,7 @@ void Encodings::choose_own_encoding(ValueId source) {
     if (joins || (sharing_.is_clamped(source) && !is_join)) {
       own_encodings_[source] = next;
     } else if (is_sole && consumer->is_matmul_or_conv() && sharing_.source[consumer->inputs[1]] == source &&
-               options_.has_16x16) {
+               options_.has_16_bit_operands()) {
       own_encodings_[source] = as_second_operand(range_of(source, *grid), *grid);
     }
   }

@@ -78,16 +78,25 @@ std::vector<std::vector<const Rule*>> match_rules(const Graph& graph, const std:
   return by_node;
 }
 
+Digest digest_of(Recipe recipe) {
+  recipe.repairs.clear();
+  const Options& options = recipe.options;
+  return Digest("recipe").add(to_toml(recipe), options.allows_floats, options.has_16x16, options.has_fp16,
+                              options.operand_bits);
+}
+
+void Rule::apply_to(Choice& choice) const {
+  choice.scheme = scheme.value_or(choice.scheme);
+  choice.on_cpu = on_cpu.value_or(choice.on_cpu);
+  if (range) choice.range = range;
+  if (shares) choice.shares = shares;
+}
+
 Choices choices_of(const Graph& graph, const Recipe& recipe) {
   Choices choices;
   for (const std::vector<const Rule*>& rules : match_rules(graph, recipe.rules)) {
     Choice& choice = choices.emplace_back(Choice{recipe.options.scheme});
-    for (const Rule* rule : rules) {
-      choice.scheme = rule->scheme.value_or(choice.scheme);
-      choice.on_cpu = rule->on_cpu.value_or(choice.on_cpu);
-      if (rule->range) choice.range = rule->range;
-      if (rule->shares) choice.shares = rule->shares;
-    }
+    for (const Rule* rule : rules) rule->apply_to(choice);
   }
   return choices;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "hexcast/base/digest.h"
 #include "hexcast/base/file.h"
 #include "hexcast/ir/graph.h"
 #include "hexcast/quant/scheme.h"
@@ -18,6 +19,8 @@ struct Rule {
   std::optional<bool> shares = std::nullopt;
   /// The rule's line in the recipe, for error messages.
   size_t line = 0;
+
+  void apply_to(Choice& choice) const;
 };
 
 /// Another way to run what the NPU gets wrong. It applies to the quantized graph, and so changes no encoding.
@@ -38,8 +41,11 @@ struct Recipe {
   std::vector<Repair> repairs = {};
 };
 
-Recipe read_recipe(const Path& path);
+/// What the file leaves out is as in `defaults`.
+Recipe read_recipe(const Path& path, const Options& defaults = {});
 std::string to_toml(const Recipe& recipe);
+/// A digest of all in the recipe that decides the encodings, with what the chip can do.
+Digest digest_of(Recipe recipe);
 
 /// Returns, for each node, the rules that match it. Fails if a pattern matches nothing.
 std::vector<std::vector<const Rule*>> match_rules(const ir::Graph& graph, const std::vector<Rule>& rules);

@@ -10,7 +10,7 @@
 namespace hexcast::quant {
 namespace {
 
-/// Version 2 adds repairs. A recipe without any is written as version 1, which earlier releases read too.
+/// Version 2 adds repairs and `blocks`. A recipe with neither is written as version 1, which earlier releases read too.
 constexpr int64_t kFormatVersion = 2;
 
 /// Reads a table's keys, and then refuses any that were not asked for.
@@ -134,14 +134,14 @@ Repair read_repair(const toml::table& table) {
   return repair;
 }
 
-Recipe read_table(const toml::table& table) {
+Recipe read_table(const toml::table& table, const Options& defaults) {
   Fields fields(table);
   const std::optional<int64_t> version = fields.get<int64_t>("version", "a whole number");
   if (!version || *version < 1) fail("lacks its version; begin with `version = 1`");
   if (*version > kFormatVersion)
     fail("has version {}, and this release reads up to {}; upgrade hexcast", *version, kFormatVersion);
 
-  Recipe recipe;
+  Recipe recipe = {defaults};
   Options& options = recipe.options;
   options.scheme = fields.named("scheme", find_scheme).value_or(options.scheme);
   options.observer = fields.named("activation_observer", find_observer);
@@ -150,7 +150,7 @@ Recipe read_table(const toml::table& table) {
   for (Option& option : settings.all()) {
     if (option.is_in_recipes) fields.read(option);
   }
-  options.refine = options.settings.refine.value_or(false);
+  options.refine = options.settings.refine.value_or(defaults.refine);
   if (options.settings.hold_out == 1) fields.refuse("hold_out", "0, or at least 2");
   for (const toml::table* rule : fields.tables("rule")) recipe.rules.push_back(read_rule(*rule));
   for (const toml::table* repair : fields.tables("repair")) recipe.repairs.push_back(read_repair(*repair));
@@ -173,10 +173,8 @@ std::string pattern_lines(std::string_view key, const std::vector<std::string>& 
 
 /// Returns a TOML line for each setting that differs from its default.
 std::string setting_lines(const Options& options) {
-  QuantizeSettings settings;
-  OptionList list;
-  settings.declare(list);
-  settings = options.settings;
+  QuantizeSettings settings = options.settings;
+  const OptionList list = options_of(settings);
   settings.refine = options.refine;
   settings.observer = options.observer ? name_of(*options.observer) : "";
   const Overloaded as_toml = {[](const std::string& text) { return quoted(text); },
@@ -194,11 +192,11 @@ std::string setting_lines(const Options& options) {
 
 }  // namespace
 
-Recipe read_recipe(const Path& path) {
+Recipe read_recipe(const Path& path, const Options& defaults) {
   const std::string text = read_text(path);
   return with_context(path.string(), [&] {
     try {
-      return read_table(toml::parse(text));
+      return read_table(toml::parse(text), defaults);
     } catch (const toml::parse_error& error) {
       fail("line {}: {}; a recipe is TOML, in UTF-8", error.source().begin.line, error.description());
     }
@@ -208,7 +206,8 @@ Recipe read_recipe(const Path& path) {
 std::string to_toml(const Recipe& recipe) {
   const Options& options = recipe.options;
   std::string text =
-      format("version = {}\nscheme = \"{}\"\n", recipe.repairs.empty() ? 1 : kFormatVersion, options.scheme.name);
+      format("version = {}\nscheme = \"{}\"\n",
+             recipe.repairs.empty() && options.settings.blocks == 1 ? 1 : kFormatVersion, options.scheme.name);
   text += setting_lines(options);
   for (const Rule& rule : recipe.rules) {
     text += "\n[[rule]]\n";

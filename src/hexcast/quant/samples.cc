@@ -26,6 +26,12 @@ Samples Samples::picked(const std::vector<size_t>& indices) const {
   return {indices.size(), [indices, read = read](size_t index) { return read(indices.at(index)); }};
 }
 
+std::vector<Tensors> Samples::all() const {
+  std::vector<Tensors> samples;
+  for (size_t index = 0; index < count; ++index) samples.push_back(read(index));
+  return samples;
+}
+
 void Samples::for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const {
   Progress progress(task, count);
   const auto read_aside = [this, settings = helper_context(1)](size_t index) {

@@ -18,6 +18,7 @@ struct Samples {
   Samples spread(size_t most) const;
   Samples picked(const std::vector<size_t>& indices) const;
 
+  std::vector<Tensors> all() const;
   /// Passes each sample to `take` in order, and shows progress as `task`. Another thread prefetches the next sample.
   void for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const;
 };

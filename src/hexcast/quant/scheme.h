@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include <map>
+
 #include "hexcast/ir/encoding.h"
 #include "hexcast/quant/settings.h"
 
@@ -14,7 +16,7 @@ struct Scheme {
   std::optional<ir::Grid> activations;
   std::optional<ir::Grid> weights;
 
-  bool has_narrow_weights() const { return weights && (weights->bits() < 8 || weights->has_blocks()); }
+  bool has_narrow_weights() const { return weights && weights->is_narrow(); }
   bool needs_16x16() const { return weights && weights->bits() > 8; }
 };
 
@@ -49,6 +51,12 @@ struct Options {
   /// What the chip can do.
   bool has_16x16 = true;
   bool has_fp16 = true;
+  /// The most bits of a matmul's second operand that is not a weight. In attention, that operand is the KV cache.
+  int operand_bits = 16;
+  /// The ranges of the inputs that are quantized already, by position.
+  std::map<size_t, ir::Range> input_ranges = {};
+
+  bool has_16_bit_operands() const { return has_16x16 && operand_bits == 16; }
 };
 
 /// How one node is quantized.

@@ -31,6 +31,7 @@ struct QuantizeSettings {
   bool use_cache = true;
   std::optional<int64_t> hold_out = std::nullopt;
   bool mixed = false;
+  int64_t blocks = 1;
 
   static constexpr const char* kGroup = "Encodings";
 
@@ -52,6 +53,9 @@ struct QuantizeSettings {
       options
           .add(&hold_out, "hold_out", "Keep every Nth sample out of calibration, to measure on; with 0, keep none out")
           .within(0)
+          .in_recipes();
+      options.add(&blocks, "blocks", "Calibrate the model in so many blocks, one after the other, to save memory")
+          .within(1, 1000)
           .in_recipes();
       options
           .add(&observer, "activation_observer",

@@ -26,6 +26,7 @@ Var quantized_node(const Node& node, const Vars& inputs, const QuantizedNodes::E
     operands.push_back(operand.data ? builder.add_value(operand)
                                     : suited(inputs.at(operands.size()), node, operand.type.encoding));
   }
+  builder.set_placement(entry.placement);
   const Var result = builder.add(node.op, operands);
   builder.set_encoding(result, entry.output);
   return result;
@@ -37,7 +38,7 @@ void QuantizedNodes::add(const Graph& quantized) {
   for (const Node& node : quantized.nodes) {
     if (is_plain_move(quantized, node) || node.as<Requantize>() != nullptr) continue;
     const Value& output = quantized.values[node.outputs[0]];
-    Entry& entry = entries_[output.name] = {output.type.encoding, {}};
+    Entry& entry = entries_[output.name] = {output.type.encoding, {}, node.placement};
     for (const ValueId id : node.inputs) entry.operands.push_back(quantized.values[id]);
   }
 }

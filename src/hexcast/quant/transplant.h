@@ -13,6 +13,7 @@ class QuantizedNodes {
   struct Entry {
     std::optional<ir::Encoding> output;
     std::vector<ir::Value> operands;
+    ir::Unit placement;
   };
 
   void add(const ir::Graph& quantized);

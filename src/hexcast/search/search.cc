@@ -2,9 +2,6 @@
 
 #include <cmath>
 
-#include "hexcast/analysis/probe.h"
-#include "hexcast/analysis/statistics.h"
-
 namespace hexcast::search {
 namespace {
 
@@ -12,32 +9,10 @@ bool is_better(const Judgement& a, const Judgement& b) {
   return std::tuple(-a.excess_drop, a.margin_db, a.sqnr_db) > std::tuple(-b.excess_drop, b.margin_db, b.sqnr_db);
 }
 
-Judgement judgement_of(const Judge& judge, const ir::Graph& quantized, const Target& target) {
-  const Results results = judge.run(quantized);
-  Judgement judgement = {margins_of(results.errors.figures(), target.requirement).front().decibels, ir::kInfinity};
-  const std::vector<size_t> measured = judge.positions_where(&TestSample::is_measured);
-  for (const analysis::OutputFigures& output : results.errors.picked(measured).figures())
-    judgement.sqnr_db = std::min(judgement.sqnr_db, output.sqnr_db());
-  for (const auto& [position, sqnr_db] : results.errors.worst_samples()) judgement.worst_samples.push_back(position);
-  // The compiled model's own SQNR is measured on these samples alone, so they must meet the target too.
-  const std::vector<size_t> compiled = judge.positions_where(&TestSample::is_compiled);
-  for (const analysis::OutputFigures& output : results.errors.picked(compiled).figures()) {
-    if (!output.part_sqnr_db.empty())
-      judgement.margin_db = std::min(judgement.margin_db, output.sqnr_db() - target.requirement.sqnr_db);
-  }
-  for (size_t i = 0; i < judge.scorers().size(); ++i) {
-    const std::optional<double>& allowed = judge.scorers()[i].allowed_drop;
-    if (!allowed) continue;
-    judgement.drop = analysis::mean_of(judge.drops(results, i));
-    judgement.excess_drop = std::max(judgement.drop - *allowed, 0.0);
-  }
-  return judgement;
-}
-
 }  // namespace
 
 Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const {
-  const ir::Graph& graph = model_.graph();
+  const ir::Graph& graph = space_.graph();
   std::vector<const quant::Scheme*> raised(graph.nodes.size());
   quant::Rule to_cpu = {.on_cpu = true};
   for (const Step& step : steps) {
@@ -60,8 +35,8 @@ Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, 
     }
     if (!rule.tensors.empty()) recipe.rules.insert(recipe.rules.begin(), rule);
   }
-  Outcome outcome = {recipe, quant::quantize(model_, choices_of(graph, recipe)), {}};
-  outcome.judgement = judgement_of(judge_, outcome.graph, target);
+  Outcome outcome = {recipe, space_.quantize(choices_of(graph, recipe)), {}};
+  outcome.judgement = measure_(outcome.graph, target);
   return outcome;
 }
 
@@ -81,54 +56,39 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, Outc
   return best;
 }
 
-/// The worst samples come first, as a large model can be probed on only one or two.
-std::vector<Tensors> Search::probing_samples(const Outcome& outcome) const {
-  constexpr size_t kMost = 8;
-  std::vector<size_t> positions = outcome.judgement.worst_samples;
-  for (const size_t position : quant::spread(judge_.positions_where(&TestSample::is_measured), kMost)) {
-    if (positions.size() < kMost && std::ranges::count(positions, position) == 0) positions.push_back(position);
-  }
-  const quant::Samples some = judge_.samples_at(positions);
-  std::vector<Tensors> samples;
-  for (size_t i = 0; i < some.count; ++i) samples.push_back(some.read(i));
-  return samples;
-}
-
 Outcome Search::run(const Target& target) {
-  const quant::Scheme& narrow = quant::find_scheme("8a8w");
-  const quant::Scheme& wide = quant::find_scheme("16a8w");
-  const auto probe = [&](const Outcome& outcome, analysis::Depth depth) {
-    return probe_layers(model_.graph(), outcome.graph, probing_samples(outcome), depth);
-  };
-
+  const quant::Scheme& narrow = given_.options.scheme;
   Outcome cheapest = attempt(narrow, {}, target);
   if (cheapest.judgement.meets(target)) return cheapest;
-  // Weights are widened only once all activations have 16 bits, as only wider weights make the file larger.
-  Outcome all_wide = attempt(wide, {}, target);
-  if (all_wide.judgement.meets(target)) {
-    if (!to_16_bits_)
-      to_16_bits_ = widen_activations(model_, cheapest.graph, probe(cheapest, analysis::Depth::ActivationEffects));
-    return fewest_steps(narrow, *to_16_bits_, std::move(all_wide), target);
-  }
-  if (!further_) further_ = widen_further(model_, all_wide.graph, probe(all_wide, analysis::Depth::SeparateEffects));
+
+  // Weights get over 8 bits only once all activations have 16, as only wider weights make the file larger.
+  Outcome all_wide = attempt(quant::find_scheme("16a8w"), {}, target);
+  if (!all_wide.judgement.meets(target)) return search_beyond_16a8w(std::move(all_wide), target);
+  if (!to_16a8w_) to_16a8w_ = space_.steps_to_16a8w(cheapest.graph, cheapest.judgement.hardest_samples);
+  return fewest_steps(narrow, *to_16a8w_, std::move(all_wide), target);
+}
+
+Outcome Search::search_beyond_16a8w(Outcome all_wide, const Target& target) {
+  const quant::Scheme& wide = quant::find_scheme("16a8w");
+  if (!further_) further_ = space_.steps_beyond_16a8w(all_wide.graph, all_wide.judgement.hardest_samples);
+  if (further_->empty()) return all_wide;
   Outcome best = fewest_steps(wide, *further_, attempt(wide, *further_, target), target);
   if (best.judgement.meets(target)) return best;
 
   // fp16 is coarser than 16 bits where a tensor has no outliers.
-  if (Outcome integers = attempt(quant::find_scheme(model_.options().has_16x16 ? "16a16w" : "16a8w"), {}, target);
+  if (Outcome integers = attempt(quant::find_scheme(given_.options.has_16x16 ? "16a16w" : "16a8w"), {}, target);
       is_better(integers.judgement, best.judgement))
     best = std::move(integers);
-  if (best.judgement.meets(target) || !model_.options().allows_cpu) return best;
+  if (best.judgement.meets(target) || !given_.options.allows_cpu) return best;
   // The CPU is worth its round trips only if it reaches the target.
-  const Steps to_cpu = with_cpu_for_fp16(model_.graph(), *further_);
+  const Steps to_cpu = with_cpu_for_fp16(space_.graph(), *further_);
   Outcome in_float32 = attempt(wide, to_cpu, target);
   return in_float32.judgement.meets(target) ? fewest_steps(wide, to_cpu, std::move(in_float32), target) : best;
 }
 
 std::vector<analysis::Layer> Search::find_obstacles(const Outcome& outcome) const {
   constexpr size_t kNamed = 5;
-  const std::vector<analysis::Layer> layers =
-      probe_layers(model_.graph(), outcome.graph, probing_samples(outcome), analysis::Depth::Everything);
+  const std::vector<analysis::Layer> layers = space_.probe(outcome.graph, outcome.judgement.hardest_samples);
   std::vector<analysis::Layer> obstacles;
   for (const size_t position : rank_layers(layers)) {
     // A layer that adds a tenth of the worst one's noise is not in the way.

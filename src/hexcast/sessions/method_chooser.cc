@@ -71,7 +71,7 @@ bool MethodChooser::Choice::fits(const Tensors& sample) const {
   if (sample.size() != inputs.size()) return false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Shape& shape = sample[i].shape();
-    const auto image = std::ranges::find(facts.images, i, &pte::ImageInput::position);
+    const auto image = std::ranges::find(facts.images, i, &ImageInput::position);
     const bool is_transposed_later = image != facts.images.end() && image->channels_last && shape.size() == 4;
     if (shape != inputs[i].shape &&
         !(is_transposed_later && permuted(shape, ir::channels_last_order(4)) == inputs[i].shape))

@@ -39,7 +39,7 @@ runtime::Loader loader_for(const qnn::Settings& qnn, bool is_on_device, bool pro
 }
 
 /// Converts a sample for the model into one for the .pte, whose input has `shape`. One that already fits stays.
-Tensor as_image(Tensor sample, const pte::ImageInput& image, const Shape& shape) {
+Tensor as_image(Tensor sample, const ImageInput& image, const Shape& shape) {
   if (sample.rank() != 4 || !is_float(sample.dtype())) return sample;
   const bool needs_pixels = !image.mean.empty();
   if (needs_pixels) {
@@ -111,7 +111,7 @@ std::vector<formats::InputSpec> ProgramSession::inputs() const {
 
 Tensors ProgramSession::encode(Tensors sample) const {
   const std::vector<runtime::Port> inputs = runner_.inputs();
-  for (const pte::ImageInput& image : facts_.images) {
+  for (const ImageInput& image : facts_.images) {
     Tensor& tensor = sample.at(image.position);
     tensor = as_image(tensor, image, inputs.at(image.position).shape);
   }

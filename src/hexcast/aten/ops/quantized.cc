@@ -24,7 +24,7 @@ std::pair<int64_t, int64_t> level_range(Call& call) {
   const torch::Argument& type = call.get(name);
   const auto dtype = static_cast<DType>(type.integer);
   if (type.kind != torch::Argument::Kind::DType || is_float(dtype) || size_of(dtype) > 4)
-    fail("quantizes to a type that hexcast lacks; use 8 or 16-bit integers");
+    fail("quantizes to a dtype that hexcast lacks; use 8 or 16-bit integers");
   const int64_t count = int64_t{1} << (8 * size_of(dtype));
   const int64_t least = dtype == DType::U8 || dtype == DType::U16 ? 0 : -count / 2;
   return {call.integer("quant_min", least), call.integer("quant_max", least + count - 1)};

@@ -1,17 +1,9 @@
 #pragma once
 
+#include "hexcast/base/image_input.h"
 #include "hexcast/formats/pte/program.h"
 
 namespace hexcast::pte {
-
-/// An image input whose layout or dtype differs from the original model's.
-struct ImageInput {
-  size_t position = 0;
-  bool channels_last = false;
-  /// The per-channel normalization that the .pte applies to uint8 pixels after dividing by 255. Empty for other inputs.
-  std::vector<float> mean = {};
-  std::vector<float> deviation = {};
-};
 
 /// One node of a compiled method.
 struct NodeFact {

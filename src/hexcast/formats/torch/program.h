@@ -83,7 +83,7 @@ inline constexpr int kMarksVersion = 1;
 
 /// What PyTorch saw of a tensor while it exported.
 struct TensorMeta {
-  std::optional<DType> dtype;  ///< Empty for a type that hexcast lacks, such as a complex one.
+  std::optional<DType> dtype;  ///< Empty for a dtype that hexcast lacks, such as a complex one.
   /// A dynamic size is the sample input's, or -1 if it depends on data.
   Shape shape;
   Ints strides = {};

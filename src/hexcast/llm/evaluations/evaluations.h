@@ -16,8 +16,8 @@ struct Subject {
   GraphMaker quantized;
   /// Returns the compiled model's logits, as generate::logits_of does.
   std::function<Tensor(const generate::Tokens& prompt, const generate::Tokens& further)> compiled;
-  /// Whether the quantized model's hidden state has a Hadamard rotation (llm/rotation.h).
-  bool is_rotated = false;
+  /// Measures the quantized model's blocks on these tokens.
+  std::function<std::vector<analysis::Layer>(const generate::Tokens& tokens)> probe_blocks;
   int64_t prefill_tokens = 1;
 
   std::string prompt;

@@ -6,7 +6,6 @@
 #include "hexcast/base/error.h"
 #include "hexcast/generate/continuation.h"
 #include "hexcast/llm/evaluations/evaluations.h"
-#include "hexcast/llm/rotation.h"
 
 namespace hexcast::llm {
 namespace {
@@ -25,34 +24,6 @@ double sqnr_of(const Tensor& reference, const Tensor& tested) {
 Tokens likeliest_after(generate::Decoder& decoder, const Tokens& prompt) {
   generate::Sampler likeliest(0, 1, 0);
   return continue_prompt(decoder, prompt, likeliest, {std::ssize(prompt) + kFurther}).tokens;
-}
-
-/// The first position is left out, as its huge values would hide all others.
-std::vector<analysis::Layer> compare_blocks(const Subject& subject, const Tokens& prompt) {
-  const int64_t count = std::ssize(prompt);
-  std::set<std::string> names;
-  std::vector<analysis::Layer> layers;
-  for (size_t i = 0; i < subject.config.blocks.size(); ++i) {
-    layers.push_back({tensor_name(i, "output"), format("model.layers.{}", i), "block", "", "u16"});
-    names.insert(layers.back().tensor);
-  }
-  const auto watch = [&](const GraphMaker& graphs, const engine::Engine::Observer& observer) {
-    generate::Decoder({host_method(graphs({count, count}), names, observer)}, {subject.config.window}).feed(prompt);
-  };
-  std::map<std::string, Tensor> exact;
-  const Rotation rotation(subject.config.width);
-  watch(subject.floats, [&](const std::string& name, const Tensor& value) {
-    exact[name] = value.clone();
-    if (subject.is_rotated) rotation.apply(exact[name]);
-  });
-  for (const auto figure : {&analysis::Layer::accumulated, &analysis::Layer::own}) {
-    watch(subject.quantized, [&](const std::string& name, Tensor value) {
-      analysis::Layer& layer = *std::ranges::find(layers, name, &analysis::Layer::tensor);
-      layer.*figure = sqnr_of(rows_of(exact[name], 1, count - 1), rows_of(value, 1, count - 1));
-      if (figure == &analysis::Layer::own) value.assign(exact[name]);
-    });
-  }
-  return layers;
 }
 
 }  // namespace
@@ -103,7 +74,7 @@ void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
              "Figures by position, and on the prompt, are of the {} model.",
              count, kFurther, forms.back().first));
   if (!subject.quantized) return;
-  report.layers = compare_blocks(subject, prompt);
+  report.layers = subject.probe_blocks(prompt);
   report.layer_sample_count = 1;
 }
 

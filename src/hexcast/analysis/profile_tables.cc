@@ -1,4 +1,4 @@
-#include "hexcast/analysis/profile.h"
+#include "hexcast/analysis/profile_tables.h"
 
 #include <algorithm>
 #include <cmath>

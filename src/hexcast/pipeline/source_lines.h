@@ -4,7 +4,7 @@
 
 #include "hexcast/ir/graph.h"
 
-namespace hexcast::api {
+namespace hexcast::pipeline {
 
 /// A quantized .pt2 holds no source lines, as it may be shipped. Messages take them from its float model.
 class SourceLines {
@@ -18,4 +18,4 @@ class SourceLines {
   std::map<std::string, std::string> stack_traces_;
 };
 
-}  // namespace hexcast::api
+}  // namespace hexcast::pipeline

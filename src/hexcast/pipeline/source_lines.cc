@@ -1,6 +1,6 @@
-#include "hexcast/api/source_lines.h"
+#include "hexcast/pipeline/source_lines.h"
 
-namespace hexcast::api {
+namespace hexcast::pipeline {
 
 SourceLines::SourceLines(const ir::Graph& float_model) {
   for (const ir::Node& node : float_model.nodes)
@@ -22,4 +22,4 @@ void SourceLines::add_to(ir::Graph& graph) const {
   }
 }
 
-}  // namespace hexcast::api
+}  // namespace hexcast::pipeline

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "hexcast/api/llm.h"
+#include "hexcast/api/plan.h"
+#include "hexcast/llm/program.h"
+
+namespace hexcast::api {
+
+/// The options of `llm build`, with the recipe read and every default filled in.
+struct LlmPlan {
+  quant::Recipe recipe;
+  /// Present for "auto".
+  std::optional<double> target_db;
+  llm::Methods methods;
+
+  int kv_bits() const { return recipe.options.operand_bits; }
+};
+
+/// Fails before any work if the options make no sense, or do not suit the chip.
+LlmPlan make_plan(const LlmBuildOptions& options, const qnn::Chip& chip);
+
+}  // namespace hexcast::api

@@ -1,0 +1,81 @@
+#include "hexcast/api/quantize_step.h"
+
+#include "hexcast/formats/torch/pt2.h"
+
+namespace hexcast::api {
+namespace {
+
+quant::Memo memo_for(const QuantizeOptions& options, const SampleLists& lists) {
+  quant::Memo memo = {cache_if(options.settings.use_cache)};
+  if (!memo.cache.is_on()) return memo;
+  memo.source = lists.input_list.digest(lists.dataset.calibration).add(bytes_of(options.model));
+  for (const auto& [name, shape] : options.shapes) memo.source.add(name, shape);
+  return memo;
+}
+
+SearchResult describe_search(const pipeline::Quantized& quantized, const AccuracyTarget& target, const Path& recipe) {
+  const pipeline::SearchSummary& found = *quantized.search;
+  return {.recipe = recipe,
+          .target = target,
+          .is_met = quantized.built.checked.report.verdict->has_passed(),
+          .sample_count = found.sample_count,
+          .sqnr_db = found.judgement.sqnr_db,
+          .drop = found.judgement.drop,
+          .layers = found.layers,
+          .conversion_count = found.conversion_count,
+          .obstacles = found.obstacles};
+}
+
+}  // namespace
+
+QuantizeStep::QuantizeStep(const pipeline::Model& model, QuantizeOptions options, Plan plan, const SampleLists& lists,
+                           OutputFolder& folder, FileNames names, quant::SharedWeights* shared)
+    : options_(std::move(options)),
+      plan_(std::move(plan)),
+      folder_(folder),
+      names_(std::move(names)),
+      staged_(folder.stage(names_.quantized(), {options_.model.file()})),
+      is_as_given_(model.rewritten.graph.is_quantized()),
+      provenance_(provenance_for(options_, lists)),
+      sample_count_(lists.dataset.calibration.size()) {
+  if (!is_as_given_) memo_ = memo_for(options_, lists);
+  memo_.shared = shared;
+  with_context(options_.settings.recipe.string(), [&] {
+    quantizer_.emplace(model, plan_.recipe, lists.dataset.samples.picked(lists.dataset.calibration), memo_,
+                       folder.staging());
+  });
+}
+
+std::pair<QuantizeResult, pipeline::Built> QuantizeStep::run(const pipeline::Checker& checker,
+                                                             const pipeline::Quantizer::Check& check) {
+  const bool searches = plan_.target && !is_as_given_;
+  // A method with shared weights depends on the methods before it, and the later ones depend on its calibration.
+  const Cache cache = searches || memo_.shared != nullptr ? Cache() : memo_.cache;
+  const Digest key = Digest("quantized model").add(memo_.source.text(), digest_of(quantizer_->recipe()).text());
+  const std::optional<Bytes> cached = cache.find<Bytes>(key);
+
+  const auto quantize = [&] {
+    if (cached) return quantizer_->adopt(formats::read_pt2({names_.quantized(), *cached}), check);
+    return searches ? quantizer_->search(checker, check) : quantizer_->run(check);
+  };
+  pipeline::Quantized quantized = quantize();
+  QuantizeResult result = save(quantized);
+  if (!cached && quantized.recipe.repairs.empty()) cache.store(key, map_file(staged_));
+  return {std::move(result), std::move(quantized.built)};
+}
+
+QuantizeResult QuantizeStep::save(const pipeline::Quantized& quantized) {
+  provenance_.is_ruined = quantized.built.checked.is_ruined;
+  write_model(staged_, quantized.program, provenance_);
+  QuantizeResult result = {folder_.path(names_.quantized()), file_size(staged_), "as given"};
+  if (is_as_given_) return result;
+
+  result.scheme = quantized.search ? "auto" : quantized.recipe.options.scheme.name;
+  result.sample_count = sample_count_;
+  if (quantized.search || quantized.recipe.repairs != plan_.recipe.repairs)
+    result.recipe = save_recipe(quantized.recipe, names_.recipe(options_), result.quantized, folder_);
+  if (quantized.search) result.search = describe_search(quantized, *plan_.target, result.recipe);
+  return result;
+}
+
+}  // namespace hexcast::api

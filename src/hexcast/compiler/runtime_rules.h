@@ -1,0 +1,16 @@
+#pragma once
+
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::compiler {
+
+/// What the compiler must know of the runtime that will load its binaries. emit/ has the rules of each runtime.
+struct RuntimeRules {
+  std::string_view name;
+  bool (*has_cpu_kernels)(const ir::Graph& graph, const ir::Node& node);
+  /// The names of a binary's inputs and outputs.
+  std::string (*input_name)(size_t position);
+  std::string (*output_name)(size_t tensor);
+};
+
+}  // namespace hexcast::compiler

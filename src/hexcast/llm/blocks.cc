@@ -1,0 +1,84 @@
+#include "hexcast/llm/blocks.h"
+
+#include "hexcast/base/text.h"
+#include "hexcast/generate/decoder.h"
+
+namespace hexcast::llm {
+namespace {
+
+Tensor causal_mask(int64_t length, int64_t window) {
+  std::vector<float> mask(length * length, generate::kMaskedScore);
+  for (int64_t row = 0; row < length; ++row) {
+    for (int64_t column = std::max<int64_t>(row - window + 1, 0); column <= row; ++column)
+      mask[row * length + column] = 0;
+  }
+  return Tensor::of({1, 1, length, length}, mask);
+}
+
+/// The ranges come from the tables, as calibration sees only some of the tokens.
+void adjust_embedding(const quant::Calibrated& model, quant::Choices& choices) {
+  const ir::Graph& graph = model.graph();
+  const ir::Uses uses(graph);
+  for (size_t i = 0; i < choices.size(); ++i) {
+    const ir::Node& node = graph.nodes[i];
+    const std::string& name = graph.values[node.outputs[0]].name;
+    choices[i].scheme = quant::find_scheme(name == kEmbeddingRows ? "8a8w" : "16a8w");
+    if (name == kEmbeddingRows) choices[i].range = {-1, 1};
+    if (name != kEmbedded) continue;
+    const double largest = model.ranges().wide[uses.producer(node.inputs[1])->inputs[0]].max;
+    choices[i].range = {-largest, largest};
+  }
+}
+
+void adjust_head(const quant::Calibrated& /*model*/, quant::Choices& choices) {
+  for (quant::Choice& choice : choices) choice.scheme = quant::find_scheme("16a8w");
+}
+
+std::string rope_name(size_t rope, bool holds_sines) {
+  return format("{}_{}", holds_sines ? "sines" : "cosines", rope);
+}
+
+}  // namespace
+
+pipeline::BlockModel blocks_of(const Config& config, const Weights& weights, int64_t tokens) {
+  pipeline::BlockModel model = {
+      whole_graph(config, weights_without_data(), {tokens, tokens}), {}, analysis::Rows::Alike};
+  pipeline::Block embedding = {.graph = [&, tokens] { return embedding_stage(config, weights, tokens); },
+                               .inputs = {"tokens", "positions"},
+                               .outputs = {kEmbedded},
+                               .adjust = adjust_embedding};
+  for (size_t i = 0; i < 2 * config.ropes.size(); ++i) embedding.outputs.push_back(rope_name(i / 2, i % 2 == 1));
+  model.blocks.push_back(embedding);
+
+  for (size_t i = 0; i < config.blocks.size(); ++i) {
+    pipeline::Block block = {
+        .graph = [&, i, tokens] { return block_stage(config, weights, i, tokens); },
+        .inputs = {model.blocks.back().outputs[0], config.blocks[i].has_sliding_window ? "window_mask" : "mask"},
+        .outputs = {tensor_name(i, "output")},
+        .module = format("model.layers.{}", i)};
+    if (const std::optional<size_t> rope = config.blocks[i].rope)
+      block.inputs.insert(block.inputs.end(), {rope_name(*rope, false), rope_name(*rope, true)});
+    model.blocks.push_back(block);
+  }
+
+  model.blocks.push_back({.graph = [&, tokens] { return head_stage(config, weights, tokens); },
+                          .inputs = {model.blocks.back().outputs[0]},
+                          .outputs = {kLogits},
+                          .adjust = adjust_head});
+  return model;
+}
+
+quant::Samples samples_of(const Config& config, const Tensor& windows) {
+  const int64_t length = windows.shape()[1];
+  Tensors sample = {Tensor(), causal_mask(length, length)};
+  if (config.window > 0) sample.push_back(causal_mask(length, config.window));
+  sample.push_back(Tensor::of({1, length}, sequence(0, length)).to(DType::I32));
+  const auto read = [sample, windows](size_t index) {
+    Tensors own = sample;
+    own[0] = generate::rows_of(windows, static_cast<int64_t>(index), 1);
+    return own;
+  };
+  return {static_cast<size_t>(windows.shape()[0]), read};
+}
+
+}  // namespace hexcast::llm

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "hexcast/llm/graph.h"
+#include "hexcast/pipeline/blocks.h"
+
+namespace hexcast::llm {
+
+/// The decoder without a KV cache, as its embedding, its blocks and its LM head. The arguments must outlive the result.
+pipeline::BlockModel blocks_of(const Config& config, const Weights& weights, int64_t tokens);
+
+/// The inputs of that model for each of the windows of tokens, which are int32 [count, length].
+quant::Samples samples_of(const Config& config, const Tensor& windows);
+
+}  // namespace hexcast::llm

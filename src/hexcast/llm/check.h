@@ -1,0 +1,39 @@
+#pragma once
+
+#include "hexcast/analysis/report.h"
+#include "hexcast/generate/chat.h"
+#include "hexcast/llm/host.h"
+
+namespace hexcast::llm {
+
+/// The SQNR of logits [positions, vocabulary], where each position counts alike. An offset that a row's logits share
+/// changes no probability, so it counts neither as signal nor as noise.
+double centred_sqnr_db(const Tensor& reference, const Tensor& tested);
+
+/// What the search for a target reached on the host engine, on tokens that calibration has not seen.
+struct TargetResult {
+  double target_db;
+  double sqnr_db;
+  int64_t token_count;
+};
+
+/// Tells whether a model is broken, by its logits on a short text that calibration has not seen.
+class Check {
+ public:
+  /// Runs the float and the quantized model on the host engine.
+  Check(const Config& config, const generate::Language& language, const GraphMaker& floats, const GraphMaker& quantized,
+        std::optional<TargetResult> target);
+
+  const generate::Tokens& tokens() const { return tokens_; }
+  analysis::Report on_host() const;
+  /// Judges the compiled model too. It runs one step of so many tokens, and two steps of decoding.
+  analysis::Report on_emulator(generate::Decoder& compiled, int64_t prefill_tokens) const;
+
+ private:
+  generate::Tokens tokens_;
+  Tensor reference_;
+  Tensor quantized_;
+  std::optional<TargetResult> target_;
+};
+
+}  // namespace hexcast::llm

@@ -1,0 +1,126 @@
+#include "hexcast/llm/checked_program.h"
+
+#include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/generate/compiled_decoder.h"
+
+namespace hexcast::llm {
+namespace {
+
+/// Returns the inputs of a step whose KV cache holds earlier tokens, if there are enough tokens for that.
+Tensors inputs_of_last_step(const Config& config, const ir::Graph& graph, generate::Tokens tokens) {
+  const generate::Method on_host = host_method(graph);
+  Tensors last;
+  const auto record = [&](const Tensors& inputs) {
+    last.clear();
+    for (const Tensor& input : inputs) last.push_back(input.clone());
+    return on_host.run(inputs);
+  };
+  constexpr int64_t kFewestTokens = 8;
+  tokens.resize(std::min({std::ssize(tokens), std::max(2 * on_host.token_count(), kFewestTokens), config.context}));
+  generate::Decoder({{on_host.inputs, record}}, {.window = config.window}).feed(tokens);
+  return last;
+}
+
+class EmulatorCheck {
+ public:
+  EmulatorCheck(const Config& config, const quant::QuantizedNodes& nodes, Methods methods,
+                const pipeline::Target& target, const Check& check)
+      : config_(config), nodes_(nodes), methods_(std::move(methods)), target_(target), check_(check) {
+    methods_.share_weights = false;
+  }
+
+  /// The result has no program if that did not compile.
+  CheckedProgram run() {
+    std::exception_ptr failure = attempt();
+    const bool is_npu_to_blame =
+        failure || (!result_.report.verdict->has_passed() && check_.on_host().verdict->has_passed());
+    if (is_npu_to_blame && find_repairs()) failure = attempt();
+    if (failure) report_failure(failure);
+
+    analysis::Verdict& verdict = *result_.report.verdict;
+    verdict.faults = faults_;
+    std::ranges::copy(problems_, std::back_inserter(verdict.problems));
+    result_.repairs = methods_.repairs;
+    return std::move(result_);
+  }
+
+ private:
+  std::exception_ptr attempt() {
+    result_.compiled = {};
+    return pipeline::repairable_failure_of(target_.options, [&] {
+      result_.compiled = compile_program(config_, nodes_, methods_, target_.options);
+      generate::Decoder decoder =
+          generate::open_compiled(result_.compiled.program, [&](const pte::QnnDelegate& delegate) {
+            return qnn::load_on_emulator(target_.options.qnn, target_.options.chip, delegate.context_binary);
+          });
+      result_.report = check_.on_emulator(decoder, std::max<int64_t>(methods_.prefill_tokens, 1));
+    });
+  }
+
+  void report_failure(const std::exception_ptr& failure) {
+    result_.report = check_.on_host();
+    try {
+      std::rethrow_exception(failure);
+    } catch (const Error& error) {
+      problems_.push_back(format("the compiled model did not run: {}", error.what()));
+    }
+  }
+
+  /// Searches each method for faults, on the inputs of one step. Returns whether that changed the repairs.
+  bool find_repairs() {
+    const std::vector<quant::Repair> before = methods_.repairs;
+    try {
+      for (const ir::Method& method : module_of(config_, nodes_, methods_).methods) find_repairs(method);
+    } catch (const Error& error) {
+      warn(format("the search for a fault of the NPU failed: {}", error.what()));
+    }
+    return methods_.repairs != before;
+  }
+
+  void find_repairs(const ir::Method& method) {
+    const Tensors inputs = inputs_of_last_step(config_, method.graph, check_.tokens());
+    const pipeline::NpuTest test =
+        pipeline::NpuTest::of_graph(method.graph, {1, [&](size_t) -> const Tensors& { return inputs; }});
+    const pipeline::Compiled compiled =
+        compile_and_repair(method, with_quantized_ports(target_.options), methods_.repairs, &test, target_.run);
+    methods_.repairs = compiled.repairs;
+    std::ranges::copy(compiled.faults, std::back_inserter(faults_));
+    std::ranges::copy(compiled.cases, std::back_inserter(result_.cases));
+    std::ranges::copy(compiled.problems, std::back_inserter(problems_));
+  }
+
+  const Config& config_;
+  const quant::QuantizedNodes& nodes_;
+  Methods methods_;
+  const pipeline::Target& target_;
+  const Check& check_;
+  CheckedProgram result_;
+  std::vector<analysis::NpuFault> faults_;
+  std::vector<std::string> problems_;
+};
+
+}  // namespace
+
+CheckedProgram compile_and_check(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods,
+                                 const pipeline::Target& target, const Check& check) {
+  CheckedProgram result = {.repairs = methods.repairs, .report = check.on_host()};
+  if (target.run) result = EmulatorCheck(config, nodes, methods, target, check).run();
+  analysis::Verdict& verdict = *result.report.verdict;
+  if (!target.run) {
+    verdict.not_checked.emplace_back(analysis::kFileNotChecked);
+  } else if (methods.share_weights) {
+    verdict.not_checked.emplace_back("the file's shared weights: the emulator ran a twin without them");
+    result.compiled = {};
+  }
+
+  if (result.compiled.program.methods.empty()) {
+    Methods repaired = methods;
+    repaired.repairs = result.repairs;
+    result.compiled = compile_program(config, nodes, repaired, target.options);
+  }
+  verdict.on_cpu = result.compiled.coverage.on_cpu;
+  return result;
+}
+
+}  // namespace hexcast::llm

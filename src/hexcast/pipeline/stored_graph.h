@@ -1,0 +1,13 @@
+#pragma once
+
+#include "hexcast/base/file.h"
+#include "hexcast/ir/graph.h"
+
+namespace hexcast::pipeline {
+
+/// Saves a quantized graph as a .pt2 that PyTorch loads, with the graph's inputs in order.
+void save_graph(const Path& path, const ir::Graph& graph);
+/// The graph's weights stay in the mapped file.
+ir::Graph load_graph(const Path& path);
+
+}  // namespace hexcast::pipeline

@@ -1,0 +1,73 @@
+"""A language model takes recipes and a target, as any other model does."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from decoders import BUILD_FLAGS, TEXT, Saved, random_model
+from harness import failure, hexcast
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    torch.manual_seed(0)
+    return Saved.of(tmp_path_factory.mktemp("model"), random_model())
+
+
+def build_words(saved, out):
+    return ["llm", "build", "-a", saved.folder, "-o", out, "--calibration", TEXT, *BUILD_FLAGS]
+
+
+def write_recipe(folder, text):
+    (folder / "recipe.toml").write_text(f"version = 1\n{text}")
+    return folder / "recipe.toml"
+
+
+def test_auto_mixes_4_and_8_bits_and_its_recipe_gives_the_same_model(saved, tmp_path):
+    found = saved.build(tmp_path, "--target_sqnr", 18)
+    assert found["scheme"] == "auto" and found["held_out_sqnr_db"]["quantized"] > 18
+    assert found["layers_by_bits"]["4"] >= 2 and found["layers_by_bits"]["8"] > 2
+    report = hexcast("llm", "eval", "-a", tmp_path, "--no_emulate", "--prompt", "which chips have no model then?")
+    assert report["sqnr_db"]["float_vs_quantized"] > 17
+    before = [Path(found[name]).read_bytes() for name in ("pte", "quantized")]
+    again = saved.build(tmp_path, "--recipe", found["recipe"], "--emulate", 0)
+    assert [Path(again[name]).read_bytes() for name in ("pte", "quantized")] == before
+    assert Path(found["recipe"]).exists()
+
+
+def test_a_target_beyond_8_bit_weights_is_missed(saved, tmp_path):
+    result = hexcast(*build_words(saved, tmp_path), "--target_sqnr", 70, "--emulate", 0, status=3)
+    assert list(result["layers_by_bits"]) == ["8"] and "even with 8-bit weights" in result["check"]["problems"][0]
+
+
+def test_rules_set_a_layers_precision_and_put_nodes_on_the_cpu(saved, tmp_path):
+    rules = [
+        ("model.layers.0.mlp.up_proj", 'scheme = "16a4w"'),
+        ("model.layers.1.mlp.down_proj", 'scheme = "fp16"'),
+        ("model.layers.1.post_attention_layernorm", "cpu = true"),
+    ]
+    recipe = write_recipe(tmp_path, "".join(f'[[rule]]\nmodule = "{module}"\n{effect}\n' for module, effect in rules))
+    built = saved.build(tmp_path / "out", "--recipe", recipe)
+    assert built["layers_by_bits"] == {"4": 1, "8": 13, "16": 1}
+    assert {node["module"] for node in built["on_cpu"]} == {rules[2][0]}
+    figures = hexcast("llm", "eval", "-a", built["bundle"], "--prompt", "the model")["sqnr_db"]
+    assert figures["quantized_vs_compiled"] > 35 and figures["float_vs_compiled"] > 15
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('[[rule]]\nmodule = "model.layers.7"\nscheme = "16a8w"', "matches nothing"),
+        ('[[rule]]\nmodule = "model.layers.1"\nscheme = "fp16"', "block1_scores must stay on the NPU"),
+        ('[[rule]]\nmodule = "lm_head"\ncpu = true', "lm_head must stay on the NPU"),
+        ('scheme = "8a8w"', "needs the scheme 16a8w"),
+        ("hold_out = 4", "hold_out, which has no effect"),
+    ],
+)
+def test_a_recipe_that_does_not_suit_a_language_model_is_refused(saved, tmp_path, text, words):
+    assert words in failure(*build_words(saved, tmp_path / "out"), "--recipe", write_recipe(tmp_path, text))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_target_needs_auto(saved, tmp_path):
+    assert "--ptq auto" in failure(*build_words(saved, tmp_path), "--ptq", "16a8w", "--target_sqnr", 20, status=2)

@@ -123,7 +123,9 @@ std::vector<Family> move_families() {
        shuffles,
        6},
       {"channel_shuffle",
-       {{"groups", "1 2 3 8 33"}, {"shape", "1x1x4x4 1x3x7x9 2x8x8x8 1x33x2x5 1x58x28x28 1x513x1x1"}, values_knob()},
+       {{"groups", "1 2 3 8 33"},
+        {"shape", "1x1x4x4 1x3x7x9 2x8x8x8 1x33x2x5 1x58x28x28 1x300x1x9 1x513x1x1"},
+        values_knob()},
        channel_shuffles,
        20},
   };

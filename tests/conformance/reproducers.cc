@@ -60,6 +60,7 @@ std::string_view text_of(passes::Fault fault) {
     case kUnevenAveragePool: return "pool op=average size=7x9 stride=2 rounding=ceil";
     case kWideMaxPool: return "pool precision=8 size=1x1024 inputs=8";
     case kThinGridSample: return "grid_sample precision=16 size=1x8 align=corners";
+    case kShuffleOfOnePixel: return "channel_shuffle precision=16 groups=2 shape=1x513x1x1";
     case kExpRange: return "unary op=exp range=-1e5:1e5";
     case kClampOfClamp: return "clamp_twice";
     case kPoleAtZero: return "unary op=log range=-0.001:0.001";

@@ -125,6 +125,8 @@ constexpr FaultRow kRows[] = {
      "Computes in floats"},
     {kThinGridSample, "thin_grid_sample", "GridSample",
      "16 bits, with aligned corners, on an image that is one pixel high or wide: it gives 0", "Computes in floats"},
+    {kShuffleOfOnePixel, "shuffle_of_one_pixel", "ChannelShuffle",
+     "16 bits, on an image of one pixel: it does not compile", "A transpose between reshapes"},
 
     {kExpRange, "exp_range", "Exp", "fp16, beyond ±88: the result is ±131,010 or arbitrary", "Clamps the input"},
     {kClampOfClamp, "clamp_of_clamp", "ReluMinMax", "fp16, after another one: the compiler can crash",

@@ -61,6 +61,7 @@ enum class Fault : uint8_t {
   kUnevenAveragePool,
   kWideMaxPool,
   kThinGridSample,
+  kShuffleOfOnePixel,
   // Functions in fp16
   kExpRange,
   kClampOfClamp,

@@ -104,6 +104,9 @@ Replacement replace(const Node& node, const Vars& inputs, Workarounds workaround
   if (const auto* op = node.as<ScatterElements>()) return scatter_by_comparison(*op, inputs);
   if (const auto* op = node.as<Pad>(); op != nullptr && !is_native(*op, x.dtype(), workarounds))
     return pad_by_concat(x, *op);
+  if (const auto* op = node.as<ChannelShuffle>();
+      op != nullptr && x.size(2) * x.size(3) == 1 && workarounds.avoid(Fault::kShuffleOfOnePixel))
+    return reshape(swap_axes(reshape(x, {x.size(0), op->groups, -1}), 1, 2), x.shape());
   return {};
 }
 

@@ -62,8 +62,18 @@ def test_another_scheme_or_chip_does_not_calibrate_again(tmp_path, cache):
     for scheme, chip in [("16a8w", CHIP), ("8a8w", CHIP), ("8a8w", "SM8650")]:
         hexcast("quantize", "-a", case.model, "-i", case.list, "-o", tmp_path, "-c", scheme, "-m", chip)
         counts.append(len(entries(cache)))
-    # The statistics and a model; then only a model; then nothing.
-    assert counts == [0, 2, 3, 3]
+    # The statistics, a model and its check; then only a model and its check; then nothing.
+    assert counts == [0, 3, 5, 5]
+
+
+def test_a_cached_check_is_that_of_the_same_samples(tmp_path, cache):
+    case, other = export(tmp_path), export(tmp_path / "other", sample_seed=1)
+    quantize = ["quantize", "-a", case.model, "-i", case.list, "-o", tmp_path / "out", "--eval_list", other.list]
+    first = hexcast(*quantize)
+    assert hexcast(*quantize) == first == hexcast(*quantize, "--no_cache")
+    torch.save(100 * other.samples[0][0], other.folder / "input_0_0.pt")
+    failed = hexcast(*quantize, status=3)
+    assert hexcast(*quantize, status=3) == failed == hexcast(*quantize, "--no_cache", status=3)
 
 
 def test_whatever_changes_gives_the_files_of_a_build_without_cache(tmp_path, cache):

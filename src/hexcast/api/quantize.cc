@@ -1,3 +1,4 @@
+#include "hexcast/api/cached_check.h"
 #include "hexcast/api/quantize_step.h"
 #include "hexcast/formats/torch/pt2.h"
 
@@ -32,14 +33,10 @@ QuantizeResult quantize(const QuantizeOptions& options) {
   api::QuantizeStep quantizer(model, options, plan, lists, folder, api::FileNames(options.model));
   const bool measures_all =
       plan.target || !options.eval_list.empty() || !options.scoring.labels.empty() || options.scoring.metric;
-  const pipeline::Checker checker = api::make_checker(model, lists, options, plan, {measures_all}, nullptr);
-  model = {};
-
-  auto [result, built] = quantizer.run(checker, [&](const aten::Model& written, const auto& repairs) {
-    const search::Results on_host = checker.run_on_host(pipeline::with_repairs(written.graph, repairs));
-    return pipeline::Built{checker.check("quantized", on_host, nullptr)};
-  });
-  result.report = std::move(built.checked.report);
+  const auto make_checker = [&] {
+    return api::make_checker(std::exchange(model, {}), lists, options, plan, {measures_all}, nullptr);
+  };
+  QuantizeResult result = quantizer.run_on_host(make_checker, api::digest_of_check(options, plan, lists));
   result.report->files = {{"float", options.model.string()}, {"quantized", result.quantized.string()}};
   result.report->input_list = api::measured_list_of(options).string();
   result.report->verdict->size = result.size;

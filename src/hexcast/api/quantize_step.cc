@@ -1,5 +1,6 @@
 #include "hexcast/api/quantize_step.h"
 
+#include "hexcast/api/cached_check.h"
 #include "hexcast/formats/torch/pt2.h"
 
 namespace hexcast::api {
@@ -51,8 +52,7 @@ std::pair<QuantizeResult, pipeline::Built> QuantizeStep::run(const pipeline::Che
   const bool searches = plan_.target && !is_as_given_;
   // A method with shared weights depends on the methods before it, and the later ones depend on its calibration.
   const Cache cache = searches || memo_.shared != nullptr ? Cache() : memo_.cache;
-  const Digest key = Digest("quantized model").add(memo_.source.text(), digest_of(quantizer_->recipe()).text());
-  const std::optional<Bytes> cached = cache.find<Bytes>(key);
+  const std::optional<Bytes> cached = cache.find<Bytes>(key());
 
   const auto quantize = [&] {
     if (cached) return quantizer_->adopt(formats::read_pt2({names_.quantized(), *cached}), check);
@@ -60,8 +60,46 @@ std::pair<QuantizeResult, pipeline::Built> QuantizeStep::run(const pipeline::Che
   };
   pipeline::Quantized quantized = quantize();
   QuantizeResult result = save(quantized);
-  if (!cached && quantized.recipe.repairs.empty()) cache.store(key, map_file(staged_));
+  if (!cached && quantized.recipe.repairs.empty()) cache.store(key(), map_file(staged_));
   return {std::move(result), std::move(quantized.built)};
+}
+
+QuantizeResult QuantizeStep::run_on_host(const std::function<pipeline::Checker()>& make_checker,
+                                         const std::optional<Digest>& check_digest) {
+  const std::optional<Digest> check_key = check_digest ? std::optional(key().add(check_digest->text())) : std::nullopt;
+  if (std::optional<QuantizeResult> restored = check_key ? restore(*check_key) : std::nullopt) return *restored;
+
+  std::vector<std::string> warnings;
+  Context recording = context();
+  recording.on_warning = [&, outer = context().on_warning](const std::string& text) {
+    warnings.push_back(text);
+    if (outer) outer(text);
+  };
+  const ContextScope scope(recording);
+  const pipeline::Checker checker = make_checker();
+  auto [result, built] = run(checker, [&](const aten::Model& quantized, const auto& repairs) {
+    const search::Results on_host = checker.run_on_host(pipeline::with_repairs(quantized.graph, repairs));
+    return pipeline::Built{checker.check("quantized", on_host, nullptr)};
+  });
+  const analysis::Report& report = result.report.emplace(built.checked.report);
+  if (check_key)
+    store_check(memo_.cache, *check_key, {report.comparisons, *report.verdict, built.checked.is_ruined, warnings});
+  return result;
+}
+
+Digest QuantizeStep::key() const {
+  return Digest("quantized model").add(memo_.source.text(), digest_of(quantizer_->recipe()).text());
+}
+
+std::optional<QuantizeResult> QuantizeStep::restore(const Digest& check_key) {
+  const std::optional<CachedCheck> check = find_check(memo_.cache, check_key);
+  const std::optional<Bytes> file = check ? memo_.cache.find<Bytes>(key()) : std::nullopt;
+  if (!file) return std::nullopt;
+  std::ranges::for_each(check->warnings, warn);
+  QuantizeResult result =
+      save({formats::read_pt2({names_.quantized(), *file}), plan_.recipe, {{.is_ruined = check->is_ruined}}});
+  result.report = {.comparisons = check->comparisons, .verdict = check->verdict};
+  return result;
 }
 
 QuantizeResult QuantizeStep::save(const pipeline::Quantized& quantized) {

@@ -17,7 +17,13 @@ class QuantizeStep {
   std::pair<QuantizeResult, pipeline::Built> run(const pipeline::Checker& checker,
                                                  const pipeline::Quantizer::Check& check);
 
+  /// Runs the quantizer, and checks its result on the host engine alone. The cache may have both.
+  QuantizeResult run_on_host(const std::function<pipeline::Checker()>& make_checker,
+                             const std::optional<Digest>& check_digest);
+
  private:
+  Digest key() const;
+  std::optional<QuantizeResult> restore(const Digest& check_key);
   QuantizeResult save(const pipeline::Quantized& quantized);
 
   QuantizeOptions options_;

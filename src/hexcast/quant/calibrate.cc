@@ -54,6 +54,11 @@ float limit_of(const passes::Masks& masks, ValueId id) {
   return masks.feeds_softmax[id] ? -passes::Masks::kThreshold : kLargestReal;
 }
 
+bool has_few_values(const Value& value, const Samples& samples) {
+  const int64_t count = element_count(value.type.shape) * static_cast<int64_t>(samples.count);
+  return count > 0 && count < kEnoughValues;
+}
+
 /// What calibration observed of one tensor that is not a constant.
 struct Observation {
   ValueId id = 0;
@@ -63,13 +68,17 @@ struct Observation {
   /// A mask can also come in as an input.
   bool was_masked = false;
   std::optional<Magnitudes> magnitudes = std::nullopt;
+  /// Only a tensor with few values has tails. It has them even before a clamp.
+  std::optional<Tails> tails = std::nullopt;
 };
 
-auto fields(Is<Observation> auto& x) { return std::tie(x.id, x.is_watched, x.statistics, x.was_masked, x.magnitudes); }
+auto fields(Is<Observation> auto& x) {
+  return std::tie(x.id, x.is_watched, x.statistics, x.was_masked, x.magnitudes, x.tails);
+}
 
 /// Runs the samples, and returns the observations sorted by tensor name.
 std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& sharing, const Samples& samples,
-                                         const passes::Masks& masks, Observer observer) {
+                                         const passes::Masks& masks, Observer observer, bool wants_tails) {
   const Uses uses(graph);
   std::map<std::string, Observation> by_name;
   std::set<std::string> watched;
@@ -80,14 +89,18 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
     if (value.type.dtype != DType::F32 || (sharing.source[id] != id && !is_wanted) || value.data) continue;
     const bool is_watched = is_wanted || !sharing.is_clamped(id) || uses.producer(id) == nullptr ||
                             flow_of(uses.producer(id)->op) != Flow::Computes;
-    if (is_watched) watched.insert(value.name);
+    const bool has_tails = wants_tails && has_few_values(value, samples);
+    if (is_watched || has_tails) watched.insert(value.name);
     by_name[value.name] = {id, is_watched, Statistics(observer, limit_of(masks, id))};
     if (wanted.magnitudes.contains(id)) by_name[value.name].magnitudes.emplace();
+    if (has_tails) by_name[value.name].tails.emplace();
   }
   engine::Engine engine(passes::lay_out(graph), watched);
   const auto observe = [&](const std::string& name, const Tensor& tensor) {
     Observation& seen = by_name.at(name);
     const std::span<const float> values = tensor.values<float>();
+    if (seen.tails) seen.tails->add_sample(values, limit_of(masks, seen.id));
+    if (!seen.is_watched) return;
     seen.statistics.add_sample(values, engine.extremes());
     if (seen.magnitudes) seen.magnitudes->add(values);
     if (!masks.feeds_softmax[seen.id] || masks.may_be_masked[seen.id] || seen.was_masked) return;
@@ -122,28 +135,30 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
       options.settings.mixed || options.scheme.activations != kUnsigned16 || !options.has_16_bit_operands();
   const Observer observer =
       options.observer.value_or(options.refine && has_8_bits ? Observer::Histogram : Observer::MinMax);
-  const std::vector<Observation> observations = memo.remember(
-      Digest("observations").add(observer), [&] { return observe_tensors(graph, sharing, samples, masks, observer); });
+  const bool wants_tails = options.settings.mixed && !options.observer;
+  const std::vector<Observation> observations =
+      memo.remember(Digest("observations").add(observer).add(wants_tails),
+                    [&] { return observe_tensors(graph, sharing, samples, masks, observer, wants_tails); });
 
   Ranges ranges = ranges_of_constants(graph, uses, sharing, masks);
   const std::vector<bool> is_peaked = find_peaked_scores(graph);
   std::vector<Range> seen(graph.values.size());
-  for (const auto& [id, is_watched, statistics, was_masked, magnitudes] : observations) {
+  std::map<ValueId, Tails> all_tails;
+  for (const auto& [id, is_watched, statistics, was_masked, magnitudes, tails] : observations) {
+    if (tails) all_tails.emplace(id, *tails);
     seen[id] = statistics.extremes();
     if (was_masked) masks.may_be_masked[id] = true;
     if (magnitudes) ranges.magnitudes.emplace(id, *magnitudes);
     ranges.narrow[id] = is_peaked[id] && !options.observer ? statistics.extremes() : statistics.range(kUnsigned8);
-    ranges.wide[id] = options.refine && !options.observer
-                          ? with_headroom(statistics.extremes(), uses.producer(id), kHeadroom)
-                          : statistics.range(kUnsigned16);
-    const double headroom = headroom_for(static_cast<double>(element_count(graph.type(id).shape) * samples.count));
-    if (options.settings.mixed && !options.observer && headroom > 1)
-      ranges.narrow[id] = with_headroom(statistics.extremes(), uses.producer(id), headroom);
+    ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
+                                                          : statistics.range(kUnsigned16);
   }
   if (options.settings.mixed && !options.observer)
     make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned8, ranges.narrow);
   if (options.refine && !options.observer)
     make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned16, ranges.wide);
+  make_room_for_peaks(graph, sharing, seen, all_tails, samples.count, kUnsigned8, ranges.narrow);
+  make_room_for_peaks(graph, sharing, seen, all_tails, samples.count, kUnsigned16, ranges.wide);
   for (const Observation& observation : observations) {
     const ValueId id = observation.id;
     if (!is_gated(sharing, id)) continue;
@@ -154,7 +169,7 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   // Ranges are not tuned for the search for a target, which gives the harmful tensors 16 bits instead.
   if (options.refine && !options.observer && !options.settings.mixed && options.scheme.activations == kUnsigned8) {
     std::vector<TunableRange> tunable;
-    for (const auto& [id, is_watched, statistics, was_masked, magnitudes] : observations) {
+    for (const auto& [id, is_watched, statistics, was_masked, magnitudes, tails] : observations) {
       if (!is_watched || uses.producer(id) == nullptr || sharing.source[id] != id || sharing.keeps_whole_numbers[id])
         continue;
       const bool keeps_its_minimum = masks.may_be_masked[id] || is_gated(sharing, id);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <mutex>
+#include <numeric>
 
 #include "hexcast/base/parallel.h"
 
@@ -22,6 +23,21 @@ ir::Range range_below(float limit, std::span<const float> values, const std::opt
     range = hull(range, {part.min, part.max});
   });
   return range;
+}
+
+/// Returns the mean excess of the highest few peaks over the next one. An exponential tail falls to 1/e over this
+/// length. `peaks` must be sorted, with the highest first.
+double tail_length(const std::vector<double>& peaks) {
+  // An end that two samples share is a limit, and so is the 1 of a mask.
+  if (peaks.size() < 2 || peaks[0] == peaks[1] || std::abs(peaks[0]) == 1) return 0;
+  constexpr int64_t kMostPeaks = 8;
+  const int64_t count = std::min(std::ssize(peaks) / 2, kMostPeaks);
+  return std::accumulate(peaks.begin(), peaks.begin() + count, 0.0) / static_cast<double>(count) - peaks[count];
+}
+
+double end_of_tail(std::vector<double> peaks, double lengths) {
+  std::ranges::sort(peaks, std::greater{});
+  return peaks.empty() ? 0 : peaks[0] + lengths * tail_length(peaks);
 }
 
 }  // namespace
@@ -88,6 +104,20 @@ ir::Range Statistics::least_error_range(const ir::Grid& grid) const {
 
 ir::Range Statistics::range(const ir::Grid& grid) const {
   return counts_.empty() ? extremes() : least_error_range(grid);
+}
+
+void Tails::add_sample(std::span<const float> values, float limit) {
+  ir::Range sample = {ir::kInfinity, -ir::kInfinity};
+  for (const float value : values) {
+    if (std::abs(value) < limit) sample = hull(sample, {value, value});
+  }
+  if (sample.min > sample.max) return;
+  highest_.push_back(sample.max);
+  negated_lowest_.push_back(-sample.min);
+}
+
+ir::Range Tails::reach(double lengths) const {
+  return {-end_of_tail(negated_lowest_, lengths), end_of_tail(highest_, lengths)};
 }
 
 }  // namespace hexcast::quant

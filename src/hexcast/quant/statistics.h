@@ -35,4 +35,20 @@ class Statistics {
   friend auto fields(Is<Statistics> auto& x) { return std::tie(x.observer_, x.limit_, x.range_, x.counts_, x.reach_); }
 };
 
+/// The lowest and the highest value of each sample, which tell how fast a tensor's tails fall off.
+class Tails {
+ public:
+  /// Values of `limit` or more in magnitude do not count.
+  void add_sample(std::span<const float> values, float limit);
+  /// Returns the observed range, with each end moved out by `lengths` times the length of its tail. Unlike other
+  /// ranges, it need not hold zero.
+  ir::Range reach(double lengths) const;
+
+ private:
+  std::vector<double> highest_;
+  std::vector<double> negated_lowest_;
+
+  friend auto fields(Is<Tails> auto& x) { return std::tie(x.highest_, x.negated_lowest_); }
+};
+
 }  // namespace hexcast::quant

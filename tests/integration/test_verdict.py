@@ -173,6 +173,32 @@ def test_a_head_behind_a_relu_has_room_above_its_rare_values(save):
     assert sqnr([[model(*rare_event).detach()]], run_in_pytorch(quantized, [rare_event])) > 30
 
 
+def sqnr_on_a_peak(save, model, samples, peak):
+    """The SQNR of what `auto` makes of the model, on an input that goes far beyond the samples."""
+    case = save(model, *one_by_one(samples))
+    status, result = judged("quantize", case, "-c", "auto")
+    assert status == 0 and model(peak).max() > 2 * model(samples).max()
+    return sqnr([[model(peak).detach()]], run_in_pytorch(result["quantized"], [(peak,)]))
+
+
+def summing_layer(bias=0.0):
+    """Its result has a standard deviation of 1 on normal inputs, and is 4 on ones, both before the bias."""
+    layer = nn.Linear(16, 1)
+    layer.weight.data.fill_(0.25)
+    layer.bias.data.fill_(bias)
+    return layer
+
+
+def test_an_exp_head_has_room_for_a_rare_peak(save):
+    model = Lambda(lambda m, x: 50 * m.layer(x).exp() + 10, layer=summing_layer())
+    assert sqnr_on_a_peak(save, model, randn(32, 16), torch.full((1, 16), 1.1)) > 25
+
+
+def test_a_relu_that_is_mostly_off_has_room_for_a_rare_peak(save):
+    model = nn.Sequential(summing_layer(bias=-1.0), nn.ReLU())
+    assert sqnr_on_a_peak(save, model, randn(32, 16), torch.full((1, 16), 1.5)) > 25
+
+
 def test_a_flag_that_never_fires_meets_no_target(save):
     case = save(Lambda(lambda m, x: m.net(x) > 3, net=mlp(16, 1)), *one_by_one(randn(32, 16)))
     status, result = judged("quantize", case, "-c", "auto")

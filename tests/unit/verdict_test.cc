@@ -1,5 +1,6 @@
 // The verdict on a model that a pass has changed, and on one with a fault of the NPU whose workaround is left out.
 
+#include "hexcast/analysis/errors.h"
 #include "hexcast/api/checks.h"
 #include "hexcast/aten/plain_model.h"
 #include "hexcast/ir/rewrite.h"
@@ -63,6 +64,40 @@ TEST(CheckWithoutSamples, SaturationExcusesNoWrongOutput) {
   };
   EXPECT_TRUE(passes_with_factor(1));
   EXPECT_FALSE(passes_with_factor(-1));
+}
+
+/// Returns the SQNR of scores near 1 beside one huge value, where the scores and that value are off by these factors.
+double sqnr_beside(float huge, float factor_of_scores, float factor_of_huge) {
+  analysis::Errors errors;
+  for (size_t sample = 0; sample < 8; ++sample) {
+    const float score = 1 + 0.1F * static_cast<float>(sample);
+    const std::vector<float> wanted = {score, -score, huge};
+    const std::vector<float> found = {factor_of_scores * score, -factor_of_scores * score, factor_of_huge * huge};
+    errors.add(sample, true, {Tensor::of({3}, wanted)}, {Tensor::of({3}, found)});
+  }
+  return errors.figures().at(0).sqnr_db();
+}
+
+TEST(Errors, AHugeValueAndTheOthersAreEachJudged) {
+  for (const float huge : {-10000.F, -10000.3F, -35712.4F}) {
+    EXPECT_NEAR(sqnr_beside(huge, 1.1F, 1), 20, 0.01) << huge;
+    EXPECT_NEAR(sqnr_beside(huge, 1, 1.1F), 20, 0.01) << huge;
+  }
+}
+
+TEST(Errors, FewActiveValuesGiveALowerBound) {
+  const auto bound_with = [](size_t active_count) {
+    analysis::Errors errors;
+    for (size_t sample = 0; sample < 32; ++sample) {
+      const float value = sample < active_count ? 1 : 0;
+      errors.add(sample, sample % 4 == 3, {Tensor::of({1}, std::vector{value})},
+                 {Tensor::of({1}, std::vector{1.01F * value})});
+    }
+    return errors.figures().at(0).bound_db.value_or(ir::kInfinity);
+  };
+  // Each active value has 40 dB. Of three such values, none is fresh.
+  EXPECT_LT(bound_with(3), 30);
+  EXPECT_GT(bound_with(32), 35);
 }
 
 class PlantedFault : public testing::TestWithParam<passes::Fault> {};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "hexcast/analysis/small_columns.h"
 #include "hexcast/analysis/sqnr.h"
@@ -87,10 +88,13 @@ Errors::Series Errors::series_of(size_t output, const std::vector<size_t>& parts
   Series series;
   for (const Entry& entry : entries_) {
     Energy& energy = series.energies.emplace_back();
+    int64_t& inexact_count = series.inexact_counts.emplace_back();
     std::vector<double> distances;
     for (const size_t part : parts) {
       if (part >= entry.outputs[output].parts.size()) continue;
-      energy.add(entry.outputs[output].parts[part]);
+      const Energy& own = entry.outputs[output].parts[part];
+      energy.add(own);
+      if (own.noise > 0) inexact_count += own.count;
       const std::vector<double>& of_part = entry.variations[output][part];
       distances.resize(of_part.size());
       std::ranges::transform(distances, of_part, distances.begin(), std::plus{});
@@ -137,9 +141,7 @@ bool Errors::is_own_quantity(const Series& column, const Series& whole, size_t c
   const double energy = median_of(column.signals);
   if (median_of(column.variations) <= kLeastRelativeVariation * energy) return false;
   // Many columns are often one curve, which is flat in places. Only a column that is small too stands apart there.
-  constexpr size_t kFewColumns = 32;
-  constexpr double kUnlikeEnergies = 256;
-  return column_count <= kFewColumns ||
+  return std::cmp_less_equal(column_count, kFewColumns) ||
          kUnlikeEnergies * energy < median_of(whole.signals) / static_cast<double>(column_count);
 }
 
@@ -161,6 +163,7 @@ std::vector<Errors::Series> Errors::series_of_columns(size_t output, size_t coun
 
 void Errors::add_sqnrs(const Series& series, OutputFigures& figures) const {
   Energy pooled;
+  int64_t inexact_count = 0;
   std::vector<double> shares;
   std::vector<double> centred_shares;
   std::vector<double> fresh_centred_shares;
@@ -169,6 +172,7 @@ void Errors::add_sqnrs(const Series& series, OutputFigures& figures) const {
   for (const size_t position : chosen_) {
     const Energy& energy = series.energies[position];
     pooled.add(energy);
+    inexact_count += series.inexact_counts[position];
     shares.push_back(ratio_of(energy.noise, series.signals[position]));
     if (!series.variations.empty()) centred_shares.push_back(ratio_of(energy.noise, series.variations[position]));
     if (!series.column && decibels_of(shares.back()) < figures.worst_db) {
@@ -191,7 +195,9 @@ void Errors::add_sqnrs(const Series& series, OutputFigures& figures) const {
   figures.part_sqnr_db.push_back(pooled.signal > 0 ? pooled.sqnr_db() : decibels_of(mean_of(shares)));
   figures.balanced_db = std::min(figures.balanced_db, decibels_of(mean_of(shares)));
   if (fresh.size() < 2) return;
-  const double bound_db = decibels_of(std::max(noise_bound(fresh), noise_bound(fresh_alike)));
+  // A few fresh values may be lucky ones, and fresh samples do no better than those that calibration has seen.
+  const double of_all = few_values_bound(pooled, inexact_count);
+  const double bound_db = decibels_of(std::max({noise_bound(fresh), noise_bound(fresh_alike), of_all}));
   figures.bound_db = std::min(figures.bound_db.value_or(OutputFigures::kExact), bound_db);
 }
 
@@ -213,18 +219,27 @@ Share Errors::ranking_of(size_t output) const {
   return first_place.wrong(1) > order.wrong(1) ? first_place : order;
 }
 
+/// In a few samples, the other values may be small by chance, and the remaining samples show their noise.
+bool Errors::often_has_huge_value(size_t output) const {
+  const auto has_one = [&](const Entry& entry) { return entry.outputs[output].beside_huge_value.count > 0; };
+  return 4 * std::ranges::count_if(entries_, has_one) >= std::ssize(entries_);
+}
+
 OutputFigures Errors::figures_of(size_t output) const {
   OutputFigures figures = {.is_set = traits_[output].rows.has_value(), .ranking = ranking_of(output)};
   for (const Series& series : series_of(output)) add_sqnrs(series, figures);
   Energy fillers;
+  Energy beside_huge;
   for (const size_t position : chosen_) {
     const OutputError& error = entries_[position].outputs[output];
     fillers.add(error.fillers);
+    beside_huge.add(error.beside_huge_value);
     figures.agreement.add(error.agreement);
     figures.rare_agreement.add(error.rare_agreement);
     figures.has_nan_in_reference = figures.has_nan_in_reference || error.has_nan_in_reference;
   }
   if (fillers.count > 0) figures.part_sqnr_db.push_back(fillers.sqnr_db());
+  if (beside_huge.count > 0 && often_has_huge_value(output)) figures.part_sqnr_db.push_back(beside_huge.sqnr_db());
   if (figures.has_nan_in_reference) figures.part_sqnr_db = {-OutputFigures::kExact};
   return figures;
 }
@@ -240,11 +255,13 @@ std::vector<std::vector<double>> Errors::noise_shares() const {
   std::vector<std::vector<double>> shares(entries_.size(), std::vector<double>(traits_.size()));
   for (size_t output = 0; output < traits_.size() && !entries_.empty(); ++output) {
     const std::vector<Series> all_series = series_of(output);
+    const bool has_huge_values = often_has_huge_value(output);
     for (size_t position = 0; position < entries_.size(); ++position) {
       const OutputError& error = entries_[position].outputs[output];
       const double wrong = std::max(error.agreement.wrong(), error.rare_agreement.wrong(1) / 2);
       double& share = shares[position][output];
       share = std::max(std::pow(10, -decibels_for_wrong_share(wrong) / 10), error.fillers.noise_share());
+      if (has_huge_values) share = std::max(share, error.beside_huge_value.noise_share());
       for (const Series& series : all_series) {
         const double noise = series.energies[position].noise;
         if (!series.column) share = std::max(share, ratio_of(noise, series.signals[position]));

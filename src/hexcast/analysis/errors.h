@@ -41,6 +41,8 @@ class Errors {
   /// The lists are indexed by position.
   struct Series {
     std::vector<Energy> energies;
+    /// The values of the parts that have any error. An exact one, as behind a ReLU that is off, tells nothing.
+    std::vector<int64_t> inexact_counts;
     /// Each sample's noise is compared with its signal, and with its distance from the other samples. Both have a floor
     /// from their typical value, as a sample may be small or near the mean by chance. `variations` is empty if nothing
     /// varies.
@@ -53,6 +55,7 @@ class Errors {
   Series series_of(size_t output, const std::vector<size_t>& parts) const;
   std::vector<Series> series_of(size_t output) const;
   std::vector<Series> series_of_columns(size_t output, size_t count) const;
+  bool often_has_huge_value(size_t output) const;
   static bool is_own_quantity(const Series& column, const Series& whole, size_t column_count);
   OutputFigures figures_of(size_t output) const;
   void add_sqnrs(const Series& series, OutputFigures& figures) const;

@@ -36,12 +36,14 @@ struct OrdinaryValues {
       if (std::isfinite(value) && value > lowest / 2) range = ir::hull(range, {value, value});
     }
     constexpr double kHighestFiller = -1e4;
-    const bool has_fillers = lowest <= kHighestFiller && range.magnitude() > 0 && range.magnitude() < -lowest / 100 &&
-                             is_filler(lowest, values);
+    const bool is_huge = lowest <= kHighestFiller && range.magnitude() > 0 && range.magnitude() < -lowest / 100;
+    const bool has_fillers = is_huge && is_filler(lowest, values);
+    if (is_huge && !has_fillers) lowest_beside_huge = range.min;
     if (!has_fillers && std::isfinite(lowest)) range = ir::hull(range, {lowest, lowest});
   }
 
-  /// A real value, such as a large loss in money, is neither round nor shared by another element.
+  /// A real value, such as a large loss in money, is neither round nor shared by another element. Nor is a single
+  /// score to which a mask was added, so such a value stays in doubt.
   bool is_filler(double lowest, Values values) const {
     const double tolerance = 4 * range.magnitude();
     const bool is_shared =
@@ -53,6 +55,8 @@ struct OrdinaryValues {
   bool contains(double value) const { return value >= range.min && value <= range.max; }
 
   ir::Range range;
+  /// If a huge value is in doubt, the other values start here.
+  double lowest_beside_huge = ir::kInfinity;
 };
 
 void add_floats(const PartLabels& labels, Values wanted, Values found, OutputError& error) {
@@ -62,6 +66,7 @@ void add_floats(const PartLabels& labels, Values wanted, Values found, OutputErr
     Energy& part = error.parts[labels[i]];
     if (ordinary.contains(wanted[i])) {
       part.add(wanted[i], found[i]);
+      if (wanted[i] >= ordinary.lowest_beside_huge) error.beside_huge_value.add(wanted[i], found[i]);
     } else if (std::isnan(wanted[i])) {
       error.has_nan_in_reference = true;
     } else if (std::isfinite(wanted[i])) {

@@ -13,6 +13,8 @@ struct OutputError {
   /// The signal and noise of the huge number that stands for minus infinity in masked scores. It is kept apart, as it
   /// would hide all other values.
   Energy fillers = {};
+  /// The other values, if a huge one may be either a masked score or a real value. `parts` then holds both.
+  Energy beside_huge_value = {};
   bool has_nan_in_reference = false;
   Share agreement = {};
   Share rare_agreement = {};

@@ -51,14 +51,13 @@ std::optional<TopKRows> rows_of(const Graph& graph, const Type& output, const No
 /// Labels each element with its column: an image's channel, or else its index along the shorter of the second axis and
 /// the last. Returns an empty tensor if there are many columns.
 Tensor label_columns(const Shape& shape) {
-  constexpr int64_t kMostChannels = 32;
   // Beyond this, a vector is an embedding or a classifier's scores, whose columns are no quantities of their own.
   constexpr int64_t kMostColumns = 256;
   const int64_t last = std::ssize(shape) - 1;
   if (last < 0) return {};
   const bool has_channels = last > 1 && shape[1] > 1 && (last > 2 || shape[1] < shape[last] || shape[last] == 1);
-  const AxisView view(shape, has_channels && shape[1] <= kMostChannels ? 1 : last);
-  if (view.size < 2 || view.size > (last <= 1 ? kMostColumns : kMostChannels)) return {};
+  const AxisView view(shape, has_channels && shape[1] <= kFewColumns ? 1 : last);
+  if (view.size < 2 || view.size > (last <= 1 ? kMostColumns : kFewColumns)) return {};
   std::vector<int32_t> labels(element_count(shape));
   for (int64_t i = 0; i < std::ssize(labels); ++i) labels[i] = static_cast<int32_t>(i / view.inner % view.size);
   return Tensor::of(shape, labels);

@@ -4,6 +4,9 @@
 
 namespace hexcast::analysis {
 
+/// Up to this many columns or channels may each be a quantity of its own, in an output of any rank.
+inline constexpr int64_t kFewColumns = 32;
+
 /// An output whose rows along `axis` are chosen by a top-k. Near ties reorder them, so they are judged as a set.
 struct TopKRows {
   /// Outputs that follow the same top-k have the same number.

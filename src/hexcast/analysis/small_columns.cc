@@ -46,9 +46,7 @@ std::vector<size_t> find_small_columns(const std::vector<std::vector<Variation>>
   const double spread = median_of(spreads);
   if (columns.empty() || spread > kSpreadOfRarePeaks) return {};
 
-  // This ratio of energies is 16 times the amplitude, by which a classifier's scores hardly ever differ. The limit
-  // grows for few samples of a wide distribution, which differ by more.
-  constexpr double kUnlikeEnergies = 256;
+  // The limit grows for few samples of a wide distribution, which differ by more.
   const double least_ratio =
       kUnlikeEnergies * std::pow(std::max(spread / kNormalSpread, 1.0), 32 / static_cast<double>(steps.size()));
   const ColumnSteps largest = std::ranges::max(columns, {}, &ColumnSteps::median);

@@ -4,6 +4,9 @@
 
 namespace hexcast::analysis {
 
+/// This ratio of energies is 16 times the amplitude, by which a classifier's scores hardly ever differ.
+inline constexpr double kUnlikeEnergies = 256;
+
 /// Finds the columns of an output that hold a far smaller quantity than another column, such as a rate beside a price.
 /// `steps` tells, by pair of neighbouring samples and by column, how the reference changes.
 ///

@@ -57,7 +57,9 @@ double noise_bound(const std::vector<Energy>& samples) {
   // A few samples may be alike by chance. So the margin is at least two standard deviations of a mean of this many
   // squares, assuming that at most 50 in a sample are independent.
   const double independent = std::clamp(static_cast<double>(total.count), 1.0, 50 * count);
-  return ratio + std::max(mean_bound(residuals), ratio * 2 * std::sqrt(2 / independent));
+  // Among few values, the signal is as uncertain as the noise.
+  const double variance = std::max(2 / independent, 4 / std::max(static_cast<double>(total.count), 1.0));
+  return ratio + std::max(mean_bound(residuals), ratio * 2 * std::sqrt(variance));
 }
 
 double few_values_bound(const Energy& total, int64_t value_count) {

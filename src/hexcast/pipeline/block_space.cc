@@ -95,7 +95,7 @@ BlockSpace::QuantizedBlock BlockSpace::quantize_block(const Block& block, const 
   if (lets_search_choose()) {
     // The search and the recipe that it writes must calibrate alike, whichever scheme that recipe has.
     options.scheme = cheapest_block_scheme();
-    options.settings.mixed = false;
+    options.mixes_only_weights = true;
   }
   const quant::Samples samples = runner.inputs();
   const quant::Calibrated model(block.graph(), samples, options, {.shared = options_.memo.shared});

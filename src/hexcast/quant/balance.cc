@@ -124,7 +124,7 @@ double overshoot(const Channels& chooser, const Channels& other, double strength
 }
 
 double loss_of(const Noise& noise, const Options& options) {
-  if (options.settings.mixed) return std::sqrt(noise.with_bits(8, 8) * noise.with_bits(16, 8));
+  if (options.mixes_activations()) return std::sqrt(noise.with_bits(8, 8) * noise.with_bits(16, 8));
   const Scheme& scheme = options.scheme;
   const int weight_bits = scheme.weights == kBlockwise4 ? 5 : scheme.weights.value_or(kUnsigned16).bits();
   return noise.with_bits(scheme.activations.value_or(kUnsigned16).bits(), weight_bits);

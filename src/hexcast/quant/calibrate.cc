@@ -132,7 +132,7 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   const Uses uses(graph);
   passes::Masks masks = passes::find_masks(graph);
   const bool has_8_bits =
-      options.settings.mixed || options.scheme.activations != kUnsigned16 || !options.has_16_bit_operands();
+      options.mixes_activations() || options.scheme.activations != kUnsigned16 || !options.has_16_bit_operands();
   const Observer observer =
       options.observer.value_or(options.refine && has_8_bits ? Observer::Histogram : Observer::MinMax);
   const bool wants_tails = options.settings.mixed && !options.observer;

@@ -41,7 +41,11 @@ void Encodings::keep_floats(const Node& node, const FloatRegions& regions) {
 std::optional<Grid> Encodings::grid_of(const Node& node) const {
   if (choice(node).on_cpu || sharing_.stays_float[node.outputs[0]]) return std::nullopt;
   const std::optional<Grid> grid = choice(node).scheme.activations;
-  return grid == kUnsigned8 && !node.is_matmul_or_conv() && handles_coordinates(node) ? kUnsigned16 : grid;
+  if (grid != kUnsigned8 || node.is_matmul_or_conv()) return grid;
+  // At 8 bits, a comparison flips on a few inputs in a hundred, which a search's samples may never show.
+  const bool compares =
+      options_.settings.mixed && node.as<Binary>() != nullptr && node.as<Binary>()->function->gives_bool;
+  return compares || handles_coordinates(node) ? kUnsigned16 : grid;
 }
 
 /// Whether the node reads or writes coordinates, such as those of pixels. 8 bits would leave them few fractional steps,

@@ -55,7 +55,10 @@ struct Options {
   int operand_bits = 16;
   /// The ranges of the inputs that are quantized already, by position.
   std::map<size_t, ir::Range> input_ranges = {};
+  /// Whether a search keeps all activations at 16 bits, as it does on a model in blocks.
+  bool mixes_only_weights = false;
 
+  bool mixes_activations() const { return settings.mixed && !mixes_only_weights; }
   bool has_16_bit_operands() const { return has_16x16 && operand_bits == 16; }
 };
 

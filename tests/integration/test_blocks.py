@@ -28,11 +28,18 @@ def cnn():
     return nn.Sequential(*layers, nn.Conv2d(16, 4, 1)), [(torch.randn(1, 16, 12, 12),) for _ in range(24)]
 
 
+def log_of_powers():
+    """The first layer and the logarithm stay in floats only if no cut lies between them."""
+    head = nn.Sequential(nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 8))
+    model = Lambda(lambda m, x: m.head((m.front(x) ** 2 + 1e-6).log()), front=nn.Linear(32, 32), head=head)
+    return model, [(torch.randn(4, 32),) for _ in range(24)]
+
+
 def build(case, name, *flags):
     return hexcast("build", "-a", case.model, "-i", case.list, "-m", CHIP, "-o", case.folder / name, *flags)
 
 
-@pytest.mark.parametrize(("make", "scheme"), [(masked_encoder, "16a8w"), (masked_encoder, "16a4w"), (cnn, "8a8w")])
+@pytest.mark.parametrize(("make", "scheme"), [(masked_encoder, "16a4w"), (cnn, "8a8w"), (log_of_powers, "16a8w")])
 def test_blocks_are_as_accurate_as_the_whole(save, stock, make, scheme):
     model, samples = make()
     case = save(model, *samples)
@@ -53,4 +60,4 @@ def test_auto_chooses_among_4_and_8_bits_and_its_recipe_gives_the_same_model(sav
 
 def test_too_many_blocks_are_refused(save):
     case = save(nn.Linear(8, 8), *[(torch.randn(1, 8),) for _ in range(4)])
-    assert "lower --blocks" in failure("quantize", "-a", case.model, "-i", case.list, "-o", case.folder, "--blocks", 5)
+    assert "at most 1 part; lower --blocks" in failure("quantize", "-a", case.model, "-i", case.list, "-o", case.folder, "--blocks", 5)

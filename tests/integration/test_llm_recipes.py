@@ -37,7 +37,7 @@ def test_auto_mixes_4_and_8_bits_and_its_recipe_gives_the_same_model(saved, tmp_
 
 def test_a_target_beyond_8_bit_weights_is_missed(saved, tmp_path):
     result = hexcast(*build_words(saved, tmp_path), "--target_sqnr", 70, "--emulate", 0, status=3)
-    assert list(result["layers_by_bits"]) == ["8"] and "even with 8-bit weights" in result["check"]["problems"][0]
+    assert list(result["layers_by_bits"]) == ["8"] and "has 8-bit weights" in result["check"]["problems"][0]
 
 
 def test_rules_set_a_layers_precision_and_put_nodes_on_the_cpu(saved, tmp_path):
@@ -54,10 +54,22 @@ def test_rules_set_a_layers_precision_and_put_nodes_on_the_cpu(saved, tmp_path):
     assert figures["quantized_vs_compiled"] > 35 and figures["float_vs_compiled"] > 15
 
 
+@pytest.mark.parametrize("effect", ['scheme = "fp16"', "cpu = true"])
+def test_keys_and_values_from_floats_enter_the_kv_cache_as_integers(saved, tmp_path, effect):
+    ports = '["block*_scores", "block*_masked", "block*_mixed", "lm_head"]'
+    rules = f'[[rule]]\nmodule = "model.layers.0.self_attn"\n{effect}\n'
+    assert ports in failure(*build_words(saved, tmp_path / "out"), "--recipe", write_recipe(tmp_path, rules))
+    rules += f'[[rule]]\ntensor = {ports}\nscheme = "16a8w"\ncpu = false\n'
+    built = saved.build(tmp_path / "out", "--recipe", write_recipe(tmp_path, rules))
+    assert {port["dtype"] for port in hexcast("inspect", built["pte"])["outputs"]} == {"uint16"}
+    figures = hexcast("llm", "eval", "-a", built["bundle"], "--prompt", "the model")["decode_sqnr_db"]
+    assert figures["quantized_vs_compiled"] > 35
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('[[rule]]\nmodule = "model.layers.7"\nscheme = "16a8w"', "matches nothing"),
+        ('[[rule]]\nmodule = "model.layers.7"\nscheme = "16a8w"', "module names of Llama"),
         ('[[rule]]\nmodule = "model.layers.1"\nscheme = "fp16"', "block1_scores must stay on the NPU"),
         ('[[rule]]\nmodule = "lm_head"\ncpu = true', "lm_head must stay on the NPU"),
         ('scheme = "8a8w"', "needs the scheme 16a8w"),

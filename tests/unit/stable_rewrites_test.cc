@@ -171,7 +171,7 @@ TEST(NearMisses, CumulativeSums) {
 TEST(NearMisses, QuantizeThenDequantize) {
   const auto rounded = [](Var y) { return requantize(y, Encoding{kUnsigned8, {0.125F}, {16}}); };
   check(
-      compiler::without_round_trips, drops("requantize"),
+      [](const Graph& graph) { return compiler::without_round_trips(graph, false); }, drops("requantize"),
       {
           {Fires, "at once", [&](Sketch& s) { return Vars{requantize(rounded(s.x), std::nullopt)}; }},
           {Fires, "across a transpose",

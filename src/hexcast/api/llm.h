@@ -40,7 +40,8 @@ struct LlmBuildOptions {
     options.add(&scheme, "ptq", "16a8w, 16a4w, 16a4w_block, or auto, which mixes 4-bit and 8-bit layers")
         .defaults_to("16a8w");
     options.add(&target_sqnr_db, "target_sqnr", "The SQNR of the logits, in dB, that auto must reach")
-        .defaults_to("20");
+        .defaults_to("20")
+        .positive();
     options.add(&recipe, "recipe", "A TOML file that sets the precision of single layers");
     options.add(&kv_bits, "kv_bits", "The KV cache's bits, 8 or 16").defaults_to("16, where the chip can");
     options.add(&calibration, "calibration", "Text, or chats in a .jsonl").defaults_to("text that the model writes");

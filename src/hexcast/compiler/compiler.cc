@@ -9,6 +9,12 @@
 namespace hexcast::compiler {
 namespace {
 
+Form with_options(Form form, const Options& options) {
+  form.workarounds = options.workarounds;
+  form.has_quantized_ports = options.settings.quantized_io;
+  return form;
+}
+
 Candidate candidate_in(const Form& form, const ir::Graph& graph, const ir::Method& method, const Options& options,
                        Toolchain& toolchain) {
   Placement placement = place(graph, options.chip, options.runtime, toolchain, form);
@@ -25,7 +31,7 @@ Candidate candidate_in(const Form& form, const ir::Graph& graph, const ir::Metho
 void tune(const ir::Graph& graph, const Options& options, Toolchain& toolchain, CompiledMethod& method) {
   std::vector<Candidate> candidates = {method.kept};
   for (const Form& form : forms_to_try().subspan(1)) {
-    Candidate next = candidate_in(form, graph, method.source, options, toolchain);
+    Candidate next = candidate_in(with_options(form, options), graph, method.source, options, toolchain);
     if (is_worth_trying(next, candidates)) candidates.push_back(std::move(next));
   }
   compile_candidates(toolchain, candidates, method.source.name);
@@ -78,9 +84,7 @@ Form form_for(const Options& options) {
   const auto named = options.form.empty() ? forms.begin() : std::ranges::find(forms, options.form, &Form::name);
   if (named == forms.end())
     fail("the recipe's repair names the form \"{}\", which hexcast does not have", options.form);
-  Form form = *named;
-  form.workarounds = options.workarounds;
-  return form;
+  return with_options(*named, options);
 }
 
 Coverage coverage_of(const Placement& placement) {

@@ -14,7 +14,9 @@ struct Form {
   bool convolves_linears = false;
   bool splits_heads = false;
   int optimization_level = 3;
+  /// These two come from the options, and are the same in all forms.
   passes::Workarounds workarounds = {};
+  bool has_quantized_ports = false;
 };
 
 /// Returns the default form, and then the forms that are cheaper for some models.

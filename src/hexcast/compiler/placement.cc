@@ -108,8 +108,11 @@ passes::Float32Nodes find_float32_nodes(const Graph& graph) {
 
 class Placer {
  public:
-  Placer(Graph graph, const RuntimeRules& runtime, Toolchain& toolchain, passes::Workarounds workarounds)
-      : placement_{std::move(graph), {}, {}, &runtime}, toolchain_(toolchain), workarounds_(workarounds) {}
+  Placer(Graph graph, const RuntimeRules& runtime, Toolchain& toolchain, const Form& form)
+      : placement_{std::move(graph), {}, {}, &runtime},
+        toolchain_(toolchain),
+        workarounds_(form.workarounds),
+        has_quantized_ports_(form.has_quantized_ports) {}
 
   Placement run(bool is_quantized) && {
     Graph& graph = placement_.graph;
@@ -135,8 +138,9 @@ class Placer {
   void apply_pass(const passes::Pass& pass) { placement_.graph = run_pass(placement_.graph, pass); }
 
   void drop_round_trips() {
-    if (workarounds_.avoid(passes::Fault::kQuantizeDequantize))
-      apply_pass({"without_round_trips", without_round_trips});
+    if (!workarounds_.avoid(passes::Fault::kQuantizeDequantize)) return;
+    apply_pass(
+        {"without_round_trips", [&](const Graph& each) { return without_round_trips(each, has_quantized_ports_); }});
   }
 
   void tidy() {
@@ -195,6 +199,7 @@ class Placer {
   Placement placement_;
   Toolchain& toolchain_;
   passes::Workarounds workarounds_;
+  bool has_quantized_ports_;
   /// The reason why each node of the model was first refused.
   std::map<const Origin*, std::string> reasons_;
 };
@@ -205,7 +210,7 @@ Placement place(const Graph& source, const qnn::Chip& chip, const RuntimeRules& 
                 const Form& form) {
   const auto convert = [&](const Graph& each) { return make_conversions_explicit(each, chip, form.workarounds); };
   Graph graph = in_form(passes::run_pass(with_cheap_layouts(source), {"make_conversions_explicit", convert}), form);
-  return Placer(std::move(graph), runtime, toolchain, form.workarounds).run(source.is_quantized());
+  return Placer(std::move(graph), runtime, toolchain, form).run(source.is_quantized());
 }
 
 }  // namespace hexcast::compiler

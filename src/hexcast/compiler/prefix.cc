@@ -4,7 +4,10 @@ namespace hexcast::compiler {
 
 Placement place_as_compiled(const ir::Graph& graph, const Options& options) {
   Toolchain toolchain(options.qnn, options.chip, options.cache);
-  return place(graph, options.chip, options.runtime, toolchain, form_for(options));
+  // A prefix hands floats over to the host engine.
+  Form form = form_for(options);
+  form.has_quantized_ports = false;
+  return place(graph, options.chip, options.runtime, toolchain, form);
 }
 
 CompiledModule compile_prefix(Placement placement, size_t node_count, const std::vector<ir::ValueId>& outputs,

@@ -2,6 +2,13 @@
 
 namespace hexcast::compiler {
 
+bool can_be_quantized_output(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id) {
+  const ir::Node* node = uses.producer(id);
+  const bool is_users = std::ranges::count(std::span(graph.outputs).first(graph.user_output_count()), id) == 1;
+  return is_users && std::ranges::count(graph.outputs, id) == 1 && uses.readers(id).empty() && node != nullptr &&
+         uses.producer(node->inputs[0]) != nullptr;
+}
+
 Placement with_quantized_ports(Placement placement) {
   ir::Graph& graph = placement.graph;
   const ir::Uses uses(graph);
@@ -13,8 +20,7 @@ Placement with_quantized_ports(Placement placement) {
   };
   for (ir::ValueId& id : std::span(graph.outputs).first(graph.user_output_count())) {
     const ir::Node* node = uses.producer(id);
-    if (node == nullptr || !uses.readers(id).empty() || std::ranges::count(graph.outputs, id) > 1) continue;
-    if (!is_droppable(node, id, node->inputs[0]) || uses.producer(node->inputs[0]) == nullptr) continue;
+    if (!can_be_quantized_output(graph, uses, id) || !is_droppable(node, id, node->inputs[0])) continue;
     dropped.insert(node);
     id = node->inputs[0];
   }

@@ -1,6 +1,7 @@
 #include "hexcast/compiler/round_trips.h"
 
 #include "hexcast/compiler/operand_encodings.h"
+#include "hexcast/compiler/quantized_ports.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/parts.h"
 
@@ -31,8 +32,10 @@ std::optional<Var> without_quantize(Var x) {
 
 }  // namespace
 
-Graph without_round_trips(const Graph& graph) {
+Graph without_round_trips(const Graph& graph, bool has_quantized_ports) {
+  const Uses uses(graph);
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    if (has_quantized_ports && can_be_quantized_output(graph, uses, node.outputs[0])) return {};
     const bool dequantizes = node.as<Requantize>() != nullptr && !graph.type(node.outputs[0]).encoding;
     const std::optional<Var> floats = dequantizes ? without_quantize(inputs[0]) : std::nullopt;
     return floats ? *floats : Replacement();

@@ -1,6 +1,7 @@
 #include "hexcast/compiler/shards.h"
 
 #include <cmath>
+#include <set>
 
 #include "hexcast/base/error.h"
 
@@ -15,7 +16,8 @@ struct CutPoint {
   int64_t crossing = 0;
 };
 
-std::vector<CutPoint> list_cut_points(const ir::Graph& graph, const std::vector<Segment>& segments) {
+std::vector<CutPoint> list_cut_points(const ir::Graph& graph, const std::vector<Segment>& segments,
+                                      const CutRules& rules) {
   std::map<ir::ValueId, size_t> reads_left;
   for (const ir::Node& node : graph.nodes) {
     for (const ir::ValueId id : node.inputs) ++reads_left[id];
@@ -24,6 +26,8 @@ std::vector<CutPoint> list_cut_points(const ir::Graph& graph, const std::vector<
   CutPoint point;
   for (const Segment& segment : segments) {
     for (const ir::Node* node : segment.nodes) {
+      const bool is_layer = weight_channel_axis(graph, *node) || node->traits().is_norm;
+      if (rules.begins_with_layer && !is_layer && !points.empty()) points.pop_back();
       for (const ir::ValueId id : node->inputs) {
         if (!graph.is_constant(id) && --reads_left[id] == 0) point.crossing -= element_count(graph.type(id).shape);
       }
@@ -45,14 +49,23 @@ uint64_t weight_bytes(const ir::Graph& graph, const ir::Node& node) {
   return bytes;
 }
 
-std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<Segment>& segments, int64_t shard_count,
-                                     std::string_view option) {
-  if (shard_count <= 1) return {};
-  const std::vector<CutPoint> points = list_cut_points(graph, segments);
+std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<Segment>& segments, int64_t part_count,
+                                     CutRules rules) {
+  if (part_count <= 1) return {};
+  const std::vector<CutPoint> points = list_cut_points(graph, segments, rules);
   const double total = points.empty() ? 0 : points.back().weights_before;
+  // Each part needs weights of its own.
+  std::set<double> levels;
+  for (const CutPoint& point : points) {
+    if (point.weights_before > 0 && point.weights_before < total) levels.insert(point.weights_before);
+  }
+  if (std::ssize(levels) + 1 < part_count)
+    fail("the model's layers allow at most {}; lower {}", count_of(levels.size() + 1, "part"), spelled(rules.option));
+
   std::vector<std::string> cuts;
   double done = 0;
-  for (int64_t shards_left = shard_count; shards_left > 1; --shards_left) {
+  for (int64_t shards_left = part_count; shards_left > 1; --shards_left) {
+    const double latest = *std::prev(levels.end(), shards_left - 1);
     const double share = (total - done) / static_cast<double>(shards_left);
     // Within a quarter of a shard from the even cut, the fewest crossing elements win.
     const auto badness = [&](const CutPoint& point) {
@@ -61,11 +74,9 @@ std::vector<std::string> choose_cuts(const ir::Graph& graph, const std::vector<S
     };
     const CutPoint* best = nullptr;
     for (const CutPoint& point : points) {
-      if (point.weights_before <= done || point.weights_before >= total) continue;
+      if (point.weights_before <= done || point.weights_before > latest) continue;
       if (best == nullptr || badness(point) < badness(*best)) best = &point;
     }
-    if (best == nullptr)
-      fail("has too few layers with weights to be cut into {} parts; lower {}", shard_count, spelled(option));
     cuts.push_back(best->tensor);
     done = best->weights_before;
   }

@@ -10,6 +10,8 @@ namespace {
 
 /// Copies the first `count` entries along an axis into the KV cache, from `slot` on, as far as they fit.
 void copy_entries(const Tensor& fresh, Tensor& cache, int64_t axis, int64_t slot, int64_t count) {
+  if (fresh.dtype() != cache.dtype())
+    fail("the model returns {} for a KV cache of {}", name_of(fresh.dtype()), name_of(cache.dtype()));
   const AxisView from(fresh.shape(), axis);
   const AxisView to(cache.shape(), axis);
   const int64_t entry = from.inner * static_cast<int64_t>(size_of(cache.dtype()));

@@ -97,8 +97,9 @@ analysis::Report Check::on_host() const {
                                target_->target_db, count_of(target_->token_count, "token"), verdict.requirement);
   report.figures.push_back({"held_out_sqnr_db", "quantized", target_->sqnr_db});
   if (!(target_->sqnr_db >= target_->target_db))
-    verdict.problems.push_back(format("the quantized model has {} on those tokens, even with 8-bit weights",
-                                      analysis::describe_sqnr(target_->sqnr_db)));
+    verdict.problems.push_back(
+        format("the quantized model has {} on those tokens, although each layer that no rule sets has 8-bit weights",
+               analysis::describe_sqnr(target_->sqnr_db)));
   return report;
 }
 

@@ -77,6 +77,15 @@ std::vector<std::string> find_cuts(const std::vector<double>& sizes, int64_t sha
   return cuts;
 }
 
+/// A runner copies the new keys and values into the KV cache as they are, and reads the logits as integers.
+void check_ports(const ir::Graph& source, const ir::Graph& compiled) {
+  for (size_t i = 0; i < source.outputs.size(); ++i) {
+    if (compiled.type(compiled.outputs.at(i)).encoding != source.type(source.outputs[i]).encoding)
+      fail("the NPU cannot return the tensor {} as the integers that a runner needs",
+           source.values[source.outputs[i]].name);
+  }
+}
+
 void add_conventions(const Config& config, const ir::Graph& graph, pte::Program& program) {
   const ir::Encoding& logits = *graph.type(graph.outputs[0]).encoding;
   std::vector<std::pair<std::string, int64_t>> numbers = {
@@ -144,8 +153,11 @@ CompiledProgram compile_program(const Config& config, const quant::QuantizedNode
   compiler::CompiledModule compiled = compiler::compile(module, options);
   CompiledProgram result = {.sdk_version = compiled.sdk_version(),
                             .coverage = coverage_of(*compiled.methods.back().kept.placement)};
-  for (const compiler::CompiledMethod& method : compiled.methods)
+  for (size_t i = 0; i < compiled.methods.size(); ++i) {
+    const compiler::CompiledMethod& method = compiled.methods[i];
+    check_ports(module.methods[i].graph, method.kept.placement->graph);
     result.costs[method.source.name] = method.kept.costs().value();
+  }
   result.program = emit::to_pte(std::move(compiled), options, emit::PortMemory::Callers);
   add_conventions(config, module.methods.front().graph, result.program);
   return result;

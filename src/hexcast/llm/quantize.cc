@@ -45,17 +45,24 @@ void search_for_target(const search::Space& space, const Config& config, const W
 
 void check_rules(const Config& config, const quant::Recipe& recipe) {
   const ir::Graph outline = whole_graph(config, weights_without_data(), {1, 1});
-  const quant::Choices choices = choices_of(outline, recipe);
+  quant::Choices choices;
+  try {
+    choices = choices_of(outline, recipe);
+  } catch (const Error& error) {
+    throw Error(error.cause(),
+                "every model has the module names of Llama, such as model.layers.0.self_attn.q_proj, "
+                "model.layers.0.mlp.up_proj and lm_head");
+  }
+
+  const std::vector<quant::Rule> rules = {{.tensors = {"block*_scores", "block*_masked", "block*_mixed", kLogits}}};
+  const std::vector<std::vector<const quant::Rule*>> matches = match_rules(outline, rules);
   for (size_t i = 0; i < choices.size(); ++i) {
-    const std::string& name = outline.values[outline.nodes[i].outputs[0]].name;
-    const bool is_at_port =
-        name == kLogits || name.ends_with("_scores") || name.ends_with("_masked") || name.ends_with("_mixed");
-    if (is_at_port && (choices[i].on_cpu || choices[i].scheme.activations != ir::kUnsigned16)) {
-      fail(
-          "the tensor {} must stay on the NPU with 16-bit activations, as the KV cache, the mask and the logits are "
-          "quantized; end the recipe with a rule for it that sets scheme = \"16a8w\" and cpu = false",
-          name);
-    }
+    if (matches[i].empty() || (!choices[i].on_cpu && choices[i].scheme.activations == ir::kUnsigned16)) continue;
+    throw Error(format("the tensor {} must stay on the NPU with 16-bit activations, as the KV cache, the mask and the "
+                       "logits are quantized",
+                       outline.values[outline.nodes[i].outputs[0]].name),
+                format(R"(end the recipe with a rule that has tensor = ["{}"], scheme = "16a8w" and cpu = false)",
+                       join(rules[0].tensors, R"(", ")")));
   }
 }
 

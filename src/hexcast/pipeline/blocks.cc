@@ -74,11 +74,12 @@ double sqnr_between(const Tensor& reference, const Tensor& tested, analysis::Row
 
 BlockModel split_into_blocks(const Graph& graph, int64_t count) {
   if (!graph.initial_state.empty())
-    fail("has buffers that change between calls, so it cannot be calibrated in blocks; leave {} out",
+    fail("the model has buffers that change between calls, so it cannot be calibrated in blocks; leave {} out",
          spelled("blocks"));
   const std::vector<compiler::Segment> whole = {{false, all_nodes_of(graph)}};
   BlockModel model = {graph, {}};
-  for (const compiler::Segment& segment : cut_into_shards(graph, whole, choose_cuts(graph, whole, count, "blocks"))) {
+  for (const compiler::Segment& segment :
+       cut_into_shards(graph, whole, compiler::choose_cuts(graph, whole, count, {"blocks", true}))) {
     model.blocks.push_back({[part = graph_of_segment(graph, segment)] { return part; },
                             value_names(graph, segment.inputs), value_names(graph, segment.outputs)});
   }

@@ -27,7 +27,7 @@ struct BlockModel {
   analysis::Rows rows = analysis::Rows::BySize;
 };
 
-/// Cuts a graph into blocks with about equal weights, at places where few values cross.
+/// Cuts a graph into blocks with about equal weights. Each begins with a layer, at a place where few values cross.
 BlockModel split_into_blocks(const ir::Graph& graph, int64_t count);
 
 /// Joins one graph for each of the model's blocks.

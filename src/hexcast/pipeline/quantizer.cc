@@ -136,6 +136,10 @@ Quantized Quantizer::search(const Checker& checker, const Check& check) {
   SearchSummary summary = {found.judgement, judge.positions_where(&search::TestSample::is_measured).size()};
   // Where the host engine meets the target, no layer's rounding is to blame.
   if (!best.built.checked.is_met_on_host) summary.obstacles = search.find_obstacles(found);
+  if (!best.built.checked.is_met_on_host && recipe_.options.settings.blocks > 1) {
+    best.built.checked.report.verdict->problems.push_back(
+        format("in blocks, the search goes no further than 16a8w; leave {} out", spelled("blocks")));
+  }
   count_precisions(found, space->graph(), summary);
   best.search = std::move(summary);
   return best;

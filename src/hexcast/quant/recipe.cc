@@ -49,10 +49,9 @@ void narrow_down(const Graph& graph, std::string_view key, const Names& patterns
     matches[i] = matches[i] && found;
   }
   if (!unused.empty()) {
-    fail(
-        "{} = \"{}\" matches nothing; `compare` with {} lists the names, and a batch norm goes by that of "
-        "the layer before it",
-        key, *unused.begin(), spelled("per_layer"));
+    throw Error(format("{} = \"{}\" matches nothing", key, *unused.begin()),
+                format("`compare` with {} lists the names, and a batch norm goes by that of the layer before it",
+                       spelled("per_layer")));
   }
 }
 

@@ -65,7 +65,9 @@ double noise_bound(const std::vector<Energy>& samples) {
 double few_values_bound(const Energy& total, int64_t value_count) {
   if (value_count == 0 || total.signal == 0) return 0;
   // The logarithm of a sum of n squares has a variance of 2 / n, and both the noise and the signal are such sums.
-  const double deviation = std::sqrt(4 / static_cast<double>(value_count));
+  // That holds for independent normal values. A model's outputs are correlated, and their tails may be heavier.
+  constexpr double kBeyondNormal = 1.5;
+  const double deviation = kBeyondNormal * std::sqrt(4 / static_cast<double>(value_count));
   const auto degrees = static_cast<size_t>(std::max<int64_t>(value_count, 2));
   return total.noise / total.signal * std::exp(student_t(degrees) * deviation);
 }

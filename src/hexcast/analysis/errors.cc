@@ -167,11 +167,12 @@ void Errors::add_sqnrs(const Series& series, OutputFigures& figures) const {
   std::vector<double> shares;
   std::vector<double> centred_shares;
   std::vector<double> fresh_centred_shares;
+  std::vector<Energy> all;
   std::vector<Energy> fresh;
   std::vector<Energy> fresh_alike;
   for (const size_t position : chosen_) {
     const Energy& energy = series.energies[position];
-    pooled.add(energy);
+    pooled.add(all.emplace_back(energy));
     inexact_count += series.inexact_counts[position];
     shares.push_back(ratio_of(energy.noise, series.signals[position]));
     if (!series.variations.empty()) centred_shares.push_back(ratio_of(energy.noise, series.variations[position]));
@@ -196,7 +197,7 @@ void Errors::add_sqnrs(const Series& series, OutputFigures& figures) const {
   figures.balanced_db = std::min(figures.balanced_db, decibels_of(mean_of(shares)));
   if (fresh.size() < 2) return;
   // A few fresh values may be lucky ones, and fresh samples do no better than those that calibration has seen.
-  const double of_all = few_values_bound(pooled, inexact_count);
+  const double of_all = few_values_bound(all, inexact_count);
   const double bound_db = decibels_of(std::max({noise_bound(fresh), noise_bound(fresh_alike), of_all}));
   figures.bound_db = std::min(figures.bound_db.value_or(OutputFigures::kExact), bound_db);
 }

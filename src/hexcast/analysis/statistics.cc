@@ -21,6 +21,17 @@ double error_of_mean(const std::vector<double>& values) {
   return std::sqrt(squares / (count - 1) / count);
 }
 
+/// Returns Kish's effective sample size as a share of the count: 1 if all have equal energies.
+double effective_share(const std::vector<Energy>& samples, double Energy::* energy) {
+  double sum = 0;
+  double squares = 0;
+  for (const Energy& sample : samples) {
+    sum += sample.*energy;
+    squares += sample.*energy * sample.*energy;
+  }
+  return squares > 0 && std::isfinite(squares) ? sum * sum / squares / static_cast<double>(samples.size()) : 1;
+}
+
 }  // namespace
 
 double mean_of(const std::vector<double>& values) {
@@ -62,12 +73,20 @@ double noise_bound(const std::vector<Energy>& samples) {
   return ratio + std::max(mean_bound(residuals), ratio * 2 * std::sqrt(variance));
 }
 
-double few_values_bound(const Energy& total, int64_t value_count) {
+double few_values_bound(const std::vector<Energy>& samples, int64_t value_count) {
+  Energy total;
+  for (const Energy& sample : samples) total.add(sample);
   if (value_count == 0 || total.signal == 0) return 0;
+  // Where a few samples hold most of the signal or of the noise, the others tell little. Up to this many values, that
+  // is so by chance, and the margin below allows for it.
+  constexpr double kFewValues = 32;
+  const auto count = static_cast<double>(value_count);
+  const double share = std::min(effective_share(samples, &Energy::signal), effective_share(samples, &Energy::noise));
+  const double effective_count = std::max(std::min(count, kFewValues), count * share);
   // The logarithm of a sum of n squares has a variance of 2 / n, and both the noise and the signal are such sums.
   // That holds for independent normal values. A model's outputs are correlated, and their tails may be heavier.
   constexpr double kBeyondNormal = 1.5;
-  const double deviation = kBeyondNormal * std::sqrt(4 / static_cast<double>(value_count));
+  const double deviation = kBeyondNormal * std::sqrt(4 / effective_count);
   const auto degrees = static_cast<size_t>(std::max<int64_t>(value_count, 2));
   return total.noise / total.signal * std::exp(student_t(degrees) * deviation);
 }

@@ -16,7 +16,7 @@ double quantile_of(std::vector<double> values, double share);
 double noise_bound(const std::vector<Energy>& samples);
 
 /// Returns a like bound from the number of values alone, which matters where an output has few values or is mostly off.
-double few_values_bound(const Energy& total, int64_t value_count);
+double few_values_bound(const std::vector<Energy>& samples, int64_t value_count);
 
 /// Returns a 95% upper confidence bound for the mean difference between two scores, given each sample's difference.
 double mean_bound(const std::vector<double>& differences);

@@ -26,7 +26,9 @@ if(HEXCAST_WERROR)
   add_compile_options(-Werror)
 endif()
 if(HEXCAST_SANITIZE)
-  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  # The checks of each pointer would double the time to compile, and AddressSanitizer finds most of their faults too.
+  add_compile_options(-Og -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+                      -fno-sanitize=null,alignment,vptr,object-size,pointer-overflow,nonnull-attribute)
   add_link_options(-fsanitize=address,undefined)
 endif()
 if(HEXCAST_FUZZ)

@@ -28,6 +28,10 @@ hexcast_library(options SOURCES base/options.cc USES base)
 hexcast_library(kernels USES base)
 
 hexcast_library(ir USES base)
+if(HEXCAST_SANITIZE)
+  # The ops' reference evaluations take most of the tests' time.
+  target_compile_options(hexcast_ir PRIVATE -O2)
+endif()
 hexcast_library(pte SOURCES formats/pte/*.cc formats/profile/etdump.cc USES base)
 hexcast_library(formats SOURCES formats/torch/*.cc formats/samples/*.cc formats/weights/*.cc formats/profile/etrecord.cc
                 USES base deps::miniz deps::png deps::turbojpeg)

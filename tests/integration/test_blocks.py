@@ -60,4 +60,6 @@ def test_auto_chooses_among_4_and_8_bits_and_its_recipe_gives_the_same_model(sav
 
 def test_too_many_blocks_are_refused(save):
     case = save(nn.Linear(8, 8), *[(torch.randn(1, 8),) for _ in range(4)])
-    assert "at most 1 part; lower --blocks" in failure("quantize", "-a", case.model, "-i", case.list, "-o", case.folder, "--blocks", 5)
+    assert "at most 1 part; lower --blocks" in failure(
+        "quantize", "-a", case.model, "-i", case.list, "-o", case.folder, "--blocks", 5
+    )

@@ -73,7 +73,7 @@ class BundleBuild {
     open(*checkpoint, folder);
     const llm::Quantized quantized = quantize(*checkpoint, folder);
     const llm::Check check(
-        config_, *language_, float_graphs(config_, float_weights(*checkpoint, config_, false)),
+        config_, *language_, float_weights(*checkpoint, config_, false),
         [&](llm::Extent extent) { return quantized_graph(config_, quantized.nodes, extent); }, quantized.target);
     checkpoint.reset();
 

@@ -102,6 +102,13 @@ void Tensor::assign(const Tensor& source) {
     });
     return;
   }
+  if (source.dtype() == DType::Bool) {
+    // A file or the NPU may hold any byte for true, which C++ must not load as a bool.
+    const Tensor bytes(DType::U8, source.shape(), source.bytes());
+    std::vector<uint8_t> truths = bytes.to_vector<uint8_t>();
+    for (uint8_t& truth : truths) truth = truth != 0 ? 1 : 0;
+    return assign(Tensor::of(source.shape(), truths));
+  }
   visit_dtype(source.dtype(), [&]<class From>(From) {
     visit_dtype(dtype_, [&]<class To>(To) {
       const std::span<const From> from = source.values<From>();

@@ -81,4 +81,13 @@ quant::Samples samples_of(const Config& config, const Tensor& windows) {
   return {static_cast<size_t>(windows.shape()[0]), read};
 }
 
+Tensor float_logits(const Config& config, const Weights& weights, std::span<const int32_t> tokens) {
+  const int64_t count = std::ssize(tokens);
+  const pipeline::BlockModel model = blocks_of(config, weights, count);
+  pipeline::BlockRunner runner(model,
+                               samples_of(config, Tensor::of({1, count}, std::vector(tokens.begin(), tokens.end()))));
+  for (const pipeline::Block& block : model.blocks) runner.advance(block.graph());
+  return generate::rows_of(runner.result(kLogits), 0, count);
+}
+
 }  // namespace hexcast::llm

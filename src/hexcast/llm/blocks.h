@@ -11,4 +11,7 @@ pipeline::BlockModel blocks_of(const Config& config, const Weights& weights, int
 /// The inputs of that model for each of the windows of tokens, which are int32 [count, length].
 quant::Samples samples_of(const Config& config, const Tensor& windows);
 
+/// Returns the float model's logits [tokens, vocabulary]. Only one block's weights are in memory at a time.
+Tensor float_logits(const Config& config, const Weights& weights, std::span<const int32_t> tokens);
+
 }  // namespace hexcast::llm

@@ -5,6 +5,7 @@
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/base/error.h"
 #include "hexcast/generate/continuation.h"
+#include "hexcast/llm/blocks.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 
 namespace hexcast::llm {
@@ -74,10 +75,10 @@ double centred_sqnr_db(const Tensor& reference, const Tensor& tested) {
   return analysis::decibels_of(noise_share);
 }
 
-Check::Check(const Config& config, const generate::Language& language, const GraphMaker& floats,
+Check::Check(const Config& config, const generate::Language& language, const Weights& floats,
              const GraphMaker& quantized, std::optional<TargetResult> target)
     : tokens_(tokens_to_check(config, language)),
-      reference_(logits_on_host(config, floats, tokens_)),
+      reference_(float_logits(config, floats, tokens_)),
       quantized_(logits_on_host(config, quantized, tokens_)),
       target_(target) {}
 

@@ -21,7 +21,7 @@ struct TargetResult {
 class Check {
  public:
   /// Runs the float and the quantized model on the host engine.
-  Check(const Config& config, const generate::Language& language, const GraphMaker& floats, const GraphMaker& quantized,
+  Check(const Config& config, const generate::Language& language, const Weights& floats, const GraphMaker& quantized,
         std::optional<TargetResult> target);
 
   const generate::Tokens& tokens() const { return tokens_; }

@@ -26,7 +26,7 @@ void search_for_target(const search::Space& space, const Config& config, const W
     });
     return logits;
   };
-  const Tensor wanted = logits_of(whole_graph(config, reference, {count, count}));
+  const Tensor wanted = float_logits(config, reference, tokens);
   const auto measure = [&](const ir::Graph& quantized, const search::Target& target) {
     const double sqnr_db =
         centred_sqnr_db(wanted, logits_of(quantized_graph(config, nodes_of(quantized), {count, count})));

@@ -50,12 +50,13 @@ void watch_parent() {
   std::_Exit(0);
 }
 
-/// With blockwise weights, the binary that Qualcomm's compiler writes depends on what fresh heap memory holds.
-void make_reproducible(const Graph& graph) {
-  const auto has_blocks = [](const TensorSpec& tensor) { return !tensor.quantization.block_multiples.empty(); };
-  // glibc fills each allocation with the complement of this byte, so with zeros.
-  if (std::ranges::any_of(graph.tensors, has_blocks)) mallopt(M_PERTURB, 0xFF);
+bool has_blockwise_weights(const Graph& graph) {
+  return std::ranges::any_of(graph.tensors,
+                             [](const TensorSpec& tensor) { return !tensor.quantization.block_multiples.empty(); });
 }
+
+/// glibc fills each allocation with the complement of this byte, unless the byte is 0.
+void fill_allocations_with_zeros(bool is_on) { mallopt(M_PERTURB, is_on ? 0xFF : 0); }
 
 class Server {
  public:
@@ -99,8 +100,10 @@ class Server {
         break;
       case Request::AddGraph: {
         Graph graph = argument<Graph>();
-        make_reproducible(graph);
+        // With blockwise weights, what Qualcomm's compiler makes depends on what fresh heap memory holds.
+        fill_allocations_with_zeros(has_blockwise_weights(graph));
         reply(backend_->add_graph(std::move(graph)));
+        fill_allocations_with_zeros(false);
         break;
       }
       case Request::FinishBinary: {

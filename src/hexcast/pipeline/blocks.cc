@@ -34,6 +34,7 @@ void copy_nodes(const Graph& graph, const std::vector<const Node*>& nodes, Build
       continue;
     }
     builder.inherit_from(*node);
+    // A node that reads a block's input in floats must still get floats. A plain move takes any encoding.
     for (size_t i = 0; i < inputs.size() && node->as<Requantize>() == nullptr; ++i) {
       if (flow_of(node->op) != Flow::Moves || node->placement != Unit::Any)
         inputs[i] = requantize(inputs[i], graph.type(node->inputs[i]).encoding);

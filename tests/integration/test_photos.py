@@ -133,7 +133,7 @@ def test_labels_from_spreadsheets(save, tmp_path, text):
         ("file,label,target\n0.pt,2,2\n1.pt,0,1\n", "give different classes"),
         ("id,fold,label\n7,1,2\n8,1,0\n", "none names a file"),
         (",label\n1,0\n0,2\n", "has no line for"),
-        ("file,label,fold\n0.pt,cat,1\n1.pt,dog,1\n", 'line 2 needs a class\'s number under "label"'),
+        ("file,label,fold\n0.pt,cat,1\n1.pt,dog,1\n", 'line 2 needs a class number under "label"'),
     ],
 )
 def test_labels_that_cannot_be_matched_are_refused(save, tmp_path, text, cause):

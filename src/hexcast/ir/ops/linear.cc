@@ -27,6 +27,29 @@ int64_t tap_source(const Conv& conv, const Ints& position, const Ints& tap, cons
   return flat;
 }
 
+/// A position in the kernel, and the input pixel that it reads.
+struct KernelTap {
+  int64_t index;
+  int64_t source;
+};
+
+/// Returns the taps of an output pixel that fall on the input.
+std::vector<KernelTap> taps_at(const Conv& conv, int64_t pixel, const Shape& kernel, const Shape& input_size,
+                               const Shape& output_size) {
+  Ints position(kernel.size());
+  for (int64_t axis = std::ssize(kernel) - 1; axis >= 0; pixel /= output_size[axis--])
+    position[axis] = pixel % output_size[axis];
+  std::vector<KernelTap> taps;
+  Ints tap(kernel.size(), 0);
+  int64_t index = 0;
+  do {
+    if (const int64_t source = tap_source(conv, position, tap, input_size); source >= 0)
+      taps.push_back({index, source});
+    ++index;
+  } while (next_index(tap, kernel));
+  return taps;
+}
+
 }  // namespace
 
 Types Conv::infer(const Types& inputs) const {
@@ -68,26 +91,30 @@ void Conv::evaluate(const Tensors& inputs, Tensors& outputs) const {
   const int64_t group_outputs = channels / groups;
   const std::span<const float> x = inputs[0].values<float>();
   const std::span<const float> weights = inputs[1].values<float>();
+  const std::span<const float> bias = inputs.size() == 3 ? inputs[2].values<float>() : std::span<const float>();
+  const std::span<float> y = outputs[0].mutable_values<float>();
+  const int64_t planes = outputs[0].shape()[0] * channels;
+  const int64_t output_pixels = element_count(output_size);
 
-  parallel_for(outputs[0].shape()[0] * channels, 1, [&](int64_t plane, int64_t) {
-    const int64_t channel = plane % channels;
-    const int64_t group = channel / group_outputs;
-    const float* first_plane = &x[(plane / channels * groups + group) * group_inputs * pixels];
-    float* y = &outputs[0].mutable_values<float>()[plane * element_count(output_size)];
-    Ints position(kernel.size(), 0);
-    Ints tap(kernel.size(), 0);
-    do {
-      double sum = inputs.size() == 3 ? inputs[2].values<float>()[channel] : 0;
-      for (int64_t t = 0; t < taps; ++t, next_index(tap, kernel)) {
-        const int64_t source = tap_source(*this, position, tap, input_size);
-        for (int64_t c = 0; source >= 0 && c < group_inputs; ++c) {
-          const int64_t filter = transposed ? (group * group_inputs + c) * group_outputs + channel % group_outputs
-                                            : channel * group_inputs + c;
-          sum += static_cast<double>(first_plane[c * pixels + source]) * weights[filter * taps + t];
+  parallel_for(output_pixels, grain_for(planes * group_inputs * taps), [&](int64_t begin, int64_t end) {
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      const std::vector<KernelTap> sources = taps_at(*this, pixel, kernel, input_size, output_size);
+      for (int64_t plane = 0; plane < planes; ++plane) {
+        const int64_t channel = plane % channels;
+        const int64_t group = channel / group_outputs;
+        const float* first_plane = x.data() + (plane / channels * groups + group) * group_inputs * pixels;
+        const int64_t first_filter =
+            transposed ? group * group_inputs * group_outputs + channel % group_outputs : channel * group_inputs;
+        const int64_t filter_step = transposed ? group_outputs : 1;
+        double sum = bias.empty() ? 0 : bias[channel];
+        for (const auto& [tap, source] : sources) {
+          for (int64_t c = 0; c < group_inputs; ++c)
+            sum += static_cast<double>(first_plane[c * pixels + source]) *
+                   weights[(first_filter + c * filter_step) * taps + tap];
         }
+        y[plane * output_pixels + pixel] = static_cast<float>(sum);
       }
-      *y++ = static_cast<float>(sum);
-    } while (next_index(position, output_size));
+    }
   });
 }
 

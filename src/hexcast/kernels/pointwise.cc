@@ -171,14 +171,16 @@ void softmax_of(const float* x, int64_t count, bool log, float* y) {
   Vector max = nothing;
   for (int64_t i = 0; i < count; i += kLanes) max = hn::Max(max, load(x + i, count - i, nothing));
   max = hn::MaxOfLanes(kFloats, max);
-  Vector sums = splat(0);
+  // A sum in doubles rounds to the same float wherever the masked scores stand in the row.
+  const hn::Repartition<double, Floats> doubles;
+  auto sums = hn::Zero(doubles);
   for (int64_t i = 0; i < count; i += kLanes) {
     const Vector shifted = hn::Sub(load(x + i, count - i, nothing), max);
     const Vector power = exp_below_zero(shifted);
-    sums = hn::Add(sums, power);
+    sums = hn::Add(sums, hn::Add(hn::PromoteLowerTo(doubles, power), hn::PromoteUpperTo(doubles, power)));
     store(log ? shifted : power, y + i, count - i);
   }
-  const float total = hn::ReduceSum(kFloats, sums);
+  const auto total = static_cast<float>(hn::ReduceSum(doubles, sums));
   const float correction = log ? std::log(total) : 1 / total;
   (log ? map_pairs<sub_of> : map_pairs<mul_of>)(y, 1, &correction, 0, count, y);
 }

@@ -20,10 +20,10 @@ PEERS := $(CURDIR)/.venv-bench
 LINTERS := $(CURDIR)/.venv-lint
 export PATH := $(TOOLS)/bin:$(PATH)
 
-CXX_FILES = $(shell find src tests bench examples -name '*.cc' -o -name '*.h')
+CLANG_FORMAT_FILES = $(shell find src tests bench examples java -name '*.cc' -o -name '*.[ch]' -o -name '*.java')
 DEMO = examples/shapes
 
-.PHONY: all configure demo install test programs unit-tests integration-tests bench conformance fuzz fuzz-parsers lint format reference runner-android runner-aarch64-linux release-check clean
+.PHONY: all configure demo install test schemas programs unit-tests integration-tests arm-tests bench conformance fuzz fuzz-parsers lint format reference runner-android runner-aarch64-linux release-check clean
 
 all: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast
@@ -35,12 +35,15 @@ demo: all
 	  -m SM8750 -o $(BUILD)/demo
 
 install: configure
-	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast_shared
+	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast_shared hexcast_runtime_library hexcast_java
 	cmake --install $(BUILD) --prefix $(PREFIX)
 
-test: unit-tests integration-tests
+test: integration-tests unit-tests
 
-programs: configure
+schemas: configure
+	cmake --build $(BUILD) --target hexcast_schemas
+
+programs: schemas
 	cmake --build $(BUILD) --parallel $(JOBS)
 
 ifeq ($(SANITIZE),)
@@ -50,14 +53,19 @@ unit-tests: programs
 else
 # Qualcomm's libraries are not ours to check, so they run in the plain build's worker.
 unit-tests: programs
-	cmake -B $(BUILD)-sanitizers -G Ninja -DHEXCAST_SANITIZE=ON -DCMAKE_UNITY_BUILD=ON -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
+	cmake -B $(BUILD)-sanitizers -G Ninja -DHEXCAST_SANITIZE=ON -DHEXCAST_QUICK_BUILD=ON -DCMAKE_UNITY_BUILD=ON \
+	  -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
 	cmake --build $(BUILD)-sanitizers --parallel $(JOBS) --target hexcast-tests
 	HEXCAST_WORKER=$(abspath $(BUILD))/bin/hexcast-worker HEXCAST_QNN_WHEEL=$(abspath $(BUILD))/onnxruntime_qnn \
+	  ASAN_OPTIONS=malloc_context_size=4:quarantine_size_mb=32 \
 	  ctest --test-dir $(BUILD)-sanitizers --parallel $(JOBS) --output-on-failure --progress
 endif
 
 integration-tests: programs $(ORACLE)/ready $(BUILD)/adb/ready
 	HEXCAST=$(abspath $(BUILD))/bin/hexcast $(ORACLE)/bin/pytest $(PYTEST_FLAGS)
+
+arm-tests: configure
+	tests/arm/check.sh $(abspath $(BUILD))
 
 bench: configure $(PEERS)/ready $(BUILD)/peers/ready
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast-time-engine hexcast-time-gemm
@@ -79,17 +87,18 @@ fuzz-parsers: all $(ORACLE)/ready
 	$(ORACLE)/bin/python tests/fuzz/run.py $(BUILD)-fuzz/bin/hexcast-fuzz $(BUILD)/bin/hexcast $(FUZZ_SECONDS) $(PARSERS)
 
 # clang-tidy reads the compile commands and the generated headers, and compiles nothing.
-lint: configure $(LINTERS)/ready $(ORACLE)/ready
-	cmake --build $(BUILD) --target hexcast_schemas
-	@$(LINTERS)/bin/clang-format --dry-run --Werror $(CXX_FILES)
+lint: schemas $(LINTERS)/ready $(ORACLE)/ready
+	@$(LINTERS)/bin/clang-format --dry-run --Werror $(CLANG_FORMAT_FILES)
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/ruff check
 	$(LINTERS)/bin/mypy --python-executable $(ORACLE)/bin/python
 	$(LINTERS)/bin/run-clang-tidy.py -clang-tidy-binary $(LINTERS)/bin/clang-tidy -config-file .clang-tidy -p $(BUILD) \
 	  -j $(JOBS) -quiet '\.cc$$|/Unity/'
+	$(LINTERS)/bin/clang-tidy -quiet --config-file .clang-tidy --checks=-readability-implicit-bool-conversion \
+	  examples/*/*.c -- -std=c11 -Isrc
 
 format: $(LINTERS)/ready
-	@$(LINTERS)/bin/clang-format -i $(CXX_FILES)
+	@$(LINTERS)/bin/clang-format -i $(CLANG_FORMAT_FILES)
 	$(LINTERS)/bin/ruff format
 
 # Both files follow from the options' declarations, and tests check that they are current.
@@ -97,7 +106,9 @@ reference: all
 	$(BUILD)/bin/hexcast --reference > docs/reference.md
 	$(BUILD)/bin/hexcast --stubs > python/hexcast/_options.py
 
-# hexcast looks for a device's runner beside itself. The Android one needs ANDROID_NDK.
+# hexcast looks for a device's runner beside itself. The libraries for an app end up in build-android/lib or
+# build-aarch64-linux/lib. Android needs ANDROID_NDK.
+runner-aarch64-linux: $(BUILD)/qnn-aarch64-linux/onnxruntime_qnn
 runner-android runner-aarch64-linux: runner-%: configure
 	cmake --preset $* -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
 	cmake --build --preset $* --parallel $(JOBS)
@@ -114,6 +125,11 @@ $(BUILD)/onnxruntime_qnn: | $(TOOLS)/ready
 	cmake -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(TOOLS)/bin/python $(CMAKE_FLAGS)
 	ln -sfn $(TOOLS) $(BUILD)/python
 	ln -sfn $(TOOLS)/lib/python3*/site-packages/onnxruntime_qnn $@
+
+# The wheel for Arm has all of Qualcomm's libraries that a Linux board needs.
+$(BUILD)/qnn-aarch64-linux/onnxruntime_qnn: | configure
+	uv pip install --quiet --no-deps --python $(TOOLS)/bin/python --python-platform aarch64-manylinux_2_34 \
+	  --target $(@D) $(shell grep onnxruntime-qnn requirements/build.txt)
 
 $(BUILD)/adb/ready:
 	tests/integration/fetch_adb.sh $(@D) || echo "adb could not be fetched, so the tests with a real adbd will be skipped"

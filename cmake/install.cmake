@@ -6,6 +6,10 @@ install(TARGETS hexcast hexcast-run hexcast-worker DESTINATION bin COMPONENT pro
 install(TARGETS hexcast_shared EXPORT hexcast DESTINATION lib COMPONENT programs
         INCLUDES DESTINATION include include/hexcast/bundled)
 
+set_target_properties(hexcast_runtime_library PROPERTIES INSTALL_RPATH "$ORIGIN/hexcast" EXPORT_NAME runtime)
+install(TARGETS hexcast_runtime_library EXPORT hexcast DESTINATION lib COMPONENT library INCLUDES DESTINATION include)
+install(FILES src/hexcast/runtime.h DESTINATION include/hexcast COMPONENT library)
+
 # A wheel holds no links, so each library is copied under the name that the programs ask for.
 install(CODE "
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:hexcast> RESOLVED_DEPENDENCIES_VAR libraries

@@ -44,6 +44,7 @@ class Build(TypedDict, total=False):
     input_channels_last: bool
     quantized_io: bool
     num_sharding: int
+    htp_performance_mode: int
     tune: bool
     no_weight_sharing: bool
     emulate: int
@@ -63,7 +64,6 @@ class Build(TypedDict, total=False):
     build_folder: PathLike
     runner: PathLike
     device_folder: str
-    htp_performance_mode: int
     threads: int
     dump_ir: bool
 
@@ -119,6 +119,7 @@ class Compile(TypedDict, total=False):
     input_channels_last: bool
     quantized_io: bool
     num_sharding: int
+    htp_performance_mode: int
     tune: bool
     no_cache: bool
     shape: Shapes
@@ -135,7 +136,6 @@ class Compile(TypedDict, total=False):
     build_folder: PathLike
     runner: PathLike
     device_folder: str
-    htp_performance_mode: int
     threads: int
     dump_ir: bool
 
@@ -253,9 +253,11 @@ class LlmBuild(TypedDict, total=False):
     max_seq_len: int
     kv_seq_len: int
     max_context_len: int
+    shorter_contexts: int | Sequence[int]
     no_weight_sharing: bool
     num_sharding: int
     shared_buffer: bool
+    htp_performance_mode: int
     no_cache: bool
     qnn: PathLike
     timeout: Real
@@ -275,6 +277,8 @@ class LlmRun(TypedDict, total=False):
     seq_len: int
     ignore_eos: bool
     save_logits: PathLike
+    speculate: bool
+    draft: PathLike
     lora: PathLike
     checkpoint: PathLike
     params: PathLike
@@ -298,9 +302,11 @@ class LlmRun(TypedDict, total=False):
     max_seq_len: int
     kv_seq_len: int
     max_context_len: int
+    shorter_contexts: int | Sequence[int]
     no_weight_sharing: bool
     num_sharding: int
     shared_buffer: bool
+    htp_performance_mode: int
     no_cache: bool
     qnn: PathLike
     timeout: Real
@@ -312,7 +318,6 @@ class LlmRun(TypedDict, total=False):
     build_folder: PathLike
     runner: PathLike
     device_folder: str
-    htp_performance_mode: int
     threads: int
 
 
@@ -345,9 +350,11 @@ class LlmEval(TypedDict, total=False):
     max_seq_len: int
     kv_seq_len: int
     max_context_len: int
+    shorter_contexts: int | Sequence[int]
     no_weight_sharing: bool
     num_sharding: int
     shared_buffer: bool
+    htp_performance_mode: int
     no_cache: bool
     qnn: PathLike
     timeout: Real
@@ -359,5 +366,4 @@ class LlmEval(TypedDict, total=False):
     build_folder: PathLike
     runner: PathLike
     device_folder: str
-    htp_performance_mode: int
     threads: int

@@ -36,7 +36,7 @@ class StandInPhone:
         self.runner = self.wrap(folder / "hexcast-run")
         for name in ("libQnnHtp.so", "libQnnSystem.so"):
             self.sdk_file(f"lib/aarch64-android/{name}").symlink_to(QNN / name)
-        for arch in (75, 79):
+        for arch in (75, 79, 81):
             self.sdk_file(f"lib/aarch64-android/libQnnHtpV{arch}Stub.so").write_text("stub")
             self.sdk_file(f"lib/hexagon-v{arch}/unsigned/libQnnHtpV{arch}Skel.so").write_text("skeleton")
         self.sdk_file("sdk.yaml").write_text("product: QAIRT\nversion: 2.51.0\n")

@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+# Those of the tests' bundle.
+CONTEXT, PREFILL = 64, 8
 COMMON = "model_path performance_output_path"
 FLAGS = {
     "qnn_executor_runner": f"{COMMON} input_list_path output_folder_path iteration warm_up method_index etdump_path "
@@ -21,19 +23,25 @@ FLAGS = {
 
 
 def run_llama(runner, flags):
-    import tokenizers
+    # This is the tokenizer that the original links.
+    from pytorch_tokenizers import CppHFTokenizer
 
-    tokenizer = tokenizers.Tokenizer.from_file(flags.tokenizer_path)
-    assert flags.decoder_model_version == "qwen3" and not (flags.dump_logits_path and flags.eval_mode != "0")
+    if "CANNOT_LOAD" in os.environ:
+        return print("E executorch:QnnManager.cpp Fail to configure Qnn context")
+    tokenizer = CppHFTokenizer()
+    tokenizer.load(flags.tokenizer_path)
+    assert flags.decoder_model_version == "llama3" and flags.shared_buffer
+    assert flags.eval_mode == "0" or not flags.dump_logits_path
+    assert flags.eval_mode == "0" or Path(flags.tokenized_prompt).stat().st_size // 8 <= CONTEXT - PREFILL
     with tempfile.TemporaryDirectory() as scratch:
         command = [runner, "--output_path", f"{scratch}/ids", "--logits_path", f"{scratch}/logits"]
         for name in ("model_path", "performance_output_path", "tokenized_prompt", "seq_len", "eval_mode"):
             command += [f"--{name}", getattr(flags, name)]
-        stop = ["--stop_tokens", str(tokenizer.token_to_id("<|im_end|>"))]
+        stop = ["--stop_tokens", f"{tokenizer.eos_tok()},{tokenizer.encode('<|eot_id|>', 0, 0)[0]}"]
         lines = subprocess.run([*command, *stop], check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
         print(lines[-1])
-        ids = list(map(int, Path(scratch, "ids").read_text().split()))
-        Path(flags.output_path).write_text(flags.tokenized_prompt + tokenizer.decode(ids, skip_special_tokens=False))
+        ids = map(int, Path(scratch, "ids").read_text().split())
+        Path(flags.output_path).write_text(flags.tokenized_prompt + "".join(map(tokenizer.decode, ids)))
         if flags.dump_logits_path:
             subprocess.run([*command, "--scored_tail", "0"], check=True)
             scale, zero = map(float, os.environ["LOGITS_ENCODING"].split())

@@ -54,6 +54,20 @@ def cpu_kernels(pte):
     return sorted(kernel.name for plan in plans for kernel in plan.operators)
 
 
+def compile_specs(pte):
+    """For each delegate of the first method: its settings as ExecuTorch reads them."""
+    from executorch.backends.qualcomm.serialization.qc_schema_serialize import flatbuffer_to_option
+    from executorch.exir._serialize._program import deserialize_pte_binary
+
+    found = []
+    for delegate in deserialize_pte_binary(Path(pte).read_bytes()).program.execution_plan[0].delegates:
+        options = flatbuffer_to_option(delegate.compile_specs[0].value)
+        htp = options.backend_options.htp_options
+        own = {"shared_buffer": options.shared_buffer, "performance_mode": htp.performance_mode.name}
+        found.append(own | {"use_multi_contexts": htp.use_multi_contexts, "max_sf_buf_size": htp.max_sf_buf_size})
+    return found
+
+
 def cli(*words):
     from executorch.examples.qualcomm.util_scripts import cli as program
 

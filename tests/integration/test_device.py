@@ -1,8 +1,10 @@
 """The way to a device and back: with a real adb and adbd, and with a stand-in that claims to be an Android phone."""
 
 import json
+import os
 import re
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -11,6 +13,7 @@ from decoders import Saved, answer, random_model
 from harness import CHIP, QNN, failure, hexcast, run
 from phones import RUNNER
 
+ARM = 183
 HOSTILE = 'it\'s "$(touch pwned)" `id` ; é\n*'
 
 
@@ -119,11 +122,27 @@ def test_executorchs_llama_runner_is_driven_by_its_own_flags(phone, bundle, stoc
     flags = ["-a", bundle, *phone.with_executorch()]
     words = ["llm", "run", "--prompt", "the model", "--seq_len", 34, "--temperature", 0]
     there, here = hexcast(*words, *flags), hexcast(*words, "-a", bundle, "--on", "emulator")
-    assert there["text"] == here["text"] != "" and there["ran_on"] == "device phone"
+    assert there["answers"][0]["tokens"] == here["answers"][0]["tokens"] and there["ran_on"] == "device phone"
+    late = ["llm", "run", "--raw", "--prompt", "x" * 60, "--temperature", 0]
+    assert hexcast(*late, *flags)["text"] == hexcast(*late, "-a", bundle, "--on", "emulator")["text"]
     encoding = stock.ask("constants", f"{bundle}/model.pte", ["get_logits_scale", "get_logits_zero_point"])
     monkeypatch.setenv("LOGITS_ENCODING", " ".join(map(str, encoding)))
     report = hexcast("llm", "eval", *flags, "--prompt", "the model", "-o", tmp_path)
     assert report["sqnr_db"]["quantized_vs_compiled"] > 40 and "qnn_llama_runner" in report["notes"][0]
+    monkeypatch.setenv("CANNOT_LOAD", "1")
+    assert re.search("ended without an answer: .*Fail to configure Qnn context", failure(*words, *flags))
+
+
+def test_a_chat_on_a_device_loads_its_model_once(phone, bundle):
+    phone.claim("SM8650")
+    words = ["llm", "run", "-a", bundle, "--prompt", "the model", "which?", "--seq_len", 38, "--seed", 2, "--speculate"]
+    there, here = hexcast(*words, *phone.flags)["answers"], hexcast(*words, "--on", "emulator")["answers"]
+    for key in ("tokens", "steps", "evicted_tokens"):
+        assert [each[key] for each in there] == [each[key] for each in here]
+    assert there[1]["timings"]["prompt_tokens"] < len(there[1]["prompt_tokens"]) - 20
+    assert sum("--model_path" in " ".join(call) for call in phone.take_calls()) == 1
+    phone.wrap(phone.runner, before="read request; echo 'error: out of memory'; exit 1")
+    assert "hexcast-run ended with status 1: out of memory" in failure(*words, *phone.flags)
 
 
 def test_hexcast_run_takes_text_as_executorchs_llama_runner_does(bundle, tmp_path):
@@ -161,6 +180,7 @@ def test_each_missing_library_is_named_with_its_source(phone, mixed):
     [
         (["SM8650"], "Chip", "problem: .* for SM8750 .* has SM8650 .* --soc SM8650"),
         (["SXR2330P"], "Chip", "warning: .* --soc SXR2330P"),
+        (["SM8850"], "Chip", "warning: .* --soc SM8850"),
         (["MT6989"], "Chip", "warning: .*MT6989"),
         (["SM8750", "armeabi-v7a"], "ABI", "problem: .*armeabi-v7a"),
         (["SM8750", "x86_64", "x86_64"], "ABI", "problem: .*x86_64 Android"),
@@ -171,6 +191,44 @@ def test_the_doctor_knows_the_wrong_device(phone, mixed, claim, topic, words):
     phone.claim(*claim)
     found = findings("-a", mixed[1], *phone.flags)
     assert list(found) == [topic] and re.match(words, found[topic])
+
+
+def fake_program(path, machine, loader=b""):
+    """The headers of a 64-bit ELF file, with the dynamic loader that it asks for."""
+    header = struct.pack("<4s3B9xHHIQQQIHHH6x", b"\x7fELF", 2, 1, 1, 3, machine, 1, 0, 64, 0, 0, 64, 56, 1)
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(header + struct.pack("<II6Q", 3, 0, 120, 0, 0, len(loader), 0, 0) + loader)
+    return path
+
+
+def test_a_runner_must_be_built_for_the_devices_system(phone, mixed, tmp_path):
+    flags = ["-a", mixed[1], *phone.reach, "--runner"]
+    for_linux = fake_program(tmp_path / "glibc", ARM, b"/lib/ld-linux-aarch64.so.1\0")
+    assert "built for Linux, but the device runs Android" in findings(*flags, for_linux)["Runner"]
+    assert findings(*flags, fake_program(tmp_path / "bionic", ARM, b"/system/bin/linker64\0")) == {}
+
+
+def test_a_linux_board_takes_its_libraries_from_the_wheel_for_arm(phone, mixed, tmp_path):
+    phone.claim("SM8750", "''")
+    package = tmp_path / "onnxruntime_qnn"
+    for name in ("Htp", "System", "HtpV79Stub", "HtpV79Skel"):
+        fake_program(package / f"libQnn{name}.so", ARM)
+    shutil.copy(QNN / "build_and_package_info.py", package)
+    flags = ["-a", mixed[1], "-s", "phone", "--runner", phone.runner, "--qnn", tmp_path]
+    assert findings(*flags) == {}
+    (package / "libQnnHtpV79Skel.so").unlink()
+    assert "libQnnHtpV79Skel.so" in findings(*flags)["Libraries"]
+
+
+def test_an_sdk_works_on_a_host_without_llvms_cxx_runtime(mixed, tmp_path):
+    """An SDK's libraries ask for libc++.so.1. These do too, and leave the work to the wheel's."""
+    folder = tmp_path / "lib/x86_64-linux-clang"
+    folder.mkdir(parents=True)
+    link = ["c++", "-shared", "-nostdlib", "-Wl,--no-as-needed", "-x", "c", "/dev/null", "-x", "none", "-o"]
+    subprocess.run([*link, tmp_path / "runtime.so", "-Wl,-soname,libc++.so.1"], check=True)
+    for name in ("libQnnHtp.so", "libQnnSystem.so"):
+        subprocess.run([*link, folder / name, tmp_path / "runtime.so", QNN / name, f"-Wl,-rpath,{QNN}"], check=True)
+    assert "QNN SDK 2." in run("--version", env=os.environ | {"QNN_SDK_ROOT": str(tmp_path)}).stdout
 
 
 def test_findings_come_in_the_order_of_their_fixes(phone, mixed, monkeypatch):

@@ -43,7 +43,9 @@ def shared(saved, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def unshared(saved, tmp_path_factory):
-    return saved.build(tmp_path_factory.mktemp("unshared"), "--no_weight_sharing", "--num_sharding", 2)
+    return saved.build(
+        tmp_path_factory.mktemp("unshared"), "--no_weight_sharing", "--num_sharding", 2, "--htp_performance_mode", 8
+    )
 
 
 def evaluate(bundle, *flags):
@@ -106,6 +108,12 @@ def test_stock_executorch_runs_both_methods_as_its_runner_does(saved, unshared, 
     logits = stock.ask("run_decoder", unshared["pte"], tokens, len(ours["prompt_tokens"]))
     assert torch.equal(logits[len(ours["prompt_tokens"]) - 1 :], torch.load(tmp_path / "logits.pt"))
     assert sqnr([[saved.model(torch.tensor([tokens])).logits[0]]], [[logits]]) > 28
+
+
+def test_executorch_finds_shared_memory_and_the_performance_mode_in_the_file(shared, unshared, stock):
+    (default,) = stock.ask("compile_specs", shared["pte"])
+    assert default["shared_buffer"] and default["performance_mode"] == "kHtpBurst" and not default["use_multi_contexts"]
+    assert [each["performance_mode"] for each in stock.ask("compile_specs", unshared["pte"])] == ["kHtpBalanced"] * 2
 
 
 def test_the_context_can_be_filled_to_its_end(saved, shared):
@@ -252,7 +260,7 @@ def test_a_bundle_knows_its_float_model_and_its_version(saved, shared, tmp_path,
     torch.manual_seed(1)
     write_version_1(Saved.of(tmp_path / "other", random_model("qwen2")).folder)
     assert "has changed since" in failure("llm", "eval", "-a", bundle)
-    (bundle / "bundle.json").write_text(json.dumps(description | {"format_version": 4}))
+    (bundle / "bundle.json").write_text(json.dumps(description | {"format_version": 5}))
     assert "upgrade hexcast" in failure("llm", "run", "-a", bundle, "--prompt", "a")
     assert "holds a model" in failure("llm", "build", "-a", saved.folder, "-o", saved.folder, *BUILD_FLAGS)
 

@@ -145,6 +145,15 @@ def test_shards_compute_what_one_binary_does(cases, stock):
     assert sqnr(whole, stock.run(pte, case.samples)) > 60
 
 
+def test_shards_share_the_largest_spill_fill_buffer(save, stock, tmp_path):
+    # The softmax's tensors are larger than this chip's VTCM.
+    layers = [nn.Linear(8, 1024), nn.Softmax(1), nn.Linear(1024, 8), nn.Linear(8, 1024), nn.Softmax(1)]
+    case = save(nn.Sequential(*layers, nn.Linear(1024, 8)), (torch.randn(1, 4096, 8),))
+    words = ["compile", "-a", case.model, "-m", "SM8350", "--emulate", 0, "-o", tmp_path / "out"]
+    first, second = stock.ask("compile_specs", hexcast(*words, "--num_sharding", 2)["pte"])
+    assert first == second and first["use_multi_contexts"] and first["max_sf_buf_size"] > 1_000_000
+
+
 def test_quantized_inputs_and_outputs_follow_the_encodings_that_the_file_tells(save, stock):
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 4, 3))
     case = save(model, *[(torch.randn(1, 3, 10, 10),) for _ in range(8)])

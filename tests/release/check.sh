@@ -1,10 +1,10 @@
 #!/bin/sh
-# The slow checks: check.sh BUILD [install] [wheel] [altered] [cross]. `make release-check` runs all.
+# The slow checks: check.sh BUILD [install] [wheel] [altered] [cross] [libcxx]. `make release-check` runs all.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$1
 shift
-[ $# -gt 0 ] || set -- install wheel altered cross
+[ $# -gt 0 ] || set -- install wheel altered cross libcxx
 
 enter_scratch() {
   scratch=$(mktemp -d)
@@ -48,24 +48,30 @@ check_altered() {
     --altered_seconds 10
 }
 
-# hexcast-run builds for 64-bit Arm with its tokenizer, and is small. The runtime's and the kernels' tests pass there.
+# hexcast-run builds for 64-bit Arm with g++, and is small. The runtime's and the kernels' tests pass there.
 check_cross() (
-  packages="g++-aarch64-linux-gnu qemu-user googletest libpcre2-dev:arm64 libutf8proc-dev:arm64"
+  packages="g++-aarch64-linux-gnu qemu-user googletest"
   if ! dpkg -s $packages >/dev/null 2>&1; then
-    dpkg --add-architecture arm64
     apt-get update -qq
     apt-get install -y -qq --no-install-recommends $packages
   fi
   cd "$root"
   cmake --preset aarch64-linux -DHEXCAST_DEPS="$build/deps" -DHEXCAST_TESTS=ON
-  cmake --build --preset aarch64-linux --parallel "$(nproc)" --target hexcast-run hexcast-tests
+  cmake --build --preset aarch64-linux --parallel "$(nproc)" --target hexcast-run hexcast-tests hexcast-runtime-tests
   programs=build-aarch64-linux/bin
   size=$(stat -c %s $programs/hexcast-run)
   echo "hexcast-run has $size bytes"
   [ "$size" -lt 5000000 ]
+  export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
   qemu-aarch64 $programs/hexcast-tests --gtest_brief=1
+  qemu-aarch64 $programs/hexcast-runtime-tests --gtest_brief=1
   qemu-aarch64 $programs/hexcast-run --prompt a --tokenizer_path absent.json 2>&1 | grep 'cannot open absent.json'
 )
+
+# The optimized runtime for Arm with clang and libc++ passes its tests, and is small.
+check_libcxx() {
+  "$root/tests/arm/check.sh" "$build" Release
+}
 
 for name in "$@"; do
   echo "== $name"

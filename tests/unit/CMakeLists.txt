@@ -4,18 +4,24 @@ target_link_libraries(hexcast_random_graphs PUBLIC hexcast_analysis)
 
 if(CMAKE_CROSSCOMPILING)
   # The tests of what runs on a device. The pinned GoogleTest is the host's, so Debian's source is built.
-  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
-  add_executable(hexcast-tests engine_test.cc kernels_test.cc runtime_test.cc support.cc)
-  target_link_libraries(hexcast-tests PRIVATE gmock_main hexcast_decoder hexcast_quant hexcast_random_graphs)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+  add_executable(hexcast-runtime-tests c_api_test.cc generation_test.cc runtime_test.cc)
+  target_link_libraries(hexcast-runtime-tests PRIVATE gmock_main hexcast::runtime hexcast_mock_bundle)
+  add_executable(hexcast-tests engine_test.cc kernels_test.cc support.cc)
+  target_link_libraries(hexcast-tests PRIVATE gmock_main hexcast_quant hexcast_random_graphs)
+  foreach(target gtest gmock gmock_main hexcast-runtime-tests)
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
   return()
 endif()
 
 add_library(hexcast_emulate STATIC emulate.cc)
-target_link_libraries(hexcast_emulate PUBLIC hexcast_emit hexcast_quant hexcast_random_graphs hexcast_runtime)
+target_link_libraries(hexcast_emulate PUBLIC hexcast_emit hexcast_quant hexcast_random_graphs hexcast_emulator)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(hexcast-tests EXCLUDE_FROM_ALL ${sources} support.cc)
-target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_conformance deps::gmock deps::gtest deps::gtest_main)
+target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_conformance hexcast::runtime hexcast_mock_bundle
+                                            deps::gmock deps::gtest deps::gtest_main)
 target_compile_definitions(hexcast-tests PRIVATE HEXCAST_UNIT_TEST)
 target_precompile_headers(hexcast-tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 

@@ -6,11 +6,14 @@
 #include "emulate.h"
 #include "hard_values.h"
 #include "hexcast/aten/export.h"
+#include "hexcast/aten/speller.h"
+#include "hexcast/emit/method_builder.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/kernels/instruction_set.h"
 #include "hexcast/passes/float32_nodes.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/runtime/runner.h"
 #include "random_graphs.h"
 #include "support.h"
 
@@ -114,6 +117,24 @@ TEST_P(EachOp, AgreesOnTheHost) {
     SCOPED_TRACE(format("seed {}\n{}", seed, to_string(drawn.graph)));
     check_on_host(drawn);
     if (const auto hard = with_hard_values(drawn, seed)) check_passes(*hard);
+  }
+}
+
+TEST_P(EachOp, AgreesAsCpuKernelsOfTheRuntime) {
+  for (const int64_t seed : seeds(4)) {
+    const RandomGraph drawn = draw_op(GetParam(), seed);
+    for (const ir::Graph& graph : {drawn.graph, passes::lay_out(passes::legalize(drawn.graph))}) {
+      SCOPED_TRACE(format("seed {}\n{}", seed, to_string(graph)));
+      if (!std::ranges::all_of(graph.nodes, [&](const ir::Node& node) { return aten::has_cpu_kernels(graph, node); }))
+        continue;
+      compiler::Segment segment = {.on_cpu = true, .inputs = graph.inputs, .outputs = graph.outputs};
+      for (const ir::Node& node : graph.nodes) segment.nodes.push_back(&node);
+      emit::MethodBuilder builder(graph);
+      builder.add_kernels(segment);
+      EXPECT_GT(sqnr_db(ir::run_reference(graph, drawn.sample),
+                        runtime::Runner(builder.finish(0, false), {}).run(drawn.sample)),
+                100);
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include "hexcast/aten/export.h"
 #include "hexcast/emit/pte.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/platforms/emulator.h"
 #include "hexcast/quant/quantize.h"
 #include "hexcast/runtime/runner.h"
 
@@ -25,9 +26,7 @@ Emulated emulate(const ir::Graph& graph, const Tensors& sample, const std::strin
                                      .workarounds = workarounds};
   const compiler::CompiledModule compiled =
       compiler::compile({{{passes::legalize(passes::simplify(graph), workarounds)}}}, options);
-  runtime::Runner runner(emit::to_pte(compiled, options).methods.front(), [&](const pte::QnnDelegate& delegate) {
-    return qnn::load_on_emulator({}, options.chip, delegate.context_binary);
-  });
+  runtime::Runner runner(emit::to_pte(compiled, options).methods.front(), platforms::emulator({}));
   return {runner.run(sample), coverage_of(*compiled.methods.front().kept.placement)};
 }
 

@@ -1,6 +1,5 @@
-// What hexcast-run is made of, with a binary of our own in the NPU's place. These tests also run on Arm.
+// The runner of a method, with a binary of our own in the NPU's place. These tests also run on Arm.
 
-#include "hexcast/generate/continuation.h"
 #include "hexcast/qnn/status.h"
 #include "hexcast/runtime/runner.h"
 #include "support.h"
@@ -16,14 +15,15 @@ class Doubler : public qnn::LoadedBinary {
   const qnn::BinaryInfo& info() const override { return info_; }
   std::vector<qnn::ProfileEvent> last_profile() override { return {{"twice@0:OpId_1 (cycles)", 7}}; }
 
-  std::vector<Bytes> execute(const std::string&, const std::vector<Bytes>& inputs) override {
-    std::vector<float> values = Tensor(DType::F32, {2}, inputs[0]).to_vector<float>();
-    for (float& value : values) value *= 2;
-    return {Tensor::of({2}, values).bytes()};
+ private:
+  Call bind_graph(size_t, const std::vector<Bytes>& inputs, const std::vector<Bytes>& outputs) override {
+    return [x = Tensor(DType::F32, {2}, inputs[0]), y = Tensor(DType::F32, {2}, outputs[0])]() mutable {
+      for (size_t i = 0; i < 2; ++i) y.mutable_values<float>()[i] = 2 * x.values<float>()[i];
+    };
   }
 
- private:
-  qnn::BinaryInfo info_ = {.graphs = {{"forward", {{"input_0_"}}, {{"output_0"}}}}};
+  qnn::BinaryInfo info_ = {
+      .graphs = {{"forward", {{.name = "input_0_", .shape = {2}}}, {{.name = "output_0", .shape = {2}}}}}};
 };
 
 /// total += 2 x, by a delegate and then a CPU kernel. It is read back from a file.
@@ -36,7 +36,7 @@ runtime::Runner running_total() {
   const TemporaryFolder folder;
   pte::write_pte(folder.path() / "model.pte", {{method}});
   return {pte::read_pte(folder.path() / "model.pte").methods[0],
-          [](const auto&) { return std::make_unique<Doubler>(); }};
+          {[](const auto&) { return std::make_shared<Doubler>(); }}};
 }
 
 TEST(Runtime, RepeatsLeaveBuffersAsOneCallDoes) {
@@ -64,39 +64,17 @@ TEST(Runtime, ADumpHasEachInstructionAndEachOperator) {
   EXPECT_TRUE(events[3].is_delegated && events[3].length() == 7);
 }
 
-constexpr int64_t kContext = 12;
-constexpr int64_t kVocabulary = 7;
-
-/// A model whose next token is the sum of all that its mask lets it see. Its cache holds the tokens.
-generate::Method summing_method(int64_t width) {
-  const Tensor cache = Tensor::full(DType::U16, {1, 1, 1, kContext - width}, 0);
-  const Tensors inputs = {Tensor::full(DType::I32, {1, width}, 0), Tensor::full(DType::U16, {1, 1, width, kContext}, 0),
-                          Tensor::full(DType::I32, {1, width}, 0), cache, cache.transposed({0, 1, 3, 2}).clone()};
-  return {inputs, [width](const Tensors& given) -> Tensors {
-            const Ints seen = joined(given[3].to_vector<int64_t>(), given[0].to_vector<int64_t>());
-            std::vector<float> logits(width * kVocabulary);
-            for (int64_t row = 0; row < width; ++row) {
-              int64_t sum = 0;
-              for (int64_t i = 0; i < kContext; ++i)
-                sum += given[1].values<uint16_t>()[row * kContext + i] > 0 ? seen[i] : 0;
-              logits[row * kVocabulary + sum % kVocabulary] = 1;
-            }
-            const Tensor fresh = given[0].to(DType::U16);
-            return {Tensor::of({1, width, kVocabulary}, logits), fresh.reshaped({1, 1, 1, width}),
-                    fresh.reshaped({1, 1, width, 1})};
-          }};
-}
-
-TEST(Runtime, DecodingSeesTheWholePromptAndStops) {
-  generate::Decoder decoder({summing_method(4), summing_method(1)}, {});
-  generate::Sampler likeliest(0, 1, 0);
-  const generate::Tokens prompt = {1, 2, 3, 4, 5, 2};
-  const generate::Continuation cut = continue_prompt(decoder, prompt, likeliest, {100});
-  EXPECT_THAT(cut.tokens, ElementsAre(3, 6, 5, 3, 6, 5));
-  EXPECT_TRUE(cut.is_cut);
-  const generate::Continuation ended = continue_prompt(decoder, prompt, likeliest, {100, {5}});
-  EXPECT_THAT(ended.tokens, ElementsAre(3, 6, 5));
-  EXPECT_EQ(generate::Timings::from_json(ended.timings.to_json()).generated_tokens, 2);
+TEST(Runtime, AProgramsSignaturesDependOnAllOfIt) {
+  const auto signature_in = [](const std::string& second_binary) {
+    pte::Program program = {{{"forward"}}};
+    for (const std::string& binary : {std::string("shared"), second_binary})
+      program.methods[0].delegates.push_back(pte::pack({Bytes::copy_of(binary), 69, 79, 8}));
+    sign_delegates(program);
+    EXPECT_FALSE(is_damaged(program.methods[0].delegates[0], true));
+    return program.methods[0].delegates[0].payload.read<uint64_t>(4);
+  };
+  EXPECT_EQ(signature_in("one"), signature_in("one"));
+  EXPECT_NE(signature_in("one"), signature_in("another"));
 }
 
 TEST(Runtime, ReleasesCompareByNumber) {

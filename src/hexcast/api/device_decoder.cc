@@ -1,6 +1,8 @@
 #include "hexcast/api/device_decoder.h"
 
+#include "hexcast/api/id_tokenizer.h"
 #include "hexcast/api/open_model.h"
+#include "hexcast/generate/remote.h"
 
 namespace hexcast::api {
 namespace {
@@ -8,23 +10,14 @@ namespace {
 using generate::Token;
 using generate::Tokens;
 
-/// By this name qnn_llama_runner chooses its stop tokens, and whether it passes a second mask.
-std::string family_of(const generate::Language& language, bool has_window) {
-  const std::map<std::string, std::string> by_stop_token = {
-      {"<end_of_turn>", "gemma"}, {"<|eot_id|>", "llama3"}, {"<|end|>", "phi_4_mini"}, {"<|im_end|>", "qwen3"}};
-  std::string family = "llama2";
-  for (const generate::Tokenizer::Added& added : language.tokenizer.added) {
-    if (language.stop_tokens.contains(added.token) && by_stop_token.contains(added.text))
-      family = by_stop_token.at(added.text);
-  }
-  if (has_window && family != "gemma")
-    fail("qnn_llama_runner has a sliding window only for Gemma; leave {} out", spelled("build_folder"));
-  return has_window ? "gemma3" : family;
-}
-
-/// The ids of a text that a runner wrote. They spell that text, but may not be the very ones that it drew.
-Tokens tokens_of(const std::string& text, const generate::Tokenizer& tokenizer) {
-  return tokenizer.encode(generate::Utf8Stream().add(text));
+std::vector<std::string> chat_flags(const generate::GenerationOptions& generation,
+                                    const DeviceDecoder::Sampling& sampling) {
+  std::vector<std::string> flags = {"--temperature", format("{}", sampling.temperature),
+                                    "--top_p",       format("{}", sampling.top_p),
+                                    "--seed",        std::to_string(sampling.seed)};
+  for (const Token token : generation.stop_tokens) flags.insert(flags.end(), {"--stop_tokens", std::to_string(token)});
+  if (sampling.speculate) flags.emplace_back("--speculate");
+  return flags;
 }
 
 }  // namespace
@@ -42,11 +35,13 @@ DeviceDecoder::DeviceDecoder(device::Device& device, const Path& pte, const gene
 }
 
 device::TextJob DeviceDecoder::job_for(const Tokens& prompt, int64_t most_tokens) const {
-  device::TextJob job = {prompt, facts_.is_hybrid, most_tokens};
-  if (device_.uses_executorch()) {
-    job.tokenizer = language_.tokenizer_file;
-    job.family = family_of(language_, facts_.window > 0);
-  }
+  device::TextJob job = {prompt, facts_.prefill_tokens > 0, most_tokens};
+  if (!device_.uses_executorch()) return job;
+  const IdTokenizer tokenizer(language_, facts_.vocabulary, facts_.window > 0);
+  job.tokenizer = tokenizer.file_text();
+  job.family = tokenizer.family();
+  // qnn_llama_runner aborts if a prompt reaches into the last step of prefill that the context has room for.
+  if (std::ssize(prompt) > facts_.context - facts_.prefill_tokens) job.uses_prefill = false;
   return job;
 }
 
@@ -64,34 +59,56 @@ Tensor DeviceDecoder::read_logits(const Bytes& file, int64_t first, int64_t rows
   return logits;
 }
 
-generate::Continuation DeviceDecoder::write(const Tokens& prompt, const generate::GenerationOptions& generation,
-                                            Sampling sampling) const {
-  generate::check_fit(prompt, generation.most_tokens, capacity());
-  device::TextJob job = job_for(prompt, generation.most_tokens);
-  job.stop_tokens.assign(generation.stop_tokens.begin(), generation.stop_tokens.end());
-  job.temperature = sampling.temperature;
-  job.top_p = sampling.top_p;
-  job.seed = sampling.seed;
-  if (generation.on_logits) job.logit_bytes = generation.most_tokens * facts_.vocabulary * sizeof(float);
-  if (device_.uses_executorch()) {
-    if (generation.on_logits)
-      throw UsageError(format("{} needs hexcast-run; leave {} out", spelled("save_logits"), spelled("build_folder")));
-    if (sampling.temperature > 0) warn("qnn_llama_runner samples from unscaled logits, so it runs at --temperature 0");
-    if (generation.stop_tokens.empty()) warn("qnn_llama_runner has no --ignore_eos, and stops at the answer's end");
-  }
+void DeviceDecoder::accept(Token token, const generate::GenerationOptions& generation, Tokens& tokens) const {
+  if (token < 0 || token >= facts_.vocabulary) fail("the runner gave the token {}, which the model lacks", token);
+  tokens.push_back(token);
+  generation.on_token(token);
+}
 
-  generate::Continuation result;
-  job.on_token = [&](Token token) {
-    if (token < 0 || token >= facts_.vocabulary) fail("the runner gave the token {}, which the model lacks", token);
-    result.tokens.push_back(token);
-    generation.on_token(token);
+generate::Continuation DeviceDecoder::write_with_executorch(const Tokens& prompt,
+                                                            const generate::GenerationOptions& generation) const {
+  if (generation.on_logits)
+    throw UsageError(format("{} needs hexcast-run; leave {} out", spelled("save_logits"), spelled("build_folder")));
+  if (generation.stop_tokens.empty()) warn("qnn_llama_runner has no --ignore_eos, and stops at the answer's end");
+  const device::TextResults found =
+      device_.run_text(pte_, job_for(prompt, std::ssize(prompt) + generation.most_new_tokens));
+  generate::Continuation result = {.is_cut = true, .timings = generate::Timings::from_json(found.timings)};
+  // The runner knows only two stop tokens, so it may have gone past another.
+  for (const Token token : IdTokenizer(language_, facts_.vocabulary, facts_.window > 0).tokens_of(found.text)) {
+    accept(token, generation, result.tokens);
+    result.is_cut = !generation.stop_tokens.contains(token);
+    if (!result.is_cut) break;
+  }
+  result.steps = std::ssize(result.tokens);
+  return result;
+}
+
+generate::Continuation DeviceDecoder::write(const generate::Prompt& prompt,
+                                            const generate::GenerationOptions& generation, const Sampling& sampling) {
+  if (device_.uses_executorch()) {
+    if (sampling.temperature > 0) warn("qnn_llama_runner samples from unscaled logits, so it runs at --temperature 0");
+    return write_with_executorch(prompt.tokens, generation);
+  }
+  if (runner_ == nullptr)
+    runner_ =
+        device_.start_chat(pte_, sampling.draft, chat_flags(generation, sampling), generation.on_logits != nullptr);
+  Tokens tokens;
+  const auto is_step = [&](const std::string& line) {
+    if (!line.starts_with(generate::kTokenLine)) return line == "step";
+    accept(static_cast<Token>(std::strtol(line.c_str() + generate::kTokenLine.size(), nullptr, 10)), generation,
+           tokens);
+    return true;
   };
-  const device::TextResults found = device_.run_text(pte_, job);
-  std::ranges::for_each(tokens_of(found.text, language_.tokenizer), job.on_token);
-  result.timings = generate::Timings::from_json(found.timings);
-  result.is_cut = !result.tokens.empty() && !generation.stop_tokens.contains(result.tokens.back());
-  for (int64_t row = 0; generation.on_logits && row < std::ssize(result.tokens); ++row)
-    generation.on_logits(read_logits(found.logits, row, 1));
+  // A token takes a line, a step of the model, and at worst many steps of a draft model.
+  constexpr int64_t kStepsForToken = 32;
+  const int64_t most_tokens = std::ssize(prompt.tokens) + std::min<int64_t>(generation.most_new_tokens, INT32_MAX);
+  const std::string request = generate::request_line({prompt, generation.most_new_tokens});
+  generate::Continuation result =
+      generate::parse_summary(runner_->ask(request, generate::kSummaryLine, kStepsForToken * most_tokens, is_step));
+  result.tokens = tokens;
+  if (!generation.on_logits) return result;
+  const Bytes logits = runner_->fetch_logits(tokens.size() * facts_.vocabulary * sizeof(float));
+  for (int64_t row = 0; row < std::ssize(tokens); ++row) generation.on_logits(read_logits(logits, row, 1));
   return result;
 }
 
@@ -100,6 +117,8 @@ Tensor DeviceDecoder::logits_of(const Tokens& prompt, const Tokens& further) con
   tokens.insert(tokens.end(), further.begin(), further.end());
   // ExecuTorch's runner must have room for an answer.
   device::TextJob job = job_for(tokens, std::ssize(tokens) + 1);
+  // qnn_llama_runner dumps logits only without prefill_forward.
+  if (device_.uses_executorch()) job.uses_prefill = false;
   job.scored_tail = std::ssize(further);
   job.logit_bytes = tokens.size() * facts_.vocabulary * sizeof(float);
   return read_logits(device_.run_text(pte_, job).logits, 0, std::ssize(tokens));

@@ -4,6 +4,8 @@
 #include "hexcast/generate/compiled_decoder.h"
 #include "hexcast/llm/blocks.h"
 #include "hexcast/llm/float_source.h"
+#include "hexcast/platforms/emulator.h"
+#include "hexcast/platforms/foreign_kernels.h"
 
 namespace hexcast::api {
 namespace {
@@ -67,7 +69,7 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build, const st
 
 int64_t LanguageModel::prefill_tokens() const {
   const int64_t own = bundle_ ? bundle_->methods.prefill_tokens : 0;
-  return own > 0 ? own : std::max<int64_t>(std::min(options_.prefill_tokens, context_ / 2), 1);
+  return own > 0 ? own : std::max<int64_t>(std::min(options_.prefill_tokens, contexts().front() / 2), 1);
 }
 
 int64_t LanguageModel::vocabulary() {
@@ -161,12 +163,16 @@ std::vector<analysis::Layer> LanguageModel::probe_blocks(const generate::Tokens&
 }
 
 bool LanguageModel::needs_twin(bool needs_prefill) const {
-  return bundle_ && (bundle_->methods.prefill_tokens > 0 ? bundle_->methods.share_weights : needs_prefill);
+  return bundle_ && (bundle_->methods.share_weights || (needs_prefill && bundle_->methods.prefill_tokens == 0));
 }
 
-pte::Program LanguageModel::emulated_program(bool needs_prefill) {
+pte::Program LanguageModel::emulated_program(bool needs_prefill, int64_t token_count) {
   if (!needs_twin(needs_prefill)) return pte::read_pte(pte_);
-  const llm::Methods methods = {prefill_tokens(), false, bundle_->methods.shards, bundle_->methods.repairs};
+  llm::Methods methods = bundle_->methods;
+  methods.share_weights = false;
+  if (needs_prefill) methods.prefill_tokens = prefill_tokens();
+  if (token_count > 0)
+    methods.contexts = {*std::ranges::lower_bound(bundle_->methods.contexts, std::min(token_count, context_))};
   const compiler::Options options = {.chip = bundle_->chip,
                                      .qnn = resolve(options_.qnn),
                                      .runtime = emit::kExecuTorch,
@@ -174,22 +180,23 @@ pte::Program LanguageModel::emulated_program(bool needs_prefill) {
   return compile_program(config(), nodes(), methods, options).program;
 }
 
-generate::Decoder LanguageModel::compiled(bool needs_prefill) {
-  const qnn::Settings settings = resolve(options_.qnn);
-  const pte::Program program = emulated_program(needs_prefill);
-  return with_context(pte_.string(), [&] {
-    return generate::open_compiled(program, [&](const pte::QnnDelegate& delegate) {
-      try {
-        return qnn::load_on_emulator(settings, runtime::chip_of(delegate), delegate.context_binary);
-      } catch (const Error& error) {
-        if (bundle_ || !generate::describe_decoder(program).is_hybrid) throw;
-        fail(
-            "the emulator cannot load methods that share weights, so such a file needs a device ({}), or its bundle "
-            "({})",
-            spelled("device"), error.what());
-      }
-    });
-  });
+generate::Decoder LanguageModel::compiled(bool needs_prefill, int64_t token_count) {
+  const pte::Program program = emulated_program(needs_prefill, token_count);
+  runtime::Platform platform = platforms::emulator(resolve(options_.qnn));
+  if (!pte::is_from_hexcast(program)) platform.read_foreign_kernel = platforms::read_foreign_kernel;
+  const auto uses_npu = [](const pte::Method& method) { return !method.delegates.empty(); };
+  const bool may_share_weights = !bundle_ && std::ranges::count_if(program.methods, uses_npu) > 1;
+  platform.load = [&, load = platform.load](const pte::QnnDelegate& delegate) {
+    try {
+      return load(delegate);
+    } catch (const Error& error) {
+      if (!may_share_weights) throw;
+      fail(
+          "the emulator cannot load methods that share weights, so such a file needs a device ({}), or its bundle ({})",
+          spelled("device"), error.what());
+    }
+  };
+  return with_context(pte_.string(), [&] { return generate::open_compiled(program, platform); });
 }
 
 }  // namespace hexcast::api

@@ -22,6 +22,8 @@ class LanguageModel {
   /// Null if none is named.
   device::Device* device() const { return device_.get(); }
   int64_t prefill_tokens() const;
+  /// In ascending order.
+  Ints contexts() const { return bundle_ ? bundle_->methods.contexts : Ints{context_}; }
   int64_t vocabulary();
 
   /// A hub name, or the last part of a path.
@@ -37,10 +39,11 @@ class LanguageModel {
   /// A binary that shares weights does not load on x86. With `needs_prefill`, one without that method will not do
   /// either.
   bool needs_twin(bool needs_prefill) const;
-  /// The .pte, or else a twin that is compiled from the same quantized model, with weights for each method.
-  pte::Program emulated_program(bool needs_prefill);
+  /// The .pte, or else a twin that is compiled from the same quantized model, with weights for each method. A twin for
+  /// a known number of tokens has only the shortest context that holds them.
+  pte::Program emulated_program(bool needs_prefill, int64_t token_count = 0);
   /// A decoder that runs `emulated_program` on the emulator.
-  generate::Decoder compiled(bool needs_prefill);
+  generate::Decoder compiled(bool needs_prefill, int64_t token_count = 0);
 
  private:
   const quant::QuantizedNodes& nodes();

@@ -8,6 +8,7 @@
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/pipeline/source_lines.h"
+#include "hexcast/platforms/emulator.h"
 #include "hexcast/runtime/runner.h"
 
 namespace hexcast::api {
@@ -36,9 +37,7 @@ Layers probe_on_emulator(const ir::Graph& model, const Tensors& sample, const co
   }
   if (ids.empty()) return {};
   const pte::Program program = emit::to_pte(compiler::compile({{{ir::with_outputs(graph, ids)}}}, target), target);
-  runtime::Runner runner(find_method(program), [&](const pte::QnnDelegate& delegate) {
-    return qnn::load_on_emulator(target.qnn, target.chip, delegate.context_binary);
-  });
+  runtime::Runner runner(find_method(program), platforms::emulator(target.qnn));
   const std::vector<double> figures = analysis::probe_back_end(graph, sample, runner.run(sample));
   for (size_t i = 0; i < layers.size(); ++i) layers[i].back_end = figures[i];
   return layers;

@@ -24,13 +24,18 @@ struct LlmBuildOptions {
   bool share_weights = true;
   /// With 0, there are as many shards as keep the compiler within 8 GB.
   int64_t shards = 0;
-  bool shared_buffer = false;
+  /// ExecuTorch uses shared memory only for a .pte that asks for it.
+  bool shared_buffer = true;
   QnnOptions qnn = {};
   bool use_cache = true;
   /// A build that `llm_run` or `llm_eval` starts never checks the compiled model.
   std::optional<size_t> emulated_samples = std::nullopt;
   Path recipe = {};
   std::optional<double> target_sqnr_db = std::nullopt;
+  /// Each gets methods of its own, over the same weights. A short chat then runs in a short context.
+  Ints shorter_contexts = {};
+  /// The HTP performance mode that the .pte asks for, numbered as in ExecuTorch.
+  int performance_mode = 2;
 
   /// The options that `llm run` and `llm eval` have too.
   void declare_shared(OptionList& options) {
@@ -49,9 +54,14 @@ struct LlmBuildOptions {
     options.add(&mode, "model_mode", "hybrid, with a method for prefill, or kv");
     options.add(&prefill_tokens, "prefill_ar_len prefill_seq_len", "The tokens in one step of prefill");
     options.add(&context, "max_seq_len kv_seq_len max_context_len", "The context, in tokens");
+    options.add(&shorter_contexts, "shorter_contexts",
+                "Further contexts, as in 512,1024, for a text that is still short");
     options.add(&share_weights, "no_weight_sharing", "Twice the size, but the emulator loads the file").inverted();
     options.add(&shards, "num_sharding", "The least number of context binaries").defaults_to("one for 600M weights");
-    options.add(&shared_buffer, "shared_buffer", "Pass inputs and outputs in memory that the app shares with the NPU");
+    options.add(&shared_buffer, "shared_buffer", "Pass inputs and outputs in memory that the app shares with the NPU")
+        .defaults_to("on");
+    options.add(&performance_mode, "htp_performance_mode", qnn::kPerformanceModeHelp)
+        .within(0, qnn::kLastPerformanceMode);
     options.add(&use_cache, "no_cache", "Neither read nor write the cache of earlier results").inverted();
     qnn.declare(options);
   }
@@ -85,6 +95,8 @@ struct LlmBuildResult {
   NodeNotes on_cpu = {};
   /// Empty unless the scheme is "auto".
   Path recipe = {};
+  /// All contexts, in ascending order.
+  Ints contexts = {};
 };
 
 /// The cache keeps each finished block, so an interrupted build goes on where it stopped.
@@ -128,6 +140,9 @@ struct LlmRunOptions {
   /// Receives each answer as it grows, in whole characters, and then a line break.
   std::function<void(const std::string&)> on_text = nullptr;
   Path logits_file = {};
+  /// Speculative decoding, with drafts from n-grams of the text, and from a smaller model's bundle.
+  bool speculate = false;
+  Path draft = {};
 
   void declare(OptionList& options) {
     options.add(&prompts, "prompt", "The user's message, or several").defaults_to("read from standard input");
@@ -137,10 +152,12 @@ struct LlmRunOptions {
     options.add(&temperature, "temperature", "0 always takes the likeliest token");
     options.add(&top_p, "top_p", "Draw from the fewest tokens with this much probability");
     options.add(&seed, "seed", "The seed of the draws, for the same answer again");
-    options.add(&most_tokens, "seq_len", "The limit on the tokens of prompt and answer together")
+    options.add(&most_tokens, "seq_len", "The limit on the tokens of one prompt and its answer together")
         .defaults_to("the context");
     options.add(&ignore_eos, "ignore_eos", "Go on past the answer's end");
     options.add(&logits_file, "save_logits", "A .pt file for the logits of the answers' tokens");
+    options.add(&speculate, "speculate", "Guess tokens from n-grams of the text, and verify the guesses in one step");
+    options.add(&draft, "draft", "The bundle of a smaller model with the same tokenizer, which guesses tokens");
     model.declare(options);
   }
 };
@@ -152,6 +169,11 @@ struct LlmAnswer {
   /// Whether it ran out of room before the model had ended it.
   bool is_cut = false;
   generate::Timings timings;
+  /// The calls of the model that gave the tokens, of which the prompt's last call is the first.
+  int64_t steps = 0;
+  int64_t draft_steps = 0;
+  /// How many tokens of the chat the model no longer sees.
+  int64_t evicted_tokens = 0;
 };
 
 struct LlmRunResult {

@@ -54,7 +54,7 @@ class BundleBuild {
         target_{{.chip = api::resolve(options.chip),
                  .qnn = api::resolve(options.qnn),
                  .runtime = emit::kExecuTorch,
-                 .settings = {.shared_buffer = options.shared_buffer},
+                 .settings = {.shared_buffer = options.shared_buffer, .performance_mode = options.performance_mode},
                  .cache = api::cache_if(options.use_cache),
                  .workarounds = workarounds}},
         plan_(api::make_plan(options, target_.options.chip)) {
@@ -127,7 +127,8 @@ class BundleBuild {
                .scheme = bundle_.scheme,
                .kv_bits = bundle_.kv_bits,
                .context = bundle_.context,
-               .chip = bundle_.chip.describe()};
+               .chip = bundle_.chip.describe(),
+               .contexts = bundle_.methods.contexts};
   }
 
   Tensor calibration_windows(const llm::Weights& weights) const {

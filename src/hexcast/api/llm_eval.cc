@@ -74,7 +74,7 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
     report.files.emplace_back("compiled", model.pte().filename().string());
     report.notes.push_back(describe_compiled_run(model));
     if (on_device) return on_device->logits_of(prompt, further);
-    generate::Decoder decoder = model.compiled(true);
+    generate::Decoder decoder = model.compiled(true, std::ssize(prompt) + std::ssize(further));
     return logits_of(decoder, prompt, further);
   };
   if (options.emulate || on_device) subject.compiled = run_compiled;

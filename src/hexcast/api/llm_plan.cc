@@ -15,6 +15,21 @@ int kv_bits_of(const LlmBuildOptions& options, const qnn::Chip& chip) {
   return options.kv_bits != 0 ? options.kv_bits : (chip.has_16x16() ? 16 : 8);
 }
 
+Ints contexts_of(const LlmBuildOptions& options, int64_t prefill_tokens) {
+  constexpr size_t kMostShorter = 7;
+  if (options.shorter_contexts.size() > kMostShorter)
+    throw UsageError(format("{} takes at most {} lengths", spelled("shorter_contexts"), kMostShorter));
+  const int64_t shortest = std::max<int64_t>(prefill_tokens + 1, 4);
+  std::set<int64_t> contexts = {options.context};
+  for (const int64_t context : options.shorter_contexts) {
+    if (context < shortest || context >= options.context)
+      throw UsageError(format("{} needs lengths of at least {} and below the {} of {}, but got {}",
+                              spelled("shorter_contexts"), shortest, options.context, spelled("max_seq_len"), context));
+    contexts.insert(context);
+  }
+  return {contexts.begin(), contexts.end()};
+}
+
 llm::Methods methods_of(const LlmBuildOptions& options) {
   if (options.mode != "hybrid" && options.mode != "kv")
     throw UsageError(format("{} takes hybrid or kv, but got {}", spelled("model_mode"), options.mode));
@@ -22,11 +37,14 @@ llm::Methods methods_of(const LlmBuildOptions& options) {
   if (options.context < 4 || options.context > kLongest)
     throw UsageError(format("{} must be from 4 to {}", spelled("max_seq_len"), kLongest));
   if (options.calibration_tokens < 1) throw UsageError(spelled("calibration_tokens") + " must be positive");
-  if (options.mode == "kv") return {0, false, options.shards};
-  if (options.prefill_tokens < 1 || options.prefill_tokens >= options.context)
+  const int64_t prefill_tokens = options.mode == "kv" ? 0 : options.prefill_tokens;
+  if (options.mode == "hybrid" && (prefill_tokens < 1 || prefill_tokens >= options.context))
     throw UsageError(format("{} must be from 1 to {}, below {}", spelled("prefill_ar_len"), options.context - 1,
                             spelled("max_seq_len")));
-  return {options.prefill_tokens, options.share_weights, options.shards};
+  llm::Methods methods = {
+      .prefill_tokens = prefill_tokens, .shards = options.shards, .contexts = contexts_of(options, prefill_tokens)};
+  methods.share_weights = options.share_weights && methods.count() > 1;
+  return methods;
 }
 
 bool suits_language_models(const quant::Scheme& scheme) {

@@ -2,7 +2,7 @@
 
 #include "hexcast/api/device_decoder.h"
 #include "hexcast/formats/torch/tensor_file.h"
-#include "hexcast/generate/answer.h"
+#include "hexcast/generate/conversation.h"
 
 namespace hexcast {
 namespace {
@@ -18,103 +18,116 @@ void check(const LlmRunOptions& options) {
                             spelled("seq_len"), spelled("top_p")));
 }
 
-generate::Decoder open_decoder(api::LanguageModel& model, const std::string& place, std::string& ran_on) {
-  if (place == "emulator" || (place.empty() && !model.bundle())) {
-    ran_on = model.needs_twin(false) ? "emulator (a twin of the .pte, without shared weights)" : "emulator";
-    return model.compiled(false);
-  }
+bool is_speculating(const LlmRunOptions& options) { return options.speculate || !options.draft.empty(); }
+
+bool runs_on_emulator(const api::LanguageModel& model, const std::string& place) {
+  return place == "emulator" || (place.empty() && !model.bundle());
+}
+
+generate::Decoder open_decoder(api::LanguageModel& model, const std::string& place, bool verifies_drafts) {
+  if (runs_on_emulator(model, place)) return model.compiled(false);
   if (place == "host" && !model.bundle())
     fail("{}: runs only on the emulator, as it has no bundle", model.pte().string());
-  ran_on = format("host engine ({} model)", place == "float" ? "float" : "quantized");
+  llm::HostMethods methods = {{1, model.prefill_tokens()}, model.contexts()};
   // Each step reads all weights and the whole cache, so a long prompt is faster in wider ones than the NPU's.
-  constexpr int64_t kWideStep = 96;
-  const int64_t wide = std::min(kWideStep, model.config().context / 3);
-  return host_decoder(model.config(), place == "float" ? model.floats() : model.quantized(),
-                      {model.prefill_tokens(), 1}, wide >= 2 * model.prefill_tokens() ? wide : 0);
+  constexpr int64_t kBulkWidth = 96;
+  const int64_t bulk = std::min(kBulkWidth, model.config().context / 3);
+  if (bulk >= 2 * model.prefill_tokens()) methods.bulk_width = bulk;
+  // Unlike the NPU, the host takes longer for a wider step, so a short draft gets a narrower method.
+  constexpr int64_t kShortDraft = 8;
+  if (verifies_drafts && model.prefill_tokens() > kShortDraft) methods.widths.push_back(kShortDraft);
+  return host_decoder(model.config(), place == "float" ? model.floats() : model.quantized(), methods);
 }
 
-/// What writes the answers, and how many tokens it can hold.
-struct Generator {
+std::string describe_place(const api::LanguageModel& model, const std::string& place) {
+  if (model.device() != nullptr) return model.device()->place();
+  if (!runs_on_emulator(model, place))
+    return format("host engine ({} model)", place == "float" ? "float" : "quantized");
+  return model.needs_twin(false) ? "emulator (a twin of the .pte, without shared weights)" : "emulator";
+}
+
+/// Returns null if the options name no draft model.
+std::unique_ptr<api::LanguageModel> open_draft(const LlmRunOptions& options) {
+  if (options.draft.empty()) return nullptr;
+  if (!llm::is_bundle(options.draft))
+    fail("{}: is not a bundle, which {} needs; `hexcast llm build` makes one", options.draft.string(),
+         spelled("draft"));
+  LlmChoice choice = {.build = {.source = {.model = options.draft.string()}, .qnn = options.model.build.qnn}};
+  return std::make_unique<api::LanguageModel>(choice, false);
+}
+
+/// What writes the answers.
+struct Backend {
   generate::Writer write;
-  int64_t capacity;
+  generate::Conversation::Model facts;
 };
 
-Generator open_generator(api::LanguageModel& model, const generate::Language& language, const LlmRunOptions& options,
-                         std::string& ran_on) {
-  const uint64_t seed = options.seed.value_or(std::random_device()());
-  if (model.device() != nullptr) {
-    ran_on = model.device()->place();
-    const api::DeviceDecoder decoder(*model.device(), model.pte(), language, options.model.build.qnn);
-    const auto write = [decoder, &options, next_seed = seed](const auto& prompt, const auto& generation) mutable {
-      return decoder.write(prompt, generation, {options.temperature, options.top_p, next_seed++});
-    };
-    return {write, decoder.capacity()};
-  }
-  const auto decoder = std::make_shared<generate::Decoder>(open_decoder(model, options.place, ran_on));
-  const auto sampler = std::make_shared<generate::Sampler>(options.temperature, options.top_p, seed);
-  return {[=](const auto& prompt, const auto& generation) {
-            return continue_prompt(*decoder, prompt, *sampler, generation);
-          },
-          decoder->capacity()};
+Backend open_on_device(api::LanguageModel& model, api::LanguageModel* draft, const generate::Language& language,
+                       const LlmRunOptions& options, uint64_t seed) {
+  device::Device& device = *model.device();
+  const QnnOptions& qnn = options.model.build.qnn;
+  // The draft model must suit the device too.
+  if (draft != nullptr) const api::DeviceDecoder checked(device, draft->pte(), language, qnn);
+  const auto decoder = std::make_shared<api::DeviceDecoder>(device, model.pte(), language, qnn);
+  const api::DeviceDecoder::Sampling sampling = {options.temperature, options.top_p, seed, options.speculate,
+                                                 draft != nullptr ? draft->pte() : Path()};
+  return {[=](const auto& prompt, const auto& generation) { return decoder->write(prompt, generation, sampling); },
+          {decoder->capacity(), model.vocabulary(), !device.uses_executorch()}};
 }
 
-class Conversation {
- public:
-  Conversation(const LlmRunOptions& options, const generate::Language& language, Generator generator,
-               int64_t vocabulary)
-      : options_(options),
-        language_(language),
-        writer_(std::move(generator.write)),
-        vocabulary_(vocabulary),
-        limit_(options.most_tokens > 0 ? std::min(options.most_tokens, generator.capacity) : generator.capacity) {
-    if (!options.system_prompt.empty()) messages_.push_back({"system", options.system_prompt});
+Backend open_backend(api::LanguageModel& model, const generate::Language& language, const LlmRunOptions& options) {
+  const uint64_t seed = options.seed.value_or(std::random_device()());
+  const std::unique_ptr<api::LanguageModel> draft = open_draft(options);
+  if (draft) generate::check_draft_tokenizer(language.tokenizer, draft->language().tokenizer);
+  if (model.device() != nullptr) return open_on_device(model, draft.get(), language, options, seed);
+
+  std::optional<generate::Drafter> drafter;
+  if (is_speculating(options)) {
+    // A draft needs no float precision, so its bundle need not find its checkpoint.
+    const std::string place = runs_on_emulator(model, options.place) ? "emulator" : "host";
+    drafter.emplace(options.speculate, draft ? std::optional(open_decoder(*draft, place, false)) : std::nullopt);
   }
+  const auto generator = std::make_shared<generate::Generator>(
+      open_decoder(model, options.place, is_speculating(options)), std::move(drafter));
+  const auto sampler = std::make_shared<generate::Sampler>(options.temperature, options.top_p, seed);
+  return {[=](const auto& prompt, const auto& generation) { return generator->write(prompt, *sampler, generation); },
+          {generator->decoder().capacity(), model.vocabulary()}};
+}
+
+/// Answers the user's messages, streams the text, and saves the logits.
+class Replier {
+ public:
+  Replier(const LlmRunOptions& options, const generate::Language& language, Backend backend)
+      : options_(options),
+        writer_(std::move(backend.write)),
+        conversation_(language, backend.facts, options.system_prompt) {}
 
   LlmAnswer reply_to(const std::string& prompt) {
-    generate::Messages messages = messages_;
-    messages.push_back({"user", prompt});
-    const generate::Tokens tokens = fit(messages);
-    for (const generate::Token token : tokens) {
-      if (token >= vocabulary_) {
-        fail("the prompt has the token {}, but the model has only {}; its tokenizer declares more", token, vocabulary_);
-      }
-    }
-    generate::GenerationOptions generation = {limit_};
-    if (!options_.ignore_eos) generation.stop_tokens = language_.stop_tokens;
-    if (!options_.logits_file.empty()) generation.on_logits = [this](const Tensor& row) { keep(row); };
-    const generate::Answer answer =
-        generate::answer(writer_, language_.tokenizer, tokens, generation, options_.on_text);
-    if (generation.on_logits)
+    generate::Conversation::Turn turn = {.most_tokens = options_.most_tokens,
+                                         .ignores_stop_tokens = options_.ignore_eos};
+    turn.on_text = [this](generate::Token, const std::string& text) { show(text); };
+    if (!options_.logits_file.empty()) turn.on_logits = [this](const Tensor& row) { keep(row); };
+    const generate::Answer answer = conversation_.reply_to(prompt, writer_, turn);
+    if (turn.on_logits)
       formats::write_torch_tensor(options_.logits_file, Tensor::of({rows_, std::ssize(logits_) / rows_}, logits_));
-    if (options_.on_text) options_.on_text("\n");
-    messages_ = messages;
-    messages_.push_back({"assistant", answer.text});
-    return {answer.text, tokens, answer.tokens, answer.is_cut, answer.timings};
+    show("\n");
+    return {answer.text,    answer.prompt_tokens, answer.tokens,      answer.is_cut,
+            answer.timings, answer.steps,         answer.draft_steps, answer.evicted_tokens};
   }
 
  private:
+  void show(const std::string& text) const {
+    if (options_.on_text && !text.empty()) options_.on_text(text);
+  }
+
   void keep(const Tensor& row) {
     logits_.insert(logits_.end(), row.values<float>().begin(), row.values<float>().end());
     ++rows_;
   }
 
-  /// Drops the oldest turns until a quarter of the room is left for the answer.
-  generate::Tokens fit(generate::Messages& messages) const {
-    const ptrdiff_t first = options_.system_prompt.empty() ? 0 : 1;
-    while (true) {
-      generate::Tokens tokens = language_.encode(messages, true);
-      if (std::ssize(tokens) <= limit_ * 3 / 4 || std::ssize(messages) == first + 1) return tokens;
-      messages.erase(messages.begin() + first, messages.begin() + first + 2);
-      warn("the context is full, so the model forgets the oldest turns");
-    }
-  }
-
   const LlmRunOptions& options_;
-  const generate::Language& language_;
   generate::Writer writer_;
-  int64_t vocabulary_;
-  int64_t limit_;
-  generate::Messages messages_;
+  generate::Conversation conversation_;
   std::vector<float> logits_;
   int64_t rows_ = 0;
 };
@@ -124,17 +137,16 @@ class Conversation {
 LlmRunResult llm_run(const LlmRunOptions& options) {
   check(options);
   api::LanguageModel model(options.model, options.place != "float");
-  LlmRunResult result = {model.built(), {}, {}};
+  LlmRunResult result = {model.built(), describe_place(model, options.place), {}};
   const double load_start = generate::now_ms();
   generate::Language language = model.language();
   if (options.is_raw) language.chat_template.clear();
-  Conversation conversation(options, language, open_generator(model, language, options, result.ran_on),
-                            model.vocabulary());
+  Replier replier(options, language, open_backend(model, language, options));
   result.ran_on_device = model.device() != nullptr && !model.device()->is_emulated();
   const double load_end = generate::now_ms();
 
   const auto reply_to = [&](const std::string& prompt) {
-    generate::Timings& timings = result.answers.emplace_back(conversation.reply_to(prompt)).timings;
+    generate::Timings& timings = result.answers.emplace_back(replier.reply_to(prompt)).timings;
     // A device reports its own time for loading.
     if (model.device() != nullptr) return;
     timings.load_start_ms = load_start;

@@ -3,7 +3,10 @@
 namespace hexcast::api {
 
 void refuse_unused_device_options(DeviceOptions device, bool compiles) {
-  if (compiles) device.shared_buffer = false;
+  if (compiles) {
+    device.shared_buffer = false;
+    device.performance_mode = DeviceOptions().performance_mode;
+  }
   if (!device.is_given())
     refuse_changed(device, DeviceOptions::kGroup,
                    format("without a device; name one with {}, or leave it out", spelled("device")));

@@ -23,7 +23,7 @@ inline void require_encodings_for_ports(const CompileSettings& settings, bool is
   if (!is_quantized) refuse_changed(settings, "quantized_io", "on a model that runs in fp16");
 }
 
-/// A command that `compiles` has another use for `shared_buffer`.
+/// A command that `compiles` has another use for `shared_buffer` and `htp_performance_mode`.
 void refuse_unused_device_options(DeviceOptions device, bool compiles);
 
 }  // namespace hexcast::api

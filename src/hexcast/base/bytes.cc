@@ -25,6 +25,15 @@ Bytes Bytes::copy_of(const void* data, size_t size) {
   return bytes;
 }
 
+Bytes Bytes::borrow(const void* data, size_t size) {
+  return {std::shared_ptr<std::byte>(std::shared_ptr<void>(), static_cast<std::byte*>(const_cast<void*>(data))), size};
+}
+
+void Bytes::copy_from(const Bytes& source) {
+  if (source.size() != size_) fail("a buffer of {} bytes cannot take {}", size_, source.size());
+  if (size_ > 0 && source.data() != data()) std::memmove(mutable_data(), source.data(), size_);
+}
+
 Bytes Bytes::slice(size_t offset, size_t size) const {
   if (offset > size_ || size > size_ - offset) {
     fail("the data is cut short or damaged: it has {} bytes, and refers to more", size_);

@@ -20,6 +20,12 @@ class Bytes {
   static Bytes copy_of(std::string_view text);
   static Bytes copy_of(const void* data, size_t size);
 
+  /// Refers to memory that the caller keeps alive.
+  static Bytes borrow(const void* data, size_t size);
+
+  /// Fails unless both have the same size.
+  void copy_from(const Bytes& source);
+
   const std::byte* data() const { return data_.get(); }
   /// Use this only on memory that the caller allocated: mapped files are read-only.
   std::byte* mutable_data() { return data_.get(); }

@@ -53,7 +53,12 @@ ChildProcess::ChildProcess(Options options) : options_(std::move(options)), proc
   for (const std::string& word : options_.command) arguments.push_back(word.c_str());
   arguments.push_back(nullptr);
 
+  std::vector<const char*> variables;
+  for (const std::string& variable : options_.environment) variables.push_back(variable.c_str());
+  variables.push_back(nullptr);
+
   reproc_options settings = {};
+  settings.env.extra = variables.data();
   settings.redirect.err.type = REPROC_REDIRECT_PIPE;
   settings.stop.first = {REPROC_STOP_KILL, REPROC_INFINITE};
   settings.nonblocking = true;

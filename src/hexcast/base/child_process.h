@@ -17,6 +17,8 @@ class ChildProcess {
   struct Options {
     std::string name;  ///< What messages call the child.
     std::vector<std::string> command;
+    /// Variables, as NAME=VALUE, that the child gets after those of our own environment.
+    std::vector<std::string> environment = {};
     /// How long the child may keep us waiting without using any CPU time.
     std::chrono::duration<double> stall_limit{20};
     /// Whether to copy the child's standard error to ours.

@@ -124,7 +124,8 @@ class FieldWriter {
       list.push_back(number<Number>(value_));
     } else {
       for (const std::string& word : texts()) {
-        for (const std::string& part : split(word, separator)) list.push_back(number<Number>(std::string(trim(part))));
+        for (const std::string& part : split(replaced(word, ",", std::string(1, separator)), separator))
+          list.push_back(number<Number>(std::string(trim(part))));
       }
     }
     return list;

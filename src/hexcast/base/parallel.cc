@@ -73,6 +73,7 @@ class Pool {
   ~Pool() {
     is_ending_ = true;
     wake_helpers();
+    for (std::thread& helper : helpers_) helper.join();
   }
 
   Pool(const Pool&) = delete;
@@ -128,7 +129,7 @@ class Pool {
   std::atomic<int> joined_ = 0;
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> is_ending_ = false;
-  std::vector<std::jthread> helpers_;  // Declared last, so that the threads end before the other members.
+  std::vector<std::thread> helpers_;
 };
 
 int usable_cores() {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <fstream>
 #include <mutex>
@@ -44,6 +45,17 @@ class Mailbox {
   News news_;
 };
 
+/// Threads that are asked to stop, and then joined, when they go out of scope. The NDK's libc++ has no std::jthread.
+struct JobThreads {
+  ~JobThreads() {
+    must_stop = true;
+    for (std::thread& thread : running) thread.join();
+  }
+
+  std::atomic<bool> must_stop = false;
+  std::vector<std::thread> running;
+};
+
 }  // namespace
 
 void run_side_by_side(const std::string& task, size_t count, size_t width, const std::function<void(size_t)>& job) {
@@ -52,9 +64,9 @@ void run_side_by_side(const std::string& task, size_t count, size_t width, const
   std::atomic<size_t> next = 0;
   const size_t job_threads = std::min(count, std::max<size_t>(width, 1));
   const Context shared = helper_context(std::max(thread_count() / std::max(static_cast<int>(job_threads), 1), 1));
-  const auto take_jobs = [&](const std::stop_token& stop) {
+  const auto take_jobs = [&](const std::atomic<bool>& must_stop) {
     Context own = shared;
-    own.is_cancelled = [&] { return stop.stop_requested(); };
+    own.is_cancelled = [&] { return must_stop.load(); };
     own.on_warning = [&](const std::string& text) { mailbox.post([&](News& news) { news.warnings.push_back(text); }); };
     const ContextScope scope(own);
     try {
@@ -67,8 +79,8 @@ void run_side_by_side(const std::string& task, size_t count, size_t width, const
       mailbox.post([](News& news) { news.failure = news.failure ? news.failure : std::current_exception(); });
     }
   };
-  std::vector<std::jthread> threads;
-  while (threads.size() < job_threads) threads.emplace_back(take_jobs);
+  JobThreads threads;
+  while (threads.running.size() < job_threads) threads.running.emplace_back(take_jobs, std::cref(threads.must_stop));
 
   for (size_t finished = 0; finished < count;) {
     const News news = mailbox.collect();

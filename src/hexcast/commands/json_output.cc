@@ -200,6 +200,7 @@ Json json_of(const LlmBuildResult& result) {
                {"in_fp16", json_of(result.in_fp16)}};
   if (!result.recipe.empty()) json["recipe"] = result.recipe;
   for (const auto& [bits, count] : result.layers_by_bits) json["layers_by_bits"][std::to_string(bits)] = count;
+  json["contexts"] = result.contexts;
   for (const auto& [method, estimate] : result.estimates) json["estimates"][method] = json_of(estimate);
   return with_report(json, result.report);
 }
@@ -214,6 +215,9 @@ Json json_of(const LlmRunResult& result) {
                                {"prompt_tokens", answer.prompt_tokens},
                                {"tokens", answer.tokens},
                                {"cut", answer.is_cut},
+                               {"steps", answer.steps},
+                               {"draft_steps", answer.draft_steps},
+                               {"evicted_tokens", answer.evicted_tokens},
                                {"timings", Json::parse(answer.timings.to_json())}});
   }
   return json;

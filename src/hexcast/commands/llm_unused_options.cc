@@ -8,10 +8,10 @@ namespace {
 constexpr const char* kCheckpointOptions = "decoder_model checkpoint params model_size";
 constexpr const char* kBuildOnlyOptions =
     "soc soc_id htp_arch vtcm_mb ptq target_sqnr recipe kv_bits calibration calibration_tokens model_mode "
-    "no_weight_sharing num_sharding no_cache";
+    "shorter_contexts no_weight_sharing num_sharding no_cache";
 constexpr const char* kLengthOptions = "max_seq_len prefill_ar_len";
 constexpr const char* kLibraryOptions = "qnn timeout verbose";
-constexpr const char* kDeviceOptions = "host target build_folder runner device_folder htp_performance_mode";
+constexpr const char* kDeviceOptions = "host target build_folder runner device_folder";
 
 void refuse_any(const OptionList& given, const std::string& names, const std::string& reason) {
   for (const std::string& name : split(names, ' ')) {
@@ -26,14 +26,17 @@ void refuse_for_source(const OptionList& given, const llm::Source& source) {
 }
 
 void refuse_for_mode(const OptionList& given, const LlmBuildOptions& options) {
-  if (options.mode == "kv")
-    refuse_any(given, "prefill_ar_len no_weight_sharing", spelled("model_mode", "kv") + " has only one method");
+  if (options.mode != "kv") return;
+  refuse_any(given, "prefill_ar_len", spelled("model_mode", "kv") + " has no method for prefill");
+  if (options.shorter_contexts.empty())
+    refuse_any(given, "no_weight_sharing", spelled("model_mode", "kv") + " has only one method");
 }
 
 /// For a call that builds nothing.
 void refuse_for_ready_model(const OptionList& given, const LlmChoice& choice, const std::string& reason) {
   refuse_any(given, kBuildOnlyOptions, reason);
-  if (!choice.device.is_given()) refuse_any(given, "shared_buffer", reason + ", and no device is named");
+  if (!choice.device.is_given())
+    refuse_any(given, "shared_buffer htp_performance_mode", reason + ", and no device is named");
 }
 
 /// `names_float_model` is true if the option `float` does; then `lora` belongs to that model.
@@ -65,6 +68,8 @@ void refuse_for_sampling(const OptionList& given, const LlmRunOptions& options) 
   if (!options.model.device.build_folder.empty()) {
     const char* reason = "ExecuTorch's runner always takes the likeliest token";
     refuse_any(given, options.temperature > 0 ? "temperature top_p seed" : "top_p seed", reason);
+    if (options.speculate) refuse_any(given, "speculate", "ExecuTorch's runner cannot verify a draft");
+    refuse_any(given, "draft", "ExecuTorch's runner cannot verify a draft");
     refuse_any(given, "ignore_eos", "ExecuTorch's runner always stops at the answer's end");
   }
   if (options.temperature == 0)

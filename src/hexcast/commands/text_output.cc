@@ -212,6 +212,11 @@ std::string text_of(const LlmRunResult& result) {
   text +=
       line("Decode", format("{} at {:.1f} a second{}", count_of(timings.generated_tokens, "token"),
                             timings.decode_rate(), result.answers.back().is_cut ? "; the answer ran out of room" : ""));
+  if (const LlmAnswer& last = result.answers.back(); last.steps < std::ssize(last.tokens) || last.draft_steps > 0) {
+    text += line("Steps",
+                 format("{} for {}, which is {:.2f} tokens a step", last.steps, count_of(last.tokens.size(), "token"),
+                        static_cast<double>(last.tokens.size()) / static_cast<double>(last.steps)));
+  }
   return text + line("Sampling", format("{:.0f} ms in all", timings.sampling_ms));
 }
 

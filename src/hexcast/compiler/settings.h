@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/base/options.h"
+#include "hexcast/qnn/performance_mode.h"
 
 namespace hexcast {
 
@@ -14,6 +15,8 @@ struct CompileSettings {
   bool tune = false;
   bool quantized_io = false;
   int64_t shards = 1;
+  /// The HTP performance mode that the .pte asks for, numbered as in ExecuTorch.
+  int performance_mode = 2;
 
   void declare(OptionList& options) {
     options.add(&allow_fallback, "no_fallback", "Fail if any node would run on the CPU").inverted();
@@ -23,6 +26,8 @@ struct CompileSettings {
                 "The .pte takes images as [batch, height, width, channels]");
     options.add(&quantized_io, "quantized_io", "The .pte takes and returns quantized integers in place of floats");
     options.add(&shards, "num_sharding", "Cut the model into so many context binaries").within(1, 1000);
+    options.add(&performance_mode, "htp_performance_mode", qnn::kPerformanceModeHelp)
+        .within(0, qnn::kLastPerformanceMode);
     options.add(&tune, "tune", "Compile several forms of the model, and keep the cheapest");
     options.add(&use_cache, "no_cache", "Neither read nor write the cache of earlier results").inverted();
   }

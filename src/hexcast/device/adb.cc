@@ -51,29 +51,51 @@ std::string fix_for(const std::string& message) {
   return "";
 }
 
-[[noreturn]] void fail_as(std::string_view name, const Finished& finished) {
-  const std::string words = last_words(finished.lines);
-  const std::string text = format("{} {}{}{}", name, finished.fault, words.empty() ? "" : ": ", words);
-  const std::string fix = fix_for(text);
-  throw Fault(text, fix.empty() ? qnn::explain_log(join(finished.lines, "\n")) : fix);
-}
-
 std::string describe_status(int status) {
   constexpr int kSignalBase = 128;
   if (status > kSignalBase && status < 2 * kSignalBase - 1) return format("died ({})", strsignal(status - kSignalBase));
   return status == 0 ? "" : format("ended with status {}", status);
 }
 
+std::string with_status_line(const std::string& script) {
+  return format("({}) 2>&1; s=$?; echo; echo {}$s", script, kStatusLine);
+}
+
+/// Fails unless the script ended with the status 0.
+std::vector<std::string> lines_of_script(std::string_view name, Finished finished) {
+  const auto status =
+      std::ranges::find_if(finished.lines, [](const auto& line) { return line.starts_with(kStatusLine); });
+  if (status == finished.lines.end()) {
+    if (finished.fault.empty()) finished.fault = "lost the connection";
+    fail_as(finished.was_killed ? name : "adb", finished);
+  }
+  finished.fault = describe_status(static_cast<int>(std::strtol(status->c_str() + kStatusLine.size(), nullptr, 10)));
+  finished.lines.erase(status, finished.lines.end());
+  if (!finished.fault.empty()) fail_as(name, finished);
+  return finished.lines;
+}
+
 }  // namespace
+
+void fail_as(std::string_view name, const Finished& finished) {
+  const std::string words = last_words(finished.lines);
+  const std::string text = format("{} {}{}{}", name, finished.fault, words.empty() ? "" : ": ", words);
+  const std::string fix = fix_for(text);
+  throw Fault(text, fix.empty() ? qnn::explain_log(join(finished.lines, "\n")) : fix);
+}
 
 std::string shell_word(std::string_view text) { return "'" + replaced(text, "'", "'\\''") + "'"; }
 
-Finished Adb::call(const std::vector<std::string>& words, const Timeout& timeout) const {
+std::vector<std::string> Adb::command_for(const std::vector<std::string>& words) const {
   std::vector<std::string> command = {"adb"};
   if (!options_.host.empty()) command.insert(command.end(), {"-H", options_.host});
   if (options_.is_given()) command.insert(command.end(), {"-s", options_.serial});
   command.insert(command.end(), words.begin(), words.end());
-  return run_child(command, timeout);
+  return command;
+}
+
+Finished Adb::call(const std::vector<std::string>& words, const Timeout& timeout) const {
+  return Child(command_for(words)).wait(timeout);
 }
 
 std::vector<std::pair<std::string, std::string>> Adb::list_devices() const {
@@ -88,17 +110,18 @@ std::vector<std::pair<std::string, std::string>> Adb::list_devices() const {
 }
 
 std::vector<std::string> Adb::shell(std::string_view name, const std::string& script, const Timeout& timeout) const {
-  Finished finished = call({"shell", format("({}) 2>&1; s=$?; echo; echo {}$s", script, kStatusLine)}, timeout);
-  const auto status =
-      std::ranges::find_if(finished.lines, [](const auto& line) { return line.starts_with(kStatusLine); });
-  if (status == finished.lines.end()) {
-    if (finished.fault.empty()) finished.fault = "lost the connection";
-    fail_as(finished.was_killed ? name : "adb", finished);
-  }
-  finished.fault = describe_status(static_cast<int>(std::strtol(status->c_str() + kStatusLine.size(), nullptr, 10)));
-  finished.lines.erase(status, finished.lines.end());
-  if (!finished.fault.empty()) fail_as(name, finished);
-  return finished.lines;
+  return lines_of_script(name, call({"shell", with_status_line(script)}, timeout));
+}
+
+std::unique_ptr<Child> Adb::start_shell(const std::string& script) const {
+  return std::make_unique<Child>(command_for({"shell", with_status_line(script)}), true);
+}
+
+std::string ask(Child& shell, std::string_view name, const std::string& line, std::string_view reply_mark,
+                const Timeout& timeout) {
+  const Finished finished = shell.wait(timeout, line + "\n", reply_mark);
+  if (!finished.reply) fail_as(name, {"ended without an answer", lines_of_script(name, finished)});
+  return *finished.reply;
 }
 
 std::vector<std::string> Adb::shell(const std::string& script) const {

@@ -27,14 +27,25 @@ class Adb {
   /// Runs a script on the device, and returns the lines that it prints. Messages call the script `name`.
   std::vector<std::string> shell(std::string_view name, const std::string& script, const Timeout& timeout) const;
   std::vector<std::string> shell(const std::string& script) const;
+  /// Starts a script that reads its standard input. `ask` talks to it.
+  std::unique_ptr<Child> start_shell(const std::string& script) const;
   void push(const std::vector<Path>& files, const std::string& destination) const;
   void pull(const std::string& source, const Path& destination, uint64_t expected_bytes) const;
 
  private:
+  std::vector<std::string> command_for(const std::vector<std::string>& words) const;
   Finished call(const std::vector<std::string>& words, const Timeout& timeout) const;
   void transfer(const std::vector<std::string>& words, uint64_t bytes) const;
 
   DeviceOptions options_;
 };
+
+/// Sends a line to a script, and returns the next line that starts with `reply_mark`. It throws a Fault if the script
+/// ends first.
+std::string ask(Child& shell, std::string_view name, const std::string& line, std::string_view reply_mark,
+                const Timeout& timeout);
+
+/// Throws a Fault that quotes the last lines of a program, and that gives the fix if they show a known cause.
+[[noreturn]] void fail_as(std::string_view name, const Finished& finished);
 
 }  // namespace hexcast::device

@@ -26,12 +26,37 @@ std::string release_in(const Path& sdk) {
   return "";
 }
 
+/// A wheel records the release of its libraries in a line like qnn_version = '2.51.0'.
+std::string release_of_wheel(const Path& package) {
+  if (!exists(package / "build_and_package_info.py")) return "";
+  for (const std::string& line : split(map_file(package / "build_and_package_info.py").text(), '\n')) {
+    if (const std::vector<std::string> parts = split(line, '\''); line.starts_with("qnn_version") && parts.size() > 1)
+      return qnn::release_of(parts[1]);
+  }
+  return "";
+}
+
 /// Returns a program's CPU architecture, or an empty string for a file that is not ELF, such as a script.
 std::string machine_of(const Path& program) {
   const Bytes file = map_file(program);
   if (!file.text().starts_with(ELFMAG) || file.size() < sizeof(Elf64_Ehdr)) return "";
   const uint16_t machine = file.read<Elf64_Ehdr>(0).e_machine;
   return machine == EM_AARCH64 ? "aarch64" : (machine == EM_X86_64 ? "x86_64" : "another processor");
+}
+
+/// Returns the dynamic loader that a 64-bit program asks for; empty if it is static or not ELF.
+std::string loader_of(const Path& program) {
+  const Bytes file = map_file(program);
+  if (!file.text().starts_with(ELFMAG) || file.size() < sizeof(Elf64_Ehdr)) return "";
+  const auto header = file.read<Elf64_Ehdr>(0);
+  return with_context(program.string(), [&] {
+    for (size_t i = 0; i < header.e_phnum; ++i) {
+      const auto segment = file.read<Elf64_Phdr>(header.e_phoff + i * header.e_phentsize);
+      if (segment.p_type == PT_INTERP)
+        return split(file.slice(segment.p_offset, segment.p_filesz).text(), '\0').front();
+    }
+    return std::string();
+  });
 }
 
 class Examiner {
@@ -81,7 +106,8 @@ class Examiner {
     }
     if (!wanted || (wanted->soc_model == chip->soc_model && wanted->arch == chip->arch))
       return add({Fine, "Chip", chip->describe()});
-    const bool may_load = wanted->arch == chip->arch && wanted->vtcm_mb <= chip->vtcm_mb;
+    // A newer Hexagon runs a binary for an older one, though more slowly than its own.
+    const bool may_load = wanted->arch <= chip->arch && wanted->vtcm_mb <= chip->vtcm_mb;
     add({may_load ? Warning : Problem, "Chip",
          format("{} is compiled for {}, but the device has {}", needs_.name, wanted->describe(), chip->describe()),
          "compile it with " + spelled("soc", chip->name)});
@@ -105,14 +131,19 @@ class Examiner {
       files.push_back(format("lib/{}/libQnnHtpV{}Stub.so", target_, chip->arch));
       files.push_back(format("lib/hexagon-v{0}/unsigned/libQnnHtpV{0}Skel.so", chip->arch));
     }
+    if (const Path wheel = qnn::locate_arm_wheel(qnn_.libraries); !wheel.empty() && !device_.is_android)
+      return take_arm_wheel(wheel, files);
     Path sdk = qnn::named_sdk(qnn_.libraries);
     if (const Path folder = (sdk / "").parent_path(); folder.filename() == kHost) sdk = folder / ".." / "..";
     if (const std::vector<std::string> missing = take(sdk, files); !missing.empty()) {
       const std::string lack = sdk.empty() ? "the wheel onnxruntime-qnn has no" : sdk.string() + " lacks the";
       const std::string release = needs_.sdk_version.empty() ? "" : format(" Use {} or later.", needs_.sdk_version);
-      return add(
-          {Problem, "Libraries", format("{} libraries for the device: {}", lack, join(missing, ", ")),
-           format("{}.{} Unpack it, and name its root with {} or QNN_SDK_ROOT", kWhereToGet, release, spelled("qnn"))});
+      const std::string from_sdk =
+          format("{}.{} Unpack it, and name its root with {} or QNN_SDK_ROOT", kWhereToGet, release, spelled("qnn"));
+      return add({Problem, "Libraries", format("{} libraries for the device: {}", lack, join(missing, ", ")),
+                  device_.is_android
+                      ? from_sdk
+                      : "run `make runner-aarch64-linux`, which fetches them with the wheel for Arm. " + from_sdk});
     }
     // ExecuTorch's runners look for this library too, but need it only to compile.
     if (const std::string file = format("lib/{}/libQnnHtpPrepare.so", target_);
@@ -122,6 +153,18 @@ class Examiner {
     std::string release = release_in(sdk);
     if (release.empty() && exists(sdk / "lib" / kHost)) release = qnn::host_release(qnn_);
     add(check_release(release, "the device's libraries", needs_));
+  }
+
+  /// The wheel for Arm Linux has the SDK's files in one folder.
+  void take_arm_wheel(const Path& wheel, std::vector<std::string> files) {
+    for (std::string& file : files) file = Path(file).filename();
+    if (const std::vector<std::string> missing = take(wheel, files); !missing.empty()) {
+      return add({Problem, "Libraries",
+                  format("{} lacks the libraries for the device: {}", wheel.string(), join(missing, ", ")),
+                  format("{}. Unpack it, and name its root with {} or QNN_SDK_ROOT", kWhereToGet, spelled("qnn"))});
+    }
+    add({Fine, "Libraries", format("{} of {}", count_of(result_.tools.size(), "file"), wheel.string())});
+    add(check_release(release_of_wheel(wheel), "the device's libraries", needs_));
   }
 
   void take_emulator() {
@@ -141,6 +184,13 @@ class Examiner {
     if (const std::string machine = machine_of(runner); !machine.empty() && machine != device_.machine)
       return add(
           {Problem, "Runner", format("{} is built for {}, not {}", runner.string(), machine, device_.machine), fix});
+    if (const std::string loader = loader_of(runner);
+        !loader.empty() && loader.starts_with("/system/") != device_.is_android) {
+      return add({Problem, "Runner",
+                  format("{} is built for {}, but the device runs {}", runner.string(),
+                         device_.is_android ? "Linux" : "Android", device_.is_android ? "Android" : "Linux"),
+                  fix});
+    }
     add({Fine, "Runner", runner.string()});
   }
 

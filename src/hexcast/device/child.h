@@ -1,6 +1,8 @@
 #pragma once
 
+#include <sys/types.h>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,11 +22,38 @@ struct Finished {
   std::string fault;
   /// Standard output and standard error together.
   std::vector<std::string> lines;
-  /// Whether hexcast ended the program, as it stalled or flooded its output.
+  /// Whether hexcast gave the program up, as it stalled or flooded its output.
   bool was_killed = false;
+  /// The line at which the wait ended, while the program still runs.
+  std::optional<std::string> reply = std::nullopt;
 };
 
-/// Runs a program from PATH without a shell and without input. If it stalls or floods, it is killed with its children.
-Finished run_child(const std::vector<std::string>& command, const Timeout& timeout);
+/// A program from PATH, which runs without a shell. The destructor kills it with its children.
+class Child {
+ public:
+  /// Without `takes_input`, its standard input is empty.
+  explicit Child(const std::vector<std::string>& command, bool takes_input = false);
+  ~Child();
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+
+  /// Sends the input, and waits until the program ends, stalls or floods, or prints a line that starts with
+  /// `reply_mark`.
+  Finished wait(const Timeout& timeout, std::string_view input = {}, std::string_view reply_mark = {});
+
+ private:
+  /// Returns nothing while the program runs. Afterwards it returns what went wrong, or an empty string on success.
+  const std::optional<std::string>& outcome();
+  /// Returns the available output, after waiting briefly for some.
+  std::string read_some() const;
+  void write_some(std::string_view& input) const;
+
+  pid_t pid_ = 0;
+  int input_ = -1;
+  int output_ = -1;
+  std::optional<std::string> fault_;
+  /// The start of a line that has not ended yet.
+  std::string rest_;
+};
 
 }  // namespace hexcast::device

@@ -36,8 +36,7 @@ void Device::prepare_for(const Needs& needs) {
   if (!problems.empty()) fail("{}", join(problems, "\nAlso, "));
 }
 
-Device::Words Device::launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags,
-                             Timeout timeout) const {
+std::string Device::script_for(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags) const {
   Progress progress("Pushing", 3);
   const auto provide = [&](const std::string& kind, const Files& files) {
     std::string folder = workspace.provide(kind, files);
@@ -46,21 +45,30 @@ Device::Words Device::launch(const Workspace& workspace, const Path& pte, const 
   };
   const std::string tools = provide("tools", examination_.tools);
   flags.insert(flags.end(), {"--model_path", provide("model", {{"model.pte", pte}}) + "/model.pte"});
-  const std::string inputs_folder = provide("inputs", inputs);
+  const std::string inputs_folder = inputs.empty() ? workspace.folder() : provide("inputs", inputs);
 
   const DeviceOptions& options = adb_.options();
   flags.insert(flags.end(), {"--performance_output_path", workspace.folder() + "/results/inference_speed.txt"});
-  if (options.shared_buffer) flags.emplace_back("--shared_buffer");
+  if (options.shared_buffer || examination_.runner_name == "qnn_llama_runner") flags.emplace_back("--shared_buffer");
   if (examination_.runner_name != "qnn_llama_runner")
     flags.insert(flags.end(), {"--htp_performance_mode", std::to_string(options.performance_mode)});
   if (!uses_executorch()) flags.emplace_back("--report_steps");
   if (!uses_executorch() && qnn_.verbose) flags.emplace_back("--verbose");
   for (std::string& flag : flags) flag = shell_word(flag);
 
+  return format(
+      "cd {0} && chmod +x {1} && export ADSP_LIBRARY_PATH={2} "
+      "LD_LIBRARY_PATH={2}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\""
+      " && {1} {3}",
+      shell_word(inputs_folder), shell_word(tools + "/" + examination_.runner_name), shell_word(tools),
+      join(flags, " "));
+}
+
+Timeout Device::watching_runner(Timeout timeout) const {
   // Loading each of a model's context binaries counts as a step too.
   constexpr size_t kMostBinaries = 1000;
   timeout.steps += kMostBinaries;
-  timeout.on_line = [&, inner = timeout.on_line](const std::string& line) {
+  timeout.on_line = [this, inner = timeout.on_line](const std::string& line) {
     if (line.starts_with("warning: ")) {
       warn("on the device: " + line.substr(9));
     } else if (qnn_.verbose && line != "step") {
@@ -68,13 +76,13 @@ Device::Words Device::launch(const Workspace& workspace, const Path& pte, const 
     }
     return inner(line);
   };
-  const std::string script = format(
-      "cd {0} && chmod +x {1} && export ADSP_LIBRARY_PATH={2} "
-      "LD_LIBRARY_PATH={2}\"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}\""
-      " && {1} {3}",
-      shell_word(inputs_folder), shell_word(tools + "/" + examination_.runner_name), shell_word(tools),
-      join(flags, " "));
-  return adb_.shell(examination_.runner_name, script, timeout);
+  return timeout;
+}
+
+Device::Words Device::launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags,
+                             Timeout timeout) const {
+  return adb_.shell(examination_.runner_name, script_for(workspace, pte, inputs, std::move(flags)),
+                    watching_runner(std::move(timeout)));
 }
 
 }  // namespace hexcast::device

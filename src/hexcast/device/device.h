@@ -5,6 +5,8 @@
 
 namespace hexcast::device {
 
+class Device;
+
 struct SampleJob {
   size_t method_index;
   size_t sample_count;
@@ -25,26 +27,20 @@ struct SampleResults {
   double mean_milliseconds = 0;
 };
 
+/// One run of a language model.
 struct TextJob {
   std::vector<int32_t> prompt;
-  bool is_hybrid;
+  bool uses_prefill;
   /// The token limit, for prompt and answer together.
   int64_t most_tokens;
-  /// If set, the runner samples nothing and returns the logits of all positions. It feeds the prompt's last
-  /// `scored_tail` tokens one at a time.
-  std::optional<int64_t> scored_tail = std::nullopt;
   /// The most bytes of logits to fetch; 0 fetches none.
   uint64_t logit_bytes = 0;
+  /// hexcast-run samples nothing, and returns the logits of all positions. It feeds so many of the prompt's last tokens
+  /// one at a time.
+  int64_t scored_tail = 0;
 
-  // The following fields are for hexcast-run.
-  std::vector<int32_t> stop_tokens = {};
-  double temperature = 0;
-  double top_p = 1;
-  uint64_t seed = 0;
-  std::function<void(int32_t token)> on_token = nullptr;
-
-  /// The following fields are for qnn_llama_runner, which decodes greedily.
-  Path tokenizer = {};
+  /// These two are for qnn_llama_runner, which decodes greedily: the text of a tokenizer.json, and a model family.
+  std::string tokenizer = {};
   std::string family = {};
 };
 
@@ -55,6 +51,25 @@ struct TextResults {
   std::string text;
   /// The logits: floats from hexcast-run, and the method's own dtype from qnn_llama_runner.
   Bytes logits;
+};
+
+/// A hexcast-run that keeps a language model and its KV cache loaded, and answers one request after another.
+class ChatRunner {
+ public:
+  using OnLine = std::function<bool(const std::string& line)>;
+
+  /// Returns the reply. Each line for which `on_line` returns true counts as one of the `steps`.
+  std::string ask(const std::string& request, std::string_view reply_mark, size_t steps, const OnLine& on_line);
+  /// Fetches the logits of the last answer.
+  Bytes fetch_logits(uint64_t expected_bytes) const;
+
+ private:
+  friend class Device;
+  explicit ChatRunner(const Device& device);
+
+  const Device& device_;
+  Workspace workspace_;
+  std::unique_ptr<Child> shell_;
 };
 
 class Device {
@@ -73,12 +88,19 @@ class Device {
   /// The outputs are files in `folder`.
   SampleResults run_samples(const Path& pte, const SampleJob& job, const Path& folder) const;
   TextResults run_text(const Path& pte, const TextJob& job) const;
+  /// `draft` is a .pte too, or empty. The flags are those of hexcast-run.
+  std::unique_ptr<ChatRunner> start_chat(const Path& pte, const Path& draft, std::vector<std::string> flags,
+                                         bool keeps_logits) const;
 
  private:
+  friend class ChatRunner;
   using Words = std::vector<std::string>;
 
-  /// Pushes the tools, the model and the inputs, and runs the runner in the folder of the inputs. Returns the lines
-  /// that it printed.
+  /// Pushes the tools, the model and the inputs. Returns a script that starts the runner in the folder of the inputs.
+  std::string script_for(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags) const;
+  /// Passes the runner's warnings on, and allows for the steps of loading.
+  Timeout watching_runner(Timeout timeout) const;
+  /// Runs that script, and returns the lines that it printed.
   Words launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags, Timeout timeout) const;
 
   Adb adb_;

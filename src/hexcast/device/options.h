@@ -4,6 +4,7 @@
 
 #include "hexcast/base/options.h"
 #include "hexcast/base/text.h"
+#include "hexcast/qnn/performance_mode.h"
 
 namespace hexcast {
 
@@ -35,7 +36,8 @@ struct DeviceOptions {
       options.add(&build_folder, "b build_folder", "A build of ExecuTorch, whose runners replace hexcast-run");
       options.add(&runner, "runner", "hexcast-run, built for the device").defaults_to("beside hexcast");
       options.add(&folder, "device_folder", "Where to work on the device");
-      options.add(&performance_mode, "htp_performance_mode", "0 (no vote), 1 or 3 (high), 2 (burst), 7 (balanced)");
+      options.add(&performance_mode, "htp_performance_mode", qnn::kPerformanceModeHelp)
+          .within(0, qnn::kLastPerformanceMode);
       options.add(&shared_buffer, "shared_buffer",
                   "Pass inputs and outputs in memory that the app shares with the NPU");
     });

@@ -5,28 +5,25 @@ namespace hexcast::device {
 namespace {
 
 constexpr const char* kPromptFile = "prompt.raw";
+constexpr const char* kTokenizerFile = "tokenizer.json";
 constexpr std::string_view kObserver = "PyTorchObserver ";
 
 std::vector<std::string> own_flags(const TextJob& job, const std::string& logits) {
-  std::vector<std::string> flags = {
-      "--eval_mode", job.is_hybrid ? "1" : "0", "--temperature", format("{}", job.temperature),
-      "--top_p",     format("{}", job.top_p),   "--seed",        std::to_string(job.seed)};
-  for (const int32_t token : job.stop_tokens) flags.insert(flags.end(), {"--stop_tokens", std::to_string(token)});
-  if (job.logit_bytes > 0) flags.insert(flags.end(), {"--logits_path", logits});
-  if (job.scored_tail) flags.insert(flags.end(), {"--scored_tail", std::to_string(*job.scored_tail)});
-  return flags;
+  return {"--logits_path", logits, "--scored_tail", std::to_string(job.scored_tail)};
 }
 
 std::vector<std::string> executorch_flags(const TextJob& job, const std::string& logits) {
-  // qnn_llama_runner dumps logits only without prefill_forward.
-  std::vector<std::string> flags = {"--eval_mode",
-                                    job.is_hybrid && job.logit_bytes == 0 ? "1" : "0",
-                                    "--tokenizer_path",
-                                    "tokenizer" + job.tokenizer.extension().string(),
-                                    "--decoder_model_version",
-                                    job.family};
+  std::vector<std::string> flags = {"--tokenizer_path", kTokenizerFile, "--decoder_model_version", job.family};
   if (job.logit_bytes > 0) flags.insert(flags.end(), {"--dump_logits_path", logits});
   return flags;
+}
+
+/// qnn_llama_runner ends with the status 0 even if it cannot load the model. Only this line tells that it ran.
+std::string find_timings(const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) {
+    if (const size_t at = line.find(kObserver); at != std::string::npos) return line.substr(at + kObserver.size());
+  }
+  fail_as("qnn_llama_runner", {"ended without an answer", lines});
 }
 
 }  // namespace
@@ -35,31 +32,22 @@ TextResults Device::run_text(const Path& pte, const TextJob& job) const {
   const TemporaryFolder staging;
   std::string ids;
   for (const int32_t token : job.prompt) append_raw(ids, static_cast<uint64_t>(token));
-  Files inputs = {{kPromptFile, staging.path() / kPromptFile}};
-  write_file(inputs[kPromptFile], ids);
-  if (uses_executorch()) inputs["tokenizer" + job.tokenizer.extension().string()] = job.tokenizer;
+  Files inputs;
+  write_file(inputs[kPromptFile] = staging.path() / kPromptFile, ids);
+  if (uses_executorch()) write_file(inputs[kTokenizerFile] = staging.path() / kTokenizerFile, job.tokenizer);
 
   const Workspace workspace(adb_);
   const std::string results = workspace.folder() + "/results";
   Words flags = (uses_executorch() ? executorch_flags : own_flags)(job, results + "/logits.raw");
-  flags.insert(flags.end(), {"--tokenized_prompt", kPromptFile, "--seq_len", std::to_string(job.most_tokens),
-                             "--output_path", results + "/outputs.txt"});
-  const auto is_step = [&](const std::string& line) {
-    if (!line.starts_with("token ")) return line == "step";
-    if (job.on_token) job.on_token(static_cast<int32_t>(std::strtol(line.c_str() + 6, nullptr, 10)));
-    return true;
-  };
+  flags.insert(flags.end(), {"--eval_mode", job.uses_prefill ? "1" : "0", "--tokenized_prompt", kPromptFile,
+                             "--seq_len", std::to_string(job.most_tokens), "--output_path", results + "/outputs.txt"});
   // ExecuTorch's runner may be silent until it ends, so it gets a second more for each token.
   const double seconds =
       adb_.options().timeout_seconds + (uses_executorch() ? static_cast<double>(job.most_tokens) : 0);
+  const auto is_step = [](const std::string& line) { return line == "step"; };
+  const Words lines = launch(workspace, pte, inputs, flags, {seconds, static_cast<size_t>(job.most_tokens), is_step});
 
-  TextResults found;
-  for (const std::string& line :
-       launch(workspace, pte, inputs, flags, {seconds, 2 * static_cast<size_t>(job.most_tokens), is_step})) {
-    if (const size_t at = line.find(kObserver); at != std::string::npos)
-      found.timings = line.substr(at + kObserver.size());
-  }
-  if (!uses_executorch() && job.logit_bytes == 0) return found;
+  TextResults found = {uses_executorch() ? find_timings(lines) : ""};
   const Path pulled = staging.path() / "results";
   adb_.pull(results, pulled, job.logit_bytes);
   if (job.logit_bytes > 0) found.logits = map_file(pulled / "logits.raw");
@@ -67,6 +55,32 @@ TextResults Device::run_text(const Path& pte, const TextJob& job) const {
   // qnn_llama_runner's output starts with its prompt, which here is the prompt file's name.
   if (found.text.starts_with(kPromptFile)) found.text.erase(0, std::strlen(kPromptFile));
   return found;
+}
+
+std::unique_ptr<ChatRunner> Device::start_chat(const Path& pte, const Path& draft, Words flags,
+                                               bool keeps_logits) const {
+  std::unique_ptr<ChatRunner> runner(new ChatRunner(*this));
+  const Workspace& workspace = runner->workspace_;
+  flags.emplace_back("--serve");
+  if (keeps_logits) flags.insert(flags.end(), {"--logits_path", workspace.folder() + "/results/logits.raw"});
+  if (!draft.empty())
+    flags.insert(flags.end(), {"--draft_path", workspace.provide("model", {{"model.pte", draft}}) + "/model.pte"});
+  runner->shell_ = adb_.start_shell(script_for(workspace, pte, {}, flags));
+  return runner;
+}
+
+ChatRunner::ChatRunner(const Device& device) : device_(device), workspace_(device.adb_) {}
+
+std::string ChatRunner::ask(const std::string& request, std::string_view reply_mark, size_t steps,
+                            const OnLine& on_line) {
+  const Timeout timeout = device_.watching_runner({device_.adb_.options().timeout_seconds, steps, on_line});
+  return device::ask(*shell_, "hexcast-run", request, reply_mark, timeout);
+}
+
+Bytes ChatRunner::fetch_logits(uint64_t expected_bytes) const {
+  const TemporaryFolder staging;
+  device_.adb_.pull(workspace_.folder() + "/results", staging.path() / "results", expected_bytes);
+  return map_file(staging.path() / "results" / "logits.raw");
 }
 
 }  // namespace hexcast::device

@@ -7,16 +7,31 @@
 namespace hexcast::emit {
 namespace {
 
-pte::Delegate make_delegate(const Bytes& binary, const compiler::Options& options, bool is_ready_made) {
+pte::Delegate make_delegate(const Bytes& binary, const compiler::Options& options, bool is_ready_made,
+                            uint64_t spill_fill_bytes) {
   const qnn::Chip& chip = options.chip;
-  return pte::pack(
-      {binary, chip.soc_model, chip.arch, chip.vtcm_mb, chip.has_fp16, options.settings.shared_buffer, is_ready_made});
+  return pte::pack({binary, chip.soc_model, chip.arch, chip.vtcm_mb, chip.has_fp16, options.settings.shared_buffer,
+                    is_ready_made, options.settings.performance_mode, spill_fill_bytes});
+}
+
+/// Shards run one after the other, so they can share the largest spill-fill buffer that any of them needs. Other
+/// binaries keep their own, as ExecuTorch has only one such group for a whole process.
+uint64_t shared_spill_fill_bytes(const compiler::CompiledModule& module, const compiler::Options& options) {
+  uint64_t largest = 0;
+  for (const compiler::CompiledMethod& method : module.methods) {
+    if (method.source.cuts.empty() && options.settings.shards == 1) continue;
+    for (const qnn::Compiled& binary : method.kept.binaries) {
+      for (const qnn::GraphInfo& graph : binary.info.graphs) largest = std::max(largest, graph.spill_fill_bytes);
+    }
+  }
+  return largest;
 }
 
 /// The result has each method's delegates. Methods that share a binary get the same payload, which is stored once.
 std::vector<std::vector<pte::Delegate>> pack_binaries(compiler::CompiledModule& module,
                                                       const compiler::Options& options) {
   std::vector<std::vector<pte::Delegate>> delegates(module.methods.size());
+  const uint64_t spill_fill_bytes = shared_spill_fill_bytes(module, options);
   size_t most_binaries = 0;
   for (const compiler::CompiledMethod& method : module.methods)
     most_binaries = std::max(most_binaries, method.kept.binaries.size());
@@ -26,7 +41,8 @@ std::vector<std::vector<pte::Delegate>> pack_binaries(compiler::CompiledModule& 
       std::vector<qnn::Compiled>& binaries = module.methods[method].kept.binaries;
       if (position >= binaries.size()) continue;
       const Bytes binary = std::exchange(binaries[position].binary, {});
-      if (!packed.contains(binary.data())) packed.emplace(binary.data(), make_delegate(binary, options, false));
+      if (!packed.contains(binary.data()))
+        packed.emplace(binary.data(), make_delegate(binary, options, false, spill_fill_bytes));
       delegates[method].push_back(packed.at(binary.data()));
     }
   }
@@ -96,6 +112,7 @@ pte::Program to_pte(compiler::CompiledModule module, const compiler::Options& op
   facts.front().sdk_version = module.sdk_version();
   facts.front().shares_weights = module.shares_weights;
   add_facts(facts, program);
+  sign_delegates(program);
   return program;
 }
 
@@ -106,7 +123,7 @@ pte::Program wrap_binary(const Bytes& binary, const qnn::BinaryInfo& info, const
          options.chip.arch, spelled("soc"));
   }
   pte::Program program;
-  const pte::Delegate delegate = make_delegate(binary, options, true);
+  const pte::Delegate delegate = make_delegate(binary, options, true, 0);
   for (const qnn::GraphInfo& graph : info.graphs) {
     pte::Method& method = program.methods.emplace_back(pte::Method{graph.name});
     pte::Indices arguments;
@@ -129,6 +146,7 @@ pte::Program wrap_binary(const Bytes& binary, const qnn::BinaryInfo& info, const
   pte::Facts facts = {.method = ir::kForward, .chip = options.chip.name, .sdk_version = info.sdk_version};
   for (const qnn::TensorSpec& input : info.graphs[0].inputs) facts.input_names.push_back(input.name);
   add_facts({facts}, program);
+  sign_delegates(program);
   return program;
 }
 

@@ -5,15 +5,19 @@
 
 namespace hexcast::generate {
 
-/// Continues a prompt, on the host or on a device.
-using Writer = std::function<Continuation(const Tokens& prompt, const GenerationOptions& generation)>;
+/// Continues a prompt, in this process or on a device.
+using Writer = std::function<Continuation(const Prompt& prompt, const GenerationOptions& generation)>;
+
+/// Receives each token but a stop token, with the whole characters that it completes. That text may be empty. If the
+/// answer ends within a character, a last call has the token -1.
+using TextCallback = std::function<void(Token token, const std::string& text)>;
 
 struct Answer : Continuation {
+  Tokens prompt_tokens;
   std::string text;
 };
 
-/// `on_text` gets the text as it grows, in whole characters.
-Answer answer(const Writer& writer, const Tokenizer& tokenizer, const Tokens& prompt, GenerationOptions generation,
-              const std::function<void(const std::string&)>& on_text);
+Answer answer(const Writer& writer, const Tokenizer& tokenizer, const Prompt& prompt, GenerationOptions generation,
+              const TextCallback& on_text);
 
 }  // namespace hexcast::generate

@@ -2,46 +2,47 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/formats/pte/facts.h"
+#include "hexcast/runtime/runner.h"
 
 namespace hexcast::generate {
 namespace {
 
-class SharedBinary : public qnn::LoadedBinary {
- public:
-  explicit SharedBinary(std::shared_ptr<qnn::LoadedBinary> binary) : binary_(std::move(binary)) {}
+/// The first has the index of each block's RoPE. The frequencies are in methods of the second name and that index.
+constexpr const char* kBlockRopes = "hexcast_block_ropes";
+constexpr const char* kRopeFrequencies = "hexcast_rope_frequencies_";
 
-  const qnn::BinaryInfo& info() const override { return binary_->info(); }
-  std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) override {
-    return binary_->execute(graph, inputs);
+RopeFrequencies read_rope_frequencies(const pte::Program& program) {
+  RopeFrequencies ropes;
+  for (const pte::Value& index : pte::constants_of(program, kBlockRopes)) {
+    std::vector<float>& frequencies = ropes.emplace_back();
+    for (const pte::Value& each : pte::constants_of(program, kRopeFrequencies + std::to_string(index.integer))) {
+      if (!(std::abs(each.real) <= 1e6)) fail("its RoPE frequencies are damaged");
+      frequencies.push_back(static_cast<float>(each.real));
+    }
   }
-
- private:
-  std::shared_ptr<qnn::LoadedBinary> binary_;
-};
-
-Tensor as_reals(const Tensor& logits, const qnn::Quantization& quantization) {
-  Tensor reals = logits.to(DType::F32);
-  if (quantization.scales.empty()) return reals;
-  for (float& value : reals.mutable_values<float>())
-    value = (value - static_cast<float>(quantization.zero_points[0])) * quantization.scales[0];
-  return reals;
+  return ropes;
 }
 
-Method open_method(const pte::Method& source, const runtime::Loader& load, size_t leading_inputs) {
-  const auto runner = std::make_shared<runtime::Runner>(source, load);
-  Method method;
-  for (const runtime::Port& port : runner->inputs()) method.inputs.push_back(Tensor::full(port.dtype, port.shape, 0));
-  if (runner->outputs().empty() || method.inputs.size() != leading_inputs + runner->outputs().size() - 1)
-    fail("{} does not take tokens, masks, positions and one KV cache input for each KV cache output", source.name);
-  method.run = [runner, quantization = runner->outputs()[0].quantization](const Tensors& inputs) {
-    Tensors outputs = runner->run(inputs);
-    outputs[0] = as_reals(outputs[0], quantization);
-    return outputs;
+Method open_method(const pte::Method& source, const runtime::Platform& platform) {
+  const auto runner = std::make_shared<runtime::Runner>(source, platform);
+  const auto bind = [runner](const Tensors& inputs) -> Method::Step {
+    for (size_t i = 0; i < inputs.size(); ++i) runner->bind(i, inputs[i].bytes());
+    Tensors outputs;
+    for (const runtime::Port& port : runner->outputs())
+      outputs.emplace_back(port.dtype, port.shape, runner->memory_of(inputs.size() + outputs.size()));
+    return [runner, outputs](bool) -> const Tensors& {
+      runner->run_in_place();
+      return outputs;
+    };
   };
-  return method;
+  return {runner->inputs(), runner->outputs(), bind};
 }
 
 }  // namespace
+
+std::string method_name(const char* stem, int64_t context, int64_t longest) {
+  return context == longest ? stem : format("{}_{}", stem, context);
+}
 
 DecoderFacts describe_decoder(const pte::Program& program) {
   const auto method = std::ranges::find(program.methods, kDecodeMethod, &pte::Method::name);
@@ -51,24 +52,41 @@ DecoderFacts describe_decoder(const pte::Program& program) {
   const pte::Value& logits = method->values[method->outputs[0]];
   if (mask.shape.empty() || logits.shape.empty()) fail("{} has no mask or no logits", kDecodeMethod);
   const std::vector<pte::Value> windows = pte::constants_of(program, "get_sliding_window");
-  return {mask.shape.back(), logits.shape.back(), logits.dtype, windows.empty() ? 0 : windows[0].integer,
-          std::ranges::count(program.methods, kPrefillMethod, &pte::Method::name) > 0};
+  const int64_t window = windows.empty() ? 0 : std::clamp<int64_t>(windows[0].integer, 0, INT32_MAX);
+  const auto prefill = std::ranges::find(program.methods, kPrefillMethod, &pte::Method::name);
+  const bool has_prefill = prefill != program.methods.end() && !prefill->inputs.empty();
+  return {mask.shape.back(), logits.shape.back(), logits.dtype, window,
+          has_prefill ? element_count(prefill->values[prefill->inputs[0]].shape) : 0};
 }
 
-Decoder open_compiled(const pte::Program& program, const runtime::Loader& load) {
-  std::map<const std::byte*, std::shared_ptr<qnn::LoadedBinary>> loaded;
-  const runtime::Loader load_once = [&](const pte::QnnDelegate& delegate) {
-    std::shared_ptr<qnn::LoadedBinary>& binary = loaded[delegate.context_binary.data()];
-    if (binary == nullptr) binary = load(delegate);
-    return std::make_unique<SharedBinary>(binary);
-  };
-  const int64_t window = describe_decoder(program).window;
-  std::vector<Method> methods;
-  for (const char* name : {kPrefillMethod, kDecodeMethod}) {
-    const auto found = std::ranges::find(program.methods, name, &pte::Method::name);
-    if (found != program.methods.end()) methods.push_back(open_method(*found, load_once, window > 0 ? 4 : 3));
+void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program) {
+  std::vector<pte::Value> indices;
+  for (const std::vector<float>& frequencies : ropes) {
+    const int64_t first_user = std::ranges::find(ropes, frequencies) - ropes.begin();
+    if (first_user == std::ssize(indices)) {
+      std::vector<pte::Value> values;
+      for (const float frequency : frequencies) values.push_back({.kind = pte::Value::Kind::Double, .real = frequency});
+      add_constants(kRopeFrequencies + std::to_string(first_user), values, program);
+    }
+    indices.push_back({pte::Value::Kind::Int, first_user});
   }
-  return {std::move(methods), {.window = window}};
+  add_constants(kBlockRopes, indices, program);
+}
+
+Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform, int64_t context) {
+  const int64_t window = describe_decoder(program).window;
+  const runtime::Platform shared = runtime::loading_once(platform);
+  std::vector<Method> methods;
+  for (const pte::Method& method : program.methods) {
+    if (method.name.starts_with(kPrefillMethod) || method.name.starts_with(kDecodeMethod))
+      methods.push_back(open_method(method, shared));
+  }
+  if (context > 0) std::erase_if(methods, [&](const Method& method) { return method.context() != context; });
+  return {std::move(methods),
+          {.window = window,
+           .ropes = read_rope_frequencies(program),
+           .has_cheap_wide_steps = true,
+           .allocate = platform.allocate}};
 }
 
 }  // namespace hexcast::generate

@@ -14,44 +14,78 @@ auto timed(double& total_ms, const Work& work) {
   return result;
 }
 
-}  // namespace
-
-void check_fit(const Tokens& prompt, int64_t most_tokens, int64_t capacity) {
-  if (prompt.empty()) fail("the prompt is empty");
-  const int64_t limit = std::min(most_tokens, capacity);
-  if (std::ssize(prompt) >= limit) {
-    fail("the prompt has {} and does not fit, with an answer, into {}; shorten it, or {}",
-         count_of(prompt.size(), "token"), limit,
-         limit < capacity ? "raise " + spelled("seq_len") : "build with a larger " + spelled("max_seq_len"));
-  }
+/// Samples a token and adds it to the answer. Returns whether the answer goes on.
+bool add_token(const Logits& row, Sampler& sampler, const GenerationOptions& options, Continuation& answer) {
+  if (options.on_logits) options.on_logits(row.reals());
+  const Token token = timed(answer.timings.sampling_ms, [&] { return sampler.draw(row); });
+  if (answer.tokens.empty()) answer.timings.first_token_ms = now_ms();
+  answer.tokens.push_back(token);
+  if (options.on_token) options.on_token(token);
+  if (options.stop_tokens.contains(token)) return false;
+  answer.is_cancelled = options.is_cancelled && options.is_cancelled();
+  answer.is_cut = !answer.is_cancelled && std::ssize(answer.tokens) >= options.most_new_tokens;
+  return !answer.is_cut && !answer.is_cancelled;
 }
 
-Continuation continue_prompt(Decoder& decoder, const Tokens& prompt, Sampler& sampler,
-                             const GenerationOptions& generation) {
-  check_fit(prompt, generation.most_tokens, decoder.capacity());
-  const int64_t limit = std::min(generation.most_tokens, decoder.capacity());
-  const size_t known = std::ranges::mismatch(prompt, decoder.tokens()).in1 - prompt.begin();
-  decoder.rewind(std::min(known, prompt.size() - 1));
-  const std::span<const Token> fresh = std::span(prompt).subspan(decoder.tokens().size());
+}  // namespace
 
-  Continuation result;
-  Timings& timings = result.timings = {.prompt_tokens = std::ssize(fresh), .start_ms = now_ms()};
-  Tensor logits = timed(timings.model_ms, [&] { return decoder.feed(fresh); });
+Generator::Generator(Decoder decoder, std::optional<Drafter> drafter)
+    : text_(std::move(decoder)), drafter_(std::move(drafter)) {
+  if (drafter_ && !text_.decoder().has_wide_method())
+    fail("speculation verifies a draft with the method for prefill; build the model with {}",
+         spelled("model_mode", "hybrid"));
+}
+
+void Generator::after_each_step(const std::function<void()>& callback) {
+  text_.decoder().after_each_step(callback);
+  if (drafter_ && drafter_->model() != nullptr) drafter_->model()->after_each_step(callback);
+}
+
+Continuation Generator::write(const Prompt& prompt, Sampler& sampler, const GenerationOptions& options) {
+  if (prompt.tokens.empty()) fail("the prompt is empty");
+  if (prompt.needed_tokens > decoder().capacity())
+    fail("the prompt does not fit the context of {}", decoder().capacity());
+  const bool is_speculating = drafter_.has_value();
+  Continuation answer = {.steps = 1};
+  Timings& timings = answer.timings = {.start_ms = now_ms()};
+  const Logits first =
+      timed(timings.model_ms, [&] { return text_.assign(prompt.tokens, prompt.sink_tokens, prompt.needed_tokens); });
+  timings.prompt_tokens = text_.fed_count();
+
+  // All memory is reserved here, so that the loop below allocates nothing.
+  constexpr int64_t kMostReserved = 1 << 20;
+  answer.tokens.reserve(std::clamp<int64_t>(options.most_new_tokens, 0, kMostReserved));
+  text_.reserve_more(options.most_new_tokens);
+  Tokens step;
+  step.reserve(decoder().capacity());
+  if (drafter_) drafter_->begin(prompt, options.most_new_tokens);
+  text_.decoder().prepare_step(is_speculating);
   timings.prompt_end_ms = now_ms();
-  while (true) {
-    if (generation.on_logits) generation.on_logits(logits);
-    const Token token = timed(timings.sampling_ms, [&] { return sampler.draw(logits.values<float>()); });
-    if (result.tokens.empty()) timings.first_token_ms = now_ms();
-    result.tokens.push_back(token);
-    if (generation.on_token) generation.on_token(token);
-    if (generation.stop_tokens.contains(token)) break;
-    result.is_cut = std::ssize(prompt) + std::ssize(result.tokens) == limit;
-    if (result.is_cut) break;
-    logits = timed(timings.model_ms, [&] { return decoder.feed({&token, 1}); });
-    ++timings.generated_tokens;
+
+  for (bool goes_on = add_token(first, sampler, options, answer); goes_on; ++answer.steps) {
+    const int64_t width = std::min(text_.make_room(), options.most_new_tokens - std::ssize(answer.tokens));
+    step.assign(1, answer.tokens.back());
+    if (drafter_) drafter_->extend(text_.tokens(), width, step);
+    const Logits logits = timed(timings.model_ms, [&] { return text_.append(step, is_speculating); });
+
+    // Each token is sampled from the model's own logits. A guess that equals it only makes the next row valid too.
+    int64_t valid_rows = 0;
+    do {
+      goes_on = add_token(logits.row(valid_rows++), sampler, options, answer);
+    } while (goes_on && valid_rows < std::ssize(step) && step[valid_rows] == answer.tokens.back());
+    text_.take_back(std::ssize(step) - valid_rows);
+    if (drafter_) drafter_->learn(valid_rows - 1);
   }
+  timings.generated_tokens = std::ssize(answer.tokens) - 1;
   timings.end_ms = now_ms();
-  return result;
+  answer.draft_steps = drafter_ ? drafter_->model_steps() : 0;
+  answer.evicted_tokens = text_.evicted_count();
+  return answer;
+}
+
+Tensor Generator::logits_of(const Tokens& prompt, const Tokens& further) {
+  text_.clear();
+  return generate::logits_of(text_.decoder(), prompt, further);
 }
 
 Tensor logits_of(Decoder& decoder, const Tokens& prompt, const Tokens& further) {

@@ -2,37 +2,55 @@
 
 #include <set>
 
-#include "hexcast/generate/decoder.h"
-#include "hexcast/generate/sampler.h"
+#include "hexcast/generate/drafter.h"
 #include "hexcast/generate/timings.h"
 
-// The generation loop. It works on token ids alone, so that a device's runner needs no tokenizer.
+// The generation loop. It works on token ids alone.
 
 namespace hexcast::generate {
 
 struct GenerationOptions {
-  /// The token limit, for prompt and answer together.
-  int64_t most_tokens;
+  int64_t most_new_tokens;
   std::set<Token> stop_tokens = {};
   /// Receives each token as it is sampled, including a stop token.
   std::function<void(Token)> on_token = nullptr;
   /// Receives the logits that each token is sampled from.
   std::function<void(const Tensor&)> on_logits = nullptr;
+  /// The answer ends once this returns true. It is asked after each token.
+  std::function<bool()> is_cancelled = nullptr;
 };
 
 struct Continuation {
   Tokens tokens;
   /// Whether the answer reached the token limit before a stop token.
   bool is_cut = false;
+  bool is_cancelled = false;
+  /// The calls of the model that gave the answer's tokens, of which the prompt's last call is the first.
+  int64_t steps = 0;
+  int64_t draft_steps = 0;
+  /// How many tokens of the text the model no longer sees.
+  int64_t evicted_tokens = 0;
   Timings timings;
 };
 
-/// Fails unless the prompt leaves room for an answer.
-void check_fit(const Tokens& prompt, int64_t most_tokens, int64_t capacity);
+/// Writes answers with one model. Its KV cache lasts from one answer to the next, as a chat needs.
+class Generator {
+ public:
+  /// With a drafter, each step verifies its guesses. The answer's tokens are those that plain decoding would sample.
+  explicit Generator(Decoder decoder, std::optional<Drafter> drafter = std::nullopt);
 
-/// A prefix of the prompt that is in the KV cache already, as in a chat, is not computed again.
-Continuation continue_prompt(Decoder& decoder, const Tokens& prompt, Sampler& sampler,
-                             const GenerationOptions& generation);
+  const Decoder& decoder() const { return text_.decoder(); }
+  /// Calls back after each step of the model and of a draft model.
+  void after_each_step(const std::function<void()>& callback);
+
+  Continuation write(const Prompt& prompt, Sampler& sampler, const GenerationOptions& options);
+  /// As the function below. The next answer starts from an empty KV cache.
+  Tensor logits_of(const Tokens& prompt, const Tokens& further);
+
+ private:
+  LongText text_;
+  std::optional<Drafter> drafter_;
+};
 
 /// Returns one row of logits for each token. The `further` tokens are fed one at a time, as in decoding.
 Tensor logits_of(Decoder& decoder, const Tokens& prompt, const Tokens& further);

@@ -1,115 +1,177 @@
 #include "hexcast/generate/decoder.h"
 
-#include <limits>
-#include <utility>
-
 #include "hexcast/base/error.h"
+#include "hexcast/runtime/platform.h"
 
 namespace hexcast::generate {
 namespace {
 
-/// Copies the first `count` entries along an axis into the KV cache, from `slot` on, as far as they fit.
-void copy_entries(const Tensor& fresh, Tensor& cache, int64_t axis, int64_t slot, int64_t count) {
-  if (fresh.dtype() != cache.dtype())
-    fail("the model returns {} for a KV cache of {}", name_of(fresh.dtype()), name_of(cache.dtype()));
-  const AxisView from(fresh.shape(), axis);
-  const AxisView to(cache.shape(), axis);
-  const int64_t entry = from.inner * static_cast<int64_t>(size_of(cache.dtype()));
-  count = std::min(count, to.size - slot);
-  for (int64_t outer = 0; outer < from.outer && count > 0; ++outer) {
-    std::memcpy(cache.mutable_data() + (outer * to.size + slot) * entry,
-                fresh.bytes().data() + outer * from.size * entry, count * entry);
+void set_index(Tensor& indices, int64_t position, int64_t value) {
+  if (indices.dtype() == DType::I64) {
+    indices.mutable_values<int64_t>()[position] = value;
+  } else {
+    indices.mutable_values<int32_t>()[position] = static_cast<int32_t>(value);
   }
 }
 
 }  // namespace
 
-Tensor rows_of(const Tensor& matrix, int64_t first, int64_t count) {
-  const int64_t columns = matrix.shape().back();
-  const size_t row = columns * size_of(matrix.dtype());
-  return {matrix.dtype(), {count, columns}, matrix.bytes().slice(first * row, count * row)};
+Decoder::Decoder(std::vector<Method> methods, Options options) : options_(std::move(options)) {
+  check_methods(methods, options_.window > 0 ? 2 : 1);
+  std::ranges::stable_sort(methods, {},
+                           [](const Method& method) { return std::pair(method.width(), method.context()); });
+  for (Method& method : methods) {
+    capacity_ = std::max(capacity_, method.context());
+    methods_.push_back({std::move(method)});
+  }
+  tokens_.reserve(capacity_);
+  if (methods_.front().method.outputs.size() == 1) options_.ropes.clear();
+  check_ropes();
+  bind_methods();
 }
 
-Decoder::Decoder(std::vector<Method> methods, Options options) : methods_(std::move(methods)), options_(options) {}
+void Decoder::check_ropes() const {
+  const std::vector<runtime::Port>& outputs = methods_.front().method.outputs;
+  bool fits = options_.ropes.empty() || options_.ropes.size() == outputs.size() / 2;
+  for (size_t block = 0; fits && block < options_.ropes.size(); ++block)
+    fits = 2 * std::ssize(options_.ropes[block]) <= outputs[1 + block].shape.end()[-2];
+  if (!fits) fail("its RoPE frequencies do not suit its KV cache");
+}
 
-void Decoder::fill_mask(Tensor& mask, int64_t window) const {
-  const int64_t rows = mask.shape()[mask.rank() - 2];
-  const int64_t columns = mask.shape().back();
+void Decoder::bind_methods() {
+  const Method& first = methods_.front().method;
+  const size_t cache_count = first.outputs.size() - 1;
+  const size_t leading = first.inputs.size() - cache_count;
+  const std::span<const runtime::Port> caches = std::span(first.inputs).subspan(leading);
+  std::vector<size_t> sizes;
+  for (size_t i = 0; i < cache_count; ++i)
+    sizes.push_back(KvCache::bytes_needed(caches[i], i < cache_count / 2, capacity_));
+  for (const BoundMethod& bound : methods_) {
+    for (size_t i = 0; i < leading; ++i) sizes.push_back(bound.method.inputs[i].byte_size());
+  }
+  const std::vector<Bytes> parts = runtime::allocate_together(options_.allocate, sizes);
+  cache_ = KvCache(caches, parts);
+
+  size_t next_part = cache_count;
+  for (BoundMethod& bound : methods_) {
+    Tensors inputs;
+    for (const runtime::Port& port : bound.method.inputs) {
+      const Bytes& memory = inputs.size() < leading ? parts[next_part++] : parts[inputs.size() - leading];
+      inputs.emplace_back(port.dtype, port.shape, memory.slice(0, port.byte_size()));
+    }
+    bound.tokens = inputs[0];
+    bound.masks.emplace_back(inputs[1], capacity_, options_.streams);
+    if (options_.window > 0) bound.masks.emplace_back(inputs[2], options_.window, options_.streams);
+    bound.positions = inputs[leading - 1];
+    bound.run = bound.method.bind(inputs);
+  }
+}
+
+/// Returns the narrowest method that takes all the tokens, or else the widest.
+Decoder::BoundMethod& Decoder::method_for(int64_t count) {
+  BoundMethod* widest = nullptr;
+  for (BoundMethod& bound : methods_) {
+    const Method& method = bound.method;
+    if (!has_room(method) || (method.width() >= count && !method.may_end_prompt)) continue;
+    if (method.width() >= count) return bound;
+    if (widest == nullptr || method.width() > widest->method.width()) widest = &bound;
+  }
+  if (widest == nullptr) fail("{} do not fit the context of {}", count_of(tokens_.size() + count, "token"), capacity_);
+  return *widest;
+}
+
+int64_t Decoder::widest_step() const {
+  int64_t widest = 0;
+  for (const BoundMethod& bound : methods_) {
+    if (has_room(bound.method) && bound.method.may_end_prompt) widest = bound.method.width();
+  }
+  return widest;
+}
+
+bool Decoder::has_wide_method() const {
+  return std::ranges::any_of(methods_, [](const BoundMethod& bound) { return bound.method.width() > 1; });
+}
+
+int64_t Decoder::width_for(int64_t count, bool is_speculating) const {
+  return is_speculating && options_.has_cheap_wide_steps ? std::max(count, widest_step()) : count;
+}
+
+void Decoder::settle_cache(int64_t slots) {
+  cache_.lay_out(slots);
+  const int64_t count = std::ssize(tokens_) - cache_.size();
+  if (count > 0) cache_.append(pending_.entries, pending_.width, count);
+}
+
+Logits Decoder::run(BoundMethod& bound, std::span<const Token> tokens, bool needs_logits) {
+  const Method& method = bound.method;
   const int64_t past = std::ssize(tokens_);
-  const bool holds_floats = is_float(mask.dtype());
-  const float open = holds_floats ? 0 : (mask.dtype() == DType::U8 ? UINT8_MAX : UINT16_MAX);
-  std::vector<float> values(rows * columns, holds_floats ? kMaskedScore : 0);
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t seen = 0, slot = past + row; slot >= 0 && seen < window; ++seen, slot -= options_.streams) {
-      // The mask's columns for the new tokens follow the whole KV cache, however full the cache is.
-      values[row * columns + (slot < past ? slot : columns - rows + slot - past)] = open;
-    }
+  for (int64_t i = 0; i < method.width(); ++i) {
+    const Token token = i < std::ssize(tokens) ? tokens[i] : 0;
+    if (token < 0 || token >= vocabulary())
+      fail("the text has the token {}, but the model has only {}", token, vocabulary());
+    set_index(bound.tokens, i, token);
+    set_index(bound.positions, i, (past + i) / options_.streams);
   }
-  mask.assign(Tensor::of(mask.shape(), values));
-}
+  for (AttentionMask& mask : bound.masks) mask.update(past);
+  settle_cache(method.cache_slots());
 
-void Decoder::store(const Tensors& outputs, int64_t count) {
-  const size_t caches = outputs.size() - 1;
-  for (Method& method : methods_) {
-    for (size_t i = 0; i < caches; ++i) {
-      Tensor& cache = method.inputs[method.inputs.size() - caches + i];
-      const bool holds_keys = i < caches / 2;
-      copy_entries(outputs[i + 1], cache, cache.rank() - (holds_keys ? 1 : 2), std::ssize(tokens_), count);
-    }
-  }
-}
-
-Tensor Decoder::step(Method& method, std::span<const Token> tokens, bool needs_logits) {
-  const int64_t width = method.token_count();
-  Tokens padded(tokens.begin(), tokens.end());
-  padded.resize(width);
-  Ints positions = sequence(std::ssize(tokens_), std::ssize(tokens_) + width);
-  for (int64_t& position : positions) position /= options_.streams;
-
-  auto input = method.inputs.begin();
-  (input++)->assign(Tensor::of({width}, padded));
-  fill_mask(*input++, capacity());
-  if (options_.window > 0) fill_mask(*input++, options_.window);
-  input->assign(Tensor::of({width}, positions));
-
-  const bool skips_logits = !needs_logits && method.run_without_logits;
-  const Tensors outputs = (skips_logits ? method.run_without_logits : method.run)(method.inputs);
-  if (after_step_) after_step_();
-  store(outputs, std::ssize(tokens));
+  const Tensors& outputs = bound.run(needs_logits);
+  pending_ = {std::span(outputs).subspan(1), method.width()};
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  return skips_logits ? Tensor() : rows_of(outputs[0], 0, std::ssize(tokens));
+  if (after_step_) after_step_();
+  if (!needs_logits) return {};
+  const runtime::Port& port = method.outputs[0];
+  return Logits{port.dtype, outputs[0].bytes(), vocabulary(), port.scale(), port.zero_point()}.rows(0,
+                                                                                                    std::ssize(tokens));
 }
 
-Method& Decoder::method_for(size_t token_count) {
-  const auto suits = [&](const Method& method) {
-    const bool is_wasteful = method.may_end_prompt ? token_count == 1 && &method != &methods_.back()
-                                                   : std::cmp_less_equal(token_count, method.token_count());
-    return std::ssize(tokens_) + method.token_count() <= capacity() && !is_wasteful;
-  };
-  const auto method = std::ranges::find_if(methods_, suits);
-  if (method == methods_.end())
-    fail("{} do not fit the context of {}", count_of(tokens_.size() + token_count, "token"), capacity());
-  return *method;
-}
-
-void Decoder::feed_in_steps(std::span<const Token> tokens, bool needs_all_logits,
-                            const std::function<void(const Tensor&)>& take) {
+void Decoder::feed(std::span<const Token> tokens, const std::function<void(const Tensor&)>& take) {
   while (!tokens.empty()) {
-    Method& method = method_for(tokens.size());
-    const size_t count = std::min<size_t>(tokens.size(), method.token_count());
-    take(step(method, tokens.first(count), needs_all_logits || count == tokens.size()));
+    BoundMethod& bound = method_for(std::ssize(tokens));
+    const size_t count = std::min<size_t>(tokens.size(), bound.method.width());
+    take(run(bound, tokens.first(count), true).reals());
     tokens = tokens.subspan(count);
   }
 }
 
-void Decoder::feed(std::span<const Token> tokens, const std::function<void(const Tensor&)>& take) {
-  feed_in_steps(tokens, true, take);
+Logits Decoder::feed(std::span<const Token> tokens) {
+  while (true) {
+    BoundMethod& bound = method_for(std::ssize(tokens));
+    const int64_t width = bound.method.width();
+    if (std::ssize(tokens) <= width) return run(bound, tokens, true).row(std::ssize(tokens) - 1);
+    run(bound, tokens.first(width), false);
+    tokens = tokens.subspan(width);
+  }
 }
 
-Tensor Decoder::feed(std::span<const Token> tokens) {
-  Tensor logits;
-  feed_in_steps(tokens, false, [&](const Tensor& each) { logits = each; });
-  return tokens.empty() ? logits : rows_of(logits, logits.shape()[0] - 1, 1);
+Logits Decoder::step(std::span<const Token> tokens, bool is_speculating) {
+  BoundMethod& bound = method_for(width_for(std::ssize(tokens), is_speculating));
+  if (std::ssize(tokens) > bound.method.width()) fail("internal error: no method takes {} tokens", tokens.size());
+  return run(bound, tokens, true);
+}
+
+void Decoder::prepare_step(bool is_speculating) {
+  if (widest_step() > 0) settle_cache(method_for(width_for(1, is_speculating)).method.cache_slots());
+}
+
+void Decoder::rewind(size_t count) {
+  tokens_.resize(std::min(count, tokens_.size()));
+  cache_.truncate(std::ssize(tokens_));
+}
+
+void Decoder::evict(int64_t first, int64_t count) {
+  if (count == 0) return;
+  if (first + count == std::ssize(tokens_)) return rewind(first);
+  if (options_.ropes.empty()) {
+    const Tokens kept(tokens_.begin() + first + count, tokens_.end());
+    rewind(first);
+    feed(kept);
+    return;
+  }
+  // A full cache has one entry more than any method has slots for.
+  settle_cache(std::max(cache_.slots(), std::ssize(tokens_)));
+  cache_.evict(first, count, options_.ropes);
+  tokens_.erase(tokens_.begin() + first, tokens_.begin() + first + count);
 }
 
 }  // namespace hexcast::generate

@@ -1,33 +1,14 @@
 #pragma once
 
-#include <functional>
-#include <span>
-
-#include "hexcast/base/tensor.h"
+#include "hexcast/generate/attention_mask.h"
+#include "hexcast/generate/kv_cache.h"
+#include "hexcast/generate/logits.h"
+#include "hexcast/generate/method.h"
 #include "hexcast/generate/tokenizer/bpe.h"
 
 namespace hexcast::generate {
 
-/// A float attention mask adds this value to the scores that it masks out.
-inline constexpr float kMaskedScore = -65535;
-
-/// One of a model's methods. Its inputs are tokens, one or two masks, positions, and each layer's keys and then values.
-/// Its outputs are logits, and the new keys and values.
-struct Method {
-  /// Tensors with the dtypes and shapes of the method's inputs. The decoder keeps the KV cache in them.
-  Tensors inputs;
-  /// The logits must be floats.
-  std::function<Tensors(const Tensors&)> run;
-  /// An optional, faster `run` that skips the logits.
-  std::function<Tensors(const Tensors&)> run_without_logits = nullptr;
-  /// False for a method so wide that computing its logits, as a prompt's last step must, would cost more than it saves.
-  bool may_end_prompt = true;
-
-  int64_t token_count() const { return inputs[0].size(); }
-  int64_t slot_count() const { return inputs[1].shape().back(); }
-};
-
-/// Feeds tokens to a model, and keeps its KV cache, as ExecuTorch's qnn_llama_runner does.
+/// Feeds tokens to a model, and keeps its KV cache. A step allocates nothing, and writes only its new entries.
 class Decoder {
  public:
   struct Options {
@@ -36,37 +17,76 @@ class Decoder {
     int64_t window = 0;
     /// The number of independent texts, which are interleaved token by token and do not attend to each other.
     int64_t streams = 1;
+    /// Without these, eviction computes the entries that it keeps again.
+    RopeFrequencies ropes = {};
+    /// True on an NPU, where a wide step costs little more than a narrow one, and less than moving the KV cache.
+    bool has_cheap_wide_steps = false;
+    /// Returns the one block of memory for the inputs of all methods.
+    std::function<Bytes(size_t)> allocate = Bytes::allocate;
   };
 
-  /// Each step uses the first method that suits it, so list the widest method first.
+  /// The methods may differ in their width and their context. Each step uses the shortest context that has room.
   Decoder(std::vector<Method> methods, Options options);
 
-  int64_t capacity() const { return methods_.front().slot_count(); }
+  /// The longest context.
+  int64_t capacity() const { return capacity_; }
+  int64_t vocabulary() const { return methods_.front().method.vocabulary(); }
+  /// The tokens in the KV cache.
   const Tokens& tokens() const { return tokens_; }
 
   /// Passes the logits [count, vocabulary] of each step to `take`.
   void feed(std::span<const Token> tokens, const std::function<void(const Tensor& logits)>& take);
-  /// Returns the logits that follow the last token.
-  Tensor feed(std::span<const Token> tokens);
-  void after_each_step(std::function<void()> callback) { after_step_ = std::move(callback); }
+  /// Returns the logits that follow the last token. There must be one.
+  Logits feed(std::span<const Token> tokens);
+
+  /// The most tokens that `step` takes now.
+  int64_t widest_step() const;
+  /// Whether any method takes several tokens.
+  bool has_wide_method() const;
+  /// Feeds the tokens in one call, and returns a row of logits for each. `is_speculating` tells that steps of several
+  /// tokens and of one will alternate.
+  Logits step(std::span<const Token> tokens, bool is_speculating = false);
+  /// Moves the KV cache now, if a next step of one token would have to.
+  void prepare_step(bool is_speculating);
+
   /// Keeps only the first `count` tokens.
-  void rewind(size_t count) { tokens_.resize(std::min(count, tokens_.size())); }
+  void rewind(size_t count);
+  /// Removes `count` tokens from the position `first` on. The later tokens take their positions.
+  void evict(int64_t first, int64_t count);
+
+  void after_each_step(std::function<void()> callback) { after_step_ = std::move(callback); }
 
  private:
-  Method& method_for(size_t token_count);
-  Tensor step(Method& method, std::span<const Token> tokens, bool needs_logits);
-  void feed_in_steps(std::span<const Token> tokens, bool needs_all_logits,
-                     const std::function<void(const Tensor&)>& take);
-  void fill_mask(Tensor& mask, int64_t window) const;
-  void store(const Tensors& outputs, int64_t count);
+  struct BoundMethod {
+    Method method;
+    Tensor tokens = {};
+    Tensor positions = {};
+    std::vector<AttentionMask> masks = {};
+    Method::Step run = nullptr;
+  };
 
-  std::vector<Method> methods_;
+  /// The last step's keys and values. They enter the KV cache once the next step's method is known, so that the cache
+  /// moves only once, and the entries of rejected draft tokens are never written.
+  struct Pending {
+    std::span<const Tensor> entries = {};
+    int64_t width = 0;
+  };
+
+  void bind_methods();
+  void check_ropes() const;
+  bool has_room(const Method& method) const { return std::ssize(tokens_) <= method.cache_slots(); }
+  BoundMethod& method_for(int64_t count);
+  int64_t width_for(int64_t count, bool is_speculating) const;
+  void settle_cache(int64_t slots);
+  Logits run(BoundMethod& bound, std::span<const Token> tokens, bool needs_logits);
+
+  std::vector<BoundMethod> methods_;
   Options options_;
+  int64_t capacity_ = 0;
+  KvCache cache_;
+  Pending pending_;
   Tokens tokens_;
   std::function<void()> after_step_;
 };
-
-/// Rows of a tensor [rows, columns], without a copy.
-Tensor rows_of(const Tensor& matrix, int64_t first, int64_t count);
 
 }  // namespace hexcast::generate

@@ -30,6 +30,10 @@ Bundle parse(const Json& json, const Path& folder) {
   std::vector<quant::Repair> repairs;
   for (const Json& repair : json.value("repairs", Json::array()))
     repairs.push_back({repair.at("tensors"), repair.at("use")});
+  const Ints contexts = joined(json.value("shorter_contexts", Ints()), {json.at("context").get<int64_t>()});
+  if (std::ranges::adjacent_find(contexts, std::greater_equal()) != contexts.end() ||
+      contexts.front() <= json.at("prefill_tokens"))
+    fail("its contexts must be in ascending order, and longer than a step of prefill");
   return {folder,
           source,
           source.at("hash"),
@@ -38,7 +42,7 @@ Bundle parse(const Json& json, const Path& folder) {
           json.at("scheme"),
           json.at("kv_bits"),
           json.at("rotated"),
-          {json.at("prefill_tokens"), json.at("shares_weights"), json.at("shards"), repairs},
+          {json.at("prefill_tokens"), json.at("shares_weights"), json.at("shards"), repairs, contexts},
           qnn::make_chip(chip.at("soc_id"), chip.at("htp_arch"), chip.at("vtcm_mb")),
           Path(json.at("tokenizer").get<std::string>()).filename(),
           json.at("format_version")};
@@ -71,8 +75,9 @@ Json describe_bundle(const Bundle& bundle) {
   source["hash"] = bundle.hash;
   const qnn::Chip& chip = bundle.chip;
   const std::vector<quant::Repair>& repairs = bundle.methods.repairs;
+  const Ints& contexts = bundle.methods.contexts;
   Json json = {
-      {"format_version", repairs.empty() ? 2 : kBundleVersion},
+      {"format_version", contexts.size() > 1 ? kBundleVersion : (repairs.empty() ? 2 : 3)},
       {"float", source},
       {"context", bundle.context},
       {"scheme", bundle.scheme},
@@ -84,6 +89,7 @@ Json describe_bundle(const Bundle& bundle) {
       {"chip", {{"name", chip.name}, {"soc_id", chip.soc_model}, {"htp_arch", chip.arch}, {"vtcm_mb", chip.vtcm_mb}}},
       {"tokenizer", bundle.tokenizer_name},
       {"config", without_paths(bundle.config)}};
+  if (contexts.size() > 1) json["shorter_contexts"] = sub_list(contexts, 0, std::ssize(contexts) - 1);
   for (const quant::Repair& repair : repairs)
     json["repairs"].push_back({{"tensors", repair.tensors}, {"use", repair.use}});
   return json;

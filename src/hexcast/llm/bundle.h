@@ -7,8 +7,8 @@
 
 namespace hexcast::llm {
 
-/// Version 3 adds repairs. A bundle without any is written as version 2.
-inline constexpr int kBundleVersion = 3;
+/// Version 3 adds repairs, and version 4 shorter contexts. A bundle is written in the lowest version that holds it.
+inline constexpr int kBundleVersion = 4;
 
 /// A bundle has one of the two tokenizer files.
 inline const std::vector<std::string> kBundleFiles = {"bundle.json",

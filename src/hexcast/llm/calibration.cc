@@ -120,7 +120,7 @@ Tensor generate_calibration(const Weights& weights, const Config& config, const 
       decoder.feed(step, [&](const Tensor& logits) {
         for (int64_t i = 0; i < kStreams; ++i) {
           if (std::ssize(texts[i]) == position + 1)
-            texts[i].push_back(sampler.draw(generate::rows_of(logits, i, 1).values<float>()));
+            texts[i].push_back(sampler.draw(generate::Logits::of(logits).row(i)));
         }
       });
     }

@@ -48,7 +48,7 @@ generate::Tokens tokens_to_check(const Config& config, const generate::Language&
 
 Tensor logits_on_host(const Config& config, const GraphMaker& graphs, const generate::Tokens& tokens) {
   constexpr int64_t kStep = 32;
-  generate::Decoder decoder = host_decoder(config, graphs, {std::min(kStep, config.context / 2), 1});
+  generate::Decoder decoder = host_decoder(config, graphs, {.widths = {std::min(kStep, config.context / 2), 1}});
   return logits_of(decoder, tokens, {});
 }
 
@@ -106,7 +106,7 @@ analysis::Report Check::on_host() const {
 
 analysis::Report Check::on_emulator(generate::Decoder& compiled, int64_t prefill_tokens) const {
   constexpr int64_t kDecoded = 2;
-  const int64_t count = std::min(prefill_tokens + kDecoded, std::ssize(tokens_));
+  const int64_t count = std::min({prefill_tokens + kDecoded, std::ssize(tokens_), compiled.capacity()});
   const int64_t prefilled = std::max<int64_t>(count - kDecoded, 1);
   const auto split = tokens_.begin() + prefilled;
   const Tensor logits = logits_of(compiled, {tokens_.begin(), split}, {split, tokens_.begin() + count});

@@ -3,22 +3,26 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/generate/compiled_decoder.h"
+#include "hexcast/platforms/emulator.h"
 
 namespace hexcast::llm {
 namespace {
 
 /// Returns the inputs of a step whose KV cache holds earlier tokens, if there are enough tokens for that.
 Tensors inputs_of_last_step(const Config& config, const ir::Graph& graph, generate::Tokens tokens) {
-  const generate::Method on_host = host_method(graph);
+  generate::Method method = host_method(graph);
   Tensors last;
-  const auto record = [&](const Tensors& inputs) {
-    last.clear();
-    for (const Tensor& input : inputs) last.push_back(input.clone());
-    return on_host.run(inputs);
+  method.bind = [&last, bind = method.bind](const Tensors& inputs) -> generate::Method::Step {
+    return [&last, inputs, step = bind(inputs)](bool needs_logits) -> const Tensors& {
+      last.clear();
+      for (const Tensor& input : inputs) last.push_back(input.clone());
+      return step(needs_logits);
+    };
   };
   constexpr int64_t kFewestTokens = 8;
-  tokens.resize(std::min({std::ssize(tokens), std::max(2 * on_host.token_count(), kFewestTokens), config.context}));
-  generate::Decoder({{on_host.inputs, record}}, {.window = config.window}).feed(tokens);
+  const int64_t whole_steps = method.context() / method.width() * method.width();
+  tokens.resize(std::min({std::ssize(tokens), std::max(2 * method.width(), kFewestTokens), whole_steps}));
+  generate::Decoder({method}, {.window = config.compiled_window()}).feed(tokens);
   return last;
 }
 
@@ -26,11 +30,16 @@ class EmulatorCheck {
  public:
   EmulatorCheck(const Config& config, const quant::QuantizedNodes& nodes, Methods methods,
                 const pipeline::Target& target, const Check& check)
-      : config_(config), nodes_(nodes), methods_(std::move(methods)), target_(target), check_(check) {
+      : config_(config),
+        nodes_(nodes),
+        methods_(std::move(methods)),
+        target_(target),
+        check_(check),
+        is_twin_(methods_.share_weights) {
     methods_.share_weights = false;
   }
 
-  /// The result has no program if that did not compile.
+  /// The result has no program if that did not compile, or if only twins were compiled.
   CheckedProgram run() {
     std::exception_ptr failure = attempt();
     const bool is_npu_to_blame =
@@ -49,13 +58,25 @@ class EmulatorCheck {
   std::exception_ptr attempt() {
     result_.compiled = {};
     return pipeline::repairable_failure_of(target_.options, [&] {
-      result_.compiled = compile_program(config_, nodes_, methods_, target_.options);
-      generate::Decoder decoder =
-          generate::open_compiled(result_.compiled.program, [&](const pte::QnnDelegate& delegate) {
-            return qnn::load_on_emulator(target_.options.qnn, target_.options.chip, delegate.context_binary);
-          });
-      result_.report = check_.on_emulator(decoder, std::max<int64_t>(methods_.prefill_tokens, 1));
+      if (!is_twin_) result_.compiled = compile_program(config_, nodes_, methods_, target_.options);
+      for (const int64_t context : methods_.contexts) {
+        check_context(context);
+        if (!result_.report.verdict->has_passed()) break;
+      }
     });
+  }
+
+  /// Each method of a twin has its own weights, so a twin is compiled for one context at a time.
+  void check_context(int64_t context) {
+    Methods own = methods_;
+    own.contexts = {context};
+    const pte::Program program =
+        is_twin_ ? compile_program(config_, nodes_, own, target_.options).program : result_.compiled.program;
+    generate::Decoder decoder = generate::open_compiled(program, platforms::emulator(target_.options.qnn), context);
+    result_.report = check_.on_emulator(decoder, std::max<int64_t>(methods_.prefill_tokens, 1));
+    if (methods_.contexts.size() == 1 || !check_.on_host().verdict->has_passed()) return;
+    for (std::string& problem : result_.report.verdict->problems)
+      problem = format("at the context of {}, {}", context, problem);
   }
 
   void report_failure(const std::exception_ptr& failure) {
@@ -95,6 +116,7 @@ class EmulatorCheck {
   Methods methods_;
   const pipeline::Target& target_;
   const Check& check_;
+  bool is_twin_;
   CheckedProgram result_;
   std::vector<analysis::NpuFault> faults_;
   std::vector<std::string> problems_;
@@ -111,7 +133,6 @@ CheckedProgram compile_and_check(const Config& config, const quant::QuantizedNod
     verdict.not_checked.emplace_back(analysis::kFileNotChecked);
   } else if (methods.share_weights) {
     verdict.not_checked.emplace_back("the file's shared weights: the emulator ran a twin without them");
-    result.compiled = {};
   }
 
   if (result.compiled.program.methods.empty()) {

@@ -158,6 +158,12 @@ Config parse_completed(const Json& json, int64_t context) {
 
 }  // namespace
 
+std::vector<std::vector<float>> Config::rope_frequencies() const {
+  std::vector<std::vector<float>> all;
+  for (const Block& block : blocks) all.push_back(block.rope ? ropes[*block.rope].frequencies : std::vector<float>());
+  return all;
+}
+
 void check_tokens(const Config& config, std::span<const int32_t> tokens) {
   if (!tokens.empty() && std::ranges::max(tokens) >= config.vocabulary)
     fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);

@@ -45,6 +45,11 @@ struct Config {
   std::vector<std::string> biased_layers;
   std::vector<Rope> ropes;
   std::vector<Block> blocks;
+
+  /// The window of a .pte's second mask, or 0 if it has none. ExecuTorch's runner always passes one to Gemma 3.
+  int64_t compiled_window() const { return window == 0 && is_gemma ? context : window; }
+  /// For each block, the frequencies of its RoPE, if it has one.
+  std::vector<std::vector<float>> rope_frequencies() const;
 };
 
 /// Fails on a token that the model lacks.

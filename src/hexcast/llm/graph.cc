@@ -180,7 +180,8 @@ Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
   const Var tokens = decoder.integers("tokens");
   const Shape mask_shape = {1, 1, extent.tokens, extent.slots};
   const Var mask = decoder.floats("mask", mask_shape);
-  const Var window_mask = config.window > 0 ? decoder.floats("window_mask", mask_shape) : mask;
+  const Var window_mask =
+      config.window > 0 || extent.has_second_mask ? decoder.floats("window_mask", mask_shape) : mask;
   const Var positions = decoder.integers("positions");
   const size_t count = config.blocks.size();
   const int64_t past = extent.slots - extent.tokens;

@@ -11,6 +11,8 @@ struct Extent {
   int64_t tokens;
   /// The number of positions that attention covers: the KV cache's `slots - tokens`, and the new tokens.
   int64_t slots;
+  /// Whether the graph takes a second mask even if no block has a sliding window.
+  bool has_second_mask = false;
 };
 
 /// Builds the decoder, with the inputs and outputs of generate::Method. If the tokens fill all slots, there is no KV

@@ -1,10 +1,32 @@
 #include "hexcast/llm/host.h"
 
 #include <map>
+#include <utility>
 
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::llm {
+namespace {
+
+struct HostState {
+  const Tensors& run(const Tensors& inputs, bool needs_logits) {
+    using engine::Engine;
+    if (started == nullptr) {
+      const ir::Graph laid_out = passes::lay_out(std::exchange(graph, {}));
+      started =
+          std::make_unique<Engine>(laid_out, std::set<std::string>(), Engine::Halves::Exact, engine::Weights::InPlace);
+    }
+    outputs.clear();
+    outputs = needs_logits ? started->run(inputs) : started->run_without(0, inputs);
+    return outputs;
+  }
+
+  ir::Graph graph;
+  std::unique_ptr<engine::Engine> started = nullptr;
+  Tensors outputs = {};
+};
+
+}  // namespace
 
 GraphMaker float_graphs(const Config& config, const Weights& weights) {
   const auto known = std::make_shared<std::map<std::string, std::optional<ir::Value>>>();
@@ -15,24 +37,25 @@ GraphMaker float_graphs(const Config& config, const Weights& weights) {
   return [config, once](Extent extent) { return whole_graph(config, once, extent); };
 }
 
-generate::Method host_method(const ir::Graph& graph, const std::set<std::string>& watched,
-                             const engine::Engine::Observer& observer) {
-  using engine::Engine;
-  const auto engine =
-      std::make_shared<Engine>(passes::lay_out(graph), watched, Engine::Halves::Exact, engine::Weights::InPlace);
-  generate::Method method = {{}, [=](const Tensors& inputs) { return engine->run(inputs, observer); }};
-  if (!observer) method.run_without_logits = [=](const Tensors& inputs) { return engine->run_without(0, inputs); };
-  for (const ir::Type& type : graph.types(graph.inputs))
-    method.inputs.push_back(Tensor::full(type.dtype, type.shape, 0));
+generate::Method host_method(ir::Graph graph) {
+  generate::Method method;
+  for (const ir::Type& type : graph.types(graph.inputs)) method.inputs.push_back({type.dtype, type.shape});
+  for (const ir::Type& type : graph.types(graph.outputs)) method.outputs.push_back({type.dtype, type.shape});
+  const auto state = std::make_shared<HostState>(HostState{std::move(graph)});
+  method.bind = [state](const Tensors& inputs) -> generate::Method::Step {
+    return [state, inputs](bool needs_logits) -> const Tensors& { return state->run(inputs, needs_logits); };
+  };
   return method;
 }
 
-generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, const Ints& token_counts,
-                               int64_t wide_step) {
+generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, const HostMethods& wanted) {
   std::vector<generate::Method> methods;
-  if (wide_step > 0) methods.emplace_back(host_method(graphs({wide_step, config.context}))).may_end_prompt = false;
-  for (const int64_t tokens : token_counts) methods.push_back(host_method(graphs({tokens, config.context})));
-  return {std::move(methods), {.window = config.window}};
+  for (const int64_t context : wanted.contexts.empty() ? Ints{config.context} : wanted.contexts) {
+    for (const int64_t width : wanted.widths) methods.push_back(host_method(graphs({width, context})));
+    if (wanted.bulk_width > 0 && wanted.bulk_width < context)
+      methods.emplace_back(host_method(graphs({wanted.bulk_width, context}))).may_end_prompt = false;
+  }
+  return {std::move(methods), {.window = config.window, .ropes = config.rope_frequencies()}};
 }
 
 }  // namespace hexcast::llm

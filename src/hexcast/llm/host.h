@@ -11,13 +11,19 @@ using GraphMaker = std::function<ir::Graph(Extent)>;
 /// Graphs that share one copy of the weights.
 GraphMaker float_graphs(const Config& config, const Weights& weights);
 
-/// Runs a whole graph on the host engine, which shows the `watched` tensors to the observer.
-generate::Method host_method(const ir::Graph& graph, const std::set<std::string>& watched = {},
-                             const engine::Engine::Observer& observer = nullptr);
+/// Runs a whole graph on the host engine, which starts at the first step.
+generate::Method host_method(ir::Graph graph);
 
-/// Makes a decoder with one method for each token count. A nonzero `wide_step` adds a method for the bulk of a long
-/// prompt.
-generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, const Ints& token_counts,
-                               int64_t wide_step = 0);
+/// Which methods a decoder on the host has.
+struct HostMethods {
+  /// Each context has a method for each of these numbers of tokens.
+  Ints widths;
+  /// If this is empty, the only context is the configuration's.
+  Ints contexts = {};
+  /// A nonzero width adds a method for the bulk of a long prompt.
+  int64_t bulk_width = 0;
+};
+
+generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, const HostMethods& wanted);
 
 }  // namespace hexcast::llm

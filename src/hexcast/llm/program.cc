@@ -29,7 +29,7 @@ std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNode
   // These are roughly the bytes that the compiler adds to one method.
   constexpr double kForEachChannel = 8;
   constexpr double kForEachNode = 4000;
-  const double copies = methods.prefill_tokens > 0 ? 2 : 1;
+  const auto copies = static_cast<double>(methods.count());
   const auto bytes_of = [&](const ir::Graph& stage) {
     double weights = 0;
     double rest = kForEachNode * static_cast<double>(stage.nodes.size());
@@ -102,8 +102,9 @@ void add_conventions(const Config& config, const ir::Graph& graph, pte::Program&
       {"get_vocab_size", config.vocabulary},
       {"get_kv_io_bit_width", graph.type(graph.outputs[1]).encoding->grid.bits()},
       {"get_logits_zero_point", logits.zero_point()}};
-  if (config.window > 0) numbers.emplace_back("get_sliding_window", config.window);
+  if (config.compiled_window() > 0) numbers.emplace_back("get_sliding_window", config.compiled_window());
   for (const auto& [name, number] : numbers) add_constants(name, {{Kind::Int, number}}, program);
+  generate::add_rope_frequencies(config.rope_frequencies(), program);
   add_constants("get_use_kv_cache", {{Kind::Bool, 1}}, program);
   add_constants("get_logits_scale", {{.kind = Kind::Double, .real = logits.scale()}}, program);
   for (size_t i = 1; i < graph.outputs.size(); ++i) {
@@ -130,12 +131,18 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
 
 ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
   const std::vector<std::string> cuts = plan_size(config, nodes, methods).cuts;
-  const auto method_for = [&](const char* name, int64_t tokens) {
-    return ir::Method{.graph = quantized_graph(config, nodes, {tokens, config.context}), .name = name, .cuts = cuts};
-  };
-  ir::Module module = {{method_for(generate::kDecodeMethod, 1)}};
-  if (methods.prefill_tokens > 0)
-    module.methods.push_back(method_for(generate::kPrefillMethod, methods.prefill_tokens));
+  ir::Module module;
+  // The first method of a .pte is its main one, and has the longest context.
+  for (auto context = methods.contexts.rbegin(); context != methods.contexts.rend(); ++context) {
+    const auto add = [&](const char* stem, int64_t tokens) {
+      module.methods.push_back(
+          {.graph = quantized_graph(config, nodes, {tokens, *context, config.compiled_window() > 0}),
+           .name = generate::method_name(stem, *context, methods.contexts.back()),
+           .cuts = cuts});
+    };
+    add(generate::kDecodeMethod, 1);
+    if (methods.prefill_tokens > 0) add(generate::kPrefillMethod, methods.prefill_tokens);
+  }
   return module;
 }
 

@@ -17,6 +17,10 @@ struct Methods {
   int64_t shards = 0;
   /// The other ways to run the nodes that the NPU gets wrong.
   std::vector<quant::Repair> repairs = {};
+  /// Each context has its own methods. They are in ascending order.
+  Ints contexts = {};
+
+  int64_t count() const { return std::ssize(contexts) * (prefill_tokens > 0 ? 2 : 1); }
 };
 
 struct SizePlan {
@@ -28,7 +32,7 @@ struct SizePlan {
 /// Estimates the compiled size and chooses the shards, without compiling.
 SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
 
-/// The methods for decoding and for prefill, before any repairs are applied.
+/// The methods for decoding and for prefill in each context, before any repairs are applied.
 ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
 
 /// The masks, the KV cache and the logits stay quantized, as ExecuTorch's runner expects.

@@ -56,6 +56,8 @@ struct TensorSpec {
   Shape shape = {};
   Quantization quantization = {};
   Bytes data = {};
+
+  size_t byte_size() const { return bytes_for(storage_of(type), shape); }
 };
 
 /// A parameter of an operation. It is a scalar if it has no shape. Every element has 32 bits.
@@ -102,6 +104,8 @@ struct GraphInfo {
   std::string name;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  /// The scratch memory for tensors that do not fit the VTCM. It is 0 where an older binary does not record it.
+  uint64_t spill_fill_bytes = 0;
 };
 
 struct BinaryInfo {
@@ -118,30 +122,6 @@ struct Compiled {
   BinaryInfo info;
   /// The cost estimates of each graph.
   std::vector<Costs> costs = {};
-};
-
-/// What QNN measured in one call. The name ends in the unit, as in "conv@3:OpId_17 (cycles)".
-struct ProfileEvent {
-  std::string name;
-  uint64_t value = 0;
-};
-
-struct LoadOptions {
-  /// Measures each operator, which slows a call down.
-  bool profile = false;
-  /// Passes inputs and outputs through memory that the NPU shares.
-  bool shared_buffer = false;
-};
-
-/// A context binary that is ready to run, on the emulator or on a device.
-class LoadedBinary {
- public:
-  virtual ~LoadedBinary() = default;
-  virtual const BinaryInfo& info() const = 0;
-  /// Runs a graph. Inputs and outputs are raw bytes, in the order of `info`.
-  virtual std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) = 0;
-  /// Returns the events of the last call. There are none unless the binary was loaded with `profile`.
-  virtual std::vector<ProfileEvent> last_profile() { return {}; }
 };
 
 }  // namespace hexcast::qnn

@@ -1,3 +1,6 @@
+#include <dlfcn.h>
+#include <elf.h>
+
 #include <algorithm>
 
 #include "hexcast/base/error.h"
@@ -14,12 +17,44 @@ Path libraries_in(const Path& folder, const std::string& remedy) {
   throw Error(format("Qualcomm's libQnnHtp.so is not in {}", folder.string()), remedy);
 }
 
+/// Returns the folder, or its package folder, if that holds libQnnHtp.so for 64-bit Arm.
+Path arm_libraries_in(const Path& folder) {
+  std::error_code ignored;
+  for (const Path& candidate : {folder, folder / "onnxruntime_qnn"}) {
+    if (!is_regular_file(candidate / "libQnnHtp.so", ignored)) continue;
+    const Bytes file = map_file(candidate / "libQnnHtp.so");
+    if (file.size() >= sizeof(Elf64_Ehdr) && file.read<Elf64_Ehdr>(0).e_machine == EM_AARCH64)
+      return absolute(candidate);
+  }
+  return {};
+}
+
 /// Some users copy only the folders for their device out of an SDK.
 bool is_only_for_devices(const Path& sdk) {
+  if (!arm_libraries_in(sdk).empty()) return true;
   std::error_code ignored;
   const auto is_for_arm = [](const Path& folder) { return folder.filename().string().starts_with("aarch64-"); };
   const std::filesystem::directory_iterator folders(sdk / "lib", ignored);
   return !exists(sdk / "lib" / "x86_64-linux-clang", ignored) && std::any_of(begin(folders), end(folders), is_for_arm);
+}
+
+/// The Python launcher knows where pip put the wheel. `make` puts it beside the programs' folder.
+Path host_wheel() {
+  Path wheel = context().qnn_wheel;
+  if (wheel.empty()) wheel = from_environment("HEXCAST_QNN_WHEEL");
+  return !wheel.empty() ? wheel : program_folder().parent_path() / "onnxruntime_qnn";
+}
+
+/// A wheel keeps the libraries that it bundles beside its package.
+Path bundled_beside(const Path& package) {
+  std::error_code ignored;
+  return canonical(package, ignored).string() + ".libs";
+}
+
+bool has_system_cxx_runtime() {
+  void* library = dlopen("libc++.so.1", RTLD_LAZY | RTLD_LOCAL);
+  if (library != nullptr) dlclose(library);
+  return library != nullptr;
 }
 
 }  // namespace
@@ -31,11 +66,25 @@ Path locate_libraries(const Path& given) {
     return libraries_in(sdk, given.empty() ? "correct QNN_SDK_ROOT, or unset it to use the wheel onnxruntime-qnn"
                                            : spelled("qnn") + " must name its folder, or the root of a QNN SDK");
   }
-  // The Python launcher knows where pip put the wheel. `make` puts it beside the programs' folder.
-  Path wheel = context().qnn_wheel;
-  if (wheel.empty()) wheel = from_environment("HEXCAST_QNN_WHEEL");
-  if (wheel.empty()) wheel = program_folder().parent_path() / "onnxruntime_qnn";
-  return libraries_in(wheel, "run `pip install onnxruntime-qnn`, or name a QNN SDK with " + spelled("qnn"));
+  return libraries_in(host_wheel(), "run `pip install onnxruntime-qnn`, or name a QNN SDK with " + spelled("qnn"));
+}
+
+Path locate_arm_wheel(const Path& given) {
+  const Path sdk = named_sdk(given);
+  return arm_libraries_in(!sdk.empty() ? sdk : program_folder().parent_path() / "qnn-aarch64-linux");
+}
+
+std::unique_ptr<TemporaryFolder> lend_cxx_runtime(const Path& libraries) {
+  std::error_code ignored;
+  if (exists(bundled_beside(libraries), ignored) || has_system_cxx_runtime()) return nullptr;
+  auto folder = std::make_unique<TemporaryFolder>();
+  for (const Path& file : std::filesystem::directory_iterator(bundled_beside(host_wheel()), ignored)) {
+    // The wheel's name for libc++.so.1 is like libc++-0123abcd.so.1.0, and its libraries ask for each other by those.
+    const std::string name = file.filename();
+    create_symlink(file, folder->path() / name);
+    create_symlink(file, folder->path() / (name.substr(0, name.rfind('-')) + ".so.1"), ignored);
+  }
+  return folder;
 }
 
 }  // namespace hexcast::qnn

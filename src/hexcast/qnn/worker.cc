@@ -25,7 +25,20 @@ class Emulated : public LoadedBinary {
 
   const BinaryInfo& info() const override { return info_; }
 
-  std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs) override {
+  std::vector<ProfileEvent> last_profile() override {
+    disown_after_fork();
+    return worker_ != nullptr ? worker_->last_profile() : std::vector<ProfileEvent>();
+  }
+
+ private:
+  Call bind_graph(size_t index, const std::vector<Bytes>& inputs, const std::vector<Bytes>& outputs) override {
+    return [this, index, inputs, buffers = outputs]() mutable {
+      const std::vector<Bytes> results = run_in_worker(info_.graphs[index].name, inputs);
+      for (size_t i = 0; i < buffers.size(); ++i) buffers[i].copy_from(results.at(i));
+    };
+  }
+
+  std::vector<Bytes> run_in_worker(const std::string& graph, const std::vector<Bytes>& inputs) {
     disown_after_fork();
     if (worker_ == nullptr) start();
     // A failed or interrupted call destroys the worker, as its late reply would be taken for the next call's.
@@ -35,12 +48,6 @@ class Emulated : public LoadedBinary {
     return outputs;
   }
 
-  std::vector<ProfileEvent> last_profile() override {
-    disown_after_fork();
-    return worker_ != nullptr ? worker_->last_profile() : std::vector<ProfileEvent>();
-  }
-
- private:
   /// A forked child must neither talk to its parent's worker nor end it, as the Worker's destructor would.
   void disown_after_fork() {
     if (std::exchange(owner_, getpid()) != getpid()) std::ignore = worker_.release();
@@ -62,6 +69,13 @@ class Emulated : public LoadedBinary {
   BinaryInfo info_;
 };
 
+std::vector<std::string> environment_with(const TemporaryFolder* more_libraries) {
+  if (more_libraries == nullptr) return {};
+  // The dynamic loader takes the last of two variables with one name.
+  const std::string own = from_environment("LD_LIBRARY_PATH");
+  return {format("LD_LIBRARY_PATH={}{}{}", own, own.empty() ? "" : ":", more_libraries->path().string())};
+}
+
 }  // namespace
 
 // A program that links the library and lives elsewhere names the worker in the environment.
@@ -81,10 +95,13 @@ Result Worker::ask(Request request, const Args&... arguments) {
 
 Worker::Worker(const Settings& settings, const std::optional<Chip>& chip, std::string_view role)
     : timeout_seconds_(settings.timeout_seconds),
+      libraries_(locate_libraries(settings.libraries)),
+      cxx_runtime_(lend_cxx_runtime(libraries_)),
       process_({.name = format("Qualcomm's {}", role),
                 .command = {worker_program().string()},
+                .environment = environment_with(cxx_runtime_.get()),
                 .verbose = settings.verbose}) {
-  ask<bool>(Request::Open, locate_libraries(settings.libraries).string(), chip.value_or(Chip{}), settings.verbose);
+  ask<bool>(Request::Open, libraries_.string(), chip.value_or(Chip{}), settings.verbose);
 }
 
 std::vector<std::string> Worker::validate(const Graph& graph) {

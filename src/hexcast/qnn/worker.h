@@ -4,8 +4,9 @@
 
 #include "hexcast/base/child_process.h"
 #include "hexcast/base/file.h"
+#include "hexcast/base/temporary_folder.h"
 #include "hexcast/qnn/chips.h"
-#include "hexcast/qnn/graph.h"
+#include "hexcast/qnn/loaded_binary.h"
 
 namespace hexcast::qnn {
 
@@ -25,6 +26,14 @@ Path named_sdk(const Path& given);
 
 /// The folder that holds the host's libQnnHtp.so.
 Path locate_libraries(const Path& given);
+
+/// The unpacked wheel onnxruntime-qnn for 64-bit Arm Linux: the named SDK if that is one, or else the folder that
+/// `make runner-aarch64-linux` fills. It is empty if there is none.
+Path locate_arm_wheel(const Path& given);
+
+/// The x86 libraries of an SDK need LLVM's C++ runtime, which few systems have. In that case this returns a folder of
+/// links to the wheel's copy, for the loader's path. Otherwise it returns null.
+std::unique_ptr<TemporaryFolder> lend_cxx_runtime(const Path& libraries);
 
 /// The program that a Worker starts.
 Path worker_program();
@@ -52,6 +61,8 @@ class Worker {
   Result ask(Request request, const Args&... arguments);
 
   double timeout_seconds_;
+  Path libraries_;
+  std::unique_ptr<TemporaryFolder> cxx_runtime_;
   ChildProcess process_;
 };
 

@@ -1,4 +1,5 @@
-// hexcast-worker: the only process that loads Qualcomm's libraries. It serves the requests of qnn/worker.h.
+// hexcast-worker: the only process of the host's commands that loads Qualcomm's libraries. It serves the requests of
+// qnn/worker.h.
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -86,7 +87,7 @@ class Server {
     folder_ = argument<std::string>();
     const auto chip = argument<Chip>();
     Library::echo_log(argument<bool>());
-    if (chip.soc_model != 0) backend_ = std::make_unique<Backend>(folder_, chip);
+    if (chip.soc_model != 0) backend_ = std::make_unique<Backend>(folder_, chip, Backend::Use::Compile);
     reply(true);
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hexcast/qnn/direct/backend.h"
+#include "hexcast/platforms/local_npu.h"
 #include "hexcast/runtime/runner.h"
 
 namespace hexcast::runner {
@@ -38,10 +38,16 @@ struct Flags {
   /// If set, the runner samples nothing and writes the logits of all positions. It feeds the prompt's last
   /// `scored_tail` tokens one at a time.
   std::optional<int64_t> scored_tail;
+  bool speculate = false;
+  std::string draft_path;
+  /// Whether to answer the requests on standard input, as generate/remote.h describes them.
+  bool serves = false;
 };
 
-/// Loads a delegate's binary, on the NPU or the emulator. Qualcomm's libraries are opened for the first binary.
-runtime::Loader make_loader(const Flags& flags);
+/// Opens Qualcomm's libraries for a program, and votes for the performance mode.
+platforms::LocalNpu open_npu(const pte::Program& program, const Flags& flags, bool shares_memory);
+/// Returns the NPU's platform, which also reports each load and runs the CPU kernels of ExecuTorch's own files.
+runtime::Platform platform_of(const platforms::LocalNpu& npu, const Flags& flags);
 
 /// Tells the host that the run is alive.
 void report_step(const Flags& flags);

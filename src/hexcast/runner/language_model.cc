@@ -1,8 +1,10 @@
 #include <cstdio>
+#include <iostream>
 
 #include "hexcast/base/error.h"
-#include "hexcast/generate/answer.h"
 #include "hexcast/generate/compiled_decoder.h"
+#include "hexcast/generate/conversation.h"
+#include "hexcast/generate/remote.h"
 #include "hexcast/runner/flags.h"
 
 namespace hexcast::runner {
@@ -24,106 +26,126 @@ Tokens read_tokens(const Path& path, int64_t vocabulary) {
   return tokens;
 }
 
-generate::Decoder open_decoder(const Flags& flags) {
-  pte::Program program = pte::read_pte(flags.model_path);
-  if (flags.eval_mode == 0)
-    std::erase_if(program.methods, [](const pte::Method& method) { return method.name == generate::kPrefillMethod; });
-  generate::Decoder decoder =
-      with_context(flags.model_path, [&] { return generate::open_compiled(program, make_loader(flags)); });
-  decoder.after_each_step([&flags] { report_step(flags); });
-  return decoder;
-}
-
 class Model {
  public:
   explicit Model(const Flags& flags)
       : flags_(flags),
         load_start_ms_(generate::now_ms()),
-        decoder_(open_decoder(flags)),
+        generator_(open_generator()),
         load_end_ms_(generate::now_ms()),
-        sampler_(flags.temperature, flags.top_p, flags.seed) {}
-
-  generate::GenerationOptions generation() const {
-    return {flags_.seq_len, {flags_.stop_tokens.begin(), flags_.stop_tokens.end()}};
+        sampler_(flags.temperature, flags.top_p, flags.seed) {
+    generator_.after_each_step([&flags] { report_step(flags); });
   }
 
-  generate::Continuation write(const Tokens& prompt, generate::GenerationOptions generation) {
+  const generate::Decoder& decoder() const { return generator_.decoder(); }
+
+  generate::Continuation write(const generate::Prompt& prompt, generate::GenerationOptions generation) {
+    generation.stop_tokens.insert(flags_.stop_tokens.begin(), flags_.stop_tokens.end());
     if (!flags_.logits_path.empty()) generation.on_logits = [&](const Tensor& row) { logits_ += row.bytes().text(); };
-    generate::Continuation result = continue_prompt(decoder_, prompt, sampler_, generation);
+    generate::Continuation result = generator_.write(prompt, sampler_, generation);
     result.timings.load_start_ms = load_start_ms_;
     result.timings.load_end_ms = load_end_ms_;
     return result;
   }
 
-  void finish(const std::string& output, const generate::Timings& timings) const {
+  /// Writes the logits of the answers since the last call.
+  void save_logits() {
+    if (!flags_.logits_path.empty()) write_file(flags_.logits_path, std::exchange(logits_, ""));
+  }
+
+  void finish(const std::string& output, const generate::Timings& timings) {
     std::printf("PyTorchObserver %s\n", timings.to_json().c_str());
     write_file(flags_.output_path, output);
     write_file(flags_.performance_output_path, format("{}", timings.decode_rate()));
-    if (!flags_.logits_path.empty()) write_file(flags_.logits_path, logits_);
+    save_logits();
   }
 
   void score(const Tokens& tokens, int64_t tail) {
     if (tail < 0 || tail >= std::ssize(tokens)) fail("--scored_tail must be less than the prompt's length");
     const Tensor logits =
-        logits_of(decoder_, {tokens.begin(), tokens.end() - tail}, {tokens.end() - tail, tokens.end()});
+        generator_.logits_of({tokens.begin(), tokens.end() - tail}, {tokens.end() - tail, tokens.end()});
     write_file(flags_.logits_path, logits.bytes().text());
   }
 
  private:
+  generate::Decoder open_decoder(const std::string& path) {
+    pte::Program program = pte::read_pte(path);
+    if (flags_.eval_mode == 0)
+      std::erase_if(program.methods,
+                    [](const pte::Method& method) { return method.name.starts_with(generate::kPrefillMethod); });
+    return with_context(path, [&] {
+      return generate::open_compiled(program, platform_of(npus_.emplace_back(open_npu(program, flags_, true)), flags_));
+    });
+  }
+
+  generate::Generator open_generator() {
+    generate::Decoder decoder = open_decoder(flags_.model_path);
+    if (!flags_.speculate && flags_.draft_path.empty()) return generate::Generator(std::move(decoder));
+    std::optional<generate::Decoder> draft;
+    if (!flags_.draft_path.empty()) draft = open_decoder(flags_.draft_path);
+    return generate::Generator(std::move(decoder), generate::Drafter(flags_.speculate, std::move(draft)));
+  }
+
   const Flags& flags_;
   double load_start_ms_;
-  generate::Decoder decoder_;
+  std::vector<platforms::LocalNpu> npus_;
+  generate::Generator generator_;
   double load_end_ms_;
   generate::Sampler sampler_;
   std::string logits_;
 };
+
+void print_token(Token token) { std::printf("%s\n", format("{}{}", generate::kTokenLine, token).c_str()); }
 
 void continue_tokens(const Flags& flags) {
   const Tokens prompt =
       read_tokens(flags.tokenized_prompt, generate::describe_decoder(pte::read_pte(flags.model_path)).vocabulary);
   Model model(flags);
   if (flags.scored_tail) return model.score(prompt, *flags.scored_tail);
+  generate::check_fit(std::ssize(prompt), flags.seq_len, model.decoder().capacity());
+  const generate::Continuation answer =
+      model.write({prompt}, {.most_new_tokens = flags.seq_len - std::ssize(prompt), .on_token = print_token});
   std::string ids;
-  generate::GenerationOptions generation = model.generation();
-  generation.on_token = [&](Token token) {
-    std::printf("token %d\n", token);
-    ids += format("{}\n", token);
-  };
-  const generate::Timings timings = model.write(prompt, generation).timings;
-  model.finish(ids, timings);
+  for (const Token token : answer.tokens) ids += format("{}\n", token);
+  model.finish(ids, answer.timings);
 }
 
-#ifdef HEXCAST_RUN_TOKENIZER
+void serve(const Flags& flags) {
+  Model model(flags);
+  for (std::string line; std::getline(std::cin, line);) {
+    const generate::Request request = generate::parse_request(line);
+    const generate::Continuation answer =
+        model.write(request.prompt, {.most_new_tokens = request.most_new_tokens, .on_token = print_token});
+    model.save_logits();
+    std::printf("%s\n", generate::summary_line(answer).c_str());
+  }
+}
+
 void chat(const Flags& flags) {
   const generate::Language language = generate::read_language(flags.tokenizer_path);
   Model model(flags);
-  generate::GenerationOptions generation = model.generation();
-  generation.stop_tokens.insert(language.stop_tokens.begin(), language.stop_tokens.end());
-  const generate::Writer writer = std::bind_front(&Model::write, &model);
-  const auto print = [](const std::string& text) {
+  const auto print = [](Token, const std::string& text) {
     std::fwrite(text.data(), 1, text.size(), stdout);
     std::fflush(stdout);
   };
-
-  generate::Messages messages;
-  if (!flags.system_prompt.empty()) messages.push_back({"system", flags.system_prompt});
+  generate::Conversation conversation(language, {model.decoder().capacity(), model.decoder().vocabulary()},
+                                      flags.system_prompt);
   std::string output;
   generate::Answer last;
   for (const std::string& prompt : flags.prompts) {
-    messages.push_back({"user", prompt});
-    last = answer(writer, language.tokenizer, language.encode(messages, true), generation, print);
-    print("\n");
-    messages.push_back({"assistant", last.text});
+    last = conversation.reply_to(prompt, std::bind_front(&Model::write, &model),
+                                 {.most_tokens = flags.seq_len, .on_text = print});
+    std::puts("");
     output += last.text + "\n";
   }
   model.finish(output, last.timings);
 }
-#else
-void chat(const Flags&) { fail("this hexcast-run was built without the tokenizer, so it needs --tokenized_prompt"); }
-#endif
 
 }  // namespace
 
-void run_language_model(const Flags& flags) { flags.prompts.empty() ? continue_tokens(flags) : chat(flags); }
+void run_language_model(const Flags& flags) {
+  if (flags.serves) return serve(flags);
+  flags.prompts.empty() ? continue_tokens(flags) : chat(flags);
+}
 
 }  // namespace hexcast::runner

@@ -5,6 +5,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
+#include "hexcast/platforms/foreign_kernels.h"
 #include "hexcast/runner/flags.h"
 
 namespace hexcast::runner {
@@ -15,10 +16,10 @@ void show_warning(const std::string& text) { std::fprintf(stderr, "warning: %s\n
 void add_common_flags(CLI::App& app, Flags& flags) {
   app.add_option("--model_path", flags.model_path, "The .pte");
   app.add_option("--qnn", flags.libraries, "The folder of Qualcomm's libraries, if not on LD_LIBRARY_PATH");
-  app.add_option("--htp_performance_mode", flags.performance_mode,
-                 "0 (no vote), 1 or 3 (high), 2 (burst), 7 (balanced)")
-      ->check(CLI::IsMember({0, 1, 2, 3, 7}).description(""));
-  app.add_flag("--shared_buffer", flags.shared_buffer, "Pass tensors through memory that the NPU shares");
+  app.add_option("--htp_performance_mode", flags.performance_mode, qnn::kPerformanceModeHelp)
+      ->check(CLI::Range(0, qnn::kLastPerformanceMode).description(""));
+  app.add_flag("--shared_buffer", flags.shared_buffer,
+               "Pass samples through memory that the NPU shares, as a language model always does");
   app.add_option("--performance_output_path", flags.performance_output_path,
                  "Where to write the mean milliseconds per sample, or the tokens per second");
   app.add_flag("--report_steps", flags.reports_steps, "Print a line after each call of the model");
@@ -56,24 +57,32 @@ void add_language_flags(CLI::App& app, Flags& flags) {
                  "Only score the prompt, and feed this many of its last tokens one at a time")
       ->needs(logits)
       ->needs(tokens);
+  app.add_flag("--speculate", flags.speculate,
+               "Guess tokens from n-grams of the text, and verify the guesses in one step");
+  app.add_option("--draft_path", flags.draft_path, "The .pte of a smaller model, which guesses tokens");
+  app.add_flag("--serve", flags.serves, "Keep the model loaded, and answer hexcast's requests on standard input");
   // This flag is accepted and ignored: the chat format comes from the files beside the tokenizer.
   app.add_option("--decoder_model_version")->group("");
 }
 
 }  // namespace
 
-runtime::Loader make_loader(const Flags& flags) {
-  const auto backend = std::make_shared<std::optional<qnn::Backend>>();
-  return [backend, &flags](const pte::QnnDelegate& delegate) {
-    if (!*backend) {
-      qnn::Library::echo_log(flags.verbose);
-      backend->emplace(flags.libraries, runtime::chip_of(delegate));
-      (*backend)->set_performance_mode(static_cast<qnn::PerformanceMode>(flags.performance_mode));
-    }
-    auto loaded = (*backend)->load(delegate.context_binary, {flags.profile_level > 0, flags.shared_buffer});
+platforms::LocalNpu open_npu(const pte::Program& program, const Flags& flags, bool shares_memory) {
+  qnn::Library::echo_log(flags.verbose);
+  platforms::LocalNpu npu(program, {flags.libraries, shares_memory, flags.profile_level > 0, flags.verbose});
+  npu.set_performance_mode(static_cast<qnn::PerformanceMode>(flags.performance_mode));
+  return npu;
+}
+
+runtime::Platform platform_of(const platforms::LocalNpu& npu, const Flags& flags) {
+  runtime::Platform platform = npu.platform();
+  platform.read_foreign_kernel = platforms::read_foreign_kernel;
+  platform.load = [&flags, load = platform.load](const pte::QnnDelegate& delegate) {
+    auto loaded = load(delegate);
     report_step(flags);
     return loaded;
   };
+  return platform;
 }
 
 void report_step(const Flags& flags) {
@@ -97,7 +106,7 @@ int main(int count, char** arguments) try {
     return app.exit(error) == 0 ? 0 : 2;
   }
   const hexcast::ContextScope scope({.on_warning = show_warning});
-  const bool has_prompt = !flags.tokenized_prompt.empty() || !flags.prompts.empty();
+  const bool has_prompt = !flags.tokenized_prompt.empty() || !flags.prompts.empty() || flags.serves;
   has_prompt ? run_language_model(flags) : run_samples(flags);
   return 0;
 } catch (const std::exception& error) {

@@ -1,4 +1,5 @@
 #include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
 #include "hexcast/runner/flags.h"
 
 namespace hexcast::runner {
@@ -38,9 +39,12 @@ void run_samples(const Flags& flags) {
   if (lines.back().empty()) lines.pop_back();
   if (lines.empty()) fail("{}: lists no sample", flags.input_list_path);
 
-  runtime::Runner runner(program.methods[flags.method_index], make_loader(flags));
+  const platforms::LocalNpu npu = open_npu(program, flags, flags.shared_buffer);
+  if (flags.shared_buffer && npu.is_emulated())
+    warn("no memory can be shared with the NPU here, so plain buffers are used");
+  runtime::Runner runner(program.methods[flags.method_index], platform_of(npu, flags));
   etdump::Dump dump;
-  if (!qnn::kIsOnDevice) dump.push_back({std::string(etdump::kEmulatorMark)});
+  if (npu.is_emulated()) dump.push_back({std::string(etdump::kEmulatorMark)});
   for (size_t sample = 0; sample < lines.size(); ++sample) {
     const Tensors inputs = with_context(format("{}, line {}", flags.input_list_path, sample + 1),
                                         [&] { return read_sample(trim(lines[sample]), runner.inputs()); });

@@ -1,175 +1,251 @@
 #include "hexcast/runtime/runner.h"
 
 #include <chrono>
-#include <cstdlib>
 #include <utility>
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/interrupt.h"
+#include "hexcast/ir/reference.h"
 
 namespace hexcast::runtime {
 namespace {
 
-/// The number that follows `marker` in a tensor's name.
-std::optional<int64_t> number_after(const std::string& name, std::string_view marker) {
-  const size_t at = name.find(marker);
-  if (at == std::string::npos) return std::nullopt;
-  return std::strtoll(name.c_str() + at + marker.size(), nullptr, 10);
-}
+using Action = pte::Instruction::Kind;
 
 uint64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
-void check_fits_int32(const Tensor& tensor) {
-  if (tensor.dtype() != DType::I64) return;
-  for (const int64_t value : tensor.values<int64_t>()) {
+size_t byte_size_of(const pte::Value& value) {
+  const size_t size = value.kind == pte::Value::Kind::Tensor ? bytes_for(value.dtype, value.shape) : 0;
+  if (size > UINT32_MAX) fail("has the tensor {}, but the limit is 4 GiB", describe(value.dtype, value.shape));
+  return size;
+}
+
+void check_fits_int32(const Bytes& integers) {
+  for (size_t offset = 0; offset < integers.size(); offset += sizeof(int64_t)) {
+    int64_t value = 0;
+    std::memcpy(&value, integers.data() + offset, sizeof value);
     if (!std::in_range<int32_t>(value)) fail("the value {} would go to the NPU, whose integers have 32 bits", value);
+  }
+}
+
+KernelGraph read_any_kernel(const pte::Method& method, const pte::Instruction& call, const Platform& platform) {
+  try {
+    return read_kernel_call(method, call);
+  } catch (const Error&) {
+    if (platform.read_foreign_kernel == nullptr) throw;
+    return platform.read_foreign_kernel(method, call);
   }
 }
 
 }  // namespace
 
-Runner::Runner(pte::Method method, const Loader& load) : method_(std::move(method)) {
-  for (const pte::Value& value : method_.values) {
-    if (value.kind != pte::Value::Kind::Tensor) {
-      tensors_.emplace_back();
-    } else {
-      tensors_.push_back(value.data ? Tensor(value.dtype, value.shape, *value.data)
-                                    : Tensor::full(value.dtype, value.shape, 0));
-    }
-  }
+Runner::Runner(pte::Method method, const Platform& platform)
+    : method_(std::move(method)), allocate_(platform.allocate) {
+  std::ranges::for_each(method_.values, byte_size_of);
+  read_instructions(platform);
+  method_.delegates.clear();
+  add_ports();
+  memory_.resize(method_.values.size());
+}
+
+void Runner::read_instructions(const Platform& platform) {
   std::vector<pte::QnnDelegate> delegates;
+  std::vector<std::shared_ptr<qnn::LoadedBinary>> binaries;
   for (const pte::Delegate& delegate : method_.delegates)
-    binaries_.push_back(load(delegates.emplace_back(pte::unpack(delegate))));
+    binaries.push_back(platform.load(delegates.emplace_back(pte::unpack(delegate))));
+
+  const auto note_use = [&](const pte::Indices& read, const pte::Indices& written) {
+    read_values_.insert(read.begin(), read.end());
+    written_values_.insert(written.begin(), written.end());
+  };
   for (size_t i = 0; i < method_.instructions.size(); ++i) {
     const pte::Instruction& call = method_.instructions[i];
-    if (call.kind == pte::Instruction::Kind::Other) fail("has control flow, which hexcast does not run");
-    if (call.kind == pte::Instruction::Kind::Delegate)
-      bindings_[i] = bind(call, delegates[call.index].from_context_binary);
-  }
-}
-
-Runner::Binding Runner::bind(const pte::Instruction& call, bool by_position) {
-  Binding binding = {binaries_[call.index].get(), {}, {}};
-  const std::vector<qnn::GraphInfo>& graphs = binding.binary->info().graphs;
-  const auto graph = std::ranges::find(graphs, method_.name, &qnn::GraphInfo::name);
-  if (graph == graphs.end()) fail("its context binary has no graph named {}", method_.name);
-
-  size_t next_argument = 0;
-  std::map<int64_t, int32_t> own_buffers;
-  const auto value_for = [&](const qnn::TensorSpec& tensor, bool takes_argument) {
-    const std::optional<int64_t> buffer = number_after(tensor.name, "mutbuf_");
-    if (buffer && own_buffers.contains(*buffer)) return own_buffers[*buffer];
-    if (buffer || !takes_argument) {
-      tensors_.push_back(Tensor::full(storage_of(tensor.type), tensor.shape, 0));
-      return own_buffers[buffer.value_or(-1)] = static_cast<int32_t>(tensors_.size() - 1);
+    if (call.kind == Action::Other) fail("has control flow, which hexcast does not run");
+    if (call.kind == Action::Move) {
+      moved_values_.insert(call.arguments.begin(), call.arguments.end());
+    } else if (call.kind == Action::Kernel) {
+      const KernelGraph& kernel = kernel_calls_[i] = read_any_kernel(method_, call, platform);
+      note_use(kernel.inputs, kernel.outputs);
+    } else {
+      const bool by_position = delegates[call.index].from_context_binary;
+      const auto added =
+          delegate_calls_.try_emplace(i, binaries[call.index], method_, call.arguments, by_position).first;
+      note_use(added->second.inputs(), added->second.outputs());
     }
-    if (next_argument == call.arguments.size()) fail("a delegate call has fewer arguments than its graph has tensors");
-    const int32_t index = call.arguments[next_argument++];
-    quantizations_[index] = tensor.quantization;
-    return index;
+  }
+}
+
+void Runner::add_ports() {
+  std::set<int32_t> taken;
+  const auto add = [&](int32_t index, bool is_output, std::vector<Port>& list) {
+    const pte::Value& value = method_.values[index];
+    if (value.kind != pte::Value::Kind::Tensor) return;
+    Port& port = list.emplace_back(Port{value.dtype, value.shape});
+    for (const auto& [instruction, call] : delegate_calls_) {
+      if (const qnn::TensorSpec* tensor = call.tensor_for(index)) port.quantization = tensor->quantization;
+    }
+    // The caller's input must stay as it is, and its output must not be where a value lives between calls.
+    const bool is_plain = taken.insert(index).second && !moved_values_.contains(index) && !value.data;
+    ports_.push_back({index, is_plain && written_values_.contains(index) == is_output});
   };
-
-  // Inputs take their arguments in the order of the number in their names; outputs in the binary's order.
-  Ints order = sequence(0, std::ssize(graph->inputs));
-  if (!by_position)
-    std::ranges::stable_sort(order, {}, [&](int64_t i) { return number_after(graph->inputs[i].name, "_"); });
-  binding.inputs.resize(order.size());
-  for (const int64_t i : order) binding.inputs[i] = value_for(graph->inputs[i], true);
-  for (const qnn::TensorSpec& output : graph->outputs)
-    binding.outputs.push_back(value_for(output, by_position || output.name.starts_with("output_")));
-  return binding;
+  for (const int32_t index : method_.inputs) add(index, false, inputs_);
+  for (const int32_t index : method_.outputs) add(index, true, outputs_);
 }
 
-std::vector<Port> Runner::ports(const pte::Indices& indices) const {
-  std::vector<Port> result;
-  for (const int32_t index : indices) {
-    if (method_.values[index].kind != pte::Value::Kind::Tensor) continue;
-    const auto known = quantizations_.find(index);
-    result.push_back({tensors_[index].dtype(), tensors_[index].shape(),
-                      known != quantizations_.end() ? known->second : qnn::Quantization()});
-  }
-  return result;
+void Runner::bind(size_t port, Bytes memory) {
+  PortMemory& own = ports_.at(port);
+  const pte::Value& value = method_.values[own.value];
+  if (memory.size() != byte_size_of(value))
+    fail("{} needs {} bytes, but the buffer has {}", describe(value.dtype, value.shape), byte_size_of(value),
+         memory.size());
+  if (own.is_in_place) memory_[own.value] = memory;
+  own.bytes = std::move(memory);
 }
 
-void Runner::call_delegate(const Binding& binding) {
-  std::vector<Bytes> inputs;
-  for (const int32_t index : binding.inputs) {
-    check_fits_int32(tensors_[index]);
-    inputs.push_back(tensors_[index].bytes());
+Bytes Runner::memory_of(size_t port) {
+  if (!ports_.at(port).bytes) prepare();
+  return *ports_[port].bytes;
+}
+
+void Runner::prepare() {
+  if (is_prepared_) return;
+  std::set<int32_t> changing = written_values_;
+  changing.insert(moved_values_.begin(), moved_values_.end());
+  for (size_t i = 0; i < inputs_.size(); ++i) changing.insert(ports_[i].value);
+  std::set<int32_t> used = changing;
+  used.insert(read_values_.begin(), read_values_.end());
+  for (const PortMemory& port : ports_) used.insert(port.value);
+  for (const PortMemory& port : ports_) {
+    if (port.is_in_place) used.erase(port.value);
   }
-  const std::vector<Bytes> outputs = binding.binary->execute(method_.name, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    Tensor& tensor = tensors_[binding.outputs[i]];
-    tensor = Tensor(tensor.dtype(), tensor.shape(), outputs[i]);
+
+  pte::Indices own;
+  std::vector<size_t> sizes;
+  for (const int32_t index : used) {
+    const pte::Value& value = method_.values[index];
+    if (value.data && !changing.contains(index)) {
+      memory_[index] = *value.data;
+    } else {
+      own.push_back(index);
+      sizes.push_back(byte_size_of(value));
+    }
+  }
+  for (const PortMemory& port : ports_) sizes.push_back(port.bytes ? 0 : byte_size_of(method_.values[port.value]));
+  const std::vector<Bytes> parts = allocate_together(allocate_, sizes);
+  for (size_t i = 0; i < own.size(); ++i) own_memory_[own[i]] = parts[i];
+  for (size_t i = 0; i < ports_.size(); ++i) {
+    if (!ports_[i].bytes) bind(i, parts[own.size() + i]);
+  }
+  reset();
+  for (auto& [instruction, call] : delegate_calls_) call.bind(memory_);
+  is_prepared_ = true;
+}
+
+void Runner::reset() {
+  for (auto& [index, bytes] : own_memory_) {
+    memory_[index] = bytes;
+    if (const std::optional<Bytes>& first = method_.values[index].data) {
+      bytes.copy_from(*first);
+    } else {
+      std::fill_n(bytes.mutable_data(), bytes.size(), std::byte{0});
+    }
+  }
+}
+
+void Runner::call_delegate(DelegateCall& call) {
+  for (const int32_t index : call.inputs()) {
+    if (method_.values[index].dtype == DType::I64) check_fits_int32(memory_[index]);
+  }
+  call.bind(memory_)();
+}
+
+void Runner::call_kernel(const KernelGraph& kernel) {
+  Tensors inputs;
+  for (const int32_t index : kernel.inputs)
+    inputs.emplace_back(method_.values[index].dtype, method_.values[index].shape, memory_[index]);
+  const Tensors results = ir::run_reference(kernel.graph, inputs);
+  for (size_t i = 0; i < kernel.outputs.size(); ++i) {
+    const int32_t index = kernel.outputs[i];
+    memory_[index].copy_from(results.at(i).to(method_.values[index].dtype).bytes());
   }
 }
 
 void Runner::record_instruction(int32_t index, uint64_t start, etdump::Run& record) const {
   const uint64_t end = now_ns();
   const pte::Instruction& call = method_.instructions[index];
-  if (call.kind == pte::Instruction::Kind::Kernel) {
+  if (call.kind == Action::Kernel) {
     const pte::Kernel& kernel = method_.kernels[call.index];
     const std::string name = kernel.name.substr(kernel.name.rfind(':') + 1);
     record.events.push_back({format("{}{}.{}", etdump::kKernelPrefix, name, kernel.overload), index, start, end});
-  } else if (call.kind == pte::Instruction::Kind::Delegate) {
+  } else if (call.kind == Action::Delegate) {
     record.events.push_back({std::string(etdump::kDelegateCall), index, start, end});
   }
 }
 
+void Runner::run_in_place(etdump::Run* record) {
+  prepare();
+  const uint64_t method_start = now_ns();
+  for (const PortMemory& port : std::span(ports_).first(inputs_.size())) {
+    if (!port.is_in_place) memory_[port.value].copy_from(*port.bytes);
+  }
+  for (size_t i = 0; i < method_.instructions.size(); ++i) {
+    const pte::Instruction& call = method_.instructions[i];
+    // No interrupt is taken between the moves that swap the buffers, so that they all happen or none does.
+    if (call.kind != Action::Move) check_interrupt();
+    const uint64_t start = now_ns();
+    if (call.kind == Action::Delegate) {
+      call_delegate(delegate_calls_.at(i));
+    } else if (call.kind == Action::Move) {
+      memory_[call.arguments[1]] = memory_[call.arguments[0]];
+    } else {
+      call_kernel(kernel_calls_.at(i));
+    }
+    if (record != nullptr) record_instruction(static_cast<int32_t>(i), start, *record);
+  }
+  for (PortMemory& port : std::span(ports_).subspan(inputs_.size())) {
+    if (!port.is_in_place) port.bytes->copy_from(memory_[port.value]);
+  }
+  if (record == nullptr) return;
+  record->events.push_back({std::string(etdump::kWholeMethod), -1, method_start, now_ns()});
+  for (const auto& [index, call] : delegate_calls_) {
+    for (const qnn::ProfileEvent& event : call.binary().last_profile())
+      record->events.push_back({event.name, static_cast<int32_t>(index), 0, event.value, true});
+  }
+}
+
 void Runner::check_inputs(const Tensors& given) const {
-  const std::vector<Port> expected = inputs();
-  for (size_t i = 0; i < expected.size(); ++i) {
-    if (i == given.size() || given[i].dtype() != expected[i].dtype || given[i].shape() != expected[i].shape)
-      fail("input {} must be {}", i, describe(expected[i].dtype, expected[i].shape));
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (i == given.size() || given[i].dtype() != inputs_[i].dtype || given[i].shape() != inputs_[i].shape)
+      fail("input {} must be {}", i, describe(inputs_[i].dtype, inputs_[i].shape));
   }
 }
 
 Tensors Runner::run(const Tensors& inputs, etdump::Run* record) {
   check_inputs(inputs);
-  const uint64_t method_start = now_ns();
-  size_t next = 0;
-  for (const int32_t index : method_.inputs) {
-    if (method_.values[index].kind == pte::Value::Kind::Tensor) tensors_[index] = inputs[next++];
-  }
-  for (size_t i = 0; i < method_.instructions.size(); ++i) {
-    const pte::Instruction& call = method_.instructions[i];
-    // No interrupt is taken between the moves that swap the buffers, so that they all happen or none does.
-    if (call.kind != pte::Instruction::Kind::Move) check_interrupt();
-    const uint64_t start = now_ns();
-    if (call.kind == pte::Instruction::Kind::Delegate) {
-      call_delegate(bindings_[i]);
-    } else if (call.kind == pte::Instruction::Kind::Move) {
-      tensors_[call.arguments[1]] = tensors_[call.arguments[0]];
-    } else {
-      call_kernel(method_, call, tensors_);
-    }
-    if (record != nullptr) record_instruction(static_cast<int32_t>(i), start, *record);
-  }
-  if (record != nullptr) {
-    record->events.push_back({std::string(etdump::kWholeMethod), -1, method_start, now_ns()});
-    for (const auto& [index, binding] : bindings_) {
-      for (const qnn::ProfileEvent& event : binding.binary->last_profile())
-        record->events.push_back({event.name, static_cast<int32_t>(index), 0, event.value, true});
-    }
-  }
-  Tensors outputs;
-  for (const int32_t index : method_.outputs) {
-    if (method_.values[index].kind == pte::Value::Kind::Tensor) outputs.push_back(tensors_[index]);
-  }
-  return outputs;
+  for (size_t i = 0; i < inputs_.size(); ++i) memory_of(i).copy_from(inputs[i].bytes());
+  run_in_place(record);
+  Tensors results;
+  for (const Port& port : outputs_)
+    results.push_back(Tensor(port.dtype, port.shape, memory_of(inputs_.size() + results.size())).clone());
+  return results;
 }
 
 Tensors Runner::run_repeatedly(const Tensors& inputs, Repeats repeats, etdump::Dump& dump,
                                const std::function<void()>& after_each) {
-  // A shallow copy suffices, as a call replaces tensors and never writes into them.
-  const Tensors before = tensors_;
-  Tensors outputs;
+  prepare();
+  const std::vector<Bytes> places = memory_;
+  std::map<int32_t, Bytes> contents;
+  if (repeats.warm_up + repeats.iterations > 1) {
+    for (const auto& [index, bytes] : own_memory_) contents[index] = Bytes::copy_of(bytes.text());
+  }
+  Tensors results;
   for (int64_t i = -repeats.warm_up; i < repeats.iterations; ++i) {
-    tensors_ = before;
-    outputs = run(inputs, i < 0 ? nullptr : &dump.emplace_back(etdump::Run{std::string(etdump::kExecuteRun)}));
+    memory_ = places;
+    for (const auto& [index, bytes] : contents) own_memory_.at(index).copy_from(bytes);
+    results = run(inputs, i < 0 ? nullptr : &dump.emplace_back(etdump::Run{std::string(etdump::kExecuteRun)}));
     if (after_each) after_each();
   }
-  return outputs;
+  return results;
 }
 
 }  // namespace hexcast::runtime

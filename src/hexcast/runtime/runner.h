@@ -1,30 +1,15 @@
 #pragma once
 
-#include <functional>
 #include <map>
-#include <memory>
+#include <set>
 
 #include "hexcast/formats/profile/etdump.h"
-#include "hexcast/formats/pte/qnn_delegate.h"
-#include "hexcast/qnn/chips.h"
-#include "hexcast/qnn/graph.h"
+#include "hexcast/runtime/delegate_call.h"
+#include "hexcast/runtime/kernels.h"
+#include "hexcast/runtime/platform.h"
+#include "hexcast/runtime/port.h"
 
 namespace hexcast::runtime {
-
-/// Loads a delegate's context binary, on the emulator or on a device.
-using Loader = std::function<std::unique_ptr<qnn::LoadedBinary>(const pte::QnnDelegate&)>;
-
-inline qnn::Chip chip_of(const pte::QnnDelegate& delegate) {
-  return qnn::make_chip(delegate.soc_model, delegate.arch, delegate.vtcm_mb);
-}
-
-/// An input or output of a method.
-struct Port {
-  DType dtype;
-  Shape shape;
-  /// The scale and zero point, if the port holds quantized integers.
-  qnn::Quantization quantization;
-};
 
 /// How often each sample is run.
 struct Repeats {
@@ -35,41 +20,62 @@ struct Repeats {
 /// Runs one method of a .pte as ExecuTorch's runtime does. Buffers keep their values between calls.
 class Runner {
  public:
-  Runner(pte::Method method, const Loader& load);
+  /// Loads the method's binaries, and reads its CPU kernels. The delegates' payloads are not needed afterwards.
+  Runner(pte::Method method, const Platform& platform);
 
-  std::vector<Port> inputs() const { return ports(method_.inputs); }
-  std::vector<Port> outputs() const { return ports(method_.outputs); }
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
 
+  /// Ports are numbered with the inputs first. Later calls use this memory for the port.
+  void bind(size_t port, Bytes memory);
+  /// The memory that the port is bound to, or else the runner's own for it.
+  Bytes memory_of(size_t port);
+  /// Allocates the memory that is not bound, and registers it with the NPU. The first call would do that otherwise.
+  void prepare();
+  /// Runs the method on its ports' memory, and adds the times to `record` if that is given. Without CPU kernels, it
+  /// allocates nothing.
+  void run_in_place(etdump::Run* record = nullptr);
+  /// Gives the method's changing buffers their first values again.
+  void reset();
+
+  // These functions copy the inputs in and the outputs out.
   void check_inputs(const Tensors& inputs) const;
-  /// Runs the method once, and adds the times to `record` if that is given.
   Tensors run(const Tensors& inputs, etdump::Run* record = nullptr);
   /// Adds each iteration's times to the dump. Mutable buffers end up as after a single call.
   Tensors run_repeatedly(const Tensors& inputs, Repeats repeats, etdump::Dump& dump,
                          const std::function<void()>& after_each = nullptr);
 
  private:
-  /// Maps the inputs and outputs of a context binary's graph to the method's values.
-  struct Binding {
-    qnn::LoadedBinary* binary;
-    pte::Indices inputs;
-    pte::Indices outputs;
+  struct PortMemory {
+    int32_t value;
+    /// Whether the instructions use the port's memory itself. If not, each call copies it.
+    bool is_in_place;
+    std::optional<Bytes> bytes = std::nullopt;
   };
 
-  Binding bind(const pte::Instruction& call, bool by_position);
-  void call_delegate(const Binding& binding);
+  void read_instructions(const Platform& platform);
+  void add_ports();
+  void call_delegate(DelegateCall& call);
+  void call_kernel(const KernelGraph& kernel);
   void record_instruction(int32_t index, uint64_t start, etdump::Run& record) const;
-  std::vector<Port> ports(const pte::Indices& indices) const;
 
   pte::Method method_;
-  std::vector<std::unique_ptr<qnn::LoadedBinary>> binaries_;
-  /// The binding of each delegate call, by instruction index.
-  std::map<size_t, Binding> bindings_;
-  /// The current tensors, by value index.
-  Tensors tensors_;
-  std::map<int32_t, qnn::Quantization> quantizations_;
-};
+  std::function<Bytes(size_t)> allocate_;
+  /// Both are by the instruction's index.
+  std::map<size_t, DelegateCall> delegate_calls_;
+  std::map<size_t, KernelGraph> kernel_calls_;
+  std::set<int32_t> read_values_;
+  std::set<int32_t> written_values_;
+  std::set<int32_t> moved_values_;
 
-/// Computes one CPU kernel call with the IR's reference evaluation, and stores its results in `tensors`.
-void call_kernel(const pte::Method& method, const pte::Instruction& call, Tensors& tensors);
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::vector<PortMemory> ports_;
+  bool is_prepared_ = false;
+  /// The memory of the values that are neither constants nor ports.
+  std::map<int32_t, Bytes> own_memory_;
+  /// Where each value is now. A move instruction changes that.
+  std::vector<Bytes> memory_;
+};
 
 }  // namespace hexcast::runtime

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "hexcast/base/progress.h"
+#include "hexcast/platforms/emulator.h"
+#include "hexcast/platforms/foreign_kernels.h"
 
 namespace hexcast::sessions {
 namespace {
@@ -23,19 +25,24 @@ class Described : public qnn::LoadedBinary {
   explicit Described(qnn::BinaryInfo info) : info_(std::move(info)) {}
 
   const qnn::BinaryInfo& info() const override { return info_; }
-  std::vector<Bytes> execute(const std::string&, const std::vector<Bytes>&) override {
+
+ private:
+  Call bind_graph(size_t, const std::vector<Bytes>&, const std::vector<Bytes>&) override {
     fail("internal error: a device's binary was called on the host");
   }
 
- private:
   qnn::BinaryInfo info_;
 };
 
-runtime::Loader loader_for(const qnn::Settings& qnn, bool is_on_device, bool profile) {
-  return [=](const pte::QnnDelegate& delegate) -> std::unique_ptr<qnn::LoadedBinary> {
-    if (is_on_device) return std::make_unique<Described>(qnn::describe_on_host(qnn, delegate.context_binary));
-    return qnn::load_on_emulator(qnn, runtime::chip_of(delegate), delegate.context_binary, {.profile = profile});
-  };
+runtime::Platform platform_for(const pte::Program& program, const qnn::Settings& qnn, bool is_on_device, bool profile) {
+  runtime::Platform platform = platforms::emulator(qnn, profile);
+  if (!pte::is_from_hexcast(program)) platform.read_foreign_kernel = platforms::read_foreign_kernel;
+  if (is_on_device) {
+    platform.load = [=](const pte::QnnDelegate& delegate) {
+      return std::make_shared<Described>(qnn::describe_on_host(qnn, delegate.context_binary));
+    };
+  }
+  return platform;
 }
 
 /// Converts a sample for the model into one for the .pte, whose input has `shape`. One that already fits stays.
@@ -93,13 +100,13 @@ ProgramSession::ProgramSession(const Path& path, const pte::Program& program, co
       settings_(std::move(settings)),
       method_index_(&find_method(program, settings_.method) - program.methods.data()),
       has_buffers_(has_buffers(program.methods[method_index_])),
-      runner_(program.methods[method_index_], loader_for(qnn, device != nullptr, settings_.profile)) {
+      runner_(program.methods[method_index_], platform_for(program, qnn, device != nullptr, settings_.profile)) {
   if (device == nullptr || device->is_emulated()) dump_.emplace_back().name = etdump::kEmulatorMark;
 }
 
 std::vector<formats::InputSpec> ProgramSession::inputs() const {
   std::vector<formats::InputSpec> specs;
-  const std::vector<runtime::Port> ports = runner_.inputs();
+  const std::vector<runtime::Port>& ports = runner_.inputs();
   for (const runtime::Port& port : ports) {
     const std::string name =
         facts_.input_names.size() == ports.size() ? facts_.input_names[specs.size()] : format("input_{}", specs.size());
@@ -110,7 +117,7 @@ std::vector<formats::InputSpec> ProgramSession::inputs() const {
 }
 
 Tensors ProgramSession::encode(Tensors sample) const {
-  const std::vector<runtime::Port> inputs = runner_.inputs();
+  const std::vector<runtime::Port>& inputs = runner_.inputs();
   for (const ImageInput& image : facts_.images) {
     Tensor& tensor = sample.at(image.position);
     tensor = as_image(tensor, image, inputs.at(image.position).shape);
@@ -125,7 +132,7 @@ Tensors ProgramSession::encode(Tensors sample) const {
 }
 
 Tensors ProgramSession::decode(Tensors outputs) const {
-  const std::vector<runtime::Port> ports = runner_.outputs();
+  const std::vector<runtime::Port>& ports = runner_.outputs();
   for (size_t i = 0; i < ports.size(); ++i) {
     if (const std::optional<ir::Encoding> encoding = encoding_of(ports[i]))
       outputs[i] = ir::dequantize(outputs[i], *encoding);

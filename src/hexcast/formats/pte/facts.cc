@@ -8,8 +8,8 @@
 namespace hexcast::pte {
 namespace {
 
-/// Version 2 adds the facts of several methods. A file whose one method is `forward` is written as version 1.
-constexpr int64_t kFormatVersion = 2;
+/// Version 2 adds the facts of several methods. In version 3, a delegate's signature is no longer its binary's hash.
+constexpr int64_t kFormatVersion = 3;
 
 void add_texts(const std::string& name, const std::vector<std::string>& texts, Program& program) {
   std::vector<Value> values;
@@ -109,7 +109,7 @@ void add_facts(const std::vector<Facts>& methods, Program& program) {
   const Facts& first = methods.at(0);
   const bool is_plain = methods.size() == 1 && first.method == "forward";
   add_texts("input_order", first.input_names, program);
-  add_constants("hexcast_format", {{Value::Kind::Int, is_plain ? 1 : kFormatVersion}}, program);
+  add_constants("hexcast_format", {{Value::Kind::Int, kFormatVersion}}, program);
   add_texts("hexcast_chip", {first.chip}, program);
   add_texts("hexcast_sdk_version", {first.sdk_version}, program);
   std::vector<std::string> names;
@@ -130,12 +130,15 @@ void add_facts(const std::vector<Facts>& methods, Program& program) {
   add_constants("hexcast_shares_weights", {{Value::Kind::Bool, first.shares_weights ? 1 : 0}}, program);
 }
 
-Facts read_facts(const Program& program, const std::string& method) {
+void check_format_version(const Program& program) {
   for (const Value& version : constants_of(program, "hexcast_format")) {
     if (version.integer > kFormatVersion) {
       fail("has hexcast format {}, and this release reads up to {}; upgrade hexcast", version.integer, kFormatVersion);
     }
   }
+}
+
+Facts read_facts(const Program& program, const std::string& method) {
   const std::string& name = find_method(program, method).name;
   const std::string suffix = suffix_of(name);
   const bool has_own_names = has_method(program, "hexcast_input_names" + suffix);

@@ -55,8 +55,12 @@ std::vector<Value> constants_of(const Program& program, const std::string& name)
 /// Stores the facts of each method in the program. The facts of the whole file come from the first method.
 void add_facts(const std::vector<Facts>& methods, Program& program);
 
-/// An empty name stands for the main method. Fails if a later hexcast wrote the facts in a format that this one does
-/// not know.
+inline bool is_from_hexcast(const Program& program) { return !constants_of(program, "hexcast_format").empty(); }
+
+/// Fails if a later hexcast wrote the program in a format that this one does not know.
+void check_format_version(const Program& program);
+
+/// An empty name stands for the main method.
 Facts read_facts(const Program& program, const std::string& method = {});
 
 /// The method of this name. An empty name stands for `forward`, or else for the first method that computes something.

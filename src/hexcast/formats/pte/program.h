@@ -78,6 +78,7 @@ bool is_pte(const Bytes& file);
 
 /// Every index in the result is in range. Payloads and constants stay in the mapped file.
 Program read_pte(const Path& path);
+Program parse_pte(const Bytes& file);
 void write_pte(const Path& path, const Program& program);
 
 /// ExecuTorch's ScalarType codes.

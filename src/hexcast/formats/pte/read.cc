@@ -67,7 +67,8 @@ class Reader {
   }
 
   Bytes inline_bytes(const flatbuffers::Vector<uint8_t>* bytes) const {
-    return file_.slice(reinterpret_cast<const std::byte*>(required(bytes).data()) - file_.data(), bytes->size());
+    const flatbuffers::Vector<uint8_t>& present = required(bytes);
+    return file_.slice(reinterpret_cast<const std::byte*>(present.data()) - file_.data(), present.size());
   }
 
   Bytes tensor_data(const wire::Tensor& tensor) const {
@@ -180,12 +181,12 @@ class Reader {
 
 /// A damaged binary makes Qualcomm's libraries crash, hang or answer wrongly. Only our own files can be checked.
 void check_binaries(const Program& program) {
-  if (constants_of(program, "hexcast_format").empty()) return;
+  const bool has_hashes = is_from_hexcast(program);
   // A language model's methods share their binaries.
   std::set<const std::byte*> checked;
   for (const Method& method : program.methods) {
     for (const Delegate& delegate : method.delegates) {
-      if (checked.insert(delegate.payload.data()).second && !is_as_packed(delegate)) fail_as_damaged();
+      if (checked.insert(delegate.payload.data()).second && is_damaged(delegate, has_hashes)) fail_as_damaged();
     }
   }
 }
@@ -201,14 +202,17 @@ DType dtype_of_scalar_type(int64_t code) {
 
 bool is_pte(const Bytes& file) { return file.size() >= 8 && file.text().substr(4, 4) == wire::ProgramIdentifier(); }
 
+Program parse_pte(const Bytes& file) {
+  if (!is_pte(file)) fail("is not an ExecuTorch program; `hexcast compile` writes one");
+  Program program = Reader(file).read();
+  check_format_version(program);
+  check_binaries(program);
+  return program;
+}
+
 Program read_pte(const Path& path) {
   const Bytes file = map_file(path);
-  return with_context(path.string(), [&] {
-    if (!is_pte(file)) fail("is not an ExecuTorch program; `hexcast compile` writes one");
-    Program program = Reader(file).read();
-    check_binaries(program);
-    return program;
-  });
+  return with_context(path.string(), [&] { return parse_pte(file); });
 }
 
 }  // namespace hexcast::pte

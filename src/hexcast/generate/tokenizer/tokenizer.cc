@@ -143,13 +143,22 @@ std::optional<Token> Tokenizer::find_added(std::string_view text) const {
   return found != added.end() ? std::optional(found->token) : std::nullopt;
 }
 
-std::string TextStream::add(Token token) {
+TextStream::TextStream(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
+  size_t longest = 0;
+  for (const std::string& bytes : tokenizer.bytes) longest = std::max(longest, bytes.size());
+  // Three bytes may be pending, and each invalid byte becomes a character of three.
+  piece_.reserve(3 * (longest + 3));
+}
+
+const std::string& TextStream::add(Token token) {
+  piece_.clear();
   // A model may have more outputs than its tokenizer has tokens.
-  if (token >= std::ssize(tokenizer_.bytes) || tokenizer_.special.contains(token)) return "";
+  if (token >= std::ssize(tokenizer_.bytes) || tokenizer_.special.contains(token)) return piece_;
   std::string_view bytes = tokenizer_.bytes[token];
   if (!has_started_ && tokenizer_.strips_first_space && bytes.starts_with(' ')) bytes.remove_prefix(1);
   has_started_ = true;
-  return characters_.add(bytes);
+  characters_.add(bytes, piece_);
+  return piece_;
 }
 
 }  // namespace hexcast::generate

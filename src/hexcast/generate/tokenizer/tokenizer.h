@@ -62,15 +62,18 @@ Tokenizer::Splitter split_at(const Pattern& pattern, const std::string& behaviou
 /// An answer's text, as its tokens arrive.
 class TextStream {
  public:
-  explicit TextStream(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
+  explicit TextStream(const Tokenizer& tokenizer);
 
-  /// Returns the new text, in whole characters only.
-  std::string add(Token token);
+  /// Returns the new text, in whole characters only. It is valid until the next call.
+  const std::string& add(Token token);
+  /// `add` returns at most so many bytes, and allocates nothing.
+  size_t longest_piece() const { return piece_.capacity(); }
   std::string finish() { return characters_.finish(); }
 
  private:
   const Tokenizer& tokenizer_;
   Utf8Stream characters_;
+  std::string piece_;
   bool has_started_ = false;
 };
 

@@ -107,15 +107,22 @@ std::string normalize(const std::string& text, std::string_view form) {
   return {result, result + size};
 }
 
-std::string Utf8Stream::add(std::string_view bytes) {
-  pending_ += bytes;
-  std::string text;
-  while (!pending_.empty()) {
-    const size_t length = character_length(pending_);
-    if (length == 0 && may_still_become_whole(pending_)) break;
-    text += length > 0 ? std::string_view(pending_).substr(0, length) : kReplacement;
-    pending_.erase(0, std::max<size_t>(length, 1));
+void Utf8Stream::add(std::string_view bytes, std::string& text) {
+  // At most one character is pending, which a string holds without an allocation.
+  for (const char byte : bytes) {
+    pending_ += byte;
+    while (!pending_.empty()) {
+      const size_t length = character_length(pending_);
+      if (length == 0 && may_still_become_whole(pending_)) break;
+      text += length > 0 ? std::string_view(pending_).substr(0, length) : kReplacement;
+      pending_.erase(0, std::max<size_t>(length, 1));
+    }
   }
+}
+
+std::string whole_characters(std::string_view bytes) {
+  std::string text;
+  Utf8Stream().add(bytes, text);
   return text;
 }
 

@@ -25,10 +25,14 @@ std::string_view strip_right(std::string_view text);
 /// `form` is NFC, NFD, NFKC or NFKD.
 std::string normalize(const std::string& text, std::string_view form);
 
+/// Returns the bytes' whole characters. Invalid bytes become U+FFFD.
+std::string whole_characters(std::string_view bytes);
+
 /// Turns bytes that arrive in pieces into whole characters. Invalid bytes become U+FFFD.
 class Utf8Stream {
  public:
-  std::string add(std::string_view bytes);
+  /// Appends the characters that these bytes complete to `text`.
+  void add(std::string_view bytes, std::string& text);
   std::string finish();
 
  private:

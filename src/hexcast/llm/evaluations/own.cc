@@ -1,7 +1,7 @@
 // An evaluation that the library's caller wrote.
 
 #include "hexcast/base/error.h"
-#include "hexcast/generate/answer.h"
+#include "hexcast/generate/conversation.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 
 namespace hexcast::llm {
@@ -10,7 +10,7 @@ namespace {
 class HostPreview : public Preview {
  public:
   HostPreview(const Subject& subject, const GraphMaker& graphs)
-      : subject_(subject), decoder_(host_decoder(subject.config, graphs, {subject.prefill_tokens, 1})) {}
+      : subject_(subject), generator_(host_decoder(subject.config, graphs, {.widths = {subject.prefill_tokens, 1}})) {}
 
   generate::Tokens encode(const std::string& text) const override {
     return subject_.language.tokenizer.encode_whole(text);
@@ -19,25 +19,28 @@ class HostPreview : public Preview {
   Tensor logits(const generate::Tokens& tokens) override {
     if (tokens.empty()) fail("logits need at least one token");
     check_tokens(subject_.config, tokens);
-    decoder_.rewind(0);
-    return logits_of(decoder_, tokens, {});
+    return generator_.logits_of(tokens, {});
   }
 
   std::string answer(const std::string& prompt, int64_t most_new_tokens) override {
     const generate::Tokens tokens = subject_.language.encode({{"user", prompt}}, true);
     check_tokens(subject_.config, tokens);
     generate::Sampler likeliest(0, 1, 0);
-    const auto write = [&](const generate::Tokens& start, const generate::GenerationOptions& generation) {
-      return continue_prompt(decoder_, start, likeliest, generation);
+    const auto write = [&](const generate::Prompt& start, const generate::GenerationOptions& generation) {
+      return generator_.write(start, likeliest, generation);
     };
-    const int64_t limit = std::ssize(tokens) + std::min(most_new_tokens, decoder_.capacity() - std::ssize(tokens));
-    return generate::answer(write, subject_.language.tokenizer, tokens, {limit, subject_.language.stop_tokens}, nullptr)
+    const int64_t count = std::ssize(tokens);
+    const int64_t capacity = subject_.config.context;
+    const int64_t most = std::min(most_new_tokens, capacity - count);
+    generate::check_fit(count, count + most, capacity);
+    return generate::answer(write, subject_.language.tokenizer, {tokens}, {most, subject_.language.stop_tokens},
+                            nullptr)
         .text;
   }
 
  private:
   const Subject& subject_;
-  generate::Decoder decoder_;
+  generate::Generator generator_;
 };
 
 }  // namespace

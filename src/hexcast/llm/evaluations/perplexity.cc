@@ -21,8 +21,8 @@ void evaluate_perplexity(const Subject& subject, analysis::Report& report) {
   // The context is split into equal steps, as large as memory allows.
   int64_t step = std::min<int64_t>(context, 512);
   while (context % step != 0) --step;
-  generate::Decoder floats = host_decoder(subject.config, subject.floats, {step});
-  generate::Decoder quantized = host_decoder(subject.config, subject.quantized, {step});
+  generate::Decoder floats = host_decoder(subject.config, subject.floats, {.widths = {step}});
+  generate::Decoder quantized = host_decoder(subject.config, subject.quantized, {.widths = {step}});
 
   Predictions predictions;
   Progress progress("Measuring perplexity", windows);

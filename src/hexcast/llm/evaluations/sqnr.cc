@@ -23,7 +23,9 @@ double sqnr_of(const Tensor& reference, const Tensor& tested) {
 
 Tokens likeliest_after(generate::Decoder& decoder, const Tokens& prompt) {
   generate::Sampler likeliest(0, 1, 0);
-  return continue_prompt(decoder, prompt, likeliest, {std::ssize(prompt) + kFurther}).tokens;
+  Tokens further = {likeliest.draw(decoder.feed(prompt))};
+  while (std::ssize(further) < kFurther) further.push_back(likeliest.draw(decoder.feed({&further.back(), 1})));
+  return further;
 }
 
 }  // namespace
@@ -40,7 +42,7 @@ void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
   std::vector<std::pair<std::string, Tensor>> forms;
   for (const auto& [name, graphs] : {std::pair("float", subject.floats), {"quantized", subject.quantized}}) {
     if (!graphs) continue;
-    generate::Decoder decoder = host_decoder(subject.config, graphs, {subject.prefill_tokens, 1});
+    generate::Decoder decoder = host_decoder(subject.config, graphs, {.widths = {subject.prefill_tokens, 1}});
     if (further.empty()) further = likeliest_after(decoder, prompt);
     forms.emplace_back(name, logits_of(decoder, prompt, further));
   }
@@ -66,7 +68,7 @@ void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
   for (int64_t i = 0; i < count + kFurther; ++i) {
     const generate::Token token = i < count ? prompt[i] : further[i - count];
     const std::vector<std::string>& texts = subject.language.tokenizer.bytes;
-    report.positions.push_back({token < std::ssize(texts) ? generate::Utf8Stream().add(texts[token]) : "",
+    report.positions.push_back({token < std::ssize(texts) ? generate::whole_characters(texts[token]) : "",
                                 sqnr_of(rows_of(reference, i, 1), rows_of(tested, i, 1))});
   }
   report.notes.push_back(

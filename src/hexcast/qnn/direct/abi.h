@@ -15,6 +15,8 @@ using Status = uint64_t;
 
 constexpr uint32_t kCoreMajor = 2;
 constexpr uint32_t kSystemMajor = 1;
+constexpr uint32_t kErrorLevel = 1;
+constexpr uint32_t kInfoLevel = 3;
 constexpr uint32_t kUndefined = 0x7FFFFFFF;
 
 using Version = std::array<uint32_t, 3>;
@@ -149,13 +151,22 @@ struct Event {
 };
 
 struct GraphInfo {
+  struct Note {
+    uint32_t version;
+    uint64_t spill_fill_bytes;
+  };
+
   uint32_t version;
   const char* name;
   uint32_t input_count;
   const Tensor* inputs;
   uint32_t output_count;
   const Tensor* outputs;
-  std::array<uint64_t, 5> unused;
+  std::array<uint64_t, 2> unused;
+  /// Version 3 adds the note.
+  uint32_t note_size;
+  const Note* note;
+  uint64_t reserved;
 };
 
 struct BinaryInfo {
@@ -221,9 +232,24 @@ struct CallSetting {
 struct Infrastructure {
   uint32_t kind;  ///< 0 for performance.
   Status (*create_client)(uint32_t device, uint32_t core, uint32_t* client);
-  void* destroy_client;
+  Status (*destroy_client)(uint32_t client);
   /// Takes a null-terminated list of Clocks and CallSettings.
   Status (*set_power)(uint32_t client, const void* const* settings);
+};
+
+/// The value of the context setting 2. The first context of a group names no leader.
+struct SpillFillGroup {
+  Handle leader;
+  uint64_t bytes;
+};
+
+/// A tensor's place in a block of shared memory.
+struct PlaceInBlock {
+  uint32_t kind = 1;
+  uint64_t block_size;
+  int32_t descriptor;
+  uint64_t offset;
+  std::array<uint64_t, 4> unused = {};
 };
 
 struct Memory {
@@ -231,12 +257,12 @@ struct Memory {
   const uint32_t* sizes;
   const char* unused_layout = nullptr;
   uint32_t type;
-  uint32_t kind = 1;  ///< Named by a file descriptor.
-  int32_t descriptor;
-  std::array<uint32_t, 3> unused = {};
+  uint32_t kind = 2;  ///< The backend's own record describes the memory.
+  const PlaceInBlock* place;
+  uint64_t unused = 0;
 };
 
-static_assert(sizeof(Clocks) == 68 && sizeof(CallSetting) == 68 && offsetof(Memory, descriptor) == 32);
+static_assert(sizeof(Clocks) == 68 && sizeof(CallSetting) == 68 && offsetof(Memory, place) == 32);
 static_assert(offsetof(BackendProvider, functions) == 40 && offsetof(SystemProvider, functions) == 32);
 static_assert(sizeof(Quantization) == 40 && sizeof(Tensor) == 144 && offsetof(Tensor, data) == 104);
 static_assert(sizeof(Parameter) == 160 && sizeof(Op) == 80 && sizeof(HtpSetting) == 64 && sizeof(GraphInfo) == 88);
@@ -255,11 +281,13 @@ using LogCallback = void (*)(const char* pattern, uint32_t level, uint64_t time,
 constexpr Function<Handle, Configs, Handle*> kBackendCreate{1, "backendCreate"};
 constexpr Function<const char**> kBuildId{4, "backendGetBuildId"};
 constexpr Function<Handle, Op> kValidateOp{7, "backendValidateOpConfig"};
+constexpr Function<Handle> kBackendFree{8, "backendFree"};
 constexpr Function<Handle, Handle, Configs, Handle*> kContextCreate{9, "contextCreate"};
 constexpr Function<Handle, uint64_t*> kBinarySize{11, "contextGetBinarySize"};
 constexpr Function<Handle, void*, uint64_t, uint64_t*> kGetBinary{12, "contextGetBinary"};
 constexpr Function<Handle, Handle, Configs, const void*, uint64_t, Handle*, Handle> kContextFromBinary{
     13, "contextCreateFromBinary"};
+constexpr Function<Handle, Handle> kContextFree{14, "contextFree"};
 constexpr Function<Handle, const char*, Configs, Handle*> kGraphCreate{15, "graphCreate"};
 constexpr Function<Handle, Op> kAddNode{18, "graphAddNode"};
 constexpr Function<Handle, Handle, Handle> kFinalize{19, "graphFinalize"};
@@ -267,15 +295,20 @@ constexpr Function<Handle, const char*, Handle*> kGraphRetrieve{20, "graphRetrie
 constexpr Function<Handle, const Tensor*, uint32_t, Tensor*, uint32_t, Handle, Handle> kExecute{21, "graphExecute"};
 constexpr Function<Handle, Tensor*> kTensorCreate{24, "tensorCreateGraphTensor"};
 constexpr Function<LogCallback, uint32_t, Handle*> kLogCreate{25, "logCreate"};
+constexpr Function<Handle> kLogFree{27, "logFree"};
 constexpr Function<Handle, uint32_t, Handle*> kProfileCreate{28, "profileCreate"};
 constexpr Function<Handle, const uint64_t**, uint32_t*> kEvents{30, "profileGetEvents"};
 constexpr Function<uint64_t, const uint64_t**, uint32_t*> kSubEvents{31, "profileGetSubEvents"};
 constexpr Function<uint64_t, Event*> kEventData{32, "profileGetEventData"};
+constexpr Function<Handle> kProfileFree{34, "profileFree"};
 constexpr Function<Handle, const Memory*, uint32_t, Handle*> kMemoryRegister{35, "memRegister"};
+constexpr Function<const Handle*, uint32_t> kMemoryDeregister{36, "memDeRegister"};
 constexpr Function<const Infrastructure**> kInfrastructure{39, "deviceGetInfrastructure"};
 constexpr Function<Handle, Configs, Handle*> kDeviceCreate{40, "deviceCreate"};
+constexpr Function<Handle> kDeviceFree{43, "deviceFree"};
 
 constexpr Function<Handle*> kSystemCreate{0, "systemContextCreate"};
 constexpr Function<Handle, const void*, uint64_t, const BinaryInfo**, uint64_t*> kBinaryInfo{1, "getBinaryInfo"};
+constexpr Function<Handle> kSystemFree{3, "systemContextFree"};
 
 }  // namespace hexcast::qnn::abi

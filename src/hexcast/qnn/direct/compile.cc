@@ -3,27 +3,11 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/qnn/direct/backend.h"
+#include "hexcast/qnn/direct/config_list.h"
 #include "hexcast/qnn/direct/records.h"
 
 namespace hexcast::qnn {
 namespace {
-
-/// A null-terminated list of HTP settings.
-class ConfigList {
- public:
-  explicit ConfigList(std::vector<abi::HtpSetting> settings) : settings_(std::move(settings)) {
-    for (const abi::HtpSetting& setting : settings_) configs_.push_back({0, &setting});
-    for (const abi::Config& config : configs_) pointers_.push_back(&config);
-    pointers_.push_back(nullptr);
-  }
-
-  abi::Configs get() const { return pointers_.data(); }
-
- private:
-  std::vector<abi::HtpSetting> settings_;
-  std::vector<abi::Config> configs_;
-  std::vector<const abi::Config*> pointers_;
-};
 
 /// An op record, with the arrays that it points to.
 struct OpRecord {
@@ -85,25 +69,6 @@ Costs read_costs(const Library& library, abi::Handle profile) {
 
 }  // namespace
 
-Backend::Backend(const Path& folder, Chip chip)
-    : folder_(folder), chip_(std::move(chip)), library_(Library::open_backend(folder)) {
-  constexpr uint32_t kInfoLevel = 3;
-  constexpr uint32_t kSocOption = 0;
-  abi::Handle log = nullptr;
-  library_.call(abi::kLogCreate, Library::log, kInfoLevel, &log);
-  library_.call(abi::kBackendCreate, log, nullptr, &backend_);
-  if (kIsOnDevice) {
-    // A device knows its own chip.
-    library_.call(abi::kDeviceCreate, log, nullptr, &device_);
-    return;
-  }
-  const ConfigList settings({abi::HtpSetting{kSocOption, {chip_.soc_model}}});
-  if (library_.try_call(abi::kDeviceCreate, log, settings.get(), &device_) != 0) {
-    fail("Qualcomm's libraries do not know the chip {} (id {}); check the id, or use a newer SDK", chip_.name,
-         chip_.soc_model);
-  }
-}
-
 std::vector<std::string> Backend::validate(const Graph& graph) const {
   Records records;
   std::vector<abi::Tensor> tensors;
@@ -111,7 +76,7 @@ std::vector<std::string> Backend::validate(const Graph& graph) const {
   std::vector<std::string> reasons;
   for (const Operation& operation : graph.operations) {
     Library::take_log();
-    const abi::Status status = library_.try_call(abi::kValidateOp, backend_, OpRecord(operation, tensors).get());
+    const abi::Status status = library_.try_call(abi::kValidateOp, backend_.get(), OpRecord(operation, tensors).get());
     std::string reason = status == 0 ? "" : Library::take_errors();
     if (status != 0 && reason.empty()) reason = format("status {}", status);
     reasons.push_back(reason);
@@ -122,7 +87,8 @@ std::vector<std::string> Backend::validate(const Graph& graph) const {
 void Backend::begin_binary(bool share_weights) {
   constexpr uint32_t kSharingOption = 1;
   const ConfigList sharing({abi::HtpSetting{kSharingOption, {1}}});
-  library_.call(abi::kContextCreate, backend_, device_, share_weights ? sharing.get() : nullptr, &context_);
+  library_.call(abi::kContextCreate, backend_.get(), device_.get(), share_weights ? sharing.get() : nullptr,
+                &compiled_context_);
 }
 
 Costs Backend::add_graph(Graph graph) const {
@@ -133,7 +99,7 @@ Costs Backend::add_graph(Graph graph) const {
   const ConfigList settings({{kOptimizationOption, {kLevelType, level}}, {kVtcmOption, {chip_.vtcm_mb}}});
 
   abi::Handle handle = nullptr;
-  library_.call(abi::kGraphCreate, context_, graph.name.c_str(), settings.get(), &handle);
+  library_.call(abi::kGraphCreate, compiled_context_, graph.name.c_str(), settings.get(), &handle);
 
   Records records;
   std::vector<abi::Tensor> tensors;
@@ -152,16 +118,16 @@ Costs Backend::add_graph(Graph graph) const {
   graph = {};
 
   abi::Handle profile = nullptr;
-  library_.call(abi::kProfileCreate, backend_, 1, &profile);
+  library_.call(abi::kProfileCreate, backend_.get(), 1, &profile);
   library_.call(abi::kFinalize, handle, profile, nullptr);
   return read_costs(library_, profile);
 }
 
 Bytes Backend::finish_binary() const {
   uint64_t size = 0;
-  library_.call(abi::kBinarySize, context_, &size);
+  library_.call(abi::kBinarySize, compiled_context_, &size);
   Bytes binary = Bytes::allocate(size);
-  library_.call(abi::kGetBinary, context_, binary.mutable_data(), binary.size(), &size);
+  library_.call(abi::kGetBinary, compiled_context_, binary.mutable_data(), binary.size(), &size);
   return binary.slice(0, size);
 }
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
-#include <mutex>
 #include <utility>
 
 #include "hexcast/base/error.h"
@@ -14,15 +13,18 @@
 namespace hexcast::qnn {
 namespace {
 
-std::mutex log_mutex;
-std::vector<Library::LogLine> log_lines;
+thread_local std::vector<Library::LogLine> log_lines;
 std::atomic<bool> log_echo = false;
 
 template <class Provider>
 const Provider& open_provider(const Path& file, const char* entry_name) {
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    fail("cannot load Qualcomm's library: {}; reinstall onnxruntime-qnn, or name a QNN SDK", dlerror());
+    const std::string cause = dlerror();
+    const bool lacks_runtime = cause.starts_with("libc++") || cause.starts_with("libunwind");
+    throw Error("cannot load Qualcomm's library: " + cause,
+                lacks_runtime ? "install LLVM's C++ runtime, which is the package libc++1 on Debian and Ubuntu"
+                              : "name the folder of libQnnHtp.so, from the wheel onnxruntime-qnn or from a QNN SDK");
   }
   const auto entry = reinterpret_cast<abi::Status (*)(const Provider***, uint32_t*)>(dlsym(library, entry_name));
   const Provider** providers = nullptr;
@@ -61,6 +63,13 @@ Library Library::open_system(const Path& folder) {
   return Library(provider.functions.data());
 }
 
+Owned Library::own(abi::Handle handle, abi::Function<abi::Handle> free, Owned parent) const {
+  return {handle, [library = *this, free, parent = std::move(parent)](abi::Handle own) mutable {
+            library.try_call(free, own);
+            parent.reset();
+          }};
+}
+
 std::string Library::release() const {
   const char* build = "";
   call(abi::kBuildId, &build);
@@ -71,16 +80,15 @@ void Library::log(const char* pattern, uint32_t level, uint64_t, va_list argumen
   std::array<char, 1024> text = {};
   std::vsnprintf(text.data(), text.size(), pattern, arguments);
   if (log_echo) std::fprintf(stderr, "%s\n", std::string(trim(text.data())).c_str());
-  const std::scoped_lock lock(log_mutex);
-  log_lines.push_back({level == 1, text.data()});
+  // Nobody clears the log of one of QNN's own threads.
+  constexpr size_t kMostLines = 100'000;
+  if (log_lines.size() == kMostLines) log_lines.clear();
+  log_lines.push_back({level == abi::kErrorLevel, text.data()});
 }
 
 void Library::echo_log(bool enabled) { log_echo = enabled; }
 
-std::vector<Library::LogLine> Library::take_log() {
-  const std::scoped_lock lock(log_mutex);
-  return std::exchange(log_lines, {});
-}
+std::vector<Library::LogLine> Library::take_log() { return std::exchange(log_lines, {}); }
 
 std::string Library::take_errors() {
   constexpr size_t kMost = 2;

@@ -9,8 +9,10 @@
 
 namespace hexcast::qnn {
 
-/// The function table of one of Qualcomm's libraries. The libraries are never unloaded, and no handle is freed: a
-/// process serves one binary and ends.
+/// A handle of QNN that frees itself.
+using Owned = std::shared_ptr<void>;
+
+/// The function table of one of Qualcomm's libraries. A library is never unloaded, as it keeps threads of its own.
 class Library {
  public:
   static Library open_backend(const Path& folder);
@@ -28,6 +30,9 @@ class Library {
     if (const abi::Status status = try_call(function, arguments...); status != 0) fail_call(function.name, status);
   }
 
+  /// Frees the handle with this function, once its last copy is gone. The `parent` is freed after it.
+  Owned own(abi::Handle handle, abi::Function<abi::Handle> free, Owned parent = nullptr) const;
+
   /// Returns a backend library's release, as in "2.51.0".
   std::string release() const;
 
@@ -36,7 +41,7 @@ class Library {
     std::string text;
   };
 
-  /// QNN's log callback has no user pointer, so the whole process shares one log.
+  /// QNN's log callback has no user pointer, so each thread has a log, which its next call clears.
   static void log(const char* pattern, uint32_t level, uint64_t time, va_list arguments);
   static void echo_log(bool enabled);
   static std::vector<LogLine> take_log();

@@ -1,65 +1,15 @@
+#include <deque>
 #include <map>
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
-#include "hexcast/base/tensor.h"
 #include "hexcast/qnn/direct/backend.h"
-#include "hexcast/qnn/direct/records.h"
-#include "hexcast/qnn/direct/shared_memory.h"
+#include "hexcast/qnn/direct/config_list.h"
+#include "hexcast/qnn/direct/metadata.h"
 #include "hexcast/qnn/status.h"
 
 namespace hexcast::qnn {
 namespace {
-
-/// The records stay valid for as long as the process lives.
-const abi::BinaryInfo& read_metadata(const Path& folder, const Bytes& binary) {
-  const Library system = Library::open_system(folder);
-  abi::Handle handle = nullptr;
-  system.call(abi::kSystemCreate, &handle);
-  const abi::BinaryInfo* info = nullptr;
-  uint64_t size = 0;
-  if (system.try_call(abi::kBinaryInfo, handle, binary.data(), binary.size(), &info, &size) != 0 || info == nullptr) {
-    fail("is not a QNN context binary, or is cut short");
-  }
-  if (info->version > 3) fail("its context binary has version {}, and hexcast reads up to 3", info->version);
-  return *info;
-}
-
-std::span<const abi::GraphInfo> graphs_of(const abi::BinaryInfo& info) {
-  const abi::BinaryInfo::Graphs& graphs = info.version == 3 ? info.current.graphs : info.older.graphs;
-  return {graphs.items, graphs.count};
-}
-
-BinaryInfo to_plain(const abi::BinaryInfo& source) {
-  BinaryInfo info = {release_of(source.build != nullptr ? source.build : "")};
-  if (source.version == 3) {
-    const abi::BinaryInfo::Note* note = source.current.note;
-    info.soc_model = source.current.soc_model;
-    if (note != nullptr && source.current.note_size >= sizeof *note && note->version == 1) info.arch = note->arch;
-  }
-  for (const abi::GraphInfo& graph : graphs_of(source)) {
-    GraphInfo& plain = info.graphs.emplace_back(GraphInfo{graph.name});
-    for (uint32_t i = 0; i < graph.input_count; ++i) plain.inputs.push_back(read_record(graph.inputs[i]));
-    for (uint32_t i = 0; i < graph.output_count; ++i) plain.outputs.push_back(read_record(graph.outputs[i]));
-  }
-  return info;
-}
-
-size_t byte_size(const abi::Tensor& tensor) {
-  const TensorSpec spec = read_record(tensor);
-  return bytes_for(storage_of(spec.type), spec.shape);
-}
-
-abi::Tensor with_buffer(abi::Tensor tensor, const Bytes& buffer) {
-  // The libraries read past the end of a buffer that is too short.
-  if (buffer.size() != byte_size(tensor)) {
-    fail("the tensor {} needs {} bytes, but got {}", tensor.name, byte_size(tensor), buffer.size());
-  }
-  tensor.memory_type = 0;
-  tensor.data = buffer.data();
-  tensor.data_size = buffer.size();
-  return tensor;
-}
 
 /// Collects profile events, including each operator's, which are children of the total cycle count. Units get
 /// ExecuTorch's names.
@@ -79,105 +29,133 @@ void read_events(const Library& library, std::span<const uint64_t> ids, std::vec
   }
 }
 
+/// The records of one call, and all that they point to.
+struct Arguments {
+  std::vector<abi::Tensor> inputs;
+  std::vector<abi::Tensor> outputs;
+  std::deque<std::vector<uint32_t>> sizes;
+  std::vector<Bytes> buffers;
+  /// These come last, so that they end before their buffers.
+  std::vector<Owned> registrations;
+};
+
 class Context : public LoadedBinary {
  public:
-  Context(Library library, abi::Handle handle, abi::Handle profile, const abi::BinaryInfo& metadata, Bytes binary)
+  Context(Library library, Owned handle, Owned profile, Metadata metadata, std::shared_ptr<SharedMemory> shared_memory)
       : library_(library),
-        handle_(handle),
-        profile_(profile),
-        metadata_(metadata),
-        info_(to_plain(metadata)),
-        binary_(std::move(binary)) {
-    for (const GraphInfo& graph : info_.graphs)
-      library_.call(abi::kGraphRetrieve, handle_, graph.name.c_str(), &graph_handles_.emplace_back());
+        profile_(std::move(profile)),
+        handle_(std::move(handle)),
+        metadata_(std::move(metadata)),
+        shared_memory_(std::move(shared_memory)) {
+    for (const GraphInfo& graph : metadata_.info.graphs)
+      library_.call(abi::kGraphRetrieve, handle_.get(), graph.name.c_str(), &graph_handles_.emplace_back());
   }
 
-  void share_buffers() {
-    try {
-      for (const abi::GraphInfo& graph : graphs_of(metadata_)) {
-        for (const auto& list : {std::span(graph.inputs, graph.input_count), {graph.outputs, graph.output_count}}) {
-          for (const abi::Tensor& each : list) shared_[&each] = share_memory(library_, handle_, each, byte_size(each));
-        }
-      }
-    } catch (const Error& error) {
-      shared_.clear();
-      warn(format("no memory can be shared with the NPU here, so plain buffers are used: {}", error.what()));
-    }
-  }
-
-  const BinaryInfo& info() const override { return info_; }
-
-  std::vector<Bytes> execute(const std::string& name, const std::vector<Bytes>& inputs) override {
-    const size_t index = std::ranges::find(info_.graphs, name, &GraphInfo::name) - info_.graphs.begin();
-    if (index == info_.graphs.size()) fail("the context binary has no graph named {}", name);
-    const abi::GraphInfo& graph = graphs_of(metadata_)[index];
-
-    std::vector<abi::Tensor> input_records;
-    for (uint32_t i = 0; i < graph.input_count; ++i) {
-      input_records.push_back(record_for(graph.inputs[i], inputs.at(i)));
-      if (!shared_.empty()) std::memcpy(shared_.at(&graph.inputs[i]).data, inputs[i].data(), inputs[i].size());
-    }
-    std::vector<Bytes> outputs;
-    std::vector<abi::Tensor> output_records;
-    for (const abi::Tensor& output : std::span(graph.outputs, graph.output_count))
-      output_records.push_back(record_for(output, outputs.emplace_back(Bytes::allocate(byte_size(output)))));
-    library_.call(abi::kExecute, graph_handles_[index], input_records.data(), graph.input_count, output_records.data(),
-                  graph.output_count, profile_, nullptr);
-    for (uint32_t i = 0; i < graph.output_count && !shared_.empty(); ++i)
-      std::memcpy(outputs[i].mutable_data(), shared_.at(&graph.outputs[i]).data, outputs[i].size());
-    return outputs;
-  }
+  const BinaryInfo& info() const override { return metadata_.info; }
 
   std::vector<ProfileEvent> last_profile() override {
     std::vector<ProfileEvent> events;
     const uint64_t* ids = nullptr;
     uint32_t count = 0;
-    if (profile_ != nullptr) library_.call(abi::kEvents, profile_, &ids, &count);
+    if (profile_ != nullptr) library_.call(abi::kEvents, profile_.get(), &ids, &count);
     read_events(library_, {ids, count}, events);
     return events;
   }
 
  private:
-  abi::Tensor record_for(const abi::Tensor& tensor, const Bytes& buffer) const {
-    abi::Tensor record = with_buffer(tensor, buffer);
-    if (shared_.empty()) return record;
-    constexpr uint32_t kByHandle = 1;
-    record.memory_type = kByHandle;
-    record.data = shared_.at(&tensor).handle;
-    record.data_size = 0;
-    return record;
+  Call bind_graph(size_t index, const std::vector<Bytes>& inputs, const std::vector<Bytes>& outputs) override {
+    const GraphInfo& graph = metadata_.info.graphs[index];
+    const auto bound = std::make_shared<Arguments>();
+    bound->inputs = metadata_.records[index].inputs;
+    bound->outputs = metadata_.records[index].outputs;
+    for (size_t i = 0; i < inputs.size(); ++i) attach(graph.inputs[i], inputs[i], bound->inputs[i], *bound);
+    for (size_t i = 0; i < outputs.size(); ++i) attach(graph.outputs[i], outputs[i], bound->outputs[i], *bound);
+    return [this, index, bound] {
+      library_.call(abi::kExecute, graph_handles_[index], bound->inputs.data(), bound->inputs.size(),
+                    bound->outputs.data(), bound->outputs.size(), profile_.get(), nullptr);
+    };
+  }
+
+  void attach(const TensorSpec& spec, const Bytes& buffer, abi::Tensor& record, Arguments& arguments) {
+    record.name = spec.name.c_str();
+    record.sizes = arguments.sizes.emplace_back(spec.shape.begin(), spec.shape.end()).data();
+    arguments.buffers.push_back(buffer);
+    if (const Owned registration = register_if_shared(spec, buffer, record)) {
+      constexpr uint32_t kByHandle = 1;
+      record.memory_type = kByHandle;
+      record.data = arguments.registrations.emplace_back(registration).get();
+    } else {
+      record.data = buffer.data();
+      record.data_size = buffer.size();
+    }
+  }
+
+  /// Calls that use one buffer for equal tensors share its registration, as QNN refuses a second one.
+  Owned register_if_shared(const TensorSpec& spec, const Bytes& buffer, const abi::Tensor& record) {
+    const std::optional<abi::PlaceInBlock> place = shared_memory_ ? shared_memory_->find(buffer) : std::nullopt;
+    if (!place) return nullptr;
+    std::weak_ptr<void>& known = registrations_[{buffer.data(), spec.type, spec.shape}];
+    if (Owned registration = known.lock()) return registration;
+
+    const abi::Memory memory = {.rank = record.rank, .sizes = record.sizes, .type = record.type, .place = &*place};
+    abi::Handle handle = nullptr;
+    if (const abi::Status status = library_.try_call(abi::kMemoryRegister, handle_.get(), &memory, 1, &handle);
+        status != 0) {
+      warn(format("QNN refused shared memory with status {}, so each call copies its tensors", status));
+      shared_memory_.reset();
+      return nullptr;
+    }
+    const Owned registration(
+        handle, [library = library_](abi::Handle own) { library.try_call(abi::kMemoryDeregister, &own, 1); });
+    known = registration;
+    return registration;
   }
 
   Library library_;
-  abi::Handle handle_;
-  abi::Handle profile_;
-  const abi::BinaryInfo& metadata_;
-  BinaryInfo info_;
-  Bytes binary_;
+  Owned profile_;
+  Owned handle_;
+  Metadata metadata_;
+  std::shared_ptr<SharedMemory> shared_memory_;
   std::vector<abi::Handle> graph_handles_;
-  std::map<const abi::Tensor*, SharedMemory> shared_;
+  std::map<std::tuple<const std::byte*, DataType, Shape>, std::weak_ptr<void>> registrations_;
 };
+
+abi::HtpSetting spill_fill_setting(const abi::SpillFillGroup& group) {
+  constexpr uint32_t kGroupOption = 2;
+  abi::HtpSetting setting = {kGroupOption};
+  std::memcpy(setting.values.data(), &group, sizeof group);
+  return setting;
+}
 
 }  // namespace
 
-std::unique_ptr<LoadedBinary> Backend::load(const Bytes& binary, LoadOptions options) const {
-  constexpr uint32_t kEachOperator = 2;
-  const abi::BinaryInfo& metadata = read_metadata(folder_, binary);
-  abi::Handle profile = nullptr;
-  if (options.profile) library_.call(abi::kProfileCreate, backend_, kEachOperator, &profile);
+std::unique_ptr<LoadedBinary> Backend::load(const Bytes& binary, LoadOptions options) {
+  Metadata metadata = read_metadata(folder_, binary);
+  abi::Handle handle = nullptr;
+  Owned profile;
+  if (options.profile) {
+    constexpr uint32_t kEachOperator = 2;
+    library_.call(abi::kProfileCreate, backend_.get(), kEachOperator, &handle);
+    profile = library_.own(handle, abi::kProfileFree, device_);
+  }
 
-  const std::string needed = to_plain(metadata).sdk_version;
+  const bool is_in_group = has_npu() && options.spill_fill_bytes > 0;
+  std::vector<abi::HtpSetting> settings;
+  if (is_in_group) settings.push_back(spill_fill_setting({spill_fill_leader_.get(), options.spill_fill_bytes}));
+  const ConfigList configs(settings);
+
+  const std::string needed = metadata.info.sdk_version;
   const std::string own = library_.release();
   const std::string age = is_too_old(own, needed) ? format(" with the older runtime {}", own) : "";
-  abi::Handle handle = nullptr;
   with_context(format("cannot load a binary of QNN SDK {}{}", needed, age), [&] {
-    library_.call(abi::kContextFromBinary, backend_, device_, nullptr, binary.data(), binary.size(), &handle, profile);
+    library_.call(abi::kContextFromBinary, backend_.get(), device_.get(), configs.get(), binary.data(), binary.size(),
+                  &handle, profile.get());
   });
-  auto context = std::make_unique<Context>(library_, handle, profile, metadata, binary);
-  if (options.shared_buffer) context->share_buffers();
-  return context;
+  const Owned parent = is_in_group && spill_fill_leader_ ? spill_fill_leader_ : device_;
+  const Owned context(
+      handle, [library = library_, parent](abi::Handle each) { library.try_call(abi::kContextFree, each, nullptr); });
+  if (is_in_group && !spill_fill_leader_) spill_fill_leader_ = context;
+  return std::make_unique<Context>(library_, context, profile, std::move(metadata), shared_memory_);
 }
-
-BinaryInfo describe_binary(const Path& folder, const Bytes& binary) { return to_plain(read_metadata(folder, binary)); }
 
 }  // namespace hexcast::qnn

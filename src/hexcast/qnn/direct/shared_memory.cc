@@ -1,26 +1,55 @@
 #include "hexcast/qnn/direct/shared_memory.h"
 
 #include <dlfcn.h>
+#include <utility>
 
-#include "hexcast/base/error.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/base/text.h"
 
 namespace hexcast::qnn {
+namespace {
 
-SharedMemory share_memory(const Library& library, abi::Handle context, const abi::Tensor& tensor, size_t size) {
+template <class Function>
+void look_up(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+}
+
+}  // namespace
+
+std::shared_ptr<SharedMemory> SharedMemory::open() {
+  void* driver = dlopen("libcdsprpc.so", RTLD_NOW | RTLD_LOCAL);
+  if (driver == nullptr) return nullptr;
+  auto memory = std::make_shared<SharedMemory>();
+  look_up(driver, "rpcmem_alloc", memory->allocate_);
+  look_up(driver, "rpcmem_free", memory->free_);
+  look_up(driver, "rpcmem_to_fd", memory->descriptor_of_);
+  return memory;
+}
+
+Bytes SharedMemory::allocate(size_t size) {
   constexpr int kSystemHeap = 25;
   constexpr uint32_t kCached = 1;
-  void* driver = dlopen("libcdsprpc.so", RTLD_NOW | RTLD_LOCAL);
-  if (driver == nullptr) fail("{}", dlerror());
-  const auto allocate = reinterpret_cast<void* (*)(int, uint32_t, int)>(dlsym(driver, "rpcmem_alloc"));
-  const auto descriptor_of = reinterpret_cast<int (*)(void*)>(dlsym(driver, "rpcmem_to_fd"));
-  if (allocate == nullptr || descriptor_of == nullptr) fail("libcdsprpc.so has no rpcmem_alloc");
+  const bool is_possible =
+      allocate_ != nullptr && free_ != nullptr && descriptor_of_ != nullptr && std::in_range<int>(size);
+  void* start = is_possible ? allocate_(kSystemHeap, kCached, static_cast<int>(size)) : nullptr;
+  if (start == nullptr) {
+    warn(format("the NPU's driver cannot share {}, so each call copies its tensors", describe_bytes(size)));
+    return Bytes::allocate(size);
+  }
+  const std::shared_ptr<std::byte> memory(static_cast<std::byte*>(start), free_);
+  std::erase_if(blocks_, [](const Block& block) { return block.memory.expired(); });
+  blocks_.push_back({memory, size, descriptor_of_(start)});
+  return {memory, size};
+}
 
-  SharedMemory memory = {static_cast<std::byte*>(allocate(kSystemHeap, kCached, static_cast<int>(size))), nullptr};
-  if (memory.data == nullptr) fail("the driver could not allocate {}", describe_bytes(size));
-  const abi::Memory record = {
-      .rank = tensor.rank, .sizes = tensor.sizes, .type = tensor.type, .descriptor = descriptor_of(memory.data)};
-  library.call(abi::kMemoryRegister, context, &record, 1, &memory.handle);
-  return memory;
+std::optional<abi::PlaceInBlock> SharedMemory::find(const Bytes& buffer) const {
+  for (const Block& block : blocks_) {
+    const std::shared_ptr<std::byte> start = block.memory.lock();
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(buffer.data()) - reinterpret_cast<uintptr_t>(start.get());
+    if (start != nullptr && offset < block.size && buffer.size() <= block.size - offset)
+      return abi::PlaceInBlock{.block_size = block.size, .descriptor = block.descriptor, .offset = offset};
+  }
+  return std::nullopt;
 }
 
 }  // namespace hexcast::qnn

@@ -1,16 +1,36 @@
 #pragma once
 
-#include "hexcast/qnn/direct/library.h"
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "hexcast/base/bytes.h"
+#include "hexcast/qnn/direct/abi.h"
 
 namespace hexcast::qnn {
 
-/// Memory that the NPU reads and writes in place. It lives as long as the process.
-struct SharedMemory {
-  std::byte* data;
-  abi::Handle handle;
-};
+/// Blocks of memory that the NPU reads and writes in place. They come from the NPU's driver.
+class SharedMemory {
+ public:
+  /// Returns null on a machine without that driver, which has no NPU.
+  static std::shared_ptr<SharedMemory> open();
 
-/// Fails where the device has no such memory.
-SharedMemory share_memory(const Library& library, abi::Handle context, const abi::Tensor& tensor, size_t size);
+  /// Warns and returns ordinary memory if the driver has none.
+  Bytes allocate(size_t size);
+  /// Returns nothing for a buffer outside the blocks.
+  std::optional<abi::PlaceInBlock> find(const Bytes& buffer) const;
+
+ private:
+  struct Block {
+    std::weak_ptr<std::byte> memory;
+    size_t size;
+    int descriptor;
+  };
+
+  void* (*allocate_)(int heap, uint32_t flags, int size) = nullptr;
+  void (*free_)(void* memory) = nullptr;
+  int (*descriptor_of_)(void* memory) = nullptr;
+  std::vector<Block> blocks_;
+};
 
 }  // namespace hexcast::qnn

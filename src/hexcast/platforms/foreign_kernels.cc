@@ -1,12 +1,10 @@
-// A kernel call becomes a program of one node, so that the ATen importer defines what it computes.
+#include "hexcast/platforms/foreign_kernels.h"
 
 #include "hexcast/aten/import.h"
 #include "hexcast/aten/spellings.h"
 #include "hexcast/base/error.h"
-#include "hexcast/ir/reference.h"
-#include "hexcast/runtime/runner.h"
 
-namespace hexcast::runtime {
+namespace hexcast::platforms {
 namespace {
 
 using Kind = pte::Value::Kind;
@@ -14,7 +12,7 @@ using torch::Argument;
 
 class OneNodeProgram {
  public:
-  OneNodeProgram(const pte::Method& method, const Tensors& tensors) : method_(method), tensors_(tensors) {}
+  explicit OneNodeProgram(const pte::Method& method) : method_(method) {}
 
   Argument input(int32_t index, bool is_nested = false) {
     if (index < 0) return {};
@@ -26,7 +24,7 @@ class OneNodeProgram {
       case Kind::Double: return Argument::of_float(value.real);
       case Kind::String: return Argument::of_string(value.text);
       case Kind::Tensor:
-        inputs_.push_back(tensors_[index]);
+        inputs_.push_back(index);
         program_.input_roles.emplace_back();
         return program_.graph.inputs.emplace_back(declare(index));
       default: break;
@@ -37,49 +35,40 @@ class OneNodeProgram {
     return list;
   }
 
-  Tensors run(torch::Node node, const pte::Indices& results) {
+  runtime::KernelGraph finish(torch::Node node, const pte::Indices& results) {
     for (const int32_t index : results) node.outputs.push_back(declare(index));
     program_.graph.outputs = node.outputs;
     program_.output_roles.resize(results.size());
     program_.graph.nodes = {std::move(node)};
-    return ir::run_reference(aten::import_program(program_).graph, inputs_);
+    return {aten::import_program(program_).graph, inputs_, results};
   }
 
  private:
   Argument declare(int32_t index) {
     const std::string name = format("tensor_{}", program_.graph.tensors.size());
-    program_.graph.tensors[name] = {tensors_[index].dtype(), tensors_[index].shape(),
-                                    dense_strides(tensors_[index].shape())};
+    const pte::Value& value = method_.values[index];
+    program_.graph.tensors[name] = {value.dtype, value.shape, dense_strides(value.shape)};
     return Argument::tensor(name);
   }
 
   const pte::Method& method_;
-  const Tensors& tensors_;
   torch::Program program_;
-  Tensors inputs_;
+  pte::Indices inputs_;
 };
 
 }  // namespace
 
-void call_kernel(const pte::Method& method, const pte::Instruction& call, Tensors& tensors) {
+runtime::KernelGraph read_foreign_kernel(const pte::Method& method, const pte::Instruction& call) {
   const pte::Kernel& kernel = method.kernels[call.index];
   const pte::Indices& arguments = call.arguments;
-  if (arguments.size() < 2) fail("a call of {} lacks its arguments", kernel.name);
-  if (kernel.name == "aten::copy_") {
-    tensors[arguments[0]] =
-        tensors[arguments[1]].to(tensors[arguments[0]].dtype()).reshaped(tensors[arguments[0]].shape());
-    return;
-  }
-
+  const pte::Indices results = runtime::results_of(method, call);
   const aten::Spelling spelling = aten::spelling_of_kernel(kernel.name, kernel.overload);
-  OneNodeProgram program(method, tensors);
+  OneNodeProgram program(method);
   torch::Node node = {spelling.target, {}, {}};
   for (const aten::Spelling::Parameter& parameter : spelling.parameters) {
     if (parameter.in_kernel && node.inputs.size() + 1 < arguments.size())
       node.inputs.push_back({parameter.name, program.input(arguments[node.inputs.size()])});
   }
-  const pte::Value& returned = method.values[arguments.back()];
-  const pte::Indices results = returned.kind == Kind::Tensor ? pte::Indices{arguments.back()} : returned.items;
   // The arguments after the parameters must be results, or else hexcast's signature for this kernel is wrong.
   for (size_t i = node.inputs.size(); i + 1 < arguments.size(); ++i) {
     if (std::ranges::count(results, arguments[i]) == 0 && method.values[arguments[i]].items != results) {
@@ -87,8 +76,7 @@ void call_kernel(const pte::Method& method, const pte::Instruction& call, Tensor
            kernel.overload);
     }
   }
-  const Tensors outputs = program.run(std::move(node), results);
-  for (size_t i = 0; i < results.size(); ++i) tensors[results[i]] = outputs[i];
+  return program.finish(std::move(node), results);
 }
 
-}  // namespace hexcast::runtime
+}  // namespace hexcast::platforms

@@ -1,0 +1,37 @@
+# The JNI layer and the Java classes, if there is a JDK. An Android app compiles the classes itself.
+
+add_custom_target(hexcast_java)
+if(NOT ANDROID)
+  if(CMAKE_CROSSCOMPILING)
+    return()
+  endif()
+  find_package(Java 11 COMPONENTS Development)
+  if(NOT Java_FOUND)
+    message(STATUS "There is no JDK, so the Java classes are left out")
+    return()
+  endif()
+endif()
+
+add_library(hexcast_jni SHARED hexcast_jni.cc)
+target_link_libraries(hexcast_jni PRIVATE hexcast::runtime)
+add_dependencies(hexcast_java hexcast_jni)
+if(ANDROID)
+  return()
+endif()
+
+file(REAL_PATH ${Java_JAVAC_EXECUTABLE} javac)
+cmake_path(GET javac PARENT_PATH jdk_programs)
+target_include_directories(hexcast_jni SYSTEM PRIVATE ${jdk_programs}/../include ${jdk_programs}/../include/linux)
+
+include(UseJava)
+set(CMAKE_JAVA_COMPILE_FLAGS --release 11 -encoding UTF-8 -Xlint:all)
+if(HEXCAST_WERROR)
+  list(APPEND CMAKE_JAVA_COMPILE_FLAGS -Werror)
+endif()
+file(GLOB classes CONFIGURE_DEPENDS hexcast/*.java)
+add_jar(hexcast_jar ${classes} OUTPUT_NAME hexcast OUTPUT_DIR ${PROJECT_BINARY_DIR}/lib)
+add_dependencies(hexcast_java hexcast_jar)
+
+set_target_properties(hexcast_jni PROPERTIES INSTALL_RPATH "$ORIGIN")
+install(TARGETS hexcast_jni DESTINATION lib COMPONENT library)
+install_jar(hexcast_jar DESTINATION share/java COMPONENT library)

@@ -1,0 +1,2 @@
+# The JNI layer finds these classes and their members by name.
+-keep class hexcast.** { *; }

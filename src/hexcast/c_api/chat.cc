@@ -1,0 +1,184 @@
+#include <cmath>
+#include <random>
+
+#include "hexcast/c_api/boundary.h"
+#include "hexcast/generate/compiled_decoder.h"
+#include "hexcast/generate/conversation.h"
+#include "hexcast/platforms/local_npu.h"
+
+namespace hexcast::c_api {
+namespace {
+
+generate::Language language_of(const Path& bundle) {
+  std::error_code ignored;
+  if (!is_regular_file(bundle / "model.pte", ignored))
+    fail("{}: is not a bundle, as it has no model.pte; `hexcast llm build` makes one", bundle.string());
+  // Without these files, the model would silently get another prompt, or never stop.
+  for (const char* name : {"tokenizer_config.json", "generation_config.json", "chat_template.jinja"})
+    map_file(bundle / name);
+  const bool has_ranks = exists(bundle / "tokenizer.model", ignored) && !exists(bundle / "tokenizer.json", ignored);
+  return generate::read_language(bundle / (has_ranks ? "tokenizer.model" : "tokenizer.json"));
+}
+
+std::string checked_text(const char* text, const char* name) {
+  require_pointer(text, name);
+  if (!generate::is_utf8(text)) throw UsageError(format("`{}` is not UTF-8", name));
+  return text;
+}
+
+generate::Sampler sampler_for(const hexcast_chat_options& options) {
+  if (!(options.temperature >= 0 && std::isfinite(options.temperature) && options.top_p > 0 && options.top_p <= 1))
+    throw UsageError("the temperature must be 0 or more, and top_p above 0 and at most 1");
+  return {options.temperature, options.top_p,
+          options.seed >= 0 ? static_cast<uint64_t>(options.seed) : std::random_device()()};
+}
+
+/// Holds a vote for the NPU's clocks until the scope ends.
+class Vote {
+ public:
+  Vote(platforms::LocalNpu& npu, qnn::PerformanceMode mode) : npu_(npu) { npu_.set_performance_mode(mode); }
+  ~Vote() { npu_.end_vote(); }
+  Vote(const Vote&) = delete;
+  Vote& operator=(const Vote&) = delete;
+
+ private:
+  platforms::LocalNpu& npu_;
+};
+
+}  // namespace
+}  // namespace hexcast::c_api
+
+using namespace hexcast;
+using namespace hexcast::c_api;
+
+struct hexcast_chat : Handle {
+ public:
+  hexcast_chat(const hexcast_options* options, const hexcast_chat_options& own)
+      : Handle(options), sampler_(sampler_for(own)), ignores_stop_tokens_(own.ignore_eos != 0) {}
+
+  void load(const Path& bundle, const hexcast_chat_options& options) {
+    language_ = language_of(bundle);
+    if (options.raw != 0) language_.chat_template.clear();
+    if (options.draft_bundle != nullptr)
+      generate::check_draft_tokenizer(language_.tokenizer, language_of(options.draft_bundle).tokenizer);
+    generate::Decoder decoder = open_decoder(bundle);
+    std::optional<generate::Drafter> drafter;
+    if (options.draft_bundle != nullptr) {
+      drafter.emplace(options.speculate != 0, open_decoder(options.draft_bundle));
+    } else if (options.speculate != 0) {
+      drafter.emplace(true, std::nullopt);
+    }
+    generator_.emplace(std::move(decoder), std::move(drafter));
+    // Once there are tokens, the generation loop ends the answer itself, and so keeps them.
+    generator_->after_each_step([this] {
+      if (is_cancelled_ && !has_tokens_) throw Interrupted();
+    });
+    reset(options.system_prompt);
+  }
+
+  void reset(const char* system_prompt) {
+    const generate::Decoder& decoder = generator_->decoder();
+    const std::string text = system_prompt != nullptr ? checked_text(system_prompt, "system_prompt") : "";
+    conversation_ = generate::Conversation(language_, {decoder.capacity(), decoder.vocabulary()}, text);
+  }
+
+  void add(const std::string& role, std::string text) {
+    if (role != "user" && role != "assistant")
+      throw UsageError(format("the role must be user or assistant, but is {}", role));
+    conversation_->add({role, std::move(text)});
+  }
+
+  /// Throws Interrupted after it has filled `result`, if the answer was cancelled.
+  void send(const std::string& message, int64_t max_tokens, hexcast_token_callback on_token, void* user,
+            hexcast_answer& result) {
+    if (max_tokens < 0) throw UsageError("`max_tokens` must be 0 or more");
+    is_cancelled_ = false;
+    has_tokens_ = false;
+    generate::Conversation::Turn turn = {.most_new_tokens = max_tokens, .ignores_stop_tokens = ignores_stop_tokens_};
+    turn.on_text = [&](generate::Token token, const std::string& text) {
+      has_tokens_ = true;
+      if (on_token != nullptr && on_token(token, text.c_str(), text.size(), user) != 0) cancel();
+    };
+    turn.is_cancelled = [this] { return is_cancelled_.load(); };
+    const auto write = [this](const generate::Prompt& prompt, const generate::GenerationOptions& generation) {
+      const Vote vote(npus_.front(), mode_or(npus_.front().own_mode()));
+      return generator_->write(prompt, sampler_, generation);
+    };
+    answer_ = conversation_->reply_to(message, write, turn);
+
+    const generate::Timings& timings = answer_.timings;
+    result = {sizeof result,
+              answer_.text.c_str(),
+              answer_.text.size(),
+              std::ssize(answer_.tokens),
+              answer_.steps,
+              timings.prompt_tokens,
+              answer_.evicted_tokens,
+              answer_.is_cut ? 1 : 0,
+              timings.prompt_end_ms - timings.start_ms,
+              timings.end_ms - timings.prompt_end_ms};
+    if (answer_.is_cancelled) throw Interrupted();
+  }
+
+  void cancel() { is_cancelled_ = true; }
+
+ private:
+  generate::Decoder open_decoder(const Path& bundle) {
+    const Path file = bundle / "model.pte";
+    const pte::Program program = pte::read_pte(file);
+    return with_context(file.string(), [&] {
+      return generate::open_compiled(program,
+                                     npus_.emplace_back(program, platforms::LocalNpu::Options{libraries()}).platform());
+    });
+  }
+
+  generate::Sampler sampler_;
+  bool ignores_stop_tokens_;
+  generate::Language language_;
+  std::vector<platforms::LocalNpu> npus_;
+  std::optional<generate::Generator> generator_;
+  std::optional<generate::Conversation> conversation_;
+  generate::Answer answer_;
+  std::atomic<bool> is_cancelled_ = false;
+  bool has_tokens_ = false;
+};
+
+hexcast_status hexcast_chat_open(const char* bundle, const hexcast_options* options,
+                                 const hexcast_chat_options* chat_options, hexcast_chat** chat) {
+  return guarded(HEXCAST_LOAD_FAILED, [&] {
+    require_pointer(static_cast<void*>(chat), "chat");
+    *chat = nullptr;
+    require_pointer(bundle, "bundle");
+    const hexcast_chat_options own =
+        read_struct(chat_options, hexcast_chat_options HEXCAST_CHAT_OPTIONS_INIT, "HEXCAST_CHAT_OPTIONS_INIT");
+    auto created = std::make_unique<hexcast_chat>(options, own);
+    const ContextScope scope(created->context());
+    created->load(bundle, own);
+    *chat = created.release();
+  });
+}
+
+void hexcast_chat_free(hexcast_chat* chat) { delete chat; }
+
+hexcast_status hexcast_chat_send(hexcast_chat* chat, const char* message, int64_t max_tokens,
+                                 hexcast_token_callback on_token, void* user, hexcast_answer* answer) {
+  return call_on(chat, [&] {
+    hexcast_answer empty = HEXCAST_ANSWER_INIT;
+    read_struct(answer, empty, "HEXCAST_ANSWER_INIT");
+    empty.text = "";
+    if (answer != nullptr) *answer = empty;
+    chat->send(checked_text(message, "message"), max_tokens, on_token, user, answer != nullptr ? *answer : empty);
+  });
+}
+
+void hexcast_chat_cancel(hexcast_chat* chat) {
+  if (chat != nullptr) chat->cancel();
+}
+
+hexcast_status hexcast_chat_add(hexcast_chat* chat, const char* role, const char* text) {
+  return call_on(chat, [&] { chat->add(checked_text(role, "role"), checked_text(text, "text")); });
+}
+
+hexcast_status hexcast_chat_reset(hexcast_chat* chat, const char* system_prompt) {
+  return call_on(chat, [&] { chat->reset(system_prompt); });
+}

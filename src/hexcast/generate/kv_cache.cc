@@ -1,0 +1,131 @@
+#include "hexcast/generate/kv_cache.h"
+
+#include <cmath>
+#include <limits>
+
+namespace hexcast::generate {
+namespace {
+
+AxisView around_slots(const runtime::Port& port, bool holds_keys) {
+  return {port.shape, std::ssize(port.shape) - (holds_keys ? 1 : 2)};
+}
+
+/// Writes one element of each row into a column, as decoding does for each block's keys.
+template <class Element>
+void write_column(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t rows) {
+  // Each row is in another cache line. Asking for several lines at once hides most of the wait.
+  constexpr int64_t kAhead = 16;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (row + kAhead < rows) __builtin_prefetch(to + (row + kAhead) * to_stride, 1);
+    std::memcpy(to + row * to_stride, from + row * from_stride, sizeof(Element));
+  }
+}
+
+template <class T>
+T nearest(float value) {
+  if constexpr (std::is_integral_v<T> && sizeof(T) <= 2) {
+    // The shift makes the value positive, so that the conversion rounds to the nearest integer.
+    constexpr auto kLowest = static_cast<float>(std::numeric_limits<T>::min());
+    const float clipped = std::min(std::max(value, kLowest), static_cast<float>(std::numeric_limits<T>::max()));
+    return static_cast<T>(static_cast<int32_t>(clipped - kLowest + 0.5F) +
+                          std::numeric_limits<T>::min());  // NOLINT(bugprone-incorrect-roundings)
+  } else {
+    return T(value);
+  }
+}
+
+/// Turns the pairs (x[i], y[i]) back by an angle. Both rows have one scale, so only the zero point matters.
+template <class T>
+void rotate_pairs(T* x, T* y, int64_t count, double angle, float zero) {
+  const auto cosine = static_cast<float>(std::cos(angle));
+  const auto sine = static_cast<float>(std::sin(angle));
+  for (int64_t i = 0; i < count; ++i) {
+    const float first = static_cast<float>(x[i]) - zero;
+    const float second = static_cast<float>(y[i]) - zero;
+    x[i] = nearest<T>(first * cosine + second * sine + zero);
+    y[i] = nearest<T>(second * cosine - first * sine + zero);
+  }
+}
+
+}  // namespace
+
+KvCache::KvCache(std::span<const runtime::Port> ports, std::span<const Bytes> buffers) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const AxisView view = around_slots(ports[i], i < ports.size() / 2);
+    parts_.push_back({ports[i], buffers[i], view.outer, view.inner * static_cast<int64_t>(size_of(ports[i].dtype))});
+  }
+}
+
+size_t KvCache::bytes_needed(const runtime::Port& port, bool holds_keys, int64_t capacity) {
+  const AxisView view = around_slots(port, holds_keys);
+  return bytes_for(port.dtype, {view.outer, capacity, view.inner});
+}
+
+void KvCache::lay_out(int64_t slots) {
+  if (slots == slots_) return;
+  const bool grows = slots > slots_;
+  for (Part& part : parts_) {
+    const int64_t used = size_ * part.entry_bytes;
+    // Rows move in the order in which none overwrites a row that has not moved yet. The first row stays.
+    for (int64_t step = 1; step < part.rows && used > 0; ++step) {
+      const int64_t row = grows ? part.rows - step : step;
+      std::byte* const from = entry(part, row, 0);
+      std::byte* const to = part.memory.mutable_data() + row * slots * part.entry_bytes;
+      std::memmove(to, from, used);
+      const int64_t vacated = std::min<int64_t>(std::abs(to - from), used);
+      std::memset(grows ? from : from + used - vacated, 0, vacated);
+    }
+  }
+  slots_ = slots;
+}
+
+void KvCache::append(std::span<const Tensor> fresh, int64_t width, int64_t count) {
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    Part& part = parts_[i];
+    const std::byte* const from = fresh[i].bytes().data();
+    const int64_t from_stride = width * part.entry_bytes;
+    const int64_t bytes = count * part.entry_bytes;
+    if (bytes == 1 || bytes == 2) {
+      const auto write = bytes == 1 ? write_column<uint8_t> : write_column<uint16_t>;
+      write(from, from_stride, entry(part, 0, size_), slots_ * part.entry_bytes, part.rows);
+      continue;
+    }
+    for (int64_t row = 0; row < part.rows; ++row) std::memcpy(entry(part, row, size_), from + row * from_stride, bytes);
+  }
+  size_ += count;
+}
+
+void KvCache::truncate(int64_t size) {
+  if (size >= size_) return;
+  for (Part& part : parts_) {
+    for (int64_t row = 0; row < part.rows; ++row)
+      std::memset(entry(part, row, size), 0, (size_ - size) * part.entry_bytes);
+  }
+  size_ = size;
+}
+
+void KvCache::evict(int64_t first, int64_t count, const RopeFrequencies& ropes) {
+  for (Part& part : parts_) {
+    for (int64_t row = 0; row < part.rows; ++row)
+      std::memmove(entry(part, row, first), entry(part, row, first + count),
+                   (size_ - first - count) * part.entry_bytes);
+  }
+  truncate(size_ - count);
+  for (size_t block = 0; block < ropes.size(); ++block) rotate_back(parts_[block], ropes[block], first, count);
+}
+
+void KvCache::rotate_back(Part& keys, std::span<const float> frequencies, int64_t first, int64_t distance) {
+  const int64_t head_size = keys.port.shape[keys.port.shape.size() - 2];
+  const int64_t half = std::ssize(frequencies);
+  visit_dtype(keys.port.dtype, [&]<class T>(T) {
+    const auto row_at = [&](int64_t row) { return reinterpret_cast<T*>(entry(keys, row, first)); };
+    for (int64_t head = 0; head < keys.rows; head += head_size) {
+      for (int64_t i = 0; i < half; ++i) {
+        rotate_pairs(row_at(head + i), row_at(head + half + i), size_ - first,
+                     static_cast<double>(distance) * frequencies[i], static_cast<float>(keys.port.zero_point()));
+      }
+    }
+  });
+}
+
+}  // namespace hexcast::generate

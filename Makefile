@@ -53,8 +53,7 @@ unit-tests: programs
 else
 # Qualcomm's libraries are not ours to check, so they run in the plain build's worker.
 unit-tests: programs
-	cmake -B $(BUILD)-sanitizers -G Ninja -DHEXCAST_SANITIZE=ON -DHEXCAST_QUICK_BUILD=ON -DCMAKE_UNITY_BUILD=ON \
-	  -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
+	cmake -B $(BUILD)-sanitizers -G Ninja -DHEXCAST_SANITIZE=ON -DHEXCAST_QUICK_BUILD=ON -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
 	cmake --build $(BUILD)-sanitizers --parallel $(JOBS) --target hexcast-tests
 	HEXCAST_WORKER=$(abspath $(BUILD))/bin/hexcast-worker HEXCAST_QNN_WHEEL=$(abspath $(BUILD))/onnxruntime_qnn \
 	  ASAN_OPTIONS=malloc_context_size=4:quarantine_size_mb=32 \
@@ -81,7 +80,7 @@ fuzz: configure
 	HEXCAST_SEEDS=$(SEEDS) ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure -R Differential
 
 fuzz-parsers: all $(ORACLE)/ready
-	cmake -B $(BUILD)-fuzz -G Ninja -DCMAKE_CXX_COMPILER=$(FUZZ_CXX) -DHEXCAST_FUZZ=ON -DCMAKE_UNITY_BUILD=ON \
+	cmake -B $(BUILD)-fuzz -G Ninja -DCMAKE_CXX_COMPILER=$(FUZZ_CXX) -DHEXCAST_FUZZ=ON \
 	  -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
 	cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target hexcast-fuzz
 	$(ORACLE)/bin/python tests/fuzz/run.py $(BUILD)-fuzz/bin/hexcast-fuzz $(BUILD)/bin/hexcast $(FUZZ_SECONDS) $(PARSERS)

@@ -23,7 +23,7 @@ fi
 libcxx=$out/libcxx/usr/lib/llvm-$llvm
 linking="-fuse-ld=lld -s -Wl,--gc-sections -nostdlib++"
 cmake -S "$root" -B "$out" -G Ninja -Wno-deprecated --log-level=WARNING -DCMAKE_BUILD_TYPE="$type" \
-  -DHEXCAST_DEPS="$deps" -DHEXCAST_WERROR=ON -DCMAKE_UNITY_BUILD=ON \
+  -DHEXCAST_DEPS="$deps" -DHEXCAST_WERROR=ON \
   -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
   -DCMAKE_C_COMPILER=clang-$llvm -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu \
   -DCMAKE_CXX_COMPILER=clang++-$llvm -DCMAKE_CXX_COMPILER_TARGET=aarch64-linux-gnu \

@@ -1,10 +1,11 @@
 #!/bin/sh
-# The slow checks: check.sh BUILD [install] [wheel] [altered] [cross] [libcxx]. `make release-check` runs all.
+# The slow checks: check.sh BUILD [install] [wheel] [altered] [cross] [libcxx] [separate].
+# `make release-check` runs all.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$1
 shift
-[ $# -gt 0 ] || set -- install wheel altered cross libcxx
+[ $# -gt 0 ] || set -- install wheel altered cross libcxx separate
 
 enter_scratch() {
   scratch=$(mktemp -d)
@@ -71,6 +72,12 @@ check_cross() (
 # The optimized runtime for Arm with clang and libc++ passes its tests, and is small.
 check_libcxx() {
   "$root/tests/arm/check.sh" "$build" Release
+}
+
+# Each source file compiles by itself too.
+check_separate() {
+  cmake -S "$root" -B "$build-separate" -G Ninja -DHEXCAST_DEPS="$build/deps" -DCMAKE_UNITY_BUILD=OFF -DHEXCAST_QUICK_BUILD=ON
+  cmake --build "$build-separate" --target all hexcast-tests
 }
 
 for name in "$@"; do

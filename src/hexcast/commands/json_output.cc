@@ -2,6 +2,7 @@
 
 #include "hexcast/analysis/report_json.h"
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/formats/profile/etdump.h"
 
 namespace hexcast::commands {
 namespace {

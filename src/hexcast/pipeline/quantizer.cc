@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <set>
+#include "hexcast/base/context.h"
 
 #include "hexcast/aten/export.h"
 #include "hexcast/pipeline/block_space.h"

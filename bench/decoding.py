@@ -43,6 +43,16 @@ QUESTIONS = [
 ]
 
 
+def prompt_for(message: str) -> list[int]:
+    chat = [{"role": "user", "content": message}]
+    return list(reference()[0].apply_chat_template(chat, add_generation_prompt=True, return_dict=True)["input_ids"])
+
+
+def losses_of(prompt: list[int], answer: list[int]) -> torch.Tensor:
+    logits = reference()[1](torch.tensor([prompt + answer[:-1]]), logits_to_keep=len(answer)).logits[0]
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(answer), reduction="none")
+
+
 class Bench:
     def __init__(self, texts: Path, work: Path) -> None:
         self.texts, self.work = texts, work
@@ -99,27 +109,26 @@ class Bench:
         return missed
 
     def eviction(self) -> bool:
-        """The float model scores each answer with only its own message before it."""
-        tokenizer, model = reference()
-        longest = CONTEXTS[-1]
+        """transformers scores some answers of a long chat, after the tokens that the model still saw."""
+        tokenizer, longest = reference()[0], CONTEXTS[-1]
         texts = [tokenizer.decode(tokenizer(text)["input_ids"][:110]) for text in self.paragraphs]
-        messages = [f"Summarize this text:\n\n{text}" for text in texts[: 3 * longest // 160]]
+        messages = [f"Summarize this text:\n\n{text}" for text in texts[: 3 * longest // 176]]
         words = ["llm", "run", "-a", self.bundle("several", MODEL, CONTEXTS), "--seed", 0, "--seq_len", 200]
         answers = hexcast(*words, "--prompt", *messages)["answers"]
-        losses: dict[bool, list[torch.Tensor]] = {False: [], True: []}
-        for message, answer in zip(messages, answers, strict=True):
-            chat = [{"role": "user", "content": message}]
-            prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True)["input_ids"]
-            logits = model(torch.tensor([prompt + answer["tokens"][:-1]])).logits[0, len(prompt) - 1 :]
-            loss = torch.nn.functional.cross_entropy(logits, torch.tensor(answer["tokens"]), reduction="none")
-            losses[answer["evicted_tokens"] > 0].append(loss)
-        before, after = (float(torch.cat(losses[is_after]).mean().exp()) for is_after in (False, True))
-        print(f"perplexity of the answers: {before:.2f} before the first eviction, {after:.2f} after it")
-        print(f"the last message: {messages[-1]}\nits answer: {answers[-1]['text']}")
-        length = len(answers[-1]["prompt_tokens"]) / longest
-        return misses("the chat's length in contexts", length, least=3) | misses(
-            "perplexity after eviction, over that before", after / before, most=1.25
-        )
+        sink = next(i for i, (a, b) in enumerate(zip(prompt_for("a"), prompt_for("1"), strict=True)) if a != b)
+
+        in_chat: dict[bool, list[torch.Tensor]] = {False: [], True: []}
+        alone: dict[bool, list[torch.Tensor]] = {False: [], True: []}
+        for message, answer in list(zip(messages, answers, strict=True))[::4]:
+            prompt, evicted = answer["prompt_tokens"], answer["evicted_tokens"]
+            in_chat[evicted > 0].append(losses_of(prompt[:sink] + prompt[sink + evicted :], answer["tokens"]))
+            alone[evicted > 0].append(losses_of(prompt_for(message), answer["tokens"]))
+        # An answer that repeats an earlier one is likely in the chat, and unlikely after its own message alone.
+        for title, losses in (("after their own message alone", alone), ("in the chat", in_chat)):
+            before, after = (float(torch.cat(losses[is_after]).mean().exp()) for is_after in (False, True))
+            print(f"perplexity of the answers {title}: {before:.2f} before the first eviction, {after:.2f} after it")
+        missed = misses("the chat's length in contexts", len(answers[-1]["prompt_tokens"]) / longest, least=3)
+        return missed | misses("perplexity in the chat after eviction, over that before", after / before, most=1.25)
 
 
 def main() -> None:

@@ -150,7 +150,7 @@ void measure(const Case& one, const Path& bundle, uint32_t context, Probe& probe
 
   // The KV cache is nearly full, as that costs most.
   constexpr int64_t kTokens = 128;
-  const std::string message(one.evicts ? context - 8 : context - kTokens - 2 * kPrefillTokens, 'a');
+  const std::string message(one.evicts ? context - 8 : context - kTokens - kPrefillTokens - 8, 'a');
   const auto on_token = [](int32_t, const char*, size_t, void* user) {
     static_cast<Probe*>(user)->on_token();
     return 0;

@@ -51,10 +51,26 @@ void throw_unless_ok(JNIEnv* java, hexcast_status status) {
   if (error != nullptr) java->Throw(static_cast<jthrowable>(error));
 }
 
-hexcast_options options_of(const Text& libraries, jint mode) {
+/// A warning comes on the thread of a native method, which is therefore attached to the VM.
+void log_warning(const char* text, void* machine) {
+  JNIEnv* java = nullptr;
+  static_cast<JavaVM*>(machine)->GetEnv(reinterpret_cast<void**>(&java), JNI_VERSION_1_6);
+  if (has_exception(java)) return;
+  jclass type = java->FindClass("hexcast/Native");
+  jmethodID warn = type != nullptr ? java->GetStaticMethodID(type, "warn", "([B)V") : nullptr;
+  jbyteArray bytes = warn != nullptr ? bytes_of(java, text) : nullptr;
+  if (bytes != nullptr) java->CallStaticVoidMethod(type, warn, bytes);
+  java->ExceptionClear();
+}
+
+hexcast_options options_of(JNIEnv* java, const Text& libraries, jint mode) {
+  JavaVM* machine = nullptr;
+  java->GetJavaVM(&machine);
   hexcast_options options = HEXCAST_OPTIONS_INIT;
   options.qnn_libraries = libraries.get();
   options.performance_mode = mode;
+  options.on_warning = log_warning;
+  options.user = machine;
   return options;
 }
 
@@ -85,7 +101,7 @@ extern "C" {
 
 JNIEXPORT jlong Java_hexcast_Native_loadModel(JNIEnv* java, jclass, jbyteArray path, jbyteArray libraries, jint mode) {
   const Text folder(java, libraries);
-  const hexcast_options options = options_of(folder, mode);
+  const hexcast_options options = options_of(java, folder, mode);
   hexcast_model* model = nullptr;
   throw_unless_ok(java, hexcast_model_load(Text(java, path).get(), &options, &model));
   return reinterpret_cast<jlong>(model);
@@ -94,7 +110,7 @@ JNIEXPORT jlong Java_hexcast_Native_loadModel(JNIEnv* java, jclass, jbyteArray p
 JNIEXPORT jlong Java_hexcast_Native_loadModelFromMemory(JNIEnv* java, jclass, jobject file, jbyteArray libraries,
                                                         jint mode) {
   const Text folder(java, libraries);
-  const hexcast_options options = options_of(folder, mode);
+  const hexcast_options options = options_of(java, folder, mode);
   hexcast_model* model = nullptr;
   throw_unless_ok(java, hexcast_model_load_memory(java->GetDirectBufferAddress(file),
                                                   java->GetDirectBufferCapacity(file), &options, &model));
@@ -142,7 +158,7 @@ JNIEXPORT jlong Java_hexcast_Native_openChat(JNIEnv* java, jclass, jbyteArray bu
   const Text folder(java, libraries);
   const Text system(java, system_prompt);
   const Text draft(java, draft_bundle);
-  const hexcast_options options = options_of(folder, mode);
+  const hexcast_options options = options_of(java, folder, mode);
   const hexcast_chat_options own = {sizeof own, system.get(), temperature, top_p,     seed,
                                     speculate,  draft.get(),  raw,         ignore_eos};
   hexcast_chat* chat = nullptr;
@@ -161,9 +177,9 @@ JNIEXPORT jobject Java_hexcast_Native_send(JNIEnv* java, jclass, jlong chat, jby
       hexcast_chat_send(chat_of(chat), Text(java, message).get(), max_tokens, pass_token, &sink, &answer);
   if (!has_exception(java) && status != HEXCAST_CANCELLED) throw_unless_ok(java, status);
   if (has_exception(java)) return nullptr;
-  return new_object(java, "hexcast/Answer", "([BJJJZZDD)V", bytes_of(java, answer.text, answer.text_size),
-                    answer.tokens, answer.steps, answer.prompt_tokens, answer.is_cut != 0, status == HEXCAST_CANCELLED,
-                    answer.prefill_ms, answer.decode_ms);
+  return new_object(java, "hexcast/Answer", "([BJJJJZZDD)V", bytes_of(java, answer.text, answer.text_size),
+                    answer.tokens, answer.steps, answer.prompt_tokens, answer.evicted_tokens, answer.is_cut != 0,
+                    status == HEXCAST_CANCELLED, answer.prefill_ms, answer.decode_ms);
 }
 
 JNIEXPORT void Java_hexcast_Native_cancel(JNIEnv*, jclass, jlong chat) { hexcast_chat_cancel(chat_of(chat)); }

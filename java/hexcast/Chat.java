@@ -20,13 +20,13 @@ public final class Chat implements AutoCloseable {
         Native.bytes(options.draftBundle), options.raw, options.ignoreEos);
   }
 
-  /** Answers a message on the calling thread. With a `maxTokens` of 0, message and answer may fill one context. */
+  /** Answers a message on the calling thread, as hexcast_chat_send does. The listener may be null. */
   public synchronized Answer send(String message, long maxTokens, Listener listener) {
     long chat = idleHandle();
     isAnswering = true;
     try {
-      return Native.send(
-          chat, Native.bytes(message), maxTokens, text -> listener.onToken(Native.text(text)) && !isClosing);
+      return Native.send(chat, Native.bytes(message), maxTokens,
+          text -> (listener == null || listener.onToken(Native.text(text))) && !isClosing);
     } finally {
       isAnswering = false;
     }
@@ -52,12 +52,12 @@ public final class Chat implements AutoCloseable {
   /** Cancels an answer on another thread, waits for its end, and frees the model. */
   @Override
   public void close() {
+    if (Thread.holdsLock(this) && isAnswering) {
+      throw new IllegalStateException("a listener can only cancel its chat");
+    }
     isClosing = true;
     cancel();
     synchronized (this) {
-      if (isAnswering) {
-        throw new IllegalStateException("a listener cannot close its chat");
-      }
       synchronized (handleLock) {
         Native.freeChat(handle);
         handle = 0;

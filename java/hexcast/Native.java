@@ -2,6 +2,7 @@ package hexcast;
 
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
+import java.util.logging.Logger;
 
 /** The functions of hexcast/runtime.h. Texts cross as UTF-8 bytes, as JNI's own encoding differs for emoji. */
 final class Native {
@@ -28,6 +29,11 @@ final class Native {
 
   static String text(byte[] bytes) {
     return new String(bytes, StandardCharsets.UTF_8);
+  }
+
+  /** The JNI layer calls this. */
+  static void warn(byte[] warning) {
+    Logger.getLogger("hexcast").warning(text(warning));
   }
 
   static native long loadModel(byte[] path, byte[] libraries, int mode);

@@ -85,7 +85,8 @@ typedef enum hexcast_dtype {
 
 /* An input or an output of a method: a dense tensor in row-major order. */
 typedef struct hexcast_port {
-  /* An input has its name in the PyTorch model. Outputs are output_0, output_1 and so on. */
+  /* An input has its name in the PyTorch model. Outputs are output_0, output_1 and so on, with a further underscore if
+   * an input has that name. */
   const char* name;
   hexcast_dtype dtype;
   size_t rank;
@@ -118,7 +119,7 @@ void hexcast_model_free(hexcast_model* model);
 size_t hexcast_model_method_count(const hexcast_model* model);
 const hexcast_method* hexcast_model_method(const hexcast_model* model, size_t index);
 
-/* In the functions below, a null `method` stands for forward, or else for the first method. */
+/* In the functions below, a null `method` stands for forward, or for the first method if there is no forward. */
 
 /* Returns null if the model has no such method. */
 const hexcast_method* hexcast_model_find_method(const hexcast_model* model, const char* method);
@@ -191,8 +192,8 @@ typedef struct hexcast_answer {
  * answer ends within a character, a last call has the token -1. Return 0 to go on, or anything else to cancel. */
 typedef int (*hexcast_token_callback)(int32_t token, const char* text, size_t text_size, void* user);
 
-/* Loads a bundle, which is the folder that `hexcast llm build` writes. Both options may be null. On failure, *chat is
- * null. */
+/* Loads a bundle, which is the folder that `hexcast llm build` writes. `options` and `chat_options` may be null. On
+ * failure, *chat is null. */
 hexcast_status hexcast_chat_open(const char* bundle, const hexcast_options* options,
                                  const hexcast_chat_options* chat_options, hexcast_chat** chat);
 
@@ -200,8 +201,8 @@ hexcast_status hexcast_chat_open(const char* bundle, const hexcast_options* opti
 void hexcast_chat_free(hexcast_chat* chat);
 
 /* Adds the user's message, and answers it. Earlier turns stay in the KV cache, and the oldest are evicted once the
- * context is full. With a `max_tokens` of 0, the message and its answer together may fill one context. `on_token` and
- * `answer` may be null.
+ * context is full. `max_tokens` limits the answer alone, and may exceed the context. With 0, the system prompt, the
+ * message and its answer together may fill one context. `on_token` and `answer` may be null.
  *
  * If the answer is cancelled, the status is HEXCAST_CANCELLED, and `answer` has what was written. The chat keeps that
  * turn, unless no token was written yet. After any other failure, the chat is as it was before. */

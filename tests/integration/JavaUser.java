@@ -73,8 +73,10 @@ public final class JavaUser {
       System.out.println(error.getMessage());
     }
     chat.reset("Be brief.");
-    System.out.println("the next answer has " + chat.send("c", 2, text -> true).tokens + " tokens");
+    System.out.println("the next answer has " + chat.send("c", 2, null).tokens + " tokens");
     answer = chat.send("d", 0, text -> CompletableFuture.runAsync(chat::cancel).join() == null);
     System.out.println("cancelled by another thread: " + answer.isCancelled);
+    chat.add("user", "x".repeat(200));
+    System.out.println("evicted: " + (chat.send("e", 1, null).evictedTokens > 100));
   }
 }

@@ -105,7 +105,14 @@ def test_a_model_on_the_jvm_gives_the_outputs_of_execute(java, mixed, bundle, tm
         "the listener failed",
         "the next answer has 2 tokens",
         "cancelled by another thread: true",
+        "evicted: true",
     ]
+
+
+def test_the_emulator_refuses_shared_weights_without_a_crash(prefix):
+    bundle = ROOT / "tests/integration/released/0.1.0/bundle"
+    done = subprocess.run([prefix / "app/chat", bundle, QNN], input="a\n", capture_output=True, text=True)
+    assert done.returncode == 1 and "--no_weight_sharing" in done.stderr
 
 
 def test_cycles_on_the_emulator_leave_nothing(mixed, bundle):

@@ -113,7 +113,7 @@ def test_a_draft_must_suit_the_model(saved, built, tmp_path):
     flags = ["-m", "SM8650", "--max_seq_len", 64, "--calibration", TEXT, "--calibration_tokens", 256, "--emulate", 0]
     hexcast("llm", "build", "-a", other.folder, "-o", tmp_path / "kv", "--model_mode", "kv", *flags)
     assert "another tokenizer" in failure(*words, built["bundle"], "--draft", tmp_path / "kv")
-    assert "--model_mode hybrid" in failure(*words, tmp_path / "kv", "--speculate", "--on", "emulator")
+    assert "--model_mode hybrid" in failure(*words, tmp_path / "kv", "--speculate")
 
 
 def test_gemma_3_has_a_second_mask_even_if_its_window_holds_the_context(stock, tmp_path):

@@ -281,7 +281,7 @@ TEST_F(CChat, ALongChatKeepsItsSystemPromptAndItsLatestTokens) {
       EXPECT_EQ(model.seen.substr(9), all.substr(9 + answer.evicted_tokens, all.size() - 10 - answer.evicted_tokens));
       EXPECT_GE(model.seen.size(), std::min<size_t>(all.size() - 1, 48));
     }
-    all += ";";
+    all += ';';
   }
   EXPECT_GT(all.size(), 6 * 64);
   EXPECT_EQ(send(std::string(60, 'x'), 5), HEXCAST_RUN_FAILED);

@@ -84,7 +84,8 @@ TEST(KvCache, EvictionTurnsKeysToTheirNewPositions) {
   generate::KvCache cache(ports, buffers);
   cache.lay_out(kSlots);
   cache.append(Tensors{keys_at(sequence(0, kSlots)), Tensor::full(DType::U16, {1, 1, kSlots, 5}, 1)}, kSlots, kSlots);
-  cache.evict(2, 5, {frequencies});
+  cache.remove(2, 5);
+  cache.rotate_back(2, 5, {frequencies});
   cache.lay_out(7);
 
   const Tensor wanted = keys_at({0, 1, 7, 8, 9, 10, 11});

@@ -184,18 +184,6 @@ generate::Decoder LanguageModel::compiled(bool needs_prefill, int64_t token_coun
   const pte::Program program = emulated_program(needs_prefill, token_count);
   runtime::Platform platform = platforms::emulator(resolve(options_.qnn));
   if (!pte::is_from_hexcast(program)) platform.read_foreign_kernel = platforms::read_foreign_kernel;
-  const auto uses_npu = [](const pte::Method& method) { return !method.delegates.empty(); };
-  const bool may_share_weights = !bundle_ && std::ranges::count_if(program.methods, uses_npu) > 1;
-  platform.load = [&, load = platform.load](const pte::QnnDelegate& delegate) {
-    try {
-      return load(delegate);
-    } catch (const Error& error) {
-      if (!may_share_weights) throw;
-      fail(
-          "the emulator cannot load methods that share weights, so such a file needs a device ({}), or its bundle ({})",
-          spelled("device"), error.what());
-    }
-  };
   return with_context(pte_.string(), [&] { return generate::open_compiled(program, platform); });
 }
 

@@ -77,6 +77,8 @@ Backend open_on_device(api::LanguageModel& model, api::LanguageModel* draft, con
 
 Backend open_backend(api::LanguageModel& model, const generate::Language& language, const LlmRunOptions& options) {
   const uint64_t seed = options.seed.value_or(std::random_device()());
+  if (is_speculating(options) && model.bundle())
+    generate::require_prefill_method(model.bundle()->methods.prefill_tokens > 1);
   const std::unique_ptr<api::LanguageModel> draft = open_draft(options);
   if (draft) generate::check_draft_tokenizer(language.tokenizer, draft->language().tokenizer);
   if (model.device() != nullptr) return open_on_device(model, draft.get(), language, options, seed);

@@ -29,11 +29,15 @@ bool add_token(const Logits& row, Sampler& sampler, const GenerationOptions& opt
 
 }  // namespace
 
-Generator::Generator(Decoder decoder, std::optional<Drafter> drafter)
-    : text_(std::move(decoder)), drafter_(std::move(drafter)) {
-  if (drafter_ && !text_.decoder().has_wide_method())
+void require_prefill_method(bool has_one) {
+  if (!has_one)
     fail("speculation verifies a draft with the method for prefill; build the model with {}",
          spelled("model_mode", "hybrid"));
+}
+
+Generator::Generator(Decoder decoder, std::optional<Drafter> drafter)
+    : text_(std::move(decoder)), drafter_(std::move(drafter)) {
+  if (drafter_) require_prefill_method(text_.decoder().has_wide_method());
 }
 
 void Generator::after_each_step(const std::function<void()>& callback) {

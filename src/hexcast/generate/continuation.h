@@ -52,6 +52,9 @@ class Generator {
   std::optional<Drafter> drafter_;
 };
 
+/// Fails if a model that should speculate has no method for several tokens.
+void require_prefill_method(bool has_one);
+
 /// Returns one row of logits for each token. The `further` tokens are fed one at a time, as in decoding.
 Tensor logits_of(Decoder& decoder, const Tokens& prompt, const Tokens& further);
 

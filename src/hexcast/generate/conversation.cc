@@ -29,6 +29,7 @@ Conversation::Conversation(const Language& language, Model model, const std::str
     : language_(&language), model_(model) {
   if (!system_message.empty()) opening_.push_back({"system", system_message});
   messages_ = opening_;
+  opening_tokens_ = count_opening_tokens();
 }
 
 Tokens Conversation::encode_alone(const std::string& message) const {
@@ -61,7 +62,7 @@ Answer Conversation::reply_to(const std::string& message, const Writer& writer, 
   int64_t limit = turn.most_tokens > 0 ? turn.most_tokens : model_.capacity;
   Prompt prompt;
   if (model_.can_evict) {
-    prompt = {language_->encode(messages, true), count_opening_tokens(), std::ssize(encode_alone(message))};
+    prompt = {language_->encode(messages, true), opening_tokens_, std::ssize(encode_alone(message))};
   } else {
     limit = std::min(limit, model_.capacity);
     prompt.tokens = drop_old_turns(messages, limit);

@@ -25,7 +25,8 @@ class Conversation {
     std::function<bool()> is_cancelled = nullptr;
   };
 
-  /// The language must outlive the conversation. The system message may be empty.
+  /// The language must outlive the conversation. The system message may be empty. Fails if the chat template is
+  /// damaged, or refuses that message.
   Conversation(const Language& language, Model model, const std::string& system_message);
 
   /// If this fails, the conversation stays as it was.
@@ -42,6 +43,7 @@ class Conversation {
   Model model_;
   /// The system message, if there is one.
   Messages opening_;
+  int64_t opening_tokens_ = 0;
   Messages messages_;
   int64_t evicted_tokens_ = 0;
 };

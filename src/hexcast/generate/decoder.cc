@@ -168,10 +168,13 @@ void Decoder::evict(int64_t first, int64_t count) {
     feed(kept);
     return;
   }
-  // A full cache has one entry more than any method has slots for.
-  settle_cache(std::max(cache_.slots(), std::ssize(tokens_)));
-  cache_.evict(first, count, options_.ropes);
+  // The last step's entries may not fit yet. If they can wait for the gap, the KV cache need not grow for them.
+  const int64_t size = std::ssize(tokens_);
+  if (first + count > cache_.size() || size - count > cache_.slots()) settle_cache(std::max(cache_.slots(), size));
+  cache_.remove(first, count);
   tokens_.erase(tokens_.begin() + first, tokens_.begin() + first + count);
+  settle_cache(cache_.slots());
+  cache_.rotate_back(first, count, options_.ropes);
 }
 
 }  // namespace hexcast::generate

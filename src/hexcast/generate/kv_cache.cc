@@ -1,5 +1,6 @@
 #include "hexcast/generate/kv_cache.h"
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -14,7 +15,7 @@ AxisView around_slots(const runtime::Port& port, bool holds_keys) {
 template <class Element>
 void write_column(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t rows) {
   // Each row is in another cache line. Asking for several lines at once hides most of the wait.
-  constexpr int64_t kAhead = 16;
+  constexpr int64_t kAhead = 32;
   for (int64_t row = 0; row < rows; ++row) {
     if (row + kAhead < rows) __builtin_prefetch(to + (row + kAhead) * to_stride, 1);
     std::memcpy(to + row * to_stride, from + row * from_stride, sizeof(Element));
@@ -24,11 +25,11 @@ void write_column(const std::byte* from, int64_t from_stride, std::byte* to, int
 template <class T>
 T nearest(float value) {
   if constexpr (std::is_integral_v<T> && sizeof(T) <= 2) {
-    // The shift makes the value positive, so that the conversion rounds to the nearest integer.
-    constexpr auto kLowest = static_cast<float>(std::numeric_limits<T>::min());
-    const float clipped = std::min(std::max(value, kLowest), static_cast<float>(std::numeric_limits<T>::max()));
-    return static_cast<T>(static_cast<int32_t>(clipped - kLowest + 0.5F) +
-                          std::numeric_limits<T>::min());  // NOLINT(bugprone-incorrect-roundings)
+    // Adding and subtracting this constant rounds to an integer, and needs no call of the C library.
+    constexpr float kRounder = 0x1.8p23F;
+    const auto rounded = static_cast<int32_t>(value + kRounder - kRounder);
+    return static_cast<T>(
+        std::min<int32_t>(std::max<int32_t>(rounded, std::numeric_limits<T>::min()), std::numeric_limits<T>::max()));
   } else {
     return T(value);
   }
@@ -39,12 +40,24 @@ template <class T>
 void rotate_pairs(T* x, T* y, int64_t count, double angle, float zero) {
   const auto cosine = static_cast<float>(std::cos(angle));
   const auto sine = static_cast<float>(std::sin(angle));
-  for (int64_t i = 0; i < count; ++i) {
-    const float first = static_cast<float>(x[i]) - zero;
-    const float second = static_cast<float>(y[i]) - zero;
-    x[i] = nearest<T>(first * cosine + second * sine + zero);
-    y[i] = nearest<T>(second * cosine - first * sine + zero);
+  const auto rotate = [&](T& one, T& other) {
+    const float first = static_cast<float>(one) - zero;
+    const float second = static_cast<float>(other) - zero;
+    one = nearest<T>(first * cosine + second * sine + zero);
+    other = nearest<T>(second * cosine - first * sine + zero);
+  };
+  // Compilers vectorize a loop of a fixed length over arrays that cannot overlap.
+  constexpr int64_t kLanes = 32;
+  int64_t done = 0;
+  for (; done + kLanes <= count; done += kLanes) {
+    std::array<std::array<T, kLanes>, 2> rows;
+    std::memcpy(rows[0].data(), x + done, sizeof rows[0]);
+    std::memcpy(rows[1].data(), y + done, sizeof rows[1]);
+    for (int64_t i = 0; i < kLanes; ++i) rotate(rows[0][i], rows[1][i]);
+    std::memcpy(x + done, rows[0].data(), sizeof rows[0]);
+    std::memcpy(y + done, rows[1].data(), sizeof rows[1]);
   }
+  for (; done < count; ++done) rotate(x[done], y[done]);
 }
 
 }  // namespace
@@ -104,17 +117,20 @@ void KvCache::truncate(int64_t size) {
   size_ = size;
 }
 
-void KvCache::evict(int64_t first, int64_t count, const RopeFrequencies& ropes) {
+void KvCache::remove(int64_t first, int64_t count) {
   for (Part& part : parts_) {
     for (int64_t row = 0; row < part.rows; ++row)
       std::memmove(entry(part, row, first), entry(part, row, first + count),
                    (size_ - first - count) * part.entry_bytes);
   }
   truncate(size_ - count);
-  for (size_t block = 0; block < ropes.size(); ++block) rotate_back(parts_[block], ropes[block], first, count);
 }
 
-void KvCache::rotate_back(Part& keys, std::span<const float> frequencies, int64_t first, int64_t distance) {
+void KvCache::rotate_back(int64_t first, int64_t distance, const RopeFrequencies& ropes) {
+  for (size_t block = 0; block < ropes.size(); ++block) rotate_block(parts_[block], ropes[block], first, distance);
+}
+
+void KvCache::rotate_block(Part& keys, std::span<const float> frequencies, int64_t first, int64_t distance) {
   const int64_t head_size = keys.port.shape[keys.port.shape.size() - 2];
   const int64_t half = std::ssize(frequencies);
   visit_dtype(keys.port.dtype, [&]<class T>(T) {

@@ -27,8 +27,10 @@ class KvCache {
   /// Adds the first `count` of the `width` entries in a step's new keys and values.
   void append(std::span<const Tensor> fresh, int64_t width, int64_t count);
   void truncate(int64_t size);
-  /// Removes entries, and turns the keys after them back to their new positions.
-  void evict(int64_t first, int64_t count, const RopeFrequencies& ropes);
+  /// The later entries move down into the gap.
+  void remove(int64_t first, int64_t count);
+  /// Turns the keys from the slot `first` on back by so many positions.
+  void rotate_back(int64_t first, int64_t distance, const RopeFrequencies& ropes);
 
  private:
   /// One tensor, seen as [rows, slots, bytes of an entry].
@@ -42,7 +44,7 @@ class KvCache {
   std::byte* entry(Part& part, int64_t row, int64_t slot) const {
     return part.memory.mutable_data() + (row * slots_ + slot) * part.entry_bytes;
   }
-  void rotate_back(Part& keys, std::span<const float> frequencies, int64_t first, int64_t distance);
+  void rotate_block(Part& keys, std::span<const float> frequencies, int64_t first, int64_t distance);
 
   std::vector<Part> parts_;
   int64_t slots_ = 0;

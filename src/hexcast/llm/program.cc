@@ -14,7 +14,8 @@ using Kind = pte::Value::Kind;
 
 /// ExecuTorch's limit is 4 GB, but models in the field keep to 2.
 constexpr double kLargestShard = 2e9;
-/// Qualcomm's compiler takes up to 8 bytes of memory for each weight of a binary. This many weights fit a laptop.
+/// Qualcomm's compiler takes up to 8 bytes of memory for each weight of a binary, and as much again for each further
+/// context. This many weights fit a laptop.
 constexpr double kMostWeightsAtOnce = 6e8;
 
 double stored_bytes(const ir::Value& constant) {
@@ -40,7 +41,9 @@ std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNode
       if (weight_channel_axis(stage, node))
         rest += kForEachChannel * static_cast<double>(stage.type(node.outputs[0]).shape.back());
     }
-    return weights * (methods.share_weights ? 1 : copies) + rest * copies;
+    if (!methods.share_weights) return (weights + rest) * copies;
+    // The methods of further contexts share most of the rest too.
+    return weights + rest * (std::min(copies, 2.0) + std::max(copies - 2, 0.0) / 4);
   };
   const Weights shapes_only = weights_without_data();
   std::vector<double> sizes = {bytes_of(embedding_stage(config, shapes_only, 1))};
@@ -124,8 +127,9 @@ void add_conventions(const Config& config, const ir::Graph& graph, pte::Program&
 SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
   const std::vector<double> sizes = stage_bytes(config, nodes, methods);
   const auto needed = static_cast<int64_t>(std::ceil(sum_of(sizes) / kLargestShard));
+  const double weights = count_weights(nodes) * static_cast<double>(methods.contexts.size());
   const int64_t wanted =
-      methods.shards > 0 ? methods.shards : static_cast<int64_t>(std::ceil(count_weights(nodes) / kMostWeightsAtOnce));
+      methods.shards > 0 ? methods.shards : static_cast<int64_t>(std::ceil(weights / kMostWeightsAtOnce));
   return {static_cast<uint64_t>(sum_of(sizes)), find_cuts(sizes, std::max(wanted, needed))};
 }
 

@@ -8,7 +8,6 @@ LocalNpu::LocalNpu(const pte::Program& program, const Options& options) : option
   const auto uses_npu = [](const pte::Method& method) { return !method.delegates.empty(); };
   const auto first = std::ranges::find_if(program.methods, uses_npu);
   if (first == program.methods.end()) return;
-  may_share_weights_ = std::ranges::count_if(program.methods, uses_npu) > 1;
   const pte::QnnDelegate delegate = pte::unpack(first->delegates[0]);
   if (delegate.performance_mode < 0 || delegate.performance_mode > qnn::kLastPerformanceMode)
     fail("asks for the HTP performance mode {}, which hexcast does not know", delegate.performance_mode);
@@ -19,14 +18,7 @@ LocalNpu::LocalNpu(const pte::Program& program, const Options& options) : option
 
 runtime::Platform LocalNpu::platform() const {
   const auto load = [*this](const pte::QnnDelegate& delegate) -> std::shared_ptr<qnn::LoadedBinary> {
-    try {
-      return backend_->load(delegate.context_binary, {options_.profile, delegate.spill_fill_bytes});
-    } catch (const Error& error) {
-      if (!is_emulated() || !may_share_weights_) throw;
-      throw Error(error.what(),
-                  "the emulator cannot load methods that share weights, so build with --no_weight_sharing for a "
-                  "machine without an NPU");
-    }
+    return backend_->load(delegate.context_binary, {options_.profile, delegate.spill_fill_bytes});
   };
   runtime::Platform platform = {load};
   if (backend_ != nullptr && options_.shares_memory)

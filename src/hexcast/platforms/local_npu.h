@@ -29,7 +29,6 @@ class LocalNpu {
 
  private:
   Options options_;
-  bool may_share_weights_ = false;
   qnn::PerformanceMode own_mode_ = qnn::PerformanceMode::NoVote;
   std::shared_ptr<qnn::Backend> backend_;
 };

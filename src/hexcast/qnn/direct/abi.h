@@ -154,6 +154,8 @@ struct GraphInfo {
   struct Note {
     uint32_t version;
     uint64_t spill_fill_bytes;
+    std::array<uint64_t, 11> unused;
+    uint64_t shared_weight_bytes;
   };
 
   uint32_t version;
@@ -266,6 +268,7 @@ static_assert(sizeof(Clocks) == 68 && sizeof(CallSetting) == 68 && offsetof(Memo
 static_assert(offsetof(BackendProvider, functions) == 40 && offsetof(SystemProvider, functions) == 32);
 static_assert(sizeof(Quantization) == 40 && sizeof(Tensor) == 144 && offsetof(Tensor, data) == 104);
 static_assert(sizeof(Parameter) == 160 && sizeof(Op) == 80 && sizeof(HtpSetting) == 64 && sizeof(GraphInfo) == 88);
+static_assert(sizeof(GraphInfo::Note) == 112);
 static_assert(offsetof(BinaryInfo, current.soc_model) == 136 && offsetof(BinaryInfo, older.graphs) == 120);
 
 /// A slot of a provider's function table, with its signature.

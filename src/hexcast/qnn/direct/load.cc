@@ -131,6 +131,11 @@ abi::HtpSetting spill_fill_setting(const abi::SpillFillGroup& group) {
 
 std::unique_ptr<LoadedBinary> Backend::load(const Bytes& binary, LoadOptions options) {
   Metadata metadata = read_metadata(folder_, binary);
+  // The emulator may crash on such a binary.
+  if (metadata.shares_weights && !has_npu())
+    fail(
+        "the emulator cannot load methods that share weights, so this file needs a device; without one, build it with "
+        "--no_weight_sharing");
   abi::Handle handle = nullptr;
   Owned profile;
   if (options.profile) {

@@ -47,8 +47,9 @@ Metadata read_metadata(const Path& folder, const Bytes& binary) {
     Metadata::Records& records = metadata.records.emplace_back();
     copy_tensors({graph.inputs, graph.input_count}, plain.inputs, records.inputs);
     copy_tensors({graph.outputs, graph.output_count}, plain.outputs, records.outputs);
-    if (graph.version == 3 && is_known(graph.note, graph.note_size))
-      plain.spill_fill_bytes = graph.note->spill_fill_bytes;
+    if (graph.version != 3 || !is_known(graph.note, graph.note_size)) continue;
+    plain.spill_fill_bytes = graph.note->spill_fill_bytes;
+    if (graph.note->shared_weight_bytes > 0) metadata.shares_weights = true;
   }
   return metadata;
 }

@@ -16,6 +16,7 @@ struct Metadata {
 
   BinaryInfo info;
   std::vector<Records> records;
+  bool shares_weights = false;
 };
 
 Metadata read_metadata(const Path& folder, const Bytes& binary);

@@ -100,6 +100,21 @@ def test_a_wide_step_gives_the_very_logits_of_narrow_ones(tmp_path, place):
     assert torch.equal(*(with_logits(tmp_path, *words, *more, length=length)[1] for more in ([], drafting)))
 
 
+def test_a_large_kv_cache_is_not_spilled_and_gives_the_same_logits(tmp_path):
+    sizes = {"num_hidden_layers": 1, "head_dim": 64, "num_attention_heads": 8, "num_key_value_heads": 4}
+    model = Saved.of(tmp_path / "model", random_model(**sizes, max_position_embeddings=4096))
+    flags = ["-m", "SM7675", "--max_seq_len", 4096, "--shorter_contexts", 16, "--prefill_ar_len", 4]
+    flags += ["--calibration", TEXT, "--calibration_tokens", 1024, "--no_weight_sharing", "--emulate", 0]
+    built = hexcast("llm", "build", "-a", model.folder, "-o", tmp_path / "bundle", *flags)
+    assert all(estimate["written_bytes"] < 100_000 for estimate in built["estimates"].values())
+    # Speculation moves to the long context, whose attention is computed by head, three tokens earlier.
+    words = ["-a", built["bundle"], "--on", "emulator"]
+    found, logits = with_logits(tmp_path, *words, length=16)
+    assert torch.equal(logits, with_logits(tmp_path, *words, "--speculate", length=16)[1])
+    tokens = torch.tensor([found["prompt_tokens"] + found["tokens"][:-1]])
+    assert sqnr([[model.model(tokens).logits[0, -len(logits) :]]], [[logits]]) > 25
+
+
 def test_a_draft_must_suit_the_model(saved, built, tmp_path):
     words = ["llm", "run", "--prompt", "a", "-a"]
     assert "is not a bundle" in failure(*words, built["bundle"], "--draft", saved.folder)

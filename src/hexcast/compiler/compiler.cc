@@ -12,6 +12,7 @@ namespace {
 Form with_options(Form form, const Options& options) {
   form.workarounds = options.workarounds;
   form.has_quantized_ports = options.settings.quantized_io;
+  form.vtcm_mb = options.chip.vtcm_mb;
   return form;
 }
 

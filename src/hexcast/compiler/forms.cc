@@ -5,6 +5,31 @@
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::compiler {
+namespace {
+
+int64_t npu_bytes_of(const ir::Type& type) {
+  return element_count(type.shape) * (type.encoding && type.encoding->grid.bits() <= 8 ? 1 : 2);
+}
+
+/// Whether a block's KV cache and scores take more than a third of the VTCM. With all heads at once, the NPU would then
+/// spill them to main memory several times.
+bool has_large_kv_cache(const ir::Graph& graph, uint32_t vtcm_mb) {
+  const ir::Uses uses(graph);
+  const auto source_of = [&](ir::ValueId id) {
+    while (uses.producer(id) != nullptr && uses.producer(id)->traits().only_converts) id = uses.producer(id)->inputs[0];
+    return id;
+  };
+  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    const ir::Node* join = node.as<ir::MatMul>() != nullptr ? uses.producer(source_of(node.inputs[1])) : nullptr;
+    if (join == nullptr || join->as<ir::Concat>() == nullptr ||
+        std::ranges::count(graph.inputs, source_of(join->inputs[0])) == 0)
+      return false;
+    return 2 * npu_bytes_of(graph.type(node.inputs[1])) + npu_bytes_of(graph.type(node.outputs[0])) >
+           (int64_t{vtcm_mb} << 20) / 3;
+  });
+}
+
+}  // namespace
 
 std::span<const Form> forms_to_try() {
   static constexpr std::array kForms = {
@@ -30,7 +55,7 @@ ir::Graph with_cheap_layouts(const ir::Graph& graph) {
 ir::Graph in_form(ir::Graph graph, const Form& form) {
   using namespace passes;
   std::vector<Pass> list = {{"defer_row_factors", defer_row_factors}};
-  if (form.splits_heads) {
+  if (form.splits_heads || has_large_kv_cache(graph, form.vtcm_mb)) {
     list.push_back({"split_heads", split_heads});
     list.push_back({"fold_constants", fold_constants});
   } else {

@@ -14,9 +14,10 @@ struct Form {
   bool convolves_linears = false;
   bool splits_heads = false;
   int optimization_level = 3;
-  /// These two come from the options, and are the same in all forms.
+  /// These come from the options, and are the same in all forms.
   passes::Workarounds workarounds = {};
   bool has_quantized_ports = false;
+  uint32_t vtcm_mb = 8;
 };
 
 /// Returns the default form, and then the forms that are cheaper for some models.

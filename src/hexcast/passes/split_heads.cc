@@ -16,6 +16,19 @@ bool follows_softmax(Var x) {
   return x.made_by<Softmax>() != nullptr;
 }
 
+/// Like `part_of_input`. In grouped-query attention, a reshape also merges the query heads of one KV head into an axis.
+std::optional<Part> heads_in_input(Var result, Part part) {
+  if (const std::optional<Part> inner = part_of_input(result, part)) return inner;
+  const Shape& shape = result.operand(0).shape();
+  if (part.axis >= std::ssize(shape) ||
+      element_count(shape, 0, part.axis) != element_count(result.shape(), 0, part.axis))
+    return std::nullopt;
+  const int64_t group = result.size(part.axis) / shape[part.axis];
+  if (group * shape[part.axis] != result.size(part.axis) || part.begin % group != 0 || part.size % group != 0)
+    return std::nullopt;
+  return Part{part.axis, part.begin / group, part.size / group};
+}
+
 class HeadSplitter {
  public:
   explicit HeadSplitter(const Graph& graph) : graph_(graph) {}
@@ -77,12 +90,14 @@ class HeadSplitter {
   }
 
   Var compute_part(Var x, Part part, bool is_scores) {
-    if (const std::optional<Part> inner = is_rearrangement(x) ? part_of_input(x, part) : std::nullopt)
+    if (const std::optional<Part> inner = is_rearrangement(x) ? heads_in_input(x, part) : std::nullopt)
       return rearranged_part(x, part, part_of(x.operand(0), *inner, is_scores));
     const bool is_matmul_or_conv = is_scores && x.made_by<MatMul>() != nullptr && x.operands().size() == 2 &&
                                    x.operand(1).rank() == x.rank() && part.axis < x.rank() - 2;
     const bool is_rowwise = x.made_by<Softmax>() != nullptr && part.axis < x.rank() - 1;
-    if (!is_matmul_or_conv && !is_rowwise && (x.producer() == nullptr || !is_elementwise(x.producer()->op)))
+    const bool joins_other_axis = x.made_by<Concat>() != nullptr && x.made_by<Concat>()->axis != part.axis;
+    if (!is_matmul_or_conv && !is_rowwise && !joins_other_axis &&
+        (x.producer() == nullptr || !is_elementwise(x.producer()->op)))
       return narrow(x, part.axis, part.begin, part.size);
     Vars operands = x.operands();
     for (Var& operand : operands) operand = part_of(operand, part, is_scores && !is_matmul_or_conv);

@@ -79,7 +79,10 @@ struct hexcast_chat : Handle {
   void reset(const char* system_prompt) {
     const generate::Decoder& decoder = generator_->decoder();
     const std::string text = system_prompt != nullptr ? checked_text(system_prompt, "system_prompt") : "";
-    conversation_ = generate::Conversation(language_, {decoder.capacity(), decoder.vocabulary()}, text);
+    const generate::Conversation fresh(language_, {decoder.capacity(), decoder.vocabulary()}, text);
+    // This fails now if the chat template is damaged, or has no system role.
+    fresh.encode_alone("Hello");
+    conversation_ = fresh;
   }
 
   void add(const std::string& role, std::string text) {

@@ -29,7 +29,6 @@ Conversation::Conversation(const Language& language, Model model, const std::str
     : language_(&language), model_(model) {
   if (!system_message.empty()) opening_.push_back({"system", system_message});
   messages_ = opening_;
-  opening_tokens_ = count_opening_tokens();
 }
 
 Tokens Conversation::encode_alone(const std::string& message) const {
@@ -39,9 +38,9 @@ Tokens Conversation::encode_alone(const std::string& message) const {
 }
 
 /// Counts the tokens before the first user's message. A chat template may put a system message of its own there.
-int64_t Conversation::count_opening_tokens() const {
-  const Tokens one = encode_alone("a");
-  const Tokens other = encode_alone("1");
+int64_t Conversation::count_opening_tokens(const std::string& message) const {
+  const Tokens one = encode_alone("a" + message);
+  const Tokens other = encode_alone("1" + message);
   return std::ranges::mismatch(one, other).in1 - one.begin();
 }
 
@@ -62,7 +61,7 @@ Answer Conversation::reply_to(const std::string& message, const Writer& writer, 
   int64_t limit = turn.most_tokens > 0 ? turn.most_tokens : model_.capacity;
   Prompt prompt;
   if (model_.can_evict) {
-    prompt = {language_->encode(messages, true), opening_tokens_, std::ssize(encode_alone(message))};
+    prompt = {language_->encode(messages, true), count_opening_tokens(message), std::ssize(encode_alone(message))};
   } else {
     limit = std::min(limit, model_.capacity);
     prompt.tokens = drop_old_turns(messages, limit);

@@ -25,25 +25,24 @@ class Conversation {
     std::function<bool()> is_cancelled = nullptr;
   };
 
-  /// The language must outlive the conversation. The system message may be empty. Fails if the chat template is
-  /// damaged, or refuses that message.
+  /// The language must outlive the conversation. The system message may be empty.
   Conversation(const Language& language, Model model, const std::string& system_message);
 
   /// If this fails, the conversation stays as it was.
   Answer reply_to(const std::string& message, const Writer& writer, const Turn& turn);
   /// Adds a message without an answer, as from a saved chat.
   void add(Message message) { messages_.push_back(std::move(message)); }
+  /// Returns the prompt that a message would have as the first of the conversation.
+  Tokens encode_alone(const std::string& message) const;
 
  private:
-  Tokens encode_alone(const std::string& message) const;
-  int64_t count_opening_tokens() const;
+  int64_t count_opening_tokens(const std::string& message) const;
   Tokens drop_old_turns(Messages& messages, int64_t limit) const;
 
   const Language* language_;
   Model model_;
   /// The system message, if there is one.
   Messages opening_;
-  int64_t opening_tokens_ = 0;
   Messages messages_;
   int64_t evicted_tokens_ = 0;
 };

@@ -34,9 +34,11 @@ if(HEXCAST_WERROR)
 endif()
 if(HEXCAST_SANITIZE)
   # The checks of each pointer would double the time to compile, and AddressSanitizer finds most of their faults too.
-  add_compile_options(-Og -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+  add_compile_options(-O0 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
                       -fno-sanitize=null,alignment,vptr,object-size,pointer-overflow,nonnull-attribute)
   add_link_options(-fsanitize=address,undefined)
+  # A few libraries are optimized, and could not share one precompiled header with the others.
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 if(HEXCAST_FUZZ)
   add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)

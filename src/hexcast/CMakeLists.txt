@@ -29,8 +29,9 @@ hexcast_library(kernels USES base)
 
 hexcast_library(ir USES base)
 if(HEXCAST_SANITIZE)
-  # The ops' reference evaluations take most of the tests' time.
-  target_compile_options(hexcast_ir PRIVATE -O2)
+  # These loops take most of the tests' time.
+  target_compile_options(hexcast_ir PRIVATE -O1)
+  target_compile_options(hexcast_kernels PRIVATE -O1)
 endif()
 hexcast_library(pte SOURCES formats/pte/*.cc formats/profile/etdump.cc USES base)
 hexcast_library(formats SOURCES formats/torch/*.cc formats/samples/*.cc formats/weights/*.cc formats/profile/etrecord.cc

@@ -151,6 +151,10 @@ JNIEXPORT void Java_hexcast_Native_resetModel(JNIEnv* java, jclass, jlong model)
   throw_unless_ok(java, hexcast_model_reset(model_of(model)));
 }
 
+JNIEXPORT void Java_hexcast_Native_setPerformanceMode(JNIEnv* java, jclass, jlong model, jint mode) {
+  throw_unless_ok(java, hexcast_model_set_performance_mode(model_of(model), mode));
+}
+
 JNIEXPORT jlong Java_hexcast_Native_openChat(JNIEnv* java, jclass, jbyteArray bundle, jbyteArray libraries, jint mode,
                                              jbyteArray system_prompt, jdouble temperature, jdouble top_p, jlong seed,
                                              jboolean speculate, jbyteArray draft_bundle, jboolean raw,

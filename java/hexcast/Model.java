@@ -42,7 +42,10 @@ public final class Model implements AutoCloseable {
     return ports(method, true);
   }
 
-  /** Returns the buffer from which each run reads an input, or into which it writes an output. */
+  /**
+   * Returns the buffer from which each run reads an input, or into which it writes an output. It is Java's memory, so
+   * that it stays valid after the model is closed, and QNN copies it at each run.
+   */
   public synchronized ByteBuffer buffer(String method, String port) {
     List<String> key = List.of(method, port);
     if (!buffers.containsKey(key)) {
@@ -63,6 +66,11 @@ public final class Model implements AutoCloseable {
   /** Gives the model's changing buffers, such as a recurrent state, their first values. */
   public synchronized void reset() {
     Native.resetModel(handle());
+  }
+
+  /** Changes the vote for the NPU's clocks, as when the app goes to the background. The modes are those of Options. */
+  public synchronized void setPerformanceMode(int mode) {
+    Native.setPerformanceMode(handle(), mode);
   }
 
   @Override

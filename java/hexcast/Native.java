@@ -54,6 +54,8 @@ final class Native {
 
   static native void resetModel(long model);
 
+  static native void setPerformanceMode(long model, int mode);
+
   static native long openChat(byte[] bundle, byte[] libraries, int mode, byte[] systemPrompt, double temperature,
       double topP, long seed, boolean speculate, byte[] draftBundle, boolean raw, boolean ignoreEos);
 

@@ -42,6 +42,7 @@ public final class JavaUser {
           from.read(model.buffer("forward", port.name));
         }
         System.gc();
+        model.setPerformanceMode(8);
         model.run("forward");
         for (Port port : model.outputs("forward")) {
           ByteBuffer buffer = model.buffer("forward", port.name);

@@ -289,6 +289,18 @@ TEST_F(CChat, ALongChatKeepsItsSystemPromptAndItsLatestTokens) {
   EXPECT_EQ(reply_to("Still there?", 3), "fga");
 }
 
+TEST_F(CChat, EvictionSparesALongSystemPromptAndTheCurrentMessage) {
+  const std::string system = "This system prompt is a long one";
+  chat_options.system_prompt = system.c_str();
+  open();
+  reply_to("Hi", 2);
+  const std::string reply = reply_to("A question of some size", 7);
+  EXPECT_GT(answer.evicted_tokens, 0);
+  EXPECT_EQ(model.seen, system + ";A question of some size;" + reply.substr(0, 6));
+  reply_to("Go on", 100);
+  EXPECT_TRUE(model.seen.starts_with(system + ";"));
+}
+
 TEST_F(CChat, SpeculationGivesTheSameTokensInFewerSteps) {
   const TemporaryFolder draft_folder;
   const ToyLanguageModel draft(draft_folder.path(), {32}, 6);

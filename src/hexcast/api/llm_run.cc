@@ -83,14 +83,11 @@ Backend open_backend(api::LanguageModel& model, const generate::Language& langua
   if (draft) generate::check_draft_tokenizer(language.tokenizer, draft->language().tokenizer);
   if (model.device() != nullptr) return open_on_device(model, draft.get(), language, options, seed);
 
-  std::optional<generate::Drafter> drafter;
-  if (is_speculating(options)) {
-    // A draft needs no float precision, so its bundle need not find its checkpoint.
-    const std::string place = runs_on_emulator(model, options.place) ? "emulator" : "host";
-    drafter.emplace(options.speculate, draft ? std::optional(open_decoder(*draft, place, false)) : std::nullopt);
-  }
-  const auto generator = std::make_shared<generate::Generator>(
-      open_decoder(model, options.place, is_speculating(options)), std::move(drafter));
+  std::optional<generate::Decoder> draft_decoder;
+  // A draft needs no float precision, so its bundle need not find its checkpoint.
+  if (draft) draft_decoder = open_decoder(*draft, runs_on_emulator(model, options.place) ? "emulator" : "host", false);
+  const auto generator = std::make_shared<generate::Generator>(generate::Generator::speculating(
+      open_decoder(model, options.place, is_speculating(options)), options.speculate, std::move(draft_decoder)));
   const auto sampler = std::make_shared<generate::Sampler>(options.temperature, options.top_p, seed);
   return {[=](const auto& prompt, const auto& generation) { return generator->write(prompt, *sampler, generation); },
           {generator->decoder().capacity(), model.vocabulary()}};

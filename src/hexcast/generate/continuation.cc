@@ -40,6 +40,11 @@ Generator::Generator(Decoder decoder, std::optional<Drafter> drafter)
   if (drafter_) require_prefill_method(text_.decoder().has_wide_method());
 }
 
+Generator Generator::speculating(Decoder decoder, bool uses_ngrams, std::optional<Decoder> draft) {
+  if (!uses_ngrams && !draft) return Generator(std::move(decoder));
+  return Generator(std::move(decoder), Drafter(uses_ngrams, std::move(draft)));
+}
+
 void Generator::after_each_step(const std::function<void()>& callback) {
   text_.decoder().after_each_step(callback);
   if (drafter_ && drafter_->model() != nullptr) drafter_->model()->after_each_step(callback);
@@ -57,8 +62,7 @@ Continuation Generator::write(const Prompt& prompt, Sampler& sampler, const Gene
   timings.prompt_tokens = text_.fed_count();
 
   // All memory is reserved here, so that the loop below allocates nothing.
-  constexpr int64_t kMostReserved = 1 << 20;
-  answer.tokens.reserve(std::clamp<int64_t>(options.most_new_tokens, 0, kMostReserved));
+  answer.tokens.reserve(std::clamp<int64_t>(options.most_new_tokens, 0, kMostReservedTokens));
   text_.reserve_more(options.most_new_tokens);
   Tokens step;
   step.reserve(decoder().capacity());
@@ -70,6 +74,8 @@ Continuation Generator::write(const Prompt& prompt, Sampler& sampler, const Gene
     const int64_t width = std::min(text_.make_room(), options.most_new_tokens - std::ssize(answer.tokens));
     step.assign(1, answer.tokens.back());
     if (drafter_) drafter_->extend(text_.tokens(), width, step);
+    // A draft model may have tokens that this model lacks.
+    step.erase(std::ranges::find_if(step, [&](Token token) { return token >= decoder().vocabulary(); }), step.end());
     const Logits logits = timed(timings.model_ms, [&] { return text_.append(step, is_speculating); });
 
     // Each token is sampled from the model's own logits. A guess that equals it only makes the next row valid too.

@@ -41,9 +41,8 @@ bool Drafter::is_readable(std::span<const Token> tokens) {
 }
 
 void Drafter::begin(const Prompt& prompt, int64_t most_new_tokens) {
-  constexpr int64_t kMostReserved = 1 << 20;
   text_.clear();
-  text_.reserve(prompt.tokens.size() + std::min(most_new_tokens, kMostReserved));
+  text_.reserve(prompt.tokens.size() + std::min(most_new_tokens, kMostReservedTokens));
   sink_tokens_ = prompt.sink_tokens;
   model_steps_ = 0;
   if (!is_readable(prompt.tokens)) return;

@@ -3,8 +3,8 @@
 namespace hexcast::generate {
 
 int64_t LongText::kept_count() const {
-  // An eviction moves the whole KV cache, so each one frees a quarter of it.
-  return decoder_.capacity() - std::max<int64_t>(decoder_.capacity() / 4, 1);
+  // An eviction moves the whole KV cache, so each one frees a quarter of what follows the sink.
+  return decoder_.capacity() - std::max<int64_t>((decoder_.capacity() - sink_) / 4, 1);
 }
 
 /// The count may exceed what the decoder holds. Those tokens are never fed.
@@ -29,7 +29,8 @@ Logits LongText::assign(std::span<const Token> tokens, int64_t sink_tokens, int6
   tokens_.insert(tokens_.end(), tokens.begin() + common, tokens.end());
 
   constexpr int64_t kLeastSink = 4;
-  if (evicted_ == 0) sink_ = std::min(std::max(sink_tokens, kLeastSink), decoder_.capacity() / 4);
+  if (evicted_ == 0) sink_ = std::min(std::max(sink_tokens, kLeastSink), std::max<int64_t>(decoder_.capacity() - 2, 0));
+  turn_start_ = count - std::max<int64_t>(needed_tokens - sink_tokens, 0);
   if (count - evicted_ > decoder_.capacity()) evict(count - evicted_ - std::max(kept_count(), needed_tokens));
 
   std::span<const Token> fresh = std::span(tokens_).subspan(decoder_.tokens().size() + evicted_);
@@ -49,13 +50,16 @@ void LongText::clear() {
 }
 
 void LongText::reserve_more(int64_t count) {
-  constexpr int64_t kMostReserved = 1 << 20;
-  tokens_.reserve(tokens_.size() + std::min(count, kMostReserved) + decoder_.capacity());
+  tokens_.reserve(tokens_.size() + std::min(count, kMostReservedTokens) + decoder_.capacity());
 }
 
 int64_t LongText::make_room() {
-  if (decoder_.widest_step() == 0)
-    evict(std::ssize(decoder_.tokens()) - std::min(kept_count(), std::ssize(decoder_.tokens()) - 1));
+  if (decoder_.widest_step() > 0) return decoder_.widest_step();
+  const int64_t held = std::ssize(decoder_.tokens());
+  const int64_t usual = held - std::min(kept_count(), held - 1);
+  // The current turn stays whole while there are older tokens to evict.
+  const int64_t older = turn_start_ - sink_ - evicted_;
+  evict(older > 0 ? std::min(usual, older) : usual);
   return decoder_.widest_step();
 }
 

@@ -4,6 +4,9 @@
 
 namespace hexcast::generate {
 
+/// Memory is reserved ahead for at most so many tokens of an answer.
+inline constexpr int64_t kMostReservedTokens = 1 << 20;
+
 /// The tokens that an answer follows.
 struct Prompt {
   Tokens tokens;
@@ -48,6 +51,8 @@ class LongText {
   Decoder decoder_;
   Tokens tokens_;
   int64_t sink_ = 0;
+  /// Where the last message begins, among all tokens.
+  int64_t turn_start_ = 0;
   int64_t evicted_ = 0;
   int64_t fed_ = 0;
 };

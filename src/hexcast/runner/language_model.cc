@@ -80,10 +80,9 @@ class Model {
 
   generate::Generator open_generator() {
     generate::Decoder decoder = open_decoder(flags_.model_path);
-    if (!flags_.speculate && flags_.draft_path.empty()) return generate::Generator(std::move(decoder));
     std::optional<generate::Decoder> draft;
     if (!flags_.draft_path.empty()) draft = open_decoder(flags_.draft_path);
-    return generate::Generator(std::move(decoder), generate::Drafter(flags_.speculate, std::move(draft)));
+    return generate::Generator::speculating(std::move(decoder), flags_.speculate, std::move(draft));
   }
 
   const Flags& flags_;
@@ -123,6 +122,9 @@ void serve(const Flags& flags) {
 
 void chat(const Flags& flags) {
   const generate::Language language = generate::read_language(flags.tokenizer_path);
+  if (const Path own = Path(flags.draft_path).replace_filename(language.tokenizer_name());
+      !flags.draft_path.empty() && exists(own))
+    generate::check_draft_tokenizer(language.tokenizer, generate::read_language(own).tokenizer);
   Model model(flags);
   const auto print = [](Token, const std::string& text) {
     std::fwrite(text.data(), 1, text.size(), stdout);

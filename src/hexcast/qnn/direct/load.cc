@@ -134,7 +134,8 @@ std::unique_ptr<LoadedBinary> Backend::load(const Bytes& binary, LoadOptions opt
   // The emulator may crash on such a binary.
   if (metadata.shares_weights && !has_npu())
     fail(
-        "the emulator cannot load methods that share weights, so this file needs a device; without one, build it with "
+        "the NPU's driver libcdsprpc.so was not found, and the emulator cannot load methods that share weights; an "
+        "Android app must name that library in <uses-native-library>, and for the emulator, build with "
         "--no_weight_sharing");
   abi::Handle handle = nullptr;
   Owned profile;

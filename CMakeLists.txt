@@ -37,8 +37,6 @@ if(HEXCAST_SANITIZE)
   add_compile_options(-O0 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
                       -fno-sanitize=null,alignment,vptr,object-size,pointer-overflow,nonnull-attribute)
   add_link_options(-fsanitize=address,undefined)
-  # A few libraries are optimized, and could not share one precompiled header with the others.
-  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 if(HEXCAST_FUZZ)
   add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
@@ -71,7 +69,7 @@ endif()
 if(HEXCAST_QUICK_BUILD)
   foreach(target IN ITEMS hexcast hexcast-conformance hexcast-run hexcast-tests hexcast_api hexcast_aten hexcast_cli
                           hexcast_commands hexcast_device hexcast_emit hexcast_fuzz_entry hexcast_llm hexcast_mock_bundle
-                          hexcast_pipeline hexcast_python hexcast_search hexcast_sessions)
+                          hexcast_pipeline hexcast_python hexcast_search hexcast_sessions hexcast_tasks)
     if(TARGET ${target})
       target_compile_options(${target} PRIVATE -O0)
       set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)

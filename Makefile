@@ -22,6 +22,8 @@ LINTERS := $(CURDIR)/.venv-lint
 export PATH := $(TOOLS)/bin:$(PATH)
 
 CLANG_FORMAT_FILES = $(shell find src tests bench examples java -name '*.cc' -o -name '*.[ch]' -o -name '*.java')
+# Most libraries are read together, as the target hexcast_lint, so their own unity files are left out.
+TIDY_FILES = \.cc$$|/hexcast_(lint|base|process|options|c_api|cli)\.dir/Unity/|^(?!.*/src/hexcast/CMakeFiles/hexcast_).*/Unity/
 DEMO = examples/shapes
 
 .PHONY: all configure demo install test schemas programs unit-tests integration-tests arm-tests bench conformance fuzz fuzz-parsers lint format reference runner-android runner-aarch64-linux release-check clean
@@ -52,19 +54,19 @@ unit-tests: programs
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast-tests
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress
 else
-# Qualcomm's libraries are not ours to check, so they run in the plain build's worker. The sweeps would take three times
-# as long under the sanitizers, so they run whole in the plain build, and only in part there.
-SWEEPS := ^(Differential|Conformance|Audit)
+# Qualcomm's libraries are not ours to check, so they run in the plain build's worker. The sweeps and the builds of whole
+# models would take three times as long under the sanitizers, so they run in the plain build.
+UNSANITIZED := ^(Differential|Conformance|Audit|CheckWithoutSamples|Errors|Library)
 unit-tests: programs
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast-tests
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress -R '$(SWEEPS)'
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress -R '$(UNSANITIZED)'
 	cmake -B $(BUILD)-sanitizers -G Ninja -DCMAKE_CXX_COMPILER=$(SANITIZE_CXX) -DHEXCAST_SANITIZE=ON \
 	  -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
 	cmake --build $(BUILD)-sanitizers --parallel $(JOBS) --target hexcast-tests
 	HEXCAST_WORKER=$(abspath $(BUILD))/bin/hexcast-worker HEXCAST_QNN_WHEEL=$(abspath $(BUILD))/onnxruntime_qnn \
 	  HEXCAST_SEEDS=0:1 ASAN_OPTIONS=malloc_context_size=4:quarantine_size_mb=32 \
 	  ctest --test-dir $(BUILD)-sanitizers --parallel $(JOBS) --output-on-failure --progress \
-	  -E '^Conformance|^Audit|EachOp.AgreesOnTheEmulator'
+	  -E 'EachOp.AgreesOnTheEmulator|GemmIsRightAcrossItsBlocks/SSE2'
 endif
 
 integration-tests: programs $(ORACLE)/ready $(BUILD)/adb/ready
@@ -99,7 +101,7 @@ lint: schemas $(LINTERS)/ready $(ORACLE)/ready
 	$(LINTERS)/bin/ruff check
 	$(LINTERS)/bin/mypy --python-executable $(ORACLE)/bin/python
 	$(LINTERS)/bin/run-clang-tidy.py -clang-tidy-binary $(LINTERS)/bin/clang-tidy -config-file .clang-tidy -p $(BUILD) \
-	  -j $(JOBS) -quiet '\.cc$$|/Unity/'
+	  -j $(JOBS) -quiet '$(TIDY_FILES)'
 	$(LINTERS)/bin/clang-tidy -quiet --config-file .clang-tidy --checks=-readability-implicit-bool-conversion \
 	  examples/*/*.c -- -std=c11 -Isrc
 

@@ -13,7 +13,8 @@ install(FILES src/hexcast/runtime.h DESTINATION include/hexcast COMPONENT librar
 # A wheel holds no links, so each library is copied under the name that the programs ask for.
 install(CODE "
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:hexcast> RESOLVED_DEPENDENCIES_VAR libraries
-       PRE_INCLUDE_REGEXES miniz reproc turbojpeg utf8proc PRE_EXCLUDE_REGEXES .)
+       PRE_INCLUDE_REGEXES miniz reproc turbojpeg utf8proc sndfile FLAC mp3lame mpg123 ogg opus vorbis soxr gomp
+       PRE_EXCLUDE_REGEXES .)
   foreach(library IN LISTS libraries)
     cmake_path(GET library FILENAME name)
     file(REAL_PATH \${library} real)
@@ -22,8 +23,8 @@ install(CODE "
 " COMPONENT programs)
 install(DIRECTORY ${HEXCAST_DEPS}/licenses DESTINATION share/hexcast COMPONENT programs PATTERN gtest EXCLUDE)
 
-# The three public headers, and those that define their options and results.
-set(public_headers api/hexcast.h api/llm.h api/loaded_model.h)
+# The public headers, and those that define their options and results.
+set(public_headers api/embed.h api/hexcast.h api/llm.h api/loaded_model.h api/speech.h)
 while(public_headers)
   list(POP_FRONT public_headers header)
   if(header IN_LIST installed_headers)

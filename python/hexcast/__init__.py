@@ -7,7 +7,7 @@
 Keywords are the command line's long flags, and a result has the fields of its `--json`.
 """
 
-from . import _native, llm
+from . import _native, embed, llm, speech
 from ._commands import build, compare, compile, doctor, execute, inspect, quantize
 from ._errors import AccuracyError, Error, HexcastWarning, UsageError
 from ._loaded import LoadedModel, load
@@ -25,9 +25,11 @@ __all__ = [
     "compare",
     "compile",
     "doctor",
+    "embed",
     "execute",
     "inspect",
     "llm",
     "load",
     "quantize",
+    "speech",
 ]

@@ -367,3 +367,143 @@ class LlmEval(TypedDict, total=False):
     runner: PathLike
     device_folder: str
     threads: int
+
+
+class EmbedBuild(TypedDict, total=False):
+    query: Sequence[str]
+    output_folder: PathLike
+    soc: str
+    soc_model: str
+    soc_id: int
+    htp_arch: int
+    vtcm_mb: int
+    config: str
+    scheme: str
+    target_sqnr: Real
+    no_cache: bool
+    emulate: int
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    lengths: int | Sequence[int]
+    recipe: PathLike
+    no_weight_sharing: bool
+    threads: int
+    dump_ir: bool
+
+
+class EmbedRun(TypedDict, total=False):
+    on: str
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    query: Sequence[str]
+    prompt: str
+    prompt_name: str
+    output_folder: PathLike
+    threads: int
+
+
+class EmbedEval(TypedDict, total=False):
+    on: str
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    query: Sequence[str]
+    prompt: str
+    prompt_name: str
+    float: PathLike
+    threads: int
+
+
+class SpeechBuild(TypedDict, total=False):
+    output_folder: PathLike
+    soc: str
+    soc_model: str
+    soc_id: int
+    htp_arch: int
+    vtcm_mb: int
+    config: str
+    scheme: str
+    target_sqnr: Real
+    no_cache: bool
+    emulate: int
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    threads: int
+    dump_ir: bool
+
+
+class SpeechRun(TypedDict, total=False):
+    on: str
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    language: str
+    task: str
+    timestamps: bool
+    output_folder: PathLike
+    srt: bool
+    threads: int
+
+
+class SpeechEval(TypedDict, total=False):
+    on: str
+    qnn: PathLike
+    timeout: Real
+    verbose: bool
+    device: str
+    host: str
+    target: str
+    build_folder: PathLike
+    runner: PathLike
+    device_folder: str
+    htp_performance_mode: int
+    shared_buffer: bool
+    language: str
+    task: str
+    timestamps: bool
+    references: PathLike
+    float: PathLike
+    threads: int

@@ -4,7 +4,7 @@ import html
 from pathlib import Path
 from typing import Any
 
-PATHS = {"quantized", "pte", "svg", "recipe", "bundle", "report_html", "report_json"}
+PATHS = {"quantized", "pte", "svg", "recipe", "bundle", "file", "report_html", "report_json"}
 
 
 class Result:

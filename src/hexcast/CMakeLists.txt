@@ -12,6 +12,7 @@ function(hexcast_library name)
   list(TRANSFORM arg_USES REPLACE "^([a-z_]+)$" "hexcast_\\1")
   target_link_libraries(hexcast_${name} PUBLIC ${arg_USES})
   set(libraries ${libraries} hexcast_${name} PARENT_SCOPE)
+  set(library_sources ${library_sources} ${sources} PARENT_SCOPE)
   if(name STREQUAL "base")
     target_precompile_headers(hexcast_base PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
   else()
@@ -32,10 +33,11 @@ if(HEXCAST_SANITIZE)
   # These loops take most of the tests' time.
   target_compile_options(hexcast_ir PRIVATE -O1)
   target_compile_options(hexcast_kernels PRIVATE -O1)
+  set_target_properties(hexcast_ir hexcast_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 hexcast_library(pte SOURCES formats/pte/*.cc formats/profile/etdump.cc USES base)
-hexcast_library(formats SOURCES formats/torch/*.cc formats/samples/*.cc formats/weights/*.cc formats/profile/etrecord.cc
-                USES base deps::miniz deps::png deps::turbojpeg)
+hexcast_library(formats SOURCES formats/torch/*.cc formats/samples/*.cc formats/weights/*.cc formats/audio/*.cc
+                formats/profile/etrecord.cc USES base deps::miniz deps::png deps::sndfile deps::soxr deps::turbojpeg)
 hexcast_library(qnn SOURCES qnn/graph.cc qnn/chips.cc qnn/loaded_binary.cc qnn/status.cc USES base)
 hexcast_library(qnn_direct SOURCES qnn/direct/*.cc USES qnn)
 target_link_libraries(hexcast_qnn_direct PRIVATE ${CMAKE_DL_LIBS})
@@ -58,11 +60,13 @@ set(without_text attention_mask compiled_decoder continuation decoder drafter kv
 list(TRANSFORM without_text REPLACE ".+" "generate/\\0.cc")
 hexcast_library(decoder SOURCES ${without_text} generate/timings.cc USES runtime)
 hexcast_library(generate EXCEPT ${without_text} generate/timings.cc USES decoder deps::pcre2 deps::utf8proc)
+hexcast_library(drivers USES generate)
 hexcast_library(search USES analysis quant)
 hexcast_library(sessions USES analysis device emulator foreign_kernels formats)
 hexcast_library(pipeline USES emit formats search)
 hexcast_library(llm USES emulator generate pipeline)
-hexcast_library(api USES llm sessions)
+hexcast_library(tasks USES drivers llm)
+hexcast_library(api USES sessions tasks)
 hexcast_library(commands USES api)
 add_library(hexcast::hexcast ALIAS hexcast_api)
 
@@ -78,7 +82,7 @@ target_compile_features(hexcast_shared INTERFACE cxx_std_20)
 hexcast_library(cli EXCEPT cli/main.cc USES commands)
 
 # The runtime for apps shows only the C interface, and keeps only the code that this reaches.
-hexcast_library(c_api USES generate local_npu)
+hexcast_library(c_api USES drivers local_npu)
 add_library(hexcast_runtime_library SHARED $<TARGET_OBJECTS:hexcast_c_api>)
 add_library(hexcast::runtime ALIAS hexcast_runtime_library)
 set_target_properties(hexcast_runtime_library PROPERTIES OUTPUT_NAME hexcast_runtime LINKER_LANGUAGE CXX)
@@ -92,7 +96,7 @@ endif()
 
 if(CMAKE_CROSSCOMPILING AND CMAKE_BUILD_TYPE STREQUAL "Release")
   # An app carries this code, which runs only while it loads a model or reads a message.
-  foreach(name c_api generate pte)
+  foreach(name c_api drivers generate pte)
     target_compile_options(hexcast_${name} PRIVATE -Os)
     set_target_properties(hexcast_${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   endforeach()
@@ -115,7 +119,7 @@ target_link_libraries(hexcast-worker PRIVATE hexcast_qnn_direct)
 
 file(GLOB runner_sources CONFIGURE_DEPENDS runner/*.cc)
 add_executable(hexcast-run ${runner_sources})
-target_link_libraries(hexcast-run PRIVATE hexcast_foreign_kernels hexcast_generate hexcast_local_npu)
+target_link_libraries(hexcast-run PRIVATE hexcast_drivers hexcast_foreign_kernels hexcast_local_npu)
 
 add_executable(hexcast cli/main.cc)
 target_link_libraries(hexcast PRIVATE hexcast_cli)
@@ -129,7 +133,7 @@ add_dependencies(hexcast hexcast-run)
 set_target_properties(hexcast_kernels PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(base/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Each of these has a local name that a neighbour has too.
-set_source_files_properties(
+set(solitary_sources
   analysis/profile_tables.cc
   aten/ops/products.cc
   aten/ops/reductions.cc
@@ -138,5 +142,14 @@ set_source_files_properties(
   formats/pte/qnn_delegate.cc
   formats/torch/pickle.cc
   formats/torch/tensor_file.cc
-  generate/jinja/template.cc
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  generate/jinja/template.cc)
+set_source_files_properties(${solitary_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# clang-tidy spends most of its time in the same headers, so `make lint` reads most libraries as one file. Nothing is
+# built from this target.
+list(FILTER library_sources EXCLUDE REGEX "^(base|c_api|cli|kernels)/")
+list(REMOVE_ITEM library_sources ${solitary_sources})
+add_library(hexcast_lint OBJECT EXCLUDE_FROM_ALL ${library_sources})
+target_link_libraries(hexcast_lint PRIVATE hexcast_base)
+target_include_directories(hexcast_lint SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
+set_target_properties(hexcast_lint PROPERTIES UNITY_BUILD ON)

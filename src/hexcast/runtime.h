@@ -1,14 +1,14 @@
-/* hexcast's runtime for apps. It runs a .pte on the Hexagon NPU, and generates text from a bundle.
+/* hexcast's runtime for apps. It runs a .pte on the Hexagon NPU, and with a bundle it chats, embeds or transcribes.
  * Link libhexcast_runtime.so. On a machine without an NPU, it runs on Qualcomm's x86 emulator.
  *
  * Errors. A function that can fail returns a status, and never throws or aborts. hexcast_last_error() tells why it
- * failed. The model or chat stays usable, and must still be freed.
+ * failed. The handle, such as a model or a chat, stays usable, and must still be freed.
  *
- * Threads. Each model and each chat is independent of all others, so different threads may use different ones at the
+ * Threads. Each handle is independent of all others, so different threads may use different ones at the
  * same time. One of them may pass from thread to thread, but takes one call at a time: a call that overlaps another,
- * as from a callback, returns HEXCAST_BUSY. Only hexcast_chat_cancel and the functions that take a const model may
- * overlap other calls. No call may overlap or follow the one that frees it. Callbacks run on the calling thread, and
- * must return normally.
+ * as from a callback, returns HEXCAST_BUSY. Only the functions that cancel and the functions that take a const handle
+ * may overlap other calls. No call may overlap or follow the one that frees it. Callbacks run on the calling thread,
+ * and must return normally.
  *
  * Texts are UTF-8, and end in a null byte. */
 
@@ -56,7 +56,7 @@ typedef struct hexcast_options {
   size_t struct_size;
   /* The folder of libQnnHtp.so and libQnnSystem.so. If it is null, the dynamic loader's path is searched. */
   const char* qnn_libraries;
-  /* A model holds this vote while it is loaded, and a chat only while it answers. */
+  /* A model holds this vote while it is loaded, and any other handle only while it works. */
   int32_t performance_mode;
   /* This may be null. `user` is passed on to it. */
   void (*on_warning)(const char* text, void* user);
@@ -218,6 +218,82 @@ hexcast_status hexcast_chat_add(hexcast_chat* chat, const char* role, const char
 
 /* Starts a new chat with the loaded model. The system prompt may be null. */
 hexcast_status hexcast_chat_reset(hexcast_chat* chat, const char* system_prompt);
+
+/* ---- Embeddings and reranking ---- */
+
+typedef struct hexcast_embedder hexcast_embedder;
+
+/* Loads the folder that `hexcast embed build` writes. `options` may be null. On failure, *embedder is null. */
+hexcast_status hexcast_embedder_open(const char* bundle, const hexcast_options* options, hexcast_embedder** embedder);
+
+/* Null is allowed. */
+void hexcast_embedder_free(hexcast_embedder* embedder);
+
+/* Returns 1 for a reranker, and 0 for an embedding model. */
+int32_t hexcast_embedder_is_reranker(const hexcast_embedder* embedder);
+
+/* The number of values in an embedding, or a reranker's number of scores, which is usually 1. */
+size_t hexcast_embedder_dimension(const hexcast_embedder* embedder);
+
+/* Returns the text of one of the checkpoint's prompts, such as "query", or null if it has none of that name. */
+const char* hexcast_embedder_prompt(const hexcast_embedder* embedder, const char* name);
+
+/* Writes a text's embedding into `values`, whose `count` must be the dimension. `prompt` goes before the text; null
+ * stands for the checkpoint's default. *is_cut becomes 1 if the text was cut to the maximum length, and may be null. */
+hexcast_status hexcast_embedder_embed(hexcast_embedder* embedder, const char* prompt, const char* text, float* values,
+                                      size_t count, int32_t* is_cut);
+
+/* Does the same for a reranker, whose values say how well the passage answers the query. Higher is better. */
+hexcast_status hexcast_embedder_score(hexcast_embedder* embedder, const char* query, const char* passage, float* values,
+                                      size_t count, int32_t* is_cut);
+
+/* ---- Speech recognition ---- */
+
+typedef struct hexcast_transcriber hexcast_transcriber;
+
+typedef struct hexcast_speech_options {
+  size_t struct_size;
+  /* A code such as "de". Null stands for the checkpoint's language; if it has none, the model detects it. */
+  const char* language;
+  /* "transcribe", or "translate" into English. Null stands for the checkpoint's task. */
+  const char* task;
+  /* If this is 0, a recording of at most 30 seconds gives one segment. */
+  int32_t timestamps;
+} hexcast_speech_options;
+
+#define HEXCAST_SPEECH_OPTIONS_INIT {sizeof(hexcast_speech_options), NULL, NULL, 0}
+
+/* The times are in seconds. */
+typedef struct hexcast_segment {
+  double start;
+  double end;
+  const char* text;
+} hexcast_segment;
+
+/* All that it points to is valid until the transcriber's next call. Silence gives an empty text, and no segment. */
+typedef struct hexcast_transcript {
+  size_t struct_size;
+  const char* text;
+  const char* language;
+  size_t segment_count;
+  const hexcast_segment* segments;
+} hexcast_transcript;
+
+#define HEXCAST_TRANSCRIPT_INIT {sizeof(hexcast_transcript), NULL, NULL, 0, NULL}
+
+/* Loads the folder that `hexcast speech build` writes. `options` may be null. On failure, *transcriber is null. */
+hexcast_status hexcast_transcriber_open(const char* bundle, const hexcast_options* options,
+                                        hexcast_transcriber** transcriber);
+
+/* Null is allowed. */
+void hexcast_transcriber_free(hexcast_transcriber* transcriber);
+
+/* Transcribes a recording of any length. Its samples are mono, at 16 kHz, and from -1 to 1. `options` may be null. */
+hexcast_status hexcast_transcriber_run(hexcast_transcriber* transcriber, const float* samples, size_t count,
+                                       const hexcast_speech_options* options, hexcast_transcript* transcript);
+
+/* Ends the running hexcast_transcriber_run with HEXCAST_CANCELLED. Any thread may call this. */
+void hexcast_transcriber_cancel(hexcast_transcriber* transcriber);
 
 #ifdef __cplusplus
 }

@@ -32,6 +32,8 @@ cmake -S "$root" -B "$out" -G Ninja -Wno-deprecated --log-level=WARNING -DCMAKE_
 cmake --build "$out" --parallel "$(nproc)" --target hexcast-run hexcast-runtime-tests
 
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+# Unoptimized, these tests would take minutes under QEMU.
+[ "$type" = Release ] || export GTEST_FILTER='-*.ADamaged*:Sampler.DrawsFollowTheSoftmax'
 qemu-aarch64 "$out/bin/hexcast-runtime-tests" --gtest_brief=1
 qemu-aarch64 "$out/bin/hexcast-run" --version
 [ "$type" = Release ] || exit 0

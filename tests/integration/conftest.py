@@ -8,6 +8,7 @@ import torch
 from harness import CHIP, Case, Lambda, StockRuntime, hexcast
 from phones import RealAdbd, StandInPhone
 from torch import nn
+from whispers import Whisper, save_sounds
 
 # No test may lean on what another left in the cache, or touch the user's.
 os.environ["HEXCAST_CACHE_MB"] = "0"
@@ -74,3 +75,13 @@ def mixed(tmp_path_factory):
     (folder / "recipe.toml").write_text('version = 1\n[[rule]]\nmodule = "on_cpu"\ncpu = true\n')
     case.quantize("16a8w", "--recipe", folder / "recipe.toml")
     return case, Path(hexcast("compile", "-a", folder / "16a8w/model_quantized.pt2", "-m", CHIP, "-o", folder)["pte"])
+
+
+@pytest.fixture(scope="session")
+def speech_bundle(tmp_path_factory):
+    """A tiny Whisper, and its bundle."""
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("speech")
+    model = Whisper.save(folder / "model")
+    words = ["-a", model.folder, "-i", *save_sounds(folder / "sounds", [0.6, 1, 2.5, 0.8] * 3), "-m", CHIP]
+    return model, hexcast("speech", "build", *words, "-o", folder / "bundle", "--emulate", 2)["bundle"]

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 from decoders import Saved, random_model
+from encoders import save_embedder, save_reranker
 from harness import CHIP, PROGRAM, QNN, ROOT, hexcast
+from whispers import save_sounds, sound
 
 BUILD = Path(PROGRAM).parents[1]
 CMAKE = ROOT / ".venv/bin/cmake"
@@ -60,6 +62,28 @@ def test_the_library_is_small_and_has_only_the_runtime(prefix):
     assert exported == set(declared)
     namespaces = set(re.findall(r"hexcast::(\w+)::", call("nm", "-C", BUILD / "lib/libhexcast_runtime.so")))
     assert "runtime" in namespaces and not namespaces & {"aten", "torch", "quant", "compiler", "passes", "engine"}
+
+
+@pytest.mark.parametrize("is_reranker", [False, True])
+def test_the_search_in_c_gives_the_scores_of_sentence_transformers(prefix, tmp_path, is_reranker):
+    query, texts = "which chip", ["the café", "runs fast " * 40]
+    if is_reranker:
+        wanted = save_reranker(tmp_path / "model", "xlm-roberta").predict([(query, text) for text in texts])
+    else:
+        model = save_embedder(tmp_path / "model", prompts={"query": "why ", "document": "texts "})
+        wanted = model.similarity(model.encode_query(query), model.encode_document(texts))[0]
+    flags = ["-m", CHIP, "-c", "16a16w", "--no_weight_sharing", "--emulate", 0]
+    bundle = hexcast("embed", "build", "-a", tmp_path / "model", "-o", tmp_path / "bundle", *flags)["bundle"]
+    lines = call(prefix / "app/search", bundle, QNN, query, *texts).splitlines()
+    assert [float(line.split()[0]) for line in lines] == pytest.approx(wanted.tolist(), abs=0.005)
+    assert [line.endswith("(cut)") for line in lines] == [False, True]
+
+
+def test_the_transcriber_in_c_writes_what_the_command_does(prefix, speech_bundle, tmp_path):
+    bundle = speech_bundle[1]
+    result = hexcast("speech", "run", "-a", bundle, "--on", "emulator", "-i", *save_sounds(tmp_path, [1.7]))
+    wanted = [f"{each['start']:.2f} {each['end']:.2f} {each['text']}" for each in result["transcripts"][0]["segments"]]
+    assert wanted and call(prefix / "app/transcribe", bundle, QNN, input=sound(1.7, 0).tobytes()).splitlines() == wanted
 
 
 def test_the_classifier_in_c_tells_a_square_from_a_cross(prefix, tmp_path):

@@ -22,9 +22,9 @@ def test_every_chip_compiles_what_the_table_says_it_can(attention, tmp_path):
     chips = re.search("one of (.*), or", message)[1].split(", ")
     assert {"SA8295", "QCM6490", "SM8450", "SM8550", "SM8650", "SM8750", "SM8850", "SW6100"} <= set(chips)
     for chip in chips:
-        done = run("compile", "-a", attention.model, "-m", chip, "-o", tmp_path, "--no_fallback")
+        done = run("compile", "-a", attention.model, "-m", chip, "-o", tmp_path, "--no_fallback", "--emulate", 0)
         assert done.returncode == 0 or "has no fp16" in done.stderr, chip
-        attention.compile("8a8w", "--no_fallback", chip=chip)
+        attention.compile("8a8w", "--no_fallback", "--emulate", 0, chip=chip)
 
 
 @pytest.mark.parametrize("chip", ["QCM6490", "SA8295", "SM8450", "SM8550", "SM8850"])

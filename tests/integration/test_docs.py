@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 import torch
 from decoders import Saved, made_up_text, random_model
+from encoders import save_embedder, save_reranker, sentences
 from harness import PROGRAM, ROOT, Case, run
 from torch import nn
 from torchvision.transforms.functional import to_pil_image
+from whispers import Whisper, save_sounds
 
 sys.path.insert(0, str(Path(PROGRAM).parents[1] / "package"))
 
@@ -87,6 +89,28 @@ def test_the_examples_for_language_models_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     small = [saved.folder, "--max_seq_len", 128, "--calibration_tokens", 256]
     run_examples("docs/llm.md", {"HuggingFaceTB/SmolLM2-135M-Instruct": small})
+
+
+def test_the_examples_for_embeddings_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_embedder(tmp_path / "embedder", length=16)
+    save_reranker(tmp_path / "cross-encoder", length=16)
+    (tmp_path / "texts.txt").write_text("\n".join(sentences(20, 0, 2)))
+    quick = ["--emulate", 2]
+    stand_ins = {
+        "sentence-transformers/all-MiniLM-L6-v2": ["embedder", *quick],
+        "cross-encoder/ms-marco-MiniLM-L6-v2": [tmp_path / "cross-encoder", *quick],
+    }
+    run_examples("docs/embeddings.md", stand_ins)
+
+
+def test_the_examples_for_speech_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = Whisper.save(tmp_path / "model")
+    save_sounds(tmp_path / "recordings", [1] * 8)
+    save_sounds(tmp_path / "test", [1], seed=8)[0].rename("test/talk.wav")
+    (tmp_path / "references.txt").write_text("talk Good morning\n")
+    run_examples("docs/speech.md", {"openai/whisper-base": [model.folder, "-c", "16a16w", "--emulate", 0]})
 
 
 def test_links_lead_somewhere():

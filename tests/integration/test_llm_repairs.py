@@ -16,7 +16,6 @@ def test_wrong_layers_are_repaired_in_both_methods(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "the NPU computes it wrongly" in done.stdout, done.stdout + done.stderr
     description = json.loads((bundle / "bundle.json").read_text())
-    assert description["format_version"] == 3
     assert all(tensor.endswith("_proj") for repair in description["repairs"] for tensor in repair["tensors"])
     assert (bundle / "model_fault_1/case.pt2").exists()
     figures = hexcast("llm", "eval", "-a", bundle, "--prompt", "the model")["sqnr_db"]

@@ -18,11 +18,11 @@ LENGTHS = {"short": 4, "long": 12}
 class Encoder(nn.Module):
     def __init__(self):
         super().__init__()
-        self.table = nn.Embedding(500, 256)
-        self.norm = nn.LayerNorm(256)
-        self.layers = nn.Sequential(nn.Linear(256, 1024), nn.ReLU(), nn.Linear(1024, 256))
+        self.table = nn.Embedding(3000, 128)
+        self.norm = nn.LayerNorm(128)
+        self.layers = nn.Sequential(nn.Linear(128, 512), nn.ReLU(), nn.Linear(512, 128))
         # Unequal channels make calibration scale them, which must come out the same in each method.
-        self.norm.weight.data = torch.randn(256).exp()
+        self.norm.weight.data = torch.randn(128).exp()
 
     def forward(self, ids):
         return self.layers(self.norm(self.table(ids))).mean(1)
@@ -108,7 +108,7 @@ def test_a_dynamic_model_gets_the_shapes_of_each_methods_samples(cases, tmp_path
 def test_one_wrong_method_fails_the_build(cases, tmp_path):
     (tmp_path / "expected").mkdir()
     for number in range(32):
-        torch.save(torch.randn(1, 256), tmp_path / f"expected/output_{number}_0.pt")
+        torch.save(torch.randn(1, 128), tmp_path / f"expected/output_{number}_0.pt")
     flags = ["-m", CHIP, "-c", "16a8w", "--emulate", 0, "--expected", f"short={tmp_path / 'expected'}", "-o", tmp_path]
     result = hexcast("build", *method_flags(cases), *flags, status=3)
     assert result["methods"]["long"]["check"]["passed"] and "in the method short" in result["check"]["problems"][0]

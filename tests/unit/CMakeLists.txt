@@ -19,9 +19,15 @@ add_library(hexcast_emulate STATIC emulate.cc)
 target_link_libraries(hexcast_emulate PUBLIC hexcast_emit hexcast_quant hexcast_random_graphs hexcast_emulator)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+set(tested hexcast_api hexcast_conformance)
+if(HEXCAST_SANITIZE)
+  # These tests build whole models, and alone need a third of all code. `make unit-tests` runs them in the plain build.
+  list(FILTER sources EXCLUDE REGEX "/(api|conformance|verdict)_test.cc$")
+  set(tested hexcast_emulate hexcast_formats hexcast_generate)
+endif()
 add_executable(hexcast-tests EXCLUDE_FROM_ALL ${sources} support.cc)
-target_link_libraries(hexcast-tests PRIVATE hexcast_api hexcast_conformance hexcast::runtime hexcast_mock_bundle
-                                            deps::gmock deps::gtest deps::gtest_main)
+target_link_libraries(hexcast-tests PRIVATE ${tested} hexcast::runtime hexcast_mock_bundle deps::gmock deps::gtest
+                                            deps::gtest_main)
 target_compile_definitions(hexcast-tests PRIVATE HEXCAST_UNIT_TEST)
 target_precompile_headers(hexcast-tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
 

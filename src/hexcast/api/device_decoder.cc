@@ -94,7 +94,7 @@ generate::Continuation DeviceDecoder::write(const generate::Prompt& prompt,
         device_.start_chat(pte_, sampling.draft, chat_flags(generation, sampling), generation.on_logits != nullptr);
   Tokens tokens;
   const auto is_step = [&](const std::string& line) {
-    if (!line.starts_with(generate::kTokenLine)) return line == "step";
+    if (!line.starts_with(generate::kTokenLine)) return line == kStepLine;
     accept(static_cast<Token>(std::strtol(line.c_str() + generate::kTokenLine.size(), nullptr, 10)), generation,
            tokens);
     return true;

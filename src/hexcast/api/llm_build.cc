@@ -3,6 +3,7 @@
 #include "hexcast/api/checks.h"
 #include "hexcast/api/llm_plan.h"
 #include "hexcast/api/saving.h"
+#include "hexcast/api/task_bundle.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/calibration.h"
 #include "hexcast/llm/checked_program.h"
@@ -16,12 +17,6 @@ namespace {
 
 /// A digest of all that makes the float model.
 Digest digest_of(const llm::Bundle& bundle) { return Digest().add(bundle.hash, bundle.config.dump(), bundle.context); }
-
-void refuse_to_overwrite_a_model(const Path& folder) {
-  if (llm::holds_a_model(folder))
-    fail("{}: holds a model or an adapter, whose tokenizer files a bundle would replace; give {} a folder of its own",
-         folder.string(), spelled("output_folder"));
-}
 
 /// A bundle of version 1 has no manifest, without which its report and its tokenizer would outlive it.
 Manifest manifest_of_old_bundle(const Path& folder) {
@@ -64,7 +59,7 @@ class BundleBuild {
   LlmBuildResult run() {
     const llm::Source& source = options_.source;
     qnn::locate_libraries(options_.qnn.libraries);
-    refuse_to_overwrite_a_model(options_.output_folder);
+    api::require_folder_for_bundle(options_.output_folder, "bundle.json");
     refuse_unnamed_adapter(source);
     OutputFolder folder(options_.output_folder, results(),
                         {source.checkpoint, source.params, source.lora, options_.calibration, options_.recipe});

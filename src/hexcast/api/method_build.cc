@@ -3,6 +3,7 @@
 #include "hexcast/api/image_inputs.h"
 #include "hexcast/api/layers.h"
 #include "hexcast/api/unused_options.h"
+#include "hexcast/aten/plain_model.h"
 
 namespace hexcast::api {
 namespace {
@@ -52,12 +53,16 @@ MethodBuild::MethodBuild(const BuildOptions& given, std::string method, FileName
   plan_.recipe.options.allows_cpu = options_.compilation.allow_fallback;
 }
 
-void MethodBuild::open(OutputFolder& folder, device::Device* device) {
+void MethodBuild::open(OutputFolder& folder, device::Device* device, const ir::Graph* made) {
   folder_ = &folder;
   device_ = device;
   target_.run = runner_on(options_.qnn, device);
-  model_ = plan_.quantizes() ? load_for_calibration(options_.model, options_.shapes)
-                             : load_for_npu(options_.model, options_.shapes);
+  if (made != nullptr) {
+    model_ = pipeline::rewrite_model(aten::plain_model(*made));
+  } else {
+    model_ = plan_.quantizes() ? load_for_calibration(options_.model, options_.shapes)
+                               : load_for_npu(options_.model, options_.shapes);
+  }
   const ir::Graph& graph = model_.rewritten.graph;
   require_encodings_for_ports(options_.compilation, plan_.quantizes() || graph.is_quantized());
   with_context(options_.model.string(), [&] {
@@ -89,6 +94,22 @@ int64_t MethodBuild::input_size() const {
   return size;
 }
 
+void MethodBuild::start_search_from(const MethodBuild& other) {
+  if (!plan_.target) return;
+  const std::vector<ir::Value>& values = model_.rewritten.graph.values;
+  const auto is_absent = [&](const std::string& name) {
+    return std::ranges::count(values, name, &ir::Value::name) == 0;
+  };
+  // The search puts its rules before the user's.
+  const std::vector<quant::Rule>& rules = other.final_recipe_.rules;
+  std::vector<quant::Rule> found(rules.begin(),
+                                 rules.end() - std::min(std::ssize(rules), std::ssize(plan_.recipe.rules)));
+  for (quant::Rule& rule : found) std::erase_if(rule.tensors, is_absent);
+  std::erase_if(found, [](const quant::Rule& rule) { return rule.tensors.empty(); });
+  plan_.recipe.rules.insert(plan_.recipe.rules.begin(), found.begin(), found.end());
+  plan_.recipe.options.scheme = other.final_recipe_.options.scheme;
+}
+
 void MethodBuild::run(quant::SharedWeights* shared) {
   std::optional<QuantizeStep> quantizer;
   if (plan_.quantizes()) quantizer.emplace(model_, quantization_, plan_, *lists_, *folder_, names_, shared);
@@ -102,6 +123,7 @@ void MethodBuild::run(quant::SharedWeights* shared) {
     std::tie(result_.quantized, built_) = quantizer->run(checker, [&](const aten::Model& written, const auto& repairs) {
       return compile_and_check(written, "quantized", repairs, checker);
     });
+    final_recipe_ = quantizer->final_recipe();
   }
   result_.is_measured_on_calibration = calibrates_ && lists_->dataset.calibration == lists_->dataset.measured;
   if (device_ == nullptr) checker_.reset();

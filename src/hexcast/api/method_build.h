@@ -18,11 +18,15 @@ class MethodBuild {
   std::vector<Path> input_files() const { return inputs_of(quantization_); }
 
   /// Reads the model and lists the samples, to find whatever stands in the way before time goes into calibration.
-  void open(OutputFolder& folder, device::Device* device);
+  /// A task passes the graph that its front end has `made`, and the options' model then only names it.
+  void open(OutputFolder& folder, device::Device* device, const ir::Graph* made = nullptr);
   /// The number of elements that one call takes.
   int64_t input_size() const;
   Provenance provenance() const { return provenance_for(quantization_, *lists_); }
 
+  /// Makes a search begin with the precisions that another method's search found. That saves time, and lets the two
+  /// share all their weights.
+  void start_search_from(const MethodBuild& other);
   /// Quantizes, compiles and checks the method. `shared` is null unless it shares weights with others.
   void run(quant::SharedWeights* shared);
   const pipeline::Compiled& compiled() const { return *built_.compiled; }
@@ -60,6 +64,8 @@ class MethodBuild {
   bool calibrates_ = false;
   std::optional<SampleLists> lists_;
   std::optional<pipeline::Checker> checker_;
+  /// The recipe that the method was quantized by.
+  quant::Recipe final_recipe_;
   pipeline::Built built_;
   BuildResult result_;
 };

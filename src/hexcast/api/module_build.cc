@@ -10,7 +10,8 @@ namespace hexcast::api {
 namespace {
 
 constexpr const char* kQuantizedPte = "model_quantized.pte";
-constexpr const char* kFp16Pte = "model.pte";
+/// The name in a bundle, and for fp16.
+constexpr const char* kPlainPte = "model.pte";
 
 using MethodBuilds = std::deque<MethodBuild>;
 
@@ -56,8 +57,10 @@ InputShapes shapes_of_first_sample(const BuildOptions& options) {
   return shapes;
 }
 
-BuildOptions options_of_method(BuildOptions options, const MethodOptions& method) {
+BuildOptions options_of_method(BuildOptions options, const MethodOptions& method, const TaskModule* task) {
   options.methods.clear();
+  // The cache's keys cover a model's content, for which the hash stands in.
+  if (task != nullptr) options.model = InputFile(task->name, Bytes::copy_of(task->hash + method.name));
   if (!method.model.empty()) options.model = method.model;
   if (!method.input_list.empty()) options.input_list = method.input_list;
   if (!method.eval_list.empty()) options.eval_list = method.eval_list;
@@ -71,21 +74,24 @@ BuildOptions options_of_method(BuildOptions options, const MethodOptions& method
     throw UsageError(format("the method {} needs its {} too; check that the names agree", method.name,
                             spelled(options.model.empty() ? "artifact" : "input_list")));
   }
-  if (options.shapes.empty()) options.shapes = shapes_of_first_sample(options);
+  if (options.shapes.empty() && task == nullptr) options.shapes = shapes_of_first_sample(options);
   return options;
 }
 
 /// The files of the methods that the folder's .pte had before count too, so that none of them stays.
 OutputFolder::Results results_of_module(const Path& folder, const MethodBuilds& methods,
-                                        const std::vector<Path>& inputs) {
-  std::set<std::string> names = {kQuantizedPte, kFp16Pte};
+                                        const std::vector<Path>& inputs, const TaskModule* task) {
+  std::set<std::string> names = {kQuantizedPte, kPlainPte};
+  if (task != nullptr) {
+    for (const auto& [name, content] : task->files) names.insert(name);
+  }
   std::vector<OutputFolder::Results> of_methods;
   for (const MethodBuild& method : methods) {
     std::ranges::copy(of_methods.emplace_back(method.file_names()).names, std::inserter(names, names.end()));
     for (const std::string& report : kReportNames) names.insert(method.method() + "_" + report);
   }
   Manifest earlier = read_manifest(folder);
-  for (const std::string& name : earlier[kQuantizedPte].made_from) {
+  for (const std::string& name : earlier[task != nullptr ? kPlainPte : kQuantizedPte].made_from) {
     std::error_code missing;
     if (std::ranges::none_of(inputs, [&](const Path& input) { return equivalent(input, folder / name, missing); }))
       names.insert(name);
@@ -97,16 +103,18 @@ OutputFolder::Results results_of_module(const Path& folder, const MethodBuilds& 
 }
 
 /// The method with the largest inputs comes first. Its samples tell most of the weights, which the others then take.
-void run_methods(MethodBuilds& methods, bool share_weights) {
+void run_methods(MethodBuilds& methods, bool share_weights, bool are_alike) {
   std::vector<MethodBuild*> order;
   for (MethodBuild& method : methods) order.push_back(&method);
   std::ranges::stable_sort(order, std::greater{}, &MethodBuild::input_size);
   quant::SharedWeights shared;
-  for (MethodBuild* method : order)
-    with_context("the method " + method->method(), [&] { method->run(share_weights ? &shared : nullptr); });
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (are_alike && i > 0) order[i]->start_search_from(*order[i - 1]);
+    with_context("the method " + order[i]->method(), [&] { order[i]->run(share_weights ? &shared : nullptr); });
+  }
 }
 
-CompileResult link_and_save(const MethodBuilds& methods, bool share_weights, OutputFolder& folder) {
+CompileResult link_and_save(const MethodBuilds& methods, bool share_weights, bool is_bundle, OutputFolder& folder) {
   compiler::Options options = methods.front().compiler_options();
   options.share_weights = share_weights;
   Provenance provenance = methods.front().provenance();
@@ -118,7 +126,7 @@ CompileResult link_and_save(const MethodBuilds& methods, bool share_weights, Out
     if (method.is_quantized() && share_weights)
       provenance.method_hashes[method.method()] = content_hash(folder.staging() / sources.back().filename());
   }
-  const char* name = std::ranges::any_of(methods, &MethodBuild::is_quantized) ? kQuantizedPte : kFp16Pte;
+  const char* name = !is_bundle && std::ranges::any_of(methods, &MethodBuild::is_quantized) ? kQuantizedPte : kPlainPte;
   const pte::Program program = emit::to_pte(compiler::link(std::move(compiled), options), options);
   return {.pte = folder.path(name),
           .size = save_program(program, provenance, name, sources, folder),
@@ -170,26 +178,28 @@ void add_up_methods(BuildResult& result) {
 
 }  // namespace
 
-BuildResult build_module(const BuildOptions& options) {
+BuildResult build_module(const BuildOptions& options, const TaskModule* task) {
   check_method_names(options.methods);
   refuse_overridden_options(options);
   MethodBuilds methods;
-  std::vector<Path> inputs;
+  std::vector<Path> inputs = task != nullptr ? task->inputs : std::vector<Path>();
   for (const MethodOptions& method : options.methods) {
-    BuildOptions own = options_of_method(options, method);
+    BuildOptions own = options_of_method(options, method, task);
     // A quantized model may remember a chip, but the file has only one.
     if (!methods.empty()) own.chip = methods.front().options().chip;
     std::ranges::copy(methods.emplace_back(own, method.name, FileNames(method.name)).input_files(),
                       std::back_inserter(inputs));
   }
   const std::unique_ptr<device::Device> device = connect_for(methods.front().compile_options());
-  OutputFolder folder(options.output_folder, results_of_module(options.output_folder, methods, inputs), inputs);
-  for (MethodBuild& method : methods)
-    with_context("the method " + method.method(), [&] { method.open(folder, device.get()); });
+  OutputFolder folder(options.output_folder, results_of_module(options.output_folder, methods, inputs, task), inputs);
+  for (MethodBuild& method : methods) {
+    const ir::Graph* graph = task != nullptr ? &task->graphs.at(method.method()) : nullptr;
+    with_context("the method " + method.method(), [&] { method.open(folder, device.get(), graph); });
+  }
 
   BuildResult result = {.shares_weights = options.share_weights && methods.size() > 1};
-  run_methods(methods, result.shares_weights);
-  result.compiled = link_and_save(methods, result.shares_weights, folder);
+  run_methods(methods, result.shares_weights, task != nullptr && task->are_alike);
+  result.compiled = link_and_save(methods, result.shares_weights, task != nullptr, folder);
   std::vector<std::string> not_checked;
   if (device && !(result.shares_weights && device->is_emulated())) {
     const pte::Program linked = pte::read_pte(folder.staging() / result.compiled.pte.filename());
@@ -202,6 +212,9 @@ BuildResult build_module(const BuildOptions& options) {
         method.method();
   add_up_methods(result);
   result.compared = save_report(report_of_module(result.methods), {result.compiled.pte}, folder);
+  if (task != nullptr) {
+    for (const auto& [name, content] : task->files) write_file(folder.stage(name, {result.compiled.pte}), content);
+  }
   folder.commit();
   return result;
 }

@@ -60,6 +60,7 @@ std::pair<QuantizeResult, pipeline::Built> QuantizeStep::run(const pipeline::Che
   };
   pipeline::Quantized quantized = quantize();
   QuantizeResult result = save(quantized);
+  final_recipe_ = quantized.recipe;
   if (!cached && quantized.recipe.repairs.empty()) cache.store(key(), map_file(staged_));
   return {std::move(result), std::move(quantized.built)};
 }

@@ -17,6 +17,9 @@ class QuantizeStep {
   std::pair<QuantizeResult, pipeline::Built> run(const pipeline::Checker& checker,
                                                  const pipeline::Quantizer::Check& check);
 
+  /// After `run`, this gives the same model again.
+  const quant::Recipe& final_recipe() const { return final_recipe_; }
+
   /// Runs the quantizer, and checks its result on the host engine alone. The cache may have both.
   QuantizeResult run_on_host(const std::function<pipeline::Checker()>& make_checker,
                              const std::optional<Digest>& check_digest);
@@ -28,6 +31,7 @@ class QuantizeStep {
 
   QuantizeOptions options_;
   Plan plan_;
+  quant::Recipe final_recipe_;
   OutputFolder& folder_;
   FileNames names_;
   Path staged_;

@@ -79,6 +79,22 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ch
   return closest.empty() ? "" : hexcast::format(" (did you mean {}?)", join(closest, " or "));
 }
 
+std::optional<std::string> from_base64(std::string_view text) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char digit : text.substr(0, text.find('='))) {
+    if (kDigits.find(digit) == std::string_view::npos) return std::nullopt;
+    bits = bits << 6 | kDigits.find(digit);
+    count += 6;
+    if (count < 8) continue;
+    count -= 8;
+    bytes += static_cast<char>(bits >> count);
+  }
+  return bytes;
+}
+
 std::string describe_bytes(uint64_t bytes) {
   const auto size = static_cast<double>(bytes);
   if (size >= 1e9) return fmt::format("{:.2f} GB", size / 1e9);

@@ -4,6 +4,7 @@
 #include <fmt/base.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,9 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string replaced(std::string_view text, std::string_view part, std::string_view replacement);
+
+/// Returns nothing if the text is not in base 64.
+std::optional<std::string> from_base64(std::string_view text);
 
 /// "[1, 3, 224]"
 std::string to_string(const std::vector<int64_t>& numbers);

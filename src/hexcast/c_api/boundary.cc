@@ -1,5 +1,7 @@
 #include "hexcast/c_api/boundary.h"
 
+#include "hexcast/generate/tokenizer/unicode.h"
+
 #include <array>
 #include <cstdio>
 
@@ -14,6 +16,12 @@ thread_local std::array<char, 2048> last_error = {};
 hexcast_status report(hexcast_status status, const char* message) noexcept {
   std::snprintf(last_error.data(), last_error.size(), "%s", message);
   return status;
+}
+
+std::string checked_text(const char* text, const char* name) {
+  require_pointer(text, name);
+  if (!generate::is_utf8(text)) throw UsageError(format("`{}` is not UTF-8", name));
+  return text;
 }
 
 Handle::Handle(const hexcast_options* options) {

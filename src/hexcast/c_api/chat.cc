@@ -20,30 +20,12 @@ generate::Language language_of(const Path& bundle) {
   return generate::read_language(bundle / (has_ranks ? "tokenizer.model" : "tokenizer.json"));
 }
 
-std::string checked_text(const char* text, const char* name) {
-  require_pointer(text, name);
-  if (!generate::is_utf8(text)) throw UsageError(format("`{}` is not UTF-8", name));
-  return text;
-}
-
 generate::Sampler sampler_for(const hexcast_chat_options& options) {
   if (!(options.temperature >= 0 && std::isfinite(options.temperature) && options.top_p > 0 && options.top_p <= 1))
     throw UsageError("the temperature must be 0 or more, and top_p above 0 and at most 1");
   return {options.temperature, options.top_p,
           options.seed >= 0 ? static_cast<uint64_t>(options.seed) : std::random_device()()};
 }
-
-/// Holds a vote for the NPU's clocks until the scope ends.
-class Vote {
- public:
-  Vote(platforms::LocalNpu& npu, qnn::PerformanceMode mode) : npu_(npu) { npu_.set_performance_mode(mode); }
-  ~Vote() { npu_.end_vote(); }
-  Vote(const Vote&) = delete;
-  Vote& operator=(const Vote&) = delete;
-
- private:
-  platforms::LocalNpu& npu_;
-};
 
 }  // namespace
 }  // namespace hexcast::c_api
@@ -53,22 +35,19 @@ using namespace hexcast::c_api;
 
 struct hexcast_chat : Handle {
  public:
-  hexcast_chat(const hexcast_options* options, const hexcast_chat_options& own)
-      : Handle(options), sampler_(sampler_for(own)), ignores_stop_tokens_(own.ignore_eos != 0) {}
+  using Handle::Handle;
 
   void load(const Path& bundle, const hexcast_chat_options& options) {
+    sampler_ = sampler_for(options);
+    ignores_stop_tokens_ = options.ignore_eos != 0;
     language_ = language_of(bundle);
     if (options.raw != 0) language_.chat_template.clear();
     if (options.draft_bundle != nullptr)
       generate::check_draft_tokenizer(language_.tokenizer, language_of(options.draft_bundle).tokenizer);
     generate::Decoder decoder = open_decoder(bundle);
-    std::optional<generate::Drafter> drafter;
-    if (options.draft_bundle != nullptr) {
-      drafter.emplace(options.speculate != 0, open_decoder(options.draft_bundle));
-    } else if (options.speculate != 0) {
-      drafter.emplace(true, std::nullopt);
-    }
-    generator_.emplace(std::move(decoder), std::move(drafter));
+    std::optional<generate::Decoder> draft;
+    if (options.draft_bundle != nullptr) draft = open_decoder(options.draft_bundle);
+    generator_.emplace(generate::Generator::speculating(std::move(decoder), options.speculate != 0, std::move(draft)));
     // Once there are tokens, the generation loop ends the answer itself, and so keeps them.
     generator_->after_each_step([this] {
       if (is_cancelled_ && !has_tokens_) throw Interrupted();
@@ -105,7 +84,7 @@ struct hexcast_chat : Handle {
     turn.is_cancelled = [this] { return is_cancelled_.load(); };
     const auto write = [this](const generate::Prompt& prompt, const generate::GenerationOptions& generation) {
       const Vote vote(npus_.front(), mode_or(npus_.front().own_mode()));
-      return generator_->write(prompt, sampler_, generation);
+      return generator_->write(prompt, *sampler_, generation);
     };
     answer_ = conversation_->reply_to(message, write, turn);
 
@@ -135,8 +114,8 @@ struct hexcast_chat : Handle {
     });
   }
 
-  generate::Sampler sampler_;
-  bool ignores_stop_tokens_;
+  std::optional<generate::Sampler> sampler_;
+  bool ignores_stop_tokens_ = false;
   generate::Language language_;
   std::vector<platforms::LocalNpu> npus_;
   std::optional<generate::Generator> generator_;
@@ -148,16 +127,10 @@ struct hexcast_chat : Handle {
 
 hexcast_status hexcast_chat_open(const char* bundle, const hexcast_options* options,
                                  const hexcast_chat_options* chat_options, hexcast_chat** chat) {
-  return guarded(HEXCAST_LOAD_FAILED, [&] {
-    require_pointer(static_cast<void*>(chat), "chat");
-    *chat = nullptr;
+  return create(chat, "chat", options, [&](hexcast_chat& created) {
     require_pointer(bundle, "bundle");
-    const hexcast_chat_options own =
-        read_struct(chat_options, hexcast_chat_options HEXCAST_CHAT_OPTIONS_INIT, "HEXCAST_CHAT_OPTIONS_INIT");
-    auto created = std::make_unique<hexcast_chat>(options, own);
-    const ContextScope scope(created->context());
-    created->load(bundle, own);
-    *chat = created.release();
+    created.load(
+        bundle, read_struct(chat_options, hexcast_chat_options HEXCAST_CHAT_OPTIONS_INIT, "HEXCAST_CHAT_OPTIONS_INIT"));
   });
 }
 

@@ -136,24 +136,8 @@ struct hexcast_model : Handle {
   std::deque<LoadedMethod> methods;
 };
 
-namespace {
-
-template <class Load>
-hexcast_status create_model(const hexcast_options* options, hexcast_model** model, const Load& load) {
-  return guarded(HEXCAST_LOAD_FAILED, [&] {
-    require_pointer(static_cast<void*>(model), "model");
-    *model = nullptr;
-    auto created = std::make_unique<hexcast_model>(options);
-    const ContextScope scope(created->context());
-    load(*created);
-    *model = created.release();
-  });
-}
-
-}  // namespace
-
 hexcast_status hexcast_model_load(const char* path, const hexcast_options* options, hexcast_model** model) {
-  return create_model(options, model, [&](hexcast_model& created) {
+  return create(model, "model", options, [&](hexcast_model& created) {
     require_pointer(path, "path");
     const pte::Program program = pte::read_pte(path);
     with_context(path, [&] { created.load(program); });
@@ -162,7 +146,7 @@ hexcast_status hexcast_model_load(const char* path, const hexcast_options* optio
 
 hexcast_status hexcast_model_load_memory(const void* data, size_t size, const hexcast_options* options,
                                          hexcast_model** model) {
-  return create_model(options, model, [&](hexcast_model& created) {
+  return create(model, "model", options, [&](hexcast_model& created) {
     require_pointer(data, "data");
     // The file's tables are aligned within it. An asset of an Android app may start anywhere.
     const bool is_aligned = reinterpret_cast<uintptr_t>(data) % alignof(std::max_align_t) == 0;

@@ -83,15 +83,15 @@ void add_command(const commands::Command& command, CLI::App& parent, Invocation&
 }
 
 void add_commands(CLI::App& app, Invocation& invocation) {
-  CLI::App* llm = nullptr;
   for (const commands::Command& command : commands::all_commands()) {
-    const bool is_for_llm = command.name.starts_with("llm ");
-    if (is_for_llm && llm == nullptr) {
-      llm = app.add_subcommand("llm", "Build, run and measure language models");
-      llm->footer("`hexcast llm COMMAND --help` shows a command's flags.");
-      llm->require_subcommand(1);
+    const Words words = split(command.name, ' ');
+    CLI::App* parent = words.size() > 1 ? app.get_subcommand_no_throw(words[0]) : &app;
+    if (parent == nullptr) {
+      parent = app.add_subcommand(words[0], commands::summary_of_group(words[0]));
+      parent->footer(format("`hexcast {} COMMAND --help` shows a command's flags.", words[0]));
+      parent->require_subcommand(1);
     }
-    add_command(command, is_for_llm ? *llm : app, invocation);
+    add_command(command, *parent, invocation);
   }
 }
 
@@ -114,7 +114,8 @@ void respell(std::vector<std::string>& words) {
       flag = word.substr(0, end);
       value = std::min(end + 1, word.size());
     }
-    if (flag == "--prompt") word = word.substr(0, value) + as_one_text(word.substr(value));
+    if (flag == "--prompt" || ((flag == "--text" || flag == "--query") && words.front() == "embed"))
+      word = word.substr(0, value) + as_one_text(word.substr(value));
   }
 }
 
@@ -166,7 +167,8 @@ Invocation parse_arguments(std::vector<std::string> words) {
   }
   if (!invocation.call)
     throw UsageError(
-        "name a command: build, quantize, compile, execute, compare, inspect, doctor or llm; see `hexcast --help`");
+        "name a command: build, quantize, compile, execute, compare, inspect, doctor, llm, embed or speech; see "
+        "`hexcast --help`");
   return invocation;
 }
 

@@ -21,6 +21,8 @@ Shapes: TypeAlias = Mapping[str, Sequence[int]]
 /// Empty for an option that is a parameter of the command's function.
 std::string python_type_of(const Option& option, const std::string& command) {
   if (option.name() == "artifact" || (option.name() == "prompt" && command == "llm run")) return "";
+  const bool is_task = command.starts_with("embed ") || command.starts_with("speech ");
+  if (is_task && (option.name() == "text" || option.name() == "input_list")) return "";
   switch (option.type()) {
     case Option::Type::Switch: return "bool";
     case Option::Type::Integer: return "int";

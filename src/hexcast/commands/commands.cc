@@ -58,8 +58,32 @@ const std::vector<Command>& all_commands() {
       {"llm eval", "Measure a bundle against its float model",
        "  hexcast llm eval -a smol\n"
        "  hexcast llm eval -a smol --eval_methods sqnr perplexity --text test.txt",
-       LlmEvalOptions()}};
+       LlmEvalOptions()},
+      {"embed build", "Quantize and compile an embedding model or a reranker into a bundle",
+       "  hexcast embed build -a sentence-transformers/all-MiniLM-L6-v2 -m SM8750 -o minilm\n"
+       "  hexcast embed build -a my-model/ -m SM8750 -i texts.txt --lengths 16,64",
+       EmbedBuildOptions()},
+      {"embed run", "Embed texts, or score passages for a query",
+       "  hexcast embed run -a minilm -i texts.txt -o vectors\n"
+       "  hexcast embed run -a reranker --query \"What is an NPU?\" -i passages.txt",
+       EmbedRunOptions()},
+      {"embed eval", "Measure a bundle against its float model", "  hexcast embed eval -a minilm -i test.txt",
+       EmbedEvalOptions()},
+      {"speech build", "Quantize and compile a Whisper model into a bundle",
+       "  hexcast speech build -a openai/whisper-base -m SM8750 -i recordings/ -o whisper", SpeechBuildOptions()},
+      {"speech run", "Transcribe or translate recordings",
+       "  hexcast speech run -a whisper -i talk.mp3\n"
+       "  hexcast speech run -a whisper -i talks/ --language de --task translate --srt -o subtitles",
+       SpeechRunOptions()},
+      {"speech eval", "Measure a bundle's word error rate",
+       "  hexcast speech eval -a whisper -i test/ --references test.txt", SpeechEvalOptions()}};
   return commands;
+}
+
+std::string summary_of_group(const std::string& name) {
+  static const std::map<std::string, std::string> models = {
+      {"llm", "language models"}, {"embed", "embedding models and rerankers"}, {"speech", "speech recognition"}};
+  return "Build, run and measure " + models.at(name);
 }
 
 Call::Call(const std::string& command) {
@@ -70,7 +94,7 @@ Call::Call(const std::string& command) {
   options_.add(&threads_, "threads", "Threads of the host engine, and compilers at once")
       .defaults_to("all cores")
       .within(1, 1024);
-  if (command != "doctor" && command != "llm run" && command != "llm eval")
+  if (command != "doctor" && !command.ends_with(" run") && !command.ends_with(" eval"))
     options_.add(&dumps_ir_, "dump_ir", "Print the graph after each pass, to standard error");
   declare_executorch_options();
 }
@@ -125,6 +149,12 @@ Result Call::run() {
                                [](const CompareOptions& values) -> Result { return compare(values); },
                                [](const InspectOptions& values) -> Result { return inspect(values); },
                                [](const DoctorOptions& values) -> Result { return doctor(values); },
+                               [](const EmbedBuildOptions& values) -> Result { return embed_build(values); },
+                               [](const EmbedRunOptions& values) -> Result { return embed_run(values); },
+                               [](const EmbedEvalOptions& values) -> Result { return embed_eval(values); },
+                               [](const SpeechBuildOptions& values) -> Result { return speech_build(values); },
+                               [](const SpeechRunOptions& values) -> Result { return speech_run(values); },
+                               [](const SpeechEvalOptions& values) -> Result { return speech_eval(values); },
                                [&](LlmBuildOptions& values) -> Result {
                                  settle_source(options_, decoder_model_, ModelUse::Build, values);
                                  refuse_unused_options(options_, values);

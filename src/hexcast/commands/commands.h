@@ -6,8 +6,10 @@
 
 namespace hexcast::commands {
 
-using AnyOptions = std::variant<BuildOptions, QuantizeOptions, CompileOptions, ExecuteOptions, CompareOptions,
-                                InspectOptions, DoctorOptions, LlmBuildOptions, LlmRunOptions, LlmEvalOptions>;
+using AnyOptions =
+    std::variant<BuildOptions, QuantizeOptions, CompileOptions, ExecuteOptions, CompareOptions, InspectOptions,
+                 DoctorOptions, LlmBuildOptions, LlmRunOptions, LlmEvalOptions, EmbedBuildOptions, EmbedRunOptions,
+                 EmbedEvalOptions, SpeechBuildOptions, SpeechRunOptions, SpeechEvalOptions>;
 
 struct Command {
   /// "build", or "llm build"
@@ -18,6 +20,9 @@ struct Command {
 };
 
 const std::vector<Command>& all_commands();
+
+/// The summary of a group of commands, such as "llm".
+std::string summary_of_group(const std::string& name);
 
 /// One use of a command. A front end sets the options, and then runs it.
 class Call {

@@ -230,6 +230,84 @@ Json json_of(const LlmEvalResult& result) {
   return json;
 }
 
+Json json_of(const EmbedBuildResult& result) {
+  Json json = {{"bundle", result.bundle},
+               {"reranker", result.is_reranker},
+               {"dimension", result.dimension},
+               {"lengths", result.lengths}};
+  json.update(json_of(result.build));
+  return json;
+}
+
+Json json_of(const EmbedSummary& summary) {
+  Json json = {{"ran_on", summary.ran_on},
+               {"texts", summary.text_count},
+               {"max_length", summary.max_length},
+               {"cut", summary.cut_texts.size()},
+               {"cut_texts", summary.cut_texts}};
+  for (const auto& [length, count] : summary.counts_by_length) json["texts_by_length"][std::to_string(length)] = count;
+  return json;
+}
+
+Json json_of(const EmbedRunResult& result) {
+  Json json = json_of(result.summary);
+  json["shape"] = result.values.shape();
+  if (!result.file.empty()) json["file"] = result.file;
+  return json;
+}
+
+Json json_of(const tasks::EmbeddingAgreement& agreement) {
+  return {{"mean_cosine", agreement.mean_cosine},
+          {"worst_cosine", agreement.worst_cosine},
+          {"worst_text", agreement.worst_text},
+          {"top10_agreement", json_of(agreement.top10)}};
+}
+
+Json json_of(const tasks::RerankingAgreement& agreement) {
+  const auto queries = static_cast<double>(agreement.query_count);
+  return {{"mean_difference", agreement.mean_difference},
+          {"largest_difference", agreement.largest_difference},
+          {"queries", agreement.query_count},
+          {"best_agreement", queries > 0 ? Json(static_cast<double>(agreement.same_best_count) / queries) : Json()}};
+}
+
+Json json_of(const EmbedEvalResult& result) {
+  Json json = json_of(result.summary);
+  json.update(std::visit([](const auto& each) { return json_of(each); }, result.agreement));
+  return json;
+}
+
+Json json_of(const SpeechBuildResult& result) {
+  Json json = {{"bundle", result.bundle}, {"mel_bins", result.mel_bins}, {"languages", result.language_count}};
+  json.update(json_of(result.build));
+  return json;
+}
+
+Json json_of(const SpeechRunResult& result) {
+  Json transcripts = Json::array();
+  for (const auto& [file, transcript] : result.transcripts) {
+    Json segments = Json::array();
+    for (const auto& [start, end, text] : transcript.segments)
+      segments.push_back({{"start", start}, {"end", end}, {"text", text}});
+    transcripts.push_back(
+        {{"file", file}, {"text", transcript.text}, {"language", transcript.language}, {"segments", segments}});
+  }
+  return {{"ran_on", result.ran_on}, {"transcripts", transcripts}, {"outputs", result.written}};
+}
+
+Json json_of(const SpeechEvalResult& result) {
+  Json json = json_of(result.run);
+  json.erase("outputs");
+  for (size_t i = 0; i < result.float_texts.size(); ++i) json["transcripts"][i]["float_text"] = result.float_texts[i];
+  json["float_words"] = result.against_float.words;
+  json["wer_vs_float"] = json_of(result.against_float.rate());
+  if (!result.against_references) return json;
+  json["words"] = result.against_references->words;
+  json["wer"] = json_of(result.against_references->rate());
+  json["float_wer"] = json_of(result.float_against_references->rate());
+  return json;
+}
+
 }  // namespace
 
 Json to_json(const Result& result, const std::vector<std::string>& warnings) {

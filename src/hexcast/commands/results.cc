@@ -12,6 +12,8 @@ const analysis::Verdict* verdict_of(const Result& result) {
                  [&](const CompileResult& compiled) { return of_own_report(compiled); },
                  [](const BuildResult& built) { return &built.compared->report; },
                  [](const CompareResult& compared) { return compared.is_binding ? &compared.report : nullptr; },
+                 [](const EmbedBuildResult& built) { return &built.build.compared->report; },
+                 [](const SpeechBuildResult& built) { return &built.build.compared->report; },
                  [](const LlmBuildResult& built) { return &built.report; },
                  [](const LlmRunResult& run) { return run.built ? &run.built->report : nullptr; },
                  [](const LlmEvalResult& eval) { return eval.built ? &eval.built->report : nullptr; },

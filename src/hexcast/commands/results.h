@@ -2,12 +2,15 @@
 
 #include <variant>
 
+#include "hexcast/api/embed.h"
 #include "hexcast/api/llm.h"
+#include "hexcast/api/speech.h"
 
 namespace hexcast::commands {
 
 using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult,
-                            LlmBuildResult, LlmRunResult, LlmEvalResult, DoctorResult>;
+                            LlmBuildResult, LlmRunResult, LlmEvalResult, DoctorResult, EmbedBuildResult, EmbedRunResult,
+                            EmbedEvalResult, SpeechBuildResult, SpeechRunResult, SpeechEvalResult>;
 
 /// The verdict that decides the exit status; null if none does.
 const analysis::Verdict* verdict_of(const Result& result);

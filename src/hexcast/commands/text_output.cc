@@ -2,6 +2,7 @@
 #include "hexcast/commands/profile_text.h"
 #include "hexcast/commands/report_text.h"
 #include "hexcast/commands/results.h"
+#include "hexcast/commands/task_text.h"
 #include "hexcast/formats/profile/etdump.h"
 
 namespace hexcast::commands {

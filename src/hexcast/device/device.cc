@@ -71,7 +71,7 @@ Timeout Device::watching_runner(Timeout timeout) const {
   timeout.on_line = [this, inner = timeout.on_line](const std::string& line) {
     if (line.starts_with("warning: ")) {
       warn("on the device: " + line.substr(9));
-    } else if (qnn_.verbose && line != "step") {
+    } else if (qnn_.verbose && line != kStepLine) {
       std::fprintf(stderr, "%s\n", line.c_str());
     }
     return inner(line);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "hexcast/base/step_line.h"
 #include "hexcast/device/checks.h"
 #include "hexcast/formats/profile/etdump.h"
 
@@ -88,6 +89,8 @@ class Device {
   /// The outputs are files in `folder`.
   SampleResults run_samples(const Path& pte, const SampleJob& job, const Path& folder) const;
   TextResults run_text(const Path& pte, const TextJob& job) const;
+  /// Runs a whole task in hexcast-run, in the folder of the inputs. Returns what it wrote to its --output_path.
+  std::string run_task(const Path& pte, const Files& inputs, std::vector<std::string> flags) const;
   /// `draft` is a .pte too, or empty. The flags are those of hexcast-run.
   std::unique_ptr<ChatRunner> start_chat(const Path& pte, const Path& draft, std::vector<std::string> flags,
                                          bool keeps_logits) const;

@@ -79,7 +79,7 @@ SampleResults Device::run_samples(const Path& pte, const SampleJob& job, const P
   const double seconds = adb_.options().timeout_seconds + (uses_executorch() ? static_cast<double>(calls) : 0);
   std::optional<Progress> progress;
   const auto is_step = [&](const std::string& line) {
-    if (line != "step") return false;
+    if (line != kStepLine) return false;
     // The first step is the loading.
     progress ? progress->step() : void(progress.emplace("Running on the " + place(), calls));
     return true;

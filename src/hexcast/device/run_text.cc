@@ -8,6 +8,8 @@ constexpr const char* kPromptFile = "prompt.raw";
 constexpr const char* kTokenizerFile = "tokenizer.json";
 constexpr std::string_view kObserver = "PyTorchObserver ";
 
+bool is_step(const std::string& line) { return line == kStepLine; }
+
 std::vector<std::string> own_flags(const TextJob& job, const std::string& logits) {
   return {"--logits_path", logits, "--scored_tail", std::to_string(job.scored_tail)};
 }
@@ -44,7 +46,6 @@ TextResults Device::run_text(const Path& pte, const TextJob& job) const {
   // ExecuTorch's runner may be silent until it ends, so it gets a second more for each token.
   const double seconds =
       adb_.options().timeout_seconds + (uses_executorch() ? static_cast<double>(job.most_tokens) : 0);
-  const auto is_step = [](const std::string& line) { return line == "step"; };
   const Words lines = launch(workspace, pte, inputs, flags, {seconds, static_cast<size_t>(job.most_tokens), is_step});
 
   TextResults found = {uses_executorch() ? find_timings(lines) : ""};
@@ -55,6 +56,18 @@ TextResults Device::run_text(const Path& pte, const TextJob& job) const {
   // qnn_llama_runner's output starts with its prompt, which here is the prompt file's name.
   if (found.text.starts_with(kPromptFile)) found.text.erase(0, std::strlen(kPromptFile));
   return found;
+}
+
+std::string Device::run_task(const Path& pte, const Files& inputs, Words flags) const {
+  // The number of calls depends on what the model writes.
+  constexpr size_t kMostSteps = 100'000'000;
+  const Workspace workspace(adb_);
+  const std::string results = workspace.folder() + "/results";
+  flags.insert(flags.end(), {"--output_path", results + "/outputs.txt"});
+  launch(workspace, pte, inputs, flags, {adb_.options().timeout_seconds, kMostSteps, is_step});
+  const TemporaryFolder staging;
+  adb_.pull(results, staging.path() / "results", 0);
+  return std::string(map_file(staging.path() / "results" / "outputs.txt").text());
 }
 
 std::unique_ptr<ChatRunner> Device::start_chat(const Path& pte, const Path& draft, Words flags,

@@ -23,6 +23,8 @@ RopeFrequencies read_rope_frequencies(const pte::Program& program) {
   return ropes;
 }
 
+}  // namespace
+
 Method open_method(const pte::Method& source, const runtime::Platform& platform) {
   const auto runner = std::make_shared<runtime::Runner>(source, platform);
   const auto bind = [runner](const Tensors& inputs) -> Method::Step {
@@ -37,8 +39,6 @@ Method open_method(const pte::Method& source, const runtime::Platform& platform)
   };
   return {runner->inputs(), runner->outputs(), bind};
 }
-
-}  // namespace
 
 std::string method_name(const char* stem, int64_t context, int64_t longest) {
   return context == longest ? stem : format("{}_{}", stem, context);
@@ -73,7 +73,7 @@ void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program) {
   add_constants(kBlockRopes, indices, program);
 }
 
-Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform, int64_t context) {
+Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform) {
   const int64_t window = describe_decoder(program).window;
   const runtime::Platform shared = runtime::loading_once(platform);
   std::vector<Method> methods;
@@ -81,7 +81,6 @@ Decoder open_compiled(const pte::Program& program, const runtime::Platform& plat
     if (method.name.starts_with(kPrefillMethod) || method.name.starts_with(kDecodeMethod))
       methods.push_back(open_method(method, shared));
   }
-  if (context > 0) std::erase_if(methods, [&](const Method& method) { return method.context() != context; });
   return {std::move(methods),
           {.window = window,
            .ropes = read_rope_frequencies(program),

@@ -6,8 +6,8 @@
 
 namespace hexcast::generate {
 
-/// One of a language model's methods. Its inputs are tokens, one or two masks, positions, and each block's keys and
-/// then values. Its outputs are logits, and the new keys and values.
+/// A method whose ports are bound once. An LLM's inputs are tokens, one or two masks, positions, and each block's keys
+/// and then values. Its outputs are logits, and the new keys and values.
 struct Method {
   /// Runs the method once. The outputs are valid until its next step. Without `needs_logits`, the first may be empty.
   using Step = std::function<const Tensors&(bool needs_logits)>;
@@ -19,7 +19,7 @@ struct Method {
   /// False for a method so wide that computing its logits, as a prompt's last step must, would cost more than it saves.
   bool may_end_prompt = true;
 
-  /// The number of tokens in one step.
+  /// These four are for an LLM. The width is the number of tokens in one step.
   int64_t width() const { return element_count(inputs[0].shape); }
   int64_t context() const { return inputs[1].shape.back(); }
   int64_t cache_slots() const { return context() - width(); }

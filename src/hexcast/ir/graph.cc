@@ -67,6 +67,10 @@ std::string Origin::source_line() const {
   return found;
 }
 
+std::shared_ptr<const Origin> origin_in_module(const std::string& module, std::string_view op) {
+  return std::make_shared<Origin>(Origin{format("aten.{}", op), module, format("{0},{0},torch.nn.Module", module), ""});
+}
+
 Tensor Value::reals() const { return type.encoding ? dequantize(data.value(), *type.encoding) : data.value(); }
 
 Types Graph::types(const std::vector<ValueId>& ids) const {

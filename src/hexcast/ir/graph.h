@@ -26,6 +26,9 @@ struct Origin {
   std::string describe() const { return note("").place(); }
 };
 
+/// The origin of a node that a front end builds from a checkpoint. `op` is an ATen name such as "linear.default".
+std::shared_ptr<const Origin> origin_in_module(const std::string& module, std::string_view op);
+
 using ValueId = size_t;
 
 struct Value {

@@ -77,7 +77,7 @@ Json describe_bundle(const Bundle& bundle) {
   const std::vector<quant::Repair>& repairs = bundle.methods.repairs;
   const Ints& contexts = bundle.methods.contexts;
   Json json = {
-      {"format_version", contexts.size() > 1 ? kBundleVersion : (repairs.empty() ? 2 : 3)},
+      {"format_version", kBundleVersion},
       {"float", source},
       {"context", bundle.context},
       {"scheme", bundle.scheme},

@@ -7,7 +7,7 @@
 
 namespace hexcast::llm {
 
-/// Version 3 adds repairs, and version 4 shorter contexts. A bundle is written in the lowest version that holds it.
+/// Version 3 adds repairs, and version 4 shorter contexts.
 inline constexpr int kBundleVersion = 4;
 
 /// A bundle has one of the two tokenizer files.

@@ -42,9 +42,12 @@ class EmulatorCheck {
   /// The result has no program if that did not compile, or if only twins were compiled.
   CheckedProgram run() {
     std::exception_ptr failure = attempt();
-    const bool is_npu_to_blame =
-        failure || (!result_.report.verdict->has_passed() && check_.on_host().verdict->has_passed());
-    if (is_npu_to_blame && find_repairs()) failure = attempt();
+    const auto is_npu_to_blame = [&] {
+      return failure || (!result_.report.verdict->has_passed() && check_.on_host().verdict->has_passed());
+    };
+    // A fault that reads stray memory may stay hidden in one search, and show in the next.
+    constexpr int kMostSearches = 3;
+    for (int search = 0; search < kMostSearches && is_npu_to_blame() && find_repairs(); ++search) failure = attempt();
     if (failure) report_failure(failure);
 
     analysis::Verdict& verdict = *result_.report.verdict;
@@ -70,9 +73,16 @@ class EmulatorCheck {
   void check_context(int64_t context) {
     Methods own = methods_;
     own.contexts = {context};
-    const pte::Program program =
+    pte::Program program =
         is_twin_ ? compile_program(config_, nodes_, own, target_.options).program : result_.compiled.program;
-    generate::Decoder decoder = generate::open_compiled(program, platforms::emulator(target_.options.qnn), context);
+    for (const int64_t other : methods_.contexts) {
+      if (other == context || is_twin_) continue;
+      for (const char* stem : {generate::kPrefillMethod, generate::kDecodeMethod}) {
+        const std::string name = generate::method_name(stem, other, methods_.contexts.back());
+        std::erase_if(program.methods, [&](const pte::Method& method) { return method.name == name; });
+      }
+    }
+    generate::Decoder decoder = generate::open_compiled(program, platforms::emulator(target_.options.qnn));
     result_.report = check_.on_emulator(decoder, std::max<int64_t>(methods_.prefill_tokens, 1));
     if (methods_.contexts.size() == 1 || !check_.on_host().verdict->has_passed()) return;
     for (std::string& problem : result_.report.verdict->problems)

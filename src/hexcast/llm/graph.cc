@@ -90,10 +90,7 @@ class DecoderBuilder {
     return name.empty() ? format("model.layers.{}", *layer_) : "model." + path(name);
   }
 
-  void enter(const std::string& module, std::string_view op) {
-    builder_.set_origin(
-        std::make_shared<Origin>(Origin{format("aten.{}", op), module, format("{0},{0},torch.nn.Module", module), ""}));
-  }
+  void enter(const std::string& module, std::string_view op) { builder_.set_origin(origin_in_module(module, op)); }
 
   Var named(Var x, const std::string& name) {
     builder_.set_name(x, name);

@@ -45,7 +45,12 @@ size_t emulated_sample_count(const ir::Graph& graph) {
 
 size_t quick_sample_count(const ir::Graph& graph) {
   constexpr double kBudget = 1e10;
-  return static_cast<size_t>(std::min(kBudget / std::max(engine::work_of(graph), 1.0), kMostQuickSamples));
+  // Reading a sample can take longer than running it, as where a decoder takes its KV cache.
+  constexpr double kWorkOfReading = 64;
+  double input_size = 0;
+  for (const ir::Type& type : graph.types(graph.inputs)) input_size += static_cast<double>(element_count(type.shape));
+  const double work = std::max({engine::work_of(graph), kWorkOfReading * input_size, 1.0});
+  return static_cast<size_t>(std::min(kBudget / work, kMostQuickSamples));
 }
 
 std::vector<search::TestSample> choose_test_samples(const ir::Graph& graph, const Dataset& dataset,

@@ -38,11 +38,16 @@ nb::object object_of(const Json& json) {
 nb::tuple run(const std::string& command, const nb::dict& keywords, const nb::dict& methods) {
   const ContextScope scope(UnlockedCall::python_context());
   commands::Call call(command);
+  // Python gets an array, so a file is written only on request.
+  if (auto* embedding = std::get_if<EmbedRunOptions>(&call.values())) embedding->output_folder.clear();
   set_keywords(keywords, methods, call);
   UnlockedCall unlocked;
   const commands::Result result = unlocked.run([&] { return call.run(); });
   const analysis::Verdict* verdict = commands::verdict_of(result);
-  return nb::make_tuple(object_of(commands::to_json(result, unlocked.warnings())), text_of(commands::to_text(result)),
+  const nb::object fields = object_of(commands::to_json(result, unlocked.warnings()));
+  if (const auto* embedded = std::get_if<EmbedRunResult>(&result))
+    fields[embedded->is_reranker ? "scores" : "embeddings"] = array_of(embedded->values);
+  return nb::make_tuple(fields, text_of(commands::to_text(result)),
                         text_of(verdict != nullptr ? join(verdict->problems, "; ") : ""));
 }
 

@@ -10,7 +10,7 @@
 namespace hexcast::quant {
 namespace {
 
-/// Version 2 adds repairs and `blocks`. A recipe with neither is written as version 1, which earlier releases read too.
+/// Version 2 adds repairs and `blocks`.
 constexpr int64_t kFormatVersion = 2;
 
 /// Reads a table's keys, and then refuses any that were not asked for.
@@ -205,9 +205,7 @@ Recipe read_recipe(const Path& path, const Options& defaults) {
 
 std::string to_toml(const Recipe& recipe) {
   const Options& options = recipe.options;
-  std::string text =
-      format("version = {}\nscheme = \"{}\"\n",
-             recipe.repairs.empty() && options.settings.blocks == 1 ? 1 : kFormatVersion, options.scheme.name);
+  std::string text = format("version = {}\nscheme = \"{}\"\n", kFormatVersion, options.scheme.name);
   text += setting_lines(options);
   for (const Rule& rule : recipe.rules) {
     text += "\n[[rule]]\n";

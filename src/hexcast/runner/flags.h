@@ -1,5 +1,6 @@
 #pragma once
 
+#include "hexcast/drivers/transcript.h"
 #include "hexcast/platforms/local_npu.h"
 #include "hexcast/runtime/runner.h"
 
@@ -42,6 +43,11 @@ struct Flags {
   std::string draft_path;
   /// Whether to answer the requests on standard input, as generate/remote.h describes them.
   bool serves = false;
+
+  std::string bundle_path = ".";
+  /// The recordings are audio_0.raw, audio_1.raw and so on, in the working folder.
+  size_t audio_count = 0;
+  drivers::SpeechRequest speech;
 };
 
 /// Opens Qualcomm's libraries for a program, and votes for the performance mode.
@@ -54,5 +60,6 @@ void report_step(const Flags& flags);
 
 void run_samples(const Flags& flags);
 void run_language_model(const Flags& flags);
+void run_speech(const Flags& flags);
 
 }  // namespace hexcast::runner

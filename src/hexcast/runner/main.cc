@@ -5,6 +5,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
+#include "hexcast/base/step_line.h"
 #include "hexcast/platforms/foreign_kernels.h"
 #include "hexcast/runner/flags.h"
 
@@ -65,6 +66,15 @@ void add_language_flags(CLI::App& app, Flags& flags) {
   app.add_option("--decoder_model_version")->group("");
 }
 
+void add_speech_flags(CLI::App& app, Flags& flags) {
+  app.option_defaults()->group("Speech");
+  app.add_option("--audio_count", flags.audio_count, "Transcribe audio_0.raw and so on: mono float32 at 16 kHz");
+  app.add_option("--bundle_path", flags.bundle_path, "The folder of speech.json and tokenizer.json");
+  app.add_option("--language", flags.speech.language, "The code of the spoken language");
+  app.add_option("--task", flags.speech.task, "transcribe or translate");
+  app.add_flag("--timestamps", flags.speech.has_timestamps, "Give each segment its times");
+}
+
 }  // namespace
 
 platforms::LocalNpu open_npu(const pte::Program& program, const Flags& flags, bool shares_memory) {
@@ -86,7 +96,7 @@ runtime::Platform platform_of(const platforms::LocalNpu& npu, const Flags& flags
 }
 
 void report_step(const Flags& flags) {
-  if (flags.reports_steps) std::puts("step");
+  if (flags.reports_steps) std::puts(kStepLine);
 }
 
 }  // namespace hexcast::runner
@@ -99,7 +109,7 @@ int main(int count, char** arguments) try {
   CLI::App app("Runs a .pte on the Hexagon NPU.", "hexcast-run");
   app.set_version_flag("--version", "hexcast-run " HEXCAST_VERSION);
   app.option_defaults()->always_capture_default();
-  for (const auto add : {add_common_flags, add_sample_flags, add_language_flags}) add(app, flags);
+  for (const auto add : {add_common_flags, add_sample_flags, add_language_flags, add_speech_flags}) add(app, flags);
   try {
     app.parse(count, arguments);
   } catch (const CLI::ParseError& error) {
@@ -107,7 +117,11 @@ int main(int count, char** arguments) try {
   }
   const hexcast::ContextScope scope({.on_warning = show_warning});
   const bool has_prompt = !flags.tokenized_prompt.empty() || !flags.prompts.empty() || flags.serves;
-  has_prompt ? run_language_model(flags) : run_samples(flags);
+  if (flags.audio_count > 0) {
+    run_speech(flags);
+  } else {
+    has_prompt ? run_language_model(flags) : run_samples(flags);
+  }
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());

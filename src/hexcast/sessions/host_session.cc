@@ -8,6 +8,26 @@
 namespace hexcast::sessions {
 namespace {
 
+engine::Engine fast_engine(const ir::Graph& graph) {
+  return engine::Engine(passes::lay_out(passes::hoist_slices(passes::simplify(graph))));
+}
+
+class GraphSession : public Session {
+ public:
+  explicit GraphSession(const ir::Graph& graph) : engine_(fast_engine(graph)) {
+    for (const ir::ValueId id : std::span(graph.inputs).first(graph.user_input_count()))
+      inputs_.push_back({graph.values[id].name, graph.type(id).dtype, graph.type(id).shape});
+  }
+
+  std::vector<formats::InputSpec> inputs() const override { return inputs_; }
+  std::string place() const override { return "host engine"; }
+  Tensors run(const Tensors& sample) override { return engine_.run(sample); }
+
+ private:
+  engine::Engine engine_;
+  std::vector<formats::InputSpec> inputs_;
+};
+
 /// The IR has fixed shapes, so a model with dynamic ones is imported again whenever a sample's differ.
 class HostSession : public Session {
  public:
@@ -41,9 +61,7 @@ class HostSession : public Session {
       ir::Graph imported = aten::import_program(program_, shapes).graph;
       if (engine_) imported.initial_state = engine_->state();
       least_agreement_db_ = analysis::least_agreement_db(imported);
-      engine_.emplace(is_as_imported_
-                          ? analysis::plain_engine(imported)
-                          : engine::Engine(passes::lay_out(passes::hoist_slices(passes::simplify(imported)))));
+      engine_.emplace(is_as_imported_ ? analysis::plain_engine(imported) : fast_engine(imported));
     });
     shapes_ = shapes;
   }
@@ -60,6 +78,8 @@ class HostSession : public Session {
 }  // namespace
 
 std::unique_ptr<Session> open_on_host(const InputFile& file) { return std::make_unique<HostSession>(file, false); }
+
+std::unique_ptr<Session> open_graph(const ir::Graph& graph) { return std::make_unique<GraphSession>(graph); }
 
 std::unique_ptr<Session> open_as_imported(const InputFile& file) { return std::make_unique<HostSession>(file, true); }
 

@@ -9,16 +9,6 @@
 namespace hexcast::sessions {
 namespace {
 
-std::optional<ir::Encoding> encoding_of(const runtime::Port& port) {
-  if (port.quantization.scales.empty() || is_float(port.dtype)) return std::nullopt;
-  const ir::Grid grid = visit_dtype(port.dtype, [&]<class T>(T) -> ir::Grid {
-    if constexpr (std::is_integral_v<T> && sizeof(T) <= sizeof(int32_t))
-      return {port.dtype, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
-    return {};
-  });
-  return ir::Encoding{grid, port.quantization.scales, port.quantization.zero_points};
-}
-
 /// A binary that runs elsewhere.
 class Described : public qnn::LoadedBinary {
  public:
@@ -123,9 +113,7 @@ Tensors ProgramSession::encode(Tensors sample) const {
     tensor = as_image(tensor, image, inputs.at(image.position).shape);
   }
   for (size_t i = 0; i < std::min(inputs.size(), sample.size()); ++i) {
-    const std::optional<ir::Encoding> encoding = encoding_of(inputs[i]);
-    if (!is_float(sample[i].dtype())) continue;
-    sample[i] = encoding ? ir::quantize(sample[i].to(DType::F32), *encoding) : sample[i].to(inputs[i].dtype);
+    if (is_float(sample[i].dtype())) sample[i] = inputs[i].from_reals(sample[i]);
   }
   with_context(path_.string(), [&] { runner_.check_inputs(sample); });
   return sample;
@@ -133,10 +121,7 @@ Tensors ProgramSession::encode(Tensors sample) const {
 
 Tensors ProgramSession::decode(Tensors outputs) const {
   const std::vector<runtime::Port>& ports = runner_.outputs();
-  for (size_t i = 0; i < ports.size(); ++i) {
-    if (const std::optional<ir::Encoding> encoding = encoding_of(ports[i]))
-      outputs[i] = ir::dequantize(outputs[i], *encoding);
-  }
+  for (size_t i = 0; i < ports.size(); ++i) outputs[i] = ports[i].to_reals(outputs[i]);
   std::ranges::rotate(outputs, outputs.begin() + std::min(std::ssize(facts_.changed_inputs), std::ssize(outputs)));
   return outputs;
 }

@@ -29,7 +29,10 @@ class Session {
 /// A .pt2 on the host engine.
 std::unique_ptr<Session> open_on_host(const InputFile& file);
 
-/// The same before any pass. It is slower, but can judge the passes.
+/// A float graph on the host engine.
+std::unique_ptr<Session> open_graph(const ir::Graph& graph);
+
+/// A .pt2 on the host engine, before any pass. It is slower, but can judge the passes.
 std::unique_ptr<Session> open_as_imported(const InputFile& file);
 
 }  // namespace hexcast::sessions

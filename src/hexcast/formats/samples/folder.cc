@@ -143,4 +143,23 @@ std::vector<Path> sample_files_in(const Path& folder) {
   return files;
 }
 
+std::vector<Path> audio_files_in(const Path& folder) {
+  std::vector<Path> files;
+  std::vector<Path> others;
+  for (const Path& file : all_files_in(folder)) {
+    if (has_extension(file, ".wav .wave .flac .mp3 .ogg .oga .opus .aif .aiff")) {
+      files.push_back(file);
+    } else if (!has_extension(file, ".txt .csv .tsv .srt .json")) {
+      others.push_back(file);
+    }
+  }
+  if (files.empty()) fail("has no WAV, FLAC, MP3 or Ogg files");
+  if (!others.empty()) {
+    warn(format("{}: left out {} other than WAV, FLAC, MP3 and Ogg, such as {}", folder.string(),
+                count_of(others.size(), "file"), others[0].filename().string()));
+  }
+  sort_by_name_and_number(files);
+  return files;
+}
+
 }  // namespace hexcast::formats

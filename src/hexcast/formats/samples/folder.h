@@ -16,4 +16,7 @@ bool names_tensors(const Path& path);
 /// name, and numbers in names by their values: 2.pt comes before 10.pt.
 std::vector<Path> sample_files_in(const Path& folder);
 
+/// Lists a folder's recordings in the same way.
+std::vector<Path> audio_files_in(const Path& folder);
+
 }  // namespace hexcast::formats

@@ -71,6 +71,18 @@ Tensor read_npy(const Bytes& file) {
   return Tensor(dtype, shape, data).transposed(order);
 }
 
+std::string npy_of(const Tensor& floats) {
+  std::string sizes;
+  for (const int64_t size : floats.shape()) sizes += format("{},", size);
+  std::string header = format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({})}}", sizes);
+  // The magic, the version and the header's size take 10 bytes, and the data starts at a multiple of 64.
+  header.resize(divide_up(std::ssize(header) + 11, 64) * 64 - 11, ' ');
+  header += '\n';
+  std::string file("\x93NUMPY\x01\x00", 8);
+  append_raw(file, static_cast<uint16_t>(header.size()));
+  return file.append(header).append(floats.to(DType::F32).bytes().text());
+}
+
 bool is_npz(const Bytes& file) {
   return is_zip(file) &&
          std::ranges::any_of(ZipReader(file).names(), [](const std::string& name) { return name.ends_with(".npy"); });

@@ -1,4 +1,4 @@
-// The tokenizer classes of transformers that take only the vocabulary, the merges and the post-processor from the file.
+// The tokenizer classes of transformers that take little more than the vocabulary and the merges from the file.
 
 #include <algorithm>
 
@@ -15,6 +15,8 @@ constexpr const char* kQwenWords = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p
 constexpr const char* kMistralWords = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
                                       R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
                                       R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr const char* kRobertaTokens = R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>",
+    "sep_token": "</s>", "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>"})";
 
 /// Each class's default special tokens, for the names that the settings leave out.
 const std::map<std::string, const char*> kDefaultTokens = {
@@ -25,7 +27,20 @@ const std::map<std::string, const char*> kDefaultTokens = {
                            "mask_token": "<mask>"})"},
     {"Qwen2Tokenizer", R"({"unk_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})"},
     {"GPT2Tokenizer", R"({"unk_token": "<|endoftext|>", "bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>"})"},
+    {"BertTokenizer", R"({"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]",
+                          "mask_token": "[MASK]"})"},
+    {"MPNetTokenizer", R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "[UNK]", "sep_token": "</s>",
+                           "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>"})"},
+    {"RobertaTokenizer", kRobertaTokens},
+    {"XLMRobertaTokenizer", kRobertaTokens},
 };
+
+/// The classes of the encoders whose settings declare none.
+const std::map<std::string, std::string> kClassOfEncoder = {{"bert", "BertTokenizer"},
+                                                            {"distilbert", "BertTokenizer"},
+                                                            {"mpnet", "MPNetTokenizer"},
+                                                            {"roberta", "RobertaTokenizer"},
+                                                            {"xlm-roberta", "XLMRobertaTokenizer"}};
 
 std::string text_at(const Json& json, const char* key) {
   const Json value = json.value(key, Json());
@@ -41,6 +56,8 @@ bool flag_at(const Json& json, const char* key, bool fallback) {
 /// Returns the tokenizer class's name, or an empty string for the class that takes the file as it is.
 std::string choose_class(const std::string& model_type, std::string declared, bool is_byte_level) {
   if (declared.ends_with("Fast")) declared.resize(declared.size() - 4);
+  if (declared.empty() && kClassOfEncoder.contains(model_type)) return kClassOfEncoder.at(model_type);
+  if (declared == "DistilBertTokenizer") return "BertTokenizer";
   // For these model types, transformers does not trust what a model declares.
   if (model_type == "mistral" || model_type == "ministral" || model_type == "phi3") return "";
   if (model_type == "qwen2" || (model_type == "qwen3" && declared.empty())) return "Qwen2Tokenizer";
@@ -97,6 +114,53 @@ void use_sentencepiece_steps(const std::string& name, const Json& settings, Stag
       {"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", adds_space ? scheme : "never"}, {"split", false}};
 }
 
+void use_wordpiece_steps(const Json& settings, Stages& stages) {
+  const bool lowercases = flag_at(settings, "do_lower_case", true);
+  stages["normalizer"] = {{"type", "BertNormalizer"},
+                          {"clean_text", true},
+                          {"handle_chinese_chars", flag_at(settings, "tokenize_chinese_chars", true)},
+                          {"strip_accents", flag_at(settings, "strip_accents", lowercases)},
+                          {"lowercase", lowercases}};
+  stages["pre_tokenizer"] = {{"type", "BertPreTokenizer"}};
+  stages["model"].update({{"unk_token", text_at(settings, "unk_token")},
+                          {"continuing_subword_prefix", "##"},
+                          {"max_input_chars_per_word", 100}});
+}
+
+void use_unigram_steps(const Json& settings, Stages& stages) {
+  const Stages given = stages.value("normalizer", Stages());
+  stages["normalizer"] = nullptr;
+  for (const Stages& step : given.contains("normalizers") ? given["normalizers"] : Stages::array({given})) {
+    if (step.contains("precompiled_charsmap")) stages["normalizer"] = step;
+  }
+  const char* scheme = flag_at(settings, "add_prefix_space", true) ? "always" : "never";
+  const Stages steps = Stages::array(
+      {{{"type", "WhitespaceSplit"}}, {{"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", scheme}}});
+  stages["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
+  stages["model"].update({{"unk_id", 3}, {"byte_fallback", false}});
+}
+
+void use_bpe_steps(const std::string& name, const Json& settings, Stages& stages) {
+  stages["normalizer"] = nullptr;
+  stages.at("model").update({{"dropout", nullptr},
+                             {"unk_token", nullptr},
+                             {"continuing_subword_prefix", nullptr},
+                             {"end_of_word_suffix", nullptr},
+                             {"fuse_unk", false},
+                             {"byte_fallback", false},
+                             {"ignore_merges", false}});
+  if (name == "Qwen2Tokenizer" || name == "GPT2Tokenizer" || name == "RobertaTokenizer") {
+    use_byte_level_steps(name, settings, stages);
+  } else {
+    use_sentencepiece_steps(name, settings, stages);
+  }
+}
+
+std::string model_type_of_class(const std::string& name) {
+  if (name == "BertTokenizer" || name == "MPNetTokenizer") return "WordPiece";
+  return name == "XLMRobertaTokenizer" ? "Unigram" : "BPE";
+}
+
 /// Some of Mistral's files from before transformers 5 have a wrong pattern, which a setting replaces.
 void fix_mistral_pattern(const Json& model_config, const Json& settings, Stages& stages) {
   constexpr size_t kLargeVocabulary = 100'000;
@@ -124,20 +188,28 @@ std::string apply_tokenizer_class(const Json& model_config, Json& settings, Stag
   for (const auto& [key, token] : defaults.items()) {
     if (!settings.contains(key)) settings[key] = token;
   }
-  stages["normalizer"] = nullptr;
-  stages.at("model").update({{"dropout", nullptr},
-                             {"unk_token", nullptr},
-                             {"continuing_subword_prefix", nullptr},
-                             {"end_of_word_suffix", nullptr},
-                             {"fuse_unk", false},
-                             {"byte_fallback", false},
-                             {"ignore_merges", false}});
-  if (name == "Qwen2Tokenizer" || name == "GPT2Tokenizer") {
-    use_byte_level_steps(name, settings, stages);
-  } else {
-    use_sentencepiece_steps(name, settings, stages);
-  }
+  const std::string type = model_type_of(stages.at("model"));
+  if (type != model_type_of_class(name))
+    fail("is a {} tokenizer, which the tokenizer_class {} cannot be; name TokenizersBackend in tokenizer_config.json",
+         type, name);
+  if (type == "BPE") use_bpe_steps(name, settings, stages);
+  if (type == "WordPiece") use_wordpiece_steps(settings, stages);
+  if (type == "Unigram") use_unigram_steps(settings, stages);
   return name;
+}
+
+void set_special_tokens_of_class(const std::string& class_name, const Json& settings,
+                                 const std::function<size_t(const std::string&)>& id_of, Stages& stages) {
+  if (std::ranges::none_of(kClassOfEncoder, [&](const auto& each) { return each.second == class_name; })) return;
+  const auto with_id = [&](const char* name) {
+    return Stages::array({text_at(settings, name), id_of(text_at(settings, name))});
+  };
+  const bool is_xlm = class_name == "XLMRobertaTokenizer";
+  stages["post_processor"] = {{"type", class_name == "BertTokenizer" ? "BertProcessing" : "RobertaProcessing"},
+                              {"cls", with_id(is_xlm ? "bos_token" : "cls_token")},
+                              {"sep", with_id(is_xlm ? "eos_token" : "sep_token")},
+                              {"trim_offsets", true},
+                              {"add_prefix_space", false}};
 }
 
 }  // namespace hexcast::generate

@@ -15,22 +15,6 @@ constexpr const char* kWords = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]
   fail("is not a Llama 3 tokenizer.model; for a SentencePiece model such as Llama 2, give its tokenizer.json");
 }
 
-std::string from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char digit : text.substr(0, text.find('='))) {
-    if (kDigits.find(digit) == std::string_view::npos) refuse();
-    bits = bits << 6 | kDigits.find(digit);
-    count += 6;
-    if (count < 8) continue;
-    count -= 8;
-    bytes += static_cast<char>(bits >> count);
-  }
-  return bytes;
-}
-
 /// 256 special tokens follow the ranked tokens.
 void add_special_tokens(Tokenizer& tokenizer) {
   const std::map<int, std::string> names = {{0, "begin_of_text"},   {1, "end_of_text"},   {4, "finetune_right_pad_id"},
@@ -50,13 +34,14 @@ void add_special_tokens(Tokenizer& tokenizer) {
 
 Tokenizer parse_ranked_tokens(std::string_view text) {
   Tokenizer tokenizer;
-  Bpe& bpe = tokenizer.bpe;
+  Bpe& bpe = tokenizer.model.emplace<Bpe>();
   bpe.symbols_are_bytes = bpe.prefers_whole_words = true;
   for (const std::string& line : split(trim(text), '\n')) {
     const std::vector<std::string> words = split(trim(line), ' ');
-    if (words.size() != 2 || words[1] != std::to_string(tokenizer.bytes.size())) refuse();
+    const std::optional<std::string> bytes = words.size() == 2 ? from_base64(words[0]) : std::nullopt;
+    if (!bytes || words[1] != std::to_string(tokenizer.bytes.size())) refuse();
     const auto token = static_cast<Token>(tokenizer.bytes.size());
-    bpe.vocabulary[tokenizer.bytes.emplace_back(from_base64(words[0]))] = token;
+    bpe.vocabulary[tokenizer.bytes.emplace_back(*bytes)] = token;
   }
   // Two tokens merge if their concatenation is a token too. The merge has that token's rank.
   for (const auto& [bytes, token] : bpe.vocabulary) {

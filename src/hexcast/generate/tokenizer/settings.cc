@@ -47,8 +47,7 @@ class AddedTokenList {
   /// Adds the token, or replaces its flags.
   void put(const DeclaredToken& token) {
     if (token.content.empty()) return;
-    if (!contains(token.content))
-      ids_[token.content] = vocabulary_.contains(token.content) ? vocabulary_[token.content].get<size_t>() : next_id_;
+    if (!contains(token.content)) ids_[token.content] = id_in_vocabulary(token.content).value_or(next_id_);
     tokens_[id_of(token.content)] = token;
     next_id_ = std::max(next_id_, id_of(token.content) + 1);
   }
@@ -68,6 +67,16 @@ class AddedTokenList {
   }
 
  private:
+  /// Unigram's vocabulary is a list of pieces with their scores. The others map pieces to ids.
+  std::optional<size_t> id_in_vocabulary(const std::string& content) const {
+    if (vocabulary_.is_object())
+      return vocabulary_.contains(content) ? std::optional(vocabulary_[content].get<size_t>()) : std::nullopt;
+    for (size_t id = vocabulary_.size(); id-- > 0;) {
+      if (vocabulary_[id].at(0).get_ref<const std::string&>() == content) return id;
+    }
+    return std::nullopt;
+  }
+
   const nlohmann::json& vocabulary_;
   size_t next_id_;
   std::unordered_map<std::string, size_t> ids_;
@@ -159,6 +168,8 @@ void add_declared_tokens(const TokenizerSettings& settings, const std::string& c
     if (!added.contains(token.content)) added.put(token);
   }
   stages["added_tokens"] = added.to_json();
+  set_special_tokens_of_class(
+      class_name, settings.values, [&](const std::string& token) { return added.id_of(token); }, stages);
   // All other classes leave BOS and EOS to the file's post-processor, whatever add_bos_token and add_eos_token say.
   if (class_name == "CodeLlamaTokenizer") {
     const std::string first = declared_token(settings.values.at("bos_token")).content;
@@ -187,8 +198,6 @@ nlohmann::json read_with_settings(const Path& file, TokenizerSettings& settings)
   return with_json_context(file.string(), [&] {
     nlohmann::json stages = nlohmann::json::parse(shallow(content.text()));
     if (!stages.contains("model")) fail("is not a Hugging Face tokenizer.json");
-    if (const std::string type = stages["model"].value("type", "BPE"); type != "BPE")
-      fail("is a {} tokenizer, and hexcast reads only BPE", type);
     const std::string class_name = apply_tokenizer_class(model_config, settings.values, stages);
     add_declared_tokens(settings, class_name, stages);
     return stages;

@@ -27,6 +27,10 @@ std::map<std::string, std::string> named_tokens_in(const Path& folder);
 /// Returns the content of a tokenizer file that gives the same ids without any settings files.
 std::string self_contained_tokenizer(const Path& file, const std::vector<Path>& settings_folders);
 
+/// The classes of the BERT family put their own special tokens around a text, whatever the file's post-processor does.
+void set_special_tokens_of_class(const std::string& class_name, const nlohmann::ordered_json& settings,
+                                 const std::function<size_t(const std::string&)>& id_of, nlohmann::json& stages);
+
 /// Rewrites the steps of a tokenizer.json as transformers' chosen tokenizer class would, and puts that class's default
 /// tokens into the settings. Returns the class's name, or nothing if the file's steps stay.
 std::string apply_tokenizer_class(const nlohmann::ordered_json& model_config, nlohmann::ordered_json& settings,

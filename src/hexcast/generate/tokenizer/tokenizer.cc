@@ -69,7 +69,8 @@ class AddedTokens {
 };
 
 void encode_words(const Tokenizer& tokenizer, const std::string& text, size_t step, bool is_first, Tokens& tokens) {
-  if (step == tokenizer.splitters.size()) return tokenizer.bpe.encode(text, tokens);
+  if (step == tokenizer.splitters.size())
+    return std::visit([&](const auto& model) { model.encode(text, tokens); }, tokenizer.model);
   for (const std::string& piece : tokenizer.splitters[step](text, is_first)) {
     encode_words(tokenizer, piece, step + 1, is_first, tokens);
     is_first = false;

@@ -3,16 +3,18 @@
 #include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <set>
+#include <variant>
 
 #include "hexcast/base/file.h"
-#include "hexcast/generate/tokenizer/bpe.h"
 #include "hexcast/generate/tokenizer/unicode.h"
+#include "hexcast/generate/tokenizer/unigram.h"
+#include "hexcast/generate/tokenizer/wordpiece.h"
 
 namespace hexcast::generate {
 
 /// Text to tokens and back, with the steps of Hugging Face's tokenizers.
 struct Tokenizer {
-  /// An added token, such as <|im_end|>, which is matched in the text before pre-tokenization and BPE.
+  /// An added token, such as <|im_end|>, which is matched in the text before pre-tokenization.
   struct Added {
     std::string text;
     Token token;
@@ -24,6 +26,13 @@ struct Tokenizer {
     bool is_single_word = false;
   };
 
+  /// One part of a pair: a special token, or else the first or the second text.
+  struct PairPart {
+    std::optional<Token> token;
+    bool is_second_text = false;
+    int32_t type_id = 0;
+  };
+
   using Normalizer = std::function<std::string(const std::string& text)>;
   using Splitter = std::function<std::vector<std::string>(const std::string& text, bool starts_the_text)>;
 
@@ -32,10 +41,12 @@ struct Tokenizer {
   bool splits_special_tokens = false;
   std::vector<Normalizer> normalizers;
   std::vector<Splitter> splitters;
-  Bpe bpe;
+  std::variant<Bpe, WordPiece, Unigram> model;
   /// The tokens that the post-processor puts around a text, such as BOS.
   Tokens before;
   Tokens after;
+  /// How the post-processor joins two texts, as for a reranker. It is empty if the file does not say.
+  std::vector<PairPart> pair;
 
   /// The bytes of each token. A token may hold part of a character.
   std::vector<std::string> bytes;
@@ -52,6 +63,8 @@ struct Tokenizer {
 
 /// Reads Hugging Face's tokenizer.json alone. tokenizer/settings.h also applies the settings files beside it.
 Tokenizer tokenizer_of(const nlohmann::json& stages);
+/// Returns "BPE", "WordPiece" or "Unigram", also for the model of an older tokenizer.json, which does not state it.
+std::string model_type_of(const nlohmann::json& model);
 Tokenizer parse_tokenizer_json(std::string_view text);
 /// Parses Llama 3's tokenizer.model.
 Tokenizer parse_ranked_tokens(std::string_view text);

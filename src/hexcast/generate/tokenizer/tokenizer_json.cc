@@ -2,6 +2,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/json.h"
+#include "hexcast/generate/tokenizer/normalizers.h"
 #include "hexcast/generate/tokenizer/tokenizer.h"
 
 namespace hexcast::generate {
@@ -12,6 +13,9 @@ using UnorderedJson = nlohmann::json;
 
 constexpr std::string_view kSpaceMark = "▁";
 constexpr const char* kGpt2Words = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr const char* kNoSpaces = R"([^\t-\r\x{85}\p{Z}]+)";
+/// BERT takes all of ASCII's signs for punctuation.
+constexpr const char* kBertWords = R"([!-/:-@\[-`{-~\p{P}]|[^!-/:-@\[-`{-~\p{P}\t-\r\x{85}\p{Z}]+)";
 
 /// A stage is null, one step, or a sequence of them under some key.
 std::vector<UnorderedJson> steps_of(const UnorderedJson& stage, const char* key) {
@@ -31,6 +35,24 @@ Pattern pattern_of(const UnorderedJson& step) {
 Tokenizer::Normalizer read_normalizer(const UnorderedJson& step) {
   const std::string type = step.at("type");
   if (type.starts_with("NF")) return [type](const std::string& text) { return normalize(text, type); };
+  if (type == "Lowercase") return lowercased;
+  if (type == "BertNormalizer") {
+    const bool lowercases = step.at("lowercase");
+    const UnorderedJson strips_accents = step.value("strip_accents", UnorderedJson());
+    return BertNormalizer{step.at("clean_text"), step.at("handle_chinese_chars"),
+                          strips_accents.is_null() ? lowercases : strips_accents.get<bool>(), lowercases};
+  }
+  if (type == "Precompiled") {
+    const std::optional<std::string> content = from_base64(step.at("precompiled_charsmap").get<std::string>());
+    if (!content) fail("its precompiled_charsmap is not in base 64");
+    return with_context("its precompiled_charsmap", [&] { return CharsMap(*content); });
+  }
+  if (type == "Strip") {
+    return [left = step.at("strip_left") == true, right = step.at("strip_right") == true](std::string_view text) {
+      if (left) text = strip_left(text);
+      return std::string(right ? strip_right(text) : text);
+    };
+  }
   if (type == "Prepend")
     return [start = step.at("prepend").get<std::string>()](const std::string& text) { return start + text; };
   if (type != "Replace") fail("hexcast lacks the normalizer {}", type);
@@ -62,6 +84,8 @@ Tokenizer::Splitter read_splitter(const UnorderedJson& step) {
   if (type == "Digits")
     return split_at({step.at("individual_digits") == true ? R"(\p{N})" : R"(\p{N}+)", false}, "Isolated");
   if (type == "Metaspace") return read_metaspace(step);
+  if (type == "WhitespaceSplit") return split_at({kNoSpaces, false}, "Removed", true);
+  if (type == "BertPreTokenizer") return split_at({kBertWords, false}, "Removed", true);
   if (type != "ByteLevel") fail("hexcast lacks the pre-tokenizer {}", type);
   const Tokenizer::Splitter words = step.value("use_regex", true) ? split_at({kGpt2Words, false}, "Isolated") : nullptr;
   return [words, adds_space = step.value("add_prefix_space", false)](const std::string& text, bool is_first) {
@@ -94,22 +118,45 @@ void set_bytes(Tokenizer& tokenizer, int64_t token, const std::string& text) {
   constexpr int64_t kMostTokens = 1 << 24;
   if (token < 0 || token >= kMostTokens) fail("has the invalid token id {}", token);
   if (token >= std::ssize(tokenizer.bytes)) tokenizer.bytes.resize(token + 1);
-  const bool is_byte = tokenizer.bpe.falls_back_to_bytes && text.size() == 6 && text.starts_with("<0x");
+  const Bpe* bpe = std::get_if<Bpe>(&tokenizer.model);
+  const bool is_byte = bpe != nullptr && bpe->falls_back_to_bytes && text.size() == 6 && text.starts_with("<0x");
   if (is_byte) {
     tokenizer.bytes[token] = {static_cast<char>(std::strtol(text.c_str() + 3, nullptr, 16))};
   } else {
-    tokenizer.bytes[token] = tokenizer.bpe.symbols_are_bytes ? text : replaced(text, kSpaceMark, " ");
+    tokenizer.bytes[token] = bpe != nullptr && bpe->symbols_are_bytes ? text : replaced(text, kSpaceMark, " ");
   }
 }
 
-void read_model(const UnorderedJson& model, Tokenizer& tokenizer) {
-  if (model.value("type", "BPE") != "BPE")
-    fail("is a {} tokenizer, and hexcast reads only BPE", model.value("type", ""));
+void read_wordpiece(const UnorderedJson& model, Tokenizer& tokenizer) {
+  const UnorderedJson& vocabulary = model.at("vocab");
+  WordPiece& pieces = tokenizer.model.emplace<WordPiece>();
+  pieces.prefix = model.at("continuing_subword_prefix");
+  pieces.unknown = vocabulary.at(model.at("unk_token").get<std::string>());
+  pieces.most_characters = model.at("max_input_chars_per_word");
+  for (const auto& [piece, token] : vocabulary.items()) {
+    set_bytes(tokenizer, token, piece.starts_with(pieces.prefix) ? piece.substr(pieces.prefix.size()) : " " + piece);
+    pieces.vocabulary[piece] = token;
+  }
+}
+
+void read_unigram(const UnorderedJson& model, Tokenizer& tokenizer) {
+  if (model.value("byte_fallback", false)) fail("hexcast lacks byte_fallback for Unigram");
+  const Token unknown = model.at("unk_id");
+  Unigram& unigram = tokenizer.model.emplace<Unigram>(unknown);
+  for (const UnorderedJson& entry : model.at("vocab")) {
+    set_bytes(tokenizer, std::ssize(tokenizer.bytes), entry.at(0));
+    unigram.add(entry.at(0), entry.at(1));
+  }
+  if (unknown < 0 || unknown >= std::ssize(tokenizer.bytes)) fail("has the invalid unk_id {}", unknown);
+}
+
+void read_bpe(const UnorderedJson& model, bool is_byte_level, Tokenizer& tokenizer) {
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix", "dropout"}) {
     const UnorderedJson value = model.value(key, UnorderedJson());
     if (value.is_string() ? !value.get<std::string>().empty() : !value.is_null()) fail("hexcast lacks {}", key);
   }
-  Bpe& bpe = tokenizer.bpe;
+  Bpe& bpe = tokenizer.model.emplace<Bpe>();
+  bpe.symbols_are_bytes = is_byte_level;
   bpe.prefers_whole_words = model.value("ignore_merges", false);
   bpe.falls_back_to_bytes = model.value("byte_fallback", false);
   bpe.fuses_unknowns = model.value("fuse_unk", false);
@@ -129,6 +176,15 @@ void read_model(const UnorderedJson& model, Tokenizer& tokenizer) {
   }
 }
 
+void read_model(const UnorderedJson& model, bool is_byte_level, Tokenizer& tokenizer) {
+  const std::string type = model_type_of(model);
+  if (type == "BPE") return read_bpe(model, is_byte_level, tokenizer);
+  if (is_byte_level) fail("hexcast lacks ByteLevel for {}", type);
+  if (type == "WordPiece") return read_wordpiece(model, tokenizer);
+  if (type != "Unigram") fail("is a {} tokenizer, and hexcast reads only BPE, WordPiece and Unigram", type);
+  read_unigram(model, tokenizer);
+}
+
 void read_added(const UnorderedJson& entry, Tokenizer& tokenizer) {
   Tokenizer::Added added = {entry.at("content"),
                             entry.at("id"),
@@ -144,21 +200,51 @@ void read_added(const UnorderedJson& entry, Tokenizer& tokenizer) {
   tokenizer.added.push_back(added);
 }
 
-void read_post_processor(const UnorderedJson& step, Tokenizer& tokenizer) {
-  if (step.at("type") == "ByteLevel") return;
-  if (step.at("type") != "TemplateProcessing") fail("hexcast lacks the post-processor {}", step.value("type", ""));
+void read_template(const UnorderedJson& step, Tokenizer& tokenizer) {
+  const auto ids_of = [&](const UnorderedJson& item) {
+    return step.at("special_tokens").at(item.at("SpecialToken").at("id").get<std::string>()).at("ids").get<Tokens>();
+  };
   Tokens* side = &tokenizer.before;
   for (const UnorderedJson& item : step.at("single")) {
     if (item.contains("Sequence")) {
       side = &tokenizer.after;
-      continue;
+    } else {
+      std::ranges::copy(ids_of(item), std::back_inserter(*side));
     }
-    const std::string name = item.at("SpecialToken").at("id");
-    for (const UnorderedJson& token : step.at("special_tokens").at(name).at("ids")) side->push_back(token);
+  }
+  for (const UnorderedJson& item : step.value("pair", UnorderedJson::array())) {
+    if (item.contains("Sequence")) {
+      tokenizer.pair.push_back({std::nullopt, item["Sequence"].at("id") == "B", item["Sequence"].at("type_id")});
+    } else {
+      for (const Token token : ids_of(item))
+        tokenizer.pair.push_back({token, false, item["SpecialToken"].at("type_id")});
+    }
+  }
+}
+
+void read_post_processor(const UnorderedJson& step, Tokenizer& tokenizer) {
+  const std::string type = step.at("type");
+  if (type == "ByteLevel") return;
+  if (type == "TemplateProcessing") return read_template(step, tokenizer);
+  if (type != "BertProcessing" && type != "RobertaProcessing") fail("hexcast lacks the post-processor {}", type);
+  const Token start = step.at("cls").at(1);
+  const Token separator = step.at("sep").at(1);
+  tokenizer.before = {start};
+  tokenizer.after = {separator};
+  if (type == "BertProcessing") {
+    tokenizer.pair = {{start}, {}, {separator}, {std::nullopt, true, 1}, {separator, false, 1}};
+  } else {
+    tokenizer.pair = {{start}, {}, {separator}, {separator}, {std::nullopt, true}, {separator}};
   }
 }
 
 }  // namespace
+
+std::string model_type_of(const UnorderedJson& model) {
+  if (model.contains("type")) return model["type"];
+  if (model.at("vocab").is_array()) return "Unigram";
+  return model.contains("max_input_chars_per_word") ? "WordPiece" : "BPE";
+}
 
 Tokenizer tokenizer_of(const UnorderedJson& json) {
   Tokenizer tokenizer;
@@ -167,17 +253,19 @@ Tokenizer tokenizer_of(const UnorderedJson& json) {
   };
   for (const UnorderedJson& step : stage("normalizer", "normalizers"))
     tokenizer.normalizers.push_back(read_normalizer(step));
+  bool is_byte_level = false;
   for (const UnorderedJson& step : stage("pre_tokenizer", "pretokenizers")) {
-    if (tokenizer.bpe.symbols_are_bytes) fail("hexcast lacks pre-tokenizers that follow ByteLevel");
+    if (is_byte_level) fail("hexcast lacks pre-tokenizers that follow ByteLevel");
     tokenizer.splitters.push_back(read_splitter(step));
-    tokenizer.bpe.symbols_are_bytes = step.at("type") == "ByteLevel";
+    is_byte_level = step.at("type") == "ByteLevel";
   }
-  read_model(json.at("model"), tokenizer);
+  read_model(json.at("model"), is_byte_level, tokenizer);
   for (const UnorderedJson& entry : json.value("added_tokens", UnorderedJson::array())) read_added(entry, tokenizer);
   for (const UnorderedJson& step : stage("post_processor", "processors")) read_post_processor(step, tokenizer);
   for (const UnorderedJson& step : stage("decoder", "decoders")) {
     const bool is_prefixed = step.at("type") == "Metaspace" && step.value("prepend_scheme", "always") != "never";
-    if (is_prefixed || (step.at("type") == "Strip" && step.value("start", 0) > 0)) tokenizer.strips_first_space = true;
+    if (is_prefixed || step.at("type") == "WordPiece" || (step.at("type") == "Strip" && step.value("start", 0) > 0))
+      tokenizer.strips_first_space = true;
   }
   return tokenizer;
 }

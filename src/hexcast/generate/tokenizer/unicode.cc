@@ -82,6 +82,27 @@ std::u32string code_points_of(std::string_view text) {
   return code_points;
 }
 
+std::vector<size_t> character_borders(std::string_view text) {
+  std::vector<size_t> borders = {0};
+  for (const char32_t each : code_points_of(text)) borders.push_back(borders.back() + utf8_of(each).size());
+  return borders;
+}
+
+std::vector<std::string_view> graphemes_of(std::string_view text) {
+  const std::u32string characters = code_points_of(text);
+  const std::vector<size_t> borders = character_borders(text);
+  std::vector<std::string_view> graphemes;
+  utf8proc_int32_t state = 0;
+  size_t start = 0;
+  for (size_t end = 1; end <= characters.size(); ++end) {
+    if (end < characters.size() && !utf8proc_grapheme_break_stateful(characters[end - 1], characters[end], &state))
+      continue;
+    graphemes.push_back(text.substr(start, borders[end] - start));
+    start = borders[end];
+  }
+  return graphemes;
+}
+
 bool is_in_category(char32_t character, std::initializer_list<std::string_view> categories) {
   const std::string_view own = utf8proc_category_string(static_cast<utf8proc_int32_t>(character));
   return std::ranges::any_of(categories, [&](std::string_view each) { return own.starts_with(each); });

@@ -14,6 +14,10 @@ std::string utf8_of(char32_t code_point);
 std::string utf8_of(std::u32string_view code_points);
 /// Fails unless the text is UTF-8.
 std::u32string code_points_of(std::string_view text);
+/// Returns where each character starts, and then the text's size. Fails unless the text is UTF-8.
+std::vector<size_t> character_borders(std::string_view text);
+/// Cuts UTF-8 text into Unicode's extended grapheme clusters.
+std::vector<std::string_view> graphemes_of(std::string_view text);
 /// Each of `categories` is a Unicode general category, such as "Nd", or a first letter that stands for several.
 bool is_in_category(char32_t character, std::initializer_list<std::string_view> categories);
 bool is_white_space(char32_t character);

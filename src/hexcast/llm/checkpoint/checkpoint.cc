@@ -42,17 +42,20 @@ Checkpoint open_weights(Source& source) {
   if (source.model.empty())
     throw UsageError(format("name a model with {}, or Meta's files with {} and {}", spelled("artifact"),
                             spelled("checkpoint"), spelled("params")));
-  std::error_code ignored;
-  if (is_directory(Path(source.model), ignored)) {
-    source.model = canonical(Path(source.model)).string();
-    return open_hugging_face(source.model);
-  }
-  if (!looks_like_a_hub_name(source.model))
-    fail("{}: is neither a folder nor a hub name such as HuggingFaceTB/SmolLM2-135M-Instruct", source.model);
-  return open_hugging_face(fetch_from_hub(source.model));
+  const Path folder = find_model_folder(source.model);
+  if (!looks_like_a_hub_name(source.model)) source.model = folder.string();
+  return open_hugging_face(folder);
 }
 
 }  // namespace
+
+Path find_model_folder(const std::string& model) {
+  std::error_code ignored;
+  if (is_directory(Path(model), ignored)) return canonical(Path(model));
+  if (!looks_like_a_hub_name(model))
+    fail("{}: is neither a folder nor a hub name such as HuggingFaceTB/SmolLM2-135M-Instruct", model);
+  return fetch_from_hub(model);
+}
 
 bool looks_like_a_hub_name(const std::string& text) {
   const std::vector<std::string> parts = split(text, '/');

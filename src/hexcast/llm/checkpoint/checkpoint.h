@@ -40,6 +40,9 @@ Checkpoint open_checkpoint(const Source& source);
 /// the adapter, but it may be left over from a merge.
 void refuse_unnamed_adapter(const Source& source);
 
+/// Returns the folder that `model` names, or else that of the hub model, after downloading it if need be.
+Path find_model_folder(const std::string& model);
+
 // The following functions are the steps of `open_checkpoint`.
 Checkpoint open_hugging_face(const Path& folder);
 Checkpoint open_meta(const Source& source);

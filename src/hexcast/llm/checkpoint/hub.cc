@@ -12,8 +12,9 @@ constexpr const char* kScript = R"(
 import os, sys
 try:
     from huggingface_hub import snapshot_download
-    wanted = ["*.json", "*.jinja", "model*.safetensors"]
-    answer = "+" + snapshot_download(sys.argv[1], allow_patterns=wanted, ignore_patterns="*/*")
+    wanted = ["*.json", "*.jinja", "model*.safetensors", "*/model.safetensors"]
+    # The only sub-folders that count are those of sentence-transformers' modules, such as 1_Pooling.
+    answer = "+" + snapshot_download(sys.argv[1], allow_patterns=wanted, ignore_patterns="[!0-9]*/*")
 except ImportError:
     answer = "-a hub name needs `pip install huggingface_hub` for " + sys.executable
 except Exception as error:

@@ -1,0 +1,45 @@
+"""Embedding models and rerankers: from a checkpoint to a bundle, its vectors or scores, and how much they lost."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypeAlias, Unpack
+
+from . import _options, _run
+from ._errors import UsageError
+from ._result import Result
+
+__all__ = ["build", "eval", "run"]
+
+# A file, or texts, or a reranker's pairs of query and passage.
+Texts: TypeAlias = os.PathLike[str] | Iterable[str] | Iterable[tuple[str, str]]
+
+
+def _keywords_for(texts: Texts, options: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(texts, str):
+        raise UsageError("`texts` is one string; pass a list of texts, or a pathlib.Path for a file")
+    if isinstance(texts, os.PathLike):
+        return {"input_list": texts, **options}
+    items: list[Any] = _run.plain(list(texts))
+    if not items:
+        raise UsageError("`texts` is empty")
+    if all(isinstance(item, str) for item in items):
+        return {"text": items, **options}
+    if "query" in options or not all(isinstance(item, list) and len(item) == 2 for item in items):
+        raise UsageError("`texts` must be strings, or else pairs of query and passage without the keyword `query`")
+    return {"query": [query for query, _ in items], "text": [passage for _, passage in items], **options}
+
+
+def build(model: _options.PathLike, texts: Texts | None = None, **options: Unpack[_options.EmbedBuild]) -> Result:
+    """Quantizes and compiles a checkpoint's folder or hub name for the chip `soc`, into the folder `result.bundle`."""
+    keywords = dict(options) if texts is None else _keywords_for(texts, dict(options))
+    return _run.run("embed build", {"artifact": model, **keywords})
+
+
+def run(model: _options.PathLike, texts: Texts, **options: Unpack[_options.EmbedRun]) -> Result:
+    """`result.embeddings` has a row for each text, and a reranker's `result.scores` a score for each passage."""
+    return _run.run("embed run", {"artifact": model, **_keywords_for(texts, dict(options))})
+
+
+def eval(model: _options.PathLike, texts: Texts, **options: Unpack[_options.EmbedEval]) -> Result:
+    """Measures a bundle against its float model."""
+    return _run.run("embed eval", {"artifact": model, **_keywords_for(texts, dict(options))})

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "hexcast/api/embed.h"
+#include "hexcast/api/speech.h"
+
+// The results of the tasks' commands, as text.
+
+namespace hexcast::commands {
+
+std::string text_of(const EmbedBuildResult& result);
+std::string text_of(const EmbedRunResult& result);
+std::string text_of(const EmbedEvalResult& result);
+std::string text_of(const SpeechBuildResult& result);
+std::string text_of(const SpeechRunResult& result);
+std::string text_of(const SpeechEvalResult& result);
+
+}  // namespace hexcast::commands

@@ -302,6 +302,16 @@ def test_expected_outputs_are_the_reference(save):
     assert "lacks output_31_0" in failure(*compare)
 
 
+def test_expected_outputs_must_cover_each_output(save):
+    case = save(function(lambda x: (x.sin(), x.cos())), *one_by_one(randn(8, 16)))
+    (case.folder / "expected").mkdir()
+    for number, (first, _) in enumerate(case.expected()):
+        np.save(case.folder / f"expected/output_{number}_0.npy", first)
+    common = ["-i", case.list, "--expected", case.folder / "expected", "-o", case.folder / "out"]
+    assert "but the model has 2" in failure("build", "-a", case.model, "-m", CHIP, *common)
+    assert "but the model has 2" in failure("compare", "--float", case.model, *common)
+
+
 def test_a_ruined_model_fails_quantize_and_then_compile(save):
     sizes = torch.tensor([5000.0, 40, 1, 1, 0.01, 5, 1, 1])
     model = mlp(8)

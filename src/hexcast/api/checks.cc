@@ -71,7 +71,8 @@ pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& 
   std::vector<Shape> shapes;
   for (const ir::ValueId id : std::span(model.imported.outputs).first(model.imported.user_output_count()))
     shapes.push_back(model.imported.type(id).shape);
-  pipeline::CheckOptions check = {.reference = reference_for(scoring, first, lists.measured_list.size(), shapes),
+  pipeline::CheckOptions check = {.reference = reference_for(scoring, first, lists.measured_list.size(), shapes,
+                                                             model.rewritten.signature.changed_inputs.size()),
                                   .effort = effort,
                                   .compiled_on = place_of(device)};
   if (target.sqnr_db) check.requirement = {*target.sqnr_db, true};

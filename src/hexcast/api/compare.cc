@@ -158,8 +158,11 @@ class Comparer {
   void fit_answers(Tensors& answers, const Tensors& next) const {
     for (size_t i = 0; i < std::min(answers.size(), next.size()); ++i)
       answers[i] = api::with_batch_axis(answers[i], next[i].shape());
-    if (forms_[1].name == "imported" && answers.size() < next.size())
-      answers.insert(answers.end(), next.begin() + std::ssize(answers), next.end());
+    if (forms_[1].name != "imported" || answers.size() >= next.size()) return;
+    if (answers.size() + forms_[1].session->changed_input_count() < next.size())
+      fail("each sample has {} in {}, but the model has {}", count_of(answers.size(), "output"), reference_.name,
+           next.size());
+    answers.insert(answers.end(), next.begin() + std::ssize(answers), next.end());
   }
 
   void pair_up() {

@@ -32,7 +32,7 @@ Tensor with_batch_axis(const Tensor& answer, const Shape& shape) {
 }
 
 pipeline::Reference reference_for(const Scoring& scoring, size_t first, size_t sample_count,
-                                  const std::vector<Shape>& shapes) {
+                                  const std::vector<Shape>& shapes, size_t changed_count) {
   if (scoring.expected.empty()) {
     if (!scoring.reference) return {};
     return {"your own module", [run = scoring.reference](size_t, const Tensors& inputs) { return run(inputs); }};
@@ -49,7 +49,7 @@ pipeline::Reference reference_for(const Scoring& scoring, size_t first, size_t s
           folder.string(), sample, output, spelled("expected"), count_of(sample_count, "sample"));
     }
   }
-  if (!shapes.empty() && output_count > shapes.size())
+  if (!shapes.empty() && (output_count > shapes.size() || output_count + changed_count < shapes.size()))
     fail("{}: has {} for each sample, but the model has {}", folder.string(), count_of(output_count, "output"),
          shapes.size());
 

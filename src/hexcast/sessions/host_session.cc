@@ -46,6 +46,7 @@ class HostSession : public Session {
   std::vector<analysis::OutputTraits> output_traits() const override {
     return analysis::traits_of_outputs(passes::simplify(aten::import_program(program_, shapes_).graph));
   }
+  size_t changed_input_count() const override { return changed_input_count_; }
   double least_agreement_db() const override { return least_agreement_db_; }
 
   Tensors run(const Tensors& sample) override {
@@ -58,7 +59,8 @@ class HostSession : public Session {
  private:
   void prepare(const aten::Shapes& shapes) {
     with_context(name_, [&] {
-      ir::Graph imported = aten::import_program(program_, shapes).graph;
+      auto [imported, signature] = aten::import_program(program_, shapes);
+      changed_input_count_ = signature.changed_inputs.size();
       if (engine_) imported.initial_state = engine_->state();
       least_agreement_db_ = analysis::least_agreement_db(imported);
       engine_.emplace(is_as_imported_ ? analysis::plain_engine(imported) : fast_engine(imported));
@@ -71,6 +73,7 @@ class HostSession : public Session {
   torch::Program program_;
   std::vector<formats::InputSpec> inputs_;
   aten::Shapes shapes_;
+  size_t changed_input_count_ = 0;
   double least_agreement_db_ = 0;
   std::optional<engine::Engine> engine_;
 };

@@ -22,6 +22,8 @@ class Session {
   virtual std::string place() const = 0;
   /// At the shapes of the last run. A .pte does not know them.
   virtual std::vector<analysis::OutputTraits> output_traits() const { return {}; }
+  /// How many of the outputs are the new values of inputs. Only the host engine tells that.
+  virtual size_t changed_input_count() const { return 0; }
   /// The SQNR that this reaches against another right program.
   virtual double least_agreement_db() const { return 0; }
 };

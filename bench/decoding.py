@@ -54,8 +54,8 @@ def losses_of(prompt: list[int], answer: list[int]) -> torch.Tensor:
 
 
 class Bench:
-    def __init__(self, texts: Path, work: Path) -> None:
-        self.texts, self.work = texts, work
+    def __init__(self, texts: Path, work: Path, lengths: list[int]) -> None:
+        self.texts, self.work, self.lengths = texts, work, lengths
         lines = (texts / "evaluation.txt").read_text(encoding="utf-8").splitlines()
         self.paragraphs = [line.strip() for line in lines if len(line) > 600]
 
@@ -92,12 +92,12 @@ class Bench:
         return self.compare_steps("360M with a draft", larger, QUESTIONS, "--draft", draft)
 
     def contexts(self) -> bool:
-        several, single = self.bundle("several", MODEL, CONTEXTS), self.bundle("long", MODEL, CONTEXTS[-1:])
+        several, single = self.bundle("several", MODEL, self.lengths), self.bundle("long", MODEL, self.lengths[-1:])
         sizes = [(bundle / "model.pte").stat().st_size for bundle in (several, single)]
         print(f"three contexts: {sizes[0] / 1e6:.1f} MB; the longest alone: {sizes[1] / 1e6:.1f} MB")
         missed = misses("three contexts: larger by %", 100 * (sizes[0] / sizes[1] - 1), most=15)
         tokenizer = reference()[0]
-        for context in CONTEXTS[:-1]:
+        for context in self.lengths[:-1]:
             prompt = tokenizer.decode(tokenizer("\n".join(self.paragraphs[:20]))["input_ids"][: context - 16])
             logits = []
             for bundle in (several, single):
@@ -110,16 +110,16 @@ class Bench:
 
     def eviction(self) -> bool:
         """transformers scores some answers of a long chat, after the tokens that the model still saw."""
-        tokenizer, longest = reference()[0], CONTEXTS[-1]
+        tokenizer, longest = reference()[0], self.lengths[-1]
         texts = [tokenizer.decode(tokenizer(text)["input_ids"][:110]) for text in self.paragraphs]
-        messages = [f"Summarize this text:\n\n{text}" for text in texts[: 3 * longest // 176]]
-        words = ["llm", "run", "-a", self.bundle("several", MODEL, CONTEXTS), "--seed", 0, "--seq_len", 200]
+        messages = [f"Summarize this text:\n\n{text}" for text in texts[: 3 * longest // 176 + 1]]
+        words = ["llm", "run", "-a", self.bundle("several", MODEL, self.lengths), "--seed", 0, "--seq_len", 200]
         answers = hexcast(*words, "--prompt", *messages)["answers"]
         sink = next(i for i, (a, b) in enumerate(zip(prompt_for("a"), prompt_for("1"), strict=True)) if a != b)
 
         in_chat: dict[bool, list[torch.Tensor]] = {False: [], True: []}
         alone: dict[bool, list[torch.Tensor]] = {False: [], True: []}
-        for message, answer in list(zip(messages, answers, strict=True))[::4]:
+        for message, answer in list(zip(messages, answers, strict=True))[:: max(len(answers) // 17, 1)]:
             prompt, evicted = answer["prompt_tokens"], answer["evicted_tokens"]
             in_chat[evicted > 0].append(losses_of(prompt[:sink] + prompt[sink + evicted :], answer["tokens"]))
             alone[evicted > 0].append(losses_of(prompt_for(message), answer["tokens"]))
@@ -139,8 +139,9 @@ def main() -> None:
     parser.add_argument("texts", type=Path, help="a folder with calibration.txt and evaluation.txt of WikiText-2")
     parser.add_argument("work", type=Path, help="a folder for the bundles")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--contexts", nargs=3, type=int, default=CONTEXTS, help="for the parts contexts and eviction")
     options = parser.parse_args()
-    bench = Bench(options.texts.resolve(), options.work.resolve())
+    bench = Bench(options.texts.resolve(), options.work.resolve(), options.contexts)
     sys.exit(sum(parts[name](bench) for name in options.parts) > 0)
 
 

@@ -12,6 +12,9 @@ install(FILES src/hexcast/runtime.h DESTINATION include/hexcast COMPONENT librar
 
 # A wheel holds no links, so each library is copied under the name that the programs ask for.
 install(CODE "
+  if(POLICY CMP0207)
+    cmake_policy(SET CMP0207 NEW)
+  endif()
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:hexcast> RESOLVED_DEPENDENCIES_VAR libraries
        PRE_INCLUDE_REGEXES miniz reproc turbojpeg utf8proc sndfile FLAC mp3lame mpg123 ogg opus vorbis soxr gomp
        PRE_EXCLUDE_REGEXES .)

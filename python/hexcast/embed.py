@@ -1,7 +1,9 @@
 """Embedding models and rerankers: from a checkpoint to a bundle, its vectors or scores, and how much they lost."""
 
 import os
-from collections.abc import Iterable
+import re
+import reprlib
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, Unpack
 
 from . import _options, _run
@@ -14,18 +16,30 @@ __all__ = ["build", "eval", "run"]
 Texts: TypeAlias = os.PathLike[str] | Iterable[str] | Iterable[tuple[str, str]]
 
 
+def _is_text(value: object) -> bool:
+    """Half of a surrogate pair cannot be encoded."""
+    return isinstance(value, str) and re.search("[\ud800-\udfff]", value) is None
+
+
 def _keywords_for(texts: Texts, options: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(texts, str):
-        raise UsageError("`texts` is one string; pass a list of texts, or a pathlib.Path for a file")
     if isinstance(texts, os.PathLike):
         return {"input_list": texts, **options}
+    if isinstance(texts, str | Mapping):
+        kind = "one string" if isinstance(texts, str) else "a dict"
+        raise UsageError(f"`texts` is {kind}; pass a list of texts, or a pathlib.Path for a file")
     items: list[Any] = _run.plain(list(texts))
     if not items:
         raise UsageError("`texts` is empty")
-    if all(isinstance(item, str) for item in items):
+    are_pairs = isinstance(items[0], list)
+    for index, item in enumerate(items):
+        is_pair = isinstance(item, list) and len(item) == 2 and all(map(_is_text, item))
+        if not (is_pair if are_pairs else _is_text(item)):
+            wanted = "a pair of query and passage" if are_pairs else "a valid string"
+            raise UsageError(f"`texts[{index}]` must be {wanted}, but is {reprlib.repr(item)}")
+    if not are_pairs:
         return {"text": items, **options}
-    if "query" in options or not all(isinstance(item, list) and len(item) == 2 for item in items):
-        raise UsageError("`texts` must be strings, or else pairs of query and passage without the keyword `query`")
+    if "query" in options:
+        raise UsageError("give pairs of query and passage, or `query`, not both")
     return {"query": [query for query, _ in items], "text": [passage for _, passage in items], **options}
 
 

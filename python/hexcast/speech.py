@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias, Unpack
 
 from . import _options, _run
+from ._errors import UsageError
 from ._result import Result
 
 __all__ = ["build", "eval", "run"]
@@ -15,6 +16,8 @@ Recordings: TypeAlias = _options.PathLike | Iterable[_options.PathLike]
 
 def _call(command: str, model: _options.PathLike, recordings: Recordings, options: dict[str, Any]) -> Result:
     paths = [recordings] if isinstance(recordings, str | os.PathLike) else list(recordings)
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise UsageError("`recordings` must be paths; save an array of samples as a WAV file first")
     return _run.run(f"speech {command}", {"artifact": model, "input_list": paths, **options})
 
 

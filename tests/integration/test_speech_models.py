@@ -1,6 +1,7 @@
 """Whisper in floats against transformers, and recordings as users save them."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import soundfile
 import torch
 from encoders import edit_json
-from harness import failure, hexcast
+from harness import failure, hexcast, run
 from whispers import FIRST_TIMESTAMP, IDS, RATE, Whisper, save_sounds, sound
 
 
@@ -74,6 +75,12 @@ def test_silence_and_steady_noise_give_no_text(model, tmp_path):
     assert [(each["text"], each["segments"]) for each in in_floats(model, tmp_path)] == [("", [])] * len(quiet)
 
 
+def test_sound_under_louder_noise_is_not_taken_for_silence(model, tmp_path):
+    clean = sound(1, 0)
+    soundfile.write(tmp_path / "noisy.wav", clean + 1.4 * clean.std() * torch.randn(RATE).numpy(), RATE, "FLOAT")
+    assert in_floats(model, tmp_path)[0]["text"]
+
+
 def test_any_rate_and_channel_count_gives_the_same_text(model, tmp_path):
     (clean,) = save_sounds(tmp_path / "clean", [1])
     for name, rate, channels, subtype in [
@@ -84,7 +91,13 @@ def test_any_rate_and_channel_count_gives_the_same_text(model, tmp_path):
         mono = sound(1, 0, rate)[:, None]
         gains = np.linspace(0, 2, channels) if channels > 1 else 1
         soundfile.write(tmp_path / name, mono * gains, rate, subtype)
-    assert {each["text"] for each in in_floats(model, tmp_path)} == {model.text(clean)}
+    soundfile.write(tmp_path / "opposite.wav", sound(1, 0)[:, None] * [1, -1], RATE, "FLOAT")
+    (tmp_path / "list.txt").write_text("a.WAV\nclean/0.wav\n")
+    assert [each["text"] for each in in_floats(model, tmp_path, tmp_path / "list.txt")] == [model.text(clean)] * 7
+
+    (tmp_path / "a.txt").write_text("the true text")
+    words = ["speech", "run", "-a", model.folder, "--on", "float", "-i", tmp_path / "a.WAV", "-o", tmp_path]
+    assert "was not written by hexcast" in failure(*words)
 
 
 def test_lossy_formats_give_the_text_of_their_decoded_samples(model, tmp_path):
@@ -104,9 +117,20 @@ def test_a_bad_recording_is_named(model, tmp_path):
         soundfile.write(file, sound(10, 0), RATE)
         file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
         causes[file.name] = "is cut short"
+    for extension, subtype in (("mp3", None), ("ogg", "VORBIS"), ("opus", "OPUS")):
+        file = tmp_path / f"joined.{extension}"
+        soundfile.write(file, sound(8, 0), RATE, subtype, format="OGG" if subtype else None)
+        whole = file.read_bytes()
+        file.write_bytes(2 * whole)
+        middle = len(whole) * 2 // 3
+        (tmp_path / f"hole.{extension}").write_bytes(whole[:middle] + bytes(1500) + whole[middle + 1500 :])
+        causes |= {file.name: "several streams", f"hole.{extension}": "damaged"}
+    soundfile.write(tmp_path / "unscaled.wav", 32768 * sound(1, 0), RATE, "FLOAT")
+    causes["unscaled.wav"] = "far outside the range"
     for name, cause in causes.items():
-        message = failure("speech", "run", "-a", model.folder, "--on", "float", "-i", tmp_path / name)
-        assert name in message and cause in message
+        done = run("speech", "run", "-a", model.folder, "--on", "float", "-i", tmp_path / name)
+        # The MP3 decoder prints notes of its own before that line.
+        assert done.returncode == 1 and re.search(f"{name}: .*{cause}", done.stderr.splitlines()[-1]), name
 
 
 def test_what_the_model_lacks_is_refused(tmp_path):

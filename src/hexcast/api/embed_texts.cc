@@ -1,6 +1,5 @@
 #include "hexcast/api/embed_texts.h"
 
-#include "hexcast/api/unused_options.h"
 #include "hexcast/generate/tokenizer/unicode.h"
 
 namespace hexcast::api {
@@ -8,7 +7,9 @@ namespace hexcast::api {
 std::vector<tasks::Text> texts_of(const TextChoice& choice, bool is_reranker) {
   if (!choice.file.empty() && !choice.texts.empty())
     throw UsageError(format("give {} or {}, not both", spelled("input_list"), spelled("text")));
-  if (!is_reranker) refuse_changed(choice, "query", "on an embedding model, which takes a query as any other text");
+  if (!is_reranker && !choice.queries.empty())
+    throw UsageError("only a reranker takes queries with passages",
+                     "an embedding model takes a query as any other text");
   const std::vector<std::string>& queries = choice.queries;
   if (is_reranker && !choice.texts.empty() && queries.empty())
     throw UsageError(format("a reranker needs {} for its passages", spelled("query")));

@@ -6,7 +6,7 @@
 
 namespace hexcast::api {
 
-/// Returns the named files, and the recordings in the named folders.
+/// Returns the named files, and the recordings in the named folders and lists.
 std::vector<Path> recordings_of(const std::vector<std::string>& paths);
 
 }  // namespace hexcast::api

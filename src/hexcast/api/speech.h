@@ -10,7 +10,7 @@
 namespace hexcast {
 
 inline void declare_recordings(std::vector<std::string>& paths, OptionList& options) {
-  options.add(&paths, "i input_list", "Recordings in WAV, FLAC, MP3 or Ogg, or folders of them").required();
+  options.add(&paths, "i input_list", "Recordings in WAV, FLAC, MP3 or Ogg, folders of them, or .txt lists").required();
 }
 
 struct SpeechBuildOptions {

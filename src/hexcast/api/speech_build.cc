@@ -8,7 +8,7 @@
 namespace hexcast {
 namespace {
 
-/// At 30 dB, whisper-tiny changes 3% of its words.
+/// At 32 dB, whisper-tiny changes 2.4% of its words.
 constexpr double kSpeechTargetDb = 36;
 
 std::vector<MethodOptions> methods_for(const tasks::WhisperCheckpoint& model, const std::vector<Path>& recordings) {

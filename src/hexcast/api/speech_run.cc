@@ -95,6 +95,16 @@ std::vector<std::string> transcript_names(const std::vector<Path>& recordings, c
   return names;
 }
 
+/// People keep true transcripts and subtitles under the same names.
+void refuse_to_replace_users_files(const Path& folder, const std::vector<std::string>& names) {
+  const Manifest own = read_manifest(folder);
+  for (const std::string& name : names) {
+    if (exists(folder / name) && !own.contains(name))
+      fail("{}: was not written by hexcast, and would be replaced; give {} another folder", (folder / name).string(),
+           spelled("output_folder"));
+  }
+}
+
 }  // namespace
 
 SpeechRunResult speech_run(const SpeechRunOptions& options) {
@@ -104,9 +114,11 @@ SpeechRunResult speech_run(const SpeechRunOptions& options) {
   const std::vector<Path> recordings = api::recordings_of(job.recordings);
   const std::vector<std::string> names = transcript_names(recordings, options.writes_srt ? ".srt" : ".txt");
   std::optional<OutputFolder> folder;
-  if (!options.output_folder.empty() || options.writes_srt)
-    folder.emplace(options.output_folder.empty() ? "output_subtitles" : options.output_folder,
-                   OutputFolder::Results{names}, recordings);
+  if (!options.output_folder.empty() || options.writes_srt) {
+    const Path path = options.output_folder.empty() ? "output_subtitles" : options.output_folder;
+    folder.emplace(path, OutputFolder::Results{names}, recordings);
+    refuse_to_replace_users_files(path, names);
+  }
 
   SpeechRunResult result = job.model.place == "float"
                                ? transcribe_in_floats(model.float_model(tasks::open_whisper), job, recordings)

@@ -53,7 +53,8 @@ std::string read_text(const Path& path) {
   const Bytes file = map_file(path);
   const std::string_view text = without_byte_order_mark(file.text());
   if (text.find('\0') != std::string_view::npos)
-    fail("{}: is not UTF-8 text; if it is UTF-16, as Windows may write, save it as UTF-8", path.string());
+    fail("{}: has a NUL byte, so it is not UTF-8 text; if it is UTF-16, as Windows may write, save it as UTF-8",
+         path.string());
   return replaced(text, "\r\n", "\n");
 }
 

@@ -10,6 +10,7 @@ struct hexcast_transcriber : Handle {
   using Handle::Handle;
 
   void load(const Path& bundle) {
+    // A folder of another kind gets its own message, before the NPU is opened.
     drivers::read_whisper_settings(bundle);
     const pte::Program program = pte::read_pte(bundle / "model.pte");
     const runtime::Platform platform = npu_.emplace(program, platforms::LocalNpu::Options{libraries()}).platform();

@@ -1,5 +1,6 @@
 #include "hexcast/drivers/transcriber.h"
 
+#include "hexcast/base/audio_samples.h"
 #include "hexcast/drivers/bundle_files.h"
 #include "hexcast/drivers/log_mel.h"
 #include "hexcast/drivers/silence.h"
@@ -136,8 +137,7 @@ int64_t Transcriber::add_segments(const Tokens& tokens, int64_t first_frame, int
 }
 
 Transcript Transcriber::transcribe(std::span<const float> samples, const SpeechRequest& given) {
-  if (!std::ranges::all_of(samples, [](float sample) { return std::isfinite(sample); }))
-    throw UsageError("a sample of the recording is NaN or infinite");
+  if (!are_audio_samples(samples)) throw UsageError("a sample is NaN, or far outside the range from -1 to 1");
   SpeechRequest request = settle(given, settings_);
   const Tensor features = log_mel(samples, model_.input_shape()[1], window_frames());
   request.has_timestamps = request.has_timestamps || features.shape()[1] > window_frames();

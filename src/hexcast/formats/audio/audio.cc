@@ -4,9 +4,10 @@
 #include <soxr.h>
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
+#include <optional>
 
+#include "hexcast/base/audio_samples.h"
 #include "hexcast/base/error.h"
 #include "hexcast/base/interrupt.h"
 
@@ -27,38 +28,69 @@ bool lacks_wav_data(SNDFILE* file, uint64_t file_size) {
          chunk.datalen < kUnknownSize;
 }
 
-/// The header of an Ogg stream's last page has a flag that says so.
-bool lacks_last_ogg_page(std::string_view content) {
-  constexpr int kEndOfStream = 4;
-  const size_t page = content.rfind("OggS\0"sv);
-  return page == std::string_view::npos || page + 5 >= content.size() || (content[page + 5] & kEndOfStream) == 0;
+/// Counts the Ogg pages whose header has this flag. 2 marks the first page of a stream, and 4 its last.
+size_t count_ogg_pages(std::string_view content, int flag) {
+  constexpr std::string_view kMark = "OggS\0"sv;
+  size_t count = 0;
+  for (size_t at = content.find(kMark); at < content.size(); at = content.find(kMark, at + 1)) {
+    if (at + kMark.size() < content.size() && (content[at + kMark.size()] & flag) != 0) ++count;
+  }
+  return count;
 }
 
-/// libsndfile reads most files that were cut short as if they were whole. It has read `frame_count` frames of this one.
-bool is_cut_short(SNDFILE* file, const SF_INFO& info, std::string_view content, int64_t frame_count) {
+/// Returns what follows the bytes that an MP3's Xing tag states. Without that tag, its length is only an estimate.
+std::optional<std::string_view> rest_of_mp3(std::string_view content) {
+  const size_t tag = std::min(content.find("Xing\0\0\0"sv), content.find("Info\0\0\0"sv));
+  constexpr int kHasFramesAndBytes = 3;
+  if (tag == std::string_view::npos || tag + 16 > content.size() || (~content[tag + 7] & kHasFramesAndBytes) != 0)
+    return std::nullopt;
+  size_t size = 0;
+  for (const char byte : content.substr(tag + 12, 4)) size = size << 8 | static_cast<uint8_t>(byte);
+  const size_t frame = std::min(content.rfind('\xFF', tag), tag);
+  const std::string_view rest = content.substr(std::min(frame + size, content.size()));
+  constexpr size_t kId3v1Size = 128;
+  return rest.starts_with("TAG") ? rest.substr(std::min(kId3v1Size, rest.size())) : rest;
+}
+
+/// libsndfile reads most files that lack a part as if they were whole, and only the first of several joined files.
+void require_whole(SNDFILE* file, const SF_INFO& info, std::string_view content, int64_t frames_read) {
   const int container = info.format & SF_FORMAT_TYPEMASK;
-  if (container == SF_FORMAT_OGG) return lacks_last_ogg_page(content);
-  if (container == SF_FORMAT_MPEG) {
-    // Without one of these tags, an MP3's length is only an estimate. With one, it may be off by an encoder's delay.
-    const bool states_length = std::min(content.find("Xing\0\0\0"sv), content.find("Info\0\0\0"sv)) < content.size();
-    return states_length && frame_count < info.frames - info.samplerate / 2;
+  bool is_joined = false;
+  bool is_cut = info.frames != SF_COUNT_MAX && frames_read < info.frames;
+  if (container == SF_FORMAT_OGG) {
+    is_joined = count_ogg_pages(content, 2) > 1;
+    is_cut = is_cut || count_ogg_pages(content, 4) == 0;
+  } else if (container == SF_FORMAT_MPEG) {
+    const std::optional<std::string_view> rest = rest_of_mp3(content);
+    is_joined = rest && rest->size() > 1000 && (rest->starts_with("ID3") || rest->starts_with('\xFF'));
+    // The stated length may be off by the encoder's delay.
+    is_cut = rest && frames_read < info.frames - info.samplerate / 2;
   }
-  return (info.frames != SF_COUNT_MAX && frame_count < info.frames) || lacks_wav_data(file, content.size());
+  if (is_joined) fail("holds several streams, as files that were joined do; convert it to one WAV or FLAC file");
+  if (is_cut || lacks_wav_data(file, content.size())) fail("is cut short or damaged");
+}
+
+double energy_of(const std::vector<float>& samples) {
+  return std::inner_product(samples.begin(), samples.end(), samples.begin(), 0.0);
 }
 
 std::vector<float> read_mono(SNDFILE* file, const SF_INFO& info) {
   constexpr int64_t kBlockFrames = 4096;
-  std::vector<float> mono;
+  std::vector<float> means;
+  std::vector<float> first_channel;
   std::vector<float> block(kBlockFrames * info.channels);
   while (const int64_t count = sf_readf_float(file, block.data(), kBlockFrames)) {
     check_interrupt();
     if (sf_error(file) != SF_ERR_NO_ERROR) break;
-    for (auto frame = block.begin(); frame < block.begin() + count * info.channels; frame += info.channels)
-      mono.push_back(std::accumulate(frame, frame + info.channels, 0.0F) / static_cast<float>(info.channels));
-    if (std::ssize(mono) > kMostHours * 3600 * info.samplerate) fail("is longer than {} hours", kMostHours);
+    for (auto frame = block.begin(); frame < block.begin() + count * info.channels; frame += info.channels) {
+      means.push_back(std::accumulate(frame, frame + info.channels, 0.0F) / static_cast<float>(info.channels));
+      if (info.channels == 2) first_channel.push_back(*frame);
+    }
+    if (std::ssize(means) > kMostHours * 3600 * info.samplerate) fail("is longer than {} hours", kMostHours);
   }
-  if (sf_error(file) != SF_ERR_NO_ERROR) fail("is cut short or damaged: {}", sf_strerror(file));
-  return mono;
+  if (sf_error(file) != SF_ERR_NO_ERROR) fail("is cut short or damaged");
+  // A balanced microphone on a stereo input gives two channels of opposite sign, which cancel.
+  return energy_of(means) < 0.1 * energy_of(first_channel) ? std::move(first_channel) : std::move(means);
 }
 
 std::vector<float> resampled(const std::vector<float>& samples, int64_t from, int64_t to) {
@@ -82,10 +114,9 @@ std::vector<float> read_audio(const Path& path, int64_t sample_rate) {
     if (!file) fail("is not a readable WAV, FLAC, MP3 or Ogg file; convert other formats, such as M4A, first");
     if (info.samplerate < kLeastRate) fail("has a sample rate of {} Hz, which is too low for speech", info.samplerate);
     const std::vector<float> mono = read_mono(file.get(), info);
-    if (is_cut_short(file.get(), info, content.text(), std::ssize(mono))) fail("is cut short");
+    require_whole(file.get(), info, content.text(), std::ssize(mono));
     if (mono.empty()) fail("has no samples");
-    if (!std::ranges::all_of(mono, [](float sample) { return std::isfinite(sample); }))
-      fail("has samples that are NaN or infinite");
+    if (!are_audio_samples(mono)) fail("has samples that are NaN, or far outside the range from -1 to 1");
     return info.samplerate == sample_rate ? mono : resampled(mono, info.samplerate, sample_rate);
   });
 }

@@ -105,6 +105,23 @@ std::string tokenizer_in(const Path& folder) {
   });
 }
 
+/// Subtracts the mean row, which changes no probability. Without that, all logits rise and fall together by so much
+/// that they leave their quantized range, and then tie.
+Tensor centred_head(const Tensor& weights) {
+  Tensor centred = weights.clone();
+  const std::span<float> values = centred.mutable_values<float>();
+  const size_t width = weights.shape()[1];
+  std::vector<double> means(width);
+  for (float* row = values.data(); row < values.data() + values.size(); row += width) {
+    for (size_t i = 0; i < width; ++i) means[i] += row[i];
+  }
+  for (double& mean : means) mean /= static_cast<double>(weights.shape()[0]);
+  for (float* row = values.data(); row < values.data() + values.size(); row += width) {
+    for (size_t i = 0; i < width; ++i) row[i] -= static_cast<float>(means[i]);
+  }
+  return centred;
+}
+
 }  // namespace
 
 WhisperCheckpoint open_whisper(const std::string& name) {
@@ -124,8 +141,11 @@ WhisperCheckpoint open_whisper(const std::string& name) {
 
   const llm::Checkpoint stored = llm::open_hugging_face(model.folder);
   for (const auto& [tensor_name, tensor] : stored.tensors) model.tensors[tensor_name] = tensor.to(DType::F32);
-  if (config.value("tie_word_embeddings", true) && model.tensors.contains("decoder.embed_tokens.weight"))
-    model.tensors.try_emplace("proj_out.weight", model.tensors["decoder.embed_tokens.weight"]);
+  const bool is_tied = config.value("tie_word_embeddings", true) && !model.tensors.contains("proj_out.weight");
+  const char* head = is_tied ? "decoder.embed_tokens.weight" : "proj_out.weight";
+  model.tensors["proj_out.weight"] = with_context(model.folder.string(), [&] {
+    return centred_head(Layers(model.tensors).tensor(head, {model.vocabulary, model.width}));
+  });
   model.hash =
       Digest().add(stored.hash(), config.dump(), describe_settings(model.settings).dump(), model.tokenizer).text();
   return model;

@@ -7,6 +7,8 @@ CMAKE_FLAGS ?=
 SANITIZE ?=
 SANITIZE_CXX ?= c++
 PYTEST_FLAGS ?=
+# A prefix such as `nice`, for the work that no other step waits for.
+BESIDE ?=
 SEEDS ?= 100:12
 BENCH_FLAGS ?=
 CONFORMANCE_FLAGS ?=
@@ -62,7 +64,7 @@ unit-tests: programs
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress -R '$(UNSANITIZED)'
 	cmake -B $(BUILD)-sanitizers -G Ninja -DCMAKE_CXX_COMPILER=$(SANITIZE_CXX) -DHEXCAST_SANITIZE=ON \
 	  -DHEXCAST_DEPS=$(abspath $(BUILD))/deps
-	cmake --build $(BUILD)-sanitizers --parallel $(JOBS) --target hexcast-tests
+	$(BESIDE) cmake --build $(BUILD)-sanitizers --parallel $(JOBS) --target hexcast-tests
 	HEXCAST_WORKER=$(abspath $(BUILD))/bin/hexcast-worker HEXCAST_QNN_WHEEL=$(abspath $(BUILD))/onnxruntime_qnn \
 	  HEXCAST_SEEDS=0:1 ASAN_OPTIONS=malloc_context_size=4:quarantine_size_mb=32 \
 	  ctest --test-dir $(BUILD)-sanitizers --parallel $(JOBS) --output-on-failure --progress \
@@ -73,7 +75,7 @@ integration-tests: programs $(ORACLE)/ready $(BUILD)/adb/ready
 	HEXCAST=$(abspath $(BUILD))/bin/hexcast $(ORACLE)/bin/pytest $(PYTEST_FLAGS)
 
 arm-tests: configure
-	tests/arm/check.sh $(abspath $(BUILD))
+	$(BESIDE) tests/arm/check.sh $(abspath $(BUILD))
 
 bench: configure $(PEERS)/ready $(BUILD)/peers/ready
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast hexcast-time-engine hexcast-time-gemm
@@ -99,8 +101,8 @@ lint: schemas $(LINTERS)/ready $(ORACLE)/ready
 	@$(LINTERS)/bin/clang-format --dry-run --Werror $(CLANG_FORMAT_FILES)
 	$(LINTERS)/bin/ruff format --check
 	$(LINTERS)/bin/ruff check
-	$(LINTERS)/bin/mypy --python-executable $(ORACLE)/bin/python
-	$(LINTERS)/bin/run-clang-tidy.py -clang-tidy-binary $(LINTERS)/bin/clang-tidy -config-file .clang-tidy -p $(BUILD) \
+	$(BESIDE) $(LINTERS)/bin/mypy --python-executable $(ORACLE)/bin/python
+	$(BESIDE) $(LINTERS)/bin/run-clang-tidy.py -clang-tidy-binary $(LINTERS)/bin/clang-tidy -config-file .clang-tidy -p $(BUILD) \
 	  -j $(JOBS) -quiet '$(TIDY_FILES)'
 	$(LINTERS)/bin/clang-tidy -quiet --config-file .clang-tidy --checks=-readability-implicit-bool-conversion \
 	  examples/*/*.c -- -std=c11 -Isrc

@@ -129,7 +129,7 @@ def test_a_pte_by_itself(saved, shared, unshared, tmp_path):
     alone = answer("--pre_gen_pte", tmp_path, "-a", saved.folder, length=36)
     assert alone["tokens"] == answer("--pre_gen_pte", unshared["bundle"], "--on", "emulator", length=36)["tokens"]
     shutil.copy(shared["pte"], tmp_path / "alone.pte")
-    assert "needs a device" in failure("llm", "run", "--pre_gen_pte", tmp_path, "-a", saved.folder, "--prompt", "a")
+    assert "share weights" in failure("llm", "run", "--pre_gen_pte", tmp_path, "-a", saved.folder, "--prompt", "a")
 
 
 def test_a_chat_streams_whole_characters_and_ends_with_its_figures(shared):

@@ -61,7 +61,7 @@ def test_logits_agree_across_a_change_of_context(built, single, place, tmp_path)
 def test_after_eviction_the_model_sees_its_first_and_its_latest_tokens(saved, built, place, floor, tmp_path):
     found, logits = with_logits(tmp_path, "-a", built["bundle"], "--on", place, length=CONTEXT + 22)
     tokens = found["prompt_tokens"] + found["tokens"][:-1]
-    assert found["evicted_tokens"] == 2 * CONTEXT // 4 and len(tokens) == CONTEXT + 21
+    assert found["evicted_tokens"] == 2 * ((CONTEXT - 4) // 4) and len(tokens) == CONTEXT + 21
     kept = tokens[:4] + tokens[4 + found["evicted_tokens"] :]
     wanted = saved.model(torch.tensor([kept])).logits[0, -5:]
     assert sqnr([[wanted]], [[logits[-5:]]]) > floor

@@ -73,7 +73,7 @@ void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program) {
   add_constants(kBlockRopes, indices, program);
 }
 
-Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform) {
+Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform, int64_t context) {
   const int64_t window = describe_decoder(program).window;
   const runtime::Platform shared = runtime::loading_once(platform);
   std::vector<Method> methods;
@@ -81,6 +81,7 @@ Decoder open_compiled(const pte::Program& program, const runtime::Platform& plat
     if (method.name.starts_with(kPrefillMethod) || method.name.starts_with(kDecodeMethod))
       methods.push_back(open_method(method, shared));
   }
+  if (context > 0) std::erase_if(methods, [&](const Method& method) { return method.context() != context; });
   return {std::move(methods),
           {.window = window,
            .ropes = read_rope_frequencies(program),

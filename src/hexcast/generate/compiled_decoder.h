@@ -30,6 +30,7 @@ void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program);
 Method open_method(const pte::Method& source, const runtime::Platform& platform);
 
 /// Runs a .pte that has ExecuTorch's conventions for LLMs. A binary that several methods share is loaded once.
-Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform);
+/// A `context` other than 0 leaves out the methods for all other contexts.
+Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform, int64_t context = 0);
 
 }  // namespace hexcast::generate

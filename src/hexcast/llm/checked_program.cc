@@ -73,16 +73,9 @@ class EmulatorCheck {
   void check_context(int64_t context) {
     Methods own = methods_;
     own.contexts = {context};
-    pte::Program program =
+    const pte::Program program =
         is_twin_ ? compile_program(config_, nodes_, own, target_.options).program : result_.compiled.program;
-    for (const int64_t other : methods_.contexts) {
-      if (other == context || is_twin_) continue;
-      for (const char* stem : {generate::kPrefillMethod, generate::kDecodeMethod}) {
-        const std::string name = generate::method_name(stem, other, methods_.contexts.back());
-        std::erase_if(program.methods, [&](const pte::Method& method) { return method.name == name; });
-      }
-    }
-    generate::Decoder decoder = generate::open_compiled(program, platforms::emulator(target_.options.qnn));
+    generate::Decoder decoder = generate::open_compiled(program, platforms::emulator(target_.options.qnn), context);
     result_.report = check_.on_emulator(decoder, std::max<int64_t>(methods_.prefill_tokens, 1));
     if (methods_.contexts.size() == 1 || !check_.on_host().verdict->has_passed()) return;
     for (std::string& problem : result_.report.verdict->problems)

@@ -100,6 +100,10 @@ if(CMAKE_CROSSCOMPILING AND CMAKE_BUILD_TYPE STREQUAL "Release")
     target_compile_options(hexcast_${name} PRIVATE -Os)
     set_target_properties(hexcast_${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   endforeach()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # Such builds link with lld, which can keep identical functions once.
+    target_link_options(hexcast_runtime_library PRIVATE LINKER:--icf=safe LINKER:-O2)
+  endif()
 endif()
 
 foreach(schema pte/program pte/delegate_options profile/etdump)

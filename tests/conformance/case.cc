@@ -118,7 +118,8 @@ std::vector<Knob> Family::all_knobs() const {
 const std::vector<Family>& families() {
   static const std::vector<Family> all = [] {
     std::vector<Family> list;
-    for (const auto group : {elementwise_families, move_families, reduction_families, product_families, pair_families})
+    for (const auto group :
+         {elementwise_families, move_families, reduction_families, product_families, pair_families, mask_families})
       std::ranges::copy(group(), std::back_inserter(list));
     return list;
   }();

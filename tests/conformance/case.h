@@ -73,6 +73,7 @@ std::vector<Family> move_families();
 std::vector<Family> reduction_families();
 std::vector<Family> product_families();
 std::vector<Family> pair_families();
+std::vector<Family> mask_families();
 
 const std::vector<Family>& families();
 const Family& family_of(const Case& chosen);

@@ -1,4 +1,4 @@
-// Lowers pads and gathers, with workarounds for the cases that the NPU's own ops get wrong.
+// Lowers cats, pads and gathers, with workarounds for the cases that the NPU's own ops get wrong.
 
 #include "hexcast/compiler/operand.h"
 #include "hexcast/qnn/refusal.h"
@@ -41,7 +41,33 @@ bool feeds_window(const Uses& uses, ValueId id) {
   });
 }
 
+bool is_uniform_integer_constant(const Value& value) {
+  if (!value.data || is_float(value.type.dtype)) return false;
+  const Ints elements = value.data->to_vector<int64_t>();
+  return std::ranges::adjacent_find(elements, std::not_equal_to{}) == elements.end();
+}
+
 }  // namespace
+
+void lower_concat(Lowering& lowering, const Concat& op, const Node& node) {
+  const Graph& graph = lowering.graph();
+  const Type& y = graph.type(node.outputs[0]);
+  std::vector<TensorId> parts;
+  for (const ValueId id : node.inputs) parts.push_back(lowering.tensor(id));
+  if (op.axis != y.rank() - 1 || !is_uniform_integer_constant(graph.values[node.inputs.back()]) ||
+      !lowering.avoids(passes::Fault::kIntegerCatConstant))
+    return lowering.add("Concat", parts, {lowering.tensor(node.outputs[0])}, {number_parameter("axis", op.axis)});
+
+  // The NPU can leave the constant's elements unwritten on the last axis, so a new last axis of size 1 is appended.
+  const auto as_columns = [&](const Type& type) {
+    return Type{type.dtype, {element_count(type.shape, 0, op.axis), type.shape.back(), 1}};
+  };
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] = lowering.reshaped(parts[i], as_columns(graph.type(node.inputs[i])));
+  const TensorId joined = lowering.temporary(as_columns(y));
+  lowering.add("Concat", parts, {joined}, {number_parameter("axis", 1)});
+  lowering.add("Reshape", {joined}, {lowering.tensor(node.outputs[0])});
+}
 
 void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   constexpr int64_t kZeros = 0;

@@ -91,7 +91,7 @@ class OpLowerer {
   void operator()(const Reshape&) { add("Reshape"); }
   void operator()(const Transpose& op) { add("Transpose", {list_parameter("perm", op.order)}); }
   void operator()(const Tile& op) { add("Tile", {list_parameter("multiples", op.repeats)}); }
-  void operator()(const Concat& op) { add("Concat", {number_parameter("axis", op.axis)}); }
+  void operator()(const Concat& op) { lower_concat(lowering_, op, node_); }
 
   void operator()(const Slice& op) {
     Ints ranges;

@@ -1,8 +1,9 @@
 #include "hexcast/compiler/lowering.h"
-#include "hexcast/qnn/refusal.h"
 
 #include <bit>
 #include <utility>
+
+#include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
 namespace {

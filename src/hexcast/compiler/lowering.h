@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-
 #include <set>
+
 #include "hexcast/compiler/runtime_rules.h"
 #include "hexcast/passes/npu_faults.h"
 #include "hexcast/qnn/graph.h"
@@ -64,6 +64,7 @@ class Lowering {
 // These are the only places that know the QNN form of each op.
 void lower_op(Lowering& lowering, const ir::Node& node);
 void lower_matmul_or_conv(Lowering& lowering, const ir::Node& node);
+void lower_concat(Lowering& lowering, const ir::Concat& op, const ir::Node& node);
 void lower_pad(Lowering& lowering, const ir::Pad& op, const ir::Node& node);
 void lower_gather(Lowering& lowering, const ir::Gather& op, const ir::Node& node);
 void lower_cast(Lowering& lowering, const ir::Node& node);

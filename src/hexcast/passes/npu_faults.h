@@ -84,6 +84,7 @@ enum class Fault : uint8_t {
   kGatherRowBytes,
   kGatherFromOddRows,
   kLongIndexAxis,
+  kIntegerCatConstant,
   kIntegerComparison,
   kCastToInteger,
   kCastToBool,

@@ -67,12 +67,15 @@ if(HEXCAST_TESTS AND NOT SKBUILD)
 endif()
 
 if(HEXCAST_QUICK_BUILD)
-  foreach(target IN ITEMS hexcast hexcast-conformance hexcast-run hexcast-tests hexcast_api hexcast_aten hexcast_cli
-                          hexcast_commands hexcast_device hexcast_emit hexcast_fuzz_entry hexcast_llm hexcast_mock_bundle
-                          hexcast_pipeline hexcast_python hexcast_search hexcast_sessions hexcast_tasks)
-    if(TARGET ${target})
-      target_compile_options(${target} PRIVATE -O0)
-      set_target_properties(${target} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
-    endif()
+  # Unoptimized code needs a precompiled header of its own, which this small library makes.
+  target_compile_options(hexcast_options PRIVATE -O0)
+  set_target_properties(hexcast_options PROPERTIES PRECOMPILE_HEADERS_REUSE_FROM "")
+  target_precompile_headers(hexcast_options PRIVATE cmake/precompiled.h)
+  foreach(name api aten cli commands device emit fuzz_entry llm mock_bundle pipeline search sessions tasks)
+    target_compile_options(hexcast_${name} PRIVATE -O0)
+    set_target_properties(hexcast_${name} PROPERTIES PRECOMPILE_HEADERS_REUSE_FROM hexcast_options)
+  endforeach()
+  foreach(target hexcast hexcast-conformance hexcast-run hexcast-tests hexcast_python)
+    target_compile_options(${target} PRIVATE -O0)
   endforeach()
 endif()

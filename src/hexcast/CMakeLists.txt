@@ -127,8 +127,9 @@ target_link_libraries(hexcast-run PRIVATE hexcast_drivers hexcast_foreign_kernel
 
 add_executable(hexcast cli/main.cc)
 target_link_libraries(hexcast PRIVATE hexcast_cli)
-set_source_files_properties(c_api/boundary.cc cli/arguments.cc runner/main.cc PROPERTIES
-                            COMPILE_DEFINITIONS HEXCAST_VERSION="${PROJECT_VERSION}")
+foreach(target hexcast_c_api hexcast_cli hexcast-run)
+  target_compile_definitions(${target} PRIVATE HEXCAST_VERSION="${PROJECT_VERSION}")
+endforeach()
 add_dependencies(hexcast_qnn_worker hexcast-worker)
 add_dependencies(hexcast hexcast-run)
 
@@ -136,23 +137,10 @@ add_dependencies(hexcast hexcast-run)
 # set. text.cc holds fmt's implementation.
 set_target_properties(hexcast_kernels PROPERTIES UNITY_BUILD OFF)
 set_source_files_properties(base/text.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# Each of these has a local name that a neighbour has too.
-set(solitary_sources
-  analysis/profile_tables.cc
-  aten/ops/products.cc
-  aten/ops/reductions.cc
-  compiler/lowering.cc
-  compiler/image_inputs.cc
-  formats/pte/qnn_delegate.cc
-  formats/torch/pickle.cc
-  formats/torch/tensor_file.cc
-  generate/jinja/template.cc)
-set_source_files_properties(${solitary_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # clang-tidy spends most of its time in the same headers, so `make lint` reads most libraries as one file. Nothing is
 # built from this target.
 list(FILTER library_sources EXCLUDE REGEX "^(base|c_api|cli|kernels)/")
-list(REMOVE_ITEM library_sources ${solitary_sources})
 add_library(hexcast_lint OBJECT EXCLUDE_FROM_ALL ${library_sources})
 target_link_libraries(hexcast_lint PRIVATE hexcast_base)
 target_include_directories(hexcast_lint SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)

@@ -28,12 +28,9 @@ endif()
 add_executable(hexcast-tests EXCLUDE_FROM_ALL ${sources} support.cc)
 target_link_libraries(hexcast-tests PRIVATE ${tested} hexcast::runtime hexcast_mock_bundle deps::gmock deps::gtest
                                             deps::gtest_main)
-target_compile_definitions(hexcast-tests PRIVATE HEXCAST_UNIT_TEST)
+target_compile_definitions(hexcast-tests PRIVATE HEXCAST_UNIT_TEST HEXCAST_DOCS="${PROJECT_SOURCE_DIR}/docs"
+                                                 HEXCAST_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 target_precompile_headers(hexcast-tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
-
-set_source_files_properties(api_test.cc PROPERTIES COMPILE_DEFINITIONS HEXCAST_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
-
-set_source_files_properties(conformance_test.cc PROPERTIES COMPILE_DEFINITIONS HEXCAST_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 include(GoogleTest)
 gtest_discover_tests(hexcast-tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES ENVIRONMENT HEXCAST_CACHE_MB=0)

@@ -98,7 +98,7 @@ bool is_finite(Values values) {
   return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
 
-double spread_of(Values scores) { return std::ranges::max(scores) - std::ranges::min(scores); }
+double score_range_of(Values scores) { return std::ranges::max(scores) - std::ranges::min(scores); }
 
 /// Returns the gap below which scores nearly tie: a share of their range, but at least float32's rounding error.
 double near_tie(Values scores, double share) {
@@ -125,7 +125,7 @@ void add_ranking(Shape shape, Values wanted, Values found, OutputError& error) {
   double total_spread = 0;
   for (size_t start = 0; start < wanted.size(); start += length) {
     const Values row = wanted.subspan(start, length);
-    if (is_finite(row)) total_spread += spreads[start] = spread_of(row);
+    if (is_finite(row)) total_spread += spreads[start] = score_range_of(row);
   }
   for (const auto& [start, spread] : spreads) {
     if (spread == 0) continue;

@@ -13,7 +13,7 @@ namespace {
 using etdump::Event;
 
 /// A row with its figure in each run.
-struct Series {
+struct TimedRow {
   ProfileRow row;
   std::vector<double> values;
 };
@@ -91,14 +91,14 @@ std::vector<Block> gather_blocks(const etdump::Dump& dump) {
 }
 
 /// Adds up the operators that have the same op types, or the same modules, run by run.
-void add_sums(const std::vector<Series>& operators, std::vector<std::string> ProfileRow::* key,
+void add_sums(const std::vector<TimedRow>& operators, std::vector<std::string> ProfileRow::* key,
               std::vector<ProfileRow>& rows) {
-  std::map<std::pair<std::string, std::string>, Series> sums;
+  std::map<std::pair<std::string, std::string>, TimedRow> sums;
   for (const auto& [row, values] : operators) {
     std::string name = join(row.*key, ", ");
     if (name.empty()) name = (row.*key).empty() ? "(unknown)" : "(top module)";
-    const Series empty = {{row.block, name, row.unit, row.is_delegated}, std::vector<double>(values.size())};
-    Series& sum = sums.try_emplace({name, row.unit}, empty).first->second;
+    const TimedRow empty = {{row.block, name, row.unit, row.is_delegated}, std::vector<double>(values.size())};
+    TimedRow& sum = sums.try_emplace({name, row.unit}, empty).first->second;
     add_once(row.op_types, sum.row.op_types);
     if (key == &ProfileRow::modules) sum.row.modules = row.modules;
     std::ranges::transform(sum.values, values, sum.values.begin(), std::plus{});
@@ -146,7 +146,7 @@ Profile tabulate(const etdump::Dump& dump, const etrecord::Record& record) {
   Profile profile;
   for (const Block& block : gather_blocks(dump)) {
     if (block.name == etdump::kEmulatorMark) profile.notes.push_back(block.name);
-    std::vector<Series> operators;
+    std::vector<TimedRow> operators;
     for (size_t i = 0; i < block.events.size(); ++i) {
       ProfileRow row = describe_event(block.events[i], record);
       row.block = block.name;

@@ -7,7 +7,7 @@
 namespace hexcast {
 namespace {
 
-/// An error of 32 dB is a cosine of 0.9997. A reranker needs more, as its best passages often score nearly alike.
+/// An SQNR of 32 dB is a cosine of 0.9997. A reranker needs more, as its best passages often score nearly alike.
 constexpr double kEmbeddingTargetDb = 32;
 constexpr double kRerankerTargetDb = 40;
 

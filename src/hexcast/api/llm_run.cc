@@ -86,7 +86,7 @@ Backend open_backend(api::LanguageModel& model, const generate::Language& langua
   std::optional<generate::Decoder> draft_decoder;
   // A draft needs no float precision, so its bundle need not find its checkpoint.
   if (draft) draft_decoder = open_decoder(*draft, runs_on_emulator(model, options.place) ? "emulator" : "host", false);
-  const auto generator = std::make_shared<generate::Generator>(generate::Generator::speculating(
+  const auto generator = std::make_shared<generate::Generator>(generate::Generator::with_drafts(
       open_decoder(model, options.place, is_speculating(options)), options.speculate, std::move(draft_decoder)));
   const auto sampler = std::make_shared<generate::Sampler>(options.temperature, options.top_p, seed);
   return {[=](const auto& prompt, const auto& generation) { return generator->write(prompt, *sampler, generation); },

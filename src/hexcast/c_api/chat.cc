@@ -47,7 +47,7 @@ struct hexcast_chat : Handle {
     generate::Decoder decoder = open_decoder(bundle);
     std::optional<generate::Decoder> draft;
     if (options.draft_bundle != nullptr) draft = open_decoder(options.draft_bundle);
-    generator_.emplace(generate::Generator::speculating(std::move(decoder), options.speculate != 0, std::move(draft)));
+    generator_.emplace(generate::Generator::with_drafts(std::move(decoder), options.speculate != 0, std::move(draft)));
     // Once there are tokens, the generation loop ends the answer itself, and so keeps them.
     generator_->after_each_step([this] {
       if (is_cancelled_ && !has_tokens_) throw Interrupted();

@@ -19,7 +19,7 @@ Var normalize(Var pixels, const ImageInput& image, bool is_quantized) {
     return is_quantized ? std::optional(fit_range(range, kUnsigned16)) : std::nullopt;
   };
   const auto per_channel = [&](const std::vector<float>& values) {
-    return builder.constant(Tensor::of({1, std::ssize(values), 1, 1}, values), encoding_for(range_of(values)),
+    return builder.constant(Tensor::of({1, std::ssize(values), 1, 1}, values), encoding_for(ir::range_of(values)),
                             "normalization");
   };
   std::vector<float> factors;
@@ -35,7 +35,7 @@ Var normalize(Var pixels, const ImageInput& image, bool is_quantized) {
   const Var scaled = reals * per_channel(factors);
   builder.set_encoding(scaled, encoding_for({0, kWhite * std::ranges::max(factors)}));
   const Var shifted = scaled + per_channel(shifts);
-  builder.set_encoding(shifted, encoding_for(range_of(extremes)));
+  builder.set_encoding(shifted, encoding_for(ir::range_of(extremes)));
   return shifted;
 }
 

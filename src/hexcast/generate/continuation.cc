@@ -40,7 +40,7 @@ Generator::Generator(Decoder decoder, std::optional<Drafter> drafter)
   if (drafter_) require_prefill_method(text_.decoder().has_wide_method());
 }
 
-Generator Generator::speculating(Decoder decoder, bool uses_ngrams, std::optional<Decoder> draft) {
+Generator Generator::with_drafts(Decoder decoder, bool uses_ngrams, std::optional<Decoder> draft) {
   if (!uses_ngrams && !draft) return Generator(std::move(decoder));
   return Generator(std::move(decoder), Drafter(uses_ngrams, std::move(draft)));
 }

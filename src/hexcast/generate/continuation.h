@@ -39,7 +39,7 @@ class Generator {
   /// With a drafter, each step verifies its guesses. The answer's tokens are those that plain decoding would sample.
   explicit Generator(Decoder decoder, std::optional<Drafter> drafter = std::nullopt);
   /// Drafts from n-grams, from a smaller model, from both, or not at all.
-  static Generator speculating(Decoder decoder, bool uses_ngrams, std::optional<Decoder> draft);
+  static Generator with_drafts(Decoder decoder, bool uses_ngrams, std::optional<Decoder> draft);
 
   const Decoder& decoder() const { return text_.decoder(); }
   /// Calls back after each step of the model and of a draft model.

@@ -82,7 +82,7 @@ class Model {
     generate::Decoder decoder = open_decoder(flags_.model_path);
     std::optional<generate::Decoder> draft;
     if (!flags_.draft_path.empty()) draft = open_decoder(flags_.draft_path);
-    return generate::Generator::speculating(std::move(decoder), flags_.speculate, std::move(draft));
+    return generate::Generator::with_drafts(std::move(decoder), flags_.speculate, std::move(draft));
   }
 
   const Flags& flags_;

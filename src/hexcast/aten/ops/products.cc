@@ -3,7 +3,7 @@
 namespace hexcast::aten {
 namespace {
 
-Var product(Call& call, std::string_view a, std::string_view b) { return matmul(call.floats(a), call.floats(b)); }
+Var matmul_of(Call& call, std::string_view a, std::string_view b) { return matmul(call.floats(a), call.floats(b)); }
 
 /// beta * self + alpha * product
 Var accumulate(Call& call, Var product) {
@@ -23,7 +23,7 @@ Results linear_layer(Call& call) {
 }
 
 /// An operand of einsum: a tensor with a letter for each axis.
-struct Term {
+struct EinsumTerm {
   Var x;
   std::string letters;
 
@@ -44,7 +44,7 @@ struct Term {
 };
 
 /// Takes the diagonal along repeated letters, and sums over the letters that no later step needs.
-Term reduce_term(Term term, const std::string& needed) {
+EinsumTerm reduce_term(EinsumTerm term, const std::string& needed) {
   for (const char letter : std::string(term.letters)) {
     while (term.has(letter) && term.letters.find(letter) != term.letters.rfind(letter)) {
       const size_t last = term.letters.rfind(letter);
@@ -58,7 +58,7 @@ Term reduce_term(Term term, const std::string& needed) {
   return term;
 }
 
-Term contract(Term a, Term b, const std::string& needed) {
+EinsumTerm contract(EinsumTerm a, EinsumTerm b, const std::string& needed) {
   a = reduce_term(a, needed + b.letters);
   b = reduce_term(b, needed + a.letters);
   std::string batch;
@@ -72,13 +72,13 @@ Term contract(Term a, Term b, const std::string& needed) {
     }
     (needed.find(letter) != std::string::npos ? batch : inner) += letter;
     const int64_t size = std::max(a.x.size(a.axis_of(letter)), b.x.size(b.axis_of(letter)));
-    for (Term* term : {&a, &b})
+    for (EinsumTerm* term : {&a, &b})
       term->x = broadcast_to(term->x, with_item(term->x.shape(), term->axis_of(letter), size));
   }
   for (const char letter : b.letters) {
     if (!a.has(letter)) columns += letter;
   }
-  const auto as_matrices = [&](const Term& term, const std::string& first, const std::string& second) {
+  const auto as_matrices = [&](const EinsumTerm& term, const std::string& first, const std::string& second) {
     const Shape matrix = {element_count(term.sizes(first)), element_count(term.sizes(second))};
     return reshape(term.ordered(batch + first + second),
                    batch.empty() ? matrix : joined({element_count(term.sizes(batch))}, matrix));
@@ -103,7 +103,7 @@ Var einsum(std::string equation, const Vars& operands) {
   const size_t arrow = equation.find("->");
   const std::vector<std::string> inputs = split(equation.substr(0, arrow), ',');
   if (inputs.size() != operands.size()) fail("its equation does not fit its operands");
-  std::vector<Term> terms;
+  std::vector<EinsumTerm> terms;
   std::string all;
   int64_t hidden = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -119,7 +119,7 @@ Var einsum(std::string equation, const Vars& operands) {
   }
   output = expand_ellipsis(output, hidden);
 
-  Term result = terms.front();
+  EinsumTerm result = terms.front();
   for (size_t i = 1; i < terms.size(); ++i) {
     std::string needed = output;
     for (size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].letters;
@@ -129,10 +129,10 @@ Var einsum(std::string equation, const Vars& operands) {
 }
 
 Results tensordot(Call& call) {
-  Term a = {to_float(call.self()), ""};
-  Term b = {call.floats("other"), ""};
+  EinsumTerm a = {to_float(call.self()), ""};
+  EinsumTerm b = {call.floats("other"), ""};
   char next = 'A';
-  for (Term* term : {&a, &b}) {
+  for (EinsumTerm* term : {&a, &b}) {
     while (std::ssize(term->letters) < term->x.rank()) term->letters += next++;
   }
   std::string kept = a.letters + b.letters;
@@ -234,13 +234,13 @@ Results cosine_similarity(Call& call) {
 Operators product_operators() {
   return {
       {"linear", linear_layer},
-      {"matmul linalg_matmul vdot", [](Call& call) { return product(call, "self", "other"); }},
-      {"mm bmm _int_mm", [](Call& call) { return product(call, "self", "mat2"); }},
-      {"mv", [](Call& call) { return product(call, "self", "vec"); }},
-      {"dot", [](Call& call) { return product(call, "self", "tensor"); }},
-      {"addmm", [](Call& call) { return accumulate(call, product(call, "mat1", "mat2")); }},
-      {"addmv", [](Call& call) { return accumulate(call, product(call, "mat", "vec")); }},
-      {"baddbmm", [](Call& call) { return accumulate(call, product(call, "batch1", "batch2")); }},
+      {"matmul linalg_matmul vdot", [](Call& call) { return matmul_of(call, "self", "other"); }},
+      {"mm bmm _int_mm", [](Call& call) { return matmul_of(call, "self", "mat2"); }},
+      {"mv", [](Call& call) { return matmul_of(call, "self", "vec"); }},
+      {"dot", [](Call& call) { return matmul_of(call, "self", "tensor"); }},
+      {"addmm", [](Call& call) { return accumulate(call, matmul_of(call, "mat1", "mat2")); }},
+      {"addmv", [](Call& call) { return accumulate(call, matmul_of(call, "mat", "vec")); }},
+      {"baddbmm", [](Call& call) { return accumulate(call, matmul_of(call, "batch1", "batch2")); }},
       {"addbmm",
        [](Call& call) {
          return accumulate(call, einsum("bij,bjk->ik", {call.tensor("batch1"), call.tensor("batch2")}));

@@ -3,8 +3,6 @@
 namespace hexcast::aten {
 namespace {
 
-using Kind = Reduce::Kind;
-
 /// The axes that a call reduces: all of them if it names none.
 struct Reduction {
   explicit Reduction(Call& call) : x(with_rank(call.self(), 1)), axes(call.integers("dim")) {
@@ -30,13 +28,13 @@ struct Reduction {
   int64_t count = 1;
 };
 
-template <Kind kKind>
+template <Reduce::Kind kKind>
 Results reduce_in_result_type(Call& call) {
   const Reduction reduction(call);
   return reduction.finish(reduce(kKind, cast(reduction.x, call.result_type()), reduction.axes));
 }
 
-template <Kind kKind>
+template <Reduce::Kind kKind>
 Results reduce_truth(Call& call) {
   if (call.overload() == "dims" && call.has("dim") && call.integers("dim").empty()) {
     call.ignore({"keepdim"});
@@ -56,12 +54,13 @@ Results position_of_extreme(Call& call) {
 template <bool kLargest>
 Results extreme(Call& call) {
   if (call.has("other")) return combine(kLargest ? kMax : kMin, call.self(), call.tensor("other"));
-  constexpr Kind kKind = kLargest ? Kind::Max : Kind::Min;
+  constexpr Reduce::Kind kKind = kLargest ? Reduce::Kind::Max : Reduce::Kind::Min;
   return Vars{reduce_in_result_type<kKind>(call).outputs[0], position_of_extreme<kLargest>(call).outputs[0]};
 }
 
 Results both_extremes(Call& call) {
-  return Vars{reduce_in_result_type<Kind::Min>(call).outputs[0], reduce_in_result_type<Kind::Max>(call).outputs[0]};
+  return Vars{reduce_in_result_type<Reduce::Kind::Min>(call).outputs[0],
+              reduce_in_result_type<Reduce::Kind::Max>(call).outputs[0]};
 }
 
 Results product(Call& call) {
@@ -75,9 +74,9 @@ Results spread(Call& call) {
   const Reduction reduction(call);
   const double correction = call.real("correction", call.flag("unbiased", true) ? 1 : 0);
   const auto count = static_cast<double>(reduction.count);
-  const Var mean = reduce(Kind::Mean, reduction.x, reduction.axes);
-  const Var variance =
-      reduce(Kind::Mean, power(reduction.x - mean, 2), reduction.axes) * (count / std::max(count - correction, 0.0));
+  const Var mean = reduce(Reduce::Kind::Mean, reduction.x, reduction.axes);
+  const Var variance = reduce(Reduce::Kind::Mean, power(reduction.x - mean, 2), reduction.axes) *
+                       (count / std::max(count - correction, 0.0));
   return Vars{reduction.finish(call.name().starts_with("std") ? sqrt(variance) : variance), reduction.finish(mean)};
 }
 
@@ -92,19 +91,20 @@ Results norm(Call& call) {
   if (std::abs(order) == 2) fail("needs singular values, which the NPU cannot compute");
   const int64_t summed = std::isinf(order) ? 1 : 0;
   const Var sums = vector_norm(x, 1, {reduction.axes[summed]});
-  return reduction.finish(reduce(order > 0 ? Kind::Max : Kind::Min, sums, {reduction.axes[1 - summed]}));
+  return reduction.finish(
+      reduce(order > 0 ? Reduce::Kind::Max : Reduce::Kind::Min, sums, {reduction.axes[1 - summed]}));
 }
 
 Results log_sum_exp(Call& call) {
   const Reduction reduction(call);
   const Var x = to_float(reduction.x);
-  const Var top = clamp(reduce(Kind::Max, x, reduction.axes), std::numeric_limits<float>::lowest(), kInfinity);
-  return reduction.finish(log(reduce(Kind::Sum, exp(x - top), reduction.axes)) + top);
+  const Var top = clamp(reduce(Reduce::Kind::Max, x, reduction.axes), std::numeric_limits<float>::lowest(), kInfinity);
+  return reduction.finish(log(reduce(Reduce::Kind::Sum, exp(x - top), reduction.axes)) + top);
 }
 
 Results count_nonzero(Call& call) {
   const Reduction reduction(call);
-  return reduction.finish(reduce(Kind::Sum, cast(to_bool(reduction.x), DType::I64), reduction.axes));
+  return reduction.finish(reduce(Reduce::Kind::Sum, cast(to_bool(reduction.x), DType::I64), reduction.axes));
 }
 
 Results cumulative_sum(Call& call) {
@@ -147,7 +147,9 @@ Results distance_loss(Call& call) {
   const Var difference = call.self() - call.floats("target");
   const Var each = call.name() == "l1_loss" ? abs(difference) : difference * difference;
   const int64_t reduction = call.integer("reduction", 1);
-  return reduction == 0 ? each : reshape(reduce(reduction == 1 ? Kind::Mean : Kind::Sum, reshape(each, {-1}), {0}), {});
+  return reduction == 0
+             ? each
+             : reshape(reduce(reduction == 1 ? Reduce::Kind::Mean : Reduce::Kind::Sum, reshape(each, {-1}), {0}), {});
 }
 
 /// Returns the top `count` values along an axis, and their indices.
@@ -186,23 +188,23 @@ Results order_statistic(Call& call) {
 
 Operators reduction_operators() {
   return {
-      {"sum", reduce_in_result_type<Kind::Sum>},
-      {"mean", reduce_in_result_type<Kind::Mean>},
+      {"sum", reduce_in_result_type<Reduce::Kind::Sum>},
+      {"mean", reduce_in_result_type<Reduce::Kind::Mean>},
       {"prod", product},
-      {"amax", reduce_in_result_type<Kind::Max>},
-      {"amin", reduce_in_result_type<Kind::Min>},
+      {"amax", reduce_in_result_type<Reduce::Kind::Max>},
+      {"amin", reduce_in_result_type<Reduce::Kind::Min>},
       {"aminmax", both_extremes},
       {"max", extreme<true>},
       {"min", extreme<false>},
       {"argmax", position_of_extreme<true>},
       {"argmin", position_of_extreme<false>},
-      {"any", reduce_truth<Kind::Max>},
-      {"all", reduce_truth<Kind::Min>},
+      {"any", reduce_truth<Reduce::Kind::Max>},
+      {"all", reduce_truth<Reduce::Kind::Min>},
       {"count_nonzero", count_nonzero},
       {"var std var_mean std_mean", spread},
       {"norm linalg_vector_norm linalg_norm frobenius_norm", norm},
       {"logsumexp special_logsumexp", log_sum_exp},
-      {"trace", [](Call& call) { return reshape(reduce(Kind::Sum, diagonal(call.self(), 0, 0, 1), {0}), {}); }},
+      {"trace", [](Call& call) { return reshape(reduce(Reduce::Kind::Sum, diagonal(call.self(), 0, 0, 1), {0}), {}); }},
       {"cumsum", cumulative_sum},
       {"cumprod", cumulative_product},
       {"cummax", cumulative_extreme<kMax>},

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view kBackend = "QnnBackend";
 constexpr uint32_t kMagic = 0x5678ABCD;
-constexpr size_t kHeaderSize = 256;
+constexpr size_t kPayloadHeaderSize = 256;
 constexpr int32_t kHtp = 2;
 
 constexpr size_t kSignatureOffset = 4;
@@ -30,10 +30,10 @@ Bytes wrap(const Bytes& binary) {
   append_raw(header, uint64_t{binary.size()});
   header += kTag;
   append_raw(header, hash);
-  header.resize(kHeaderSize);
-  Bytes payload = Bytes::allocate(kHeaderSize + binary.size());
-  std::memcpy(payload.mutable_data(), header.data(), kHeaderSize);
-  std::memcpy(payload.mutable_data() + kHeaderSize, binary.data(), binary.size());
+  header.resize(kPayloadHeaderSize);
+  Bytes payload = Bytes::allocate(kPayloadHeaderSize + binary.size());
+  std::memcpy(payload.mutable_data(), header.data(), kPayloadHeaderSize);
+  std::memcpy(payload.mutable_data() + kPayloadHeaderSize, binary.data(), binary.size());
   return payload;
 }
 
@@ -89,7 +89,7 @@ void sign_delegates(Program& program) {
 
 bool is_damaged(const Delegate& delegate, bool is_from_hexcast) {
   const std::string_view payload = delegate.payload.text();
-  const bool has_tag = payload.size() >= kHeaderSize && payload.substr(kTagOffset, kTag.size()) == kTag;
+  const bool has_tag = payload.size() >= kPayloadHeaderSize && payload.substr(kTagOffset, kTag.size()) == kTag;
   if (!has_tag && !is_from_hexcast) return false;
   // Up to version 2 of the facts, the signature is the hash.
   const auto hash = delegate.payload.read<uint64_t>(has_tag ? kHashOffset : kSignatureOffset);
@@ -109,7 +109,7 @@ QnnDelegate unpack(const Delegate& delegate) {
   const options::HtpSettings& htp = *root->backend()->htp();
   const Bytes& payload = delegate.payload;
   const bool wrapped = payload.read<uint32_t>(0) == kMagic;
-  return {.context_binary = wrapped ? payload.slice(kHeaderSize, payload.read<uint64_t>(kSizeOffset)) : payload,
+  return {.context_binary = wrapped ? payload.slice(kPayloadHeaderSize, payload.read<uint64_t>(kSizeOffset)) : payload,
           .soc_model = static_cast<uint32_t>(root->soc()->model()),
           .arch = static_cast<uint32_t>(root->soc()->npu()->arch()),
           .vtcm_mb = root->soc()->npu()->vtcm_mb(),

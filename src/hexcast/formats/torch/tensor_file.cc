@@ -9,8 +9,6 @@
 namespace hexcast::formats {
 namespace {
 
-using Kind = Pickled::Kind;
-
 /// Newer types, such as uint16, have no storage class and are named by their dtype instead.
 constexpr std::array<std::pair<DType, std::string_view>, 10> kStorageClasses = {{
     {DType::Bool, "BoolStorage"},
@@ -35,16 +33,18 @@ DType dtype_named(const std::string& global) {
 
 Ints integers_of(const Pickled& sequence) {
   Ints values;
-  for (size_t i = 0; i < sequence.items.size(); ++i) values.push_back(sequence.at(i, Kind::Integer).integer);
+  for (size_t i = 0; i < sequence.items.size(); ++i) values.push_back(sequence.at(i, Pickled::Kind::Integer).integer);
   return values;
 }
 
 Tensor rebuild_tensor(const ZipReader& zip, const std::string& function, const Pickled& arguments) {
-  const Pickled& storage = arguments.at(0, Kind::Persistent);
-  const Pickled& type = function.ends_with("_v3") ? arguments.at(6, Kind::Global) : storage.at(1, Kind::Global);
-  return Tensor::from_view(dtype_named(type.text), zip.read("data/" + storage.at(2, Kind::Text).text),
-                           integers_of(arguments.at(2, Kind::Sequence)), integers_of(arguments.at(3, Kind::Sequence)),
-                           arguments.at(1, Kind::Integer).integer);
+  const Pickled& storage = arguments.at(0, Pickled::Kind::Persistent);
+  const Pickled& type =
+      function.ends_with("_v3") ? arguments.at(6, Pickled::Kind::Global) : storage.at(1, Pickled::Kind::Global);
+  return Tensor::from_view(dtype_named(type.text), zip.read("data/" + storage.at(2, Pickled::Kind::Text).text),
+                           integers_of(arguments.at(2, Pickled::Kind::Sequence)),
+                           integers_of(arguments.at(3, Pickled::Kind::Sequence)),
+                           arguments.at(1, Pickled::Kind::Integer).integer);
 }
 
 /// Returns the value of each float8 code. Only the type with five exponent bits has infinities.
@@ -65,11 +65,13 @@ std::array<float, 256> float8_values(int exponent_bits) {
 
 /// A model's weights may have types that a sample may not: complex ones become pairs, and float8 becomes float32.
 Tensor rebuild_weight(const ZipReader& zip, const Pickled& call) {
-  const Pickled& storage = call.at(0, Kind::Persistent);
-  const std::string& type = (call.text.ends_with("_v3") ? call.at(6, Kind::Global) : storage.at(1, Kind::Global)).text;
+  const Pickled& storage = call.at(0, Pickled::Kind::Persistent);
+  const std::string& type =
+      (call.text.ends_with("_v3") ? call.at(6, Pickled::Kind::Global) : storage.at(1, Pickled::Kind::Global)).text;
   const auto view = [&](DType dtype, const auto& read) {
-    return read(dtype, zip.read("data/" + storage.at(2, Kind::Text).text), integers_of(call.at(2, Kind::Sequence)),
-                integers_of(call.at(3, Kind::Sequence)), call.at(1, Kind::Integer).integer);
+    return read(dtype, zip.read("data/" + storage.at(2, Pickled::Kind::Text).text),
+                integers_of(call.at(2, Pickled::Kind::Sequence)), integers_of(call.at(3, Pickled::Kind::Sequence)),
+                call.at(1, Pickled::Kind::Integer).integer);
   };
   if (type == "torch.ComplexFloatStorage") return view(DType::F32, pairs_from_view);
   if (type == "torch.ComplexDoubleStorage") return view(DType::F64, pairs_from_view);
@@ -78,13 +80,13 @@ Tensor rebuild_weight(const ZipReader& zip, const Pickled& call) {
 }
 
 bool calls(const Pickled& object, std::string_view function) {
-  return object.kind == Kind::Call && object.text.starts_with(function);
+  return object.kind == Pickled::Kind::Call && object.text.starts_with(function);
 }
 
 /// Whether the object is a wrapper subclass, which has no data of its own, only other tensors as attributes.
 bool is_wrapper(const Pickled& object) {
   return calls(object, "torch._tensor._rebuild_from_type_v2") &&
-         object.at(0, Kind::Global).text == "torch._utils._rebuild_wrapper_subclass";
+         object.at(0, Pickled::Kind::Global).text == "torch._utils._rebuild_wrapper_subclass";
 }
 
 /// Adds a plain tensor, or the inner tensors of a subclass. It returns false for any other object.
@@ -93,15 +95,16 @@ bool add_weights(const ZipReader& zip, const Pickled& object, const std::string&
   // The budget ends the recursion, as a pickle can contain itself.
   if (--budget < 0) fail("has too many inner tensors");
   if (calls(object, "torch._utils._rebuild_parameter"))
-    return add_weights(zip, object.at(0, Kind::Call), name, weights, budget);
+    return add_weights(zip, object.at(0, Pickled::Kind::Call), name, weights, budget);
   if (calls(object, "torch._utils._rebuild_tensor_v")) {
     weights[name] = rebuild_weight(zip, object);
     return true;
   }
   if (!is_wrapper(object)) return false;
-  const Pickled& state = object.at(3, Kind::Dict);
+  const Pickled& state = object.at(3, Pickled::Kind::Dict);
   for (size_t i = 0; i + 1 < state.items.size(); i += 2)
-    add_weights(zip, *state.items[i + 1], format("{}.{}", name, state.at(i, Kind::Text).text), weights, budget);
+    add_weights(zip, *state.items[i + 1], format("{}.{}", name, state.at(i, Pickled::Kind::Text).text), weights,
+                budget);
   return true;
 }
 
@@ -125,11 +128,12 @@ class TensorFinder {
     if (++visited_ > kMostObjects)
       fail("holds more than {} objects; save a tensor, not a list of numbers", kMostObjects);
 
-    const std::string function = object.kind == Kind::Call ? object.text : "";
+    const std::string function = object.kind == Pickled::Kind::Call ? object.text : "";
     if (function.starts_with("torch._utils._rebuild_tensor_v")) {
       found_.push_back({name, rebuild_tensor(zip_, function, object)});
     } else if (function == "torch._tensor._rebuild_from_type_v2") {
-      found_.push_back({name, rebuild_tensor(zip_, object.at(0, Kind::Global).text, object.at(2, Kind::Sequence))});
+      found_.push_back({name, rebuild_tensor(zip_, object.at(0, Pickled::Kind::Global).text,
+                                             object.at(2, Pickled::Kind::Sequence))});
     } else if (is_dict(object)) {
       for (size_t i = 0; i + 1 < object.items.size(); i += 2)
         visit(*object.items[i + 1], name + (name.empty() ? "" : "_") + object.items[i]->text, depth + 1);
@@ -171,10 +175,10 @@ std::map<std::string, Tensor> read_state_dict(const Bytes& file) {
   TensorFinder finder(zip);
   for (size_t i = 0; i + 1 < dict.items.size(); i += 2) {
     int budget = kMostAttributes;
-    if (add_weights(zip, *dict.items[i + 1], dict.at(i, Kind::Text).text, tensors, budget)) continue;
+    if (add_weights(zip, *dict.items[i + 1], dict.at(i, Pickled::Kind::Text).text, tensors, budget)) continue;
     const Record found = finder.find(*dict.items[i + 1]);
     if (found.size() != 1) fail("its entry {} is not one tensor", dict.items[i]->text);
-    tensors[dict.at(i, Kind::Text).text] = found.front().tensor;
+    tensors[dict.at(i, Pickled::Kind::Text).text] = found.front().tensor;
   }
   return tensors;
 }

@@ -90,9 +90,9 @@ Value value_of(const Json& json) {
   return Value::dict(entries);
 }
 
-class Parser {
+class TemplateParser {
  public:
-  explicit Parser(const std::string& source) : lexer_(source) {}
+  explicit TemplateParser(const std::string& source) : lexer_(source) {}
 
   Statement whole() {
     Statement all = body();
@@ -295,7 +295,7 @@ std::string render(const std::string& source, const Json& variables) {
   reset_work();
   Scope scope;
   for (const auto& [name, value] : variables.items()) scope.variables[name] = value_of(value);
-  return output_of(Parser(source).whole(), scope);
+  return output_of(TemplateParser(source).whole(), scope);
 }
 
 }  // namespace hexcast::jinja

@@ -1,7 +1,6 @@
 """The commands for a model of your own."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from typing import Any, Unpack
 
 from . import _options
@@ -9,14 +8,14 @@ from ._errors import UsageError
 from ._reference import reference_of
 from ._result import Result
 from ._run import Metric, run
-from ._sources import Model, Samples, SampleStream, archive_of, classes_of, is_path, program_of
+from ._sources import Model, Samples, SampleStream, archive_of, classes_of, is_path, names_methods, program_of
 
 # By option: what messages call samples and models that are in memory.
 SAMPLE_NAMES = {"input_list": "samples", "eval_list": "eval_list"}
 MODEL_NAMES = {"artifact": "model", "float": "float", "quantized": "quantized"}
 
 
-def with_sources(keywords: Mapping[str, Any], stack: ExitStack, *, needs_reference: bool) -> dict[str, Any]:
+def with_sources(keywords: Mapping[str, Any], *, needs_reference: bool) -> dict[str, Any]:
     """Converts the models and the samples among the keywords. A float model in memory is the reference too."""
     converted = dict(keywords)
     streams = {
@@ -28,7 +27,7 @@ def with_sources(keywords: Mapping[str, Any], stack: ExitStack, *, needs_referen
             continue
         converted[key] = archive_of(program, name)
         if needs_reference and key != "quantized":
-            converted["reference"] = stack.enter_context(reference_of(keywords[key], program))
+            converted["reference"] = reference_of(keywords[key], program)
     for key, stream in streams.items():
         converted[key] = stream.read()
     if (labels := keywords.get("labels")) is not None and not is_path(labels):
@@ -40,11 +39,8 @@ def run_on_sources(
     command: str, keywords: Mapping[str, Any], methods: Mapping[str, Mapping[str, Any]] | None = None
 ) -> Result:
     needs_reference = command in ("build", "quantize", "compare")
-    with ExitStack() as stack:
-        of_methods = {
-            name: with_sources(own, stack, needs_reference=needs_reference) for name, own in (methods or {}).items()
-        }
-        return run(command, with_sources(keywords, stack, needs_reference=needs_reference), of_methods)
+    of_methods = {name: with_sources(own, needs_reference=needs_reference) for name, own in (methods or {}).items()}
+    return run(command, with_sources(keywords, needs_reference=needs_reference), of_methods)
 
 
 def is_mapping(value: object) -> bool:
@@ -55,6 +51,8 @@ def split_by_method(keywords: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Takes out of `keywords` what belongs to one method: the models, the samples, and each dict by method."""
     models = keywords.pop("artifact")
     samples = keywords.pop("input_list")
+    if not isinstance(models, Mapping):
+        models = dict.fromkeys(samples, models)
     if not models:
         raise UsageError("`model` is a dict without any method")
     if not isinstance(samples, Mapping) or set(samples) != set(models):
@@ -88,14 +86,14 @@ def build(
     or tensors, or of tuples or dicts of them. `metric(number, outputs)` scores one measured sample, higher for better;
     the scheme "auto" keeps the drop of its mean within `target_metric_drop`.
 
-    For several methods in one .pte, `model` and `samples` are dicts by the methods' names. `eval_list`, `shape`,
+    For several methods in one .pte, `samples` is a dict by the methods' names. `model`, `eval_list`, `shape`,
     `recipe`, `labels`, `expected` and `metric` may then be such dicts too.
 
     A model that is written but not shown to be right raises AccuracyError, whose `result` has the figures.
     """
     keywords = {"artifact": model, "input_list": samples, "eval_list": eval_list, **options}
     keywords |= {"metric": metric, "target_metric_drop": target_metric_drop}
-    methods = split_by_method(keywords) if isinstance(model, Mapping) else None
+    methods = split_by_method(keywords) if isinstance(model, Mapping) or names_methods(samples, model) else None
     return run_on_sources("build", keywords, methods)
 
 

@@ -1,5 +1,6 @@
 """Models and samples in memory, as the native library takes them."""
 
+import inspect
 import io
 import itertools
 import os
@@ -11,7 +12,7 @@ from . import _native
 from ._errors import UsageError
 from ._examples import Example, example_for
 from ._options import PathLike
-from ._reference import in_eval_mode
+from ._reference import TORCH_LOCK, in_eval_mode
 from ._tensors import as_array, is_tensor, leaves
 
 # A path, a torch.export.ExportedProgram or a torch.nn.Module.
@@ -54,6 +55,14 @@ class SampleStream:
             f"item {number} of {self.name} must be an array or a tensor, or a tuple or dict of them, "
             f"but is {item!r:.80}"
         )
+
+
+def names_methods(samples: Samples, model: Model) -> bool:
+    """Whether `samples` is a dict with the samples of each method, and not one sample with named inputs."""
+    if not isinstance(samples, Mapping) or any(is_tensor(each) for each in samples.values()):
+        return False
+    parameters = inspect.signature(model.forward).parameters if hasattr(model, "forward") else {}
+    return bool(samples) and not any(name in parameters for name in samples)
 
 
 def classes_of(labels: Any) -> list[int]:
@@ -104,5 +113,6 @@ def archive_of(program: Any, name: str) -> _native.Model:
     import numpy
 
     archive = io.BytesIO()
-    sys.modules["torch"].export.save(program, archive)
+    with TORCH_LOCK:
+        sys.modules["torch"].export.save(program, archive)
     return _native.Model(name, numpy.frombuffer(archive.getbuffer(), numpy.uint8))

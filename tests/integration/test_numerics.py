@@ -193,6 +193,29 @@ def test_fp16_is_within_a_bit_of_pytorchs_half(body, shape, size, tmp_path, stoc
     assert sqnr(case.expected(), compiled) > min(sqnr(case.expected(), halves), 74) - 6
 
 
+@pytest.mark.parametrize("scheme", ["fp16", "8a8w"])
+def test_class_ids_stay_exact_through_a_mask_factors_and_padding(scheme, tmp_path, stock):
+    def body(ids, logits):
+        rows = torch.stack([ids.float(), logits.sigmoid(), logits], -1) * (logits > 0)[..., None]
+        return F.pad(rows * torch.tensor([1, 1, 640]), (0, 0, 0, 4), value=-1)
+
+    def draw():
+        return randint(20_000, (1, 32)), (rand(1, 32) + 0.5) * randn(1, 32).sign()
+
+    case = saved(function(body), draw, tmp_path)
+    for (wanted,), (found,) in zip(case.expected(), stock.run(case.compile(scheme), case.samples), strict=True):
+        assert torch.equal(found[..., 0], wanted[..., 0])
+        assert torch.allclose(found[..., 1], wanted[..., 1], atol=0.02)
+
+
+def test_a_mask_keeps_the_constant_that_is_joined_to_it(tmp_path, stock):
+    def body(scores, mask):
+        return scores.masked_fill(F.pad(mask, (0, 1), value=1)[:, None] <= 0, -20)
+
+    case = saved(function(body), lambda: (randn(2, 3, 32), randint(2, (2, 31), dtype=torch.int32)), tmp_path)
+    assert sqnr(case.expected(), stock.run(case.compile("16a8w", "--emulate", 0), case.samples)) > 38
+
+
 @pytest.mark.parametrize("scheme", ["8a8w", "16a8w"])
 def test_a_detector_keeps_its_scores_and_whole_classes(scheme, tmp_path, stock):
     def tail(x):

@@ -159,6 +159,28 @@ def test_errors_are_exceptions(tmp_path):
         hexcast.load(model)()
 
 
+def test_threads_build_one_module_and_leave_it_as_it_was(tmp_path):
+    model = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.Dropout(), nn.Linear(16, 4))
+    before = {name: each.clone() for name, each in model.state_dict().items()}
+    samples = list(torch.randn(16, 1, 8))
+
+    def build(name, config):
+        result = hexcast.build(model, samples, soc=CHIP, config=config, emulate=0, output_folder=tmp_path / name)
+        return Path(result.pte).read_bytes()
+
+    configs = ["8a8w", "16a8w"]
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(build, "ab", configs))
+    assert together == list(map(build, "cd", configs))
+    assert model.training and all(torch.equal(each, before[name]) for name, each in model.state_dict().items())
+
+
+def test_one_module_serves_the_samples_of_several_methods(tmp_path):
+    samples = {"short": list(torch.randn(8, 1, 2, 8)), "long": list(torch.randn(8, 1, 5, 8))}
+    result = hexcast.build(nn.Linear(8, 4), samples, soc=CHIP, config="16a8w", emulate=0, output_folder=tmp_path)
+    assert hexcast.load(result.pte, method="long")(samples["long"][0]).shape == (1, 5, 4)
+
+
 def test_other_threads_run_and_ctrl_c_ends_a_call(tmp_path, monkeypatch):
     worker, pid = tmp_path / "worker", tmp_path / "pid"
     os.mkfifo(pid)

@@ -110,7 +110,13 @@ def test_padding_that_ties_at_the_end_of_a_top_k_is_no_error(save):
     assert judged("build", save(model, *[(randn(1, 100, 16),) for _ in range(16)]), "-c", "fp16")[0] == 0
 
 
-@pytest.mark.parametrize(("ending", "outlier"), [(nn.Identity(), 1), (nn.ReLU(), 1), (nn.Identity(), 30)])
+def with_row_of_padding(rows):
+    return nn.functional.pad(rows, (0, 0, 0, 1), value=-1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "outlier"), [(nn.Identity(), 1), (nn.ReLU(), 1), (nn.Identity(), 30), (with_row_of_padding, 1)]
+)
 def test_a_small_column_beside_a_large_one_is_kept(save, ending, outlier):
     sizes, means = torch.tensor([3000, 12, 0.02]), torch.tensor([20000, 45, 0.05])
     model = Lambda(lambda m, x: ending(m.net(x) * m.sizes + m.means), net=mlp(16, 3), sizes=sizes, means=means)

@@ -1,7 +1,7 @@
 #include "hexcast/analysis/errors.h"
 
 #include <cmath>
-#include <numeric>
+#include <functional>
 #include <utility>
 
 #include "hexcast/analysis/small_columns.h"
@@ -27,6 +27,26 @@ double total_noise(const OutputError& error) {
   return noise;
 }
 
+std::vector<Variation> sum_by_column(const OutputTraits& traits, const std::vector<Variation>& by_label) {
+  std::vector<Variation> columns(traits.column_count + 1);
+  for (size_t label = 0; label < by_label.size(); ++label) {
+    Variation& column = columns[traits.column_of(label)];
+    column.energy += by_label[label].energy;
+    column.element_count += by_label[label].element_count;
+    column.changed_count += by_label[label].changed_count;
+  }
+  columns.pop_back();
+  return columns;
+}
+
+std::vector<size_t> labels_where(size_t count, const std::function<bool(size_t)>& is_wanted) {
+  std::vector<size_t> labels;
+  for (size_t label = 0; label < count; ++label) {
+    if (is_wanted(label)) labels.push_back(label);
+  }
+  return labels;
+}
+
 }  // namespace
 
 void Errors::add(size_t sample, bool is_fresh, const Tensors& reference, const Tensors& tested) {
@@ -46,9 +66,10 @@ void Errors::add(size_t sample, bool is_fresh, const Tensors& reference, const T
       }
     }
     const Tensor& own = reference[output];
-    if (traits_[output].has_columns && !previous_.empty() && traits_[output].parts.shape() == own.shape() &&
+    const OutputTraits& traits = traits_[output];
+    if (traits.column_count > 0 && !previous_.empty() && traits.labels.shape() == own.shape() &&
         previous_[output].shape() == own.shape())
-      column_steps_[output].push_back(variation_between(traits_[output], own, previous_[output]));
+      column_steps_[output].push_back(sum_by_column(traits, variation_between(traits, own, previous_[output])));
   }
   previous_ = reference;
   if (is_anchor) anchors_.push_back(reference);
@@ -84,20 +105,20 @@ Errors Errors::extended(const std::vector<size_t>& positions, const Errors& meas
   return result;
 }
 
-Errors::Series Errors::series_of(size_t output, const std::vector<size_t>& parts) const {
+Errors::Series Errors::series_of(size_t output, const std::vector<size_t>& labels) const {
   Series series;
   for (const Entry& entry : entries_) {
     Energy& energy = series.energies.emplace_back();
     int64_t& inexact_count = series.inexact_counts.emplace_back();
     std::vector<double> distances;
-    for (const size_t part : parts) {
-      if (part >= entry.outputs[output].parts.size()) continue;
-      const Energy& own = entry.outputs[output].parts[part];
+    for (const size_t label : labels) {
+      if (label >= entry.outputs[output].parts.size()) continue;
+      const Energy& own = entry.outputs[output].parts[label];
       energy.add(own);
       if (own.noise > 0) inexact_count += own.count;
-      const std::vector<double>& of_part = entry.variations[output][part];
-      distances.resize(of_part.size());
-      std::ranges::transform(distances, of_part, distances.begin(), std::plus{});
+      const std::vector<double>& of_label = entry.variations[output][label];
+      distances.resize(of_label.size());
+      std::ranges::transform(distances, of_label, distances.begin(), std::plus{});
     }
     series.variations.push_back(typical_of(std::move(distances), true));
     series.signals.push_back(energy.signal);
@@ -122,16 +143,23 @@ Errors::Series Errors::series_of(size_t output, const std::vector<size_t>& parts
 }
 
 std::vector<Errors::Series> Errors::series_of(size_t output) const {
-  std::vector<Energy> totals;
+  const OutputTraits& traits = traits_[output];
+  size_t label_count = 0;
+  std::vector<Energy> parts;
   for (const Entry& entry : entries_) {
-    const std::vector<Energy>& parts = entry.outputs[output].parts;
-    totals.resize(std::max(totals.size(), parts.size()));
-    for (size_t part = 0; part < parts.size(); ++part) totals[part].add(parts[part]);
+    const std::vector<Energy>& by_label = entry.outputs[output].parts;
+    if (by_label.empty()) continue;
+    label_count = std::max(label_count, by_label.size());
+    parts.resize(traits.part_of(label_count - 1) + 1);
+    for (size_t label = 0; label < by_label.size(); ++label) parts[traits.part_of(label)].add(by_label[label]);
   }
-  if (totals.empty()) return {};
-  if (traits_[output].has_columns) return series_of_columns(output, totals.size());
+  if (parts.empty()) return {};
   std::vector<Series> result;
-  for (const std::vector<size_t>& parts : group_unlike_parts(totals)) result.push_back(series_of(output, parts));
+  for (const std::vector<size_t>& group : group_unlike_parts(parts)) {
+    const auto is_in_group = [&](size_t label) { return std::ranges::binary_search(group, traits.part_of(label)); };
+    result.push_back(series_of(output, labels_where(label_count, is_in_group)));
+  }
+  std::ranges::move(series_of_small_columns(output, label_count), std::back_inserter(result));
   return result;
 }
 
@@ -145,13 +173,16 @@ bool Errors::is_own_quantity(const Series& column, const Series& whole, size_t c
          kUnlikeEnergies * energy < median_of(whole.signals) / static_cast<double>(column_count);
 }
 
-std::vector<Errors::Series> Errors::series_of_columns(size_t output, size_t count) const {
-  std::vector<size_t> all(count);
-  std::iota(all.begin(), all.end(), 0);
-  std::vector<Series> result = {series_of(output, all)};
-  for (const size_t column : find_small_columns(column_steps_[output])) {
-    Series series = series_of(output, {column});
-    if (!is_own_quantity(series, result.front(), count)) continue;
+std::vector<Errors::Series> Errors::series_of_small_columns(size_t output, size_t label_count) const {
+  const OutputTraits& traits = traits_[output];
+  const std::vector<size_t> columns = find_small_columns(column_steps_[output]);
+  if (columns.empty()) return {};
+  const Series whole = series_of(output, labels_where(label_count, [](size_t) { return true; }));
+  std::vector<Series> result;
+  for (const size_t column : columns) {
+    const auto is_in_column = [&](size_t label) { return traits.column_of(label) == column; };
+    Series series = series_of(output, labels_where(label_count, is_in_column));
+    if (!is_own_quantity(series, whole, traits.column_count)) continue;
     series.column = column;
     // A single value is often near the mean by chance, so its variation counts as at least the usual one.
     const double usual = std::min(mean_of(series.variations), quantile_of(series.variations, 0.8));

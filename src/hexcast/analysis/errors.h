@@ -52,9 +52,9 @@ class Errors {
     std::optional<size_t> column = std::nullopt;
   };
 
-  Series series_of(size_t output, const std::vector<size_t>& parts) const;
+  Series series_of(size_t output, const std::vector<size_t>& labels) const;
   std::vector<Series> series_of(size_t output) const;
-  std::vector<Series> series_of_columns(size_t output, size_t count) const;
+  std::vector<Series> series_of_small_columns(size_t output, size_t label_count) const;
   bool often_has_huge_value(size_t output) const;
   static bool is_own_quantity(const Series& column, const Series& whole, size_t column_count);
   OutputFigures figures_of(size_t output) const;

@@ -11,11 +11,11 @@ namespace {
 
 using Values = std::span<const double>;
 
-/// The number of each element's part.
+/// The label of each element, for its part and its column.
 class PartLabels {
  public:
   PartLabels(const OutputTraits& traits, const Tensor& output) {
-    if (traits.parts.size() > 0 && traits.parts.shape() == output.shape()) labels_ = traits.parts.values<int32_t>();
+    if (traits.labels.size() > 0 && traits.labels.shape() == output.shape()) labels_ = traits.labels.values<int32_t>();
   }
 
   size_t count() const { return labels_.empty() ? 1 : std::ranges::max(labels_) + 1; }
@@ -187,7 +187,7 @@ std::vector<OutputError> measure_sample(const std::vector<OutputTraits>& traits,
       error.agreement = matched_rows[output];
     } else if (!has_floats) {
       add_integers(wanted, found, error);
-    } else if ((error.parts.size() == 1 || own.has_columns) && error.fillers.count == 0 && !own.is_pixels) {
+    } else if (own.part_of(error.parts.size() - 1) == 0 && error.fillers.count == 0 && !own.is_pixels) {
       add_ranking(reference[output].shape(), wanted, found, error);
     }
   }

@@ -1,5 +1,7 @@
 #include "hexcast/analysis/output_traits.h"
 
+#include <set>
+
 #include "hexcast/passes/output_parts.h"
 #include "hexcast/passes/whole_numbers.h"
 
@@ -48,19 +50,41 @@ std::optional<TopKRows> rows_of(const Graph& graph, const Type& output, const No
   return std::nullopt;
 }
 
-/// Labels each element with its column: an image's channel, or else its index along the shorter of the second axis and
-/// the last. Returns an empty tensor if there are many columns.
-Tensor label_columns(const Shape& shape) {
+/// An output's columns are an image's channels, or else lie along the shorter of the second axis and the last. The
+/// result is empty if there are many columns.
+std::optional<AxisView> find_columns(const Shape& shape) {
   // Beyond this, a vector is an embedding or a classifier's scores, whose columns are no quantities of their own.
   constexpr int64_t kMostColumns = 256;
   const int64_t last = std::ssize(shape) - 1;
-  if (last < 0) return {};
+  if (last < 0) return std::nullopt;
   const bool has_channels = last > 1 && shape[1] > 1 && (last > 2 || shape[1] < shape[last] || shape[last] == 1);
   const AxisView view(shape, has_channels && shape[1] <= kFewColumns ? 1 : last);
-  if (view.size < 2 || view.size > (last <= 1 ? kMostColumns : kFewColumns)) return {};
+  if (view.size < 2 || view.size > (last <= 1 ? kMostColumns : kFewColumns)) return std::nullopt;
+  return view;
+}
+
+bool is_probability(const Node* source) {
+  return source != nullptr && (source->applies(kSigmoid) || source->op == Op(Softmax{}));
+}
+
+/// Adds each element's column to the labels, which so far tell its part, or are empty.
+void add_columns(const Graph& graph, const Uses& uses, ValueId output, OutputTraits& traits) {
+  const Shape& shape = graph.type(output).shape;
+  const std::optional<AxisView> view = find_columns(shape);
+  if (!view) return;
+  traits.column_count = view->size;
+  std::set<size_t> probabilities;
+  const std::vector<ValueId> parts = passes::find_joined_output(graph, uses, output).parts;
+  for (size_t part = 0; part < parts.size(); ++part) {
+    if (is_probability(computing_node(graph, uses, parts[part]))) probabilities.insert(part);
+  }
   std::vector<int32_t> labels(element_count(shape));
-  for (int64_t i = 0; i < std::ssize(labels); ++i) labels[i] = static_cast<int32_t>(i / view.inner % view.size);
-  return Tensor::of(shape, labels);
+  if (!parts.empty()) labels = traits.labels.to_vector<int32_t>();
+  for (int64_t i = 0; i < std::ssize(labels); ++i) {
+    const size_t column = probabilities.contains(labels[i]) ? view->size : i / view->inner % view->size;
+    labels[i] = static_cast<int32_t>(traits.label_for(labels[i], column));
+  }
+  traits.labels = Tensor::of(shape, labels);
 }
 
 }  // namespace
@@ -76,12 +100,10 @@ std::vector<OutputTraits> traits_of_outputs(const Graph& graph) {
     if (chosen_by[id] != nullptr) traits.rows = rows_of(graph, graph.type(id), *chosen_by[id]);
     const Node* source = computing_node(graph, uses, id);
     if (source == nullptr) continue;
-    traits.is_probability = source->applies(kSigmoid) || source->op == Op(Softmax{});
+    traits.is_probability = is_probability(source);
     const bool makes_bytes = source->as<Cast>() != nullptr && graph.type(id).dtype == DType::U8;
     traits.is_pixels = makes_bytes && !passes::find_whole_numbers(graph)[source->inputs[0]];
-    if (traits.parts.size() > 0 || !is_float(graph.type(id).dtype) || traits.is_probability) continue;
-    traits.parts = label_columns(graph.type(id).shape);
-    traits.has_columns = traits.parts.size() > 0;
+    if (is_float(graph.type(id).dtype) && !traits.is_probability) add_columns(graph, uses, id, traits);
   }
   return outputs;
 }

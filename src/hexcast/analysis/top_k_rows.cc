@@ -38,9 +38,9 @@ double scale_of(const ColumnPair& column, int64_t rows) {
 /// finely, as the part has one encoding.
 std::vector<double> least_scales(const OutputTraits& traits, const Tensor& output) {
   const std::span<const double> values = output.values<double>();
-  const bool has_parts = !traits.has_columns && traits.parts.shape() == output.shape();
-  const auto part_of = [&](size_t i) { return has_parts ? traits.parts.values<int32_t>()[i] : 0; };
-  std::map<int32_t, Energy> parts;
+  const bool has_parts = traits.labels.size() > 0 && traits.labels.shape() == output.shape();
+  const auto part_of = [&](size_t i) { return has_parts ? traits.part_of(traits.labels.values<int32_t>()[i]) : 0; };
+  std::map<size_t, Energy> parts;
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::isfinite(values[i])) parts[part_of(i)].add(values[i], values[i]);
   }

@@ -21,7 +21,7 @@ Cache cache_if(bool is_wanted);
 
 CostEstimate estimate_of(const qnn::Costs& costs);
 
-/// Says at which shapes dynamic inputs are fixed.
+/// Says at which shapes the dynamic inputs are fixed that `shapes` leaves out.
 void announce_shapes(const torch::Program& program, const InputShapes& shapes);
 
 /// Imported at fixed shapes, simplified and legalized.

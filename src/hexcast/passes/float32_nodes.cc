@@ -74,6 +74,19 @@ void find_rounded_integers(const Graph& graph, const Uses& uses, Float32Nodes& f
   }
 }
 
+/// Whether the node leaves some elements of an input as they are: a clamp, a product with a mask, or arithmetic with a
+/// constant that is neutral in places, as when the boxes in a detector's rows are scaled.
+bool keeps_some_elements(const Graph& graph, const Node& node, const std::vector<std::optional<WholeNumbers>>& whole) {
+  if (node.as<Clamp>() != nullptr) return true;
+  const bool scales = node.applies(kMul) || node.applies(kDiv);
+  if (!scales && !node.applies(kAdd) && !node.applies(kSub)) return false;
+  return std::ranges::any_of(node.inputs, [&](ValueId id) {
+    if (node.applies(kMul) && whole[id] && whole[id]->bound <= 1) return true;
+    if (!graph.is_constant(id) || !is_plain_float(graph.type(id))) return false;
+    return std::ranges::count(graph.values[id].data->values<float>(), scales ? 1.0F : 0.0F) > 0;
+  });
+}
+
 /// Finds nodes that move whole numbers in floats, such as the class ids in a detector's rows of boxes and scores. The
 /// NPU moves floats in fp16, and sets the last bit of each float32 that it converts from fp16.
 void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& found) {
@@ -98,9 +111,12 @@ void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& fou
     }
     if (!is_plain_float(graph.type(output))) continue;
     if (may_overflow(output) || (node.as<Cast>() != nullptr && whole[output])) bounds[output] = whole[output]->bound;
-    if (!is_light(node) || flow_of(node.op) == Flow::Computes) continue;
+    if (!is_light(node)) continue;
     for (const ValueId id : node.inputs) {
-      if (graph.type(id).dtype == DType::F32) bounds[output] = std::max(bounds[output], bounds[id]);
+      if (graph.type(id).dtype != DType::F32 || bounds[id] == 0) continue;
+      // Arithmetic on whole numbers alone has become int32 already.
+      const bool passes_on = flow_of(node.op) != Flow::Computes || (!whole[id] && keeps_some_elements(graph, node, whole));
+      if (passes_on) bounds[output] = std::max(bounds[output], bounds[id]);
     }
   }
   // A bound of 2 leaves out masks and signs, which are not ids.

@@ -7,6 +7,7 @@ import pytest
 import torch
 from harness import CHIP, Case, Lambda, StockRuntime, hexcast
 from phones import RealAdbd, StandInPhone
+from t5s import CONTEXT, T5
 from torch import nn
 from whispers import Whisper, save_sounds
 
@@ -85,3 +86,13 @@ def speech_bundle(tmp_path_factory):
     model = Whisper.save(folder / "model")
     words = ["-a", model.folder, "-i", *save_sounds(folder / "sounds", [0.6, 1, 2.5, 0.8] * 3), "-m", CHIP]
     return model, hexcast("speech", "build", *words, "-o", folder / "bundle", "--emulate", 2)["bundle"]
+
+
+@pytest.fixture(scope="session")
+def t5_bundle(tmp_path_factory):
+    """A tiny Flan-T5, and its default bundle."""
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("t5")
+    t5 = T5.save(folder / "model")
+    words = ["-a", t5.folder, "-m", CHIP, "--max_seq_len", CONTEXT, "--emulate", 1]
+    return t5, hexcast("llm", "build", *words, "-o", folder / "bundle")["bundle"]

@@ -51,6 +51,16 @@ def wordpiece(special):
     return {piece: token for token, piece in enumerate(dict.fromkeys(pieces))}
 
 
+def unigram_keywords(special):
+    """The vocabulary and the normalizer, as transformers' classes for SentencePiece take them."""
+    proto = sentencepiece_model_pb2.ModelProto()
+    proto.ParseFromString(sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").serialized_model_proto())
+    trainer = trainers.UnigramTrainer(vocab_size=150, special_tokens=special, unk_token="<unk>")
+    model = trained(models.Unigram(), trainer, normalizers.NFKC(), pre_tokenizers.Metaspace())
+    charsmap = proto.normalizer_spec.precompiled_charsmap
+    return {"vocab": list(map(tuple, model["vocab"])), "_spm_precompiled_charsmap": charsmap}
+
+
 def tokenizer_for(family):
     special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     if family in ("bert", "distilbert"):
@@ -63,13 +73,7 @@ def tokenizer_for(family):
         trainer = trainers.BpeTrainer(vocab_size=400, special_tokens=special, initial_alphabet=alphabet)
         model = trained(models.BPE(), trainer, None, pre_tokenizers.ByteLevel(add_prefix_space=False))
         return transformers.RobertaTokenizer(vocab=model["vocab"], merges=list(map(tuple, model["merges"])))
-    proto = sentencepiece_model_pb2.ModelProto()
-    proto.ParseFromString(sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").serialized_model_proto())
-    trainer = trainers.UnigramTrainer(vocab_size=150, special_tokens=special, unk_token="<unk>")
-    model = trained(models.Unigram(), trainer, normalizers.NFKC(), pre_tokenizers.Metaspace())
-    return transformers.XLMRobertaTokenizer(
-        vocab=list(map(tuple, model["vocab"])), _spm_precompiled_charsmap=proto.normalizer_spec.precompiled_charsmap
-    )
+    return transformers.XLMRobertaTokenizer(**unigram_keywords(special))
 
 
 def save_transformer(folder, family, model_class=transformers.AutoModel, length=MAX_LENGTH, **settings):

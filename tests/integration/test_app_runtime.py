@@ -101,6 +101,14 @@ def test_the_classifier_in_c_tells_a_square_from_a_cross(prefix, tmp_path):
     assert done.returncode == 1 and "is not an ExecuTorch program" in done.stderr
 
 
+def test_the_chat_in_c_answers_each_message_of_a_t5_by_itself(prefix, t5_bundle):
+    _, bundle = t5_bundle
+    in_c = call(prefix / "app/chat", bundle, QNN, 48, input=b"the model\nwhich chips?\nthe model\n")
+    words = ["llm", "run", "-a", bundle, "--on", "emulator", "--temperature", 0, "--prompt"]
+    texts = [answer["text"] for answer in hexcast(*words, "the model", "which chips?")["answers"]]
+    assert texts[0] and in_c.splitlines() == [*texts, texts[0]]
+
+
 def test_the_chats_in_c_and_on_the_jvm_give_the_answers_of_llm_run(prefix, java, bundle):
     lines = "".join(f"{message}\n" for message in MESSAGES).encode()
     in_c = call(prefix / "app/chat", bundle, QNN, 12, input=lines)

@@ -11,6 +11,7 @@ import torch
 from decoders import Saved, made_up_text, random_model
 from encoders import save_embedder, save_reranker, sentences
 from harness import PROGRAM, ROOT, Case, run
+from t5s import T5
 from torch import nn
 from torchvision.transforms.functional import to_pil_image
 from whispers import Whisper, save_sounds
@@ -111,6 +112,14 @@ def test_the_examples_for_speech_work(tmp_path, monkeypatch):
     save_sounds(tmp_path / "test", [1], seed=8)[0].rename("test/talk.wav")
     (tmp_path / "references.txt").write_text("talk Good morning\n")
     run_examples("docs/speech.md", {"openai/whisper-base": [model.folder, "-c", "16a16w", "--emulate", 0]})
+
+
+def test_the_examples_for_text_to_text_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    t5 = T5.save(tmp_path / "model")
+    (tmp_path / "prompts.txt").write_text("which chip?\n")
+    flags = ["--max_seq_len", 64, "--ptq", "16a8w", "--emulate", 0]
+    run_examples("docs/text-to-text.md", {"google/flan-t5-small": [t5.folder, *flags]})
 
 
 def test_links_lead_somewhere():

@@ -39,8 +39,10 @@ CostEstimate estimate_of(const qnn::Costs& costs) {
 void announce_shapes(const torch::Program& program, const InputShapes& shapes) {
   for (const aten::Input& input : aten::inputs_of(program)) {
     if (!input.meta.is_dynamic() || shapes.contains(input.name)) continue;
-    warn(format("the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from the archive's sample inputs; {} chooses another",
-                input.name, to_string(input.meta.shape), spelled("shape")));
+    warn(
+        format("the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from the archive's sample inputs; "
+               "{} chooses another",
+               input.name, to_string(input.meta.shape), spelled("shape")));
   }
 }
 

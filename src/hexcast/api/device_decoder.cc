@@ -2,6 +2,7 @@
 
 #include "hexcast/api/id_tokenizer.h"
 #include "hexcast/api/open_model.h"
+#include "hexcast/drivers/text_generator.h"
 #include "hexcast/generate/remote.h"
 
 namespace hexcast::api {
@@ -28,7 +29,9 @@ DeviceDecoder::DeviceDecoder(device::Device& device, const Path& pte, const gene
       pte_(pte),
       language_(language),
       program_(pte::read_pte(pte)),
-      facts_(with_context(pte.string(), [&] { return generate::describe_decoder(program_); })) {
+      facts_(with_context(pte.string(), [&] { return drivers::describe_language_model(program_); })) {
+  if (device.uses_executorch() && drivers::has_encoder(program_))
+    throw UsageError(format("a model with an encoder needs hexcast-run; leave {} out", spelled("build_folder")));
   device::Needs needs = sessions::needs_of(pte, program_, resolve(qnn));
   needs.is_language_model = true;
   device.prepare_for(needs);

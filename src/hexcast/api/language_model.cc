@@ -1,11 +1,14 @@
 #include "hexcast/api/language_model.h"
 
 #include "hexcast/api/open_model.h"
-#include "hexcast/generate/compiled_decoder.h"
+#include "hexcast/api/task_bundle.h"
+#include "hexcast/drivers/bundle_files.h"
+#include "hexcast/drivers/text_generator.h"
 #include "hexcast/llm/blocks.h"
 #include "hexcast/llm/float_source.h"
 #include "hexcast/platforms/emulator.h"
 #include "hexcast/platforms/foreign_kernels.h"
+#include "hexcast/tasks/t5/t5_graphs.h"
 
 namespace hexcast::api {
 namespace {
@@ -23,7 +26,7 @@ Path find_pte(const Path& given) {
 
 int64_t context_of(const Path& pte) {
   const pte::Program program = pte::read_pte(pte);
-  return with_context(pte.string(), [&] { return generate::describe_decoder(program).context; });
+  return with_context(pte.string(), [&] { return drivers::describe_language_model(program).context; });
 }
 
 /// The folder that may be a bundle.
@@ -32,6 +35,13 @@ Path bundle_folder_of(const LlmChoice& choice) {
   const Path pte = absolute(find_pte(choice.ready));
   return pte.filename() == "model.pte" ? pte.parent_path() : Path();
 }
+
+bool is_text_to_text_bundle(const Path& folder) {
+  std::error_code ignored;
+  return !folder.empty() && exists(folder / drivers::kTextToTextDescription, ignored);
+}
+
+bool is_any_bundle(const Path& folder) { return llm::is_bundle(folder) || is_text_to_text_bundle(folder); }
 
 std::string name_of(const llm::Source& source) {
   return source.checkpoint.empty() ? source.model : source.checkpoint.string();
@@ -46,11 +56,11 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build, const st
       float_model_(float_model) {
   llm::Source& source = options_.source;
   Path folder = bundle_folder_of(choice);
-  if (llm::is_bundle(folder) && !source.lora.empty() && float_model.empty())
+  if (is_any_bundle(folder) && !source.lora.empty() && float_model.empty())
     throw UsageError("a bundle is built already, so it takes no adapter; build another with " + spelled("lora"));
   if (!choice.ready.empty()) {
     pte_ = absolute(find_pte(choice.ready));
-  } else if (!llm::is_bundle(folder) && needs_build) {
+  } else if (!is_any_bundle(folder) && needs_build) {
     if (device_) device_->prepare_for({.chip = resolve(options_.chip), .is_language_model = true});
     options_.emulated_samples = 0;
     built_ = llm_build(options_);
@@ -60,11 +70,35 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build, const st
     bundle_ = llm::read_bundle(folder);
     pte_ = bundle_->pte();
     context_ = bundle_->context;
+  } else if (is_text_to_text_bundle(folder)) {
+    const Json description = drivers::read_description(folder, "text_to_text", drivers::kTextToTextVersion);
+    with_json_context(folder.string(), [&] { context_ = description.at("context"); });
+    text_to_text_bundle_ = folder;
+    pte_ = folder / "model.pte";
   } else if (!pte_.empty()) {
     context_ = context_of(pte_);
   }
   if (!float_model.empty())
     source = {.model = float_model, .tokenizer = source.tokenizer, .lora = built_ ? Path() : source.lora};
+}
+
+bool LanguageModel::has_encoder() {
+  if (is_bundle()) return !bundle_;
+  return pte_.empty() ? tasks::is_t5(checkpoint()) : drivers::has_encoder(pte::read_pte(pte_));
+}
+
+drivers::TextToText LanguageModel::text_to_text(const std::string& place) {
+  if (place == "emulator") {
+    const runtime::Platform emulator = platforms::emulator(resolve(options_.qnn));
+    return drivers::TextToText(drivers::EncoderDecoder::of_program(pte::read_pte(pte_), emulator));
+  }
+  if (!is_bundle()) {
+    if (place != "float") fail("{}: runs only on the emulator, as it has no bundle", pte_.string());
+    return float_text_to_text(tasks::read_t5(checkpoint()), context_);
+  }
+  if (place != "float") return drivers::TextToText(open_quantized_methods(text_to_text_bundle_));
+  const NamedModel named({text_to_text_bundle_.string()}, drivers::kTextToTextDescription);
+  return float_text_to_text(named.float_model(tasks::open_t5, float_model_), context_);
 }
 
 int64_t LanguageModel::prefill_tokens() const {
@@ -73,7 +107,8 @@ int64_t LanguageModel::prefill_tokens() const {
 }
 
 int64_t LanguageModel::vocabulary() {
-  return bundle_ || pte_.empty() ? config().vocabulary : generate::describe_decoder(pte::read_pte(pte_)).vocabulary;
+  if (bundle_ || pte_.empty()) return config().vocabulary;
+  return drivers::describe_language_model(pte::read_pte(pte_)).vocabulary;
 }
 
 std::string LanguageModel::float_name() {
@@ -126,6 +161,7 @@ const llm::Checkpoint& LanguageModel::checkpoint() {
 
 generate::Language LanguageModel::language() {
   if (bundle_) return bundle_->read_language();
+  if (is_bundle()) return generate::read_language(text_to_text_bundle_ / "tokenizer.json");
   if (!name_of(options_.source).empty() || pte_.empty()) return checkpoint().read_language();
   if (!options_.source.tokenizer.empty()) return generate::read_language(options_.source.tokenizer);
   for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
@@ -190,6 +226,6 @@ generate::Decoder LanguageModel::compiled(bool needs_prefill, int64_t token_coun
 }  // namespace hexcast::api
 
 hexcast::LlmForm hexcast::form_of(const LlmChoice& choice) {
-  if (llm::is_bundle(api::bundle_folder_of(choice))) return LlmForm::Bundle;
+  if (api::is_any_bundle(api::bundle_folder_of(choice))) return LlmForm::Bundle;
   return choice.ready.empty() ? LlmForm::Checkpoint : LlmForm::Pte;
 }

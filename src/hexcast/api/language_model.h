@@ -2,6 +2,7 @@
 
 #include "hexcast/api/llm.h"
 #include "hexcast/device/device.h"
+#include "hexcast/drivers/text_to_text.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/checkpoint/checkpoint.h"
 #include "hexcast/llm/host.h"
@@ -18,6 +19,9 @@ class LanguageModel {
 
   const std::optional<LlmBuildResult>& built() const { return built_; }
   const std::optional<llm::Bundle>& bundle() const { return bundle_; }
+  /// A bundle of a model with an encoder has no `bundle()`, which describes a decoder alone.
+  bool is_bundle() const { return bundle_ || !text_to_text_bundle_.empty(); }
+  bool has_encoder();
   const Path& pte() const { return pte_; }
   /// Null if none is named.
   device::Device* device() const { return device_.get(); }
@@ -45,6 +49,9 @@ class LanguageModel {
   /// A decoder that runs `emulated_program` on the emulator.
   generate::Decoder compiled(bool needs_prefill, int64_t token_count = 0);
 
+  /// A model with an encoder, as "float", on the "host" engine or on the "emulator".
+  drivers::TextToText text_to_text(const std::string& place);
+
  private:
   const quant::QuantizedNodes& nodes();
   const llm::Checkpoint& checkpoint();
@@ -55,6 +62,7 @@ class LanguageModel {
   std::unique_ptr<device::Device> device_;
   std::optional<LlmBuildResult> built_;
   std::optional<llm::Bundle> bundle_;
+  Path text_to_text_bundle_;
   Path pte_;
   int64_t context_;
   std::string float_model_;

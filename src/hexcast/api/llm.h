@@ -97,6 +97,8 @@ struct LlmBuildResult {
   Path recipe = {};
   /// All contexts, in ascending order.
   Ints contexts = {};
+  /// For a model with an encoder, such as T5, this has each method's scheme and figures.
+  std::optional<BuildResult> encoder_and_decoder = std::nullopt;
 };
 
 /// The cache keeps each finished block, so an interrupted build goes on where it stopped.

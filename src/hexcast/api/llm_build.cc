@@ -4,6 +4,7 @@
 #include "hexcast/api/llm_plan.h"
 #include "hexcast/api/saving.h"
 #include "hexcast/api/task_bundle.h"
+#include "hexcast/api/text_to_text.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/calibration.h"
 #include "hexcast/llm/checked_program.h"
@@ -11,6 +12,7 @@
 #include "hexcast/llm/float_source.h"
 #include "hexcast/llm/quantize.h"
 #include "hexcast/pipeline/stored_graph.h"
+#include "hexcast/tasks/t5/t5_checkpoint.h"
 
 namespace hexcast {
 namespace {
@@ -59,12 +61,13 @@ class BundleBuild {
   LlmBuildResult run() {
     const llm::Source& source = options_.source;
     qnn::locate_libraries(options_.qnn.libraries);
-    api::require_folder_for_bundle(options_.output_folder, "bundle.json");
     refuse_unnamed_adapter(source);
+    std::optional<llm::Checkpoint> checkpoint = open_checkpoint(source);
+    if (tasks::is_t5(*checkpoint)) return api::build_text_to_text(options_, *checkpoint);
+
+    api::require_folder_for_bundle(options_.output_folder, "bundle.json");
     OutputFolder folder(options_.output_folder, results(),
                         {source.checkpoint, source.params, source.lora, options_.calibration, options_.recipe});
-
-    std::optional<llm::Checkpoint> checkpoint = open_checkpoint(source);
     open(*checkpoint, folder);
     const llm::Quantized quantized = quantize(*checkpoint, folder);
     const llm::Check check(
@@ -95,6 +98,8 @@ class BundleBuild {
   }
 
   void open(const llm::Checkpoint& checkpoint, OutputFolder& folder) {
+    llm::Methods methods = api::methods_of(options_);
+    methods.repairs = plan_.recipe.repairs;
     config_ = llm::parse_config(checkpoint.config, options_.context);
     check_tensors(checkpoint, config_);
     if (options_.shards < 0 || options_.shards > std::ssize(config_.blocks))
@@ -113,7 +118,7 @@ class BundleBuild {
                .scheme = plan_.target_db ? "auto" : plan_.recipe.options.scheme.name,
                .kv_bits = plan_.kv_bits(),
                .is_rotated = can_rotate(config_),
-               .methods = plan_.methods,
+               .methods = methods,
                .chip = target_.options.chip,
                .tokenizer_name = language_->tokenizer_name()};
     result_ = {.bundle = bundle_.folder,

@@ -1,15 +1,19 @@
 #include "hexcast/api/common.h"
 #include "hexcast/api/device_decoder.h"
 #include "hexcast/api/saving.h"
+#include "hexcast/api/text_to_text.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 
 namespace hexcast {
 namespace {
 
+std::vector<std::string> evaluation_names(const LlmEvalOptions& options) {
+  return options.methods.empty() ? split(options.text.empty() ? "sqnr" : "sqnr perplexity", ' ') : options.methods;
+}
+
 /// Before any time goes into a build.
 std::vector<llm::Evaluation> evaluations_of(const LlmEvalOptions& options) {
-  std::vector<std::string> names = options.methods;
-  if (names.empty()) names = split(options.text.empty() ? "sqnr" : "sqnr perplexity", ' ');
+  const std::vector<std::string> names = evaluation_names(options);
   if (std::ranges::count(names, "perplexity") > 0 && options.text.empty())
     throw UsageError("perplexity needs " + spelled("text"));
   if (!options.text.empty()) map_file(options.text);
@@ -43,6 +47,8 @@ std::vector<Path> files_of(const api::LanguageModel& model) {
 LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   const std::vector<llm::Evaluation> evaluations = evaluations_of(options);
   api::LanguageModel model(options.model, true, options.float_model);
+  if (model.has_encoder())
+    return {model.built(), api::evaluate_text_to_text(model, options, evaluation_names(options))};
   const std::optional<llm::Bundle>& bundle = model.bundle();
   device::Device* device = model.device();
   if (!bundle && !options.emulate && device == nullptr)

@@ -30,23 +30,6 @@ Ints contexts_of(const LlmBuildOptions& options, int64_t prefill_tokens) {
   return {contexts.begin(), contexts.end()};
 }
 
-llm::Methods methods_of(const LlmBuildOptions& options) {
-  if (options.mode != "hybrid" && options.mode != "kv")
-    throw UsageError(format("{} takes hybrid or kv, but got {}", spelled("model_mode"), options.mode));
-  constexpr int64_t kLongest = 1 << 17;
-  if (options.context < 4 || options.context > kLongest)
-    throw UsageError(format("{} must be from 4 to {}", spelled("max_seq_len"), kLongest));
-  if (options.calibration_tokens < 1) throw UsageError(spelled("calibration_tokens") + " must be positive");
-  const int64_t prefill_tokens = options.mode == "kv" ? 0 : options.prefill_tokens;
-  if (options.mode == "hybrid" && (prefill_tokens < 1 || prefill_tokens >= options.context))
-    throw UsageError(format("{} must be from 1 to {}, below {}", spelled("prefill_ar_len"), options.context - 1,
-                            spelled("max_seq_len")));
-  llm::Methods methods = {
-      .prefill_tokens = prefill_tokens, .shards = options.shards, .contexts = contexts_of(options, prefill_tokens)};
-  methods.share_weights = options.share_weights && methods.count() > 1;
-  return methods;
-}
-
 bool suits_language_models(const quant::Scheme& scheme) {
   return scheme.name == "16a8w" || scheme.name == "16a4w" || scheme.name == "16a4w_block";
 }
@@ -69,6 +52,23 @@ quant::Recipe recipe_of(const LlmBuildOptions& options) {
 
 }  // namespace
 
+llm::Methods methods_of(const LlmBuildOptions& options) {
+  if (options.mode != "hybrid" && options.mode != "kv")
+    throw UsageError(format("{} takes hybrid or kv, but got {}", spelled("model_mode"), options.mode));
+  constexpr int64_t kLongest = 1 << 17;
+  if (options.context < 4 || options.context > kLongest)
+    throw UsageError(format("{} must be from 4 to {}", spelled("max_seq_len"), kLongest));
+  if (options.calibration_tokens < 1) throw UsageError(spelled("calibration_tokens") + " must be positive");
+  const int64_t prefill_tokens = options.mode == "kv" ? 0 : options.prefill_tokens;
+  if (options.mode == "hybrid" && (prefill_tokens < 1 || prefill_tokens >= options.context))
+    throw UsageError(format("{} must be from 1 to {}, below {}", spelled("prefill_ar_len"), options.context - 1,
+                            spelled("max_seq_len")));
+  llm::Methods methods = {
+      .prefill_tokens = prefill_tokens, .shards = options.shards, .contexts = contexts_of(options, prefill_tokens)};
+  methods.share_weights = options.share_weights && methods.count() > 1;
+  return methods;
+}
+
 LlmPlan make_plan(const LlmBuildOptions& options, const qnn::Chip& chip) {
   if (options.emulated_samples.value_or(0) > 1)
     throw UsageError(format("the check has one text, so {} takes only 0 or 1", spelled("emulate")));
@@ -76,7 +76,7 @@ LlmPlan make_plan(const LlmBuildOptions& options, const qnn::Chip& chip) {
   if (scheme != "auto" && options.target_sqnr_db)
     throw UsageError(format("a target needs {}, but the scheme is {}", spelled("ptq", "auto"), scheme));
 
-  LlmPlan plan = {recipe_of(options), std::nullopt, methods_of(options)};
+  LlmPlan plan = {recipe_of(options), std::nullopt};
   quant::Options& chosen = plan.recipe.options;
   if (scheme == "auto") {
     plan.target_db = options.target_sqnr_db.value_or(kDefaultLogitsSqnr);
@@ -89,7 +89,6 @@ LlmPlan make_plan(const LlmBuildOptions& options, const qnn::Chip& chip) {
   }
   chosen.operand_bits = kv_bits_of(options, chip);
   suit_chip(chip, plan.recipe);
-  plan.methods.repairs = plan.recipe.repairs;
   return plan;
 }
 

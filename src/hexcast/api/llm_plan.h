@@ -11,12 +11,14 @@ struct LlmPlan {
   quant::Recipe recipe;
   /// Present for "auto".
   std::optional<double> target_db;
-  llm::Methods methods;
 
   int kv_bits() const { return recipe.options.operand_bits; }
 };
 
 /// Fails before any work if the options make no sense, or do not suit the chip.
 LlmPlan make_plan(const LlmBuildOptions& options, const qnn::Chip& chip);
+
+/// The methods of a model that is a decoder alone.
+llm::Methods methods_of(const LlmBuildOptions& options);
 
 }  // namespace hexcast::api

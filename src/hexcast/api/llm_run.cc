@@ -1,6 +1,8 @@
 #include <random>
 
 #include "hexcast/api/device_decoder.h"
+#include "hexcast/base/interrupt.h"
+#include "hexcast/drivers/text_generator.h"
 #include "hexcast/formats/torch/tensor_file.h"
 #include "hexcast/generate/conversation.h"
 
@@ -21,7 +23,7 @@ void check(const LlmRunOptions& options) {
 bool is_speculating(const LlmRunOptions& options) { return options.speculate || !options.draft.empty(); }
 
 bool runs_on_emulator(const api::LanguageModel& model, const std::string& place) {
-  return place == "emulator" || (place.empty() && !model.bundle());
+  return place == "emulator" || (place.empty() && !model.is_bundle());
 }
 
 generate::Decoder open_decoder(api::LanguageModel& model, const std::string& place, bool verifies_drafts) {
@@ -72,16 +74,27 @@ Backend open_on_device(api::LanguageModel& model, api::LanguageModel* draft, con
   const api::DeviceDecoder::Sampling sampling = {options.temperature, options.top_p, seed, options.speculate,
                                                  draft != nullptr ? draft->pte() : Path()};
   return {[=](const auto& prompt, const auto& generation) { return decoder->write(prompt, generation, sampling); },
-          {decoder->capacity(), model.vocabulary(), !device.uses_executorch()}};
+          {decoder->capacity(), model.vocabulary(), !device.uses_executorch(), model.has_encoder()}};
+}
+
+Backend open_text_to_text(api::LanguageModel& model, const LlmRunOptions& options, uint64_t seed) {
+  const std::string place = runs_on_emulator(model, options.place) ? "emulator" : options.place;
+  const auto writer = std::make_shared<drivers::TextToText>(model.text_to_text(place));
+  writer->model().after_each_call(check_interrupt);
+  const auto sampler = std::make_shared<generate::Sampler>(options.temperature, options.top_p, seed);
+  return {[=](const auto& prompt, const auto& generation) { return writer->write(prompt, *sampler, generation); },
+          facts_of(*writer)};
 }
 
 Backend open_backend(api::LanguageModel& model, const generate::Language& language, const LlmRunOptions& options) {
   const uint64_t seed = options.seed.value_or(std::random_device()());
+  if (model.has_encoder()) drivers::refuse_speculation_with_encoder(is_speculating(options));
   if (is_speculating(options) && model.bundle())
     generate::require_prefill_method(model.bundle()->methods.prefill_tokens > 1);
   const std::unique_ptr<api::LanguageModel> draft = open_draft(options);
   if (draft) generate::check_draft_tokenizer(language.tokenizer, draft->language().tokenizer);
   if (model.device() != nullptr) return open_on_device(model, draft.get(), language, options, seed);
+  if (model.has_encoder()) return open_text_to_text(model, options, seed);
 
   std::optional<generate::Decoder> draft_decoder;
   // A draft needs no float precision, so its bundle need not find its checkpoint.

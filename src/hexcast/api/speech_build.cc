@@ -11,28 +11,19 @@ namespace {
 /// At 32 dB, whisper-tiny changes 2.4% of its words.
 constexpr double kSpeechTargetDb = 36;
 
-std::vector<MethodOptions> methods_for(const tasks::WhisperCheckpoint& model, const std::vector<Path>& recordings) {
+tasks::EncoderDecoderSamples samples_for(const tasks::WhisperCheckpoint& model, const std::vector<Path>& recordings) {
   drivers::Transcriber floats = float_transcriber(model);
-  const auto [encoder, decoder] = tasks::whisper_samples(floats, recordings);
-  return {{.name = drivers::kEncoderMethod,
-           .input_list = {"the calibration windows", encoder.calibration},
-           .eval_list = {"the held-out windows", encoder.measured}},
-          {.name = drivers::kDecoderMethod,
-           .input_list = {"the calibration steps", decoder.calibration},
-           .eval_list = {"the held-out steps", decoder.measured}}};
+  return tasks::whisper_samples(floats, recordings);
 }
 
 }  // namespace
 
 SpeechBuildResult speech_build(const SpeechBuildOptions& options) {
   BuildOptions build = api::build_options_of(options.bundle, kSpeechTargetDb);
-  build.share_weights = false;
-  // With float ports, each step of the decoder would convert both of its caches again.
-  build.compilation.quantized_io = true;
   api::check_bundle_options(build, drivers::kSpeechDescription);
   const std::vector<Path> recordings = api::recordings_of(options.recordings);
   const tasks::WhisperCheckpoint model = tasks::open_whisper(options.model);
-  build.methods = methods_for(model, recordings);
+  api::add_encoder_and_decoder(samples_for(model, recordings), "windows", build);
 
   Json description = describe_settings(model.settings);
   description["float"] = api::record_checkpoint(options.model, model.folder, model.hash, build.output_folder);

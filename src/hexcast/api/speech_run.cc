@@ -2,12 +2,10 @@
 #include "hexcast/api/recordings.h"
 #include "hexcast/api/speech.h"
 #include "hexcast/api/task_bundle.h"
-#include "hexcast/aten/import.h"
 #include "hexcast/base/output_folder.h"
 #include "hexcast/drivers/bundle_files.h"
 #include "hexcast/drivers/log_mel.h"
 #include "hexcast/formats/audio/audio.h"
-#include "hexcast/formats/torch/pt2.h"
 #include "hexcast/platforms/emulator.h"
 #include "hexcast/tasks/speech/languages.h"
 #include "hexcast/tasks/speech/whisper_graphs.h"
@@ -72,10 +70,7 @@ SpeechRunResult transcribe_with_bundle(const SpeechJob& job, const std::vector<P
     return transcribe_all(drivers::Transcriber::of_bundle(bundle, program, emulator), "emulator", job, recordings);
   }
   const drivers::WhisperSettings settings = drivers::read_whisper_settings(bundle);
-  const auto graph_of = [&](const char* method) {
-    return aten::import_program(formats::read_pt2(api::quantized_method(bundle, method))).graph;
-  };
-  drivers::EncoderDecoder model = tasks::on_host(graph_of(drivers::kEncoderMethod), graph_of(drivers::kDecoderMethod));
+  drivers::EncoderDecoder model = api::open_quantized_methods(bundle);
   return transcribe_all({settings, drivers::read_tokenizer(bundle), std::move(model)}, "host engine (quantized model)",
                         job, recordings);
 }

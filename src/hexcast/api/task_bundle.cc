@@ -3,8 +3,11 @@
 #include "hexcast/api/plan.h"
 #include "hexcast/api/saving.h"
 #include "hexcast/api/unused_options.h"
+#include "hexcast/aten/import.h"
 #include "hexcast/drivers/text_encoder.h"
+#include "hexcast/drivers/text_to_text.h"
 #include "hexcast/drivers/whisper_rules.h"
+#include "hexcast/formats/torch/pt2.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/float_source.h"
 
@@ -18,7 +21,8 @@ void require_folder_for_bundle(const Path& folder, std::string_view description)
         remedy);
   }
   std::error_code ignored;
-  for (const char* other : {"bundle.json", drivers::kEmbedDescription, drivers::kSpeechDescription}) {
+  for (const char* other :
+       {"bundle.json", drivers::kEmbedDescription, drivers::kSpeechDescription, drivers::kTextToTextDescription}) {
     if (other != description && exists(folder / other, ignored))
       throw Error(format("{}: holds the bundle of another task, as its {} shows", folder.string(), other), remedy);
   }
@@ -41,6 +45,19 @@ BuildOptions build_options_of(const BundleOptions& options, double target_db, co
   const bool searches = options.scheme == "auto" || (options.scheme.empty() && recipe.empty());
   if (searches && !options.target_sqnr_db) build.quantization.target.sqnr_db = target_db;
   return build;
+}
+
+void add_encoder_and_decoder(const tasks::EncoderDecoderSamples& samples, const std::string& noun,
+                             BuildOptions& build) {
+  build.methods = {{.name = drivers::kEncoderMethod,
+                    .input_list = {"the calibration " + noun, samples.encoder.calibration},
+                    .eval_list = {"the held-out " + noun, samples.encoder.measured}},
+                   {.name = drivers::kDecoderMethod,
+                    .input_list = {"the calibration steps", samples.decoder.calibration},
+                    .eval_list = {"the held-out steps", samples.decoder.measured}}};
+  build.share_weights = false;
+  // With float ports, each step of the decoder would convert both of its caches again.
+  build.compilation.quantized_io = true;
 }
 
 void check_bundle_options(const BuildOptions& options, std::string_view description) {
@@ -92,6 +109,13 @@ void NamedModel::require_same_checkpoint(const std::string& name, const std::str
   const Json json = read_json(description_);
   if (with_json_context(description_.string(), [&] { return json.at("float").at("hash") != hash; }))
     fail("{}: has other weights or settings than the model that the bundle was built from", name);
+}
+
+drivers::EncoderDecoder open_quantized_methods(const Path& bundle) {
+  const auto graph_of = [&](const char* method) {
+    return aten::import_program(formats::read_pt2(quantized_method(bundle, method))).graph;
+  };
+  return tasks::on_host(graph_of(drivers::kEncoderMethod), graph_of(drivers::kDecoderMethod));
 }
 
 Path quantized_method(const Path& bundle, const std::string& method) {

@@ -2,6 +2,7 @@
 
 #include "hexcast/api/task_options.h"
 #include "hexcast/base/json.h"
+#include "hexcast/tasks/encoder_decoder.h"
 
 // What the bundles of all tasks have in common. A bundle's description is the file, such as embed.json, that makes a
 // folder a bundle.
@@ -13,6 +14,9 @@ void require_folder_for_bundle(const Path& folder, std::string_view description)
 
 /// The options of the build of a task's methods. The target counts unless the user chose one, or a fixed precision.
 BuildOptions build_options_of(const BundleOptions& options, double target_db, const Path& recipe = {});
+
+/// Gives a build an encoder's and a decoder's samples, and their settings. Messages call the encoder's samples `noun`.
+void add_encoder_and_decoder(const tasks::EncoderDecoderSamples& samples, const std::string& noun, BuildOptions& build);
 
 /// Fails on options that make no sense, before a task downloads its checkpoint.
 void check_bundle_options(const BuildOptions& options, std::string_view description);
@@ -47,6 +51,9 @@ class NamedModel {
   std::string name_;
   Path description_;
 };
+
+/// A bundle's quantized encoder and decoder, on the host engine.
+drivers::EncoderDecoder open_quantized_methods(const Path& bundle);
 
 /// The quantized .pt2 of one of a bundle's methods, which the host engine runs.
 Path quantized_method(const Path& bundle, const std::string& method);

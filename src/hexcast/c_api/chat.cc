@@ -2,8 +2,7 @@
 #include <random>
 
 #include "hexcast/c_api/boundary.h"
-#include "hexcast/generate/compiled_decoder.h"
-#include "hexcast/generate/conversation.h"
+#include "hexcast/drivers/text_generator.h"
 #include "hexcast/platforms/local_npu.h"
 
 namespace hexcast::c_api {
@@ -44,10 +43,17 @@ struct hexcast_chat : Handle {
     if (options.raw != 0) language_.chat_template.clear();
     if (options.draft_bundle != nullptr)
       generate::check_draft_tokenizer(language_.tokenizer, language_of(options.draft_bundle).tokenizer);
-    generate::Decoder decoder = open_decoder(bundle);
-    std::optional<generate::Decoder> draft;
-    if (options.draft_bundle != nullptr) draft = open_decoder(options.draft_bundle);
-    generator_.emplace(generate::Generator::with_drafts(std::move(decoder), options.speculate != 0, std::move(draft)));
+    std::function<generate::Decoder()> open_draft;
+    if (options.draft_bundle != nullptr) {
+      open_draft = [&] {
+        return open_file(options.draft_bundle, [](const auto& program, const auto& platform) {
+          return generate::open_compiled(program, platform);
+        });
+      };
+    }
+    generator_.emplace(open_file(bundle, [&](const auto& program, const auto& platform) {
+      return drivers::TextGenerator::of_program(program, platform, options.speculate != 0, open_draft);
+    }));
     // Once there are tokens, the generation loop ends the answer itself, and so keeps them.
     generator_->after_each_step([this] {
       if (is_cancelled_ && !has_tokens_) throw Interrupted();
@@ -56,9 +62,8 @@ struct hexcast_chat : Handle {
   }
 
   void reset(const char* system_prompt) {
-    const generate::Decoder& decoder = generator_->decoder();
     const std::string text = system_prompt != nullptr ? checked_text(system_prompt, "system_prompt") : "";
-    const generate::Conversation fresh(language_, {decoder.capacity(), decoder.vocabulary()}, text);
+    const generate::Conversation fresh(language_, generator_->facts(), text);
     // This fails now if the chat template is damaged, or has no system role.
     fresh.encode_alone("Hello");
     conversation_ = fresh;
@@ -105,12 +110,12 @@ struct hexcast_chat : Handle {
   void cancel() { is_cancelled_ = true; }
 
  private:
-  generate::Decoder open_decoder(const Path& bundle) {
+  template <class Open>
+  std::invoke_result_t<Open, pte::Program, runtime::Platform> open_file(const Path& bundle, const Open& open) {
     const Path file = bundle / "model.pte";
     const pte::Program program = pte::read_pte(file);
     return with_context(file.string(), [&] {
-      return generate::open_compiled(program,
-                                     npus_.emplace_back(program, platforms::LocalNpu::Options{libraries()}).platform());
+      return open(program, npus_.emplace_back(program, platforms::LocalNpu::Options{libraries()}).platform());
     });
   }
 
@@ -118,7 +123,7 @@ struct hexcast_chat : Handle {
   bool ignores_stop_tokens_ = false;
   generate::Language language_;
   std::vector<platforms::LocalNpu> npus_;
-  std::optional<generate::Generator> generator_;
+  std::optional<drivers::TextGenerator> generator_;
   std::optional<generate::Conversation> conversation_;
   generate::Answer answer_;
   std::atomic<bool> is_cancelled_ = false;

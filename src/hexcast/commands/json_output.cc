@@ -185,6 +185,11 @@ Json json_of(const BuildResult& result) {
 }
 
 Json json_of(const LlmBuildResult& result) {
+  if (result.encoder_and_decoder) {
+    Json json = {{"bundle", result.bundle}, {"context", result.context}};
+    json.update(json_of(*result.encoder_and_decoder));
+    return json;
+  }
   Json json = {{"bundle", result.bundle},
                {"pte", result.pte},
                {"quantized", result.quantized},

@@ -18,22 +18,6 @@ std::string method_line(const BuildResult& method, std::string_view label) {
   return line(label, format("{}: {}", method.method, join(parts, ", ")));
 }
 
-/// Each method's own report has the details.
-std::string bundle_lines(const BuildResult& build) {
-  const CompileResult& compiled = build.compiled;
-  std::string text = line("Compiled", format("{} ({}{})", compiled.pte.string(), describe_bytes(compiled.size),
-                                             build.shares_weights ? ", with shared weights" : ""));
-  text += line("Chip", compiled.chip) + line("Runtime", format("needs QNN {} or later", compiled.oldest_runtime));
-  for (const BuildResult& method : build.methods)
-    text += method_line(method, &method == &build.methods.front() ? "Methods" : "");
-  const analysis::Verdict& verdict = *build.compared->report.verdict;
-  text += line("Verdict", verdict.summary());
-  for (const std::string& problem : verdict.problems) text += line("", problem);
-  for (const std::string& gap : verdict.not_checked)
-    text += line(&gap == &verdict.not_checked.front() ? "Not checked" : "", gap);
-  return text + line("Report", build.compared->html.string());
-}
-
 std::string summary_lines(const EmbedSummary& summary) {
   std::vector<std::string> counts;
   for (const auto& [length, count] : summary.counts_by_length) counts.push_back(format("{} at {}", count, length));
@@ -68,6 +52,21 @@ std::string describe_errors(const tasks::WordErrors& errors) {
 }
 
 }  // namespace
+
+std::string bundle_lines(const BuildResult& build) {
+  const CompileResult& compiled = build.compiled;
+  std::string text = line("Compiled", format("{} ({}{})", compiled.pte.string(), describe_bytes(compiled.size),
+                                             build.shares_weights ? ", with shared weights" : ""));
+  text += line("Chip", compiled.chip) + line("Runtime", format("needs QNN {} or later", compiled.oldest_runtime));
+  for (const BuildResult& method : build.methods)
+    text += method_line(method, &method == &build.methods.front() ? "Methods" : "");
+  const analysis::Verdict& verdict = *build.compared->report.verdict;
+  text += line("Verdict", verdict.summary());
+  for (const std::string& problem : verdict.problems) text += line("", problem);
+  for (const std::string& gap : verdict.not_checked)
+    text += line(&gap == &verdict.not_checked.front() ? "Not checked" : "", gap);
+  return text + line("Report", build.compared->html.string());
+}
 
 std::string text_of(const EmbedBuildResult& result) {
   const std::string kind = result.is_reranker ? "a reranker" : format("embeddings of {} values", result.dimension);

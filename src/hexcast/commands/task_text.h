@@ -7,6 +7,9 @@
 
 namespace hexcast::commands {
 
+/// Sums up the methods of a bundle. Each method's own report has the details.
+std::string bundle_lines(const BuildResult& build);
+
 std::string text_of(const EmbedBuildResult& result);
 std::string text_of(const EmbedRunResult& result);
 std::string text_of(const EmbedEvalResult& result);

@@ -184,6 +184,11 @@ std::string text_of(const BuildResult& result) {
 }
 
 std::string text_of(const LlmBuildResult& result) {
+  if (result.encoder_and_decoder) {
+    return line("Bundle",
+                format("{}: T5, for prompts and answers of up to {} tokens", result.bundle.string(), result.context)) +
+           bundle_lines(*result.encoder_and_decoder);
+  }
   std::vector<std::string> layers;
   for (const auto& [bits, count] : result.layers_by_bits)
     layers.push_back(format("{} at {} bits", count_of(count, "layer"), bits));

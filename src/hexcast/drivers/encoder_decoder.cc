@@ -41,8 +41,13 @@ EncoderDecoder EncoderDecoder::of_program(const pte::Program& program, const run
 
 void EncoderDecoder::check_ports() const {
   const std::vector<runtime::Port>& inputs = decoder_.inputs;
-  bool fits = encoder_.inputs.size() == 1 && !decoder_.outputs.empty() && encoder_.outputs.size() == cache_count() &&
-              inputs.size() == kLeadingInputs + 2 * cache_count();
+  bool fits = (encoder_.inputs.size() == 1 || has_source_mask()) && !decoder_.outputs.empty() &&
+              encoder_.outputs.size() == cache_count() &&
+              inputs.size() == kLeadingInputs + 2 * cache_count() + (has_source_mask() ? 1 : 0);
+  if (fits && has_source_mask()) {
+    for (const runtime::Port& port : {encoder_.inputs[0], encoder_.inputs[1], inputs.back()})
+      fits = fits && port.dtype == DType::I32 && port.shape == Shape{1, element_count(input_shape())};
+  }
   for (size_t i = 0; fits && i < kLeadingInputs; ++i)
     fits = inputs[i].dtype == DType::I32 && element_count(inputs[i].shape) > 0;
   for (size_t i = 0; fits && i < cache_count(); ++i) {
@@ -54,8 +59,10 @@ void EncoderDecoder::check_ports() const {
   if (!fits) fail("its methods are not the encoder and the decoder of one model");
 }
 
-void EncoderDecoder::encode(const Tensor& input) {
-  encoder_inputs_[0].assign(encoder_.inputs[0].from_reals(input));
+void EncoderDecoder::encode(const Tensors& inputs) {
+  for (size_t i = 0; i < encoder_inputs_.size(); ++i)
+    encoder_inputs_[i].assign(encoder_.inputs[i].from_reals(inputs.at(i)));
+  if (has_source_mask()) decoder_inputs_.back().assign(encoder_inputs_[1]);
   const Tensors& outputs = run_encoder_(true);
   // Each method has encodings of its own. Converting once spares the decoder a conversion at each token.
   for (size_t i = 0; i < cache_count(); ++i) {

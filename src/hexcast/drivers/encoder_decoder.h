@@ -14,6 +14,7 @@ inline constexpr const char* kDecoderMethod = "decoder";
 /// The encoder returns each layer's cross-attention keys [1, heads, size, frames] and values [1, heads, frames, size].
 /// The decoder takes a token, its position and a mask of the filled slots, all int32; then each layer's cached keys and
 /// values, in the same layout; and then the encoder's outputs. It returns logits, and each layer's new key and value.
+/// An encoder of text has a second input, the int32 mask of its tokens, which the decoder takes as its last.
 class EncoderDecoder {
  public:
   static constexpr size_t kLeadingInputs = 3;
@@ -24,6 +25,7 @@ class EncoderDecoder {
   static EncoderDecoder of_program(const pte::Program& program, const runtime::Platform& platform);
 
   const Shape& input_shape() const { return encoder_.inputs[0].shape; }
+  bool has_source_mask() const { return encoder_.inputs.size() == 2; }
   int64_t vocabulary() const { return element_count(decoder_.outputs[0].shape); }
   /// The most tokens that can be fed after one `encode`.
   int64_t context() const { return decoder_inputs_[2].size() + 1; }
@@ -34,7 +36,7 @@ class EncoderDecoder {
   void after_each_call(std::function<void()> callback) { after_each_call_ = std::move(callback); }
 
   /// Computes the cross-attention cache, and starts the decoder afresh.
-  void encode(const Tensor& input);
+  void encode(const Tensors& inputs);
   /// Feeds a token, and returns the logits of the next.
   std::vector<float> step(generate::Token token);
 

@@ -76,7 +76,7 @@ Tensor Transcriber::window_of(const Tensor& features, int64_t first) const {
 }
 
 Transcriber::Decoded Transcriber::decode(const Tensor& window, SpeechRequest& request) {
-  model_.encode(window);
+  model_.encode({window});
   Decoded decoded = {{settings_.start_token}};
   std::vector<float> logits = model_.step(settings_.start_token);
   decoded.no_speech_probability = std::exp(logits[settings_.no_timestamps_token - 1] - log_sum_exp(logits));

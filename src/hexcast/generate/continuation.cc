@@ -14,7 +14,8 @@ auto timed(double& total_ms, const Work& work) {
   return result;
 }
 
-/// Samples a token and adds it to the answer. Returns whether the answer goes on.
+}  // namespace
+
 bool add_token(const Logits& row, Sampler& sampler, const GenerationOptions& options, Continuation& answer) {
   if (options.on_logits) options.on_logits(row.reals());
   const Token token = timed(answer.timings.sampling_ms, [&] { return sampler.draw(row); });
@@ -26,8 +27,6 @@ bool add_token(const Logits& row, Sampler& sampler, const GenerationOptions& opt
   answer.is_cut = !answer.is_cancelled && std::ssize(answer.tokens) >= options.most_new_tokens;
   return !answer.is_cut && !answer.is_cancelled;
 }
-
-}  // namespace
 
 void require_prefill_method(bool has_one) {
   if (!has_one)

@@ -33,6 +33,9 @@ struct Continuation {
   Timings timings;
 };
 
+/// Samples a token and adds it to the answer. Returns whether the answer goes on.
+bool add_token(const Logits& row, Sampler& sampler, const GenerationOptions& options, Continuation& answer);
+
 /// Writes answers with one model. Its KV cache lasts from one answer to the next, as a chat needs.
 class Generator {
  public:

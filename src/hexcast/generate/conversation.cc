@@ -31,6 +31,11 @@ Conversation::Conversation(const Language& language, Model model, const std::str
   messages_ = opening_;
 }
 
+void Conversation::add(Message message) {
+  if (model_.has_encoder) throw UsageError("a model with an encoder answers each message by itself, and keeps no chat");
+  messages_.push_back(std::move(message));
+}
+
 Tokens Conversation::encode_alone(const std::string& message) const {
   Messages messages = opening_;
   messages.push_back({"user", message});
@@ -60,7 +65,11 @@ Answer Conversation::reply_to(const std::string& message, const Writer& writer, 
   messages.push_back({"user", message});
   int64_t limit = turn.most_tokens > 0 ? turn.most_tokens : model_.capacity;
   Prompt prompt;
-  if (model_.can_evict) {
+  if (model_.has_encoder) {
+    prompt.tokens = encode_alone(message);
+    prompt.needed_tokens = std::ssize(prompt.tokens);
+    if (turn.most_tokens == 0) limit += prompt.needed_tokens;
+  } else if (model_.can_evict) {
     prompt = {language_->encode(messages, true), count_opening_tokens(message), std::ssize(encode_alone(message))};
   } else {
     limit = std::min(limit, model_.capacity);
@@ -79,6 +88,7 @@ Answer Conversation::reply_to(const std::string& message, const Writer& writer, 
       .is_cancelled = turn.is_cancelled};
   if (!turn.ignores_stop_tokens) generation.stop_tokens = language_->stop_tokens;
   Answer result = answer(writer, language_->tokenizer, prompt, generation, turn.on_text);
+  if (model_.has_encoder) return result;
   if (evicted_tokens_ == 0 && result.evicted_tokens > 0) warn(kForgets);
   evicted_tokens_ = result.evicted_tokens;
   messages_ = std::move(messages);

@@ -12,6 +12,8 @@ class Conversation {
     int64_t vocabulary;
     /// If the writer cannot evict tokens, the oldest turns are dropped from the prompt instead.
     bool can_evict = true;
+    /// Such a model answers each message by itself, and its prompt takes no room from its answer.
+    bool has_encoder = false;
   };
 
   struct Turn {
@@ -31,7 +33,7 @@ class Conversation {
   /// If this fails, the conversation stays as it was.
   Answer reply_to(const std::string& message, const Writer& writer, const Turn& turn);
   /// Adds a message without an answer, as from a saved chat.
-  void add(Message message) { messages_.push_back(std::move(message)); }
+  void add(Message message);
   /// Returns the prompt that a message would have as the first of the conversation.
   Tokens encode_alone(const std::string& message) const;
 

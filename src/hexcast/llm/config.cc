@@ -37,7 +37,7 @@ Json completed(const Json& given) {
   if (!kFamilies.contains(family)) {
     std::vector<std::string> known;
     for (const auto& [name, defaults] : kFamilies) known.push_back(name);
-    fail("has the model_type \"{}\", and hexcast implements {}", family, join(known, ", "));
+    fail("has the model_type \"{}\", and hexcast implements {}", family, join(known, ", ") + " and t5");
   }
   Json json = Json::parse(kFamilies.at(family));
   json.merge_patch(own);

@@ -98,8 +98,13 @@ void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& fou
     return is_plain_float(graph.type(id)) && whole[id] && whole[id]->may_overflow;
   };
   const auto add_moves_to = [&](ValueId end, double harmless) {
+    if (bounds[end] <= harmless) return;
+    // A mask that multiplies the numbers must be exactly 1 too.
+    const auto is_exact = [&](ValueId id) {
+      return bounds[id] > harmless || (whole[id] && is_plain_float(graph.type(id)));
+    };
+    const NodeSet cone = cone_of(uses, end, is_exact);
     // A cast by itself writes float32.
-    const NodeSet cone = cone_of(uses, end, [&](ValueId id) { return bounds[id] > harmless; });
     if (cone.size() > 1) add_all(cone, kReason, found);
   };
   for (const Node& node : graph.nodes) {
@@ -115,7 +120,8 @@ void find_moved_integers(const Graph& graph, const Uses& uses, Float32Nodes& fou
     for (const ValueId id : node.inputs) {
       if (graph.type(id).dtype != DType::F32 || bounds[id] == 0) continue;
       // Arithmetic on whole numbers alone has become int32 already.
-      const bool passes_on = flow_of(node.op) != Flow::Computes || (!whole[id] && keeps_some_elements(graph, node, whole));
+      const bool passes_on =
+          flow_of(node.op) != Flow::Computes || (!whole[id] && keeps_some_elements(graph, node, whole));
       if (passes_on) bounds[output] = std::max(bounds[output], bounds[id]);
     }
   }

@@ -2,8 +2,7 @@
 #include <iostream>
 
 #include "hexcast/base/error.h"
-#include "hexcast/generate/compiled_decoder.h"
-#include "hexcast/generate/conversation.h"
+#include "hexcast/drivers/text_generator.h"
 #include "hexcast/generate/remote.h"
 #include "hexcast/runner/flags.h"
 
@@ -37,7 +36,7 @@ class Model {
     generator_.after_each_step([&flags] { report_step(flags); });
   }
 
-  const generate::Decoder& decoder() const { return generator_.decoder(); }
+  generate::Conversation::Model facts() const { return generator_.facts(); }
 
   generate::Continuation write(const generate::Prompt& prompt, generate::GenerationOptions generation) {
     generation.stop_tokens.insert(flags_.stop_tokens.begin(), flags_.stop_tokens.end());
@@ -68,27 +67,36 @@ class Model {
   }
 
  private:
-  generate::Decoder open_decoder(const std::string& path) {
+  pte::Program read_program(const std::string& path) const {
     pte::Program program = pte::read_pte(path);
     if (flags_.eval_mode == 0)
       std::erase_if(program.methods,
                     [](const pte::Method& method) { return method.name.starts_with(generate::kPrefillMethod); });
-    return with_context(path, [&] {
-      return generate::open_compiled(program, platform_of(npus_.emplace_back(open_npu(program, flags_, true)), flags_));
-    });
+    return program;
   }
 
-  generate::Generator open_generator() {
-    generate::Decoder decoder = open_decoder(flags_.model_path);
-    std::optional<generate::Decoder> draft;
-    if (!flags_.draft_path.empty()) draft = open_decoder(flags_.draft_path);
-    return generate::Generator::with_drafts(std::move(decoder), flags_.speculate, std::move(draft));
+  runtime::Platform platform_for(const pte::Program& program) {
+    return platform_of(npus_.emplace_back(open_npu(program, flags_, true)), flags_);
+  }
+
+  generate::Decoder open_draft() {
+    const pte::Program program = read_program(flags_.draft_path);
+    return with_context(flags_.draft_path, [&] { return generate::open_compiled(program, platform_for(program)); });
+  }
+
+  drivers::TextGenerator open_generator() {
+    const pte::Program program = read_program(flags_.model_path);
+    std::function<generate::Decoder()> draft;
+    if (!flags_.draft_path.empty()) draft = [this] { return open_draft(); };
+    return with_context(flags_.model_path, [&] {
+      return drivers::TextGenerator::of_program(program, platform_for(program), flags_.speculate, draft);
+    });
   }
 
   const Flags& flags_;
   double load_start_ms_;
   std::vector<platforms::LocalNpu> npus_;
-  generate::Generator generator_;
+  drivers::TextGenerator generator_;
   double load_end_ms_;
   generate::Sampler sampler_;
   std::string logits_;
@@ -98,10 +106,10 @@ void print_token(Token token) { std::printf("%s\n", format("{}{}", generate::kTo
 
 void continue_tokens(const Flags& flags) {
   const Tokens prompt =
-      read_tokens(flags.tokenized_prompt, generate::describe_decoder(pte::read_pte(flags.model_path)).vocabulary);
+      read_tokens(flags.tokenized_prompt, drivers::describe_language_model(pte::read_pte(flags.model_path)).vocabulary);
   Model model(flags);
   if (flags.scored_tail) return model.score(prompt, *flags.scored_tail);
-  generate::check_fit(std::ssize(prompt), flags.seq_len, model.decoder().capacity());
+  generate::check_fit(std::ssize(prompt), flags.seq_len, model.facts().capacity);
   const generate::Continuation answer =
       model.write({prompt}, {.most_new_tokens = flags.seq_len - std::ssize(prompt), .on_token = print_token});
   std::string ids;
@@ -130,8 +138,7 @@ void chat(const Flags& flags) {
     std::fwrite(text.data(), 1, text.size(), stdout);
     std::fflush(stdout);
   };
-  generate::Conversation conversation(language, {model.decoder().capacity(), model.decoder().vocabulary()},
-                                      flags.system_prompt);
+  generate::Conversation conversation(language, model.facts(), flags.system_prompt);
   std::string output;
   generate::Answer last;
   for (const std::string& prompt : flags.prompts) {

@@ -15,6 +15,21 @@ Op activation_named(const std::string& name) {
   return Clamp{0, kInfinity};
 }
 
+Tensor centred_head(const Tensor& weights) {
+  Tensor centred = weights.clone();
+  const std::span<float> values = centred.mutable_values<float>();
+  const size_t width = weights.shape()[1];
+  std::vector<double> means(width);
+  for (float* row = values.data(); row < values.data() + values.size(); row += width) {
+    for (size_t i = 0; i < width; ++i) means[i] += row[i];
+  }
+  for (double& mean : means) mean /= static_cast<double>(weights.shape()[0]);
+  for (float* row = values.data(); row < values.data() + values.size(); row += width) {
+    for (size_t i = 0; i < width; ++i) row[i] -= static_cast<float>(means[i]);
+  }
+  return centred;
+}
+
 const Tensor& Layers::tensor(const std::string& name, const Shape& shape) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) fail("the checkpoint lacks the tensor {}", name);
@@ -49,14 +64,25 @@ Var Layers::layer_norm(const std::string& module, Var x, double epsilon) {
   return named(builder_.add(LayerNorm{epsilon}, inputs), module);
 }
 
+Var Layers::rms_norm(const std::string& module, Var x, double epsilon) {
+  enter(module, "rms_norm.default");
+  return named(builder_.add(RmsNorm{epsilon}, {x, weight(module + ".weight", {x.size(-1)})}), module);
+}
+
+Var Layers::add_branch(const std::string& module, Var hidden, Var branch) {
+  enter(module, "add.Tensor");
+  return hidden + branch;
+}
+
 Var Layers::split_heads(Var x, int64_t heads) {
   if (heads < 1 || x.size(-1) % heads != 0) fail("a width of {} cannot have {} attention heads", x.size(-1), heads);
   return swap_axes(reshape(x, {1, x.size(1), heads, -1}), 1, 2);
 }
 
-Var Layers::attention(const std::string& module, Var queries, Var keys, Var values, const Vars& biases) {
+Var Layers::attention(const std::string& module, Var queries, Var keys, Var values, const Vars& biases,
+                      std::optional<double> scale) {
   enter(module, "scaled_dot_product_attention.default");
-  Var scores = matmul(queries / std::sqrt(static_cast<double>(queries.size(-1))), keys);
+  Var scores = matmul(queries * scale.value_or(1 / std::sqrt(static_cast<double>(queries.size(-1)))), keys);
   for (const Var bias : biases) scores = scores + bias;
   const Var attended = matmul(builder_.add(Softmax{}, {scores}), values);
   return named(merge_axes(swap_axes(attended, 1, 2), 2, 4), module);

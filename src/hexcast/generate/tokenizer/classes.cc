@@ -31,6 +31,7 @@ const std::map<std::string, const char*> kDefaultTokens = {
                           "mask_token": "[MASK]"})"},
     {"MPNetTokenizer", R"({"bos_token": "<s>", "eos_token": "</s>", "unk_token": "[UNK]", "sep_token": "</s>",
                            "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>"})"},
+    {"T5Tokenizer", R"({"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"})"},
     {"RobertaTokenizer", kRobertaTokens},
     {"XLMRobertaTokenizer", kRobertaTokens},
 };
@@ -57,6 +58,7 @@ bool flag_at(const Json& json, const char* key, bool fallback) {
 std::string choose_class(const std::string& model_type, std::string declared, bool is_byte_level) {
   if (declared.ends_with("Fast")) declared.resize(declared.size() - 4);
   if (declared.empty() && kClassOfEncoder.contains(model_type)) return kClassOfEncoder.at(model_type);
+  if (declared.empty() && model_type == "t5") return "T5Tokenizer";
   if (declared == "DistilBertTokenizer") return "BertTokenizer";
   // For these model types, transformers does not trust what a model declares.
   if (model_type == "mistral" || model_type == "ministral" || model_type == "phi3") return "";
@@ -127,17 +129,18 @@ void use_wordpiece_steps(const Json& settings, Stages& stages) {
                           {"max_input_chars_per_word", 100}});
 }
 
-void use_unigram_steps(const Json& settings, Stages& stages) {
+void use_unigram_steps(const std::string& name, const Json& settings, Stages& stages) {
   const Stages given = stages.value("normalizer", Stages());
   stages["normalizer"] = nullptr;
   for (const Stages& step : given.contains("normalizers") ? given["normalizers"] : Stages::array({given})) {
     if (step.contains("precompiled_charsmap")) stages["normalizer"] = step;
   }
-  const char* scheme = flag_at(settings, "add_prefix_space", true) ? "always" : "never";
+  const bool is_t5 = name == "T5Tokenizer";
+  const char* scheme = is_t5 || flag_at(settings, "add_prefix_space", true) ? "always" : "never";
   const Stages steps = Stages::array(
       {{{"type", "WhitespaceSplit"}}, {{"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", scheme}}});
   stages["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
-  stages["model"].update({{"unk_id", 3}, {"byte_fallback", false}});
+  stages["model"].update({{"unk_id", is_t5 ? 2 : 3}, {"byte_fallback", false}});
 }
 
 void use_bpe_steps(const std::string& name, const Json& settings, Stages& stages) {
@@ -158,7 +161,7 @@ void use_bpe_steps(const std::string& name, const Json& settings, Stages& stages
 
 std::string model_type_of_class(const std::string& name) {
   if (name == "BertTokenizer" || name == "MPNetTokenizer") return "WordPiece";
-  return name == "XLMRobertaTokenizer" ? "Unigram" : "BPE";
+  return name == "XLMRobertaTokenizer" || name == "T5Tokenizer" ? "Unigram" : "BPE";
 }
 
 /// Some of Mistral's files from before transformers 5 have a wrong pattern, which a setting replaces.
@@ -194,7 +197,7 @@ std::string apply_tokenizer_class(const Json& model_config, Json& settings, Stag
          type, name);
   if (type == "BPE") use_bpe_steps(name, settings, stages);
   if (type == "WordPiece") use_wordpiece_steps(settings, stages);
-  if (type == "Unigram") use_unigram_steps(settings, stages);
+  if (type == "Unigram") use_unigram_steps(name, settings, stages);
   return name;
 }
 

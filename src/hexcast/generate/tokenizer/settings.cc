@@ -137,15 +137,25 @@ struct TokenizerSettings {
   std::map<int64_t, DeclaredToken> by_id;
 };
 
-nlohmann::json post_processor_that_opens_with(const std::string& token, size_t id) {
+enum class Side : uint8_t { Before, After };
+
+/// Returns a post-processor that puts the token on one side of each text.
+nlohmann::json post_processor_with(const std::string& token, size_t id, Side side) {
   const auto piece = [](const char* kind, const std::string& name) {
     return nlohmann::json{{kind, {{"id", name}, {"type_id", 0}}}};
   };
-  const nlohmann::json opening = piece("SpecialToken", token);
   const auto list = nlohmann::json::array;
+  const auto template_for = [&](std::initializer_list<const char*> texts) {
+    nlohmann::json pieces = list({});
+    for (const char* text : texts) {
+      pieces.push_back(piece("Sequence", text));
+      pieces.insert(side == Side::Before ? pieces.end() - 1 : pieces.end(), piece("SpecialToken", token));
+    }
+    return pieces;
+  };
   return {{"type", "TemplateProcessing"},
-          {"single", list({opening, piece("Sequence", "A")})},
-          {"pair", list({opening, piece("Sequence", "A"), opening, piece("Sequence", "B")})},
+          {"single", template_for({"A"})},
+          {"pair", template_for({"A", "B"})},
           {"special_tokens", {{token, {{"id", token}, {"ids", list({id})}, {"tokens", list({token})}}}}}};
 }
 
@@ -171,9 +181,11 @@ void add_declared_tokens(const TokenizerSettings& settings, const std::string& c
   set_special_tokens_of_class(
       class_name, settings.values, [&](const std::string& token) { return added.id_of(token); }, stages);
   // All other classes leave BOS and EOS to the file's post-processor, whatever add_bos_token and add_eos_token say.
-  if (class_name == "CodeLlamaTokenizer") {
-    const std::string first = declared_token(settings.values.at("bos_token")).content;
-    if (added.contains(first)) stages["post_processor"] = post_processor_that_opens_with(first, added.id_of(first));
+  if (class_name == "CodeLlamaTokenizer" || class_name == "T5Tokenizer") {
+    const Side side = class_name == "T5Tokenizer" ? Side::After : Side::Before;
+    const std::string token =
+        declared_token(settings.values.at(side == Side::After ? "eos_token" : "bos_token")).content;
+    if (added.contains(token)) stages["post_processor"] = post_processor_with(token, added.id_of(token), side);
   }
 }
 

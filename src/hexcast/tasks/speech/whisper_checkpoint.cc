@@ -105,23 +105,6 @@ std::string tokenizer_in(const Path& folder) {
   });
 }
 
-/// Subtracts the mean row, which changes no probability. Without that, all logits rise and fall together by so much
-/// that they leave their quantized range, and then tie.
-Tensor centred_head(const Tensor& weights) {
-  Tensor centred = weights.clone();
-  const std::span<float> values = centred.mutable_values<float>();
-  const size_t width = weights.shape()[1];
-  std::vector<double> means(width);
-  for (float* row = values.data(); row < values.data() + values.size(); row += width) {
-    for (size_t i = 0; i < width; ++i) means[i] += row[i];
-  }
-  for (double& mean : means) mean /= static_cast<double>(weights.shape()[0]);
-  for (float* row = values.data(); row < values.data() + values.size(); row += width) {
-    for (size_t i = 0; i < width; ++i) row[i] -= static_cast<float>(means[i]);
-  }
-  return centred;
-}
-
 }  // namespace
 
 WhisperCheckpoint open_whisper(const std::string& name) {

@@ -1,8 +1,6 @@
 #include "hexcast/tasks/speech/whisper_graphs.h"
 
-#include "hexcast/llm/host.h"
-#include "hexcast/passes/passes.h"
-#include "hexcast/tasks/layers.h"
+#include "hexcast/tasks/encoder_decoder.h"
 
 namespace hexcast::tasks {
 namespace {
@@ -15,7 +13,7 @@ class WhisperBuilder {
 
   Graph encoder() && {
     const int64_t positions = model_.encoder.position_count;
-    const Var features = input("input_features", DType::F32, {1, model_.mel_bins, 2 * positions});
+    const Var features = layers_.input("input_features", DType::F32, {1, model_.mel_bins, 2 * positions});
     const Var embedded = convolve("encoder.conv2", convolve("encoder.conv1", unsqueeze(features, 2), 1), 2);
     layers_.enter("encoder", "add.Tensor");
     Var hidden = swap_axes(squeeze(embedded, 2), 1, 2) +
@@ -36,18 +34,14 @@ class WhisperBuilder {
   }
 
   Graph decoder() && {
-    const int64_t slots = model_.decoder.position_count - 1;
-    const Var token = input("token", DType::I32, {1, 1});
-    const Var position = input("position", DType::I32, {1, 1});
-    const Var mask = input("cache_mask", DType::I32, {1, slots});
-    const std::vector<Vars> caches = cache_inputs("self", slots);
-    const std::vector<Vars> cross = cache_inputs("cross", model_.encoder.position_count);
-
-    const Var word = layers_.embedding("decoder.embed_tokens", token, {model_.vocabulary, model_.width});
-    const Var place = layers_.embedding("decoder.embed_positions", position, {slots + 1, model_.width});
+    const auto [layer_count, heads, context] = model_.decoder;
+    const DecoderInputs inputs =
+        add_decoder_inputs(layers_, {layer_count, heads, model_.width / heads, context, model_.encoder.position_count});
+    const Var word = layers_.embedding("decoder.embed_tokens", inputs.token, {model_.vocabulary, model_.width});
+    const Var place = layers_.embedding("decoder.embed_positions", inputs.position, {context, model_.width});
     layers_.enter("decoder", "add.Tensor");
     Var hidden = word + place;
-    const Var bias = Layers::mask_bias(concat({mask, full(layers_.builder(), DType::I32, {1, 1}, 1)}, 1));
+    const Var bias = inputs.mask_bias();
     Vars outputs;
     for (int64_t i = 0; i < model_.decoder.layer_count; ++i) {
       const std::string layer = format("decoder.layers.{}", i);
@@ -55,9 +49,9 @@ class WhisperBuilder {
       const Vars fresh = keys_and_values(layer + ".self_attn", normed, model_.decoder.head_count);
       outputs.insert(outputs.end(), fresh.begin(), fresh.end());
       layers_.enter(layer + ".self_attn", "cat.default");
-      const Vars all = {concat({caches[i][0], fresh[0]}, 3), concat({caches[i][1], fresh[1]}, 2)};
-      hidden = attend(layer + ".self_attn", hidden, normed, all, {bias});
-      hidden = attend(layer + ".encoder_attn", hidden, norm(layer + ".encoder_attn_layer_norm", hidden), cross[i], {});
+      hidden = attend(layer + ".self_attn", hidden, normed, inputs.cache_with(i, fresh), {bias});
+      hidden = attend(layer + ".encoder_attn", hidden, norm(layer + ".encoder_attn_layer_norm", hidden),
+                      inputs.cross[i], {});
       hidden = mlp(layer, hidden);
     }
     outputs.insert(outputs.begin(), layers_.linear("proj_out", norm("decoder.layer_norm", hidden), model_.vocabulary));
@@ -65,21 +59,6 @@ class WhisperBuilder {
   }
 
  private:
-  Var input(const std::string& name, DType dtype, const Shape& shape) {
-    return layers_.builder().input(name, {dtype, shape});
-  }
-
-  std::vector<Vars> cache_inputs(const char* kind, int64_t slots) {
-    const int64_t heads = model_.decoder.head_count;
-    std::vector<Vars> caches;
-    for (int64_t i = 0; i < model_.decoder.layer_count; ++i) {
-      const Var keys = input(format("{}_keys_{}", kind, i), DType::F32, {1, heads, model_.width / heads, slots});
-      const Var values = input(format("{}_values_{}", kind, i), DType::F32, {1, heads, slots, model_.width / heads});
-      caches.push_back({keys, values});
-    }
-    return caches;
-  }
-
   Var norm(const std::string& module, Var x) { return layers_.layer_norm(module, x, 1e-5); }
 
   /// A 1D convolution with its GELU, on an image of one row.
@@ -101,19 +80,14 @@ class WhisperBuilder {
   Var attend(const std::string& module, Var hidden, Var normed, const Vars& seen, const Vars& biases) {
     const Var queries = Layers::split_heads(layers_.linear(module + ".q_proj", normed, model_.width), seen[0].size(1));
     const Var attended = layers_.attention(module, queries, seen[0], seen[1], biases);
-    return add_branch(module, hidden, layers_.linear(module + ".out_proj", attended, model_.width));
+    return layers_.add_branch(module, hidden, layers_.linear(module + ".out_proj", attended, model_.width));
   }
 
   Var mlp(const std::string& layer, Var hidden) {
     const Var widened = layers_.linear(layer + ".fc1", norm(layer + ".final_layer_norm", hidden));
     layers_.enter(layer, model_.activation + ".default");
     const Var activated = layers_.builder().add(activation_named(model_.activation), {widened});
-    return add_branch(layer, hidden, layers_.linear(layer + ".fc2", activated, model_.width));
-  }
-
-  Var add_branch(const std::string& module, Var hidden, Var branch) {
-    layers_.enter(module, "add.Tensor");
-    return hidden + branch;
+    return layers_.add_branch(layer, hidden, layers_.linear(layer + ".fc2", activated, model_.width));
   }
 
   const WhisperCheckpoint& model_;
@@ -128,10 +102,6 @@ Graph whisper_encoder(const WhisperCheckpoint& model) {
 
 Graph whisper_decoder(const WhisperCheckpoint& model) {
   return with_context(model.folder.string(), [&] { return WhisperBuilder(model).decoder(); });
-}
-
-drivers::EncoderDecoder on_host(const Graph& encoder, const Graph& decoder) {
-  return {llm::host_method(passes::simplify(encoder)), llm::host_method(passes::simplify(decoder))};
 }
 
 drivers::Transcriber float_transcriber(const WhisperCheckpoint& model) {

@@ -10,9 +10,6 @@ namespace hexcast::tasks {
 ir::Graph whisper_encoder(const WhisperCheckpoint& model);
 ir::Graph whisper_decoder(const WhisperCheckpoint& model);
 
-/// Runs float or quantized graphs on the host engine.
-drivers::EncoderDecoder on_host(const ir::Graph& encoder, const ir::Graph& decoder);
-
 drivers::Transcriber float_transcriber(const WhisperCheckpoint& model);
 
 }  // namespace hexcast::tasks

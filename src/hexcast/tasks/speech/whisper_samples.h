@@ -1,17 +1,12 @@
 #pragma once
 
 #include "hexcast/drivers/transcriber.h"
-#include "hexcast/tasks/method_samples.h"
+#include "hexcast/tasks/encoder_decoder.h"
 
 namespace hexcast::tasks {
 
-struct WhisperSamples {
-  MethodSamples encoder;
-  MethodSamples decoder;
-};
-
 /// Makes windows of the recordings: single ones, and several in a row at other volumes. The decoder's samples are steps
 /// of the float model's transcripts of those windows. Every fourth piece of sound is kept for the measured samples.
-WhisperSamples whisper_samples(drivers::Transcriber& floats, const std::vector<Path>& recordings);
+EncoderDecoderSamples whisper_samples(drivers::Transcriber& floats, const std::vector<Path>& recordings);
 
 }  // namespace hexcast::tasks

@@ -26,8 +26,8 @@ export PATH := $(TOOLS)/bin:$(PATH)
 CLANG_FORMAT_FILES = $(shell find src tests bench examples java -name '*.cc' -o -name '*.[ch]' -o -name '*.java')
 # Most libraries are read together, as the target hexcast_lint, so their own unity files are left out.
 TIDY_FILES = \.cc$$|/hexcast_(lint|base|process|options|c_api|cli)\.dir/Unity/|^(?!.*/src/hexcast/CMakeFiles/hexcast_).*/Unity/
-# clang-tidy reads each kernel for one instruction set, and only the declarations of CLI11.
-TIDY_SHORTCUTS = -extra-arg=-DHWY_COMPILE_ONLY_STATIC -extra-arg=-DCLI11_COMPILE
+# clang-tidy reads only the declarations of CLI11.
+TIDY_FLAGS = -quiet -extra-arg=-DCLI11_COMPILE
 DEMO = examples/shapes
 
 .PHONY: all configure demo install test schemas programs unit-tests integration-tests arm-tests bench conformance fuzz fuzz-parsers lint format reference runner-android runner-aarch64-linux release-check clean
@@ -105,7 +105,7 @@ lint: schemas $(LINTERS)/ready $(ORACLE)/ready
 	$(LINTERS)/bin/ruff check
 	$(BESIDE) $(LINTERS)/bin/mypy --python-executable $(ORACLE)/bin/python
 	$(BESIDE) $(LINTERS)/bin/run-clang-tidy.py -clang-tidy-binary $(LINTERS)/bin/clang-tidy -config-file .clang-tidy -p $(BUILD) \
-	  -j $(JOBS) -quiet $(TIDY_SHORTCUTS) '$(TIDY_FILES)'
+	  -j $(JOBS) $(TIDY_FLAGS) '$(TIDY_FILES)'
 	$(LINTERS)/bin/clang-tidy -quiet --config-file .clang-tidy --checks=-readability-implicit-bool-conversion \
 	  examples/*/*.c -- -std=c11 -Isrc
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from encoders import sentences
 from harness import CHIP, Case, Lambda, StockRuntime, hexcast
 from phones import RealAdbd, StandInPhone
 from t5s import CONTEXT, T5
@@ -94,5 +95,17 @@ def t5_bundle(tmp_path_factory):
     torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("t5")
     t5 = T5.save(folder / "model")
-    words = ["-a", t5.folder, "-m", CHIP, "--max_seq_len", CONTEXT, "--emulate", 1]
+    (folder / "prompts.txt").write_text("\n".join(sentences(32, 1)))
+    words = [
+        "-a",
+        t5.folder,
+        "-m",
+        CHIP,
+        "--max_seq_len",
+        CONTEXT,
+        "--calibration",
+        folder / "prompts.txt",
+        "--emulate",
+        1,
+    ]
     return t5, hexcast("llm", "build", *words, "-o", folder / "bundle")["bundle"]

@@ -112,10 +112,10 @@ def test_dynamic_sizes_run_as_they_are_on_the_host(dynamic):
     assert sqnr(dynamic.expected(), dynamic.execute()) > 100
 
 
-@pytest.mark.parametrize(("flags", "sample", "words"), [([], 0, "sample inputs"), (["--shape", "x=5x4"], 1, "--shape")])
-def test_dynamic_sizes_are_fixed_for_the_npu(dynamic, stock, flags, sample, words):
-    [warning] = hexcast("compile", "-a", dynamic.model, "-m", CHIP, "-o", dynamic.folder, *flags)["warnings"]
-    assert words in warning
+@pytest.mark.parametrize(("flags", "sample"), [([], 0), (["--shape", "x=5x4"], 1)])
+def test_dynamic_sizes_are_fixed_for_the_npu(dynamic, stock, flags, sample):
+    warnings = hexcast("compile", "-a", dynamic.model, "-m", CHIP, "-o", dynamic.folder, *flags)["warnings"]
+    assert ["sample inputs" in warning for warning in warnings] == ([] if flags else [True])
     [outputs] = stock.run(dynamic.folder / "model.pte", [dynamic.samples[sample]])
     assert sqnr([tensors_of(Dynamic()(*dynamic.samples[sample]))], [outputs]) > 50
 

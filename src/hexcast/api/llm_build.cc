@@ -61,6 +61,11 @@ class BundleBuild {
   LlmBuildResult run() {
     const llm::Source& source = options_.source;
     qnn::locate_libraries(options_.qnn.libraries);
+    // Only the checkpoint tells which kind of bundle this will be, but another task's folder is refused before a
+    // download.
+    std::error_code ignored;
+    if (!exists(options_.output_folder / drivers::kTextToTextDescription, ignored))
+      api::require_folder_for_bundle(options_.output_folder, "bundle.json");
     refuse_unnamed_adapter(source);
     std::optional<llm::Checkpoint> checkpoint = open_checkpoint(source);
     if (tasks::is_t5(*checkpoint)) return api::build_text_to_text(options_, *checkpoint);

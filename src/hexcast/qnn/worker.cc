@@ -70,12 +70,10 @@ class Emulated : public LoadedBinary {
 };
 
 std::vector<std::string> environment_with(const TemporaryFolder* more_libraries) {
-  // Page faults are a third of a small model's compile time, and huge pages halve their number.
-  const std::string huge_pages = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1";
-  if (more_libraries == nullptr) return {huge_pages};
+  if (more_libraries == nullptr) return {};
   // The dynamic loader takes the last of two variables with one name.
   const std::string own = from_environment("LD_LIBRARY_PATH");
-  return {huge_pages, format("LD_LIBRARY_PATH={}{}{}", own, own.empty() ? "" : ":", more_libraries->path().string())};
+  return {format("LD_LIBRARY_PATH={}{}{}", own, own.empty() ? "" : ":", more_libraries->path().string())};
 }
 
 }  // namespace

@@ -51,14 +51,10 @@ def wordpiece(special):
     return {piece: token for token, piece in enumerate(dict.fromkeys(pieces))}
 
 
-def unigram_keywords(special):
-    """The vocabulary and the normalizer, as transformers' classes for SentencePiece take them."""
+def nfkc_charsmap():
     proto = sentencepiece_model_pb2.ModelProto()
     proto.ParseFromString(sentencepiece.SentencePieceNormalizer(rule_name="nmt_nfkc").serialized_model_proto())
-    trainer = trainers.UnigramTrainer(vocab_size=150, special_tokens=special, unk_token="<unk>")
-    model = trained(models.Unigram(), trainer, normalizers.NFKC(), pre_tokenizers.Metaspace())
-    charsmap = proto.normalizer_spec.precompiled_charsmap
-    return {"vocab": list(map(tuple, model["vocab"])), "_spm_precompiled_charsmap": charsmap}
+    return proto.normalizer_spec.precompiled_charsmap
 
 
 def tokenizer_for(family):
@@ -73,7 +69,10 @@ def tokenizer_for(family):
         trainer = trainers.BpeTrainer(vocab_size=400, special_tokens=special, initial_alphabet=alphabet)
         model = trained(models.BPE(), trainer, None, pre_tokenizers.ByteLevel(add_prefix_space=False))
         return transformers.RobertaTokenizer(vocab=model["vocab"], merges=list(map(tuple, model["merges"])))
-    return transformers.XLMRobertaTokenizer(**unigram_keywords(special))
+    trainer = trainers.UnigramTrainer(vocab_size=150, special_tokens=special, unk_token="<unk>")
+    model = trained(models.Unigram(), trainer, normalizers.NFKC(), pre_tokenizers.Metaspace())
+    vocabulary = list(map(tuple, model["vocab"]))
+    return transformers.XLMRobertaTokenizer(vocab=vocabulary, _spm_precompiled_charsmap=nfkc_charsmap())
 
 
 def save_transformer(folder, family, model_class=transformers.AutoModel, length=MAX_LENGTH, **settings):

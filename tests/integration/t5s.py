@@ -5,10 +5,17 @@ from pathlib import Path
 
 import torch
 import transformers
-from encoders import unigram_keywords
+from encoders import WORDS, nfkc_charsmap
 from torch import nn
 
 CONTEXT = 48
+
+
+def vocabulary():
+    """The pieces are listed, as training breaks its ties at random."""
+    pieces = [*(f"▁{word}" for word in WORDS[::2]), "▁", *sorted(set("".join(WORDS)))]
+    special = [(token, 0.0) for token in ("<pad>", "</s>", "<unk>")]
+    return special + [(piece, -3 - rank / 50) for rank, piece in enumerate(pieces)]
 
 
 @dataclass
@@ -20,7 +27,7 @@ class T5:
     @classmethod
     def save(cls, folder, is_flan=True, **settings):
         """Flan-T5 has a gated MLP and an LM head of its own."""
-        tokenizer = transformers.T5Tokenizer(**unigram_keywords(["<pad>", "</s>", "<unk>"]), extra_ids=0)
+        tokenizer = transformers.T5Tokenizer(vocabulary(), _spm_precompiled_charsmap=nfkc_charsmap(), extra_ids=0)
         sizes = {"d_model": 32, "d_kv": 8, "num_heads": 3, "d_ff": 48, "num_layers": 1, "num_decoder_layers": 2}
         sizes |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 20}
         if is_flan:

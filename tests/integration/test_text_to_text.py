@@ -9,7 +9,7 @@ from harness import CHIP, failure, hexcast, sqnr
 from t5s import CONTEXT, T5
 
 GREEDY = ["--temperature", 0]
-# A random model's sharp attention magnifies the rounding of each method. A wrong cache or mask gives under 10 dB.
+# A random model's sharp attention magnifies the rounding of each method. This one's answers have about 25 dB.
 LEAST_DB = 20
 
 

@@ -1,5 +1,7 @@
 #include "hexcast/compiler/toolchain.h"
 
+#include <malloc.h>
+
 #include <map>
 
 #include "hexcast/base/error.h"
@@ -70,6 +72,8 @@ std::vector<std::string> Toolchain::validate(qnn::Graph graph) {
 
 qnn::Compiled Toolchain::run_job(const CompileJob& job) {
   std::vector<qnn::Graph> graphs = job.lower();
+  // Quantizing leaves much freed memory in the heap, and the worker is about to need it.
+  malloc_trim(0);
   return cache_.remember(Digest("binary").add(identity_.text(), graphs, job.share_weights),
                          [&] { return compile_in_order(*take_worker(), std::move(graphs), job.share_weights); });
 }

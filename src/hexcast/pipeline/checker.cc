@@ -61,6 +61,7 @@ Checker::Checker(const Model& model, Dataset dataset, CheckOptions options)
   const ir::Graph& graph = model.rewritten.graph;
   verdict_.requirement = describe_requirement(options_);
   verdict_.reference = options_.reference.outputs ? options_.reference.name : kImportedGraph;
+  options_.effort.has_target = options_.requirement.is_target;
   std::vector<TestSample> tests = choose_test_samples(graph, dataset_, options_.effort);
   find_answers(model, tests);
 

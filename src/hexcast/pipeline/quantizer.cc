@@ -111,9 +111,12 @@ Quantized Quantizer::adopt(torch::Program program, const Check& check) {
 Quantized Quantizer::search(const Checker& checker, const Check& check) {
   const bool needs_all =
       !checker.requirement().is_target || checker.aims_at_score() || !model_.graph.initial_state.empty();
-  const search::Judge judge = needs_all ? checker.judge() : checker.judge().thinned(enough_to_judge(model_.graph));
+  const search::Judge judge =
+      needs_all ? checker.judge()
+                : checker.judge().thinned(enough_to_judge(model_.graph), quick_sample_count(model_.graph));
   const std::unique_ptr<search::Space> space = calibrate();
-  search::Search search(*space, recipe_, std::bind_front(search::judgement_of, std::cref(judge)));
+  search::Search search(*space, recipe_, std::bind_front(search::judgement_of, std::cref(judge)),
+ std::bind_front(search::judgement_of, std::cref(checker.judge())));
 
   search::Target target = {checker.requirement()};
   search::Outcome found = search.run(target);

@@ -12,12 +12,28 @@ namespace {
 
 constexpr double kMostQuickSamples = 512;
 
+double work_of_sample(const ir::Graph& graph) {
+  // Reading a sample can take longer than running it, as where a decoder takes its KV cache.
+  constexpr double kWorkOfReading = 64;
+  double input_size = 0;
+  for (const ir::Type& type : graph.types(graph.inputs)) input_size += static_cast<double>(element_count(type.shape));
+  return std::max({engine::work_of(graph), kWorkOfReading * input_size, 1.0});
+}
+
 /// Limits the number of samples, as their right answers all stay in memory.
 size_t most_kept_answers(const ir::Graph& graph) {
   constexpr size_t kBudget = 1'000'000'000;
   size_t bytes = 1;
   for (const ir::ValueId id : graph.outputs) bytes += bytes_for(graph.type(id).dtype, graph.type(id).shape);
   return std::max<size_t>(kBudget / bytes, 8);
+}
+
+/// How many of the samples that are not measured are judged too.
+size_t other_sample_count(const ir::Graph& graph, const Effort& effort) {
+  constexpr double kBudgetOfTarget = 2e11;
+  constexpr double kEnoughForTarget = 24;
+  const double for_target = std::min(kBudgetOfTarget / work_of_sample(graph), kEnoughForTarget);
+  return std::max(quick_sample_count(graph), effort.has_target ? static_cast<size_t>(for_target) : 0);
 }
 
 /// Chooses the compiled model's samples. Every second one is a measured sample, so that its figures cover those too.
@@ -45,12 +61,7 @@ size_t emulated_sample_count(const ir::Graph& graph) {
 
 size_t quick_sample_count(const ir::Graph& graph) {
   constexpr double kBudget = 1e10;
-  // Reading a sample can take longer than running it, as where a decoder takes its KV cache.
-  constexpr double kWorkOfReading = 64;
-  double input_size = 0;
-  for (const ir::Type& type : graph.types(graph.inputs)) input_size += static_cast<double>(element_count(type.shape));
-  const double work = std::max({engine::work_of(graph), kWorkOfReading * input_size, 1.0});
-  return static_cast<size_t>(std::min(kBudget / work, kMostQuickSamples));
+  return static_cast<size_t>(std::min(kBudget / work_of_sample(graph), kMostQuickSamples));
 }
 
 std::vector<search::TestSample> choose_test_samples(const ir::Graph& graph, const Dataset& dataset,
@@ -67,7 +78,7 @@ std::vector<search::TestSample> choose_test_samples(const ir::Graph& graph, cons
     std::vector<size_t> others;
     std::ranges::set_difference(all, dataset.measured, std::back_inserter(others));
     for (const size_t number : quant::spread(dataset.measured, most_measured)) tests[number] = {};
-    for (const size_t number : quant::spread(others, quick_sample_count(graph))) tests[number] = {};
+    for (const size_t number : quant::spread(others, other_sample_count(graph, effort))) tests[number] = {};
     for (const size_t number : choose_compiled(graph, dataset, all, compiled_count)) tests[number].is_compiled = true;
   } else {
     // Each sample's answer depends on all before it.

@@ -25,6 +25,8 @@ struct Effort {
   /// If empty, it runs on all if the emulator is quick, and else on two or more.
   std::optional<size_t> compiled_count = 0;
   bool is_on_device = false;
+  /// A target is judged on more of the calibration samples, as a model may go wrong on few inputs.
+  bool has_target = false;
 };
 
 /// Returns the test samples in the order in which they must run, still without their answers. They include the measured

@@ -33,12 +33,15 @@ quant::Samples Judge::samples_at(const std::vector<size_t>& positions) const {
   return samples_.picked(numbers);
 }
 
-Judge Judge::thinned(size_t most) const {
-  const std::vector<size_t> measured = positions_where(&TestSample::is_measured);
-  const std::vector<size_t> kept = quant::spread(measured, most);
+Judge Judge::thinned(size_t most_measured, size_t most_others) const {
+  std::vector<size_t> measured;
+  std::vector<size_t> others;
+  for (size_t i = 0; i < tests_.size(); ++i) (tests_[i].is_measured ? measured : others).push_back(i);
+  measured = quant::spread(measured, most_measured);
+  others = quant::spread(others, most_others);
   std::vector<TestSample> tests;
   for (size_t i = 0; i < tests_.size(); ++i) {
-    if (!tests_[i].is_measured || tests_[i].is_compiled || std::ranges::binary_search(kept, i))
+    if (tests_[i].is_compiled || std::ranges::binary_search(tests_[i].is_measured ? measured : others, i))
       tests.push_back(tests_[i]);
   }
   return {traits_, samples_, std::move(tests), {}};

@@ -49,9 +49,9 @@ class Judge {
 
   std::vector<size_t> positions_where(bool TestSample::* flag) const;
   quant::Samples samples_at(const std::vector<size_t>& positions) const;
-  /// Returns a judge without scorers that keeps `most` of the measured samples,
-  /// and all that the compiled model runs on.
-  Judge thinned(size_t most) const;
+  /// Returns a judge without scorers that keeps at most so many of the measured samples and of the others, and all that
+  /// the compiled model runs on.
+  Judge thinned(size_t most_measured, size_t most_others) const;
 
   /// Runs the graph on the host engine, where the nodes that are put in fp16 round as the NPU does.
   Results run(const ir::Graph& graph) const;

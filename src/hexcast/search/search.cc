@@ -1,12 +1,23 @@
 #include "hexcast/search/search.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace hexcast::search {
 namespace {
 
 bool is_better(const Judgement& a, const Judgement& b) {
   return std::tuple(-a.excess_drop, a.margin_db, a.sqnr_db) > std::tuple(-b.excess_drop, b.margin_db, b.sqnr_db);
+}
+
+/// The number of weights that get more bits. Each adds a byte to the file.
+int64_t widened_weights(const ir::Graph& graph, const std::vector<size_t>& nodes) {
+  int64_t count = 0;
+  for (const size_t node : nodes) {
+    if (weight_channel_axis(graph, graph.nodes[node]))
+      count += element_count(graph.type(graph.nodes[node].inputs[1]).shape);
+  }
+  return count;
 }
 
 }  // namespace
@@ -35,7 +46,7 @@ Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, 
     }
     if (!rule.tensors.empty()) recipe.rules.insert(recipe.rules.begin(), rule);
   }
-  Outcome outcome = {recipe, space_.quantize(choices_of(graph, recipe)), {}};
+  Outcome outcome = {recipe, space_.quantize(choices_of(graph, recipe)), {}, {steps.begin(), steps.end()}};
   outcome.judgement = measure_(outcome.graph, target);
   return outcome;
 }
@@ -56,6 +67,33 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, Outc
   return best;
 }
 
+/// The steps were ranked on a sample or two. If another sample needs a late step, bisection takes all the steps before
+/// it too. So this tries to leave out each of those that make the file much larger.
+Outcome Search::without_needless_steps(const quant::Scheme& base, Outcome found, Target target) const {
+  constexpr size_t kMostTries = 16;
+  // Each try is another chance to pass by luck, so it must pass with room to spare, and on all samples.
+  constexpr double kKeptMarginDb = 1;
+  target.spare_db += kKeptMarginDb;
+  const ir::Graph& graph = space_.graph();
+  std::vector<size_t> all_nodes(graph.nodes.size());
+  std::iota(all_nodes.begin(), all_nodes.end(), 0);
+  constexpr int64_t kLeastSavedBytes = 100'000;
+  const int64_t least = std::max(widened_weights(graph, all_nodes) / 100, kLeastSavedBytes);
+
+  Steps costly = found.steps;
+  const auto cost_of = [&](const Step& step) { return widened_weights(graph, step.nodes); };
+  std::erase_if(costly, [&](const Step& step) { return cost_of(step) < least; });
+  std::ranges::reverse(costly);
+  costly.resize(std::min(costly.size(), kMostTries));
+  for (const Step& step : costly) {
+    Steps fewer = found.steps;
+    std::erase(fewer, step);
+    Outcome outcome = attempt(base, fewer, target);
+    if (outcome.judgement.meets(target) && confirm_(outcome.graph, target).meets(target)) found = std::move(outcome);
+  }
+  return found;
+}
+
 Outcome Search::run(const Target& target) {
   const quant::Scheme& narrow = given_.options.scheme;
   Outcome cheapest = attempt(narrow, {}, target);
@@ -73,7 +111,7 @@ Outcome Search::search_beyond_16a8w(Outcome all_wide, const Target& target) {
   if (!further_) further_ = space_.steps_beyond_16a8w(all_wide.graph, all_wide.judgement.hardest_samples);
   if (further_->empty()) return all_wide;
   Outcome best = fewest_steps(wide, *further_, attempt(wide, *further_, target), target);
-  if (best.judgement.meets(target)) return best;
+  if (best.judgement.meets(target)) return without_needless_steps(wide, std::move(best), target);
 
   // fp16 is coarser than 16 bits where a tensor has no outliers.
   if (Outcome integers = attempt(quant::find_scheme(given_.options.has_16x16 ? "16a16w" : "16a8w"), {}, target);

@@ -12,6 +12,8 @@ struct Outcome {
   quant::Recipe recipe;
   ir::Graph graph;
   Judgement judgement;
+  /// The steps that the recipe takes from its scheme.
+  Steps steps;
 };
 
 using Measure = std::function<Judgement(const ir::Graph& quantized, const Target& target)>;
@@ -20,8 +22,9 @@ using Measure = std::function<Judgement(const ir::Graph& quantized, const Target
 /// rules.
 class Search {
  public:
-  Search(const Space& space, quant::Recipe given, Measure measure)
-      : space_(space), given_(std::move(given)), measure_(std::move(measure)) {}
+  /// `measure` judges each attempt. `confirm` may take longer, as it uses all the samples that the verdict will.
+  Search(const Space& space, quant::Recipe given, Measure measure, Measure confirm)
+      : space_(space), given_(std::move(given)), measure_(std::move(measure)), confirm_(std::move(confirm)) {}
 
   /// If the target is out of reach, returns the best outcome found.
   /// A later call reuses what earlier calls have measured.
@@ -33,11 +36,13 @@ class Search {
  private:
   Outcome attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const;
   Outcome fewest_steps(const quant::Scheme& base, const Steps& steps, Outcome with_all, const Target& target) const;
+  Outcome without_needless_steps(const quant::Scheme& base, Outcome found, Target target) const;
   Outcome search_beyond_16a8w(Outcome all_wide, const Target& target);
 
   const Space& space_;
   quant::Recipe given_;
   Measure measure_;
+  Measure confirm_;
   std::optional<Steps> to_16a8w_;
   std::optional<Steps> further_;
 };

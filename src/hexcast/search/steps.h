@@ -10,6 +10,8 @@ struct Step {
   std::vector<size_t> nodes;
   /// A null scheme means float32 on the CPU.
   const quant::Scheme* scheme;
+
+  bool operator==(const Step&) const = default;
 };
 
 /// Steps are sorted by the noise that they remove for their cost, the best first.

@@ -14,8 +14,11 @@ from stock import restart_with_qnn_on_loader_path
 from tools import hexcast
 
 
-def run_decoder(pte: Path, tokens: list[int], prompt_length: int) -> torch.Tensor:
-    """The logits of each position, with the masks and caches that ExecuTorch's qnn_llama_runner would pass."""
+def run_decoder(pte: Path, tokens: list[int] | torch.Tensor, prompt_length: int) -> torch.Tensor:
+    """The logits of each position, with the masks and caches that ExecuTorch's qnn_llama_runner would pass.
+
+    A decoder that takes embeddings gets a row of them for each token.
+    """
     from executorch.runtime import Runtime
 
     program = Runtime.get().load_program(pte)
@@ -42,7 +45,8 @@ def run_decoder(pte: Path, tokens: list[int], prompt_length: int) -> torch.Tenso
         positions, slots = torch.arange(past, past + width), torch.arange(context - width)
         distance = positions[:, None] - torch.cat([slots.where(slots < past, context), positions])
         masks = [(((distance >= 0) & (distance < each)) * 65535)[None, None].to(torch.uint16) for each in windows]
-        padded = torch.tensor([chunk + [0] * (width - len(chunk))], dtype=torch.int32)
+        given = chunk if isinstance(chunk, torch.Tensor) else torch.tensor(chunk, dtype=torch.int32)
+        padded = torch.cat([given, given.new_zeros(width - len(chunk), *given.shape[1:])])[None]
         known = [cache.narrow(axis, 0, context - width).contiguous() for cache, axis in zip(caches, axes, strict=True)]
         inputs = [padded, *masks, positions[None].int(), *(each.to(cache_type) for each in known)]
         logits, *entries = method.execute(inputs)

@@ -192,6 +192,11 @@ JNIEXPORT void Java_hexcast_Native_add(JNIEnv* java, jclass, jlong chat, jbyteAr
   throw_unless_ok(java, hexcast_chat_add(chat_of(chat), Text(java, role).get(), Text(java, text).get()));
 }
 
+JNIEXPORT void Java_hexcast_Native_attachImage(JNIEnv* java, jclass, jlong chat, jobject rgb, jint width, jint height) {
+  const auto* pixels = static_cast<const uint8_t*>(java->GetDirectBufferAddress(rgb));
+  throw_unless_ok(java, hexcast_chat_attach_image(chat_of(chat), pixels, width, height));
+}
+
 JNIEXPORT void Java_hexcast_Native_resetChat(JNIEnv* java, jclass, jlong chat, jbyteArray system_prompt) {
   throw_unless_ok(java, hexcast_chat_reset(chat_of(chat), Text(java, system_prompt).get()));
 }

@@ -1,5 +1,7 @@
 package hexcast;
 
+import java.nio.ByteBuffer;
+
 /** A chat with the language model of a bundle. Any thread may use it, and calls take turns. */
 public final class Chat implements AutoCloseable {
   /** Receives the text of each token, which may be empty. It returns false to cancel the answer. */
@@ -30,6 +32,14 @@ public final class Chat implements AutoCloseable {
     } finally {
       isAnswering = false;
     }
+  }
+
+  /** Adds an image to the next message. `rgb` has the rows from top to bottom, with 3 bytes for each pixel. */
+  public synchronized void attachImage(byte[] rgb, int width, int height) {
+    if (rgb.length != 3L * width * height) {
+      throw new IllegalArgumentException("an image needs 3 bytes for each pixel");
+    }
+    Native.attachImage(idleHandle(), ByteBuffer.allocateDirect(rgb.length).put(rgb), width, height);
   }
 
   /** Ends the answer that is being written, from any thread. */

@@ -67,5 +67,7 @@ final class Native {
 
   static native void add(long chat, byte[] role, byte[] text);
 
+  static native void attachImage(long chat, ByteBuffer rgb, int width, int height);
+
   static native void resetChat(long chat, byte[] systemPrompt);
 }

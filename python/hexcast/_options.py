@@ -21,6 +21,7 @@ class Build(TypedDict, total=False):
     scheme: str
     target_sqnr: Real
     target_top1_drop: Real
+    target_map_drop: Real
     recipe: PathLike | Mapping[str, PathLike]
     no_cache: bool
     refine: bool
@@ -37,6 +38,8 @@ class Build(TypedDict, total=False):
     eps: Real
     labels: Labels | Mapping[str, Labels]
     expected: PathLike | Mapping[str, PathLike]
+    detector: str | Mapping[str, str]
+    annotations: PathLike | Mapping[str, PathLike]
     per_layer: bool
     no_fallback: bool
     shared_buffer: bool
@@ -79,6 +82,7 @@ class Quantize(TypedDict, total=False):
     scheme: str
     target_sqnr: Real
     target_top1_drop: Real
+    target_map_drop: Real
     recipe: PathLike
     no_cache: bool
     refine: bool
@@ -95,6 +99,8 @@ class Quantize(TypedDict, total=False):
     eps: Real
     labels: Labels
     expected: PathLike
+    detector: str
+    annotations: PathLike
     shape: Shapes
     preprocess: str
     mean: Real | Sequence[Real]
@@ -177,6 +183,8 @@ class Compare(TypedDict, total=False):
     per_layer: bool
     labels: Labels
     expected: PathLike
+    detector: str
+    annotations: PathLike
     qnn: PathLike
     timeout: Real
     verbose: bool
@@ -247,6 +255,7 @@ class LlmBuild(TypedDict, total=False):
     kv_bits: int
     calibration: PathLike
     calibration_tokens: int
+    calibration_images: Sequence[str]
     model_mode: str
     prefill_ar_len: int
     prefill_seq_len: int
@@ -268,6 +277,7 @@ class LlmBuild(TypedDict, total=False):
 
 
 class LlmRun(TypedDict, total=False):
+    image: Sequence[str]
     system_prompt: str
     raw: bool
     on: str
@@ -296,6 +306,7 @@ class LlmRun(TypedDict, total=False):
     kv_bits: int
     calibration: PathLike
     calibration_tokens: int
+    calibration_images: Sequence[str]
     model_mode: str
     prefill_ar_len: int
     prefill_seq_len: int
@@ -325,6 +336,7 @@ class LlmEval(TypedDict, total=False):
     eval_methods: Sequence[str]
     prompt: str
     text: PathLike
+    image: Sequence[str]
     float: PathLike
     no_emulate: bool
     lora: PathLike
@@ -344,6 +356,7 @@ class LlmEval(TypedDict, total=False):
     kv_bits: int
     calibration: PathLike
     calibration_tokens: int
+    calibration_images: Sequence[str]
     model_mode: str
     prefill_ar_len: int
     prefill_seq_len: int
@@ -463,6 +476,7 @@ class SpeechBuild(TypedDict, total=False):
     device_folder: str
     htp_performance_mode: int
     shared_buffer: bool
+    executorch_runner: bool
     threads: int
     dump_ir: bool
 

@@ -8,6 +8,7 @@ import torch
 from encoders import sentences
 from harness import CHIP, Case, Lambda, StockRuntime, hexcast
 from phones import RealAdbd, StandInPhone
+from smolvlms import BUILD_FLAGS, SmolVlm
 from t5s import CONTEXT, T5
 from torch import nn
 from whispers import Whisper, save_sounds
@@ -109,3 +110,13 @@ def t5_bundle(tmp_path_factory):
         1,
     ]
     return t5, hexcast("llm", "build", *words, "-o", folder / "bundle")["bundle"]
+
+
+@pytest.fixture(scope="session")
+def vlm_bundle(tmp_path_factory):
+    """A tiny SmolVLM, and its bundle, which the emulator can load."""
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("vlm")
+    vlm = SmolVlm.save(folder / "model")
+    hexcast("llm", "build", "-a", vlm.folder, "-m", CHIP, *BUILD_FLAGS, "--no_weight_sharing", "-o", folder / "bundle")
+    return vlm, folder / "bundle"

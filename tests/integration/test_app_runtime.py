@@ -10,6 +10,8 @@ import torch
 from decoders import Saved, random_model
 from encoders import save_embedder, save_reranker
 from harness import CHIP, PROGRAM, QNN, ROOT, hexcast
+from PIL import Image
+from smolvlms import save_photo
 from whispers import save_sounds, sound
 
 BUILD = Path(PROGRAM).parents[1]
@@ -40,7 +42,7 @@ def java(prefix):
     jar = prefix / "share/java/hexcast.jar"
     if not jar.exists():
         pytest.skip("the Java classes need a JDK")
-    sources = [ROOT / "examples/app/ChatExample.java", Path(__file__).with_name("JavaUser.java")]
+    sources = [ROOT / "examples/app/ChatExample.java", *Path(__file__).parent.glob("*.java")]
     call("javac", "-Xlint:all", "-Werror", "-encoding", "UTF-8", "-cp", jar, "-d", prefix / "classes", *sources)
     return ["java", "-Xcheck:jni", "-cp", f"{jar}:{prefix / 'classes'}", f"-Djava.library.path={prefix / 'lib'}"]
 
@@ -118,6 +120,19 @@ def test_the_chats_in_c_and_on_the_jvm_give_the_answers_of_llm_run(prefix, java,
     prompt_tokens = len(hexcast(*words, "--seq_len", 45)["answers"][0]["prompt_tokens"])
     first = hexcast(*words, "--seq_len", prompt_tokens + 12)["text"]
     assert first and in_c.startswith(first + "\n") and len(in_c) > len(first) + 2
+
+
+def test_a_chat_on_the_jvm_tells_two_images_apart(java, vlm_bundle, tmp_path):
+    vlm, bundle = vlm_bundle
+    wanted = []
+    for seed in (1, 2):
+        photo = save_photo(tmp_path / f"{seed}.png", 50, 70, seed)
+        (tmp_path / f"{seed}.rgb").write_bytes(Image.open(photo).tobytes())
+        length = vlm.inputs([photo], ["which chips?"]).input_ids.shape[1] + 8
+        words = ["llm", "run", "-a", bundle, "--on", "emulator", "--temperature", 0, "--seq_len", length]
+        wanted.append(hexcast(*words, "--image", photo, "--prompt", "which chips?")["text"] + "\n")
+    assert wanted[0] != wanted[1]
+    assert call(*java, "JavaImageUser", QNN, bundle, 70, 50, *sorted(tmp_path.glob("*.rgb"))) == "".join(wanted)
 
 
 def test_a_model_on_the_jvm_gives_the_outputs_of_execute(java, mixed, bundle, tmp_path):

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 from decoders import Saved, made_up_text, random_model
+from detectors import save_detector, save_photos
 from encoders import save_embedder, save_reranker, sentences
 from harness import PROGRAM, ROOT, Case, run
+from smolvlms import BUILD_FLAGS, SmolVlm, save_photo
 from t5s import T5
 from torch import nn
 from torchvision.transforms.functional import to_pil_image
@@ -21,9 +23,9 @@ sys.path.insert(0, str(Path(PROGRAM).parents[1] / "package"))
 EXAMPLE = re.compile(r"^```python\n(?P<python>.*?)^```|^    hexcast (?P<command>[^\n]*)", re.MULTILINE | re.DOTALL)
 
 
-def run_examples(page, stand_ins=None, **variables):
+def run_examples(page, stand_ins=None, only_commands=False, **variables):
     """`stand_ins` has the words that take the place of one that needs a phone or the network."""
-    examples = list(EXAMPLE.finditer((ROOT / page).read_text()))
+    examples = [each for each in EXAMPLE.finditer((ROOT / page).read_text()) if each["command"] or not only_commands]
     assert examples
     for example in examples:
         if example["python"]:
@@ -120,6 +122,25 @@ def test_the_examples_for_text_to_text_work(tmp_path, monkeypatch):
     (tmp_path / "prompts.txt").write_text("which chip?\n")
     flags = ["--max_seq_len", 64, "--ptq", "16a8w", "--emulate", 0]
     run_examples("docs/text-to-text.md", {"google/flan-t5-small": [t5.folder, *flags]})
+
+
+def test_the_examples_for_images_with_text_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vlm = SmolVlm.save(tmp_path / "model")
+    for name in ("photos", "test"):
+        (tmp_path / name).mkdir()
+    for seed, name in enumerate(["photo", "test/0", *(f"photos/{number}" for number in range(4))]):
+        save_photo(tmp_path / f"{name}.jpg", 30, 40, seed)
+    stand_ins = {"HuggingFaceTB/SmolVLM-256M-Instruct": [vlm.folder, *BUILD_FLAGS, "--emulate", 0]}
+    run_examples("docs/images-with-text.md", stand_ins)
+
+
+def test_the_examples_for_detection_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_detector("detector.pt2", "detr")
+    save_photos(tmp_path, 16)
+    stand_ins = {"test": ["photos"], "test.json": ["coco.json"], "imagenet": ["imagenet", "--mean", 0, "--std", 1]}
+    run_examples("docs/detection.md", stand_ins, only_commands=True)
 
 
 def test_links_lead_somewhere():

@@ -4,8 +4,10 @@ import difflib
 
 import pytest
 import soundfile
-from harness import CHIP, failure, hexcast
-from whispers import RATE, Whisper, save_sounds
+import torch
+import transformers
+from harness import CHIP, failure, hexcast, sqnr
+from whispers import IDS, RATE, Whisper, save_sounds, sound
 
 
 def test_the_bundle_writes_what_the_float_model_does(speech_bundle, tmp_path, phone):
@@ -32,6 +34,30 @@ def test_eval_counts_word_errors(speech_bundle, tmp_path):
     assert figures["wer"] * figures["words"] == pytest.approx(6)
     references.write_text("0 one\n")
     assert "has no line for" in failure(*words)
+
+
+def test_executorch_runs_the_runners_form_as_its_runner_does(speech_bundle, tmp_path, stock):
+    model, _ = speech_bundle
+    sounds = save_sounds(tmp_path / "sounds", [1] * 8)
+    flags = ["-m", CHIP, "--executorch_runner", "-c", "16a16w", "--emulate", 3, "-o", tmp_path / "out"]
+    pte = hexcast("speech", "build", "-a", model.folder, "-i", *sounds, *flags)["pte"]
+    names = ["decoder_start_token_id", "get_eos_id", "get_max_context_len"]
+    assert stock.ask("constants", pte, names) == [IDS["startoftranscript"], IDS["endoftext"], 20]
+
+    floats = transformers.WhisperForConditionalGeneration.from_pretrained(model.folder)
+    tokens = torch.tensor([[IDS["startoftranscript"], IDS["en"], IDS["transcribe"], 40, 7, 91, 33]])
+    steps, wanted = [], []
+    # The second recording finds the first one's entries in the KV cache, which the mask must hide.
+    for seed in (50, 51):
+        features = model.processor(sound(1, seed), sampling_rate=RATE, return_tensors="pt").input_features
+        ((hidden,),) = stock.run(pte, [features], "encoder")
+        for position in range(tokens.shape[1]):
+            mask = torch.where(torch.arange(20) <= position, 0.0, -255.0).view(1, 1, 1, 20)
+            steps.append([tokens[:, position, None], mask, hidden, torch.tensor([position])])
+        wanted.append(floats(features, decoder_input_ids=tokens).logits[0].detach())
+    found = torch.cat([logits[0] for (logits,) in stock.run(pte, steps, "decoder")])
+    centred = [each - each.mean(1, keepdim=True) for each in (torch.cat(wanted), found)]
+    assert sqnr([centred[:1]], [centred[1:]]) > 30
 
 
 def test_too_little_sound_builds_nothing(tmp_path):

@@ -47,6 +47,7 @@ def test_eval_measures_the_answers_to_a_file_of_prompts(t5_bundle, tmp_path):
     result = hexcast("llm", "eval", "-a", bundle, "--text", tmp_path / "prompts.txt", "-o", tmp_path)
     assert result["sqnr_db"]["float_vs_compiled"] > LEAST_DB and result["top_token_agreement"]["text"] > 0.75
     assert "its 5 prompts" in (report := (tmp_path / "eval_report.json").read_text()) and "1 were cut" in report
+    assert "The prompt was cut" in report
 
 
 def test_what_a_model_with_an_encoder_cannot_do_is_refused(t5_bundle, tmp_path):

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <filesystem>
 
+#include "hexcast/analysis/detections_html.h"
 #include "hexcast/analysis/plots.h"
-#include "hexcast/analysis/report.h"
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/base/text.h"
 
@@ -41,6 +41,14 @@ svg .range { fill: #d7f0dc; }
 svg .sum { fill: #0b5cad; }
 svg .own { fill: #d9730d; }
 svg .npu { fill: #8250df; }
+#images svg { width: 100%; background: #ddd; }
+#images rect { fill: none; stroke-width: 2; vector-effect: non-scaling-stroke; }
+#images rect.truth { stroke: #2da44e; stroke-width: 4; }
+#images rect.reference { stroke: #218bff; }
+#images rect.tested { stroke: #ff8c1a; stroke-dasharray: 6 4; }
+#images text { stroke: #000; stroke-width: 0.2em; paint-order: stroke; }
+#images text.reference { fill: #80ccff; }
+#images text.tested { fill: #ffb366; }
 polyline { fill: none; stroke: #0b5cad; stroke-width: 1.5; }
 </style>
 )";
@@ -155,6 +163,14 @@ std::string summary(const Report& report) {
           format("{} {:.4g}{} on {}", score.form, score.mean, unit, count_of(score.sample_count, "sample")));
     if (!texts.empty()) html += element("p", format("{}: {}.", name, join(texts, "; ")));
   }
+  std::vector<std::string> precisions;
+  for (const FormDetections& form : report.detections) {
+    const AveragePrecision precision = mean_average_precision(form.images);
+    precisions.push_back(format("{} {:.3f} (mAP@0.5 {:.3f}) on {}", form.form, precision.over_thresholds,
+                                precision.at_half, count_of(form.images.size(), "image")));
+  }
+  if (!precisions.empty())
+    html += element("p", format("mAP: {}. It is {}.", join(precisions, "; "), describe_method(report.detections)));
   return html +
          R"(<p class="note">The SQNR says how far an output lies above its error: every 20 dB is one more correct digit.
 Agreement is the share of integers, or of top-k rows, that are right. Ranking is the share of scores that keep their order.</p>
@@ -231,8 +247,8 @@ std::string histograms(const Report& report, const std::vector<size_t>& ranking)
 }  // namespace
 
 std::string to_html(const Report& report) {
-  std::string html =
-      std::string(kHead) + first_screen(report) + summary(report) + worst_samples(report) + language_figures(report);
+  std::string html = std::string(kHead) + first_screen(report) + summary(report) + draw_worst_images(report) +
+                     worst_samples(report) + language_figures(report);
   if (!report.layers.empty()) {
     const std::vector<size_t> ranking = rank_layers(report.layers);
     html += "<h2>SQNR by depth</h2>\n" + plot_by_depth(report.layers);

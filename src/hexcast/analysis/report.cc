@@ -7,6 +7,7 @@ namespace hexcast::analysis {
 namespace {
 
 constexpr int kFormatVersion = 1;
+constexpr int kDetectionsVersion = 1;
 
 Json figure(const std::optional<double>& decibels) { return decibels ? Json(finite_decibels(*decibels)) : Json(); }
 
@@ -104,6 +105,23 @@ const Comparison* Report::headline() const {
   return comparisons.empty() ? nullptr : &comparisons.front();
 }
 
+Json to_coco_results(const std::vector<FormDetections>& forms) {
+  Json json = {{"format_version", kDetectionsVersion}};
+  for (const FormDetections& form : forms) {
+    Json& results = json[form.form] = Json::array();
+    for (const ImageDetections& image : form.images) {
+      const Json id = Json::parse(image.id);
+      for (const auto& [box, category, score, is_crowd] : image.found) {
+        results.push_back({{"image_id", id},
+                           {"category_id", category},
+                           {"bbox", {box.left, box.top, box.width, box.height}},
+                           {"score", score}});
+      }
+    }
+  }
+  return json;
+}
+
 Json to_json(const Report& report) {
   Json json = {{"format_version", kFormatVersion}, {"verdict", summary_of(report)}, {"input_list", report.input_list}};
   if (report.verdict) {
@@ -128,6 +146,12 @@ Json to_json(const Report& report) {
     json["top1"][score.form] = {{"percent", score.mean}, {"samples", score.sample_count}};
   for (const Score& score : report.metric)
     json["metric"][score.form] = {{"mean", score.mean}, {"samples", score.sample_count}};
+  for (const FormDetections& form : report.detections) {
+    const AveragePrecision precision = mean_average_precision(form.images);
+    json["map"][form.form] = {
+        {"map", precision.over_thresholds}, {"map50", precision.at_half}, {"samples", form.images.size()}};
+    json["detector"] = form.images.front().head;
+  }
   if (!report.layers.empty()) json["layer_samples"] = report.layer_sample_count;
   for (const size_t position : rank_layers(report.layers)) {
     Json& layers = json["layers"];

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "hexcast/analysis/detections.h"
 #include "hexcast/analysis/layer.h"
 #include "hexcast/analysis/verdict.h"
 
@@ -67,6 +68,9 @@ struct Report {
   /// Whether advice may name 16-bit weights and fp16.
   bool has_16x16 = true;
   bool has_fp16 = true;
+  /// For a detector: each form's detections, and the images to draw.
+  std::vector<FormDetections> detections = {};
+  std::vector<DrawnImage> worst_images = {};
 
   /// Returns the comparison with this key, or null if there is none.
   const Comparison* find(std::string_view key) const;

@@ -46,7 +46,8 @@ auto fields(Is<CachedCheck> auto& x) {
 
 std::optional<Digest> digest_of_check(const QuantizeOptions& options, const Plan& plan, const SampleLists& lists) {
   const Scoring& scoring = options.scoring;
-  const bool has_scoring = !scoring.labels.empty() || !scoring.expected.empty() || scoring.metric || scoring.reference;
+  const bool has_scoring = !scoring.labels.empty() || !scoring.expected.empty() || scoring.metric ||
+                           scoring.reference || scoring.names_detector();
   if (!options.settings.use_cache || plan.target || !plan.recipe.repairs.empty() || has_scoring) return std::nullopt;
 
   // The model's digest covers the calibration samples. A verdict names samples and options as the user does.

@@ -14,7 +14,11 @@ formats::InputList open_list(const SampleSource& source, const ir::Graph& graph,
 
 /// The user's scores number a sample as its list does.
 search::Scorer scorer_of(const std::string& name, const Metric& metric, size_t first, std::optional<double> drop) {
-  return {name, [=](size_t sample, const Tensors& outputs) { return metric(sample - first, outputs); }, drop};
+  return {name,
+          [=](size_t sample, const Tensors& /*reference*/, const Tensors& outputs) {
+            return metric(sample - first, outputs);
+          },
+          drop};
 }
 
 }  // namespace
@@ -84,8 +88,17 @@ pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& 
     check.scorers.push_back(scorer_of(pipeline::kTop1, top1, first, target.top1_drop));
   }
   if (scoring.metric) check.scorers.push_back(scorer_of("your metric", scoring.metric, first, target.metric_drop));
+  const auto detector =
+      scoring.names_detector() || target.map_drop ? make_detector(scoring, lists.measured_list) : nullptr;
+  if (detector) {
+    const auto detect = [detector, first](size_t sample, const Tensors& reference, const Tensors& outputs) {
+      return detector->detect(sample - first, reference, outputs);
+    };
+    check.scorers.push_back({"mAP", detect, target.map_drop});
+  }
 
   pipeline::Checker checker(model, lists.dataset, std::move(check));
+  if (detector) detector->require_meaningful_reference();
   if (!labels) return checker;
   for (const search::TestSample& test : checker.judge().tests()) {
     if (test.number >= first) labels->add_float_outputs(test.number - first, test.reference);

@@ -4,6 +4,7 @@
 #include "hexcast/api/provenance.h"
 #include "hexcast/device/device.h"
 #include "hexcast/pipeline/steps.h"
+#include "hexcast/tasks/detection/detector.h"
 
 // From a command's options to the samples, the checker and the target of the pipeline.
 
@@ -28,11 +29,16 @@ inline const SampleSource& measured_list_of(const QuantizeOptions& options) {
 
 /// The files that the options name, but for the samples.
 inline std::vector<Path> inputs_of(const QuantizeOptions& options) {
-  return {options.model.file(), options.settings.recipe, options.scoring.labels.file()};
+  return {options.model.file(), options.settings.recipe, options.scoring.labels.file(), options.scoring.annotations};
 }
 
 /// The chip, and the preprocessing if it was given or if the samples are photos.
 Provenance provenance_for(const QuantizeOptions& options, const SampleLists& lists);
+
+inline std::shared_ptr<tasks::Detector> make_detector(const Scoring& scoring, const formats::InputList& samples) {
+  return std::make_shared<tasks::Detector>(samples, scoring.detector.empty() ? "auto" : scoring.detector,
+                                           scoring.annotations);
+}
 
 pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& lists, const QuantizeOptions& options,
                                const Plan& plan, const pipeline::Effort& effort, const device::Device* device);

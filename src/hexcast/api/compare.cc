@@ -19,6 +19,7 @@ struct Form {
   size_t sample_count = 0;
   double top1_sum = 0;
   double metric_sum = 0;
+  std::vector<analysis::ImageDetections> detections = {};
 };
 
 struct Pair {
@@ -96,6 +97,7 @@ class Comparer {
         reference_(api::reference_for(options.scoring, 0, list_.size())) {
     api::require_photos_for(options.preprocessing, {&list_});
     if (!options.scoring.labels.empty()) labels_.emplace(options.scoring.labels, list_);
+    if (options.scoring.names_detector()) detector_ = api::make_detector(options.scoring, list_);
   }
 
   const formats::InputList& list() const { return list_; }
@@ -116,6 +118,7 @@ class Comparer {
       with_context(list_.describe(sample), [&] { add_sample(sample, inputs); });
     }
     if (labels_ && forms_.front().name == "float") labels_->require_better_than_chance();
+    if (detector_) detector_->require_meaningful_reference();
     return report();
   }
 
@@ -143,6 +146,7 @@ class Comparer {
     if (!forms_.front().session) fit_answers(outputs[0], outputs[1]);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (labels_) forms_[i].top1_sum += labels_->top1(sample, outputs[i]);
+      if (detector_) forms_[i].detections.push_back(detector_->detect(sample, outputs[0], outputs[i]));
       if (options_.scoring.metric) forms_[i].metric_sum += options_.scoring.metric(sample, outputs[i]);
     }
     if (labels_) labels_->add_float_outputs(sample, outputs[0]);
@@ -180,6 +184,7 @@ class Comparer {
       report.files.emplace_back(form.name, form.file.string());
       const auto count = static_cast<double>(form.sample_count);
       if (labels_) report.top1.push_back({form.name, form.sample_count, form.top1_sum / count});
+      if (detector_) report.detections.push_back({form.name, form.detections});
       if (options_.scoring.metric) report.metric.push_back({form.name, form.sample_count, form.metric_sum / count});
     }
     for (const auto& [reference, tested, errors, sample_count] : pairs_) {
@@ -224,6 +229,7 @@ class Comparer {
   formats::InputList list_;
   pipeline::Reference reference_;
   std::optional<api::Labels> labels_;
+  std::shared_ptr<tasks::Detector> detector_;
   std::vector<Pair> pairs_;
 };
 
@@ -233,7 +239,7 @@ CompareResult compare(const CompareOptions& options) {
   check_options(options);
   const std::vector<Path> models = {options.float_model.file(), options.quantized.file(), options.compiled.file()};
   OutputFolder folder(options.output_folder, {api::kReportNames}, models);
-  folder.protect({options.scoring.labels.file()});
+  folder.protect({options.scoring.labels.file(), options.scoring.annotations});
   const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
   std::optional<Comparer> comparer(std::in_place, options, device.get());
   folder.protect(comparer->list().files());

@@ -21,6 +21,14 @@ std::vector<std::string> chat_flags(const generate::GenerationOptions& generatio
   return flags;
 }
 
+device::Files files_of_model(const Path& pte) {
+  device::Files files = {{"model.pte", pte}};
+  if (!drivers::describe_language_model(pte::read_pte(pte)).takes_embeddings) return files;
+  for (const char* name : {generate::kTokenEmbeddingFile, generate::kVisionEncoderFile})
+    files[name] = pte.parent_path() / name;
+  return files;
+}
+
 }  // namespace
 
 DeviceDecoder::DeviceDecoder(device::Device& device, const Path& pte, const generate::Language& language,
@@ -30,7 +38,7 @@ DeviceDecoder::DeviceDecoder(device::Device& device, const Path& pte, const gene
       language_(language),
       program_(pte::read_pte(pte)),
       facts_(with_context(pte.string(), [&] { return drivers::describe_language_model(program_); })) {
-  if (device.uses_executorch() && drivers::has_encoder(program_))
+  if (device.uses_executorch() && (drivers::has_encoder(program_) || facts_.takes_embeddings))
     throw UsageError(format("a model with an encoder needs hexcast-run; leave {} out", spelled("build_folder")));
   device::Needs needs = sessions::needs_of(pte, program_, resolve(qnn));
   needs.is_language_model = true;
@@ -74,7 +82,7 @@ generate::Continuation DeviceDecoder::write_with_executorch(const Tokens& prompt
     throw UsageError(format("{} needs hexcast-run; leave {} out", spelled("save_logits"), spelled("build_folder")));
   if (generation.stop_tokens.empty()) warn("qnn_llama_runner has no --ignore_eos, and stops at the answer's end");
   const device::TextResults found =
-      device_.run_text(pte_, job_for(prompt, std::ssize(prompt) + generation.most_new_tokens));
+      device_.run_text(files_of_model(pte_), job_for(prompt, std::ssize(prompt) + generation.most_new_tokens));
   generate::Continuation result = {.is_cut = true, .timings = generate::Timings::from_json(found.timings)};
   // The runner knows only two stop tokens, so it may have gone past another.
   for (const Token token : IdTokenizer(language_, facts_.vocabulary, facts_.window > 0).tokens_of(found.text)) {
@@ -86,15 +94,26 @@ generate::Continuation DeviceDecoder::write_with_executorch(const Tokens& prompt
   return result;
 }
 
+void DeviceDecoder::start_runner(const generate::Prompt& prompt, const generate::GenerationOptions& generation,
+                                 const Sampling& sampling) {
+  const TemporaryFolder staging;
+  device::Files images;
+  for (const generate::Image& image : prompt.images) {
+    const std::string name = generate::image_file_name(image);
+    write_file(images[name] = staging.path() / name, image.pixel_values.bytes().text());
+  }
+  const device::Files draft = sampling.draft.empty() ? device::Files() : files_of_model(sampling.draft);
+  runner_ = device_.start_chat(files_of_model(pte_), draft, images, chat_flags(generation, sampling),
+                               generation.on_logits != nullptr);
+}
+
 generate::Continuation DeviceDecoder::write(const generate::Prompt& prompt,
                                             const generate::GenerationOptions& generation, const Sampling& sampling) {
   if (device_.uses_executorch()) {
     if (sampling.temperature > 0) warn("qnn_llama_runner samples from unscaled logits, so it runs at --temperature 0");
     return write_with_executorch(prompt.tokens, generation);
   }
-  if (runner_ == nullptr)
-    runner_ =
-        device_.start_chat(pte_, sampling.draft, chat_flags(generation, sampling), generation.on_logits != nullptr);
+  if (runner_ == nullptr) start_runner(prompt, generation, sampling);
   Tokens tokens;
   const auto is_step = [&](const std::string& line) {
     if (!line.starts_with(generate::kTokenLine)) return line == kStepLine;
@@ -124,7 +143,7 @@ Tensor DeviceDecoder::logits_of(const Tokens& prompt, const Tokens& further) con
   if (device_.uses_executorch()) job.uses_prefill = false;
   job.scored_tail = std::ssize(further);
   job.logit_bytes = tokens.size() * facts_.vocabulary * sizeof(float);
-  return read_logits(device_.run_text(pte_, job).logits, 0, std::ssize(tokens));
+  return read_logits(device_.run_text(files_of_model(pte_), job).logits, 0, std::ssize(tokens));
 }
 
 }  // namespace hexcast::api

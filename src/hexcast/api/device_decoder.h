@@ -23,12 +23,14 @@ class DeviceDecoder {
 
   int64_t capacity() const { return facts_.context; }
   /// As generate::Generator. The first call starts hexcast-run, which keeps the model loaded and the first call's
-  /// sampling and stop tokens. ExecuTorch's runner starts anew for each call.
+  /// images, sampling and stop tokens. ExecuTorch's runner starts anew for each call.
   generate::Continuation write(const generate::Prompt& prompt, const generate::GenerationOptions& generation,
                                const Sampling& sampling);
   Tensor logits_of(const generate::Tokens& prompt, const generate::Tokens& further) const;
 
  private:
+  void start_runner(const generate::Prompt& prompt, const generate::GenerationOptions& generation,
+                    const Sampling& sampling);
   generate::Continuation write_with_executorch(const generate::Tokens& prompt,
                                                const generate::GenerationOptions& generation) const;
   device::TextJob job_for(const generate::Tokens& prompt, int64_t most_tokens) const;

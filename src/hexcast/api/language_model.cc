@@ -9,6 +9,7 @@
 #include "hexcast/platforms/emulator.h"
 #include "hexcast/platforms/foreign_kernels.h"
 #include "hexcast/tasks/t5/t5_graphs.h"
+#include "hexcast/tasks/vision/vision_graph.h"
 
 namespace hexcast::api {
 namespace {
@@ -160,6 +161,8 @@ const llm::Checkpoint& LanguageModel::checkpoint() {
 }
 
 generate::Language LanguageModel::language() {
+  // Without that file, a model with images would silently get another prompt.
+  if (bundle_ && config().has_images) map_file(bundle_->folder / generate::kImageSettingsFile);
   if (bundle_) return bundle_->read_language();
   if (is_bundle()) return generate::read_language(text_to_text_bundle_ / "tokenizer.json");
   if (!name_of(options_.source).empty() || pte_.empty()) return checkpoint().read_language();
@@ -186,6 +189,8 @@ llm::GraphMaker LanguageModel::quantized() {
   return [config = config(), nodes = nodes()](llm::Extent extent) { return quantized_graph(config, nodes, extent); };
 }
 
+ir::Graph LanguageModel::float_vision_encoder() { return tasks::vision_encoder(checkpoint(), config().width, false); }
+
 const quant::QuantizedNodes& LanguageModel::nodes() {
   if (!nodes_) nodes_ = bundle_.value().read_nodes();
   return *nodes_;
@@ -202,8 +207,8 @@ bool LanguageModel::needs_twin(bool needs_prefill) const {
   return bundle_ && (bundle_->methods.share_weights || (needs_prefill && bundle_->methods.prefill_tokens == 0));
 }
 
-pte::Program LanguageModel::emulated_program(bool needs_prefill, int64_t token_count) {
-  if (!needs_twin(needs_prefill)) return pte::read_pte(pte_);
+generate::Programs LanguageModel::emulated_programs(bool needs_prefill, int64_t token_count) {
+  if (!needs_twin(needs_prefill)) return generate::read_programs(pte_);
   llm::Methods methods = bundle_->methods;
   methods.share_weights = false;
   if (needs_prefill) methods.prefill_tokens = prefill_tokens();
@@ -213,14 +218,16 @@ pte::Program LanguageModel::emulated_program(bool needs_prefill, int64_t token_c
                                      .qnn = resolve(options_.qnn),
                                      .runtime = emit::kExecuTorch,
                                      .cache = cache_if(options_.use_cache)};
-  return compile_program(config(), nodes(), methods, options).program;
+  generate::Programs programs = compile_program(config(), nodes(), methods, options).programs;
+  if (config().has_images) programs.vision_encoder = pte::read_pte(bundle_->folder / generate::kVisionEncoderFile);
+  return programs;
 }
 
 generate::Decoder LanguageModel::compiled(bool needs_prefill, int64_t token_count) {
-  const pte::Program program = emulated_program(needs_prefill, token_count);
+  const generate::Programs programs = emulated_programs(needs_prefill, token_count);
   runtime::Platform platform = platforms::emulator(resolve(options_.qnn));
-  if (!pte::is_from_hexcast(program)) platform.read_foreign_kernel = platforms::read_foreign_kernel;
-  return with_context(pte_.string(), [&] { return generate::open_compiled(program, platform); });
+  if (!pte::is_from_hexcast(programs.decoder)) platform.read_foreign_kernel = platforms::read_foreign_kernel;
+  return with_context(pte_.string(), [&] { return generate::open_compiled(programs, platform); });
 }
 
 }  // namespace hexcast::api

@@ -38,6 +38,7 @@ class LanguageModel {
   llm::GraphMaker floats();
   /// Null without a bundle.
   llm::GraphMaker quantized();
+  ir::Graph float_vision_encoder();
   /// Compares each block of a bundle's quantized model with the float model's.
   std::vector<analysis::Layer> probe_blocks(const generate::Tokens& tokens);
   /// A binary that shares weights does not load on x86. With `needs_prefill`, one without that method will not do
@@ -45,8 +46,8 @@ class LanguageModel {
   bool needs_twin(bool needs_prefill) const;
   /// The .pte, or else a twin that is compiled from the same quantized model, with weights for each method. A twin for
   /// a known number of tokens has only the shortest context that holds them.
-  pte::Program emulated_program(bool needs_prefill, int64_t token_count = 0);
-  /// A decoder that runs `emulated_program` on the emulator.
+  generate::Programs emulated_programs(bool needs_prefill, int64_t token_count = 0);
+  /// A decoder that runs `emulated_programs` on the emulator.
   generate::Decoder compiled(bool needs_prefill, int64_t token_count = 0);
 
   /// A model with an encoder, as "float", on the "host" engine or on the "emulator".

@@ -36,6 +36,7 @@ struct LlmBuildOptions {
   Ints shorter_contexts = {};
   /// The HTP performance mode that the .pte asks for, numbered as in ExecuTorch.
   int performance_mode = 2;
+  std::vector<std::string> calibration_images = {};
 
   /// The options that `llm run` and `llm eval` have too.
   void declare_shared(OptionList& options) {
@@ -51,6 +52,8 @@ struct LlmBuildOptions {
     options.add(&kv_bits, "kv_bits", "The KV cache's bits, 8 or 16").defaults_to("16, where the chip can");
     options.add(&calibration, "calibration", "Text, or chats in a .jsonl").defaults_to("text that the model writes");
     options.add(&calibration_tokens, "calibration_tokens", "How many tokens of that text to use");
+    options.add(&calibration_images, "calibration_images", "Photos or their folders, for a model with images")
+        .defaults_to("images that hexcast draws");
     options.add(&mode, "model_mode", "hybrid, with a method for prefill, or kv");
     options.add(&prefill_tokens, "prefill_ar_len prefill_seq_len", "The tokens in one step of prefill");
     options.add(&context, "max_seq_len kv_seq_len max_context_len", "The context, in tokens");
@@ -99,6 +102,8 @@ struct LlmBuildResult {
   Ints contexts = {};
   /// For a model with an encoder, such as T5, this has each method's scheme and figures.
   std::optional<BuildResult> encoder_and_decoder = std::nullopt;
+  /// For a model with images.
+  std::optional<BuildResult> vision_encoder = std::nullopt;
 };
 
 /// The cache keeps each finished block, so an interrupted build goes on where it stopped.
@@ -145,9 +150,12 @@ struct LlmRunOptions {
   /// Speculative decoding, with drafts from n-grams of the text, and from a smaller model's bundle.
   bool speculate = false;
   Path draft = {};
+  /// They go with the first prompt.
+  std::vector<std::string> images = {};
 
   void declare(OptionList& options) {
     options.add(&prompts, "prompt", "The user's message, or several").defaults_to("read from standard input");
+    options.add(&images, "image", "A JPEG or PNG image, or several, for the first prompt");
     options.add(&system_prompt, "system_prompt", "The system message of the chat");
     options.add(&is_raw, "raw", "Continue the prompt as it is, without the chat template");
     options.add(&place, "on", "host (the quantized model), emulator (the compiled one) or float").defaults_to("host");
@@ -201,11 +209,13 @@ struct LlmEvalOptions {
   Path report_folder = {};
   /// They run after the methods.
   std::vector<llm::OwnEvaluation> evaluations = {};
+  std::vector<std::string> images = {};
 
   void declare(OptionList& options) {
     options.add(&methods, "eval_methods", "sqnr, perplexity or both").defaults_to("sqnr; both with a text");
     options.add(&prompt, "prompt", "The prompt for the SQNR").defaults_to("ExecuTorch's");
     options.add(&text, "text", "The text for the perplexity");
+    options.add(&images, "image", "Photos or their folders, on which to compare whole answers");
     options.add(&float_model, "float", "The float model's folder or hub name")
         .defaults_to("the one that the bundle records");
     options.add(&emulate, "no_emulate", "Leave out the compiled model, which is slow").inverted();

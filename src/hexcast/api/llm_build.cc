@@ -5,6 +5,8 @@
 #include "hexcast/api/saving.h"
 #include "hexcast/api/task_bundle.h"
 #include "hexcast/api/text_to_text.h"
+#include "hexcast/api/unused_options.h"
+#include "hexcast/api/vision_build.h"
 #include "hexcast/llm/bundle.h"
 #include "hexcast/llm/calibration.h"
 #include "hexcast/llm/checked_program.h"
@@ -74,10 +76,16 @@ class BundleBuild {
     OutputFolder folder(options_.output_folder, results(),
                         {source.checkpoint, source.params, source.lora, options_.calibration, options_.recipe});
     open(*checkpoint, folder);
+    if (config_.has_images) {
+      vision_.emplace(options_, config_, *language_, folder);
+      result_.vision_encoder = vision_->build_encoder(*checkpoint, digest_of(bundle_));
+    }
     const llm::Quantized quantized = quantize(*checkpoint, folder);
-    const llm::Check check(
-        config_, *language_, float_weights(*checkpoint, config_, false),
-        [&](llm::Extent extent) { return quantized_graph(config_, quantized.nodes, extent); }, quantized.target);
+    const llm::GraphMaker graphs = [&](llm::Extent extent) {
+      return quantized_graph(config_, quantized.nodes, extent);
+    };
+    const llm::Check check(config_, *language_, float_weights(*checkpoint, config_, false), graphs, quantized.target);
+    if (vision_) vision_->check_answers(*checkpoint, graphs);
     checkpoint.reset();
 
     plan_shards(quantized.nodes);
@@ -94,10 +102,12 @@ class BundleBuild {
   std::string recipe_name() const { return names_.recipe(options_.output_folder, options_.recipe); }
 
   OutputFolder::Results results() const {
-    OutputFolder::Results results = {.names = llm::kBundleFiles,
-                                     .is_also = [this](const std::string& name) { return names_.is_of_fault(name); },
-                                     .derived = api::kReportNames,
-                                     .adopt = [this] { return manifest_of_old_bundle(options_.output_folder); }};
+    OutputFolder::Results results = {
+        .names = llm::kBundleFiles,
+        .is_also =
+            [this](const std::string& name) { return names_.is_of_fault(name) || name.starts_with(api::kVisionStem); },
+        .derived = api::kReportNames,
+        .adopt = [this] { return manifest_of_old_bundle(options_.output_folder); }};
     results.names.push_back(recipe_name());
     return results;
   }
@@ -107,6 +117,7 @@ class BundleBuild {
     methods.repairs = plan_.recipe.repairs;
     config_ = llm::parse_config(checkpoint.config, options_.context);
     check_tensors(checkpoint, config_);
+    if (!config_.has_images) api::refuse_changed(options_, "calibration_images", "for a model that takes no images");
     if (options_.shards < 0 || options_.shards > std::ssize(config_.blocks))
       throw UsageError(format("{} must be from 1 to {}, the model's number of blocks", spelled("num_sharding"),
                               config_.blocks.size()));
@@ -136,13 +147,32 @@ class BundleBuild {
                .contexts = bundle_.methods.contexts};
   }
 
-  Tensor calibration_windows(const llm::Weights& weights) const {
-    const int64_t count = options_.calibration_tokens;
-    if (!options_.calibration.empty()) return read_calibration(options_.calibration, config_, *language_, count);
-    Digest key = digest_of(bundle_).add(count);
+  Tensor remembered_windows(Digest key, int64_t count, const std::function<Tensor()>& generate) const {
+    key.add(count);
     for (const auto& [name, content] : language_files(*language_)) key.add(name, content);
-    const generate::Tokens tokens = target_.options.cache.remember(
-        key, [&] { return generate_calibration(weights, config_, *language_, count).to_vector<generate::Token>(); });
+    const generate::Tokens tokens =
+        target_.options.cache.remember(key, [&] { return generate().to_vector<generate::Token>(); });
+    return Tensor::of({std::ssize(tokens) / window_length(config_), window_length(config_)}, tokens);
+  }
+
+  Tensor text_windows(const llm::Weights& weights, int64_t count) const {
+    if (!options_.calibration.empty()) return read_calibration(options_.calibration, config_, *language_, count);
+    return remembered_windows(digest_of(bundle_), count,
+                              [&] { return generate_calibration(weights, config_, *language_, count); });
+  }
+
+  /// With images, the model's answers about them make up half of the tokens. The text comes last, as a target is
+  /// measured on the last window.
+  Tensor calibration_windows(const llm::Weights& weights) const {
+    if (!vision_) return text_windows(weights, options_.calibration_tokens);
+    const int64_t count = divide_up(options_.calibration_tokens, 2);
+    Digest key = digest_of(bundle_);
+    for (const auto& [first_token, rows] : vision_->embeddings()->all()) key.add(rows.bytes());
+    const Tensor with_images = remembered_windows(key, count, [&] {
+      return generate_calibration(weights, config_, vision_->calibration_prompts(), vision_->embeddings(), count);
+    });
+    generate::Tokens tokens = with_images.to_vector<generate::Token>();
+    std::ranges::copy(text_windows(weights, count).to_vector<generate::Token>(), std::back_inserter(tokens));
     return Tensor::of({std::ssize(tokens) / window_length(config_), window_length(config_)}, tokens);
   }
 
@@ -153,7 +183,8 @@ class BundleBuild {
                           plan_.target_db,
                           calibration_windows(weights),
                           {target_.options.cache, digest_of(bundle_)},
-                          folder.staging()});
+                          folder.staging(),
+                          vision_ ? vision_->embeddings() : nullptr});
   }
 
   void plan_shards(const quant::QuantizedNodes& nodes) {
@@ -167,17 +198,23 @@ class BundleBuild {
 
   void save_program(llm::CheckedProgram checked, OutputFolder& folder) {
     llm::CompiledProgram& compiled = checked.compiled;
-    llm::add_token_ids(*language_, compiled.program);
+    llm::add_token_ids(*language_, compiled.programs.decoder);
     const Path staged = folder.stage(bundle_.pte().filename());
-    pte::write_pte(staged, compiled.program);
+    pte::write_pte(staged, compiled.programs.decoder);
     bundle_.methods.repairs = checked.repairs;
 
     result_.size = checked.report.verdict->size = file_size(staged);
+    if (const std::optional<pte::Program>& embedding = compiled.programs.token_embedding) {
+      const Path file = folder.stage(generate::kTokenEmbeddingFile);
+      pte::write_pte(file, *embedding);
+      checked.report.verdict->size += file_size(file);
+    }
     result_.oldest_runtime = compiled.sdk_version;
     result_.in_fp16 = compiled.coverage.in_fp16;
     result_.on_cpu = compiled.coverage.on_cpu;
     for (const auto& [method, costs] : compiled.costs) result_.estimates[method] = api::estimate_of(costs);
     save_cases(checked.cases, names_, bundle_.pte(), folder, checked.report.verdict->faults);
+    if (vision_) vision_->complete(checked.report);
     result_.report = std::move(checked.report);
   }
 
@@ -198,6 +235,7 @@ class BundleBuild {
   api::FileNames names_ = api::FileNames("model");
   llm::Config config_;
   std::optional<generate::Language> language_;
+  std::optional<api::VisionBuild> vision_;
   llm::Bundle bundle_ = {};
   LlmBuildResult result_;
 };

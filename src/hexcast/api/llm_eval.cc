@@ -1,8 +1,11 @@
 #include "hexcast/api/common.h"
 #include "hexcast/api/device_decoder.h"
+#include "hexcast/api/photos.h"
 #include "hexcast/api/saving.h"
 #include "hexcast/api/text_to_text.h"
-#include "hexcast/llm/evaluations/evaluations.h"
+#include "hexcast/api/vision_build.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/tasks/vision/image_answers.h"
 
 namespace hexcast {
 namespace {
@@ -42,11 +45,28 @@ std::vector<Path> files_of(const api::LanguageModel& model) {
   return files;
 }
 
+void compare_answers(api::LanguageModel& model, const llm::Subject& subject, const std::vector<Path>& photos,
+                     analysis::Report& report) {
+  tasks::ImageAnswers answers(subject.config, subject.floats, model.float_vision_encoder(), subject.quantized,
+                              api::read_quantized_vision_encoder(model.bundle()->folder));
+  constexpr int64_t kMostTokens = 64;
+  Progress progress("Answering about images", photos.size());
+  for (int64_t i = 0; i < std::ssize(photos); ++i, progress.step()) {
+    const generate::Image image = subject.language.images->prepare(api::read_photo(photos[i]), i);
+    answers.add(tasks::prompt_about(image, tasks::own_question(i), subject.language, subject.config.context),
+                {kMostTokens, subject.language.stop_tokens});
+  }
+  answers.report("image", report);
+}
+
 }  // namespace
 
 LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   const std::vector<llm::Evaluation> evaluations = evaluations_of(options);
+  const std::vector<Path> photos = api::photos_of(options.images);
   api::LanguageModel model(options.model, true, options.float_model);
+  if (!photos.empty() && !(model.bundle() && model.config().has_images))
+    throw UsageError(format("{} needs the bundle of a model with images", spelled("image")));
   if (model.has_encoder())
     return {model.built(), api::evaluate_text_to_text(model, options, evaluation_names(options))};
   const std::optional<llm::Bundle>& bundle = model.bundle();
@@ -85,6 +105,7 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   };
   if (options.emulate || on_device) subject.compiled = run_compiled;
   for (const llm::Evaluation evaluation : evaluations) evaluation(subject, report);
+  if (!photos.empty()) compare_answers(model, subject, photos, report);
   for (const llm::OwnEvaluation& evaluation : options.evaluations) evaluate_own(evaluation, subject, report);
 
   const CompareResult compared = api::save_report(report, measured, folder);

@@ -21,4 +21,9 @@ LlmPlan make_plan(const LlmBuildOptions& options, const qnn::Chip& chip);
 /// The methods of a model that is a decoder alone.
 llm::Methods methods_of(const LlmBuildOptions& options);
 
+/// A user who chooses the precision has chosen its loss too, so only a default build is held to the task's metric.
+inline bool has_default_precision(const LlmBuildOptions& options) {
+  return options.scheme.empty() && options.recipe.empty() && !options.target_sqnr_db;
+}
+
 }  // namespace hexcast::api

@@ -1,10 +1,13 @@
 #include <random>
 
 #include "hexcast/api/device_decoder.h"
+#include "hexcast/api/photos.h"
+#include "hexcast/api/vision_build.h"
 #include "hexcast/base/interrupt.h"
 #include "hexcast/drivers/text_generator.h"
 #include "hexcast/formats/torch/tensor_file.h"
 #include "hexcast/generate/conversation.h"
+#include "hexcast/tasks/vision/image_answers.h"
 
 namespace hexcast {
 namespace {
@@ -26,7 +29,8 @@ bool runs_on_emulator(const api::LanguageModel& model, const std::string& place)
   return place == "emulator" || (place.empty() && !model.is_bundle());
 }
 
-generate::Decoder open_decoder(api::LanguageModel& model, const std::string& place, bool verifies_drafts) {
+generate::Decoder open_decoder(api::LanguageModel& model, const std::string& place, bool verifies_drafts,
+                               bool has_images) {
   if (runs_on_emulator(model, place)) return model.compiled(false);
   if (place == "host" && !model.bundle())
     fail("{}: runs only on the emulator, as it has no bundle", model.pte().string());
@@ -38,6 +42,10 @@ generate::Decoder open_decoder(api::LanguageModel& model, const std::string& pla
   // Unlike the NPU, the host takes longer for a wider step, so a short draft gets a narrower method.
   constexpr int64_t kShortDraft = 8;
   if (verifies_drafts && model.prefill_tokens() > kShortDraft) methods.widths.push_back(kShortDraft);
+  if (has_images) {
+    methods.images = tasks::encoder_on_host(
+        place == "float" ? model.float_vision_encoder() : api::read_quantized_vision_encoder(model.bundle()->folder));
+  }
   return host_decoder(model.config(), place == "float" ? model.floats() : model.quantized(), methods);
 }
 
@@ -98,25 +106,38 @@ Backend open_backend(api::LanguageModel& model, const generate::Language& langua
 
   std::optional<generate::Decoder> draft_decoder;
   // A draft needs no float precision, so its bundle need not find its checkpoint.
-  if (draft) draft_decoder = open_decoder(*draft, runs_on_emulator(model, options.place) ? "emulator" : "host", false);
+  if (draft)
+    draft_decoder = open_decoder(*draft, runs_on_emulator(model, options.place) ? "emulator" : "host", false, false);
   const auto generator = std::make_shared<generate::Generator>(generate::Generator::with_drafts(
-      open_decoder(model, options.place, is_speculating(options)), options.speculate, std::move(draft_decoder)));
+      open_decoder(model, options.place, is_speculating(options), !options.images.empty()), options.speculate,
+      std::move(draft_decoder)));
   const auto sampler = std::make_shared<generate::Sampler>(options.temperature, options.top_p, seed);
   return {[=](const auto& prompt, const auto& generation) { return generator->write(prompt, *sampler, generation); },
           {generator->decoder().capacity(), model.vocabulary()}};
 }
 
+std::vector<generate::Image> prepare_images(const std::vector<Tensor>& photos, const generate::Language& language) {
+  if (!photos.empty() && !language.images)
+    throw UsageError(format("the model takes no images; leave {} out", spelled("image")));
+  std::vector<generate::Image> images;
+  for (const Tensor& photo : photos) images.push_back(language.images->prepare(photo, std::ssize(images)));
+  return images;
+}
+
 /// Answers the user's messages, streams the text, and saves the logits.
 class Replier {
  public:
-  Replier(const LlmRunOptions& options, const generate::Language& language, Backend backend)
+  Replier(const LlmRunOptions& options, const generate::Language& language, std::vector<generate::Image> images,
+          Backend backend)
       : options_(options),
+        images_(std::move(images)),
         writer_(std::move(backend.write)),
         conversation_(language, backend.facts, options.system_prompt) {}
 
   LlmAnswer reply_to(const std::string& prompt) {
     generate::Conversation::Turn turn = {.most_tokens = options_.most_tokens,
                                          .ignores_stop_tokens = options_.ignore_eos};
+    turn.images = std::exchange(images_, {});
     turn.on_text = [this](generate::Token, const std::string& text) { show(text); };
     if (!options_.logits_file.empty()) turn.on_logits = [this](const Tensor& row) { keep(row); };
     const generate::Answer answer = conversation_.reply_to(prompt, writer_, turn);
@@ -138,6 +159,7 @@ class Replier {
   }
 
   const LlmRunOptions& options_;
+  std::vector<generate::Image> images_;
   generate::Writer writer_;
   generate::Conversation conversation_;
   std::vector<float> logits_;
@@ -148,12 +170,15 @@ class Replier {
 
 LlmRunResult llm_run(const LlmRunOptions& options) {
   check(options);
+  Tensors photos;
+  for (const Path file : options.images) photos.push_back(api::read_photo(file));
   api::LanguageModel model(options.model, options.place != "float");
   LlmRunResult result = {model.built(), describe_place(model, options.place), {}};
   const double load_start = generate::now_ms();
   generate::Language language = model.language();
   if (options.is_raw) language.chat_template.clear();
-  Replier replier(options, language, open_backend(model, language, options));
+  const std::vector<generate::Image> images = prepare_images(photos, language);
+  Replier replier(options, language, images, open_backend(model, language, options));
   result.ran_on_device = model.device() != nullptr && !model.device()->is_emulated();
   const double load_end = generate::now_ms();
 

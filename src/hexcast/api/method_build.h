@@ -27,6 +27,7 @@ class MethodBuild {
   /// Makes a search begin with the precisions that another method's search found. That saves time, and lets the two
   /// share all their weights.
   void start_search_from(const MethodBuild& other);
+  void aim_above_target(double spare_db) { plan_.spare_db = spare_db; }
   /// Quantizes, compiles and checks the method. `shared` is null unless it shares weights with others.
   void run(quant::SharedWeights* shared);
   const pipeline::Compiled& compiled() const { return *built_.compiled; }

@@ -67,6 +67,8 @@ BuildOptions options_of_method(BuildOptions options, const MethodOptions& method
   if (!method.recipe.empty()) options.quantization.recipe = method.recipe;
   if (!method.scoring.labels.empty()) options.scoring.labels = method.scoring.labels;
   if (!method.scoring.expected.empty()) options.scoring.expected = method.scoring.expected;
+  if (!method.scoring.detector.empty()) options.scoring.detector = method.scoring.detector;
+  if (!method.scoring.annotations.empty()) options.scoring.annotations = method.scoring.annotations;
   if (method.scoring.metric) options.scoring.metric = method.scoring.metric;
   if (method.scoring.reference) options.scoring.reference = method.scoring.reference;
   for (const auto& [input, shape] : method.shapes) options.shapes[input] = shape;
@@ -114,7 +116,8 @@ void run_methods(MethodBuilds& methods, bool share_weights, bool are_alike) {
   }
 }
 
-CompileResult link_and_save(const MethodBuilds& methods, bool share_weights, bool is_bundle, OutputFolder& folder) {
+CompileResult link_and_save(const MethodBuilds& methods, bool share_weights, const TaskModule* task,
+                            OutputFolder& folder) {
   compiler::Options options = methods.front().compiler_options();
   options.share_weights = share_weights;
   Provenance provenance = methods.front().provenance();
@@ -126,8 +129,13 @@ CompileResult link_and_save(const MethodBuilds& methods, bool share_weights, boo
     if (method.is_quantized() && share_weights)
       provenance.method_hashes[method.method()] = content_hash(folder.staging() / sources.back().filename());
   }
-  const char* name = !is_bundle && std::ranges::any_of(methods, &MethodBuild::is_quantized) ? kQuantizedPte : kPlainPte;
-  const pte::Program program = emit::to_pte(compiler::link(std::move(compiled), options), options);
+  const char* name =
+      task == nullptr && std::ranges::any_of(methods, &MethodBuild::is_quantized) ? kQuantizedPte : kPlainPte;
+  pte::Program program = emit::to_pte(compiler::link(std::move(compiled), options), options);
+  if (task != nullptr) {
+    for (const auto& [method, value] : task->constants)
+      add_constants(method, {{pte::Value::Kind::Int, value}}, program);
+  }
   return {.pte = folder.path(name),
           .size = save_program(program, provenance, name, sources, folder),
           .chip = options.chip.describe()};
@@ -195,11 +203,12 @@ BuildResult build_module(const BuildOptions& options, const TaskModule* task) {
   for (MethodBuild& method : methods) {
     const ir::Graph* graph = task != nullptr ? &task->graphs.at(method.method()) : nullptr;
     with_context("the method " + method.method(), [&] { method.open(folder, device.get(), graph); });
+    if (task != nullptr) method.aim_above_target(task->spare_db);
   }
 
   BuildResult result = {.shares_weights = options.share_weights && methods.size() > 1};
   run_methods(methods, result.shares_weights, task != nullptr && task->are_alike);
-  result.compiled = link_and_save(methods, result.shares_weights, task != nullptr, folder);
+  result.compiled = link_and_save(methods, result.shares_weights, task, folder);
   std::vector<std::string> not_checked;
   if (device && !(result.shares_weights && device->is_emulated())) {
     const pte::Program linked = pte::read_pte(folder.staging() / result.compiled.pte.filename());
@@ -211,7 +220,9 @@ BuildResult build_module(const BuildOptions& options, const TaskModule* task) {
     result.methods.emplace_back(method.finish(result.compiled, method.method() + "_", not_checked)).method =
         method.method();
   add_up_methods(result);
-  result.compared = save_report(report_of_module(result.methods), {result.compiled.pte}, folder);
+  analysis::Report report = report_of_module(result.methods);
+  if (task != nullptr && task->check) task->check(folder.staging(), report);
+  result.compared = save_report(report, {result.compiled.pte}, folder);
   if (task != nullptr) {
     for (const auto& [name, content] : task->files) write_file(folder.stage(name, {result.compiled.pte}), content);
   }

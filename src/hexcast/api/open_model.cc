@@ -52,7 +52,7 @@ pte::Program program_for_emulator(const Path& file, const pte::Program& program,
   if (file.filename() == "model.pte" && llm::is_bundle(absolute(file).parent_path())) {
     LanguageModel model({.build = {.qnn = qnn}, .ready = file}, false);
     if (model.needs_twin(false)) warn(kTwinWarning);
-    loadable = model.emulated_program(false);
+    loadable = model.emulated_programs(false).decoder;
   } else if (const pte::Facts facts = pte::read_facts(program, method);
              facts.shares_weights && !find_method(program, method).delegates.empty()) {
     loadable = compile_alone(file, program, facts, qnn);

@@ -73,10 +73,20 @@ struct Scoring {
   /// The user's own model, from one sample's inputs to its outputs. Without this or `expected`, the graph as imported
   /// is the reference.
   std::function<Tensors(const Tensors& inputs)> reference = nullptr;
+  std::string detector = {};
+  Path annotations = {};
+
+  bool names_detector() const { return !detector.empty() || !annotations.empty(); }
 
   void declare(OptionList& options) {
     options.add(&labels, "labels", "The class of each measured sample, one on each line, for top-1");
     options.add(&expected, "expected", "The framework's outputs, as output_<sample>_<index>.pt or .npy");
+    options
+        .add(&detector, "detector",
+             "Measure mAP, with this head: auto, detr, detr_sigmoid, yolov5, yolov8, rows or boxes")
+        .one_of({"auto", "detr", "detr_sigmoid", "yolov5", "yolov8", "rows", "boxes"});
+    options.add(&annotations, "annotations",
+                "The measured photos' objects, for mAP: a COCO file, or a folder of YOLO's");
   }
 };
 

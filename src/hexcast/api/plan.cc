@@ -22,7 +22,8 @@ AccuracyTarget checked_target(AccuracyTarget target, const Scoring& scoring) {
   if (target.top1_drop && scoring.labels.empty())
     throw UsageError(format("{} needs {}", spelled("target_top1_drop"), spelled("labels")));
   if (target.metric_drop && !scoring.metric) throw UsageError("`target_metric_drop` needs a `metric`");
-  if (target.metric_drop && target.top1_drop) throw UsageError("aim at top-1 or at a metric of your own, not at both");
+  if ((target.top1_drop && target.map_drop) || (target.metric_drop && (target.top1_drop || target.map_drop)))
+    throw UsageError("aim at only one of top-1, mAP and a metric of your own");
   if (!std::isfinite(target.sqnr_db.value_or(0)) || !(target.top1_drop.value_or(0) >= 0) ||
       !(target.metric_drop.value_or(0) >= 0)) {
     throw UsageError("a target needs a finite SQNR, and a drop of 0 or more");

@@ -13,6 +13,8 @@ struct Plan {
   quant::Recipe recipe;
   /// Present for "auto".
   std::optional<AccuracyTarget> target;
+  /// By how many dB the search clears the target on the host engine.
+  double spare_db = 0;
 
   QuantizeSettings& settings() { return recipe.options.settings; }
   bool quantizes() const { return recipe.options.scheme.weights || !recipe.rules.empty(); }

@@ -31,8 +31,8 @@ QuantizeResult quantize(const QuantizeOptions& options) {
   api::require_photos_for(options.preprocessing, {&lists.input_list, &lists.measured_list});
   folder.protect(lists.files());
   api::QuantizeStep quantizer(model, options, plan, lists, folder, api::FileNames(options.model));
-  const bool measures_all =
-      plan.target || !options.eval_list.empty() || !options.scoring.labels.empty() || options.scoring.metric;
+  const bool measures_all = plan.target || !options.eval_list.empty() || !options.scoring.labels.empty() ||
+                            options.scoring.metric || options.scoring.names_detector();
   const auto make_checker = [&] {
     return api::make_checker(std::exchange(model, {}), lists, options, plan, {measures_all}, nullptr);
   };

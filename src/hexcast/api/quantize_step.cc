@@ -56,7 +56,7 @@ std::pair<QuantizeResult, pipeline::Built> QuantizeStep::run(const pipeline::Che
 
   const auto quantize = [&] {
     if (cached) return quantizer_->adopt(formats::read_pt2({names_.quantized(), *cached}), check);
-    return searches ? quantizer_->search(checker, check) : quantizer_->run(check);
+    return searches ? quantizer_->search(checker, check, plan_.spare_db) : quantizer_->run(check);
   };
   pipeline::Quantized quantized = quantize();
   QuantizeResult result = save(quantized);

@@ -1,6 +1,7 @@
 #include "hexcast/api/saving.h"
 
 #include "hexcast/analysis/report_json.h"
+#include "hexcast/api/photos.h"
 #include "hexcast/aten/export.h"
 #include "hexcast/aten/plain_model.h"
 #include "hexcast/emit/boxes.h"
@@ -39,7 +40,7 @@ bool FileNames::is_of_fault(const std::string& name) const {
 OutputFolder::Results FileNames::of_quantize(const QuantizeOptions& options) const {
   const FileNames next(quantized());
   return {.names = {quantized(), recipe(options)},
-          .derived = {next.pte(), next.svg(), kReportNames[0], kReportNames[1]}};
+          .derived = {next.pte(), next.svg(), kReportNames[0], kReportNames[1], kReportNames[2]}};
 }
 
 OutputFolder::Results FileNames::of_compile() const {
@@ -48,7 +49,8 @@ OutputFolder::Results FileNames::of_compile() const {
 
 OutputFolder::Results FileNames::of_build(const QuantizeOptions& options) const {
   const FileNames next(quantized());
-  return {{quantized(), recipe(options), pte(), svg(), next.pte(), next.svg(), kReportNames[0], kReportNames[1]},
+  return {{quantized(), recipe(options), pte(), svg(), next.pte(), next.svg(), kReportNames[0], kReportNames[1],
+           kReportNames[2]},
           [*this, next](const std::string& name) { return is_of_fault(name) || next.is_of_fault(name); }};
 }
 
@@ -95,8 +97,15 @@ void save_method(const pipeline::Compiled& compiled, const FileNames& names, con
   save_cases(compiled.cases, names, result.pte, folder, verdict.faults);
 }
 
-CompareResult save_report(const analysis::Report& report, const std::vector<Path>& described, OutputFolder& folder,
+CompareResult save_report(analysis::Report report, const std::vector<Path>& described, OutputFolder& folder,
                           const std::string& prefix) {
+  if (!report.detections.empty()) {
+    report.worst_images = worst_images(report.detections);
+    for (analysis::DrawnImage& image : report.worst_images) {
+      if (!image.reference.photo.empty()) image.jpeg = thumbnail_of(image.reference.photo);
+    }
+    write_file(folder.stage(prefix + kReportNames[2], described), json_text(to_coco_results(report.detections), -1));
+  }
   const std::string html = prefix + kReportNames[0];
   const std::string json = prefix + kReportNames[1];
   write_file(folder.stage(html, described), to_html(report));

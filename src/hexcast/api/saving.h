@@ -9,7 +9,8 @@
 
 namespace hexcast::api {
 
-inline const std::vector<std::string> kReportNames = {"report.html", "report.json"};
+/// Only a detector has the last.
+inline const std::vector<std::string> kReportNames = {"report.html", "report.json", "report_detections.json"};
 
 /// The names that follow from that of a model's file.
 class FileNames {
@@ -52,7 +53,7 @@ void save_method(const pipeline::Compiled& compiled, const FileNames& names, con
                  OutputFolder& folder, CompileResult& result, analysis::Verdict& verdict);
 
 /// The report is stale once one of the `described` files changes. Its names begin with `prefix`.
-CompareResult save_report(const analysis::Report& report, const std::vector<Path>& described, OutputFolder& folder,
+CompareResult save_report(analysis::Report report, const std::vector<Path>& described, OutputFolder& folder,
                           const std::string& prefix = "");
 
 }  // namespace hexcast::api

@@ -17,12 +17,15 @@ struct SpeechBuildOptions {
   std::string model = {};
   std::vector<std::string> recordings = {};
   BundleOptions bundle = {"output_speech"};
+  bool is_for_executorch_runner = false;
 
   void declare(OptionList& options) {
     options.add(&model, "a artifact", "A Whisper model's folder, or its name on the hub").required();
     declare_recordings(recordings, options);
     bundle.declare(options);
-    options.find("target_sqnr")->defaults_to("36");
+    options.add(&is_for_executorch_runner, "executorch_runner",
+                "Write the form that qnn_whisper_runner takes, in place of a bundle");
+    options.find("target_sqnr")->defaults_to("28, with 9 to spare on the host engine");
   }
 };
 

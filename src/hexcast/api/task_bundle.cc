@@ -28,7 +28,7 @@ void require_folder_for_bundle(const Path& folder, std::string_view description)
   }
 }
 
-BuildOptions build_options_of(const BundleOptions& options, double target_db, const Path& recipe) {
+BuildOptions build_options_of(const BundleOptions& options, std::optional<double> target_db, const Path& recipe) {
   if (options.scheme == "fp16")
     throw UsageError("a bundle is always quantized", format("{} has the size of fp16", spelled("config", "16a16w")));
   BuildOptions build = {.output_folder = options.output_folder,
@@ -58,6 +58,16 @@ void add_encoder_and_decoder(const tasks::EncoderDecoderSamples& samples, const 
   build.share_weights = false;
   // With float ports, each step of the decoder would convert both of its caches again.
   build.compilation.quantized_io = true;
+}
+
+void check_whole_answers(drivers::EncoderDecoder& floats, const std::vector<tasks::WholeAnswer>& answers,
+                         bool is_strict, const Path& folder, analysis::Report& report) {
+  drivers::EncoderDecoder quantized = open_quantized_methods(folder);
+  const llm::Predictions predictions = compare_answers(floats, quantized, answers);
+  predictions.report("answers", report);
+  predictions.judge(is_strict, *report.verdict);
+  report.notes.push_back(format("The answers' figures are of the float model's {}, on the host engine.",
+                                count_of(answers.size(), "held-out answer")));
 }
 
 void check_bundle_options(const BuildOptions& options, std::string_view description) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "hexcast/analysis/report.h"
 #include "hexcast/api/task_options.h"
 #include "hexcast/base/json.h"
 #include "hexcast/tasks/encoder_decoder.h"
@@ -13,10 +14,15 @@ namespace hexcast::api {
 void require_folder_for_bundle(const Path& folder, std::string_view description);
 
 /// The options of the build of a task's methods. The target counts unless the user chose one, or a fixed precision.
-BuildOptions build_options_of(const BundleOptions& options, double target_db, const Path& recipe = {});
+BuildOptions build_options_of(const BundleOptions& options, std::optional<double> target_db = std::nullopt,
+                              const Path& recipe = {});
 
 /// Gives a build an encoder's and a decoder's samples, and their settings. Messages call the encoder's samples `noun`.
 void add_encoder_and_decoder(const tasks::EncoderDecoderSamples& samples, const std::string& noun, BuildOptions& build);
+
+/// Compares the quantized methods in `folder` with the float model on whole answers, and adds that to the report.
+void check_whole_answers(drivers::EncoderDecoder& floats, const std::vector<tasks::WholeAnswer>& answers,
+                         bool is_strict, const Path& folder, analysis::Report& report);
 
 /// Fails on options that make no sense, before a task downloads its checkpoint.
 void check_bundle_options(const BuildOptions& options, std::string_view description);

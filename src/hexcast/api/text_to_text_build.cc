@@ -1,3 +1,4 @@
+#include "hexcast/api/llm_plan.h"
 #include "hexcast/api/module_build.h"
 #include "hexcast/api/task_bundle.h"
 #include "hexcast/api/text_to_text.h"
@@ -13,7 +14,8 @@ constexpr double kTextToTextTargetDb = 36;
 
 BuildOptions methods_options_of(const LlmBuildOptions& options) {
   refuse_changed(options,
-                 "lora tokenizer_model recipe kv_bits calibration_tokens model_mode prefill_ar_len shorter_contexts "
+                 "lora tokenizer_model recipe kv_bits calibration_tokens calibration_images model_mode prefill_ar_len "
+                 "shorter_contexts "
                  "no_weight_sharing num_sharding",
                  "for a model with an encoder");
   const std::string scheme = options.scheme.empty() && !options.target_sqnr_db ? "16a8w" : options.scheme;
@@ -34,9 +36,8 @@ LlmBuildResult build_text_to_text(const LlmBuildOptions& options, const llm::Che
       options.calibration.empty() ? tasks::own_prompts() : tasks::read_prompts(options.calibration);
   const generate::Language language = checkpoint.read_language();
   tasks::T5Checkpoint model = tasks::read_t5(checkpoint);
-  // These graphs check the tensors, which the rotation takes for granted.
-  tasks::t5_encoder(model, options.context);
-  tasks::t5_decoder(model, options.context);
+  // The reference is the checkpoint as it is. Its graphs also check the tensors, which the rotation takes for granted.
+  drivers::TextToText reference = float_text_to_text(model, options.context);
   model = prepared_for_quantization(std::move(model));
 
   TaskModule task = {.name = options.source.model,
@@ -44,10 +45,12 @@ LlmBuildResult build_text_to_text(const LlmBuildOptions& options, const llm::Che
                      .inputs = {model.folder, options.calibration},
                      .graphs = {{drivers::kEncoderMethod, t5_encoder(model, options.context)},
                                 {drivers::kDecoderMethod, t5_decoder(model, options.context)}}};
-  {
-    drivers::TextToText floats = float_text_to_text(model, options.context);
-    add_encoder_and_decoder(tasks::t5_samples(floats, language, prompts), "prompts", build);
-  }
+  drivers::TextToText rotated = float_text_to_text(model, options.context);
+  const tasks::EncoderDecoderSamples samples = tasks::t5_samples(rotated, language, prompts);
+  add_encoder_and_decoder(samples, "prompts", build);
+  task.check = [&](const Path& folder, analysis::Report& report) {
+    check_whole_answers(reference.model(), samples.held_out, has_default_precision(options), folder, report);
+  };
   for (const auto& file : language_files(language)) task.files.emplace_back(file);
   const Json description = {
       {"format_version", drivers::kTextToTextVersion},

@@ -1,10 +1,10 @@
 // One form of the model answers greedily, and the others are fed its answer. So all predict from the same tokens.
 
-#include "hexcast/analysis/sqnr.h"
 #include "hexcast/api/device_decoder.h"
 #include "hexcast/api/saving.h"
 #include "hexcast/api/text_to_text.h"
 #include "hexcast/base/progress.h"
+#include "hexcast/llm/check.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 #include "hexcast/tasks/t5/t5_samples.h"
 
@@ -13,18 +13,6 @@ namespace {
 
 /// The build's report has the plain name.
 constexpr const char* kEvalPrefix = "eval_";
-
-/// A bundle's logits have lost their mean, which changes no probability.
-Tensor without_row_means(const Tensor& logits) {
-  Tensor centred = logits.clone();
-  const int64_t vocabulary = logits.shape()[1];
-  for (int64_t i = 0; i < logits.shape()[0]; ++i) {
-    const std::span<float> row = centred.mutable_values<float>().subspan(i * vocabulary, vocabulary);
-    const double mean = std::accumulate(row.begin(), row.end(), 0.0) / static_cast<double>(vocabulary);
-    for (float& value : row) value -= static_cast<float>(mean);
-  }
-  return centred;
-}
 
 generate::Writer greedy_writer(drivers::TextToText& model) {
   return [&model](const generate::Prompt& prompt, const generate::GenerationOptions& generation) {
@@ -48,6 +36,8 @@ class TextToTextEvaluation {
     // The emulator is slow.
     constexpr int64_t kMostTokens = 16;
     const generate::Tokens prompt = tasks::encode_cut(language_.tokenizer, options_.prompt, floats_.capacity());
+    if (prompt != language_.tokenizer.encode_whole(options_.prompt))
+      report_.notes.push_back(format("The prompt was cut to the context of {}.", count_of(prompt.size(), "token")));
     std::optional<DeviceDecoder> on_device;
     std::optional<drivers::TextToText> emulated;
     generate::Writer writer = greedy_writer(quantized_);
@@ -114,11 +104,8 @@ class TextToTextEvaluation {
     const std::string place = model_.device() != nullptr ? model_.device()->place() : "emulator";
     for (size_t a = 0; a < forms.size(); ++a) {
       for (size_t b = a + 1; b < forms.size(); ++b) {
-        Energy energy;
-        energy.add(without_row_means(forms[a].second).values<float>(),
-                   without_row_means(forms[b].second).values<float>());
-        report_.comparisons.push_back(
-            {forms[a].first, forms[b].first, 1, {{.part_sqnr_db = {energy.sqnr_db()}}}, place});
+        const double sqnr_db = llm::centred_sqnr_db(forms[a].second, forms[b].second);
+        report_.comparisons.push_back({forms[a].first, forms[b].first, 1, {{.part_sqnr_db = {sqnr_db}}}, place});
       }
     }
   }

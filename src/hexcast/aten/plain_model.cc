@@ -14,12 +14,15 @@ Json pytree_of(const Json& type, const Json& context, const std::vector<Json>& c
 
 Model plain_model(const ir::Graph& graph) {
   Signature signature;
-  signature.inputs.resize(graph.inputs.size(), {"", torch::Argument::tensor("")});
-  signature.outputs.resize(graph.outputs.size(), {"", torch::Argument::tensor("")});
+  for (const ir::ValueId id : std::span(graph.inputs).subspan(graph.user_input_count()))
+    signature.state_names.push_back(graph.values[id].name);
+  signature.inputs.resize(graph.user_input_count(), {"", torch::Argument::tensor("")});
+  signature.outputs.resize(graph.user_output_count(), {"", torch::Argument::tensor("")});
   const Json leaf = pytree_of(nullptr, nullptr, {});
   const auto tuple = [](const std::vector<Json>& items) { return pytree_of("builtins.tuple", "null", items); };
-  const Json arguments = tuple({tuple(std::vector(graph.inputs.size(), leaf)), pytree_of("builtins.dict", "[]", {})});
-  const Json results = graph.outputs.size() == 1 ? leaf : tuple(std::vector(graph.outputs.size(), leaf));
+  const Json arguments =
+      tuple({tuple(std::vector(graph.user_input_count(), leaf)), pytree_of("builtins.dict", "[]", {})});
+  const Json results = graph.user_output_count() == 1 ? leaf : tuple(std::vector(graph.user_output_count(), leaf));
   signature.nesting = {Json::array({1, arguments}).dump(), Json::array({1, results}).dump(), {}};
   return {graph, signature};
 }

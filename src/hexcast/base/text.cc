@@ -79,14 +79,28 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ch
   return closest.empty() ? "" : hexcast::format(" (did you mean {}?)", join(closest, " or "));
 }
 
+constexpr std::string_view kBase64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+std::string to_base64(std::string_view bytes) {
+  std::string text;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char byte : bytes) {
+    bits = bits << 8 | static_cast<uint8_t>(byte);
+    for (count += 8; count >= 6; count -= 6) text += kBase64Digits[bits >> (count - 6) & 63];
+  }
+  if (count > 0) text += kBase64Digits[bits << (6 - count) & 63];
+  text.append((4 - text.size() % 4) % 4, '=');
+  return text;
+}
+
 std::optional<std::string> from_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string bytes;
   uint32_t bits = 0;
   int count = 0;
   for (const char digit : text.substr(0, text.find('='))) {
-    if (kDigits.find(digit) == std::string_view::npos) return std::nullopt;
-    bits = bits << 6 | kDigits.find(digit);
+    if (kBase64Digits.find(digit) == std::string_view::npos) return std::nullopt;
+    bits = bits << 6 | kBase64Digits.find(digit);
     count += 6;
     if (count < 8) continue;
     count -= 8;

@@ -23,6 +23,7 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string replaced(std::string_view text, std::string_view part, std::string_view replacement);
 
+std::string to_base64(std::string_view bytes);
 /// Returns nothing if the text is not in base 64.
 std::optional<std::string> from_base64(std::string_view text);
 

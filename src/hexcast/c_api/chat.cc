@@ -46,13 +46,15 @@ struct hexcast_chat : Handle {
     std::function<generate::Decoder()> open_draft;
     if (options.draft_bundle != nullptr) {
       open_draft = [&] {
-        return open_file(options.draft_bundle, [](const auto& program, const auto& platform) {
-          return generate::open_compiled(program, platform);
+        return open_file(options.draft_bundle, [](const auto& programs, const auto& platform) {
+          return generate::open_compiled(programs, platform);
         });
       };
     }
-    generator_.emplace(open_file(bundle, [&](const auto& program, const auto& platform) {
-      return drivers::TextGenerator::of_program(program, platform, options.speculate != 0, open_draft);
+    generator_.emplace(open_file(bundle, [&](const auto& programs, const auto& platform) {
+      // Without this file, the model would silently get another prompt.
+      if (programs.vision_encoder) map_file(bundle / generate::kImageSettingsFile);
+      return drivers::TextGenerator::of_programs(programs, platform, options.speculate != 0, open_draft);
     }));
     // Once there are tokens, the generation loop ends the answer itself, and so keeps them.
     generator_->after_each_step([this] {
@@ -67,12 +69,24 @@ struct hexcast_chat : Handle {
     // This fails now if the chat template is damaged, or has no system role.
     fresh.encode_alone("Hello");
     conversation_ = fresh;
+    images_.clear();
+  }
+
+  void attach_image(const uint8_t* rgb, int64_t width, int64_t height) {
+    require_pointer(rgb, "rgb");
+    if (!language_.images) throw UsageError("the model takes no images");
+    constexpr int64_t kLargestSide = 16384;
+    if (std::min(width, height) < 1 || std::max(width, height) > kLargestSide)
+      throw UsageError(format("an image's width and height must be from 1 to {}", kLargestSide));
+    const Tensor pixels(DType::U8, {height, width, 3}, Bytes::borrow(rgb, height * width * 3));
+    images_.push_back(language_.images->prepare(pixels, image_count_++));
   }
 
   void add(const std::string& role, std::string text) {
     if (role != "user" && role != "assistant")
       throw UsageError(format("the role must be user or assistant, but is {}", role));
-    conversation_->add({role, std::move(text)});
+    conversation_->add({role, std::move(text), images_});
+    images_.clear();
   }
 
   /// Throws Interrupted after it has filled `result`, if the answer was cancelled.
@@ -87,6 +101,7 @@ struct hexcast_chat : Handle {
       if (on_token != nullptr && on_token(token, text.c_str(), text.size(), user) != 0) cancel();
     };
     turn.is_cancelled = [this] { return is_cancelled_.load(); };
+    turn.images = std::exchange(images_, {});
     const auto write = [this](const generate::Prompt& prompt, const generate::GenerationOptions& generation) {
       const Vote vote(npus_.front(), mode_or(npus_.front().own_mode()));
       return generator_->write(prompt, *sampler_, generation);
@@ -111,11 +126,11 @@ struct hexcast_chat : Handle {
 
  private:
   template <class Open>
-  std::invoke_result_t<Open, pte::Program, runtime::Platform> open_file(const Path& bundle, const Open& open) {
+  std::invoke_result_t<Open, generate::Programs, runtime::Platform> open_file(const Path& bundle, const Open& open) {
     const Path file = bundle / "model.pte";
-    const pte::Program program = pte::read_pte(file);
+    const generate::Programs programs = generate::read_programs(file);
     return with_context(file.string(), [&] {
-      return open(program, npus_.emplace_back(program, platforms::LocalNpu::Options{libraries()}).platform());
+      return open(programs, npus_.emplace_back(programs.decoder, platforms::LocalNpu::Options{libraries()}).platform());
     });
   }
 
@@ -125,6 +140,9 @@ struct hexcast_chat : Handle {
   std::vector<platforms::LocalNpu> npus_;
   std::optional<drivers::TextGenerator> generator_;
   std::optional<generate::Conversation> conversation_;
+  /// The images for the next message. Their count goes on after a reset, as the KV cache may still hold earlier ones.
+  std::vector<generate::Image> images_;
+  int64_t image_count_ = 0;
   generate::Answer answer_;
   std::atomic<bool> is_cancelled_ = false;
   bool has_tokens_ = false;
@@ -150,6 +168,10 @@ hexcast_status hexcast_chat_send(hexcast_chat* chat, const char* message, int64_
     if (answer != nullptr) *answer = empty;
     chat->send(checked_text(message, "message"), max_tokens, on_token, user, answer != nullptr ? *answer : empty);
   });
+}
+
+hexcast_status hexcast_chat_attach_image(hexcast_chat* chat, const uint8_t* rgb, int64_t width, int64_t height) {
+  return call_on(chat, [&] { chat->attach_image(rgb, width, height); });
 }
 
 void hexcast_chat_cancel(hexcast_chat* chat) {

@@ -51,6 +51,8 @@ Json json_of(const SearchResult& result) {
           {"met", result.is_met},
           {"samples", result.sample_count},
           {"sqnr_db", analysis::finite_decibels(result.sqnr_db)},
+          {"target_map_drop", json_of(result.target.map_drop)},
+          {"map_drop", result.target.map_drop ? Json(result.drop) : Json()},
           {"top1_drop", result.target.top1_drop ? Json(result.drop) : Json()},
           {"layers", result.layers},
           {"conversions", result.conversion_count},
@@ -207,6 +209,7 @@ Json json_of(const LlmBuildResult& result) {
   if (!result.recipe.empty()) json["recipe"] = result.recipe;
   for (const auto& [bits, count] : result.layers_by_bits) json["layers_by_bits"][std::to_string(bits)] = count;
   json["contexts"] = result.contexts;
+  if (result.vision_encoder) json["vision_encoder"] = json_of(*result.vision_encoder);
   for (const auto& [method, estimate] : result.estimates) json["estimates"][method] = json_of(estimate);
   return with_report(json, result.report);
 }

@@ -33,6 +33,18 @@ std::string comparison_lines(const std::vector<analysis::Comparison>& comparison
   return lines("SQNR", sqnrs) + lines("Agreement", agreements);
 }
 
+std::string detection_lines(const std::vector<analysis::FormDetections>& forms) {
+  if (forms.empty()) return "";
+  std::vector<std::string> texts;
+  for (const analysis::FormDetections& form : forms) {
+    const analysis::AveragePrecision precision = mean_average_precision(form.images);
+    texts.push_back(format("{:8.3f}  {} ({}); mAP@0.5 is {:.3f}", precision.over_thresholds, form.form,
+                           count_of(form.images.size(), "image"), precision.at_half));
+  }
+  texts.push_back(describe_method(forms));
+  return lines("mAP", texts);
+}
+
 std::string verdict_lines(const analysis::Verdict& verdict) {
   std::vector<std::string> faults;
   for (const analysis::NpuFault& fault : verdict.faults) {
@@ -64,14 +76,19 @@ std::string layer_lines(std::string_view label, const std::vector<analysis::Laye
   return text;
 }
 
+std::string figure_lines(const analysis::Report& report) {
+  std::vector<std::string> figures;
+  for (const analysis::Figure& figure : report.figures)
+    figures.push_back(format("{:8.4g}  {}, {}", figure.value, figure.group, figure.name));
+  return lines("Figures", figures);
+}
+
 std::string report_text(const analysis::Report& report) {
   std::vector<std::string> top1;
   for (const analysis::Score& score : report.top1)
     top1.push_back(format("{:7.1f}%  {} ({})", score.mean, score.form, count_of(score.sample_count, "sample")));
-  std::vector<std::string> figures;
-  for (const analysis::Figure& figure : report.figures)
-    figures.push_back(format("{:8.4g}  {}, {}", figure.value, figure.group, figure.name));
-  std::string text = comparison_lines(report.comparisons) + lines("Top-1", top1) + lines("Figures", figures);
+  std::string text = comparison_lines(report.comparisons) + lines("Top-1", top1) + detection_lines(report.detections) +
+                     figure_lines(report);
   for (const std::string& note : report.notes) text += line("Note", note);
   text += layer_lines("To blame", report.layers);
   if (!report.layers.empty()) text += lines("Advice", advice_for(report));

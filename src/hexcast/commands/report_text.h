@@ -11,6 +11,7 @@ std::string line(std::string_view label, const std::string& text);
 std::string layer_lines(std::string_view label, const std::vector<analysis::Layer>& layers);
 
 /// The figures, and then the verdict.
+std::string figure_lines(const analysis::Report& report);
 std::string report_text(const analysis::Report& report);
 
 }  // namespace hexcast::commands

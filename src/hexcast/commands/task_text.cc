@@ -6,18 +6,6 @@
 namespace hexcast::commands {
 namespace {
 
-std::string method_line(const BuildResult& method, std::string_view label) {
-  std::vector<std::string> parts;
-  for (const analysis::Comparison& comparison : method.compared->report.comparisons) {
-    if (comparison.reference != "float") continue;
-    parts.push_back(format("{} {} on {}", analysis::describe_sqnr(comparison.sqnr_db()), comparison.tested,
-                           count_of(comparison.sample_count, "sample")));
-  }
-  if (const size_t count = method.compiled.on_cpu.size(); count > 0)
-    parts.push_back(count_of(count, "node") + " on the CPU");
-  return line(label, format("{}: {}", method.method, join(parts, ", ")));
-}
-
 std::string summary_lines(const EmbedSummary& summary) {
   std::vector<std::string> counts;
   for (const auto& [length, count] : summary.counts_by_length) counts.push_back(format("{} at {}", count, length));
@@ -53,6 +41,18 @@ std::string describe_errors(const tasks::WordErrors& errors) {
 
 }  // namespace
 
+std::string method_line(const BuildResult& method, std::string_view label) {
+  std::vector<std::string> parts;
+  for (const analysis::Comparison& comparison : method.compared->report.comparisons) {
+    if (comparison.reference != "float") continue;
+    parts.push_back(format("{} {} on {}", analysis::describe_sqnr(comparison.sqnr_db()), comparison.tested,
+                           count_of(comparison.sample_count, "sample")));
+  }
+  if (const size_t count = method.compiled.on_cpu.size(); count > 0)
+    parts.push_back(count_of(count, "node") + " on the CPU");
+  return line(label, format("{}: {}", method.method, join(parts, ", ")));
+}
+
 std::string bundle_lines(const BuildResult& build) {
   const CompileResult& compiled = build.compiled;
   std::string text = line("Compiled", format("{} ({}{})", compiled.pte.string(), describe_bytes(compiled.size),
@@ -60,6 +60,7 @@ std::string bundle_lines(const BuildResult& build) {
   text += line("Chip", compiled.chip) + line("Runtime", format("needs QNN {} or later", compiled.oldest_runtime));
   for (const BuildResult& method : build.methods)
     text += method_line(method, &method == &build.methods.front() ? "Methods" : "");
+  text += figure_lines(build.compared->report);
   const analysis::Verdict& verdict = *build.compared->report.verdict;
   text += line("Verdict", verdict.summary());
   for (const std::string& problem : verdict.problems) text += line("", problem);

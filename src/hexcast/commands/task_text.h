@@ -7,6 +7,8 @@
 
 namespace hexcast::commands {
 
+/// One method's SQNRs against the float model.
+std::string method_line(const BuildResult& method, std::string_view label);
 /// Sums up the methods of a bundle. Each method's own report has the details.
 std::string bundle_lines(const BuildResult& build);
 

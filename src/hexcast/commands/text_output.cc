@@ -32,6 +32,7 @@ std::string text_of(const SearchResult& result) {
   const AccuracyTarget& target = result.target;
   std::vector<std::string> aims;
   if (target.sqnr_db) aims.push_back(format("{} dB", *target.sqnr_db));
+  if (target.map_drop) aims.push_back(format("a drop in mAP of at most {}", *target.map_drop));
   if (target.top1_drop) aims.push_back(format("a top-1 drop of at most {}", *target.top1_drop));
   return line("Recipe", format("{} ({})", result.recipe.string(), join(layers, ", "))) +
          line("Target", format("{}: {}", join(aims, " and "), result.is_met ? "met" : "MISSED")) +
@@ -199,6 +200,10 @@ std::string text_of(const LlmBuildResult& result) {
   if (!result.recipe.empty()) text += line("Recipe", result.recipe.string());
   text += line("Compiled", format("{} ({} in {}; {} predicted)", result.pte.string(), describe_bytes(result.size),
                                   count_of(result.shards, "shard"), describe_bytes(result.predicted_size)));
+  if (const std::optional<BuildResult>& vision = result.vision_encoder) {
+    text += line("Images", format("{} ({})", vision->compiled.pte.string(), describe_bytes(vision->compiled.size)));
+    text += method_line(*vision, "");
+  }
   text += line("Chip", result.chip) + runtime_line(result.oldest_runtime);
   for (const auto& [method, estimate] : result.estimates) text += estimate_line(estimate, method + ": ");
   return text + notes("CPU", "that the NPU cannot run", result.on_cpu) +

@@ -19,7 +19,7 @@ Form with_options(Form form, const Options& options) {
 Candidate candidate_in(const Form& form, const ir::Graph& graph, const ir::Method& method, const Options& options,
                        Toolchain& toolchain) {
   Placement placement = place(graph, options.chip, options.runtime, toolchain, form);
-  if (options.settings.quantized_io) placement = with_quantized_ports(std::move(placement));
+  if (options.settings.quantized_io) placement = with_quantized_ports(std::move(placement), options.float_input);
   Candidate candidate = partitioned(form, std::move(placement));
   const ir::Graph& placed = candidate.placement->graph;
   const std::vector<std::string> cuts =

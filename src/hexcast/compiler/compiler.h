@@ -19,6 +19,8 @@ struct Options {
   passes::Workarounds workarounds = {};
   /// The name of the one form to compile, in place of the default or of tuning.
   std::string form = {};
+  /// With quantized ports, the input of this name still takes floats.
+  std::string float_input = {};
 };
 
 /// Where the nodes of a graph run.

@@ -9,7 +9,7 @@ bool can_be_quantized_output(const ir::Graph& graph, const ir::Uses& uses, ir::V
          uses.producer(node->inputs[0]) != nullptr;
 }
 
-Placement with_quantized_ports(Placement placement) {
+Placement with_quantized_ports(Placement placement, const std::string& float_input) {
   ir::Graph& graph = placement.graph;
   const ir::Uses uses(graph);
   std::set<const ir::Node*> dropped;
@@ -26,7 +26,7 @@ Placement with_quantized_ports(Placement placement) {
   }
   for (ir::ValueId& id : std::span(graph.inputs).first(graph.user_input_count())) {
     const ir::Node* node = uses.sole_reader(id);
-    if (node == nullptr || !is_droppable(node, id, node->outputs[0])) continue;
+    if (node == nullptr || !is_droppable(node, id, node->outputs[0]) || graph.values[id].name == float_input) continue;
     dropped.insert(node);
     std::swap(graph.values[id].name, graph.values[node->outputs[0]].name);
     id = node->outputs[0];

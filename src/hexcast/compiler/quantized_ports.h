@@ -8,7 +8,8 @@ namespace hexcast::compiler {
 bool can_be_quantized_output(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id);
 
 /// Drops the quantize node after each input and the dequantize node before each output, so that the caller passes and
-/// gets integers. A port stays in floats if the graph needs its floats too, or if it has no encoding.
-Placement with_quantized_ports(Placement placement);
+/// gets integers. A port stays in floats if the graph needs its floats too, if it has no encoding, or if it is
+/// `float_input`.
+Placement with_quantized_ports(Placement placement, const std::string& float_input);
 
 }  // namespace hexcast::compiler

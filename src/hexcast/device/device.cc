@@ -36,7 +36,7 @@ void Device::prepare_for(const Needs& needs) {
   if (!problems.empty()) fail("{}", join(problems, "\nAlso, "));
 }
 
-std::string Device::script_for(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags) const {
+std::string Device::script_for(const Workspace& workspace, const Files& model, const Files& inputs, Words flags) const {
   Progress progress("Pushing", 3);
   const auto provide = [&](const std::string& kind, const Files& files) {
     std::string folder = workspace.provide(kind, files);
@@ -44,7 +44,7 @@ std::string Device::script_for(const Workspace& workspace, const Path& pte, cons
     return folder;
   };
   const std::string tools = provide("tools", examination_.tools);
-  flags.insert(flags.end(), {"--model_path", provide("model", {{"model.pte", pte}}) + "/model.pte"});
+  flags.insert(flags.end(), {"--model_path", provide("model", model) + "/model.pte"});
   const std::string inputs_folder = inputs.empty() ? workspace.folder() : provide("inputs", inputs);
 
   const DeviceOptions& options = adb_.options();
@@ -79,9 +79,9 @@ Timeout Device::watching_runner(Timeout timeout) const {
   return timeout;
 }
 
-Device::Words Device::launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags,
+Device::Words Device::launch(const Workspace& workspace, const Files& model, const Files& inputs, Words flags,
                              Timeout timeout) const {
-  return adb_.shell(examination_.runner_name, script_for(workspace, pte, inputs, std::move(flags)),
+  return adb_.shell(examination_.runner_name, script_for(workspace, model, inputs, std::move(flags)),
                     watching_runner(std::move(timeout)));
 }
 

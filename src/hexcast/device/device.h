@@ -88,23 +88,24 @@ class Device {
 
   /// The outputs are files in `folder`.
   SampleResults run_samples(const Path& pte, const SampleJob& job, const Path& folder) const;
-  TextResults run_text(const Path& pte, const TextJob& job) const;
+  /// `model` has a model.pte, and the files that it needs beside it.
+  TextResults run_text(const Files& model, const TextJob& job) const;
   /// Runs a whole task in hexcast-run, in the folder of the inputs. Returns what it wrote to its --output_path.
   std::string run_task(const Path& pte, const Files& inputs, std::vector<std::string> flags) const;
-  /// `draft` is a .pte too, or empty. The flags are those of hexcast-run.
-  std::unique_ptr<ChatRunner> start_chat(const Path& pte, const Path& draft, std::vector<std::string> flags,
-                                         bool keeps_logits) const;
+  /// `draft` may be empty. The flags are those of hexcast-run.
+  std::unique_ptr<ChatRunner> start_chat(const Files& model, const Files& draft, const Files& inputs,
+                                         std::vector<std::string> flags, bool keeps_logits) const;
 
  private:
   friend class ChatRunner;
   using Words = std::vector<std::string>;
 
   /// Pushes the tools, the model and the inputs. Returns a script that starts the runner in the folder of the inputs.
-  std::string script_for(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags) const;
+  std::string script_for(const Workspace& workspace, const Files& model, const Files& inputs, Words flags) const;
   /// Passes the runner's warnings on, and allows for the steps of loading.
   Timeout watching_runner(Timeout timeout) const;
   /// Runs that script, and returns the lines that it printed.
-  Words launch(const Workspace& workspace, const Path& pte, const Files& inputs, Words flags, Timeout timeout) const;
+  Words launch(const Workspace& workspace, const Files& model, const Files& inputs, Words flags, Timeout timeout) const;
 
   Adb adb_;
   qnn::Settings qnn_;

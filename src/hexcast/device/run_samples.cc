@@ -84,7 +84,7 @@ SampleResults Device::run_samples(const Path& pte, const SampleJob& job, const P
     progress ? progress->step() : void(progress.emplace("Running on the " + place(), calls));
     return true;
   };
-  launch(workspace, pte, inputs, flags, {seconds, calls, is_step});
+  launch(workspace, {{"model.pte", pte}}, inputs, flags, {seconds, calls, is_step});
 
   uint64_t bytes = 0;
   for (const size_t size : job.output_sizes) bytes += size * job.sample_count;

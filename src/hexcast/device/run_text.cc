@@ -30,7 +30,7 @@ std::string find_timings(const std::vector<std::string>& lines) {
 
 }  // namespace
 
-TextResults Device::run_text(const Path& pte, const TextJob& job) const {
+TextResults Device::run_text(const Files& model, const TextJob& job) const {
   const TemporaryFolder staging;
   std::string ids;
   for (const int32_t token : job.prompt) append_raw(ids, static_cast<uint64_t>(token));
@@ -46,7 +46,7 @@ TextResults Device::run_text(const Path& pte, const TextJob& job) const {
   // ExecuTorch's runner may be silent until it ends, so it gets a second more for each token.
   const double seconds =
       adb_.options().timeout_seconds + (uses_executorch() ? static_cast<double>(job.most_tokens) : 0);
-  const Words lines = launch(workspace, pte, inputs, flags, {seconds, static_cast<size_t>(job.most_tokens), is_step});
+  const Words lines = launch(workspace, model, inputs, flags, {seconds, static_cast<size_t>(job.most_tokens), is_step});
 
   TextResults found = {uses_executorch() ? find_timings(lines) : ""};
   const Path pulled = staging.path() / "results";
@@ -64,21 +64,20 @@ std::string Device::run_task(const Path& pte, const Files& inputs, Words flags) 
   const Workspace workspace(adb_);
   const std::string results = workspace.folder() + "/results";
   flags.insert(flags.end(), {"--output_path", results + "/outputs.txt"});
-  launch(workspace, pte, inputs, flags, {adb_.options().timeout_seconds, kMostSteps, is_step});
+  launch(workspace, {{"model.pte", pte}}, inputs, flags, {adb_.options().timeout_seconds, kMostSteps, is_step});
   const TemporaryFolder staging;
   adb_.pull(results, staging.path() / "results", 0);
   return std::string(map_file(staging.path() / "results" / "outputs.txt").text());
 }
 
-std::unique_ptr<ChatRunner> Device::start_chat(const Path& pte, const Path& draft, Words flags,
+std::unique_ptr<ChatRunner> Device::start_chat(const Files& model, const Files& draft, const Files& inputs, Words flags,
                                                bool keeps_logits) const {
   std::unique_ptr<ChatRunner> runner(new ChatRunner(*this));
   const Workspace& workspace = runner->workspace_;
   flags.emplace_back("--serve");
   if (keeps_logits) flags.insert(flags.end(), {"--logits_path", workspace.folder() + "/results/logits.raw"});
-  if (!draft.empty())
-    flags.insert(flags.end(), {"--draft_path", workspace.provide("model", {{"model.pte", draft}}) + "/model.pte"});
-  runner->shell_ = adb_.start_shell(script_for(workspace, pte, {}, flags));
+  if (!draft.empty()) flags.insert(flags.end(), {"--draft_path", workspace.provide("model", draft) + "/model.pte"});
+  runner->shell_ = adb_.start_shell(script_for(workspace, model, inputs, flags));
   return runner;
 }
 

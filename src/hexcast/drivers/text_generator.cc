@@ -5,13 +5,13 @@
 
 namespace hexcast::drivers {
 
-TextGenerator TextGenerator::of_program(const pte::Program& program, const runtime::Platform& platform,
-                                        bool uses_ngrams, const std::function<generate::Decoder()>& open_draft) {
-  if (has_encoder(program)) {
+TextGenerator TextGenerator::of_programs(const generate::Programs& programs, const runtime::Platform& platform,
+                                         bool uses_ngrams, const std::function<generate::Decoder()>& open_draft) {
+  if (has_encoder(programs.decoder)) {
     refuse_speculation_with_encoder(uses_ngrams || open_draft != nullptr);
-    return TextGenerator(TextToText(EncoderDecoder::of_program(program, platform)));
+    return TextGenerator(TextToText(EncoderDecoder::of_program(programs.decoder, platform)));
   }
-  generate::Decoder decoder = generate::open_compiled(program, platform);
+  generate::Decoder decoder = generate::open_compiled(programs, platform);
   std::optional<generate::Decoder> draft;
   if (open_draft) draft = open_draft();
   return TextGenerator(generate::Generator::with_drafts(std::move(decoder), uses_ngrams, std::move(draft)));

@@ -10,8 +10,8 @@ namespace hexcast::drivers {
 class TextGenerator {
  public:
   /// `open_draft` may be null. A model with an encoder cannot speculate.
-  static TextGenerator of_program(const pte::Program& program, const runtime::Platform& platform, bool uses_ngrams,
-                                  const std::function<generate::Decoder()>& open_draft);
+  static TextGenerator of_programs(const generate::Programs& programs, const runtime::Platform& platform,
+                                   bool uses_ngrams, const std::function<generate::Decoder()>& open_draft);
 
   generate::Conversation::Model facts() const;
   void after_each_step(const std::function<void()>& callback);

@@ -71,12 +71,31 @@ void find_special_ids(const std::vector<Path>& folders, Language& language) {
   }
 }
 
+/// The templates of models with images take a message's content as a list of parts.
+Json parts_of(const std::string& text, size_t image_count) {
+  Json parts(image_count, {{"type", "image"}});
+  parts.push_back({{"type", "text"}, {"text", text}});
+  return parts;
+}
+
 }  // namespace
+
+std::vector<Image> images_in(const Messages& messages) {
+  std::vector<Image> images;
+  for (const Message& message : messages) images.insert(images.end(), message.images.begin(), message.images.end());
+  return images;
+}
 
 Tokens Language::encode(const Messages& messages, bool opens_answer) const {
   Json list = Json::array();
-  for (const Message& message : messages) list.push_back({{"role", message.role}, {"content", message.content}});
-  return encode_chat({{"messages", list}}, opens_answer);
+  for (const Message& message : messages) {
+    const size_t image_count = message.images.size();
+    if (image_count > 0 && chat_template.empty()) throw UsageError("an image needs the chat template");
+    list.push_back({{"role", message.role},
+                    {"content", image_count > 0 ? parts_of(message.content, image_count) : Json(message.content)}});
+  }
+  const Tokens tokens = encode_chat({{"messages", list}}, opens_answer);
+  return images ? images->expand(tokens, images_in(messages)) : tokens;
 }
 
 Tokens Language::encode_chat(const Json& chat, bool opens_answer) const {
@@ -88,6 +107,9 @@ Tokens Language::encode_chat(const Json& chat, bool opens_answer) const {
   Json variables = named_tokens;
   variables.update({{"add_generation_prompt", opens_answer}, {"tools", nullptr}, {"documents", nullptr}});
   variables.update(chat);
+  for (Json& message : variables.at("messages")) {
+    if (images && message.at("content").is_string()) message["content"] = parts_of(message["content"], 0);
+  }
   return tokenizer.encode(with_context("the chat template", [&] { return jinja::render(chat_template, variables); }));
 }
 
@@ -113,6 +135,8 @@ Language read_language(const Path& tokenizer_file, const Path& model_folder, con
   language.chat_template = found.value_or("");
   if (language.chat_template.empty() && tokenizer_file.extension() != ".json") language.chat_template = kLlama3Chat;
   find_special_ids(folders, language);
+  if (const Path file = own_folder / kImageSettingsFile; model_folder.empty() && exists(file))
+    language.images = read_image_settings(file);
   return language;
 }
 
@@ -122,10 +146,13 @@ std::map<std::string, std::string> language_files(const Language& language) {
   if (language.tokenizer.splits_special_tokens) settings["split_special_tokens"] = true;
   Json generation = {{"eos_token_id", language.stop_tokens}};
   if (language.bos) generation["bos_token_id"] = *language.bos;
-  return {{language.tokenizer_name(), self_contained_tokenizer(language.tokenizer_file, language.settings_folders)},
-          {"chat_template.jinja", language.chat_template},
-          {"tokenizer_config.json", json_text(settings)},
-          {"generation_config.json", json_text(generation)}};
+  std::map<std::string, std::string> files = {
+      {language.tokenizer_name(), self_contained_tokenizer(language.tokenizer_file, language.settings_folders)},
+      {"chat_template.jinja", language.chat_template},
+      {"tokenizer_config.json", json_text(settings)},
+      {"generation_config.json", json_text(generation)}};
+  if (language.images) files[kImageSettingsFile] = json_text(describe_settings(*language.images));
+  return files;
 }
 
 }  // namespace hexcast::generate

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 
+#include "hexcast/generate/image_settings.h"
 #include "hexcast/generate/tokenizer/tokenizer.h"
 
 namespace hexcast::generate {
@@ -10,9 +10,13 @@ namespace hexcast::generate {
 struct Message {
   std::string role;
   std::string content;
+  /// They come before the text.
+  std::vector<Image> images = {};
 };
 
 using Messages = std::vector<Message>;
+
+std::vector<Image> images_in(const Messages& messages);
 
 /// How a model's conversations become tokens, and where its answers end.
 struct Language {
@@ -28,6 +32,8 @@ struct Language {
   std::optional<Token> bos = std::nullopt;
   std::optional<Token> eos = std::nullopt;
   std::set<Token> stop_tokens = {};
+  /// Only a model that takes images has these.
+  std::optional<ImageSettings> images = std::nullopt;
 
   /// What `language_files` calls the tokenizer's file.
   std::string tokenizer_name() const {
@@ -37,7 +43,7 @@ struct Language {
   /// With `opens_answer`, the text ends where the assistant's turn begins. Without a template, the contents are joined.
   Tokens encode(const Messages& messages, bool opens_answer) const;
   /// Like `encode`, for an object with "messages", which may hold tool calls, and optional "tools" and "documents".
-  Tokens encode_chat(const nlohmann::ordered_json& chat, bool opens_answer) const;
+  Tokens encode_chat(const Json& chat, bool opens_answer) const;
 };
 
 /// Reads a tokenizer's file, and Hugging Face's files beside it and in the model's folder. An adapter's tokenizer

@@ -23,7 +23,36 @@ RopeFrequencies read_rope_frequencies(const pte::Program& program) {
   return ropes;
 }
 
+bool takes_embeddings(const pte::Program& program) {
+  const auto method = std::ranges::find(program.methods, kDecodeMethod, &pte::Method::name);
+  return method != program.methods.end() && !method->inputs.empty() &&
+         is_float(method->values[method->inputs[0]].dtype);
+}
+
+/// Makes the decoder's methods take tokens, and returns where they find the embeddings of images.
+std::shared_ptr<ImageEmbeddings> add_embeddings(const Programs& programs, const runtime::Platform& platform,
+                                                std::vector<Method>& methods) {
+  std::optional<Method> encoder;
+  if (programs.vision_encoder) encoder = open_method(find_method(*programs.vision_encoder), platform);
+  auto images = std::make_shared<ImageEmbeddings>(encoder, platform.allocate);
+  for (Method& method : methods) {
+    if (method.inputs.empty() || method.inputs[0].shape.size() != 3) fail("a method takes no embeddings");
+    const std::string name = token_embedding_method(method.inputs[0].shape[1] == 1 ? kDecodeMethod : kPrefillMethod);
+    const Method embedding = open_method(find_method(*programs.token_embedding, name), platform);
+    method = taking_tokens(method, embedding, images, platform.allocate);
+  }
+  return images;
+}
+
 }  // namespace
+
+Programs read_programs(const Path& file) {
+  Programs programs = {pte::read_pte(file)};
+  if (!takes_embeddings(programs.decoder)) return programs;
+  programs.token_embedding = pte::read_pte(file.parent_path() / kTokenEmbeddingFile);
+  programs.vision_encoder = pte::read_pte(file.parent_path() / kVisionEncoderFile);
+  return programs;
+}
 
 Method open_method(const pte::Method& source, const runtime::Platform& platform) {
   const auto runner = std::make_shared<runtime::Runner>(source, platform);
@@ -54,9 +83,15 @@ DecoderFacts describe_decoder(const pte::Program& program) {
   const std::vector<pte::Value> windows = pte::constants_of(program, "get_sliding_window");
   const int64_t window = windows.empty() ? 0 : std::clamp<int64_t>(windows[0].integer, 0, INT32_MAX);
   const auto prefill = std::ranges::find(program.methods, kPrefillMethod, &pte::Method::name);
-  const bool has_prefill = prefill != program.methods.end() && !prefill->inputs.empty();
-  return {mask.shape.back(), logits.shape.back(), logits.dtype, window,
-          has_prefill ? element_count(prefill->values[prefill->inputs[0]].shape) : 0};
+  const bool has_prefill = prefill != program.methods.end() && prefill->inputs.size() >= 2;
+  // A mask has a row for each token of a step.
+  const int64_t prefill_mask_size = has_prefill ? element_count(prefill->values[prefill->inputs[1]].shape) : 0;
+  return {mask.shape.back(),
+          logits.shape.back(),
+          logits.dtype,
+          window,
+          prefill_mask_size / std::max<int64_t>(mask.shape.back(), 1),
+          takes_embeddings(program)};
 }
 
 void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program) {
@@ -73,7 +108,8 @@ void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program) {
   add_constants(kBlockRopes, indices, program);
 }
 
-Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform, int64_t context) {
+Decoder open_compiled(const Programs& programs, const runtime::Platform& platform, int64_t context) {
+  const pte::Program& program = programs.decoder;
   const int64_t window = describe_decoder(program).window;
   const runtime::Platform shared = runtime::loading_once(platform);
   std::vector<Method> methods;
@@ -82,11 +118,14 @@ Decoder open_compiled(const pte::Program& program, const runtime::Platform& plat
       methods.push_back(open_method(method, shared));
   }
   if (context > 0) std::erase_if(methods, [&](const Method& method) { return method.context() != context; });
+  std::shared_ptr<ImageEmbeddings> images;
+  if (programs.token_embedding) images = add_embeddings(programs, shared, methods);
   return {std::move(methods),
           {.window = window,
            .ropes = read_rope_frequencies(program),
            .has_cheap_wide_steps = true,
-           .allocate = platform.allocate}};
+           .allocate = platform.allocate,
+           .images = images}};
 }
 
 }  // namespace hexcast::generate

@@ -8,6 +8,11 @@ namespace hexcast::generate {
 inline constexpr const char* kPrefillMethod = "prefill_forward";
 inline constexpr const char* kDecodeMethod = "kv_forward";
 
+/// A decoder that takes embeddings has these two files beside it, and the first has a method for each of its own.
+inline constexpr const char* kTokenEmbeddingFile = "tok_embedding.pte";
+inline constexpr const char* kVisionEncoderFile = "vision_encoder.pte";
+inline std::string token_embedding_method(const char* stem) { return std::string("tok_embedding_") + stem; }
+
 /// The methods for the longest context have ExecuTorch's names. The others add their context, as in kv_forward_512.
 std::string method_name(const char* stem, int64_t context, int64_t longest);
 
@@ -19,7 +24,18 @@ struct DecoderFacts {
   int64_t window;
   /// The tokens in one step of prefill, or 0 if there is no such method.
   int64_t prefill_tokens;
+  bool takes_embeddings = false;
 };
+
+/// A language model's programs. Only a decoder that takes embeddings has the other two.
+struct Programs {
+  pte::Program decoder;
+  std::optional<pte::Program> token_embedding = std::nullopt;
+  std::optional<pte::Program> vision_encoder = std::nullopt;
+};
+
+/// Reads a .pte, and the files beside it that it needs.
+Programs read_programs(const Path& file);
 
 /// Fails for a .pte that is not a language model.
 DecoderFacts describe_decoder(const pte::Program& program);
@@ -31,6 +47,6 @@ Method open_method(const pte::Method& source, const runtime::Platform& platform)
 
 /// Runs a .pte that has ExecuTorch's conventions for LLMs. A binary that several methods share is loaded once.
 /// A `context` other than 0 leaves out the methods for all other contexts.
-Decoder open_compiled(const pte::Program& program, const runtime::Platform& platform, int64_t context = 0);
+Decoder open_compiled(const Programs& programs, const runtime::Platform& platform, int64_t context = 0);
 
 }  // namespace hexcast::generate

@@ -56,8 +56,10 @@ Continuation Generator::write(const Prompt& prompt, Sampler& sampler, const Gene
   const bool is_speculating = drafter_.has_value();
   Continuation answer = {.steps = 1};
   Timings& timings = answer.timings = {.start_ms = now_ms()};
-  const Logits first =
-      timed(timings.model_ms, [&] { return text_.assign(prompt.tokens, prompt.sink_tokens, prompt.needed_tokens); });
+  const Logits first = timed(timings.model_ms, [&] {
+    decoder().show(prompt.images);
+    return text_.assign(prompt.tokens, prompt.sink_tokens, prompt.needed_tokens);
+  });
   timings.prompt_tokens = text_.fed_count();
 
   // All memory is reserved here, so that the loop below allocates nothing.
@@ -73,7 +75,7 @@ Continuation Generator::write(const Prompt& prompt, Sampler& sampler, const Gene
     const int64_t width = std::min(text_.make_room(), options.most_new_tokens - std::ssize(answer.tokens));
     step.assign(1, answer.tokens.back());
     if (drafter_) drafter_->extend(text_.tokens(), width, step);
-    // A draft model may have tokens that this model lacks.
+    // A guess may be the token of an image, or one that only the draft model has.
     step.erase(std::ranges::find_if(step, [&](Token token) { return token >= decoder().vocabulary(); }), step.end());
     const Logits logits = timed(timings.model_ms, [&] { return text_.append(step, is_speculating); });
 

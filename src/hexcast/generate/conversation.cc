@@ -36,9 +36,9 @@ void Conversation::add(Message message) {
   messages_.push_back(std::move(message));
 }
 
-Tokens Conversation::encode_alone(const std::string& message) const {
+Tokens Conversation::encode_alone(const std::string& message, const std::vector<Image>& images) const {
   Messages messages = opening_;
-  messages.push_back({"user", message});
+  messages.push_back({"user", message, images});
   return language_->encode(messages, true);
 }
 
@@ -62,7 +62,7 @@ Tokens Conversation::drop_old_turns(Messages& messages, int64_t limit) const {
 
 Answer Conversation::reply_to(const std::string& message, const Writer& writer, const Turn& turn) {
   Messages messages = messages_;
-  messages.push_back({"user", message});
+  messages.push_back({"user", message, turn.images});
   int64_t limit = turn.most_tokens > 0 ? turn.most_tokens : model_.capacity;
   Prompt prompt;
   if (model_.has_encoder) {
@@ -70,7 +70,8 @@ Answer Conversation::reply_to(const std::string& message, const Writer& writer, 
     prompt.needed_tokens = std::ssize(prompt.tokens);
     if (turn.most_tokens == 0) limit += prompt.needed_tokens;
   } else if (model_.can_evict) {
-    prompt = {language_->encode(messages, true), count_opening_tokens(message), std::ssize(encode_alone(message))};
+    prompt = {language_->encode(messages, true), count_opening_tokens(message),
+              std::ssize(encode_alone(message, turn.images)), images_in(messages)};
   } else {
     limit = std::min(limit, model_.capacity);
     prompt.tokens = drop_old_turns(messages, limit);
@@ -78,9 +79,11 @@ Answer Conversation::reply_to(const std::string& message, const Writer& writer, 
   }
   if (prompt.tokens.empty()) fail("the prompt is empty");
   check_fit(prompt.needed_tokens, limit, model_.capacity);
-  if (const Token highest = std::ranges::max(prompt.tokens); highest >= model_.vocabulary)
-    fail("the prompt has the token {}, but the model has only {}; its tokenizer declares more", highest,
-         model_.vocabulary);
+  for (const Token token : prompt.tokens) {
+    if (token >= model_.vocabulary && token < kFirstImageToken)
+      fail("the prompt has the token {}, but the model has only {}; its tokenizer declares more", token,
+           model_.vocabulary);
+  }
 
   GenerationOptions generation = {
       .most_new_tokens = turn.most_new_tokens > 0 ? turn.most_new_tokens : limit - prompt.needed_tokens,
@@ -91,6 +94,9 @@ Answer Conversation::reply_to(const std::string& message, const Writer& writer, 
   if (model_.has_encoder) return result;
   if (evicted_tokens_ == 0 && result.evicted_tokens > 0) warn(kForgets);
   evicted_tokens_ = result.evicted_tokens;
+  for (Token& token : result.prompt_tokens) token = token < kFirstImageToken ? token : language_->images->placeholder;
+  // The model keeps their embeddings, which are far smaller.
+  for (Image& image : messages.back().images) image.pixel_values = {};
   messages_ = std::move(messages);
   messages_.push_back({"assistant", result.text});
   return result;

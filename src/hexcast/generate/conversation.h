@@ -25,6 +25,8 @@ class Conversation {
     TextCallback on_text = nullptr;
     std::function<void(const Tensor&)> on_logits = nullptr;
     std::function<bool()> is_cancelled = nullptr;
+    /// The images that come with the user's message.
+    std::vector<Image> images = {};
   };
 
   /// The language must outlive the conversation. The system message may be empty.
@@ -35,7 +37,7 @@ class Conversation {
   /// Adds a message without an answer, as from a saved chat.
   void add(Message message);
   /// Returns the prompt that a message would have as the first of the conversation.
-  Tokens encode_alone(const std::string& message) const;
+  Tokens encode_alone(const std::string& message, const std::vector<Image>& images = {}) const;
 
  private:
   int64_t count_opening_tokens(const std::string& message) const;

@@ -107,7 +107,8 @@ Logits Decoder::run(BoundMethod& bound, std::span<const Token> tokens, bool need
   const int64_t past = std::ssize(tokens_);
   for (int64_t i = 0; i < method.width(); ++i) {
     const Token token = i < std::ssize(tokens) ? tokens[i] : 0;
-    if (token < 0 || token >= vocabulary())
+    const bool is_of_image = token >= kFirstImageToken && options_.images != nullptr;
+    if (token < 0 || (token >= vocabulary() && !is_of_image))
       fail("the text has the token {}, but the model has only {}", token, vocabulary());
     set_index(bound.tokens, i, token);
     set_index(bound.positions, i, (past + i) / options_.streams);
@@ -123,6 +124,10 @@ Logits Decoder::run(BoundMethod& bound, std::span<const Token> tokens, bool need
   const runtime::Port& port = method.outputs[0];
   return Logits{port.dtype, outputs[0].bytes(), vocabulary(), port.scale(), port.zero_point()}.rows(0,
                                                                                                     std::ssize(tokens));
+}
+
+void Decoder::show(const std::vector<Image>& images) const {
+  if (options_.images != nullptr) options_.images->show(images);
 }
 
 void Decoder::feed(std::span<const Token> tokens, const std::function<void(const Tensor&)>& take) {

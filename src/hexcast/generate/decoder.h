@@ -1,10 +1,9 @@
 #pragma once
 
 #include "hexcast/generate/attention_mask.h"
+#include "hexcast/generate/images.h"
 #include "hexcast/generate/kv_cache.h"
 #include "hexcast/generate/logits.h"
-#include "hexcast/generate/method.h"
-#include "hexcast/generate/tokenizer/bpe.h"
 
 namespace hexcast::generate {
 
@@ -23,6 +22,8 @@ class Decoder {
     bool has_cheap_wide_steps = false;
     /// Returns the one block of memory for the inputs of all methods.
     std::function<Bytes(size_t)> allocate = Bytes::allocate;
+    /// If this is not null, the methods take the tokens of these images too.
+    std::shared_ptr<ImageEmbeddings> images = nullptr;
   };
 
   /// The methods may differ in their width and their context. Each step uses the shortest context that has room.
@@ -33,6 +34,9 @@ class Decoder {
   int64_t vocabulary() const { return methods_.front().method.vocabulary(); }
   /// The tokens in the KV cache.
   const Tokens& tokens() const { return tokens_; }
+
+  /// Makes the images of a text known, before its tokens are fed.
+  void show(const std::vector<Image>& images) const;
 
   /// Passes the logits [count, vocabulary] of each step to `take`.
   void feed(std::span<const Token> tokens, const std::function<void(const Tensor& logits)>& take);

@@ -14,6 +14,8 @@ struct Prompt {
   int64_t sink_tokens = 0;
   /// How many tokens the model must see at least: in a chat, those of the system message and of the last message.
   int64_t needed_tokens = 0;
+  /// All images whose tokens are among `tokens`.
+  std::vector<Image> images = {};
 };
 
 /// A text of any length in a decoder. Once the longest context is full, the decoder holds only the text's first tokens

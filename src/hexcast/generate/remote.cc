@@ -6,7 +6,10 @@ namespace hexcast::generate {
 
 std::string request_line(const Request& request) {
   const Prompt& prompt = request.prompt;
+  Tokens images;
+  for (const Image& image : prompt.images) images.push_back(image.first_token);
   return Json({{"tokens", prompt.tokens},
+               {"images", images},
                {"sink", prompt.sink_tokens},
                {"needed", prompt.needed_tokens},
                {"most", request.most_new_tokens}})
@@ -16,9 +19,13 @@ std::string request_line(const Request& request) {
 Request parse_request(const std::string& line) {
   return with_json_context("the request", [&]() -> Request {
     const Json json = Json::parse(shallow(line));
-    return {{json.at("tokens"), json.at("sink"), json.at("needed")}, json.at("most")};
+    Request request = {{json.at("tokens"), json.at("sink"), json.at("needed")}, json.at("most")};
+    for (const Token first_token : json.at("images")) request.prompt.images.push_back({first_token});
+    return request;
   });
 }
+
+std::string image_file_name(const Image& image) { return format("image_{}.raw", image.first_token); }
 
 std::string summary_line(const Continuation& answer) {
   const Json json = {{"cut", answer.is_cut},

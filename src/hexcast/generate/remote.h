@@ -14,6 +14,8 @@ struct Request {
 
 std::string request_line(const Request& request);
 Request parse_request(const std::string& line);
+/// A request's images have no pixel values. Those are in files of this name, as float32.
+std::string image_file_name(const Image& image);
 
 /// The runner prints a line for each token, and then one that starts with this word and sums the answer up.
 inline constexpr std::string_view kTokenLine = "token ";

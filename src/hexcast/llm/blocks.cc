@@ -15,8 +15,8 @@ Tensor causal_mask(int64_t length, int64_t window) {
   return Tensor::of({1, 1, length, length}, mask);
 }
 
-/// The ranges come from the tables, as calibration sees only some of the tokens.
-void adjust_embedding(const quant::Calibrated& model, quant::Choices& choices) {
+/// The ranges come from the tables, as calibration sees only some of the tokens. Images share the embeddings' range.
+void adjust_embedding(double largest_of_images, const quant::Calibrated& model, quant::Choices& choices) {
   const ir::Graph& graph = model.graph();
   const ir::Uses uses(graph);
   for (size_t i = 0; i < choices.size(); ++i) {
@@ -25,7 +25,8 @@ void adjust_embedding(const quant::Calibrated& model, quant::Choices& choices) {
     choices[i].scheme = quant::find_scheme(name == kEmbeddingRows ? "8a8w" : "16a8w");
     if (name == kEmbeddingRows) choices[i].range = {-1, 1};
     if (name != kEmbedded) continue;
-    const double largest = model.ranges().wide[uses.producer(node.inputs[1])->inputs[0]].max;
+    const double largest =
+        std::max(model.ranges().wide[uses.producer(node.inputs[1])->inputs[0]].max, largest_of_images);
     choices[i].range = {-largest, largest};
   }
 }
@@ -46,7 +47,7 @@ pipeline::BlockModel blocks_of(const Config& config, const Weights& weights, int
   pipeline::Block embedding = {.graph = [&, tokens] { return embedding_stage(config, weights, tokens); },
                                .inputs = {"tokens", "positions"},
                                .outputs = {kEmbedded},
-                               .adjust = adjust_embedding};
+                               .adjust = std::bind_front(adjust_embedding, 0)};
   for (size_t i = 0; i < 2 * config.ropes.size(); ++i) embedding.outputs.push_back(rope_name(i / 2, i % 2 == 1));
   model.blocks.push_back(embedding);
 
@@ -68,6 +69,23 @@ pipeline::BlockModel blocks_of(const Config& config, const Weights& weights, int
   return model;
 }
 
+void add_images(const Tensor& windows, const generate::ImageEmbeddings& images, pipeline::BlockModel& model) {
+  double largest = 0;
+  for (const auto& [first_token, embeddings] : images.all())
+    largest = std::max(largest, ir::range_of(embeddings.values<float>()).magnitude());
+  constexpr double kRoomForFreshImages = 2;
+  pipeline::Block& embedding = model.blocks.front();
+  embedding.adjust = std::bind_front(adjust_embedding, kRoomForFreshImages * largest);
+  embedding.amend = [windows, &images](size_t sample, Tensors& outputs) {
+    float* row = outputs[0].mutable_values<float>().data();
+    for (const generate::Token token :
+         windows.values<int32_t>().subspan(sample * windows.shape()[1], windows.shape()[1])) {
+      if (token >= generate::kFirstImageToken) std::ranges::copy(images.row(token), row);
+      row += outputs[0].shape().back();
+    }
+  };
+}
+
 quant::Samples samples_of(const Config& config, const Tensor& windows) {
   const int64_t length = windows.shape()[1];
   Tensors sample = {Tensor(), causal_mask(length, length)};
@@ -75,7 +93,8 @@ quant::Samples samples_of(const Config& config, const Tensor& windows) {
   sample.push_back(Tensor::of({1, length}, sequence(0, length)).to(DType::I32));
   const auto read = [sample, windows](size_t index) {
     Tensors own = sample;
-    own[0] = generate::rows_of(windows, static_cast<int64_t>(index), 1);
+    own[0] = generate::rows_of(windows, static_cast<int64_t>(index), 1).clone();
+    for (int32_t& token : own[0].mutable_values<int32_t>()) token = token < generate::kFirstImageToken ? token : 0;
     return own;
   };
   return {static_cast<size_t>(windows.shape()[0]), read};

@@ -7,10 +7,10 @@
 
 namespace hexcast::llm {
 
-/// Version 3 adds repairs, and version 4 shorter contexts.
+/// Version 3 adds repairs, and version 4 shorter contexts and images.
 inline constexpr int kBundleVersion = 4;
 
-/// A bundle has one of the two tokenizer files.
+/// A bundle has one of the two tokenizer files. Only a model with images has the last four files.
 inline const std::vector<std::string> kBundleFiles = {"bundle.json",
                                                       "model.pte",
                                                       "model_quantized.pt2",
@@ -18,7 +18,11 @@ inline const std::vector<std::string> kBundleFiles = {"bundle.json",
                                                       "tokenizer.model",
                                                       "tokenizer_config.json",
                                                       "generation_config.json",
-                                                      "chat_template.jinja"};
+                                                      "chat_template.jinja",
+                                                      generate::kImageSettingsFile,
+                                                      generate::kTokenEmbeddingFile,
+                                                      generate::kVisionEncoderFile,
+                                                      "vision_encoder_quantized.pt2"};
 
 /// A folder with a compiled model, the same model quantized, and its tokenizer. bundle.json holds these fields.
 struct Bundle {

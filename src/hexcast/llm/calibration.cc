@@ -93,19 +93,26 @@ Tensor read_calibration(const Path& path, const Config& config, const Language& 
 
 Tensor generate_calibration(const Weights& weights, const Config& config, const Language& language,
                             int64_t token_count) {
-  // Many short texts are generated as one batch, as a step takes hardly longer for all of them than for one.
-  constexpr int64_t kStreams = 16;
-  const int64_t length = std::min<int64_t>(config.context, 128);
-  const int64_t documents_needed =
-      divide_up(token_count, window_length(config)) * divide_up(window_length(config), length);
-  const int64_t rounds = divide_up(documents_needed, kStreams);
-  generate::Decoder decoder({host_method(whole_graph(config, compact_weights(weights), {kStreams, kStreams * length}))},
-                            {config.window, kStreams});
   // After the opening of a chat, a model makes up the question too.
   std::vector<Tokens> openings = {chat_opening(language), language.tokenizer.encode_whole("The")};
   for (const Tokens& opening : openings) check_tokens(config, opening);
   std::erase_if(openings, [](const Tokens& each) { return each.empty(); });
   if (openings.empty()) fail("the tokenizer cannot begin a text; give one with {}", spelled("calibration"));
+  return generate_calibration(weights, config, openings, nullptr, token_count);
+}
+
+Tensor generate_calibration(const Weights& weights, const Config& config, const std::vector<Tokens>& openings,
+                            const std::shared_ptr<generate::ImageEmbeddings>& images, int64_t token_count) {
+  // Many short texts are generated as one batch, as a step takes hardly longer for all of them than for one.
+  constexpr int64_t kStreams = 16;
+  constexpr int64_t kTokensOfText = 128;
+  const int64_t length = std::min(config.context, kTokensOfText + (images ? std::ssize(openings.front()) / 2 : 0));
+  const int64_t documents_needed =
+      divide_up(token_count, window_length(config)) * divide_up(window_length(config), length);
+  const int64_t rounds = divide_up(documents_needed, kStreams);
+  const GraphMaker graphs = [&](Extent extent) { return whole_graph(config, compact_weights(weights), extent); };
+  generate::Decoder decoder({host_method(graphs, {kStreams, kStreams * length}, images)},
+                            {.window = config.window, .streams = kStreams, .images = images});
 
   generate::Sampler sampler(1, 0.95, 0);
   std::vector<Tokens> documents;

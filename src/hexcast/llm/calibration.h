@@ -3,7 +3,7 @@
 #include "hexcast/generate/chat.h"
 #include "hexcast/llm/weights.h"
 
-// `read_calibration` and `generate_calibration` return about `token_count` tokens, as int32 [windows, length].
+// These functions return about `token_count` tokens, as int32 [windows, length].
 
 namespace hexcast::llm {
 
@@ -17,5 +17,9 @@ Tensor read_calibration(const Path& path, const Config& config, const generate::
 /// Generates calibration tokens by sampling from the model itself.
 Tensor generate_calibration(const Weights& weights, const Config& config, const generate::Language& language,
                             int64_t token_count);
+
+/// Generates calibration tokens by continuing these openings. `images` has the embeddings of their images, or is null.
+Tensor generate_calibration(const Weights& weights, const Config& config, const std::vector<generate::Tokens>& openings,
+                            const std::shared_ptr<generate::ImageEmbeddings>& images, int64_t token_count);
 
 }  // namespace hexcast::llm

@@ -20,10 +20,6 @@ constexpr std::string_view kText =
     "Python, write a function such as def add(a, b): return a + b. Water boils at 100 degrees Celsius at sea level, "
     "and at a lower temperature in the mountains, because the air pressure is lower there.";
 
-/// A coarsely quantized model that still works is far within both limits: at 4 bits, its KL divergence is a few tenths.
-constexpr double kMostDivergence = 1;
-constexpr double kLeastSqnrDb = 5;
-
 /// Compares the logits at the positions that `tested` has, which may be fewer than the reference's.
 void judge(const std::string& form, const Tensor& reference, const Tensor& tested, const std::string& ran_on,
            analysis::Report& report) {

@@ -9,7 +9,8 @@ namespace hexcast::llm {
 namespace {
 
 /// Returns the inputs of a step whose KV cache holds earlier tokens, if there are enough tokens for that.
-Tensors inputs_of_last_step(const Config& config, const ir::Graph& graph, generate::Tokens tokens) {
+Tensors inputs_of_last_step(const Config& config, const quant::QuantizedNodes& nodes, const ir::Graph& graph,
+                            generate::Tokens tokens) {
   generate::Method method = host_method(graph);
   Tensors last;
   method.bind = [&last, bind = method.bind](const Tensors& inputs) -> generate::Method::Step {
@@ -19,6 +20,11 @@ Tensors inputs_of_last_step(const Config& config, const ir::Graph& graph, genera
       return step(needs_logits);
     };
   };
+  if (config.has_images) {
+    const int64_t width = method.inputs[0].shape[1];
+    const Extent extent = {.tokens = width, .slots = width, .part = Part::TokenEmbedding};
+    method = taking_tokens(method, host_method(quantized_graph(config, nodes, extent)), nullptr);
+  }
   constexpr int64_t kFewestTokens = 8;
   const int64_t whole_steps = method.context() / method.width() * method.width();
   tokens.resize(std::min({std::ssize(tokens), std::max(2 * method.width(), kFewestTokens), whole_steps}));
@@ -73,9 +79,9 @@ class EmulatorCheck {
   void check_context(int64_t context) {
     Methods own = methods_;
     own.contexts = {context};
-    const pte::Program program =
-        is_twin_ ? compile_program(config_, nodes_, own, target_.options).program : result_.compiled.program;
-    generate::Decoder decoder = generate::open_compiled(program, platforms::emulator(target_.options.qnn), context);
+    const generate::Programs programs =
+        is_twin_ ? compile_program(config_, nodes_, own, target_.options).programs : result_.compiled.programs;
+    generate::Decoder decoder = generate::open_compiled(programs, platforms::emulator(target_.options.qnn), context);
     result_.report = check_.on_emulator(decoder, std::max<int64_t>(methods_.prefill_tokens, 1));
     if (methods_.contexts.size() == 1 || !check_.on_host().verdict->has_passed()) return;
     for (std::string& problem : result_.report.verdict->problems)
@@ -103,7 +109,7 @@ class EmulatorCheck {
   }
 
   void find_repairs(const ir::Method& method) {
-    const Tensors inputs = inputs_of_last_step(config_, method.graph, check_.tokens());
+    const Tensors inputs = inputs_of_last_step(config_, nodes_, method.graph, check_.tokens());
     const pipeline::NpuTest test =
         pipeline::NpuTest::of_graph(method.graph, {1, [&](size_t) -> const Tensors& { return inputs; }});
     const pipeline::Compiled compiled =
@@ -138,7 +144,7 @@ CheckedProgram compile_and_check(const Config& config, const quant::QuantizedNod
     verdict.not_checked.emplace_back("the file's shared weights: the emulator ran a twin without them");
   }
 
-  if (result.compiled.program.methods.empty()) {
+  if (result.compiled.programs.decoder.methods.empty()) {
     Methods repaired = methods;
     repaired.repairs = result.repairs;
     result.compiled = compile_program(config, nodes, repaired, target.options);

@@ -5,6 +5,7 @@
 
 #include "hexcast/base/json.h"
 #include "hexcast/base/progress.h"
+#include "hexcast/generate/images.h"
 
 namespace hexcast::llm {
 namespace {
@@ -32,15 +33,17 @@ const std::map<std::string, const char*> kFamilies = {
 
 /// Returns the configuration with its model family's defaults filled in, and without nulls.
 Json completed(const Json& given) {
-  const Json& own = given.value("model_type", "") == "gemma3" ? given.at("text_config") : given;
+  const Json& own = given.value("model_type", "") == "gemma3" || has_images(given) ? given.at("text_config") : given;
   const std::string family = own.value("model_type", "");
   if (!kFamilies.contains(family)) {
     std::vector<std::string> known;
     for (const auto& [name, defaults] : kFamilies) known.push_back(name);
-    fail("has the model_type \"{}\", and hexcast implements {}", family, join(known, ", ") + " and t5");
+    fail("has the model_type \"{}\", and hexcast implements {}", family,
+         join(known, ", ") + ", t5, smolvlm and idefics3");
   }
   Json json = Json::parse(kFamilies.at(family));
   json.merge_patch(own);
+  if (has_images(given)) json["tie_word_embeddings"] = given.value("tie_word_embeddings", false);
   for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention",
                           "rope_interleaved", "quantization_config", "per_layer_config"}) {
     const Json value = json.value(key, given.value(key, Json()));
@@ -165,12 +168,23 @@ std::vector<std::vector<float>> Config::rope_frequencies() const {
 }
 
 void check_tokens(const Config& config, std::span<const int32_t> tokens) {
-  if (!tokens.empty() && std::ranges::max(tokens) >= config.vocabulary)
+  const auto is_unknown = [&](int32_t token) {
+    return token >= config.vocabulary && token < generate::kFirstImageToken;
+  };
+  if (std::ranges::any_of(tokens, is_unknown))
     fail("the tokenizer has more tokens than the model's {}; it belongs to another model", config.vocabulary);
 }
 
+bool has_images(const Json& json) {
+  const Json family = json.value("model_type", Json());
+  return family == "smolvlm" || family == "idefics3";
+}
+
 Config parse_config(const Json& json, int64_t context) {
-  return with_json_context("the model's configuration", [&] { return parse_completed(completed(json), context); });
+  Config config =
+      with_json_context("the model's configuration", [&] { return parse_completed(completed(json), context); });
+  config.has_images = has_images(json);
+  return config;
 }
 
 }  // namespace hexcast::llm

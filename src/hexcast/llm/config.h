@@ -41,6 +41,8 @@ struct Config {
   /// In Gemma, a norm follows each branch, norm gains are stored minus 1, and embeddings are scaled by sqrt(width).
   bool is_gemma = false;
   bool ties_embeddings = false;
+  /// The compiled decoder of a model with images takes embeddings in place of tokens.
+  bool has_images = false;
   /// The linear layers of a block that may have a bias, such as "q_proj".
   std::vector<std::string> biased_layers;
   std::vector<Rope> ropes;
@@ -54,6 +56,9 @@ struct Config {
 
 /// Fails on a token that the model lacks.
 void check_tokens(const Config& config, std::span<const int32_t> tokens);
+
+/// Whether config.json is that of SmolVLM or Idefics3.
+bool has_images(const nlohmann::ordered_json& json);
 
 /// Parses Hugging Face's config.json. Fails on a setting that changes the maths and is not implemented.
 Config parse_config(const nlohmann::ordered_json& json, int64_t context);

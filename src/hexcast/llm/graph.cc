@@ -174,7 +174,10 @@ std::string tensor_name(size_t layer, std::string_view part) { return format("bl
 
 Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
   DecoderBuilder decoder(config, weights, extent.tokens);
-  const Var tokens = decoder.integers("tokens");
+  const bool takes_tokens = extent.part != Part::AfterTokenEmbedding;
+  const Var first_input =
+      takes_tokens ? decoder.integers("tokens") : decoder.floats(kEmbeddingsInput, {1, extent.tokens, config.width});
+  if (extent.part == Part::TokenEmbedding) return decoder.builder().finish({decoder.embed(first_input)});
   const Shape mask_shape = {1, 1, extent.tokens, extent.slots};
   const Var mask = decoder.floats("mask", mask_shape);
   const Var window_mask =
@@ -188,7 +191,7 @@ Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
   for (size_t i = 0; i < count && past > 0; ++i)
     caches.push_back(decoder.floats(format("values_{}", i), {1, config.kv_heads, past, config.head_size}));
 
-  Var hidden = decoder.embed(tokens);
+  Var hidden = takes_tokens ? decoder.embed(first_input) : first_input;
   const Vars tables = decoder.rope_tables(positions);
   for (size_t i = 0; i < count; ++i) {
     const Config::Block& block = config.blocks[i];

@@ -6,6 +6,9 @@
 
 namespace hexcast::llm {
 
+/// Which part of the model a graph computes.
+enum class Part : uint8_t { Whole, TokenEmbedding, AfterTokenEmbedding };
+
 struct Extent {
   /// The number of new tokens in each call.
   int64_t tokens;
@@ -13,6 +16,7 @@ struct Extent {
   int64_t slots;
   /// Whether the graph takes a second mask even if no block has a sliding window.
   bool has_second_mask = false;
+  Part part = Part::Whole;
 };
 
 /// Builds the decoder, with the inputs and outputs of generate::Method. If the tokens fill all slots, there is no KV
@@ -28,6 +32,7 @@ ir::Graph head_stage(const Config& config, const Weights& weights, int64_t token
 
 /// Returns the name of a block's tensor, such as its "scores", "masked" scores, "mixed" values or "output".
 std::string tensor_name(size_t layer, std::string_view part);
+inline constexpr const char* kEmbeddingsInput = "embeddings";
 inline constexpr const char* kEmbeddingRows = "embedding_rows";
 inline constexpr const char* kEmbedded = "embedded";
 inline constexpr const char* kLogits = "lm_head";

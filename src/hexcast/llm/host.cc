@@ -48,14 +48,24 @@ generate::Method host_method(ir::Graph graph) {
   return method;
 }
 
+generate::Method host_method(const GraphMaker& graphs, Extent extent,
+                             const std::shared_ptr<generate::ImageEmbeddings>& images) {
+  const auto method_for = [&](Part part) {
+    extent.part = part;
+    return host_method(graphs(extent));
+  };
+  if (images == nullptr) return method_for(Part::Whole);
+  return taking_tokens(method_for(Part::AfterTokenEmbedding), method_for(Part::TokenEmbedding), images);
+}
+
 generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, const HostMethods& wanted) {
   std::vector<generate::Method> methods;
   for (const int64_t context : wanted.contexts.empty() ? Ints{config.context} : wanted.contexts) {
-    for (const int64_t width : wanted.widths) methods.push_back(host_method(graphs({width, context})));
+    for (const int64_t width : wanted.widths) methods.push_back(host_method(graphs, {width, context}, wanted.images));
     if (wanted.bulk_width > 0 && wanted.bulk_width < context)
-      methods.emplace_back(host_method(graphs({wanted.bulk_width, context}))).may_end_prompt = false;
+      methods.emplace_back(host_method(graphs, {wanted.bulk_width, context}, wanted.images)).may_end_prompt = false;
   }
-  return {std::move(methods), {.window = config.window, .ropes = config.rope_frequencies()}};
+  return {std::move(methods), {.window = config.window, .ropes = config.rope_frequencies(), .images = wanted.images}};
 }
 
 }  // namespace hexcast::llm

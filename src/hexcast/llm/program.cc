@@ -4,7 +4,6 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/emit/pte.h"
-#include "hexcast/generate/compiled_decoder.h"
 #include "hexcast/pipeline/repair.h"
 
 namespace hexcast::llm {
@@ -46,7 +45,7 @@ std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNode
     return weights + rest * (std::min(copies, 2.0) + std::max(copies - 2, 0.0) / 4);
   };
   const Weights shapes_only = weights_without_data();
-  std::vector<double> sizes = {bytes_of(embedding_stage(config, shapes_only, 1))};
+  std::vector<double> sizes = {config.has_images ? 0 : bytes_of(embedding_stage(config, shapes_only, 1))};
   for (size_t i = 0; i < config.blocks.size(); ++i) sizes.push_back(bytes_of(block_stage(config, shapes_only, i, 1)));
   sizes.push_back(bytes_of(head_stage(config, shapes_only, 1)));
   return sizes;
@@ -122,6 +121,21 @@ void add_conventions(const Config& config, const ir::Graph& graph, pte::Program&
   }
 }
 
+pte::Program compile_token_embedding(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods,
+                                     compiler::Options options) {
+  options.settings.quantized_io = false;
+  ir::Module module;
+  const auto add = [&](const char* stem, int64_t tokens) {
+    const ir::Graph graph =
+        quantized_graph(config, nodes, {.tokens = tokens, .slots = tokens, .part = Part::TokenEmbedding});
+    module.methods.push_back(
+        {.graph = pipeline::with_repairs(graph, methods.repairs), .name = generate::token_embedding_method(stem)});
+  };
+  add(generate::kDecodeMethod, 1);
+  if (methods.prefill_tokens > 0) add(generate::kPrefillMethod, methods.prefill_tokens);
+  return emit::to_pte(compiler::compile(module, options), options, emit::PortMemory::Callers);
+}
+
 }  // namespace
 
 SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
@@ -135,12 +149,13 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
 
 ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
   const std::vector<std::string> cuts = plan_size(config, nodes, methods).cuts;
+  const Part part = config.has_images ? Part::AfterTokenEmbedding : Part::Whole;
   ir::Module module;
   // The first method of a .pte is its main one, and has the longest context.
   for (auto context = methods.contexts.rbegin(); context != methods.contexts.rend(); ++context) {
     const auto add = [&](const char* stem, int64_t tokens) {
       module.methods.push_back(
-          {.graph = quantized_graph(config, nodes, {tokens, *context, config.compiled_window() > 0}),
+          {.graph = quantized_graph(config, nodes, {tokens, *context, config.compiled_window() > 0, part}),
            .name = generate::method_name(stem, *context, methods.contexts.back()),
            .cuts = cuts});
     };
@@ -152,6 +167,7 @@ ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, c
 
 compiler::Options with_quantized_ports(compiler::Options options) {
   options.settings.quantized_io = true;
+  options.float_input = kEmbeddingsInput;
   return options;
 }
 
@@ -169,8 +185,9 @@ CompiledProgram compile_program(const Config& config, const quant::QuantizedNode
     check_ports(module.methods[i].graph, method.kept.placement->graph);
     result.costs[method.source.name] = method.kept.costs().value();
   }
-  result.program = emit::to_pte(std::move(compiled), options, emit::PortMemory::Callers);
-  add_conventions(config, module.methods.front().graph, result.program);
+  result.programs = {emit::to_pte(std::move(compiled), options, emit::PortMemory::Callers)};
+  add_conventions(config, module.methods.front().graph, result.programs.decoder);
+  if (config.has_images) result.programs.token_embedding = compile_token_embedding(config, nodes, methods, options);
   return result;
 }
 

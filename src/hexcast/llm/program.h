@@ -1,8 +1,8 @@
 #pragma once
 
 #include "hexcast/compiler/compiler.h"
-#include "hexcast/formats/pte/program.h"
 #include "hexcast/generate/chat.h"
+#include "hexcast/generate/compiled_decoder.h"
 #include "hexcast/llm/quantized.h"
 #include "hexcast/quant/recipe.h"
 
@@ -35,12 +35,12 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
 /// The methods for decoding and for prefill in each context, before any repairs are applied.
 ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
 
-/// The masks, the KV cache and the logits stay quantized, as ExecuTorch's runner expects.
+/// The masks, the KV cache and the logits stay quantized, as ExecuTorch's runners expect. Embeddings are floats.
 compiler::Options with_quantized_ports(compiler::Options options);
 
 struct CompiledProgram {
-  /// The program includes the constant methods that ExecuTorch's runner and scripts read.
-  pte::Program program;
+  /// The decoder has the constant methods that ExecuTorch's runner and scripts read. There is no vision encoder.
+  generate::Programs programs;
   std::string sdk_version;
   /// The compiler's cost estimates, by method name.
   std::map<std::string, qnn::Costs> costs;

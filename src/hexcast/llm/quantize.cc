@@ -35,7 +35,8 @@ void search_for_target(const search::Space& space, const Config& config, const W
 
   // The NPU is a little less exact than the host engine, and other text differs from these tokens.
   constexpr double kSpareDb = 1;
-  const search::Outcome found = search::Search(space, result.recipe, measure, measure).run({{target_db, true}, kSpareDb});
+  const search::Outcome found =
+      search::Search(space, result.recipe, measure, measure).run({{target_db, true}, kSpareDb});
   result.nodes = nodes_of(found.graph);
   result.recipe = found.recipe;
   result.target = {target_db, found.judgement.sqnr_db, count};
@@ -76,7 +77,12 @@ Quantized quantize(const Config& config, const Weights& weights, const Weights& 
   const Tensor windows = generate::rows_of(job.windows, 0, count);
 
   job.memo.source.add(windows.shape(), windows.bytes());
-  const pipeline::BlockSpace space(blocks_of(config, weights, length), samples_of(config, windows), job.recipe,
+  pipeline::BlockModel model = blocks_of(config, weights, length);
+  if (job.images) {
+    add_images(windows, *job.images, model);
+    for (const auto& [first_token, embeddings] : job.images->all()) job.memo.source.add(embeddings.bytes());
+  }
+  const pipeline::BlockSpace space(std::move(model), samples_of(config, windows), job.recipe,
                                    {job.memo, job.scratch, true});
   Quantized result = {.recipe = job.recipe, .calibration_tokens = windows.size()};
   if (!job.target_db) {

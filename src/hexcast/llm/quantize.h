@@ -17,6 +17,8 @@ struct QuantizeJob {
   quant::Memo memo;
   /// A folder for temporary files.
   Path scratch;
+  /// The embeddings of the images in the windows, if there are any. They are rotated if the weights are.
+  std::shared_ptr<const generate::ImageEmbeddings> images = nullptr;
 };
 
 struct Quantized {

@@ -18,7 +18,7 @@ ir::Encoding mask_encoding(const Config& config, const quant::QuantizedNodes& no
 
 ir::Graph quantized_graph(const Config& config, const quant::QuantizedNodes& nodes, Extent extent) {
   ir::Graph graph = whole_graph(config, weights_without_data(), extent);
-  if (extent.tokens == extent.slots) return nodes.put_into(graph);
+  if (extent.tokens == extent.slots || extent.part == Part::TokenEmbedding) return nodes.put_into(graph);
 
   std::vector<ir::Encoding> caches;
   for (const char* product : {"scores", "mixed"}) {
@@ -26,7 +26,8 @@ ir::Graph quantized_graph(const Config& config, const quant::QuantizedNodes& nod
       caches.push_back(nodes.at(tensor_name(i, product)).operands.at(1).type.encoding.value());
   }
   const size_t first_cache = graph.inputs.size() - caches.size();
-  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+  // The first input holds tokens, or embeddings that stay floats.
+  for (size_t i = 1; i < graph.inputs.size(); ++i) {
     ir::Type& type = graph.values[graph.inputs[i]].type;
     if (type.dtype == DType::F32)
       type.encoding = i < first_cache ? mask_encoding(config, nodes) : caches[i - first_cache];

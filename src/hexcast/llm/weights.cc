@@ -152,6 +152,7 @@ void check_tensors(const Checkpoint& checkpoint, const Config& config) {
   };
   whole_graph(config, check, {1, 1});
   for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (config.has_images && is_of_vision_encoder(name)) continue;
     if (!used.contains(name)) fail("the checkpoint has a tensor {}, which no model that hexcast implements has", name);
   }
 }

@@ -155,7 +155,8 @@ void BlockRunner::advance(const Graph& graph) {
   engine::Engine engine(passes::lay_out(graph));
   const quant::Samples samples = inputs();
   for (size_t index = 0; index < samples.count; ++index) {
-    const Tensors outputs = engine.run(samples.read(index));
+    Tensors outputs = engine.run(samples.read(index));
+    if (const auto& amend = model_.blocks[position_].amend) amend(index, outputs);
     for (size_t i = 0; i < names.size(); ++i) fresh[names[i]].samples.push_back(outputs[i]);
     for (auto& result : results_ | std::views::filter(is_spent)) result.second.samples[index] = {};
   }

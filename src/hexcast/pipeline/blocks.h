@@ -18,6 +18,8 @@ struct Block {
   std::string module = {};
   /// Makes the front end's own choices for the nodes. A recipe's rules override them.
   std::function<void(const quant::Calibrated&, quant::Choices&)> adjust = nullptr;
+  /// Changes the block's outputs for a sample, where later blocks get values from outside the graph.
+  std::function<void(size_t sample, Tensors& outputs)> amend = nullptr;
 };
 
 struct BlockModel {

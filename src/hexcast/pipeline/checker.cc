@@ -190,7 +190,7 @@ double Checker::add_misses(const search::Results& results, const std::string& fo
     if (!scorer.allowed_drop) continue;
     const std::vector<double> drops = judge_->drops(results, i);
     if (drops.size() > 1 && !verdict.drop_bound) verdict.drop_bound = bound_of_drop(scorer, drops);
-    const double drop = analysis::mean_of(drops);
+    const double drop = judge_->drop(results, i);
     if (drop <= *scorer.allowed_drop + 1e-9) continue;
     verdict.problems.push_back(
         format("the {} model loses {:.3g} in {}, where {} is allowed", form, drop, scorer.name, *scorer.allowed_drop));
@@ -200,15 +200,21 @@ double Checker::add_misses(const search::Results& results, const std::string& fo
   return shortfall_db;
 }
 
-void Checker::add_scores(const std::string& form, const std::vector<std::vector<double>>& scores, bool only_compiled,
-                         analysis::Report& report) const {
+void Checker::add_scores(const std::string& form, const std::vector<std::vector<search::Score>>& scores,
+                         bool only_compiled, analysis::Report& report) const {
   for (size_t i = 0; i < scores.size(); ++i) {
-    std::vector<double> counted;
+    std::vector<search::Score> counted;
     for (const size_t position : judge_->positions_where(&TestSample::is_measured)) {
       if (!only_compiled || judge_->tests()[position].is_compiled) counted.push_back(scores[i][position]);
     }
-    std::vector<analysis::Score>& list = options_.scorers[i].name == kTop1 ? report.top1 : report.metric;
-    if (!counted.empty()) list.push_back({form, counted.size(), analysis::mean_of(counted)});
+    if (counted.empty()) continue;
+    if (std::holds_alternative<double>(counted.front())) {
+      std::vector<analysis::Score>& list = options_.scorers[i].name == kTop1 ? report.top1 : report.metric;
+      list.push_back({form, counted.size(), search::total_of(counted)});
+      continue;
+    }
+    analysis::FormDetections& detections = report.detections.emplace_back(analysis::FormDetections{form, {}});
+    for (const search::Score& image : counted) detections.images.push_back(std::get<analysis::ImageDetections>(image));
   }
 }
 

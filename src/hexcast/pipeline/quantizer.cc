@@ -108,7 +108,7 @@ Quantized Quantizer::adopt(torch::Program program, const Check& check) {
   return checked(std::move(program), recipe_, check);
 }
 
-Quantized Quantizer::search(const Checker& checker, const Check& check) {
+Quantized Quantizer::search(const Checker& checker, const Check& check, double spare_db) {
   const bool needs_all =
       !checker.requirement().is_target || checker.aims_at_score() || !model_.graph.initial_state.empty();
   const search::Judge judge =
@@ -116,9 +116,9 @@ Quantized Quantizer::search(const Checker& checker, const Check& check) {
                 : checker.judge().thinned(enough_to_judge(model_.graph), quick_sample_count(model_.graph));
   const std::unique_ptr<search::Space> space = calibrate();
   search::Search search(*space, recipe_, std::bind_front(search::judgement_of, std::cref(judge)),
- std::bind_front(search::judgement_of, std::cref(checker.judge())));
+                        std::bind_front(search::judgement_of, std::cref(checker.judge())));
 
-  search::Target target = {checker.requirement()};
+  search::Target target = {checker.requirement(), spare_db};
   search::Outcome found = search.run(target);
   Quantized best = checked(exported(found.graph), found.recipe, check);
   // The NPU is a little less exact than the host engine, and the check may have more samples than the search.

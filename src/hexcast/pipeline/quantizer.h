@@ -44,7 +44,8 @@ class Quantizer {
   Quantized adopt(torch::Program program, const Check& check);
   /// Searches for the cheapest model that meets the checker's requirement. While the check misses a target that the
   /// search had met, the search aims higher.
-  Quantized search(const Checker& checker, const Check& check);
+  /// On the host engine, the search clears the target by at least `spare_db`.
+  Quantized search(const Checker& checker, const Check& check, double spare_db);
 
  private:
   std::unique_ptr<search::Space> calibrate();

@@ -108,6 +108,8 @@ class Server {
         break;
       }
       case Request::FinishBinary: {
+        // The binary is copied several times over, so this is the peak of memory. Compiling has left much of it free.
+        malloc_trim(0);
         const Bytes binary = backend_->finish_binary();
         reply(Compiled{binary, describe_binary(folder_, binary)});
         break;

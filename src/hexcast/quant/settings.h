@@ -10,8 +10,10 @@ struct AccuracyTarget {
   /// How far the top-1 accuracy, in points, or the mean of the caller's metric may drop below the float model's.
   std::optional<double> top1_drop = std::nullopt;
   std::optional<double> metric_drop = std::nullopt;
+  /// The same for a detector's mAP, in points.
+  std::optional<double> map_drop = std::nullopt;
 
-  bool is_given() const { return sqnr_db || top1_drop || metric_drop; }
+  bool is_given() const { return sqnr_db || top1_drop || metric_drop || map_drop; }
 };
 
 /// How the user wants a model quantized. A setting that differs from its default overrides the recipe.
@@ -40,6 +42,8 @@ struct QuantizeSettings {
                 "auto, 8a8w, 8a4w, 16a8w, 16a4w, 16a4w_block, 16a2w, 16a16w, fp16a8w or fp16");
     options.add(&target.sqnr_db, "target_sqnr", "The SQNR in dB that auto must reach").defaults_to("30");
     options.add(&target.top1_drop, "target_top1_drop", "The points of top-1 that auto may lose; it needs labels")
+        .within(0);
+    options.add(&target.map_drop, "target_map_drop", "The points of a detector's mAP, out of 100, that auto may lose")
         .within(0);
     options.add(&recipe, "recipe", "A TOML file that sets the precision of single layers");
     options.add(&use_cache, "no_cache", "Neither read nor write the cache of earlier results").inverted();

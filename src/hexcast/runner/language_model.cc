@@ -67,29 +67,29 @@ class Model {
   }
 
  private:
-  pte::Program read_program(const std::string& path) const {
-    pte::Program program = pte::read_pte(path);
+  generate::Programs read_programs(const std::string& path) const {
+    generate::Programs programs = generate::read_programs(path);
     if (flags_.eval_mode == 0)
-      std::erase_if(program.methods,
+      std::erase_if(programs.decoder.methods,
                     [](const pte::Method& method) { return method.name.starts_with(generate::kPrefillMethod); });
-    return program;
+    return programs;
   }
 
-  runtime::Platform platform_for(const pte::Program& program) {
-    return platform_of(npus_.emplace_back(open_npu(program, flags_, true)), flags_);
+  runtime::Platform platform_for(const generate::Programs& programs) {
+    return platform_of(npus_.emplace_back(open_npu(programs.decoder, flags_, true)), flags_);
   }
 
   generate::Decoder open_draft() {
-    const pte::Program program = read_program(flags_.draft_path);
-    return with_context(flags_.draft_path, [&] { return generate::open_compiled(program, platform_for(program)); });
+    const generate::Programs programs = read_programs(flags_.draft_path);
+    return with_context(flags_.draft_path, [&] { return generate::open_compiled(programs, platform_for(programs)); });
   }
 
   drivers::TextGenerator open_generator() {
-    const pte::Program program = read_program(flags_.model_path);
+    const generate::Programs programs = read_programs(flags_.model_path);
     std::function<generate::Decoder()> draft;
     if (!flags_.draft_path.empty()) draft = [this] { return open_draft(); };
     return with_context(flags_.model_path, [&] {
-      return drivers::TextGenerator::of_program(program, platform_for(program), flags_.speculate, draft);
+      return drivers::TextGenerator::of_programs(programs, platform_for(programs), flags_.speculate, draft);
     });
   }
 
@@ -120,7 +120,11 @@ void continue_tokens(const Flags& flags) {
 void serve(const Flags& flags) {
   Model model(flags);
   for (std::string line; std::getline(std::cin, line);) {
-    const generate::Request request = generate::parse_request(line);
+    generate::Request request = generate::parse_request(line);
+    for (generate::Image& image : request.prompt.images) {
+      const Bytes file = map_file(generate::image_file_name(image));
+      image.pixel_values = Tensor(DType::F32, {static_cast<int64_t>(file.size() / sizeof(float))}, file);
+    }
     const generate::Continuation answer =
         model.write(request.prompt, {.most_new_tokens = request.most_new_tokens, .on_token = print_token});
     model.save_logits();

@@ -1,22 +1,34 @@
 #include "hexcast/search/judge.h"
 
+#include "hexcast/analysis/statistics.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::search {
 
+double total_of(const std::vector<Score>& scores) {
+  std::vector<double> numbers;
+  std::vector<analysis::ImageDetections> images;
+  for (const Score& score : scores) {
+    if (const auto* number = std::get_if<double>(&score)) numbers.push_back(*number);
+    if (const auto* image = std::get_if<analysis::ImageDetections>(&score)) images.push_back(*image);
+  }
+  return images.empty() ? analysis::mean_of(numbers) : 100 * mean_average_precision(images).over_thresholds;
+}
+
 Judge::Judge(std::vector<analysis::OutputTraits> traits, quant::Samples samples, std::vector<TestSample> tests,
              std::vector<Scorer> scorers)
     : traits_(std::move(traits)), samples_(std::move(samples)), tests_(std::move(tests)), scorers_(std::move(scorers)) {
   for (const Scorer& scorer : scorers_) {
-    std::vector<double>& scores = reference_scores_.emplace_back();
+    std::vector<Score>& scores = reference_scores_.emplace_back();
     for (size_t i = 0; i < tests_.size(); ++i) scores.push_back(score(scorer, i, tests_[i].reference));
   }
 }
 
-double Judge::score(const Scorer& scorer, size_t position, const Tensors& outputs) const {
-  return tests_[position].is_measured ? scorer.score(tests_[position].number, outputs) : 0;
+Score Judge::score(const Scorer& scorer, size_t position, const Tensors& outputs) const {
+  const TestSample& test = tests_[position];
+  return test.is_measured ? scorer.score(test.number, test.reference, outputs) : 0.0;
 }
 
 std::vector<size_t> Judge::positions_where(bool TestSample::* flag) const {
@@ -49,7 +61,7 @@ Judge Judge::thinned(size_t most_measured, size_t most_others) const {
 
 Results Judge::run(const ir::Graph& graph) const {
   engine::Engine engine(passes::lay_out(passes::hoist_slices(graph)), {}, engine::Engine::Halves::Rounded);
-  Results results = {analysis::Errors(traits_), std::vector<std::vector<double>>(scorers_.size())};
+  Results results = {analysis::Errors(traits_), std::vector<std::vector<Score>>(scorers_.size())};
   std::vector<size_t> numbers;
   for (const TestSample& test : tests_) numbers.push_back(test.number);
   size_t position = 0;
@@ -75,10 +87,38 @@ Results Judge::with_compiled(Results on_host, const std::vector<Tensors>& output
   return {on_host.errors.extended(positions, measured), std::move(on_host.scores), outputs};
 }
 
+double Judge::drop_at(const std::vector<size_t>& positions, const Results& results, size_t scorer) const {
+  const auto total_at = [&](const std::vector<Score>& all) {
+    std::vector<Score> scores;
+    for (const size_t position : positions) scores.push_back(all[position]);
+    return total_of(scores);
+  };
+  return total_at(reference_scores_[scorer]) - total_at(results.scores[scorer]);
+}
+
+double Judge::drop(const Results& results, size_t scorer) const {
+  return drop_at(positions_where(&TestSample::is_measured), results, scorer);
+}
+
 std::vector<double> Judge::drops(const Results& results, size_t scorer) const {
+  const std::vector<size_t> measured = positions_where(&TestSample::is_measured);
   std::vector<double> drops;
-  for (const size_t position : positions_where(&TestSample::is_measured))
-    drops.push_back(reference_scores_[scorer][position] - results.scores[scorer][position]);
+  if (measured.size() < 2 || std::holds_alternative<double>(results.scores[scorer][measured[0]])) {
+    for (const size_t position : measured) drops.push_back(drop_at({position}, results, scorer));
+    return drops;
+  }
+  // The mAP is no mean over images. The jackknife gets its spread by leaving out one group of them at a time.
+  const size_t groups = std::min<size_t>(measured.size(), 10);
+  for (size_t group = 0; group < groups; ++group) {
+    std::vector<size_t> others;
+    for (size_t i = 0; i < measured.size(); ++i) {
+      if (i % groups != group) others.push_back(measured[i]);
+    }
+    drops.push_back(drop_at(others, results, scorer));
+  }
+  const double whole = drop(results, scorer);
+  const double mean = analysis::mean_of(drops);
+  for (double& each : drops) each = whole + static_cast<double>(groups - 1) * (mean - each);
   return drops;
 }
 

@@ -1,15 +1,24 @@
 #pragma once
 
+#include <variant>
+
+#include "hexcast/analysis/detections.h"
 #include "hexcast/analysis/errors.h"
 #include "hexcast/quant/samples.h"
 
 namespace hexcast::search {
 
+/// What a scorer makes of one sample: a number whose mean counts, or the detections from which the mAP follows.
+using Score = std::variant<double, analysis::ImageDetections>;
+
+/// Returns the mean, or the mAP in points. There must be a score.
+double total_of(const std::vector<Score>& scores);
+
 /// A score for one sample's outputs, such as top-1. Higher is better.
 struct Scorer {
   std::string name;
-  std::function<double(size_t sample, const Tensors& outputs)> score;
-  /// How far the mean score may lie below the reference's, if the score is a target.
+  std::function<Score(size_t sample, const Tensors& reference, const Tensors& outputs)> score;
+  /// How far the total score may lie below the reference's, if the score is a target.
   std::optional<double> allowed_drop = std::nullopt;
 };
 
@@ -29,7 +38,7 @@ struct TestSample {
 struct Results {
   analysis::Errors errors;
   /// The scores of each scorer. A sample that is not measured scores 0.
-  std::vector<std::vector<double>> scores = {};
+  std::vector<std::vector<Score>> scores = {};
   /// The outputs for the samples that the compiled model runs on, in order.
   std::vector<Tensors> outputs = {};
 };
@@ -45,7 +54,7 @@ class Judge {
   const std::vector<TestSample>& tests() const { return tests_; }
   const std::vector<Scorer>& scorers() const { return scorers_; }
   /// The reference's scores, indexed by scorer and position.
-  const std::vector<std::vector<double>>& reference_scores() const { return reference_scores_; }
+  const std::vector<std::vector<Score>>& reference_scores() const { return reference_scores_; }
 
   std::vector<size_t> positions_where(bool TestSample::* flag) const;
   quant::Samples samples_at(const std::vector<size_t>& positions) const;
@@ -58,17 +67,20 @@ class Judge {
   /// Replaces the host engine's results with the compiled model's, for the samples that the compiled model ran on.
   Results with_compiled(Results on_host, const std::vector<Tensors>& outputs) const;
 
-  /// Returns, for each measured sample, how far its score lies below the reference's.
+  /// Returns how far the total score of the measured samples lies below the reference's.
+  double drop(const Results& results, size_t scorer) const;
+  /// Returns independent estimates of that drop, whose mean it is.
   std::vector<double> drops(const Results& results, size_t scorer) const;
 
  private:
-  double score(const Scorer& scorer, size_t position, const Tensors& outputs) const;
+  double drop_at(const std::vector<size_t>& positions, const Results& results, size_t scorer) const;
+  Score score(const Scorer& scorer, size_t position, const Tensors& outputs) const;
 
   std::vector<analysis::OutputTraits> traits_;
   quant::Samples samples_;
   std::vector<TestSample> tests_;
   std::vector<Scorer> scorers_;
-  std::vector<std::vector<double>> reference_scores_;
+  std::vector<std::vector<Score>> reference_scores_;
 };
 
 }  // namespace hexcast::search

@@ -1,7 +1,5 @@
 #include "hexcast/search/judgement.h"
 
-#include "hexcast/analysis/statistics.h"
-
 namespace hexcast::search {
 namespace {
 
@@ -33,7 +31,7 @@ Judgement judgement_of(const Judge& judge, const ir::Graph& quantized, const Tar
   for (size_t i = 0; i < judge.scorers().size(); ++i) {
     const std::optional<double>& allowed = judge.scorers()[i].allowed_drop;
     if (!allowed) continue;
-    judgement.drop = analysis::mean_of(judge.drops(results, i));
+    judgement.drop = judge.drop(results, i);
     judgement.excess_drop = std::max(judgement.drop - *allowed, 0.0);
   }
   return judgement;

@@ -74,6 +74,7 @@ Outcome Search::without_needless_steps(const quant::Scheme& base, Outcome found,
   // Each try is another chance to pass by luck, so it must pass with room to spare, and on all samples.
   constexpr double kKeptMarginDb = 1;
   target.spare_db += kKeptMarginDb;
+  if (!found.judgement.meets(target)) return found;
   const ir::Graph& graph = space_.graph();
   std::vector<size_t> all_nodes(graph.nodes.size());
   std::iota(all_nodes.begin(), all_nodes.end(), 0);

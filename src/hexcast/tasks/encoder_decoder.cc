@@ -1,5 +1,6 @@
 #include "hexcast/tasks/encoder_decoder.h"
 
+#include "hexcast/base/progress.h"
 #include "hexcast/llm/host.h"
 #include "hexcast/passes/passes.h"
 
@@ -34,8 +35,22 @@ drivers::EncoderDecoder on_host(const Graph& encoder, const Graph& decoder) {
   return {llm::host_method(passes::simplify(encoder)), llm::host_method(passes::simplify(decoder))};
 }
 
+llm::Predictions compare_answers(drivers::EncoderDecoder& floats, drivers::EncoderDecoder& quantized,
+                                 const std::vector<WholeAnswer>& answers) {
+  llm::Predictions predictions;
+  Progress progress("Comparing whole answers", answers.size());
+  for (const WholeAnswer& answer : answers) {
+    floats.encode(answer.encoder_inputs);
+    quantized.encode(answer.encoder_inputs);
+    const Shape row = {1, floats.vocabulary()};
+    for (const generate::Token token : answer.fed)
+      predictions.add(Tensor::of(row, floats.step(token)), Tensor::of(row, quantized.step(token)));
+    progress.step();
+  }
+  return predictions;
+}
+
 void DecoderSteps::add(drivers::EncoderDecoder& model, generate::Tokens tokens, const generate::Tokens& filling) {
-  tokens.resize(model.position());
   for (size_t i = 0; !filling.empty() && model.position() < model.context(); ++i)
     model.step(tokens.emplace_back(filling[i % filling.size()]));
 

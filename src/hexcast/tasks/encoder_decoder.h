@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/drivers/encoder_decoder.h"
+#include "hexcast/llm/evaluations/evaluations.h"
 #include "hexcast/tasks/layers.h"
 #include "hexcast/tasks/method_samples.h"
 
@@ -36,17 +37,31 @@ DecoderInputs add_decoder_inputs(Layers& layers, const DecoderSizes& sizes);
 /// Both methods on the host engine, in floats or quantized.
 drivers::EncoderDecoder on_host(const ir::Graph& encoder, const ir::Graph& decoder);
 
+/// The encoder's inputs, and the tokens that the float decoder was fed while it answered.
+struct WholeAnswer {
+  Tensors encoder_inputs;
+  generate::Tokens fed;
+};
+
 struct EncoderDecoderSamples {
   MethodSamples encoder;
   MethodSamples decoder;
+  /// The answers from which the samples come.
+  std::vector<WholeAnswer> calibrated_on = {};
+  std::vector<WholeAnswer> held_out = {};
 };
+
+/// Feeds the answers to both models, so that the errors of the encoder and of all cached steps add up as they do in
+/// use.
+llm::Predictions compare_answers(drivers::EncoderDecoder& floats, drivers::EncoderDecoder& quantized,
+                                 const std::vector<WholeAnswer>& answers);
 
 /// Collects the decoder's inputs at some steps of several texts.
 class DecoderSteps {
  public:
   explicit DecoderSteps(size_t steps_of_text) : steps_of_text_(steps_of_text) {}
 
-  /// The model has just been fed the first of `tokens`. Texts rarely fill the context, so it is then fed `filling`
+  /// The model has just been fed `tokens`. Texts rarely fill the context, so it is then fed `filling`
   /// again and again, if that is not empty, to reach the late positions.
   void add(drivers::EncoderDecoder& model, generate::Tokens tokens, const generate::Tokens& filling);
   /// The texts take turns, so that any part of the list has steps of all.

@@ -94,4 +94,18 @@ Tensor decode_photo(const Bytes& file) {
   return upright(decode_jpeg(file), exif_of_jpeg(file.text()));
 }
 
+std::string encode_jpeg(const Tensor& pixels) {
+  const std::unique_ptr<void, void (*)(tjhandle)> encoder(tj3Init(TJINIT_COMPRESS), tj3Destroy);
+  constexpr int kQuality = 80;
+  tj3Set(encoder.get(), TJPARAM_QUALITY, kQuality);
+  tj3Set(encoder.get(), TJPARAM_SUBSAMP, TJSAMP_420);
+  uint8_t* data = nullptr;
+  size_t size = 0;
+  const int status = tj3Compress8(encoder.get(), pixels.values<uint8_t>().data(), static_cast<int>(pixels.shape()[1]),
+                                  0, static_cast<int>(pixels.shape()[0]), TJPF_RGB, &data, &size);
+  const std::unique_ptr<void, void (*)(void*)> owned(data, tj3Free);
+  if (status != 0) fail("an image cannot be written as a JPEG: {}", tj3GetErrorStr(encoder.get()));
+  return {reinterpret_cast<const char*>(data), size};
+}
+
 }  // namespace hexcast::formats

@@ -10,4 +10,7 @@ bool is_photo(const Bytes& file);
 /// `convert("RGB")`, transparency is dropped.
 Tensor decode_photo(const Bytes& file);
 
+/// Encodes uint8 [height, width, 3].
+std::string encode_jpeg(const Tensor& pixels);
+
 }  // namespace hexcast::formats

@@ -18,6 +18,7 @@ class InputList {
   InputList(SampleSource source, std::vector<InputSpec> inputs, Preprocessing preprocessing = {}, Nan nan = Nan::Warns);
 
   std::string name() const { return source_.string(); }
+  const Preprocessing& preprocessing() const { return preprocessing_; }
   size_t size() const { return samples_.size(); }
 
   /// Reads a sample's tensors, in the model's order and dtypes.

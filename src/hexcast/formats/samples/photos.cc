@@ -1,78 +1,24 @@
 #include "hexcast/formats/samples/photos.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "hexcast/base/error.h"
-#include "hexcast/base/parallel.h"
 #include "hexcast/base/progress.h"
+#include "hexcast/base/resample.h"
 
 namespace hexcast::formats {
 namespace {
 
-// torchvision resizes images with Pillow, whose fixed-point weights have this many fractional bits.
-constexpr int kFractionBits = 22;
-
-struct Window {
-  int64_t first;
-  std::vector<int32_t> weights;
-};
-
-/// Computes the taps of a bilinear (triangle) filter, which widens when downscaling, for antialiasing.
-std::vector<Window> windows_for(int64_t from, int64_t to) {
-  const double scale = static_cast<double>(from) / static_cast<double>(to);
-  const double reach = std::max(scale, 1.0);
-  std::vector<Window> windows;
-  for (int64_t i = 0; i < to; ++i) {
-    const double centre = (static_cast<double>(i) + 0.5) * scale;
-    const auto edge = [&](double offset) {
-      return std::clamp<int64_t>(static_cast<int64_t>(std::floor(centre + offset + 0.5)), 0, from);
-    };
-    std::vector<double> shares;
-    for (int64_t at = edge(-reach); at < edge(reach); ++at)
-      shares.push_back(std::max(1 - std::abs(static_cast<double>(at) + 0.5 - centre) / reach, 0.0));
-    const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-    Window& window = windows.emplace_back(Window{edge(-reach), {}});
-    for (const double share : shares)
-      window.weights.push_back(static_cast<int32_t>(std::lround(std::ldexp(share / total, kFractionBits))));
-  }
-  return windows;
-}
-
-Tensor resize_along(const Tensor& pixels, int64_t axis, int64_t size) {
-  const AxisView view(pixels.shape(), axis);
-  if (view.size == size) return pixels;
-  const std::vector<Window> windows = windows_for(view.size, size);
-  Tensor result(DType::U8, with_item(pixels.shape(), axis, size));
-  const std::span<const uint8_t> from = pixels.values<uint8_t>();
-  const std::span<uint8_t> to = result.mutable_values<uint8_t>();
-  parallel_for(view.outer * size, grain_for(8 * view.inner), [&](int64_t begin, int64_t end) {
-    for (int64_t line = begin; line < end; ++line) {
-      const Window& window = windows[line % size];
-      const uint8_t* source = &from[(line / size * view.size + window.first) * view.inner];
-      for (int64_t i = 0; i < view.inner; ++i) {
-        int32_t sum = 1 << (kFractionBits - 1);
-        for (int64_t tap = 0; tap < std::ssize(window.weights); ++tap)
-          sum += window.weights[tap] * source[tap * view.inner + i];
-        to[line * view.inner + i] = static_cast<uint8_t>(std::min(sum >> kFractionBits, 255));
-      }
-    }
-  });
-  return result;
-}
-
-Tensor resized(const Tensor& pixels, int64_t height, int64_t width) {
-  return resize_along(resize_along(pixels, 1, width), 0, height);
+/// Where a side of `want` pixels begins within one of `have`, if their centres meet.
+int64_t centring_offset(int64_t have, int64_t want) {
+  return have < want ? (have - want) / 2 : std::llrint(static_cast<double>(have - want) / 2);
 }
 
 /// Crops the image around its centre, and pads with `fill` where the image is too small.
 Tensor centred(const Tensor& pixels, int64_t height, int64_t width, uint8_t fill) {
-  const auto offset = [](int64_t have, int64_t want) {
-    return have < want ? (have - want) / 2 : std::llrint(static_cast<double>(have - want) / 2);
-  };
   const Shape& size = pixels.shape();
-  const int64_t top = offset(size[0], height);
-  const int64_t left = offset(size[1], width);
+  const int64_t top = centring_offset(size[0], height);
+  const int64_t left = centring_offset(size[1], width);
   Tensor result = Tensor::full(DType::U8, {height, width, 3}, fill);
   const int64_t first = std::max<int64_t>(-left, 0);
   for (int64_t row = std::max<int64_t>(-top, 0); row < std::min(height, size[0] - top); ++row) {
@@ -82,22 +28,29 @@ Tensor centred(const Tensor& pixels, int64_t height, int64_t width, uint8_t fill
   return result;
 }
 
-Tensor fit_to_size(Tensor pixels, const Preprocessing& steps, const ImageLayout& layout) {
-  const int64_t height = pixels.shape()[0];
-  const int64_t width = pixels.shape()[1];
+/// Returns a photo's height and width after its resize.
+std::pair<int64_t, int64_t> size_after_resize(int64_t height, int64_t width, const Preprocessing& steps,
+                                              const ImageLayout& layout) {
   if (steps.letterbox) {
-    // YOLO pads with this grey.
-    constexpr uint8_t kGrey = 114;
     const double scale = std::min(static_cast<double>(layout.height) / static_cast<double>(height),
                                   static_cast<double>(layout.width) / static_cast<double>(width));
     const auto scaled = [&](int64_t size) {
       return std::max<int64_t>(std::llrint(static_cast<double>(size) * scale), 1);
     };
-    return centred(resized(pixels, scaled(height), scaled(width)), layout.height, layout.width, kGrey);
+    return {scaled(height), scaled(width)};
   }
-  if (steps.resize.size() == 2) pixels = resized(pixels, steps.resize[0], steps.resize[1]);
-  if (const int64_t shorter = std::min(height, width); steps.resize.size() == 1)
-    pixels = resized(pixels, steps.resize[0] * height / shorter, steps.resize[0] * width / shorter);
+  if (steps.resize.empty()) return {height, width};
+  if (steps.resize.size() == 2) return {steps.resize[0], steps.resize[1]};
+  const int64_t shorter = std::min(height, width);
+  return {steps.resize[0] * height / shorter, steps.resize[0] * width / shorter};
+}
+
+Tensor fit_to_size(Tensor pixels, const Preprocessing& steps, const ImageLayout& layout) {
+  const auto [height, width] = size_after_resize(pixels.shape()[0], pixels.shape()[1], steps, layout);
+  pixels = resized(pixels, height, width);
+  // YOLO pads with this grey.
+  constexpr uint8_t kGrey = 114;
+  if (steps.letterbox) return centred(pixels, layout.height, layout.width, kGrey);
   return steps.crop.empty() ? pixels : centred(pixels, steps.crop.front(), steps.crop.back(), 0);
 }
 
@@ -156,6 +109,13 @@ Preprocessing resolve(Preprocessing steps, const ImageLayout& layout) {
     throw UsageError(format("{} and {} apply to values from 0 to 1; divide those for 0 to 255 by 255", spelled("mean"),
                             spelled("std")));
   return steps;
+}
+
+Box place_of_photo(int64_t height, int64_t width, const Preprocessing& steps, const ImageLayout& layout) {
+  const auto [new_height, new_width] = size_after_resize(height, width, resolve(steps, layout), layout);
+  return {static_cast<double>(-centring_offset(new_width, layout.width)),
+          static_cast<double>(-centring_offset(new_height, layout.height)), static_cast<double>(new_width),
+          static_cast<double>(new_height)};
 }
 
 Tensor prepare_photo(const Tensor& pixels, const Preprocessing& given, DType dtype, const Shape& shape) {

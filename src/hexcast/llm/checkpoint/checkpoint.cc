@@ -6,6 +6,7 @@
 #include <set>
 
 #include "hexcast/kernels/gemm.h"
+#include "hexcast/llm/config.h"
 
 namespace hexcast::llm {
 namespace {
@@ -83,7 +84,7 @@ void refuse_unnamed_adapter(const Source& source) {
 }
 
 std::string plain_name(std::string name) {
-  for (const std::string_view prefix : {"base_model.model.", "model.", "language_model.", "model."}) {
+  for (const std::string_view prefix : {"base_model.model.", "model.", "language_model.", "text_model.", "model."}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   }
   const bool is_foreign = name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.");
@@ -134,6 +135,12 @@ Tensor Checkpoint::floats(const std::string& name) const {
   kernels::gemm({up.data(), result.shape()[0]}, down, {.residual = sums}, sums, columns);
   if (adapter.magnitudes) set_row_lengths(result, adapter.magnitudes->to_vector<float>());
   return result;
+}
+
+generate::Language Checkpoint::read_language() const {
+  generate::Language language = generate::read_language(tokenizer_file, folder, source.lora);
+  if (has_images(config)) add_image_processor(*this, language);
+  return language;
 }
 
 std::string Checkpoint::hash() const {

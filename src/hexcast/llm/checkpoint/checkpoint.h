@@ -32,7 +32,7 @@ struct Checkpoint {
   Tensor floats(const std::string& name) const;
   /// Hashes the tensors and adapters, regardless of how they are spread over files.
   std::string hash() const;
-  generate::Language read_language() const { return generate::read_language(tokenizer_file, folder, source.lora); }
+  generate::Language read_language() const;
 };
 
 Checkpoint open_checkpoint(const Source& source);
@@ -49,6 +49,12 @@ Checkpoint open_meta(const Source& source);
 void add_adapter(const Path& folder, Checkpoint& checkpoint);
 /// Returns the model's folder in Hugging Face's cache, after downloading the model if need be.
 Path fetch_from_hub(const std::string& name);
+/// Adds what the processor of a model with images does: its chat template, and how it prepares an image.
+void add_image_processor(const Checkpoint& checkpoint, generate::Language& language);
+/// The projector, which transformers calls the connector, counts as part of the vision encoder.
+inline bool is_of_vision_encoder(const std::string& name) {
+  return name.starts_with("vision_model.") || name.starts_with("connector.");
+}
 /// Strips prefixes such as "model.". Returns an empty string for a tensor that is not part of the language model.
 std::string plain_name(std::string name);
 

@@ -5,6 +5,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/parallel.h"
 #include "hexcast/kernels/pointwise.h"
+#include "hexcast/llm/check.h"
 
 namespace hexcast::llm {
 
@@ -52,6 +53,7 @@ void Predictions::add(const Tensor& reference, const Tensor& tested, std::span<c
       const Distribution found(generate::rows_of(tested, row, 1).values<float>());
       Predictions& own = rows[row];
       own.agreeing_ = wanted.top == found.top ? 1 : 0;
+      own.clear_misses_ = 2 * wanted.chances[found.top] >= wanted.chances[wanted.top] ? 0 : 1;
       for (size_t i = 0; i < wanted.chances.size(); ++i)
         own.divergence_ += wanted.chances[i] * (wanted.log_chance(i) - found.log_chance(i));
       if (row >= std::ssize(following)) continue;
@@ -62,6 +64,7 @@ void Predictions::add(const Tensor& reference, const Tensor& tested, std::span<c
   for (const Predictions& row : rows) {
     divergence_ += row.divergence_;
     agreeing_ += row.agreeing_;
+    clear_misses_ += row.clear_misses_;
     reference_loss_ += row.reference_loss_;
     tested_loss_ += row.tested_loss_;
   }
@@ -72,6 +75,19 @@ void Predictions::add(const Tensor& reference, const Tensor& tested, std::span<c
 void Predictions::report(const std::string& name, analysis::Report& report) const {
   report.figures.push_back({"kl_divergence", name, divergence()});
   report.figures.push_back({"top_token_agreement", name, agreeing_ / positions_});
+}
+
+void Predictions::judge(bool is_strict, analysis::Verdict& verdict) const {
+  constexpr double kMostClearMisses = 0.02;
+  verdict.requirement += is_strict ? format("; and on whole answers, at most {}% of top tokens that are clearly wrong",
+                                            100 * kMostClearMisses)
+                                   : format("; and on whole answers, a KL divergence of at most {}", kMostDivergence);
+  // One miss says little among few tokens.
+  if (is_strict && clear_misses_ > std::max(kMostClearMisses * positions_, 1.0))
+    verdict.problems.push_back(
+        format("on whole answers, {} of {} top tokens are clearly wrong", clear_misses_, positions_));
+  if (!(divergence() <= kMostDivergence))
+    verdict.problems.push_back(format("whole answers have a KL divergence of {:.2f}", divergence()));
 }
 
 double Predictions::reference_perplexity() const { return std::exp(reference_loss_ / predicted_); }

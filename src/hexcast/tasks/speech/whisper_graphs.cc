@@ -12,6 +12,62 @@ class WhisperBuilder {
   explicit WhisperBuilder(const WhisperCheckpoint& model) : model_(model), layers_(model.tensors) {}
 
   Graph encoder() && {
+    const Var hidden = encode();
+    Vars outputs;
+    for (int64_t i = 0; i < model_.decoder.layer_count; ++i) {
+      for (const Var each : cross_keys_and_values(i, hidden)) outputs.push_back(each);
+    }
+    return std::move(layers_.builder()).finish(outputs);
+  }
+
+  Graph decoder() && {
+    const auto [layer_count, heads, context] = model_.decoder;
+    const DecoderInputs inputs =
+        add_decoder_inputs(layers_, {layer_count, heads, model_.width / heads, context, model_.encoder.position_count});
+    Vars outputs;
+    const auto with_cache = [&](int64_t layer, const Vars& fresh) {
+      outputs.insert(outputs.end(), fresh.begin(), fresh.end());
+      return inputs.cache_with(layer, fresh);
+    };
+    const Var hidden = embed(inputs.token, inputs.position);
+    const Var logits = decode(hidden, inputs.mask_bias(), with_cache, inputs.cross);
+    outputs.insert(outputs.begin(), logits);
+    return std::move(layers_.builder()).finish(outputs);
+  }
+
+  Graph runner_encoder() && { return std::move(layers_.builder()).finish({encode()}); }
+
+  Graph runner_decoder(int64_t context) && {
+    const int64_t heads = model_.decoder.head_count;
+    const Var token = layers_.input("token", DType::I64, {1, 1});
+    const Var mask = layers_.input("mask", DType::F32, {1, 1, 1, context});
+    const Var encoded = layers_.input("hidden_states", DType::F32, {1, model_.encoder.position_count, model_.width});
+    const Var position = layers_.input("position", DType::I64, {1});
+    Vars caches;
+    Tensors zeros;
+    std::vector<Vars> cross;
+    for (int64_t i = 0; i < model_.decoder.layer_count; ++i) {
+      caches.push_back(layers_.input(format("self_keys_{}", i), DType::F32, {1, heads, model_.width / heads, context}));
+      caches.push_back(
+          layers_.input(format("self_values_{}", i), DType::F32, {1, heads, context, model_.width / heads}));
+      cross.push_back(cross_keys_and_values(i, encoded));
+    }
+    for (const Var cache : caches) zeros.push_back(Tensor::full(DType::F32, cache.shape(), 0));
+
+    const Var hidden = embed(token, unsqueeze(position, 0));
+    const Var is_new = apply(kEqual, layers_.builder().constant(Tensor::of({context}, sequence(0, context))), position);
+    const auto with_cache = [&](int64_t layer, const Vars& fresh) {
+      caches[2 * layer] = where(is_new, fresh[0], caches[2 * layer]);
+      caches[2 * layer + 1] = where(unsqueeze(is_new, 1), fresh[1], caches[2 * layer + 1]);
+      return Vars{caches[2 * layer], caches[2 * layer + 1]};
+    };
+    const Var logits = decode(hidden, mask, with_cache, cross);
+    caches.insert(caches.begin(), logits);
+    return std::move(layers_.builder()).finish(caches, zeros);
+  }
+
+ private:
+  Var encode() {
     const int64_t positions = model_.encoder.position_count;
     const Var features = layers_.input("input_features", DType::F32, {1, model_.mel_bins, 2 * positions});
     const Var embedded = convolve("encoder.conv2", convolve("encoder.conv1", unsqueeze(features, 2), 1), 2);
@@ -24,41 +80,36 @@ class WhisperBuilder {
       const Vars own = keys_and_values(layer + ".self_attn", normed, model_.encoder.head_count);
       hidden = mlp(layer, attend(layer + ".self_attn", hidden, normed, own, {}));
     }
-    hidden = norm("encoder.layer_norm", hidden);
-    Vars outputs;
-    for (int64_t i = 0; i < model_.decoder.layer_count; ++i) {
-      const std::string module = format("decoder.layers.{}.encoder_attn", i);
-      for (const Var each : keys_and_values(module, hidden, model_.decoder.head_count)) outputs.push_back(each);
-    }
-    return std::move(layers_.builder()).finish(outputs);
+    return norm("encoder.layer_norm", hidden);
   }
 
-  Graph decoder() && {
-    const auto [layer_count, heads, context] = model_.decoder;
-    const DecoderInputs inputs =
-        add_decoder_inputs(layers_, {layer_count, heads, model_.width / heads, context, model_.encoder.position_count});
-    const Var word = layers_.embedding("decoder.embed_tokens", inputs.token, {model_.vocabulary, model_.width});
-    const Var place = layers_.embedding("decoder.embed_positions", inputs.position, {context, model_.width});
+  Vars cross_keys_and_values(int64_t layer, Var encoded) {
+    return keys_and_values(format("decoder.layers.{}.encoder_attn", layer), encoded, model_.decoder.head_count);
+  }
+
+  Var embed(Var token, Var position) {
+    const Var word = layers_.embedding("decoder.embed_tokens", token, {model_.vocabulary, model_.width});
+    const Var place =
+        layers_.embedding("decoder.embed_positions", position, {model_.decoder.position_count, model_.width});
     layers_.enter("decoder", "add.Tensor");
-    Var hidden = word + place;
-    const Var bias = inputs.mask_bias();
-    Vars outputs;
+    return word + place;
+  }
+
+  /// Returns the logits. `with_cache` takes a layer's new key and value to all that its attention sees.
+  Var decode(Var hidden, Var bias, const std::function<Vars(int64_t layer, const Vars& fresh)>& with_cache,
+             const std::vector<Vars>& cross) {
     for (int64_t i = 0; i < model_.decoder.layer_count; ++i) {
       const std::string layer = format("decoder.layers.{}", i);
       const Var normed = norm(layer + ".self_attn_layer_norm", hidden);
       const Vars fresh = keys_and_values(layer + ".self_attn", normed, model_.decoder.head_count);
-      outputs.insert(outputs.end(), fresh.begin(), fresh.end());
       layers_.enter(layer + ".self_attn", "cat.default");
-      hidden = attend(layer + ".self_attn", hidden, normed, inputs.cache_with(i, fresh), {bias});
-      hidden = attend(layer + ".encoder_attn", hidden, norm(layer + ".encoder_attn_layer_norm", hidden),
-                      inputs.cross[i], {});
+      hidden = attend(layer + ".self_attn", hidden, normed, with_cache(i, fresh), {bias});
+      hidden = attend(layer + ".encoder_attn", hidden, norm(layer + ".encoder_attn_layer_norm", hidden), cross[i], {});
       hidden = mlp(layer, hidden);
     }
-    outputs.insert(outputs.begin(), layers_.linear("proj_out", norm("decoder.layer_norm", hidden), model_.vocabulary));
-    return std::move(layers_.builder()).finish(outputs);
+    return layers_.linear("proj_out", norm("decoder.layer_norm", hidden), model_.vocabulary);
   }
 
- private:
   Var norm(const std::string& module, Var x) { return layers_.layer_norm(module, x, 1e-5); }
 
   /// A 1D convolution with its GELU, on an image of one row.
@@ -102,6 +153,12 @@ Graph whisper_encoder(const WhisperCheckpoint& model) {
 
 Graph whisper_decoder(const WhisperCheckpoint& model) {
   return with_context(model.folder.string(), [&] { return WhisperBuilder(model).decoder(); });
+}
+
+Graph whisper_encoder_for_runner(const WhisperCheckpoint& model) { return WhisperBuilder(model).runner_encoder(); }
+
+Graph whisper_decoder_for_runner(const WhisperCheckpoint& model, int64_t context) {
+  return WhisperBuilder(model).runner_decoder(context);
 }
 
 drivers::Transcriber float_transcriber(const WhisperCheckpoint& model) {

@@ -5,7 +5,9 @@
 #include "hexcast/base/progress.h"
 #include "hexcast/drivers/log_mel.h"
 #include "hexcast/drivers/silence.h"
+#include "hexcast/engine/engine.h"
 #include "hexcast/formats/audio/audio.h"
+#include "hexcast/passes/passes.h"
 
 namespace hexcast::tasks {
 namespace {
@@ -53,9 +55,12 @@ Sound window_from(const std::vector<Sound>& pieces, size_t number, size_t window
   return sound;
 }
 
-void add_samples(drivers::Transcriber& floats, const std::vector<Sound>& pieces, size_t window_count,
-                 std::vector<SampleItem>& for_encoder, std::vector<SampleItem>& for_decoder) {
+/// Returns the answers that the samples come from.
+std::vector<WholeAnswer> add_samples(drivers::Transcriber& floats, const std::vector<Sound>& pieces,
+                                     size_t window_count, std::vector<SampleItem>& for_encoder,
+                                     std::vector<SampleItem>& for_decoder) {
   DecoderSteps steps(kStepsOfWindow);
+  std::vector<WholeAnswer> answers;
   Progress progress("Transcribing in floats", window_count);
   for (size_t i = 0; i < window_count; ++i) {
     const Tensor features =
@@ -66,10 +71,13 @@ void add_samples(drivers::Transcriber& floats, const std::vector<Sound>& pieces,
     const drivers::Transcriber::Decoded decoded = floats.decode(features, request);
     generate::Tokens fed = decoded.prompt;
     fed.insert(fed.end(), decoded.tokens.begin(), decoded.tokens.end());
+    fed.resize(floats.model().position());
+    answers.push_back({{features}, fed});
     steps.add(floats.model(), fed, i % 3 == 1 ? decoded.tokens : generate::Tokens());
     progress.step();
   }
   for_decoder = steps.samples();
+  return answers;
 }
 
 }  // namespace
@@ -88,9 +96,33 @@ EncoderDecoderSamples whisper_samples(drivers::Transcriber& floats, const std::v
          static_cast<double>(total) / drivers::kSampleRate, static_cast<double>(window) / 3 / drivers::kSampleRate);
   }
   EncoderDecoderSamples samples;
-  add_samples(floats, calibration, kCalibrationWindows, samples.encoder.calibration, samples.decoder.calibration);
-  add_samples(floats, measured, kMeasuredWindows, samples.encoder.measured, samples.decoder.measured);
+  samples.calibrated_on =
+      add_samples(floats, calibration, kCalibrationWindows, samples.encoder.calibration, samples.decoder.calibration);
+  samples.held_out =
+      add_samples(floats, measured, kMeasuredWindows, samples.encoder.measured, samples.decoder.measured);
   return samples;
+}
+
+std::vector<SampleItem> steps_of_runner(const ir::Graph& encoder, const std::vector<WholeAnswer>& answers,
+                                        int64_t context) {
+  // Each step projects the whole window again, so only every fourth answer goes on for long.
+  constexpr int64_t kStepsOfShortAnswer = 8;
+  constexpr int64_t kStepsOfLongAnswer = 48;
+  constexpr float kMasked = -255;
+  engine::Engine engine(passes::lay_out(passes::simplify(encoder)));
+  std::vector<SampleItem> steps;
+  for (size_t i = 0; i < answers.size(); ++i) {
+    const Tensor hidden_states = engine.run(answers[i].encoder_inputs).front();
+    const generate::Tokens& fed = answers[i].fed;
+    const int64_t count = std::min({std::ssize(fed), context, i % 4 == 1 ? kStepsOfLongAnswer : kStepsOfShortAnswer});
+    std::vector<float> mask(context, kMasked);
+    for (int64_t position = 0; position < count; ++position) {
+      mask[position] = 0;
+      steps.push_back(sample_of({Tensor::of({1, 1}, Ints{fed[position]}), Tensor::of({1, 1, 1, context}, mask),
+                                 hidden_states, Tensor::of({1}, Ints{position})}));
+    }
+  }
+  return steps;
 }
 
 }  // namespace hexcast::tasks

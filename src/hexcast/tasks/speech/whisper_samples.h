@@ -9,4 +9,8 @@ namespace hexcast::tasks {
 /// of the float model's transcripts of those windows. Every fourth piece of sound is kept for the measured samples.
 EncoderDecoderSamples whisper_samples(drivers::Transcriber& floats, const std::vector<Path>& recordings);
 
+/// Returns the calls that qnn_whisper_runner makes of its decoder for the first tokens of the answers, in their order.
+std::vector<SampleItem> steps_of_runner(const ir::Graph& encoder, const std::vector<WholeAnswer>& answers,
+                                        int64_t context);
+
 }  // namespace hexcast::tasks

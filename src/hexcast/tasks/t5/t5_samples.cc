@@ -12,23 +12,27 @@ namespace {
 constexpr size_t kMostPrompts = 48;
 constexpr size_t kFewestPrompts = 12;
 
-void add_answers(drivers::TextToText& floats, const generate::Language& language,
-                 const std::vector<generate::Tokens>& prompts, std::vector<SampleItem>& for_encoder,
-                 std::vector<SampleItem>& for_decoder) {
+std::vector<WholeAnswer> add_answers(drivers::TextToText& floats, const generate::Language& language,
+                                     const std::vector<generate::Tokens>& prompts, std::vector<SampleItem>& for_encoder,
+                                     std::vector<SampleItem>& for_decoder) {
   constexpr int64_t kLongestAnswer = 64;
   constexpr size_t kStepsOfAnswer = 10;
   DecoderSteps steps(kStepsOfAnswer);
+  std::vector<WholeAnswer> answers;
   generate::Sampler likeliest(0, 1, 0);
   Progress progress("Answering in floats", prompts.size());
   for (size_t i = 0; i < prompts.size(); ++i, progress.step()) {
     for_encoder.push_back(sample_of(floats.encoder_inputs(prompts[i])));
     generate::Tokens fed = floats.write({prompts[i]}, likeliest, {kLongestAnswer, language.stop_tokens}).tokens;
     fed.insert(fed.begin(), drivers::TextToText::kStartToken);
+    fed.resize(floats.model().position());
+    answers.push_back({for_encoder.back().tensors, fed});
     // A prompt is the text at hand that is most like a long answer.
     const generate::Tokens filling(prompts[i].begin(), i % 12 == 3 ? prompts[i].end() - 1 : prompts[i].begin());
     steps.add(floats.model(), fed, filling);
   }
   for_decoder = steps.samples();
+  return answers;
 }
 
 }  // namespace
@@ -93,8 +97,9 @@ EncoderDecoderSamples t5_samples(drivers::TextToText& floats, const generate::La
         .push_back(encode_cut(language.tokenizer, prompts[number], floats.capacity()));
   }
   EncoderDecoderSamples samples;
-  add_answers(floats, language, calibration, samples.encoder.calibration, samples.decoder.calibration);
-  add_answers(floats, language, measured, samples.encoder.measured, samples.decoder.measured);
+  samples.calibrated_on =
+      add_answers(floats, language, calibration, samples.encoder.calibration, samples.decoder.calibration);
+  samples.held_out = add_answers(floats, language, measured, samples.encoder.measured, samples.decoder.measured);
   return samples;
 }
 

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "hexcast/base/object.h"
+#include "hexcast/base/tensor.h"
+
+namespace hexcast::tasks {
+
+/// The way in which a detector's outputs hold its objects. docs/detection.md describes each.
+class Head {
+ public:
+  /// For the name "auto", the float model's outputs for one image tell the head. Fails if they do not, or if they do
+  /// not suit the named one. The size is that of the model's input.
+  Head(const std::string& name, const Tensors& outputs, int64_t height, int64_t width);
+
+  const std::string& name() const { return name_; }
+  /// This is empty if the outputs hold class numbers, and not a score for each class.
+  std::optional<int64_t> class_count() const { return class_count_; }
+  /// DETR's boxes may reach beyond the image, as in transformers.
+  bool clips_boxes() const { return !name_.starts_with("detr"); }
+
+  /// Returns the objects in the pixels of the model's input, the highest score first. A category is the model's class.
+  Objects decode(const Tensors& outputs) const;
+
+ private:
+  /// Finds the outputs' roles. Returns false if the outputs do not suit the head.
+  bool find_outputs(const Tensors& outputs);
+
+  std::string name_;
+  int64_t height_;
+  int64_t width_;
+  std::optional<int64_t> class_count_;
+  /// The positions of the outputs that hold the boxes, the scores and the classes, where the head has such outputs.
+  size_t boxes_ = 0;
+  size_t scores_ = 0;
+  size_t classes_ = 0;
+};
+
+}  // namespace hexcast::tasks

@@ -96,9 +96,9 @@ if(NOT HEXCAST_SANITIZE AND NOT HEXCAST_FUZZ)
 endif()
 
 if(CMAKE_CROSSCOMPILING AND CMAKE_BUILD_TYPE STREQUAL "Release")
-  # An app carries this code, which runs only while it loads a model or reads a message.
-  foreach(name c_api drivers generate pte)
-    target_compile_options(hexcast_${name} PRIVATE -Os)
+  # An app carries this code, most of which runs only while it loads a model or reads a message.
+  foreach(name c_api drivers generate local_npu pte qnn qnn_direct runtime)
+    target_compile_options(hexcast_${name} PRIVATE $<IF:$<STREQUAL:${name},drivers>,-Os,-Oz>)
     set_target_properties(hexcast_${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   endforeach()
   if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")

@@ -58,7 +58,17 @@ def split_by_method(keywords: dict[str, Any]) -> dict[str, dict[str, Any]]:
     if not isinstance(samples, Mapping) or set(samples) != set(models):
         raise UsageError(f"`samples` must be a dict with the names of the methods: {', '.join(map(str, models))}")
     methods = {name: {"artifact": models[name], "input_list": samples[name]} for name in models}
-    for key in ("eval_list", "shape", "recipe", "labels", "expected", "metric"):
+    for key in (
+        "eval_list",
+        "shape",
+        "recipe",
+        "labels",
+        "expected",
+        "metric",
+        "detector",
+        "annotations",
+        "class_numbers",
+    ):
         value = keywords.get(key)
         # The keys of a plain `shape` are inputs, and its values are sizes.
         if not isinstance(value, Mapping) or (key == "shape" and not all(map(is_mapping, value.values()))):

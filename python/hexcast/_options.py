@@ -40,6 +40,7 @@ class Build(TypedDict, total=False):
     expected: PathLike | Mapping[str, PathLike]
     detector: str | Mapping[str, str]
     annotations: PathLike | Mapping[str, PathLike]
+    class_numbers: str | Mapping[str, str]
     per_layer: bool
     no_fallback: bool
     shared_buffer: bool
@@ -101,6 +102,7 @@ class Quantize(TypedDict, total=False):
     expected: PathLike
     detector: str
     annotations: PathLike
+    class_numbers: str
     shape: Shapes
     preprocess: str
     mean: Real | Sequence[Real]
@@ -185,6 +187,7 @@ class Compare(TypedDict, total=False):
     expected: PathLike
     detector: str
     annotations: PathLike
+    class_numbers: str
     qnn: PathLike
     timeout: Real
     verbose: bool

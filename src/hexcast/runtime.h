@@ -210,7 +210,8 @@ hexcast_status hexcast_chat_send(hexcast_chat* chat, const char* message, int64_
                                  hexcast_token_callback on_token, void* user, hexcast_answer* answer);
 
 /* Adds an image to the next message, for a model such as SmolVLM. `rgb` has the rows from top to bottom, with 3 bytes
- * for each pixel and no padding. It is not needed once this returns. A failed hexcast_chat_send drops its images. */
+ * for each pixel and no padding. It is not needed once this returns. A failed hexcast_chat_send drops its images. A
+ * draft model is not asked in a chat that has an image. */
 hexcast_status hexcast_chat_attach_image(hexcast_chat* chat, const uint8_t* rgb, int64_t width, int64_t height);
 
 /* Ends the running hexcast_chat_send after the model's current step. Any thread may call this. It does nothing if no

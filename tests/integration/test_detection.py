@@ -45,6 +45,9 @@ def figures_of(result, form):
 def test_each_head_finds_the_objects_in_the_photos_own_pixels(data, tmp_path, head):
     words = compare_words(save_detector(tmp_path / "model.pt2", head), data, tmp_path / "out")
     named = ["--detector", head] if head == "detr_sigmoid" else []
+    if head in ("rows", "boxes"):
+        assert "give --class_numbers ids or" in failure(*words, "--annotations", data / "coco.json")
+        named = ["--class_numbers", "positions"]
     result = hexcast(*words, *named, "--annotations", data / "coco.json")
     assert result["detector"] == head
     assert result["map"]["float"]["map50"] > 0.99 and 0.6 < result["map"]["float"]["map"] < 0.95
@@ -66,10 +69,15 @@ def test_crowds_and_wrong_annotations_count_as_in_pycocotools(data, tmp_path):
     assert figures_of(result, "float") == by_pycocotools(tmp_path / "coco.json", tmp_path / "out", "float")
 
 
-def test_yolos_labels_give_the_map_of_cocos_file(data, tmp_path):
+def test_yolos_labels_and_roboflows_file_give_the_map_of_cocos_file(data, tmp_path):
     words = compare_words(data / "yolo.pt2", data, tmp_path)
-    from_coco, from_yolo = (hexcast(*words, "--annotations", data / name) for name in ("coco.json", "labels"))
-    assert figures_of(from_yolo, "float") == pytest.approx(figures_of(from_coco, "float"))
+    coco = json.loads((data / "coco.json").read_text())
+    coco["categories"] = [{"id": 0, "name": "all"}, *({"id": each, "supercategory": "all"} for each in CATEGORIES)]
+    (tmp_path / "roboflow.json").write_text(json.dumps(coco))
+    wanted = figures_of(hexcast(*words, "--annotations", data / "coco.json"), "float")
+    assert figures_of(hexcast(*words, "--annotations", tmp_path / "roboflow.json"), "float") == wanted
+    words = ["quantize", "-a", data / "yolo.pt2", "-i", data / "photos", *PHOTO_FLAGS, "-c", "16a8w", "-o", tmp_path]
+    assert figures_of(hexcast(*words, "--annotations", data / "labels"), "float") == pytest.approx(wanted)
 
 
 def test_a_build_aims_at_the_float_models_detections_and_draws_them(data, tmp_path):
@@ -101,6 +109,9 @@ def test_annotations_that_do_not_fit_are_refused(data, tmp_path):
     shutil.copytree(data / "labels", tmp_path / "labels")
     (tmp_path / "labels/2.txt").write_text("1 50 60 20 20\n")
     assert "2.txt, line 1: needs a class" in failure(*words, "--annotations", tmp_path / "labels")
+    (tmp_path / "labels/more").mkdir()
+    (tmp_path / "labels/2.txt").rename(tmp_path / "labels/more/2.txt")
+    assert "lies in another sub-folder" in failure(*words, "--annotations", tmp_path / "labels")
     assert "has no .txt file for any photo" in failure(*words, "--annotations", data / "photos")
-    assert "are not those of the head detr" in failure(*words, "--detector", "detr")
+    assert "the ranges of the head detr" in failure(*words, "--detector", "detr")
     assert not (tmp_path / "out").exists()

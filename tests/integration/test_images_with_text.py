@@ -54,6 +54,11 @@ def test_executorch_runs_the_three_files_as_its_multimodal_runner_does(vlm_bundl
         assert sqnr([[vlm.model(**inputs).logits[0, :16]]], [[found.float()]]) > 25
 
 
+def test_a_bundle_holds_no_absolute_path(vlm_bundle):
+    _, bundle = vlm_bundle
+    assert [file.name for file in bundle.iterdir() if str(bundle.parent).encode() in file.read_bytes()] == []
+
+
 def test_eval_compares_whole_answers_about_photos(vlm_bundle, tmp_path):
     _, bundle = vlm_bundle
     (tmp_path / "photos").mkdir()
@@ -78,7 +83,9 @@ def test_bad_input_is_refused(vlm_bundle, t5_bundle, tmp_path):
     assert "vision.json" in failure("llm", "run", "-a", tmp_path / "part", "--prompt", "a")
 
     build = ["llm", "build", "-m", CHIP, "-o", tmp_path / "bundle", "-a"]
-    assert "4 images or more" in failure(*build, vlm.folder, "--max_seq_len", 96, "--calibration_images", photo)
+    assert "4 different images or more" in failure(
+        *build, vlm.folder, "--max_seq_len", 96, "--calibration_images", *[photo] * 4
+    )
     settings = Path(SmolVlm.save(tmp_path / "other").folder, "processor_config.json")
     processor = json.loads(settings.read_text())
     processor["image_processor"]["resample"] = 3

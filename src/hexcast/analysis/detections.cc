@@ -87,8 +87,6 @@ struct Category {
   }
 };
 
-double precision_in(const ImageDetections& image) { return mean_average_precision({&image, 1}).over_thresholds; }
-
 }  // namespace
 
 double iou(const Box& a, const Box& b) {
@@ -140,7 +138,7 @@ std::vector<DrawnImage> worst_images(const std::vector<FormDetections>& forms) {
       const auto reference = references.find(image.name);
       if (reference == references.end()) continue;
       // An image with nothing to find comes last.
-      by_change.emplace(image.truth.empty() ? 1 : precision_in(image) - precision_in(*reference->second), &image);
+      by_change.emplace(image.truth.empty() ? 1 : map_of(image) - map_of(*reference->second), &image);
     }
     for (const ImageDetections* image : by_change | std::views::values) {
       const auto reference = references.extract(image->name);

@@ -46,6 +46,8 @@ double iou(const Box& a, const Box& b);
 /// Computes what pycocotools does for boxes of all sizes, with 100 detections.
 AveragePrecision mean_average_precision(std::span<const ImageDetections> images);
 
+inline double map_of(const ImageDetections& image) { return mean_average_precision({&image, 1}).over_thresholds; }
+
 /// Says what the mAP is measured against, and how the outputs were decoded.
 std::string describe_method(const std::vector<FormDetections>& forms);
 

@@ -33,7 +33,7 @@ std::string draw(const DrawnImage& drawn, const std::string& reference_form) {
                   image.width, image.height, to_base64(drawn.jpeg));
   for (const Object& object : image.is_annotated ? image.truth : Objects()) svg += rectangle(object.box, "truth");
   svg += draw_found(image, "reference", false) + draw_found(drawn.tested, "tested", true);
-  const auto map_of = [](const ImageDetections& each) { return mean_average_precision({&each, 1}).over_thresholds; };
+
   const std::string figures =
       image.truth.empty()
           ? format("nothing to find; {} against {}", drawn.tested_form, reference_form)

@@ -67,6 +67,12 @@ Provenance provenance_for(const QuantizeOptions& options, const SampleLists& lis
   return {options.chip, has_steps ? std::optional(options.preprocessing) : std::nullopt};
 }
 
+std::shared_ptr<tasks::Detector> make_detector(const Scoring& scoring, const formats::InputList& samples) {
+  if (scoring.annotations.empty()) refuse_changed(scoring, "class_numbers", "without " + spelled("annotations"));
+  return std::make_shared<tasks::Detector>(samples, scoring.detector.empty() ? "auto" : scoring.detector,
+                                           scoring.annotations, scoring.class_numbers);
+}
+
 pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& lists, const QuantizeOptions& options,
                                const Plan& plan, const pipeline::Effort& effort, const device::Device* device) {
   const Scoring& scoring = options.scoring;

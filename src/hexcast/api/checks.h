@@ -35,10 +35,7 @@ inline std::vector<Path> inputs_of(const QuantizeOptions& options) {
 /// The chip, and the preprocessing if it was given or if the samples are photos.
 Provenance provenance_for(const QuantizeOptions& options, const SampleLists& lists);
 
-inline std::shared_ptr<tasks::Detector> make_detector(const Scoring& scoring, const formats::InputList& samples) {
-  return std::make_shared<tasks::Detector>(samples, scoring.detector.empty() ? "auto" : scoring.detector,
-                                           scoring.annotations);
-}
+std::shared_ptr<tasks::Detector> make_detector(const Scoring& scoring, const formats::InputList& samples);
 
 pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& lists, const QuantizeOptions& options,
                                const Plan& plan, const pipeline::Effort& effort, const device::Device* device);

@@ -24,7 +24,7 @@ std::vector<std::string> chat_flags(const generate::GenerationOptions& generatio
 device::Files files_of_model(const Path& pte) {
   device::Files files = {{"model.pte", pte}};
   if (!drivers::describe_language_model(pte::read_pte(pte)).takes_embeddings) return files;
-  for (const char* name : {generate::kTokenEmbeddingFile, generate::kVisionEncoderFile})
+  for (const char* name : {generate::kTokenEmbeddingFile, generate::kVisionEncoderFile, generate::kImageSettingsFile})
     files[name] = pte.parent_path() / name;
   return files;
 }

@@ -16,6 +16,7 @@ namespace {
 
 Path find_pte(const Path& given) {
   if (!is_directory(given)) return given;
+  if (llm::is_bundle(given)) return given / "model.pte";
   std::vector<std::string> found;
   for (const Path& file : std::filesystem::directory_iterator(given)) {
     if (file.extension() == ".pte") found.push_back(file.string());

@@ -102,12 +102,13 @@ class BundleBuild {
   std::string recipe_name() const { return names_.recipe(options_.output_folder, options_.recipe); }
 
   OutputFolder::Results results() const {
-    OutputFolder::Results results = {
-        .names = llm::kBundleFiles,
-        .is_also =
-            [this](const std::string& name) { return names_.is_of_fault(name) || name.starts_with(api::kVisionStem); },
-        .derived = api::kReportNames,
-        .adopt = [this] { return manifest_of_old_bundle(options_.output_folder); }};
+    OutputFolder::Results results = api::vision_encoder_files();
+    results.is_also = [this, is_of_encoder = results.is_also](const std::string& name) {
+      return names_.is_of_fault(name) || is_of_encoder(name);
+    };
+    results.derived = api::kReportNames;
+    results.adopt = [this] { return manifest_of_old_bundle(options_.output_folder); };
+    std::ranges::copy(llm::kBundleFiles, std::back_inserter(results.names));
     results.names.push_back(recipe_name());
     return results;
   }

@@ -18,6 +18,8 @@ void check(const LlmRunOptions& options) {
     throw UsageError(format("{} takes host, emulator or float, but got {}", spelled("on"), place));
   if (!place.empty() && options.model.device.is_given())
     throw UsageError(format("give {} or {}, not both", spelled("on"), spelled("device")));
+  if (!options.draft.empty() && !options.images.empty())
+    throw UsageError(format("a draft model cannot see an image; leave {} out", spelled("draft")));
   if (!(options.temperature >= 0) || !(options.top_p > 0 && options.top_p <= 1) || options.most_tokens < 0)
     throw UsageError(format("{} and {} must be 0 or more, and {} above 0 and at most 1", spelled("temperature"),
                             spelled("seq_len"), spelled("top_p")));

@@ -56,6 +56,7 @@ MethodBuild::MethodBuild(const BuildOptions& given, std::string method, FileName
 void MethodBuild::open(OutputFolder& folder, device::Device* device, const ir::Graph* made) {
   folder_ = &folder;
   device_ = device;
+  is_of_bundle_ = made != nullptr;
   target_.run = runner_on(options_.qnn, device);
   if (made != nullptr) {
     model_ = pipeline::rewrite_model(aten::plain_model(*made));
@@ -175,6 +176,10 @@ BuildResult MethodBuild::finish(CompileResult file, const std::string& report_pr
   if (is_quantized()) {
     report.files.emplace(report.files.begin() + 1, "quantized", compilation_.model.string());
     sources.quantized = folder_->staging() / names_.quantized();
+  }
+  // A bundle is handed on with its reports, so those name files without their folders.
+  for (auto& [form, name] : report.files) {
+    if (is_of_bundle_ && (form != "float" || Path(name).is_absolute())) name = Path(name).filename().string();
   }
   report.input_list = measured_list_of(quantization_).string();
   if (options_.per_layer) add_layers(sources, lists_->dataset.samples.picked(lists_->dataset.measured), report);

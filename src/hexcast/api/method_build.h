@@ -63,6 +63,7 @@ class MethodBuild {
   device::Device* device_ = nullptr;
   pipeline::Model model_;
   bool calibrates_ = false;
+  bool is_of_bundle_ = false;
   std::optional<SampleLists> lists_;
   std::optional<pipeline::Checker> checker_;
   /// The recipe that the method was quantized by.

@@ -69,6 +69,7 @@ BuildOptions options_of_method(BuildOptions options, const MethodOptions& method
   if (!method.scoring.expected.empty()) options.scoring.expected = method.scoring.expected;
   if (!method.scoring.detector.empty()) options.scoring.detector = method.scoring.detector;
   if (!method.scoring.annotations.empty()) options.scoring.annotations = method.scoring.annotations;
+  if (!method.scoring.class_numbers.empty()) options.scoring.class_numbers = method.scoring.class_numbers;
   if (method.scoring.metric) options.scoring.metric = method.scoring.metric;
   if (method.scoring.reference) options.scoring.reference = method.scoring.reference;
   for (const auto& [input, shape] : method.shapes) options.shapes[input] = shape;

@@ -75,8 +75,9 @@ struct Scoring {
   std::function<Tensors(const Tensors& inputs)> reference = nullptr;
   std::string detector = {};
   Path annotations = {};
+  std::string class_numbers = {};
 
-  bool names_detector() const { return !detector.empty() || !annotations.empty(); }
+  bool names_detector() const { return !detector.empty() || !annotations.empty() || !class_numbers.empty(); }
 
   void declare(OptionList& options) {
     options.add(&labels, "labels", "The class of each measured sample, one on each line, for top-1");
@@ -87,6 +88,10 @@ struct Scoring {
         .one_of({"auto", "detr", "detr_sigmoid", "yolov5", "yolov8", "rows", "boxes"});
     options.add(&annotations, "annotations",
                 "The measured photos' objects, for mAP: a COCO file, or a folder of YOLO's");
+    options
+        .add(&class_numbers, "class_numbers",
+             "Whether a detector's classes are the ids or the positions of COCO's categories")
+        .one_of({"ids", "positions"});
   }
 };
 

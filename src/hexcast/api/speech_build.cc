@@ -32,6 +32,10 @@ void make_runner_form(const tasks::WhisperCheckpoint& model, const tasks::Encode
   api::add_encoder_and_decoder({samples.encoder, {steps(samples.calibrated_on), steps(samples.held_out)}}, "windows",
                                build);
   build.compilation.quantized_io = false;
+  task.check = [](const Path& /*folder*/, analysis::Report& report) {
+    report.verdict->not_checked.emplace_back(
+        "whole transcripts: the decoder was judged on the float encoder's outputs");
+  };
 }
 
 }  // namespace
@@ -61,7 +65,7 @@ SpeechBuildResult speech_build(const SpeechBuildOptions& options) {
     description["float"] = api::record_checkpoint(options.model, model.folder, model.hash, build.output_folder);
     task.files.emplace_back(drivers::kSpeechDescription, json_text(description));
     task.check = [&](const Path& folder, analysis::Report& report) {
-      const bool is_default = options.bundle.scheme.empty() && !options.bundle.target_sqnr_db;
+      const bool is_default = build.quantization.target.sqnr_db && !options.bundle.target_sqnr_db;
       api::check_whole_answers(floats.model(), samples.held_out, is_default, folder, report);
     };
   }

@@ -27,6 +27,12 @@ BuildOptions methods_options_of(const LlmBuildOptions& options) {
   return build;
 }
 
+tasks::EncoderDecoderSamples samples_for(const tasks::T5Checkpoint& model, int64_t context,
+                                         const generate::Language& language, const std::vector<std::string>& prompts) {
+  drivers::TextToText floats = float_text_to_text(model, context);
+  return tasks::t5_samples(floats, language, prompts);
+}
+
 }  // namespace
 
 LlmBuildResult build_text_to_text(const LlmBuildOptions& options, const llm::Checkpoint& checkpoint) {
@@ -45,8 +51,7 @@ LlmBuildResult build_text_to_text(const LlmBuildOptions& options, const llm::Che
                      .inputs = {model.folder, options.calibration},
                      .graphs = {{drivers::kEncoderMethod, t5_encoder(model, options.context)},
                                 {drivers::kDecoderMethod, t5_decoder(model, options.context)}}};
-  drivers::TextToText rotated = float_text_to_text(model, options.context);
-  const tasks::EncoderDecoderSamples samples = tasks::t5_samples(rotated, language, prompts);
+  const tasks::EncoderDecoderSamples samples = samples_for(model, options.context, language, prompts);
   add_encoder_and_decoder(samples, "prompts", build);
   task.check = [&](const Path& folder, analysis::Report& report) {
     check_whole_answers(reference.model(), samples.held_out, has_default_precision(options), folder, report);

@@ -14,6 +14,9 @@
 namespace hexcast::api {
 namespace {
 
+constexpr const char* kVisionStem = "vision_encoder";
+constexpr const char* kReportPrefix = "vision_encoder_";
+
 /// An image has about a thousand patches, so a few tell much, and each takes seconds.
 constexpr size_t kImageCount = 12;
 constexpr size_t kHoldOutPeriod = 4;
@@ -26,6 +29,13 @@ SampleSource samples_of(const std::string& name, const std::vector<generate::Ima
 
 }  // namespace
 
+OutputFolder::Results vision_encoder_files() {
+  const FileNames names{Path(kVisionStem)};
+  const FileNames compiled(names.quantized());
+  return {{names.recipe({}, {}), compiled.svg(), kReportPrefix + kReportNames[0], kReportPrefix + kReportNames[1]},
+          [compiled](const std::string& name) { return compiled.is_of_fault(name); }};
+}
+
 ir::Graph read_quantized_vision_encoder(const Path& bundle) {
   return aten::import_program(formats::read_pt2(quantized_method(bundle, kVisionStem))).graph;
 }
@@ -35,15 +45,15 @@ VisionBuild::VisionBuild(const LlmBuildOptions& options, const llm::Config& conf
     : options_(options), config_(config), language_(language), folder_(folder) {
   const std::vector<Path> photos = photos_of(options.calibration_images);
   folder.protect(photos);
-  if (!photos.empty() && photos.size() < kHoldOutPeriod)
-    fail("calibration needs {} images or more, but got {}", kHoldOutPeriod, photos.size());
   const generate::ImageSettings& settings = language.images.value();
-  int64_t count = 0;
+  std::set<std::string> seen;
   for (const size_t number : tasks::evenly_spaced(photos.empty() ? kImageCount : photos.size(), kImageCount)) {
     const Tensor pixels = photos.empty() ? tasks::own_image(number, settings.tile_size) : read_photo(photos[number]);
-    const generate::Image image = settings.prepare(pixels, count++);
-    (count % kHoldOutPeriod == 0 ? held_out_ : calibration_).push_back(image);
+    const generate::Image image = settings.prepare(pixels, std::ssize(seen));
+    if (!seen.insert(Digest().add(image.pixel_values.bytes()).text()).second) continue;
+    (seen.size() % kHoldOutPeriod == 0 ? held_out_ : calibration_).push_back(image);
   }
+  if (held_out_.empty()) fail("calibration needs {} different images or more, but got {}", kHoldOutPeriod, seen.size());
   // This fails before the slow work if an image does not fit the context.
   calibration_prompts();
 }
@@ -76,7 +86,7 @@ BuildResult VisionBuild::build_encoder(const llm::Checkpoint& checkpoint, const 
       .size = save_program(method.compiled().program, method.provenance(), generate::kVisionEncoderFile,
                            {method.compiled_from().file()}, folder_),
       .chip = method.compiler_options().chip.describe()};
-  BuildResult result = method.finish(file, std::string(kVisionStem) + "_", {});
+  BuildResult result = method.finish(file, kReportPrefix, {});
   result.method = kVisionStem;
   findings_.verdict = result.compared->report.verdict;
   for (std::string& problem : findings_.verdict->problems) problem = "in the vision encoder, " + problem;

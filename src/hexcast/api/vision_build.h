@@ -7,8 +7,8 @@
 
 namespace hexcast::api {
 
-/// The names of the vision encoder's files begin with this.
-inline constexpr const char* kVisionStem = "vision_encoder";
+/// The files that a vision encoder adds to those of `llm::kBundleFiles`.
+OutputFolder::Results vision_encoder_files();
 
 ir::Graph read_quantized_vision_encoder(const Path& bundle);
 

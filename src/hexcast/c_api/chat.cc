@@ -52,8 +52,6 @@ struct hexcast_chat : Handle {
       };
     }
     generator_.emplace(open_file(bundle, [&](const auto& programs, const auto& platform) {
-      // Without this file, the model would silently get another prompt.
-      if (programs.vision_encoder) map_file(bundle / generate::kImageSettingsFile);
       return drivers::TextGenerator::of_programs(programs, platform, options.speculate != 0, open_draft);
     }));
     // Once there are tokens, the generation loop ends the answer itself, and so keeps them.
@@ -82,16 +80,17 @@ struct hexcast_chat : Handle {
     images_.push_back(language_.images->prepare(pixels, image_count_++));
   }
 
+  std::vector<generate::Image> take_images() { return std::exchange(images_, {}); }
+
   void add(const std::string& role, std::string text) {
     if (role != "user" && role != "assistant")
       throw UsageError(format("the role must be user or assistant, but is {}", role));
-    conversation_->add({role, std::move(text), images_});
-    images_.clear();
+    conversation_->add({role, std::move(text), take_images()});
   }
 
   /// Throws Interrupted after it has filled `result`, if the answer was cancelled.
-  void send(const std::string& message, int64_t max_tokens, hexcast_token_callback on_token, void* user,
-            hexcast_answer& result) {
+  void send(const std::string& message, std::vector<generate::Image> images, int64_t max_tokens,
+            hexcast_token_callback on_token, void* user, hexcast_answer& result) {
     if (max_tokens < 0) throw UsageError("`max_tokens` must be 0 or more");
     is_cancelled_ = false;
     has_tokens_ = false;
@@ -101,7 +100,7 @@ struct hexcast_chat : Handle {
       if (on_token != nullptr && on_token(token, text.c_str(), text.size(), user) != 0) cancel();
     };
     turn.is_cancelled = [this] { return is_cancelled_.load(); };
-    turn.images = std::exchange(images_, {});
+    turn.images = std::move(images);
     const auto write = [this](const generate::Prompt& prompt, const generate::GenerationOptions& generation) {
       const Vote vote(npus_.front(), mode_or(npus_.front().own_mode()));
       return generator_->write(prompt, *sampler_, generation);
@@ -162,11 +161,13 @@ void hexcast_chat_free(hexcast_chat* chat) { delete chat; }
 hexcast_status hexcast_chat_send(hexcast_chat* chat, const char* message, int64_t max_tokens,
                                  hexcast_token_callback on_token, void* user, hexcast_answer* answer) {
   return call_on(chat, [&] {
+    std::vector<generate::Image> images = chat->take_images();
     hexcast_answer empty = HEXCAST_ANSWER_INIT;
     read_struct(answer, empty, "HEXCAST_ANSWER_INIT");
     empty.text = "";
     if (answer != nullptr) *answer = empty;
-    chat->send(checked_text(message, "message"), max_tokens, on_token, user, answer != nullptr ? *answer : empty);
+    chat->send(checked_text(message, "message"), std::move(images), max_tokens, on_token, user,
+               answer != nullptr ? *answer : empty);
   });
 }
 

@@ -33,7 +33,8 @@ Json json_of(const CostEstimate& costs) {
 Json with_report(Json json, const std::optional<analysis::Report>& report) {
   if (!report) return json;
   const Json whole = analysis::to_json(*report);
-  for (const char* key : {"verdict", "check", "comparisons", "top1", "metric", "kl_divergence", "held_out_sqnr_db"}) {
+  for (const char* key : {"verdict", "check", "comparisons", "top1", "metric", "map", "detector", "kl_divergence",
+                          "top_token_agreement", "held_out_sqnr_db"}) {
     if (whole.contains(key)) json[key] = whole.at(key);
   }
   return json;

@@ -10,8 +10,9 @@ std::string line(std::string_view label, const std::string& text);
 /// The layers most to blame.
 std::string layer_lines(std::string_view label, const std::vector<analysis::Layer>& layers);
 
-/// The figures, and then the verdict.
 std::string figure_lines(const analysis::Report& report);
+
+/// The figures, and then the verdict.
 std::string report_text(const analysis::Report& report);
 
 }  // namespace hexcast::commands

@@ -49,6 +49,8 @@ std::shared_ptr<ImageEmbeddings> add_embeddings(const Programs& programs, const 
 Programs read_programs(const Path& file) {
   Programs programs = {pte::read_pte(file)};
   if (!takes_embeddings(programs.decoder)) return programs;
+  // Without this file, the model would silently get another prompt.
+  map_file(file.parent_path() / kImageSettingsFile);
   programs.token_embedding = pte::read_pte(file.parent_path() / kTokenEmbeddingFile);
   programs.vision_encoder = pte::read_pte(file.parent_path() / kVisionEncoderFile);
   return programs;

@@ -33,6 +33,8 @@ Conversation::Conversation(const Language& language, Model model, const std::str
 
 void Conversation::add(Message message) {
   if (model_.has_encoder) throw UsageError("a model with an encoder answers each message by itself, and keeps no chat");
+  // A message that cannot be encoded would make every later one fail.
+  if (language_->images) encode_alone(message.content, message.images);
   messages_.push_back(std::move(message));
 }
 
@@ -98,7 +100,9 @@ Answer Conversation::reply_to(const std::string& message, const Writer& writer, 
   // The model keeps their embeddings, which are far smaller.
   for (Image& image : messages.back().images) image.pixel_values = {};
   messages_ = std::move(messages);
-  messages_.push_back({"assistant", result.text});
+  // An answer may spell the placeholder, as in SVG, and the next prompt must not take that for an image.
+  messages_.push_back(
+      {"assistant", language_->images ? replaced(result.text, kImagePlaceholder, "< image>") : result.text});
   return result;
 }
 

@@ -26,7 +26,7 @@ Image ImageSettings::prepare(const Tensor& pixels, int64_t number) const {
   const std::span<float> values = tile.mutable_values<float>();
   for (size_t i = 0; i < values.size(); ++i)
     values[i] = (static_cast<float>(values[i] * factor) - mean[i % 3]) / deviation[i % 3];
-  return {static_cast<Token>(kFirstImageToken + number * token_count),
+  return {static_cast<Token>(kFirstImageToken + number * token_count), token_count,
           tile.transposed({2, 0, 1}).reshaped({1, 3, tile_size, tile_size})};
 }
 

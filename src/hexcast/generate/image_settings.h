@@ -6,8 +6,8 @@
 
 namespace hexcast::generate {
 
-/// The file beside a bundle's tokenizer that holds its ImageSettings.
-inline constexpr const char* kImageSettingsFile = "vision.json";
+/// What a chat template writes for an image.
+inline constexpr const char* kImagePlaceholder = "<image>";
 
 /// How an image enters a chat. An image is one tile, as with `do_image_splitting=False` in transformers.
 struct ImageSettings {

@@ -62,7 +62,11 @@ void ImageEmbeddings::show(const std::vector<Image>& images) {
       fail("the vision encoder takes {}, but the image has {}", to_string(encoder_input_.shape()),
            to_string(image.pixel_values.shape()));
     encoder_input_.assign(image.pixel_values);
-    add(image.first_token, encode_(true)[0].clone());
+    const Tensor& embeddings = encode_(true)[0];
+    if (embeddings.shape()[1] != image.token_count)
+      fail("the vision encoder gives {}, but {} says {}", count_of(embeddings.shape()[1], "token"), kImageSettingsFile,
+           image.token_count);
+    add(image.first_token, embeddings.clone());
   }
 }
 

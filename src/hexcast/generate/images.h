@@ -11,9 +11,12 @@
 namespace hexcast::generate {
 
 inline constexpr Token kFirstImageToken = 1 << 24;
+/// The file beside a bundle's tokenizer that says how an image is prepared.
+inline constexpr const char* kImageSettingsFile = "vision.json";
 
 struct Image {
   Token first_token;
+  int64_t token_count;
   /// The vision encoder's input. It may be empty once the model has seen the image.
   Tensor pixel_values = {};
 };

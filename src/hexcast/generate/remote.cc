@@ -6,8 +6,8 @@ namespace hexcast::generate {
 
 std::string request_line(const Request& request) {
   const Prompt& prompt = request.prompt;
-  Tokens images;
-  for (const Image& image : prompt.images) images.push_back(image.first_token);
+  Json images = Json::array();
+  for (const Image& image : prompt.images) images.push_back({image.first_token, image.token_count});
   return Json({{"tokens", prompt.tokens},
                {"images", images},
                {"sink", prompt.sink_tokens},
@@ -20,7 +20,7 @@ Request parse_request(const std::string& line) {
   return with_json_context("the request", [&]() -> Request {
     const Json json = Json::parse(shallow(line));
     Request request = {{json.at("tokens"), json.at("sink"), json.at("needed")}, json.at("most")};
-    for (const Token first_token : json.at("images")) request.prompt.images.push_back({first_token});
+    for (const Json& image : json.at("images")) request.prompt.images.push_back({image.at(0), image.at(1)});
     return request;
   });
 }

@@ -20,6 +20,8 @@ constexpr std::string_view kText =
     "Python, write a function such as def add(a, b): return a + b. Water boils at 100 degrees Celsius at sea level, "
     "and at a lower temperature in the mountains, because the air pressure is lower there.";
 
+constexpr double kLeastSqnrDb = 5;
+
 /// Compares the logits at the positions that `tested` has, which may be fewer than the reference's.
 void judge(const std::string& form, const Tensor& reference, const Tensor& tested, const std::string& ran_on,
            analysis::Report& report) {

@@ -6,9 +6,8 @@
 
 namespace hexcast::llm {
 
-/// A coarsely quantized model that still works is far within both limits: at 4 bits, its KL divergence is a few tenths.
+/// A coarsely quantized model that still works is far within this limit: at 4 bits, its KL divergence is a few tenths.
 inline constexpr double kMostDivergence = 1;
-inline constexpr double kLeastSqnrDb = 5;
 
 /// The SQNR of logits [positions, vocabulary], where each position counts alike. An offset that a row's logits share
 /// changes no probability, so it counts neither as signal nor as noise.

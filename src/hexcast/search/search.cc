@@ -90,7 +90,9 @@ Outcome Search::without_needless_steps(const quant::Scheme& base, Outcome found,
     Steps fewer = found.steps;
     std::erase(fewer, step);
     Outcome outcome = attempt(base, fewer, target);
-    if (outcome.judgement.meets(target) && confirm_(outcome.graph, target).meets(target)) found = std::move(outcome);
+    const bool keeps_score = outcome.judgement.drop <= found.judgement.drop;
+    if (keeps_score && outcome.judgement.meets(target) && confirm_(outcome.graph, target).meets(target))
+      found = std::move(outcome);
   }
   return found;
 }

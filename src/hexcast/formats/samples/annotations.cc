@@ -4,7 +4,9 @@
 #include <optional>
 #include <set>
 
+#include "hexcast/base/context.h"
 #include "hexcast/base/json.h"
+#include "hexcast/base/shape.h"
 #include "hexcast/formats/samples/list_file.h"
 
 namespace hexcast::formats {
@@ -24,6 +26,14 @@ std::optional<std::string> known_end_of(const Path& file, const Predicate& is_kn
 void require_one_photo(const std::string& name, const Path& photo, std::map<std::string, Path>& photo_of_name) {
   const Path& first = photo_of_name.emplace(name, photo).first->second;
   if (!equivalent(first, photo)) fail("{} may be for {} or {}", name, first.string(), photo.string());
+}
+
+bool begins_with_parent(const Json& coco) {
+  const Json& categories = coco.at("categories");
+  if (categories.size() < 2 || categories[0].at("id") != 0 || !categories[0].contains("name")) return false;
+  const auto is_of_first = [](const Json& annotation) { return annotation.at("category_id") == 0; };
+  return categories[1].value("supercategory", Json()) == categories[0]["name"] &&
+         std::none_of(coco.at("annotations").begin(), coco.at("annotations").end(), is_of_first);
 }
 
 std::vector<double> numbers_in(const std::string& line) {
@@ -78,6 +88,7 @@ void Annotations::read_coco(const std::vector<Path>& photos) {
     std::set<int64_t> categories;
     for (const Json& category : json.at("categories")) categories.insert(category.at("id").get<int64_t>());
     categories_.assign(categories.begin(), categories.end());
+    begins_with_parent_ = begins_with_parent(json);
 
     std::map<std::string, Path> photo_of_name;
     for (const Path& photo : photos) {
@@ -90,11 +101,18 @@ void Annotations::read_coco(const std::vector<Path>& photos) {
 }
 
 void Annotations::read_yolo(const std::vector<Path>& photos) {
+  std::map<Path, Path> file_of_stem;
+  for (const Path& file : std::filesystem::recursive_directory_iterator(source_)) {
+    if (file.extension() == ".txt") file_of_stem[file.stem()] = file;
+  }
   std::map<std::string, Path> photo_of_name;
   for (const Path& photo : photos) {
     Image& image = images_.emplace_back(Image{std::to_string(images_.size())});
     const auto name = known_end_of(Path(photo).replace_extension(".txt"),
                                    [&](const std::string& end) { return is_regular_file(source_ / end); });
+    if (const auto elsewhere = file_of_stem.find(photo.stem()); !name && elsewhere != file_of_stem.end())
+      fail("{}: may be for {}, but lies in another sub-folder; give the labels the sub-folders of the photos",
+           elsewhere->second.string(), photo.string());
     // A photo without a file has no objects.
     if (!name) continue;
     with_context(source_.string(), [&] { require_one_photo(*name, photo, photo_of_name); });
@@ -123,8 +141,21 @@ Objects Annotations::objects_in(size_t photo, int64_t height, int64_t width) con
   return objects;
 }
 
-std::vector<int64_t> Annotations::categories_for(std::optional<int64_t> class_count) const {
-  if (!class_count || std::ssize(categories_) == class_count) return categories_;
+std::vector<int64_t> Annotations::categories_for(std::optional<int64_t> class_count,
+                                                 const std::string& class_numbers) const {
+  if (!is_coco_ && !class_numbers.empty())
+    throw UsageError(format("{} has no effect on YOLO's annotations", spelled("class_numbers")));
+  const bool counts_parent = !begins_with_parent_ || std::ssize(categories_) == class_count;
+  std::vector<int64_t> by_position(categories_.begin() + (counts_parent ? 0 : 1), categories_.end());
+  if (class_numbers == "positions" || (class_numbers.empty() && std::ssize(by_position) == class_count))
+    return by_position;
+  if (!class_count) {
+    if (class_numbers.empty() && by_position != sequence(0, std::ssize(by_position)))
+      throw Error(format("{}: the model's class numbers may be the ids of its categories, or their positions",
+                         source_.string()),
+                  format("give {} or {}", spelled("class_numbers", "ids"), spelled("class_numbers", "positions")));
+    return {};
+  }
   for (const Image& image : images_) {
     for (const Object& object : image.objects) {
       if (object.category < 0 || object.category >= class_count)

@@ -19,10 +19,10 @@ class Annotations {
   /// Returns COCO's id of the image as JSON, or else the photo's number.
   const std::string& id_of(size_t photo) const { return images_.at(photo).id; }
 
-  /// Returns the category that each of a model's classes stands for, or nothing if each class is its own. A model with
-  /// as many classes as COCO's file has categories numbers those in order. So does a model whose number of classes is
-  /// not known.
-  std::vector<int64_t> categories_for(std::optional<int64_t> class_count) const;
+  /// Returns the category that each of a model's classes stands for, or nothing if each class is its own.
+  /// `class_numbers` is "ids", "positions" or empty. Fails where that is empty and the model's number of classes does
+  /// not tell.
+  std::vector<int64_t> categories_for(std::optional<int64_t> class_count, const std::string& class_numbers) const;
 
  private:
   struct Image {
@@ -41,6 +41,8 @@ class Annotations {
   std::vector<Image> images_;
   /// The ids that COCO's file lists, in ascending order.
   std::vector<int64_t> categories_;
+  /// Roboflow lists the parent of all categories first, though no object has it.
+  bool begins_with_parent_ = false;
 };
 
 }  // namespace hexcast::formats

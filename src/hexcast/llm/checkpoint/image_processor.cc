@@ -26,7 +26,7 @@ std::vector<float> for_each_channel(const Json& json, const char* key, float wit
 
 generate::ImageSettings settings_of(const Json& processor, const Json& config, const generate::Tokenizer& tokenizer) {
   const generate::Token around = added_token(tokenizer, "<fake_token_around_image>");
-  generate::ImageSettings settings = {added_token(tokenizer, "<image>"), {around}, {around}};
+  generate::ImageSettings settings = {added_token(tokenizer, generate::kImagePlaceholder), {around}, {around}};
   std::ranges::copy(tokenizer.encode("<global-img>"), std::back_inserter(settings.before));
 
   constexpr int64_t kUsualTile = 364;

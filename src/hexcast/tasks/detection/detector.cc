@@ -17,11 +17,12 @@ Box clipped(const Box& box, double width, double height) {
 
 }  // namespace
 
-Detector::Detector(formats::InputList samples, std::string head, const Path& annotations)
+Detector::Detector(formats::InputList samples, std::string head, const Path& annotations, std::string class_numbers)
     : samples_(std::move(samples)),
       layout_(with_context("a detector's first input",
                            [&] { return formats::image_layout_of(samples_.read(0).at(0).shape()); })),
-      head_name_(std::move(head)) {
+      head_name_(std::move(head)),
+      class_numbers_(std::move(class_numbers)) {
   if (annotations.empty()) return;
   std::vector<Path> photos;
   for (size_t i = 0; i < samples_.size(); ++i) {
@@ -41,7 +42,7 @@ Objects Detector::in_photo(const Tensors& outputs, const Image& image) const {
     Box& box = object.box;
     box = {(box.left - place.left) * width / place.width, (box.top - place.top) * height / place.height,
            box.width * width / place.width, box.height * height / place.height};
-    if (head_->clips_boxes()) box = clipped(box, width, height);
+    box = clipped(box, width, height);
     if (object.category >= 0 && object.category < std::ssize(categories_))
       object.category = categories_[object.category];
   }
@@ -54,7 +55,7 @@ const Detector::Image& Detector::image_of(size_t sample, const Tensors& referenc
   if (images_.contains(sample)) return images_.at(sample);
   if (!head_) {
     head_.emplace(head_name_, reference, layout_.height, layout_.width);
-    if (annotations_) categories_ = annotations_->categories_for(head_->class_count());
+    if (annotations_) categories_ = annotations_->categories_for(head_->class_count(), class_numbers_);
   }
   Image image = {{.name = samples_.describe(sample),
                   .id = std::to_string(sample),
@@ -70,6 +71,11 @@ const Detector::Image& Detector::image_of(size_t sample, const Tensors& referenc
     own.height = size[0];
     own.width = size[1];
     image.place = formats::place_of_photo(own.height, own.width, samples_.preprocessing(), layout_);
+  }
+  for (const Object& object : categories_.empty() ? Objects() : head_->decode(reference)) {
+    if (object.category >= std::ssize(categories_))
+      fail("the model finds the class {}, but the annotations list only {}; list one for each of its classes",
+           object.category, count_of(categories_.size(), "category id"));
   }
   own.found = in_photo(reference, image);
   if (annotations_) {

@@ -11,8 +11,8 @@ namespace hexcast::tasks {
 /// Turns a detector's outputs for the samples of a list into objects in the user's photos.
 class Detector {
  public:
-  /// `head` may be "auto", and `annotations` may be empty.
-  Detector(formats::InputList samples, std::string head, const Path& annotations);
+  /// `head` may be "auto", and the last two may be empty.
+  Detector(formats::InputList samples, std::string head, const Path& annotations, std::string class_numbers);
 
   /// `reference` has the float model's outputs for the sample.
   analysis::ImageDetections detect(size_t sample, const Tensors& reference, const Tensors& outputs);
@@ -34,6 +34,7 @@ class Detector {
   formats::InputList samples_;
   formats::ImageLayout layout_;
   std::string head_name_;
+  std::string class_numbers_;
   std::optional<Head> head_;
   std::optional<formats::Annotations> annotations_;
   /// The category of each class. If this is empty, each class is its own.

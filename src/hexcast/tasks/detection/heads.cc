@@ -41,6 +41,15 @@ class Matrix {
     return all_in(first_column, end_column, [](double value) { return value >= 0 && value <= 1; });
   }
 
+  bool is_zero() const { return std::ranges::count(values_, 0) == std::ssize(values_); }
+
+  bool has_corners() const {
+    for (int64_t row = 0; row < rows; ++row) {
+      if ((*this)[row][2] < (*this)[row][0] || (*this)[row][3] < (*this)[row][1]) return false;
+    }
+    return true;
+  }
+
   bool has_whole_numbers(int64_t column) const {
     return all_in(column, column + 1, [](double value) { return value == std::floor(value); });
   }
@@ -88,13 +97,16 @@ std::string recognize(const Tensors& outputs, int64_t height, int64_t width) {
     const Matrix boxes(outputs[1 - i]);
     if (boxes.columns != 4 || boxes.rows != scores.rows) continue;
     if (boxes.has_probabilities(0, 4) && !scores.has_probabilities(0, scores.columns)) return kind_of_detr(scores);
+    if (!boxes.has_probabilities(0, 4) && boxes.has_corners() && scores.has_probabilities(0, scores.columns))
+      return "boxes";
   }
   const auto is_box = [](const Tensor& output) { return Matrix(output).columns == 4; };
   if (outputs.size() >= 3 && std::ranges::any_of(outputs, is_box)) return "boxes";
-  for (const int64_t cells : {cell_count(height, width, 32), cell_count(height, width, 64)}) {
-    if (first.columns == cells) return "yolov8";
-    if (first.rows == 3 * cells) return "yolov5";
-  }
+  if (const Matrix anchors = transposed(outputs[0]); anchors.columns > 4 && anchors.rows > anchors.columns)
+    return "yolov8";
+  // Only its three anchors for each cell tell YOLOv5 from a transposed YOLOv8, or from YOLOX.
+  if (first.rows == 3 * cell_count(height, width, 32) || first.rows == 3 * cell_count(height, width, 64))
+    return "yolov5";
   return first.columns == 6 && first.has_whole_numbers(5) ? "rows" : "";
 }
 
@@ -156,8 +168,8 @@ Head::Head(const std::string& name, const Tensors& outputs, int64_t height, int6
   if (find_outputs(outputs)) return;
   if (name == "auto")
     throw Error(format("the outputs ({}) do not tell which head the detector has", describe_outputs(outputs)),
-                format("name it, as in {}; docs/detection.md lists the heads", spelled("detector", "yolov8")));
-  throw Error(format("the outputs ({}) are not those of the head {}", describe_outputs(outputs), name),
+                format("name it with {}; docs/detection.md lists the heads", spelled("detector")));
+  throw Error(format("the outputs ({}) lack the shapes or the ranges of the head {}", describe_outputs(outputs), name),
               "docs/detection.md lists the heads, with their shapes and ranges");
 }
 
@@ -177,13 +189,19 @@ bool Head::find_outputs(const Tensors& outputs) {
   const bool is_detr = name_.starts_with("detr");
   const auto first_that = [&](const auto& holds) -> size_t { return std::ranges::find_if(all, holds) - all.begin(); };
   // DETR's boxes are shares of the image, and the others are in pixels.
-  boxes_ = first_that([&](const Matrix& each) { return each.columns == 4 && each.has_probabilities(0, 4) == is_detr; });
+  boxes_ = first_that([&](const Matrix& each) {
+    return each.columns == 4 && (each.has_probabilities(0, 4) == is_detr || each.is_zero());
+  });
   if (boxes_ == all.size()) return false;
   const auto is_beside_boxes = [&](const Matrix& each) {
     return &each != &all[boxes_] && each.rows == all[boxes_].rows;
   };
-  classes_ = first_that(
-      [&](const Matrix& each) { return is_beside_boxes(each) && each.columns == 1 && each.has_whole_numbers(0); });
+  // Where nothing is found, the scores are whole numbers too. Then an integer dtype tells, or else the usual order.
+  classes_ = all.size();
+  for (size_t i = 0; i < all.size(); ++i) {
+    const bool may_be = is_beside_boxes(all[i]) && all[i].columns == 1 && all[i].has_whole_numbers(0);
+    if (may_be && (classes_ == all.size() || is_float(outputs[classes_].dtype()))) classes_ = i;
+  }
   scores_ = first_that([&](const Matrix& each) {
     return is_beside_boxes(each) && &each != all.data() + classes_ &&
            each.has_probabilities(0, each.columns) != is_detr;

@@ -17,8 +17,6 @@ class Head {
   const std::string& name() const { return name_; }
   /// This is empty if the outputs hold class numbers, and not a score for each class.
   std::optional<int64_t> class_count() const { return class_count_; }
-  /// DETR's boxes may reach beyond the image, as in transformers.
-  bool clips_boxes() const { return !name_.starts_with("detr"); }
 
   /// Returns the objects in the pixels of the model's input, the highest score first. A category is the model's class.
   Objects decode(const Tensors& outputs) const;

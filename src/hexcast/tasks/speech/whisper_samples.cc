@@ -105,21 +105,22 @@ EncoderDecoderSamples whisper_samples(drivers::Transcriber& floats, const std::v
 
 std::vector<SampleItem> steps_of_runner(const ir::Graph& encoder, const std::vector<WholeAnswer>& answers,
                                         int64_t context) {
-  // Each step projects the whole window again, so only every fourth answer goes on for long.
-  constexpr int64_t kStepsOfShortAnswer = 8;
-  constexpr int64_t kStepsOfLongAnswer = 48;
+  // Each step projects the whole window again, so most answers are cut short. One is repeated to fill the context.
+  constexpr int64_t kStepsOfShortAnswer = 12;
+  constexpr size_t kLongAnswer = 1;
   constexpr float kMasked = -255;
   engine::Engine engine(passes::lay_out(passes::simplify(encoder)));
   std::vector<SampleItem> steps;
   for (size_t i = 0; i < answers.size(); ++i) {
     const Tensor hidden_states = engine.run(answers[i].encoder_inputs).front();
     const generate::Tokens& fed = answers[i].fed;
-    const int64_t count = std::min({std::ssize(fed), context, i % 4 == 1 ? kStepsOfLongAnswer : kStepsOfShortAnswer});
+    const int64_t count = i == kLongAnswer ? context : std::min({std::ssize(fed), context, kStepsOfShortAnswer});
     std::vector<float> mask(context, kMasked);
     for (int64_t position = 0; position < count; ++position) {
       mask[position] = 0;
-      steps.push_back(sample_of({Tensor::of({1, 1}, Ints{fed[position]}), Tensor::of({1, 1, 1, context}, mask),
-                                 hidden_states, Tensor::of({1}, Ints{position})}));
+      steps.push_back(
+          sample_of({Tensor::of({1, 1}, Ints{fed[position % std::ssize(fed)]}), Tensor::of({1, 1, 1, context}, mask),
+                     hidden_states, Tensor::of({1}, Ints{position})}));
     }
   }
   return steps;

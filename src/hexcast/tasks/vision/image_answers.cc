@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "hexcast/generate/conversation.h"
+#include "hexcast/base/context.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::tasks {
@@ -32,7 +32,9 @@ std::string own_question(size_t number) {
 generate::Prompt prompt_about(const generate::Image& image, const std::string& question,
                               const generate::Language& language, int64_t context) {
   generate::Prompt prompt = {.tokens = language.encode({{"user", question, {image}}}, true), .images = {image}};
-  generate::check_fit(std::ssize(prompt.tokens), context, context);
+  if (std::ssize(prompt.tokens) >= context)
+    fail("an image with a question has {}, which leaves no room for an answer; build with a larger {}",
+         count_of(prompt.tokens.size(), "token"), spelled("max_seq_len"));
   return prompt;
 }
 
@@ -69,7 +71,7 @@ void ImageAnswers::add(const generate::Prompt& prompt, const generate::Generatio
 void ImageAnswers::report(const std::string& images, analysis::Report& report) const {
   predictions_.report("images", report);
   report.notes.push_back(
-      format("The images' figures are of the float model's answers about {}, which have {}, on the host engine.",
+      format("The images' figures are of the float model's answers about {}, with {} in all, on the host engine.",
              count_of(image_count_, images), count_of(token_count_, "token")));
 }
 

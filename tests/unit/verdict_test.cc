@@ -4,6 +4,7 @@
 #include "hexcast/api/checks.h"
 #include "hexcast/aten/plain_model.h"
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/llm/evaluations/evaluations.h"
 #include "hexcast/pipeline/checker.h"
 #include "planted.h"
 #include "support.h"
@@ -98,6 +99,29 @@ TEST(Errors, FewActiveValuesGiveALowerBound) {
   // Each active value has 40 dB. Of three such values, none is fresh.
   EXPECT_LT(bound_with(3), 30);
   EXPECT_GT(bound_with(32), 35);
+}
+
+/// The problems of an answer of 200 tokens. At `changed` of them, the tested model prefers the second token, whose
+/// logit in the reference is `gap` below the top one.
+std::vector<std::string> problems_of_answer(int changed, float gap, bool is_strict) {
+  llm::Predictions predictions;
+  const Tensor reference = Tensor::of<float>({1, 2}, {gap, 0});
+  const Tensor swapped = Tensor::of<float>({1, 2}, {0, gap});
+  for (int i = 0; i < 200; ++i) predictions.add(reference, i < changed ? swapped : reference);
+  analysis::Verdict verdict;
+  predictions.judge(is_strict, verdict);
+  return verdict.problems;
+}
+
+TEST(WholeAnswers, FailOnClearlyWrongTokensButNotOnNearTies) {
+  using testing::ElementsAre;
+  using testing::HasSubstr;
+  using testing::IsEmpty;
+  EXPECT_THAT(problems_of_answer(4, 2, true), IsEmpty());
+  EXPECT_THAT(problems_of_answer(5, 2, true), ElementsAre(HasSubstr("5 of 200 top tokens are clearly wrong")));
+  EXPECT_THAT(problems_of_answer(100, 0.5, true), IsEmpty());
+  EXPECT_THAT(problems_of_answer(5, 2, false), IsEmpty());
+  EXPECT_THAT(problems_of_answer(200, 2, false), ElementsAre(HasSubstr("KL divergence of 1.52")));
 }
 
 class PlantedFault : public testing::TestWithParam<passes::Fault> {};

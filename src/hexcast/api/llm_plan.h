@@ -23,7 +23,8 @@ llm::Methods methods_of(const LlmBuildOptions& options);
 
 /// A user who chooses the precision has chosen its loss too, so only a default build is held to the task's metric.
 inline bool has_default_precision(const LlmBuildOptions& options) {
-  return options.scheme.empty() && options.recipe.empty() && !options.target_sqnr_db;
+  const bool has_default_scheme = options.scheme.empty() || options.scheme == "16a8w";
+  return has_default_scheme && options.recipe.empty() && !options.target_sqnr_db;
 }
 
 }  // namespace hexcast::api

@@ -89,7 +89,7 @@ BuildResult VisionBuild::build_encoder(const llm::Checkpoint& checkpoint, const 
   BuildResult result = method.finish(file, kReportPrefix, {});
   result.method = kVisionStem;
   findings_.verdict = result.compared->report.verdict;
-  for (std::string& problem : findings_.verdict->problems) problem = "in the vision encoder, " + problem;
+  for (std::string& problem : findings_.verdict->problems) problem.insert(0, "in the vision encoder, ");
 
   const auto encoder = tasks::encoder_on_host(read_quantized_vision_encoder(folder_.staging()));
   encoder->show(calibration_);

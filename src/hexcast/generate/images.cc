@@ -80,7 +80,8 @@ std::span<const float> ImageEmbeddings::row(Token token) const {
 }
 
 Method taking_tokens(const Method& decoder, const Method& token_embedding,
-                     std::shared_ptr<const ImageEmbeddings> images, const std::function<Bytes(size_t)>& allocate) {
+                     const std::shared_ptr<const ImageEmbeddings>& images,
+                     const std::function<Bytes(size_t)>& allocate) {
   const runtime::Port& embeddings = decoder.inputs.at(0);
   if (!holds_embeddings(embeddings) || !has_one_input_and_gives_embeddings(token_embedding) ||
       token_embedding.outputs[0].shape != embeddings.shape || token_embedding.inputs[0].dtype != DType::I32 ||

@@ -44,7 +44,7 @@ class ImageEmbeddings {
 
 /// Takes a decoder's method whose first input is embeddings [1, tokens, width], and returns one that takes tokens.
 Method taking_tokens(const Method& decoder, const Method& token_embedding,
-                     std::shared_ptr<const ImageEmbeddings> images,
+                     const std::shared_ptr<const ImageEmbeddings>& images,
                      const std::function<Bytes(size_t)>& allocate = Bytes::allocate);
 
 }  // namespace hexcast::generate

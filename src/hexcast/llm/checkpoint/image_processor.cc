@@ -1,6 +1,7 @@
 // The settings of SmolVLM's and Idefics3's processor. The defaults are those of transformers.
 
 #include "hexcast/llm/checkpoint/checkpoint.h"
+#include "hexcast/llm/checkpoint/vision_sizes.h"
 
 namespace hexcast::llm {
 namespace {
@@ -39,11 +40,11 @@ generate::ImageSettings settings_of(const Json& processor, const Json& config, c
   settings.mean = for_each_channel(processor, "image_mean", 0);
   settings.deviation = for_each_channel(processor, "image_std", 1);
 
-  const Json& vision = config.at("vision_config");
-  if (const int64_t size = vision.value("image_size", 224); size != settings.tile_size)
-    fail("its max_image_size is {}, but the vision encoder's image_size is {}", settings.tile_size, size);
-  const int64_t patches = settings.tile_size / std::max(vision.value("patch_size", 32), 1);
-  const int64_t scale = config.value("scale_factor", 2);
+  const VisionSizes sizes(config);
+  if (sizes.image_size != settings.tile_size)
+    fail("its max_image_size is {}, but the vision encoder's image_size is {}", settings.tile_size, sizes.image_size);
+  const int64_t patches = settings.tile_size / std::max<int64_t>(sizes.patch_size, 1);
+  const int64_t scale = sizes.scale_factor;
   if (scale < 1 || patches % scale != 0) fail("the scale_factor does not divide the {} patches of a row", patches);
   settings.token_count = (patches / scale) * (patches / scale);
   check_settings(settings);

@@ -1,5 +1,6 @@
 #include "hexcast/tasks/vision/vision_graph.h"
 
+#include "hexcast/llm/checkpoint/vision_sizes.h"
 #include "hexcast/llm/rotation.h"
 #include "hexcast/tasks/layers.h"
 
@@ -11,17 +12,13 @@ using namespace ir;
 constexpr const char* kProjector = "connector.modality_projection.proj";
 
 /// The defaults are those of transformers.
-struct VisionConfig {
-  explicit VisionConfig(const Json& model)
-      : json(model.at("vision_config")), scale_factor(model.value("scale_factor", 2)) {}
+struct VisionConfig : llm::VisionSizes {
+  explicit VisionConfig(const Json& model) : VisionSizes(model), json(model.at("vision_config")) {}
 
   Json json;
-  int64_t scale_factor;
   int64_t width = json.value("hidden_size", 1152);
   int64_t layer_count = json.value("num_hidden_layers", 12);
   int64_t head_count = json.value("num_attention_heads", 16);
-  int64_t image_size = json.value("image_size", 224);
-  int64_t patch_size = json.value("patch_size", 32);
   double epsilon = json.value("layer_norm_eps", 1e-6);
   std::string activation = json.value("hidden_act", "gelu_pytorch_tanh");
 };

@@ -1,7 +1,7 @@
 #include "hexcast/search/search.h"
 
 #include <cmath>
-#include <numeric>
+#include <set>
 
 namespace hexcast::search {
 namespace {
@@ -10,13 +10,22 @@ bool is_better(const Judgement& a, const Judgement& b) {
   return std::tuple(-a.excess_drop, a.margin_db, a.sqnr_db) > std::tuple(-b.excess_drop, b.margin_db, b.sqnr_db);
 }
 
-/// The number of weights that get more bits. Each adds a byte to the file.
-int64_t widened_weights(const ir::Graph& graph, const std::vector<size_t>& nodes) {
+int64_t weight_count(const ir::Graph& graph, const ir::Node& node) {
+  return weight_channel_axis(graph, node) ? element_count(graph.type(node.inputs[1]).shape) : 0;
+}
+
+int64_t weight_count(const ir::Graph& graph) {
   int64_t count = 0;
-  for (const size_t node : nodes) {
-    if (weight_channel_axis(graph, graph.nodes[node]))
-      count += element_count(graph.type(graph.nodes[node].inputs[1]).shape);
-  }
+  for (const ir::Node& node : graph.nodes) count += weight_count(graph, node);
+  return count;
+}
+
+/// The number of weights that the steps give more bits. Each adds a byte to the file.
+int64_t widened_weights(const ir::Graph& graph, std::span<const Step> steps) {
+  std::set<size_t> nodes;
+  for (const Step& step : steps) nodes.insert(step.nodes.begin(), step.nodes.end());
+  int64_t count = 0;
+  for (const size_t node : nodes) count += weight_count(graph, graph.nodes[node]);
   return count;
 }
 
@@ -67,6 +76,26 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, Outc
   return best;
 }
 
+/// The noisiest layers can hide the ones that matter once those are widened. So if the result widens most weights, this
+/// keeps its first steps, ranks the others again on the model that has those, and bisects once more.
+Outcome Search::with_second_ranking(const quant::Scheme& base, Outcome found, const Target& target) const {
+  const ir::Graph& graph = space_.graph();
+  const int64_t widened = widened_weights(graph, found.steps);
+  // A small model has too little to gain for the time of a second probe.
+  constexpr int64_t kLeastWidened = 10'000'000;
+  if (widened < std::max(weight_count(graph) / 2, kLeastWidened)) return found;
+
+  Steps steps;
+  while (widened_weights(graph, steps) < weight_count(graph) / 5) steps.push_back(found.steps[steps.size()]);
+  if (widened_weights(graph, steps) > widened / 2) return found;
+  const Outcome partial = attempt(base, steps, target);
+  for (Step& step : space_.steps_beyond_16a8w(partial.graph, partial.judgement.hardest_samples)) {
+    if (steps.size() < found.steps.size() && std::ranges::count(steps, step) == 0) steps.push_back(std::move(step));
+  }
+  Outcome second = fewest_steps(base, steps, found, target);
+  return widened_weights(graph, second.steps) < widened ? std::move(second) : std::move(found);
+}
+
 /// The steps were ranked on a sample or two. If another sample needs a late step, bisection takes all the steps before
 /// it too. So this tries to leave out each of those that make the file much larger.
 Outcome Search::without_needless_steps(const quant::Scheme& base, Outcome found, Target target) const {
@@ -76,13 +105,11 @@ Outcome Search::without_needless_steps(const quant::Scheme& base, Outcome found,
   target.spare_db += kKeptMarginDb;
   if (!found.judgement.meets(target)) return found;
   const ir::Graph& graph = space_.graph();
-  std::vector<size_t> all_nodes(graph.nodes.size());
-  std::iota(all_nodes.begin(), all_nodes.end(), 0);
   constexpr int64_t kLeastSavedBytes = 100'000;
-  const int64_t least = std::max(widened_weights(graph, all_nodes) / 100, kLeastSavedBytes);
+  const int64_t least = std::max(weight_count(graph) / 100, kLeastSavedBytes);
 
   Steps costly = found.steps;
-  const auto cost_of = [&](const Step& step) { return widened_weights(graph, step.nodes); };
+  const auto cost_of = [&](const Step& step) { return widened_weights(graph, {&step, 1}); };
   std::erase_if(costly, [&](const Step& step) { return cost_of(step) < least; });
   std::ranges::reverse(costly);
   costly.resize(std::min(costly.size(), kMostTries));
@@ -114,7 +141,8 @@ Outcome Search::search_beyond_16a8w(Outcome all_wide, const Target& target) {
   if (!further_) further_ = space_.steps_beyond_16a8w(all_wide.graph, all_wide.judgement.hardest_samples);
   if (further_->empty()) return all_wide;
   Outcome best = fewest_steps(wide, *further_, attempt(wide, *further_, target), target);
-  if (best.judgement.meets(target)) return without_needless_steps(wide, std::move(best), target);
+  if (best.judgement.meets(target))
+    return without_needless_steps(wide, with_second_ranking(wide, std::move(best), target), target);
 
   // fp16 is coarser than 16 bits where a tensor has no outliers.
   if (Outcome integers = attempt(quant::find_scheme(given_.options.has_16x16 ? "16a16w" : "16a8w"), {}, target);

@@ -36,6 +36,7 @@ class Search {
  private:
   Outcome attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const;
   Outcome fewest_steps(const quant::Scheme& base, const Steps& steps, Outcome with_all, const Target& target) const;
+  Outcome with_second_ranking(const quant::Scheme& base, Outcome found, const Target& target) const;
   Outcome without_needless_steps(const quant::Scheme& base, Outcome found, Target target) const;
   Outcome search_beyond_16a8w(Outcome all_wide, const Target& target);
 

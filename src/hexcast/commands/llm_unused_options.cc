@@ -8,8 +8,7 @@ namespace {
 constexpr const char* kCheckpointOptions = "decoder_model checkpoint params model_size";
 constexpr const char* kBuildOnlyOptions =
     "soc soc_id htp_arch vtcm_mb ptq target_sqnr recipe kv_bits calibration calibration_tokens calibration_images "
-    "model_mode "
-    "shorter_contexts no_weight_sharing num_sharding no_cache";
+    "model_mode shorter_contexts no_weight_sharing num_sharding no_cache";
 constexpr const char* kLengthOptions = "max_seq_len prefill_ar_len";
 constexpr const char* kLibraryOptions = "qnn timeout verbose";
 constexpr const char* kDeviceOptions = "host target build_folder runner device_folder";

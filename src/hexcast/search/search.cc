@@ -10,11 +10,7 @@ bool is_better(const Judgement& a, const Judgement& b) {
   return std::tuple(-a.excess_drop, a.margin_db, a.sqnr_db) > std::tuple(-b.excess_drop, b.margin_db, b.sqnr_db);
 }
 
-int64_t weight_count(const ir::Graph& graph, const ir::Node& node) {
-  return weight_channel_axis(graph, node) ? element_count(graph.type(node.inputs[1]).shape) : 0;
-}
-
-int64_t weight_count(const ir::Graph& graph) {
+int64_t all_weights(const ir::Graph& graph) {
   int64_t count = 0;
   for (const ir::Node& node : graph.nodes) count += weight_count(graph, node);
   return count;
@@ -83,10 +79,11 @@ Outcome Search::with_second_ranking(const quant::Scheme& base, Outcome found, co
   const int64_t widened = widened_weights(graph, found.steps);
   // A small model has too little to gain for the time of a second probe.
   constexpr int64_t kLeastWidened = 10'000'000;
-  if (widened < std::max(weight_count(graph) / 2, kLeastWidened)) return found;
+  if (widened < std::max(all_weights(graph) / 2, kLeastWidened)) return found;
 
   Steps steps;
-  while (widened_weights(graph, steps) < weight_count(graph) / 5) steps.push_back(found.steps[steps.size()]);
+  while (widened_weights(graph, steps) < all_weights(graph) / 5) steps.push_back(found.steps[steps.size()]);
+  // A few large layers can make up most of the result, and then little is left to save.
   if (widened_weights(graph, steps) > widened / 2) return found;
   const Outcome partial = attempt(base, steps, target);
   for (Step& step : space_.steps_beyond_16a8w(partial.graph, partial.judgement.hardest_samples)) {
@@ -106,7 +103,7 @@ Outcome Search::without_needless_steps(const quant::Scheme& base, Outcome found,
   if (!found.judgement.meets(target)) return found;
   const ir::Graph& graph = space_.graph();
   constexpr int64_t kLeastSavedBytes = 100'000;
-  const int64_t least = std::max(weight_count(graph) / 100, kLeastSavedBytes);
+  const int64_t least = std::max(all_weights(graph) / 100, kLeastSavedBytes);
 
   Steps costly = found.steps;
   const auto cost_of = [&](const Step& step) { return widened_weights(graph, {&step, 1}); };

@@ -12,7 +12,7 @@ struct Outcome {
   quant::Recipe recipe;
   ir::Graph graph;
   Judgement judgement;
-  /// The steps that the recipe takes from its scheme.
+  /// The steps that widen layers beyond the recipe's base scheme.
   Steps steps;
 };
 

@@ -154,6 +154,10 @@ class Widener {
 
 }  // namespace
 
+int64_t weight_count(const Graph& graph, const Node& node) {
+  return weight_channel_axis(graph, node) ? element_count(graph.type(node.inputs[1]).shape) : 0;
+}
+
 Steps widen_activations(const quant::Calibrated& model, const Graph& quantized,
                         const std::vector<analysis::Layer>& layers) {
   return Widener(model.graph(), find_groups(model, quantized, layers)).run();
@@ -164,9 +168,7 @@ Steps widen_further(const quant::Calibrated& model, const Graph& quantized,
   const Graph& graph = model.graph();
   const quant::Options& options = model.options();
   const quant::Scheme* half = &quant::find_scheme("fp16");
-  const auto weight_bytes = [&](const Node& node) {
-    return weight_channel_axis(graph, node) ? elements_of(graph, node.inputs[1]) : 0;
-  };
+  const auto weight_bytes = [&](const Node& node) { return static_cast<double>(weight_count(graph, node)); };
   std::multimap<double, Step, std::greater<>> by_worth;
 
   std::map<std::string, double> weight_noise;

@@ -17,6 +17,9 @@ struct Step {
 /// Steps are sorted by the noise that they remove for their cost, the best first.
 using Steps = std::vector<Step>;
 
+/// Returns the number of a layer's weights, or 0 for a node that has none.
+int64_t weight_count(const ir::Graph& graph, const ir::Node& node);
+
 /// Returns the steps from 8a8w to 16a8w, given the probed layers of the 8a8w graph.
 Steps widen_activations(const quant::Calibrated& model, const ir::Graph& quantized,
                         const std::vector<analysis::Layer>& layers);

@@ -61,7 +61,11 @@ Object yolo_object(const std::string& line) {
 
 Annotations::Annotations(const Path& source, const std::vector<Path>& photos)
     : source_(source), is_coco_(!is_directory(source)) {
-  is_coco_ ? read_coco(photos) : read_yolo(photos);
+  if (is_coco_) {
+    read_coco(photos);
+  } else {
+    read_yolo(photos);
+  }
 }
 
 void Annotations::read_coco(const std::vector<Path>& photos) {

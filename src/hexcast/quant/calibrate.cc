@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "hexcast/engine/engine.h"
+#include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/passes.h"
@@ -78,7 +79,8 @@ auto fields(Is<Observation> auto& x) {
 
 /// Runs the samples, and returns the observations sorted by tensor name.
 std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& sharing, const Samples& samples,
-                                         const passes::Masks& masks, Observer observer, bool wants_tails) {
+                                         const passes::Masks& masks, Observer observer, bool wants_tails,
+                                         const Listener& listener) {
   const Uses uses(graph);
   std::map<std::string, Observation> by_name;
   std::set<std::string> watched;
@@ -95,7 +97,9 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
     if (wanted.magnitudes.contains(id)) by_name[value.name].magnitudes.emplace();
     if (has_tails) by_name[value.name].tails.emplace();
   }
-  engine::Engine engine(passes::lay_out(graph), watched);
+  std::vector<ValueId> outputs = listener.ids;
+  outputs.insert(outputs.end(), graph.outputs.begin(), graph.outputs.end() - std::ssize(graph.initial_state));
+  engine::Engine engine(passes::lay_out(with_outputs(graph, outputs)), watched);
   const auto observe = [&](const std::string& name, const Tensor& tensor) {
     Observation& seen = by_name.at(name);
     const std::span<const float> values = tensor.values<float>();
@@ -106,7 +110,10 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
     if (!masks.feeds_softmax[seen.id] || masks.may_be_masked[seen.id] || seen.was_masked) return;
     seen.was_masked = std::ranges::any_of(values, [](float value) { return value < passes::Masks::kThreshold; });
   };
-  samples.for_each("Calibrating", [&](const Tensors& sample) { engine.run(sample, observe); });
+  samples.for_each("Calibrating", [&](const Tensors& sample) {
+    const Tensors results = engine.run(sample, observe);
+    listener.take(std::span(results).first(listener.ids.size()));
+  });
 
   std::vector<Observation> observations;
   for (auto& [name, seen] : by_name) observations.push_back(std::move(seen));
@@ -128,7 +135,7 @@ Ranges ranges_of_constants(const Graph& graph, const Uses& uses, const Sharing& 
 }  // namespace
 
 Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samples, const Options& options,
-                 const Memo& memo) {
+                 const Memo& memo, const Listener& listener) {
   const Uses uses(graph);
   passes::Masks masks = passes::find_masks(graph);
   const bool has_8_bits =
@@ -138,7 +145,7 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   const bool wants_tails = options.settings.mixed && !options.observer;
   const std::vector<Observation> observations =
       memo.remember(Digest("observations").add(observer).add(wants_tails),
-                    [&] { return observe_tensors(graph, sharing, samples, masks, observer, wants_tails); });
+                    [&] { return observe_tensors(graph, sharing, samples, masks, observer, wants_tails, listener); });
 
   Ranges ranges = ranges_of_constants(graph, uses, sharing, masks);
   const std::vector<bool> is_peaked = find_peaked_scores(graph);

@@ -19,9 +19,10 @@ struct Ranges {
   const std::vector<ir::Range>& on(const ir::Grid& grid) const { return grid.bits() > 8 ? wide : narrow; }
 };
 
-/// Runs the float graph over the samples, once, and gives ranges for 8 and for 16 bits.
+/// Runs the float graph over the samples, once, and gives ranges for 8 and for 16 bits. The listener gets nothing
+/// if the memo has the answer.
 Ranges calibrate(const ir::Graph& graph, const Sharing& sharing, const Samples& samples, const Options& options,
-                 const Memo& memo);
+                 const Memo& memo, const Listener& listener);
 
 /// Widens ranges, whatever the observer: a cat must cover the ranges of its inputs, and a select those of its
 /// constants. A buffer gets the same range before and after a call.

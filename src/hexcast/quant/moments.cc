@@ -15,8 +15,10 @@ using namespace ir;
 constexpr int64_t kLargestSize = 8192;
 constexpr int64_t kBatch = 256;
 
+}  // namespace
+
 /// Gathers the moments of one tensor, as the layers with one op and kernel shape read it.
-class Gatherer {
+class MomentsMeter::Gatherer {
  public:
   Gatherer(const Graph& graph, const Node& node, size_t sample_count)
       : conv_(node.as<Conv>()), weights_(graph.type(node.inputs[1]).shape), output_(graph.type(node.outputs[0]).shape) {
@@ -107,13 +109,8 @@ class Gatherer {
   std::shared_ptr<std::vector<Moments>> moments_ = std::make_shared<std::vector<Moments>>();
 };
 
-}  // namespace
-
-LayerMoments gather_moments(const Graph& graph, const Samples& samples, const Memo& memo) {
-  LayerMoments result;
+MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples) : graph_(graph), samples_(samples) {
   std::vector<const Node*> readers;
-  std::vector<ValueId> inputs;
-  std::vector<Gatherer> gatherers;
   const auto window_of = [&](const Node& node) { return with_item(graph.type(node.inputs[1]).shape, 0, 1); };
   for (const Node& node : graph.nodes) {
     if (weight_channel_axis(graph, node) != 0 || element_count(window_of(node)) > kLargestSize || samples.count == 0)
@@ -124,24 +121,35 @@ LayerMoments gather_moments(const Graph& graph, const Samples& samples, const Me
     const size_t index = std::ranges::find_if(readers, reads_alike) - readers.begin();
     if (index == readers.size()) {
       readers.push_back(&node);
-      inputs.push_back(node.inputs[0]);
-      gatherers.emplace_back(graph, node, samples.count);
+      inputs_.push_back(node.inputs[0]);
+      gatherers_.emplace_back(graph, node, samples.count);
     }
-    result[node.outputs[0]] = gatherers[index].moments();
+    result_[node.outputs[0]] = gatherers_[index].moments();
   }
+}
+
+MomentsMeter::~MomentsMeter() = default;
+
+Listener MomentsMeter::listener() {
+  const auto take = [this](std::span<const Tensor> tensors) {
+    has_heard_ = true;
+    for (size_t i = 0; i < tensors.size(); ++i) gatherers_[i].add_sample(tensors[i]);
+  };
+  return {inputs_, take};
+}
+
+LayerMoments MomentsMeter::finish(const Memo& memo) {
   std::vector<std::vector<Moments>> all = memo.remember(Digest("moments"), [&] {
-    collect_values(graph, inputs, samples, "Measuring layers' inputs", [&](const Tensors& tensors) {
-      for (size_t i = 0; i < tensors.size(); ++i) gatherers[i].add_sample(tensors[i]);
-    });
+    if (!has_heard_) collect_values(graph_, inputs_, samples_, "Measuring layers' inputs", listener().take);
     std::vector<std::vector<Moments>> gathered;
-    for (Gatherer& gatherer : gatherers) {
+    for (Gatherer& gatherer : gatherers_) {
       gatherer.flush();
       gathered.push_back(std::move(*gatherer.moments()));
     }
     return gathered;
   });
-  for (size_t i = 0; i < gatherers.size(); ++i) *gatherers[i].moments() = std::move(all[i]);
-  return result;
+  for (size_t i = 0; i < gatherers_.size(); ++i) *gatherers_[i].moments() = std::move(all[i]);
+  return std::move(result_);
 }
 
 }  // namespace hexcast::quant

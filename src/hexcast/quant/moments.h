@@ -29,6 +29,26 @@ auto fields(Is<Moments> auto& x) { return std::tie(x.size, x.count, x.sums, x.pr
 using LayerMoments = std::map<ir::ValueId, std::shared_ptr<const std::vector<Moments>>>;
 
 /// Measures the input moments of the linear layers and plain convolutions that have constant weights.
-LayerMoments gather_moments(const ir::Graph& graph, const Samples& samples, const Memo& memo);
+class MomentsMeter {
+ public:
+  MomentsMeter(const ir::Graph& graph, const Samples& samples);
+  ~MomentsMeter();
+
+  /// Saves a run of the graph, if it hears all samples in calibration's run.
+  Listener listener();
+  /// Runs the graph if neither the listener nor the memo has the moments.
+  LayerMoments finish(const Memo& memo);
+
+ private:
+  class Gatherer;
+
+  const ir::Graph& graph_;
+  const Samples& samples_;
+  LayerMoments result_;
+  /// These two have an entry for each distinct way in which layers read a tensor.
+  std::vector<ir::ValueId> inputs_;
+  std::vector<Gatherer> gatherers_;
+  bool has_heard_ = false;
+};
 
 }  // namespace hexcast::quant

@@ -172,12 +172,14 @@ Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options optio
   std::jthread rounder;
   if (!expected.empty() && !options_.refine && thread_count() > 1)
     rounder = std::jthread([&](const std::stop_token& stop) { round_ahead(expected, stop); });
-  ranges_ = calibrate(graph_, sharing_, samples, options_, memo);
+  std::optional<MomentsMeter> meter;
+  if (options_.refine) meter.emplace(graph_, samples);
+  ranges_ = calibrate(graph_, sharing_, samples, options_, memo, meter ? meter->listener() : Listener());
   if (options_.allows_floats) float_regions_ = find_float_regions(graph_, sharing_, ranges_, options_);
   if (!float_regions_.picks.empty()) sharing_ = find_sharing(graph_, float_regions_.picks);
   widen_joins(graph_, sharing_, ranges_.narrow);
   widen_joins(graph_, sharing_, ranges_.wide);
-  if (options_.refine) moments_ = gather_moments(graph_, samples, memo);
+  if (meter) moments_ = meter->finish(memo);
 }
 
 void Calibrated::round_ahead(const Choices& choices, const std::stop_token& stop) const {

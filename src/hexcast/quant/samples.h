@@ -23,6 +23,12 @@ struct Samples {
   void for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const;
 };
 
+/// Takes part in another's run of the float graph: gets each sample's tensors for the listed values.
+struct Listener {
+  std::vector<ir::ValueId> ids = {};
+  std::function<void(std::span<const Tensor>)> take = [](std::span<const Tensor>) {};
+};
+
 /// Runs the float graph, and hands over each sample's tensors for the listed values, in PyTorch's layout.
 void collect_values(const ir::Graph& graph, const std::vector<ir::ValueId>& ids, const Samples& samples,
                     const std::string& task, const std::function<void(const Tensors&)>& take);

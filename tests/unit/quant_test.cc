@@ -22,6 +22,23 @@ TEST(Encoding, HoldsZeroExactlyAndRoundsTiesToEven) {
   EXPECT_THAT(quantize(reals, encoding).to_vector<int64_t>(), testing::ElementsAre(20, 20, 22, 0, 255));
 }
 
+TEST(Encoding, RoundingToFp16AgreesWithTheConversionUntilThatOverflows) {
+  std::vector<float> values = {65519.996F, 65520, -1e30F};
+  // The steps hit every tie between two halves, and the floats on either side of it.
+  for (uint64_t bits = 0; bits < 0xFF800000; bits += 1U << 12U) {
+    for (const uint64_t near : {bits, bits + 1, bits + 0xFFF})
+      values.push_back(std::bit_cast<float>(static_cast<uint32_t>(near)));
+  }
+  const std::vector<float> rounded = round_to_fp16(Tensor::of({std::ssize(values)}, values)).to_vector<float>();
+  size_t wrong_count = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto converted = static_cast<float>(Half(values[i]));
+    const float wanted = std::isfinite(converted) ? converted : values[i];
+    wrong_count += std::bit_cast<uint32_t>(rounded[i]) != std::bit_cast<uint32_t>(wanted) ? 1 : 0;
+  }
+  EXPECT_EQ(wrong_count, 0);
+}
+
 TEST(Observers, MinMaxLeavesOutInfinities) {
   const Range range = observed(quant::Observer::MinMax, {{1, 2}, {-3, -std::numeric_limits<float>::infinity()}});
   EXPECT_EQ(std::pair(range.min, range.max), std::pair(-3.0, 2.0));

@@ -86,7 +86,11 @@ void Engine::place_values(const ir::Graph& graph, const std::vector<Step>& steps
 
   const ArenaPlan plan = plan_arena(buffers);
   const Bytes arena = Bytes::allocate(plan.size);
-  arena_ = {DType::U8, {static_cast<int64_t>(plan.size)}, arena};
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const auto [size, first_step, last_step] = buffers[i];
+    const Tensor bytes = {DType::U8, {static_cast<int64_t>(size)}, arena.slice(plan.offsets[i], size)};
+    buffers_.push_back({bytes, first_step, last_step});
+  }
   for (ir::ValueId id = 0; id < slots_.size(); ++id) {
     if (!buffer_of[id]) continue;
     const ir::Type& type = graph.type(id);
@@ -170,11 +174,15 @@ Tensors Engine::read_outputs() const {
 Tensors Engine::finish_with(const Tensor& result) {
   const size_t step = current_;
   const std::optional<kernels::Extremes> extremes = extremes_;
-  const Tensor saved = arena_.clone();
+  std::vector<std::pair<Tensor, Tensor>> live_and_saved;
+  for (const Buffer& buffer : buffers_) {
+    if (buffer.first_step <= step && step <= buffer.last_step)
+      live_and_saved.emplace_back(buffer.bytes, buffer.bytes.clone());
+  }
   steps_.at(step).outputs.front().assign(result);
   run_steps(step + 1, nullptr);
   Tensors outputs = read_outputs();
-  arena_.assign(saved);
+  for (auto& [live, saved] : live_and_saved) live.assign(saved);
   current_ = step;
   extremes_ = extremes;
   return outputs;

@@ -46,6 +46,13 @@ class Engine {
     bool is_quotient = false;
   };
 
+  /// A part of the arena, and the first and the last step that use it.
+  struct Buffer {
+    Tensor bytes;
+    size_t first_step;
+    size_t last_step;
+  };
+
   struct BoundStep {
     Step step;
     Tensors inputs;
@@ -65,7 +72,7 @@ class Engine {
   std::vector<ir::ValueId> inputs_;
   std::vector<ir::ValueId> outputs_;
   Tensors state_;
-  Tensor arena_;
+  std::vector<Buffer> buffers_;
   std::optional<size_t> skipped_output_;
   /// The step that is running.
   size_t current_ = 0;

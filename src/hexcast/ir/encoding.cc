@@ -151,7 +151,14 @@ Tensor round_to_fp16(const Tensor& reals) {
   const std::span<float> values = result.mutable_values<float>();
   parallel_for(reals.size(), grain_for(4), [&](int64_t begin, int64_t end) {
     for (float& value : values.subspan(begin, end - begin)) {
-      if (const auto rounded = static_cast<float>(Half(value)); std::isfinite(rounded)) value = rounded;
+      // fp16 has 13 bits fewer than float32, so the sum with 2^13 times the value's own power of two rounds as fp16
+      // does. That is many times faster than a conversion without the processor's help.
+      constexpr float kSmallestNormal = 0x1p-14F;
+      constexpr float kOverflows = 65520;
+      const float magnitude = std::abs(value);
+      const auto power = std::bit_cast<float>(std::bit_cast<uint32_t>(magnitude) & 0x7F800000U);
+      const float rounder = std::max(power, kSmallestNormal) * 0x1p13F;
+      value = magnitude < kOverflows ? std::copysign(magnitude + rounder - rounder, value) : value;
     }
   });
   return result;

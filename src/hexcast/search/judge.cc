@@ -61,18 +61,24 @@ Judge Judge::thinned(size_t most_measured, size_t most_others) const {
 
 Results Judge::run(const ir::Graph& graph) const {
   engine::Engine engine(passes::lay_out(passes::hoist_slices(graph)), {}, engine::Engine::Halves::Rounded);
-  Results results = {analysis::Errors(traits_), std::vector<std::vector<Score>>(scorers_.size())};
+  Results results = {first_errors_.value_or(analysis::Errors(traits_)),
+                     std::vector<std::vector<Score>>(scorers_.size())};
   std::vector<size_t> numbers;
   for (const TestSample& test : tests_) numbers.push_back(test.number);
   size_t position = 0;
   samples_.picked(numbers).for_each("Judging", [&](const Tensors& inputs) {
     const TestSample& test = tests_[position];
     const Tensors outputs = engine.run(inputs);
-    results.errors.add(test.number, test.is_fresh, test.reference, outputs);
+    if (first_errors_) {
+      results.errors.replace(position, test.reference, outputs);
+    } else {
+      results.errors.add(test.number, test.is_fresh, test.reference, outputs);
+    }
     for (size_t i = 0; i < scorers_.size(); ++i) results.scores[i].push_back(score(scorers_[i], position, outputs));
     if (test.is_compiled) results.outputs.push_back(outputs);
     ++position;
   });
+  if (!first_errors_) first_errors_ = results.errors;
   return results;
 }
 

@@ -81,6 +81,8 @@ class Judge {
   std::vector<TestSample> tests_;
   std::vector<Scorer> scorers_;
   std::vector<std::vector<Score>> reference_scores_;
+  /// The errors of the first run. Later runs take over what these know of the reference, which is most of the work.
+  mutable std::optional<analysis::Errors> first_errors_;
 };
 
 }  // namespace hexcast::search

@@ -112,7 +112,7 @@ struct Case {
   const char* name;
   double temperature;
   bool speculates;
-  /// Whether the answer goes past the context, for one whole cycle of eviction.
+  /// Whether the answer begins near the end of the context, and is as long as the context.
   bool evicts;
 };
 
@@ -150,14 +150,14 @@ void measure(const Case& one, const Path& bundle, uint32_t context, Probe& probe
 
   // The KV cache is nearly full, as that costs most.
   constexpr int64_t kTokens = 128;
-  const std::string message(one.evicts ? context - 8 : context - kTokens - kPrefillTokens - 8, 'a');
+  const std::string message(one.evicts ? context - 2 * kPrefillTokens : context - kTokens - kPrefillTokens - 8, 'a');
   const auto on_token = [](int32_t, const char*, size_t, void* user) {
     static_cast<Probe*>(user)->on_token();
     return 0;
   };
   probe.begin(one.evicts ? 0 : 3);
   const hexcast_status status =
-      hexcast_chat_send(chat, message.c_str(), (one.evicts ? context / 4 : kTokens) + 2, on_token, &probe, nullptr);
+      hexcast_chat_send(chat, message.c_str(), one.evicts ? context : kTokens + 2, on_token, &probe, nullptr);
   hexcast_chat_free(chat);
   if (status != HEXCAST_OK) fail("{}", hexcast_last_error());
   report(one, context, probe.gaps());
@@ -181,7 +181,8 @@ int main(int count, char** arguments) try {
     for (const Case& one : {Case{"greedy", 0, false, false},
                             {"sampling", 0.8, false, false},
                             {"speculating", 0.8, true, false},
-                            {"evicting", 0.8, false, true}})
+                            {"evicting", 0.8, false, true},
+                            {"speculating and evicting", 0.8, true, true}})
       measure(one, folder.path(), context, probe);
   }
   return 0;

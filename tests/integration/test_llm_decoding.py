@@ -43,7 +43,7 @@ def test_each_context_has_its_methods_and_is_checked(saved, built, tmp_path):
         for suffix, context in (("", 64), ("_32", 32), ("_16", 16))
     }
     assert built["contexts"] == [16, 32, 64] and built["check"]["ran_on"] == "emulator"
-    assert json.loads(Path(built["bundle"], "bundle.json").read_text())["format_version"] == 4
+    assert json.loads(Path(built["bundle"], "bundle.json").read_text())["format_version"] == 5
     words = ["llm", "build", "-a", saved.folder, "-m", "SM8650", "-o", tmp_path, "--shorter_contexts"]
     for lengths in ("512", "32", "128,0"):
         assert "at least 33 and below the 512 of --max_seq_len" in failure(*words, lengths, status=2)
@@ -57,14 +57,33 @@ def test_logits_agree_across_a_change_of_context(built, single, place, tmp_path)
     assert min(sqnr([[a]], [[b]]) for a, b in zip(wanted, logits, strict=True)) > 50
 
 
+def logits_after_eviction(saved, found, gap):
+    """The logits of the last tokens, if `gap` positions after the attention sink stay unused."""
+    tokens = found["prompt_tokens"] + found["tokens"][:-1]
+    kept = torch.tensor([tokens[:4] + tokens[4 + found["evicted_tokens"] :]])
+    positions = torch.arange(kept.shape[1])
+    positions[4:] += gap
+    return saved.model(kept, attention_mask=torch.ones_like(kept), position_ids=positions[None]).logits[0, -5:]
+
+
 @pytest.mark.parametrize(("place", "floor"), [("float", 80), ("host", 25), ("emulator", 25)])
 def test_after_eviction_the_model_sees_its_first_and_its_latest_tokens(saved, built, place, floor, tmp_path):
     found, logits = with_logits(tmp_path, "-a", built["bundle"], "--on", place, length=CONTEXT + 22)
-    tokens = found["prompt_tokens"] + found["tokens"][:-1]
-    assert found["evicted_tokens"] == 2 * ((CONTEXT - 4) // 4) and len(tokens) == CONTEXT + 21
-    kept = tokens[:4] + tokens[4 + found["evicted_tokens"] :]
-    wanted = saved.model(torch.tensor([kept])).logits[0, -5:]
-    assert sqnr([[wanted]], [[logits[-5:]]]) > floor
+    assert found["evicted_tokens"] == 2 * ((CONTEXT - 4) // 4)
+    assert sqnr([[logits_after_eviction(saved, found, found["evicted_tokens"])]], [[logits[-5:]]]) > floor
+
+
+@pytest.mark.parametrize(("place", "floor"), [("float", 80), ("host", 25)])
+def test_the_gap_closes_when_the_positions_run_out(saved, built, place, floor, tmp_path):
+    found, logits = with_logits(tmp_path, "-a", built["bundle"], "--on", place, length=2 * CONTEXT + 8)
+    assert sqnr([[logits_after_eviction(saved, found, 0)]], [[logits[-5:]]]) > floor
+
+
+def test_no_position_exceeds_those_of_training(tmp_path):
+    saved = Saved.of(tmp_path / "model", random_model(num_hidden_layers=1, max_position_embeddings=CONTEXT))
+    flags = ["-a", saved.folder, "--on", "float", "--max_seq_len", CONTEXT]
+    found, logits = with_logits(tmp_path, *flags, length=CONTEXT + 22)
+    assert sqnr([[logits_after_eviction(saved, found, 0)]], [[logits[-5:]]]) > 80
 
 
 def test_a_chat_goes_on_beyond_its_context(built):
@@ -93,9 +112,10 @@ def test_speculation_changes_no_token(built, single, place, length, sampling):
 
 @pytest.mark.parametrize("place", ["host", "emulator"])
 def test_a_wide_step_gives_the_very_logits_of_narrow_ones(tmp_path, place):
+    """The text goes through a change of context and an eviction."""
     flags = ["--shorter_contexts", 24, "--emulate", 0]
     bundle = Saved.of(tmp_path / "model", random_model(head_dim=64)).build(tmp_path / "bundle", *flags)["bundle"]
-    words, length = ["-a", bundle, "--on", place], 100 if place == "host" else 30
+    words, length = ["-a", bundle, "--on", place], 100 if place == "host" else CONTEXT + 6
     drafting = ["--draft", bundle] if place == "host" else ["--speculate"]
     assert torch.equal(*(with_logits(tmp_path, *words, *more, length=length)[1] for more in ([], drafting)))
 

@@ -87,7 +87,8 @@ void write_bundle(const Path& folder, const ModelShape& shape, const std::functi
   std::vector<float> frequencies;
   for (uint32_t i = 0; shape.has_rope && i < shape.head_size; i += 2)
     frequencies.push_back(std::pow(500000.0F, -static_cast<float>(i) / static_cast<float>(shape.head_size)));
-  generate::add_rope_frequencies(generate::RopeFrequencies(shape.layers, frequencies), program);
+  generate::add_rope_facts(generate::RopeFrequencies(shape.layers, frequencies), 2 * int64_t{shape.contexts.back()},
+                           program);
   pte::write_pte(folder / "model.pte", program);
   write_language(folder, shape.vocabulary);
 }

@@ -301,6 +301,26 @@ TEST_F(CChat, EvictionSparesALongSystemPromptAndTheCurrentMessage) {
   EXPECT_TRUE(model.seen.starts_with(system + ";"));
 }
 
+TEST_F(CChat, AnAnswerAsLongAsTheContextNeitherChangesItsMethodNorClosesTheGap) {
+  for (const int32_t speculate : {0, 1}) {
+    chat_options.speculate = speculate;
+    open();
+    model.widths_and_contexts.clear();
+    int64_t last_gap = 0;
+    const auto check_step = [&](const std::string& text) {
+      if (text.size() > 1) {
+        EXPECT_EQ(model.widths_and_contexts.back(), std::pair(int64_t{speculate == 1 ? 8 : 1}, int64_t{64}));
+      }
+      EXPECT_GE(model.gap, std::exchange(last_gap, model.gap));
+      return false;
+    };
+    ASSERT_EQ(send(std::string(60, 'x'), 64, check_step), HEXCAST_OK);
+    EXPECT_TRUE(answer.evicted_tokens >= 60 && model.gap == answer.evicted_tokens);
+    reply_to("Again", 2);
+    EXPECT_EQ(model.gap, 0);
+  }
+}
+
 TEST_F(CChat, SpeculationGivesTheSameTokensInFewerSteps) {
   const TemporaryFolder draft_folder;
   const ToyLanguageModel draft(draft_folder.path(), {32}, 6);

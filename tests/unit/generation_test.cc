@@ -46,31 +46,42 @@ TEST(AttentionMask, UpdatesInPlaceAgreeWithItsDefinition) {
   constexpr int64_t kRows = 4;
   constexpr int64_t kSlots = 20;
   std::mt19937 random(0);
-  for (const int64_t window : {1, 3, 7, 24}) {
+  const auto below = [&](int64_t end) { return static_cast<int64_t>(random() % end); };
+  for (const int64_t window : {1, 3, 7, 24, 100}) {
     const Tensor tensor(DType::U16, {1, 1, kRows, kSlots + kRows});
     generate::AttentionMask mask(tensor, window, 1);
-    for (int update = 0; update < 200; ++update) {
-      const auto past = static_cast<int64_t>(random() % (kSlots + 1));
-      mask.update(past);
-      for (int64_t i = 0; i < tensor.size(); ++i) {
-        const int64_t column = i % (kSlots + kRows);
-        const int64_t distance = past + i / (kSlots + kRows) - (column < kSlots ? column : past + column - kSlots);
-        const bool attends = (column < past || column >= kSlots) && distance >= 0 && distance < window;
-        ASSERT_EQ(tensor.values<uint16_t>()[i], attends ? UINT16_MAX : 0);
+    generate::CacheOrder order = {kSlots};
+    for (int update = 0; update < 400; ++update) {
+      if (update % 10 == 9) order = {kSlots, below(5), below(50), below(9)};
+      const int64_t past = order.sink + below(kSlots - order.sink + 1);
+      mask.update(past, order);
+
+      std::vector<uint16_t> wanted(tensor.size());
+      const auto position_of = [&](int64_t entry) { return entry + (entry < order.sink ? 0 : order.gap); };
+      for (int64_t row = 0; row < kRows; ++row) {
+        for (int64_t entry = 0; entry <= past + row; ++entry) {
+          int64_t column = entry < past ? entry : kSlots + entry - past;
+          if (entry >= order.sink && entry < past)
+            column = order.sink + (entry - order.sink + order.shift) % (kSlots - order.sink);
+          if (position_of(past + row) - position_of(entry) < window)
+            wanted[row * (kSlots + kRows) + column] = UINT16_MAX;
+        }
       }
+      ASSERT_EQ(tensor.to_vector<uint16_t>(), wanted);
     }
   }
 }
 
-TEST(KvCache, EvictionTurnsKeysToTheirNewPositions) {
+TEST(KvCache, EvictionMovesNothingAndClosingTheGapRotatesTheKeys) {
   constexpr int64_t kSlots = 12;
   const std::vector<float> frequencies = {1, 0.1F};
-  // RoPE turns the elements (0, 2) and (1, 3) of a head of 5. The keys have a scale of 1 and a zero point of 30000.
-  const auto keys_at = [&](const Ints& tokens) {
+  // RoPE rotates the elements (0, 2) and (1, 3) of a head of 5. The keys have a scale of 1 and a zero point of 30000.
+  const auto keys_at = [&](const Ints& tokens, size_t first_position = 0) {
     std::vector<uint16_t> keys(5 * tokens.size(), 12345);
     for (size_t position = 0; position < tokens.size(); ++position) {
       for (size_t i = 0; i < 2; ++i) {
-        const double angle = static_cast<double>(position) * frequencies[i] + static_cast<double>(tokens[position]);
+        const double angle =
+            static_cast<double>(first_position + position) * frequencies[i] + static_cast<double>(tokens[position]);
         keys[i * tokens.size() + position] = static_cast<uint16_t>(std::lround(30000 + 20000 * std::cos(angle)));
         keys[(i + 2) * tokens.size() + position] = static_cast<uint16_t>(std::lround(30000 + 20000 * std::sin(angle)));
       }
@@ -84,11 +95,14 @@ TEST(KvCache, EvictionTurnsKeysToTheirNewPositions) {
   generate::KvCache cache(ports, buffers);
   cache.lay_out(kSlots);
   cache.append(Tensors{keys_at(sequence(0, kSlots)), Tensor::full(DType::U16, {1, 1, kSlots, 5}, 1)}, kSlots, kSlots);
-  cache.remove(2, 5);
-  cache.rotate_back(2, 5, {frequencies});
-  cache.lay_out(7);
+  const std::string before(buffers[0].text());
+  cache.evict(2, 5);
+  EXPECT_EQ(buffers[0].text(), before);
+  cache.append(Tensors{keys_at({12, 13}, kSlots), Tensor::full(DType::U16, {1, 1, 2, 5}, 1)}, 2, 2);
+  cache.close_gap({frequencies});
+  cache.lay_out(9);
 
-  const Tensor wanted = keys_at({0, 1, 7, 8, 9, 10, 11});
+  const Tensor wanted = keys_at({0, 1, 7, 8, 9, 10, 11, 12, 13});
   const Tensor found(DType::U16, wanted.shape(), buffers[0].slice(0, wanted.bytes().size()));
   for (int64_t i = 0; i < wanted.size(); ++i)
     EXPECT_NEAR(found.values<uint16_t>()[i], wanted.values<uint16_t>()[i], 1) << i;

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <map>
+
 #include "mock_bundle.h"
 
 namespace hexcast::test {
 
-/// A language model for the mock NPU. Each entry of its KV cache holds the entry's token, so the model can tell which
-/// text the runtime shows it. Its likeliest token depends on that text's last token alone, so its answers repeat.
+/// A language model for the mock NPU. Each entry of its KV cache holds the entry's token and a serial number, so the
+/// model can tell which text the runtime shows it. Its likeliest token depends on that text's last token alone, so its
+/// answers repeat.
 class ToyLanguageModel {
  public:
   static constexpr uint32_t kLayers = 2;
@@ -14,13 +17,16 @@ class ToyLanguageModel {
   static constexpr uint32_t kVocabulary = 95;
 
   /// A model with another `period` is wrong now and then, as a draft model is.
-  ToyLanguageModel(const Path& folder, const std::vector<uint32_t>& contexts, int32_t period = 7) : period_(period) {
+  ToyLanguageModel(const Path& folder, const std::vector<uint32_t>& contexts, int32_t period = 7)
+      : period_(period), position_count_(2 * int64_t{contexts.back()}) {
     mock::write_bundle(folder, {kLayers, kHeads, kHeadSize, kVocabulary, 8, contexts},
                        [this](const mock::Step& step) { compute(step); });
   }
 
   /// The text that the first token of the last step saw, with that token.
   std::string seen;
+  /// By how much that token's position exceeded the number of tokens before it.
+  int64_t gap = 0;
   std::vector<std::pair<int64_t, int64_t>> widths_and_contexts;
   /// Whether a mask, a position or an entry of the KV cache was ever wrong.
   bool was_misled = false;
@@ -36,18 +42,25 @@ class ToyLanguageModel {
     return static_cast<uint16_t*>(data)[tensor < kLayers ? channel * slots + slot : of_values];
   }
 
-  void read_cache(const mock::Step& step, int64_t past) {
+  static bool is_serial(size_t tensor, int64_t channel) { return tensor == kLayers && channel == 0; }
+
+  /// Reads the entries that the mask's first row attends to, in the order in which they were computed.
+  void read_cache(const mock::Step& step, const uint16_t* mask) {
     const int64_t slots = step.context - step.width;
-    seen.clear();
+    std::map<uint16_t, char> by_serial;
     for (int64_t slot = 0; slot < slots; ++slot) {
       const int32_t token = entry_at(step.inputs[3], 0, slots, slot, 0) - 1;
-      if (slot < past) seen += static_cast<char>(' ' + token);
+      const uint16_t serial = entry_at(step.inputs[3 + kLayers], kLayers, slots, slot, 0);
+      if (mask[slot] != 0) was_misled |= token < 0 || !by_serial.emplace(serial, ' ' + token).second;
       for (size_t tensor = 0; tensor < 2 * size_t{kLayers}; ++tensor) {
-        for (int64_t channel = 0; channel < int64_t{kHeads} * kHeadSize; ++channel)
-          was_misled |= entry_at(step.inputs[3 + tensor], tensor, slots, slot, channel) !=
-                        (slot < past ? entry_for(token, tensor, channel) : 0);
+        for (int64_t channel = 0; channel < int64_t{kHeads} * kHeadSize; ++channel) {
+          const uint16_t wanted = is_serial(tensor, channel) ? serial : entry_for(token, tensor, channel);
+          was_misled |= entry_at(step.inputs[3 + tensor], tensor, slots, slot, channel) != (token < 0 ? 0 : wanted);
+        }
       }
     }
+    seen.clear();
+    for (const auto& [serial, letter] : by_serial) seen += letter;
   }
 
   void compute(const mock::Step& step) {
@@ -56,12 +69,14 @@ class ToyLanguageModel {
     const auto* mask = static_cast<const uint16_t*>(step.inputs[1]);
     const auto* positions = static_cast<const int32_t*>(step.inputs[2]);
     const int64_t slots = step.context - step.width;
-    read_cache(step, positions[0]);
+    read_cache(step, mask);
+    gap = positions[0] - std::ssize(seen);
+    was_misled |= gap < 0;
     seen += static_cast<char>(' ' + tokens[0]);
     for (int64_t row = 0; row < step.width; ++row) {
-      was_misled |= positions[row] != positions[0] + row;
+      was_misled |= positions[row] != std::min(positions[0] + row, position_count_ - 1) || ++serial_ == 0;
       for (int64_t column = 0; column < step.context; ++column) {
-        const bool attends = column < slots ? column < positions[0] : column - slots <= row;
+        const bool attends = column < slots ? mask[column] != 0 : column - slots <= row;
         was_misled |= mask[row * step.context + column] != (attends ? UINT16_MAX : 0);
       }
       uint16_t* logits = static_cast<uint16_t*>(step.outputs[0]) + row * kVocabulary;
@@ -72,13 +87,15 @@ class ToyLanguageModel {
       for (size_t tensor = 0; tensor < 2 * size_t{kLayers}; ++tensor) {
         for (int64_t channel = 0; channel < int64_t{kHeads} * kHeadSize; ++channel)
           entry_at(step.outputs[1 + tensor], tensor, step.width, row, channel) =
-              entry_for(tokens[row], tensor, channel);
+              is_serial(tensor, channel) ? serial_ : entry_for(tokens[row], tensor, channel);
       }
     }
     if (on_step) on_step();
   }
 
   int32_t period_;
+  int64_t position_count_;
+  uint16_t serial_ = 0;
 };
 
 }  // namespace hexcast::test

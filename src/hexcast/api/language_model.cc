@@ -177,6 +177,7 @@ generate::Language LanguageModel::language() {
 
 const llm::Config& LanguageModel::config() {
   if (!config_) config_ = llm::parse_config(bundle_ ? bundle_->config : checkpoint().config, context_);
+  if (bundle_) config_->positions = bundle_->positions;
   return *config_;
 }
 

@@ -132,6 +132,7 @@ class BundleBuild {
                .hash = checkpoint.hash(),
                .config = checkpoint.config,
                .context = options_.context,
+               .positions = config_.positions,
                .scheme = plan_.target_db ? "auto" : plan_.recipe.options.scheme.name,
                .kv_bits = plan_.kv_bits(),
                .is_rotated = can_rotate(config_),

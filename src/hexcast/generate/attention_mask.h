@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/base/tensor.h"
+#include "hexcast/generate/cache_order.h"
 
 namespace hexcast::generate {
 
@@ -11,16 +12,20 @@ inline constexpr float kMaskedScore = -65535;
 /// of the whole KV cache, however full the cache is.
 class AttentionMask {
  public:
-  /// A token attends to at most `window` tokens of its own stream, itself included.
+  static constexpr int64_t kNoWindow = INT32_MAX;
+
+  /// A token attends to the last `window` positions of its own stream, its own included.
   AttentionMask(Tensor mask, int64_t window, int64_t streams);
 
-  /// Sets the mask for a KV cache of so many entries. With one stream, it writes only the elements that change.
-  void update(int64_t past);
+  /// Sets the mask for a KV cache of so many entries. With one stream and an unchanged order, it writes only the
+  /// elements that change.
+  void update(int64_t past, const CacheOrder& order);
 
  private:
   /// The first entry of the KV cache that a row attends to.
   int64_t first_seen(int64_t row, int64_t past) const;
-  void set(int64_t row, int64_t begin, int64_t end, bool attends);
+  void set_columns(int64_t row, int64_t begin, int64_t end, bool attends);
+  void set_entries(int64_t row, int64_t begin, int64_t end, bool attends);
   void rewrite(int64_t past);
 
   Tensor mask_;
@@ -29,6 +34,7 @@ class AttentionMask {
   int64_t window_;
   int64_t streams_;
   int64_t past_ = 0;
+  CacheOrder order_;
 };
 
 }  // namespace hexcast::generate

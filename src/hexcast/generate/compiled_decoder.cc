@@ -10,6 +10,8 @@ namespace {
 /// The first has the index of each block's RoPE. The frequencies are in methods of the second name and that index.
 constexpr const char* kBlockRopes = "hexcast_block_ropes";
 constexpr const char* kRopeFrequencies = "hexcast_rope_frequencies_";
+/// The number of rows of the RoPE tables. A .pte without it has one for each token of its context.
+constexpr const char* kRopePositions = "hexcast_rope_positions";
 
 RopeFrequencies read_rope_frequencies(const pte::Program& program) {
   RopeFrequencies ropes;
@@ -21,6 +23,12 @@ RopeFrequencies read_rope_frequencies(const pte::Program& program) {
     }
   }
   return ropes;
+}
+
+/// Returns 0 if the .pte has no such constant.
+int64_t read_count(const pte::Program& program, const char* name) {
+  const std::vector<pte::Value> values = pte::constants_of(program, name);
+  return values.empty() ? 0 : std::clamp<int64_t>(values[0].integer, 0, INT32_MAX);
 }
 
 bool takes_embeddings(const pte::Program& program) {
@@ -82,8 +90,6 @@ DecoderFacts describe_decoder(const pte::Program& program) {
   const pte::Value& mask = method->values[method->inputs[1]];
   const pte::Value& logits = method->values[method->outputs[0]];
   if (mask.shape.empty() || logits.shape.empty()) fail("{} has no mask or no logits", kDecodeMethod);
-  const std::vector<pte::Value> windows = pte::constants_of(program, "get_sliding_window");
-  const int64_t window = windows.empty() ? 0 : std::clamp<int64_t>(windows[0].integer, 0, INT32_MAX);
   const auto prefill = std::ranges::find(program.methods, kPrefillMethod, &pte::Method::name);
   const bool has_prefill = prefill != program.methods.end() && prefill->inputs.size() >= 2;
   // A mask has a row for each token of a step.
@@ -91,12 +97,12 @@ DecoderFacts describe_decoder(const pte::Program& program) {
   return {mask.shape.back(),
           logits.shape.back(),
           logits.dtype,
-          window,
+          read_count(program, "get_sliding_window"),
           prefill_mask_size / std::max<int64_t>(mask.shape.back(), 1),
           takes_embeddings(program)};
 }
 
-void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program) {
+void add_rope_facts(const RopeFrequencies& ropes, int64_t positions, pte::Program& program) {
   std::vector<pte::Value> indices;
   for (const std::vector<float>& frequencies : ropes) {
     const int64_t first_user = std::ranges::find(ropes, frequencies) - ropes.begin();
@@ -108,6 +114,7 @@ void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program) {
     indices.push_back({pte::Value::Kind::Int, first_user});
   }
   add_constants(kBlockRopes, indices, program);
+  add_constants(kRopePositions, {{pte::Value::Kind::Int, positions}}, program);
 }
 
 Decoder open_compiled(const Programs& programs, const runtime::Platform& platform, int64_t context) {
@@ -125,7 +132,8 @@ Decoder open_compiled(const Programs& programs, const runtime::Platform& platfor
   return {std::move(methods),
           {.window = window,
            .ropes = read_rope_frequencies(program),
-           .has_cheap_wide_steps = true,
+           .positions = read_count(program, kRopePositions),
+           .is_on_npu = true,
            .allocate = platform.allocate,
            .images = images}};
 }

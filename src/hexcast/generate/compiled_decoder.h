@@ -41,7 +41,7 @@ Programs read_programs(const Path& file);
 DecoderFacts describe_decoder(const pte::Program& program);
 
 /// Stores what eviction needs to know in constant methods.
-void add_rope_frequencies(const RopeFrequencies& ropes, pte::Program& program);
+void add_rope_facts(const RopeFrequencies& ropes, int64_t positions, pte::Program& program);
 
 Method open_method(const pte::Method& source, const runtime::Platform& platform);
 

@@ -25,6 +25,7 @@ Decoder::Decoder(std::vector<Method> methods, Options options) : options_(std::m
     methods_.push_back({std::move(method)});
   }
   tokens_.reserve(capacity_);
+  options_.positions = std::max(options_.positions, capacity_);
   if (methods_.front().method.outputs.size() == 1) options_.ropes.clear();
   check_ropes();
   bind_methods();
@@ -60,70 +61,105 @@ void Decoder::bind_methods() {
       inputs.emplace_back(port.dtype, port.shape, memory.slice(0, port.byte_size()));
     }
     bound.tokens = inputs[0];
-    bound.masks.emplace_back(inputs[1], capacity_, options_.streams);
+    bound.masks.emplace_back(inputs[1], AttentionMask::kNoWindow, options_.streams);
     if (options_.window > 0) bound.masks.emplace_back(inputs[2], options_.window, options_.streams);
     bound.positions = inputs[leading - 1];
     bound.run = bound.method.bind(inputs);
   }
 }
 
-/// Returns the narrowest method that takes all the tokens, or else the widest.
+/// Returns how many more tokens one call of the method takes. A wide method has few slots in its KV cache. Near the end
+/// of its context, it takes the tokens that have no slot once more, ahead of the new ones.
+int64_t Decoder::room_in(const Method& method) const {
+  if (fixed_count_ > method.cache_slots()) return 0;
+  return std::clamp<int64_t>(method.context() - std::ssize(tokens_), 0, method.width());
+}
+
+/// Returns the narrowest method that takes all the tokens, or else the one that takes most.
 Decoder::BoundMethod& Decoder::method_for(int64_t count) {
-  BoundMethod* widest = nullptr;
+  BoundMethod* best = nullptr;
   for (BoundMethod& bound : methods_) {
-    const Method& method = bound.method;
-    if (!has_room(method) || (method.width() >= count && !method.may_end_prompt)) continue;
-    if (method.width() >= count) return bound;
-    if (widest == nullptr || method.width() > widest->method.width()) widest = &bound;
+    const int64_t room = room_in(bound.method);
+    if (room == 0 || (room >= count && !bound.method.may_end_prompt)) continue;
+    if (room >= count) return bound;
+    if (best == nullptr || room > room_in(best->method)) best = &bound;
   }
-  if (widest == nullptr) fail("{} do not fit the context of {}", count_of(tokens_.size() + count, "token"), capacity_);
-  return *widest;
+  if (best == nullptr) fail("{} do not fit the context of {}", count_of(tokens_.size() + count, "token"), capacity_);
+  return *best;
+}
+
+/// A change of method moves the KV cache, so speculation on an NPU stays with the wide method.
+Decoder::BoundMethod& Decoder::method_for_step(int64_t count, bool is_speculating) {
+  BoundMethod* best = &method_for(count);
+  if (!is_speculating || !options_.is_on_npu) return *best;
+  const auto rank = [&](const Method& method) { return std::pair(room_in(method), method.width()); };
+  for (BoundMethod& bound : methods_) {
+    if (rank(bound.method) > rank(best->method)) best = &bound;
+  }
+  return *best;
 }
 
 int64_t Decoder::widest_step() const {
   int64_t widest = 0;
   for (const BoundMethod& bound : methods_) {
-    if (has_room(bound.method) && bound.method.may_end_prompt) widest = bound.method.width();
+    if (bound.method.may_end_prompt) widest = std::max(widest, room_in(bound.method));
   }
-  return widest;
+  // The gap must close at the same token with speculation as without it.
+  return std::min(widest, std::max<int64_t>(positions_left(), 1));
 }
 
 bool Decoder::has_wide_method() const {
   return std::ranges::any_of(methods_, [](const BoundMethod& bound) { return bound.method.width() > 1; });
 }
 
-int64_t Decoder::width_for(int64_t count, bool is_speculating) const {
-  return is_speculating && options_.has_cheap_wide_steps ? std::max(count, widest_step()) : count;
+void Decoder::make_positions_for(int64_t count) {
+  if (count > positions_left()) close_gap();
 }
 
 void Decoder::settle_cache(int64_t slots) {
+  cache_.truncate(slots);
   cache_.lay_out(slots);
-  const int64_t count = std::ssize(tokens_) - cache_.size();
+  const int64_t count = std::min(std::ssize(tokens_), slots) - cache_.size();
   if (count > 0) cache_.append(pending_.entries, pending_.width, count);
 }
 
 Logits Decoder::run(BoundMethod& bound, std::span<const Token> tokens, bool needs_logits) {
   const Method& method = bound.method;
-  const int64_t past = std::ssize(tokens_);
+  const int64_t past = std::min(std::ssize(tokens_), method.cache_slots());
+  const int64_t repeated = std::ssize(tokens_) - past;
   for (int64_t i = 0; i < method.width(); ++i) {
-    const Token token = i < std::ssize(tokens) ? tokens[i] : 0;
+    Token token = 0;
+    if (i < repeated) {
+      token = tokens_[past + i];
+    } else if (i - repeated < std::ssize(tokens)) {
+      token = tokens[i - repeated];
+    }
     const bool is_of_image = token >= kFirstImageToken && options_.images != nullptr;
     if (token < 0 || (token >= vocabulary() && !is_of_image))
       fail("the text has the token {}, but the model has only {}", token, vocabulary());
     set_index(bound.tokens, i, token);
-    set_index(bound.positions, i, (past + i) / options_.streams);
+    const int64_t position = std::min(cache_.order().position_of(past + i), options_.positions - 1);
+    set_index(bound.positions, i, position / options_.streams);
   }
-  for (AttentionMask& mask : bound.masks) mask.update(past);
   settle_cache(method.cache_slots());
+  for (AttentionMask& mask : bound.masks) mask.update(past, cache_.order());
 
-  const Tensors& outputs = bound.run(needs_logits);
+  const Tensors& outputs = [&]() -> const Tensors& {
+    try {
+      return bound.run(needs_logits);
+    } catch (...) {
+      // The repeated tokens have no entries now.
+      tokens_.resize(past);
+      throw;
+    }
+  }();
   pending_ = {std::span(outputs).subspan(1), method.width()};
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   if (after_step_) after_step_();
   if (!needs_logits) return {};
   const runtime::Port& port = method.outputs[0];
-  return Logits{port.dtype, outputs[0].bytes(), vocabulary(), port.scale(), port.zero_point()}.rows(0,
-                                                                                                    std::ssize(tokens));
+  const Logits logits = {port.dtype, outputs[0].bytes(), vocabulary(), port.scale(), port.zero_point()};
+  return logits.rows(repeated, std::ssize(tokens));
 }
 
 void Decoder::show(const std::vector<Image>& images) const {
@@ -131,55 +167,72 @@ void Decoder::show(const std::vector<Image>& images) const {
 }
 
 void Decoder::feed(std::span<const Token> tokens, const std::function<void(const Tensor&)>& take) {
+  make_positions_for(std::ssize(tokens));
   while (!tokens.empty()) {
     BoundMethod& bound = method_for(std::ssize(tokens));
-    const size_t count = std::min<size_t>(tokens.size(), bound.method.width());
+    const size_t count = std::min<size_t>(tokens.size(), room_in(bound.method));
     take(run(bound, tokens.first(count), true).reals());
     tokens = tokens.subspan(count);
   }
 }
 
 Logits Decoder::feed(std::span<const Token> tokens) {
+  make_positions_for(std::ssize(tokens));
   while (true) {
     BoundMethod& bound = method_for(std::ssize(tokens));
-    const int64_t width = bound.method.width();
-    if (std::ssize(tokens) <= width) return run(bound, tokens, true).row(std::ssize(tokens) - 1);
-    run(bound, tokens.first(width), false);
-    tokens = tokens.subspan(width);
+    const int64_t room = room_in(bound.method);
+    if (std::ssize(tokens) <= room) return run(bound, tokens, true).row(std::ssize(tokens) - 1);
+    run(bound, tokens.first(room), false);
+    tokens = tokens.subspan(room);
   }
 }
 
 Logits Decoder::step(std::span<const Token> tokens, bool is_speculating) {
-  BoundMethod& bound = method_for(width_for(std::ssize(tokens), is_speculating));
-  if (std::ssize(tokens) > bound.method.width()) fail("internal error: no method takes {} tokens", tokens.size());
+  make_positions_for(std::ssize(tokens));
+  BoundMethod& bound = method_for_step(std::ssize(tokens), is_speculating);
+  if (std::ssize(tokens) > room_in(bound.method)) fail("internal error: no method takes {} tokens", tokens.size());
   return run(bound, tokens, true);
 }
 
 void Decoder::prepare_step(bool is_speculating) {
-  if (widest_step() > 0) settle_cache(method_for(width_for(1, is_speculating)).method.cache_slots());
+  if (widest_step() == 0) return;
+  const int64_t slots = method_for_step(1, is_speculating).method.cache_slots();
+  // An entry without a slot stays pending, as a step that comes before it may choose another method.
+  if (std::ssize(tokens_) <= slots) settle_cache(slots);
 }
 
 void Decoder::rewind(size_t count) {
   tokens_.resize(std::min(count, tokens_.size()));
   cache_.truncate(std::ssize(tokens_));
+  fixed_count_ = std::min(fixed_count_, std::ssize(tokens_));
+  if (std::ssize(tokens_) <= cache_.order().sink) close_gap();
 }
 
-void Decoder::evict(int64_t first, int64_t count) {
+void Decoder::evict(int64_t sink, int64_t count) {
   if (count == 0) return;
-  if (first + count == std::ssize(tokens_)) return rewind(first);
+  if (sink + count == std::ssize(tokens_)) return rewind(sink);
   if (options_.ropes.empty()) {
-    const Tokens kept(tokens_.begin() + first + count, tokens_.end());
-    rewind(first);
+    const Tokens kept(tokens_.begin() + sink + count, tokens_.end());
+    rewind(sink);
     feed(kept);
     return;
   }
-  // The last step's entries may not fit yet. If they can wait for the gap, the KV cache need not grow for them.
+  if (sink != cache_.order().sink) close_gap();
+  // The last step's entries may not fit yet. If they can wait for the freed slots, the KV cache need not grow for them.
   const int64_t size = std::ssize(tokens_);
-  if (first + count > cache_.size() || size - count > cache_.slots()) settle_cache(std::max(cache_.slots(), size));
-  cache_.remove(first, count);
-  tokens_.erase(tokens_.begin() + first, tokens_.begin() + first + count);
-  settle_cache(cache_.slots());
-  cache_.rotate_back(first, count, options_.ropes);
+  if (sink + count > cache_.size()) settle_cache(std::max(cache_.slots(), size));
+  cache_.evict(sink, count);
+  // Wide and narrow methods have ring buffers of different sizes, and sums of floats would differ with their order.
+  if (!options_.is_on_npu) cache_.straighten();
+  tokens_.erase(tokens_.begin() + sink, tokens_.begin() + sink + count);
+  fixed_count_ = std::ssize(tokens_);
+}
+
+void Decoder::close_gap() {
+  if (cache_.order().gap == 0) return;
+  settle_cache(std::max(cache_.slots(), std::ssize(tokens_)));
+  cache_.close_gap(options_.ropes);
+  fixed_count_ = std::ssize(tokens_);
 }
 
 }  // namespace hexcast::generate

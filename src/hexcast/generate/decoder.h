@@ -18,8 +18,11 @@ class Decoder {
     int64_t streams = 1;
     /// Without these, eviction computes the entries that it keeps again.
     RopeFrequencies ropes = {};
-    /// True on an NPU, where a wide step costs little more than a narrow one, and less than moving the KV cache.
-    bool has_cheap_wide_steps = false;
+    /// The number of positions that the methods take, if that exceeds the longest context.
+    int64_t positions = 0;
+    /// On an NPU, a wide step costs little more than a narrow one, and less than moving the KV cache. Its sums are of
+    /// integers, so the order of the KV cache's entries does not change them.
+    bool is_on_npu = false;
     /// Returns the one block of memory for the inputs of all methods.
     std::function<Bytes(size_t)> allocate = Bytes::allocate;
     /// If this is not null, the methods take the tokens of these images too.
@@ -55,8 +58,11 @@ class Decoder {
 
   /// Keeps only the first `count` tokens.
   void rewind(size_t count);
-  /// Removes `count` tokens from the position `first` on. The later tokens take their positions.
-  void evict(int64_t first, int64_t count);
+  /// Removes `count` tokens that follow the first `sink` ones. They leave a gap in the positions, so that no entry of
+  /// the KV cache has to change. The gap is closed when the positions run out.
+  void evict(int64_t sink, int64_t count);
+  /// Makes the positions consecutive, which rewrites the whole KV cache.
+  void close_gap();
 
   void after_each_step(std::function<void()> callback) { after_step_ = std::move(callback); }
 
@@ -78,9 +84,11 @@ class Decoder {
 
   void bind_methods();
   void check_ropes() const;
-  bool has_room(const Method& method) const { return std::ssize(tokens_) <= method.cache_slots(); }
+  int64_t positions_left() const { return options_.positions - cache_.order().position_of(std::ssize(tokens_)); }
+  int64_t room_in(const Method& method) const;
   BoundMethod& method_for(int64_t count);
-  int64_t width_for(int64_t count, bool is_speculating) const;
+  BoundMethod& method_for_step(int64_t count, bool is_speculating);
+  void make_positions_for(int64_t count);
   void settle_cache(int64_t slots);
   Logits run(BoundMethod& bound, std::span<const Token> tokens, bool needs_logits);
 
@@ -90,6 +98,8 @@ class Decoder {
   KvCache cache_;
   Pending pending_;
   Tokens tokens_;
+  /// So many of the first tokens were fed before an eviction, and would get other entries if they were fed again.
+  int64_t fixed_count_ = 0;
   std::function<void()> after_step_;
 };
 

@@ -35,7 +35,7 @@ T nearest(float value) {
   }
 }
 
-/// Turns the pairs (x[i], y[i]) back by an angle. Both rows have one scale, so only the zero point matters.
+/// Rotates the pairs (x[i], y[i]) back by an angle. Both rows have one scale, so only the zero point matters.
 template <class T>
 void rotate_pairs(T* x, T* y, int64_t count, double angle, float zero) {
   const auto cosine = static_cast<float>(std::cos(angle));
@@ -66,6 +66,7 @@ KvCache::KvCache(std::span<const runtime::Port> ports, std::span<const Bytes> bu
   for (size_t i = 0; i < ports.size(); ++i) {
     const AxisView view = around_slots(ports[i], i < ports.size() / 2);
     parts_.push_back({ports[i], buffers[i], view.outer, view.inner * static_cast<int64_t>(size_of(ports[i].dtype))});
+    scratch_.resize(std::max(scratch_.size(), buffers[i].size() / view.outer));
   }
 }
 
@@ -75,8 +76,9 @@ size_t KvCache::bytes_needed(const runtime::Port& port, bool holds_keys, int64_t
 }
 
 void KvCache::lay_out(int64_t slots) {
-  if (slots == slots_) return;
-  const bool grows = slots > slots_;
+  if (slots == order_.slots) return;
+  straighten();
+  const bool grows = slots > order_.slots;
   for (Part& part : parts_) {
     const int64_t used = size_ * part.entry_bytes;
     // Rows move in the order in which none overwrites a row that has not moved yet. The first row stays.
@@ -89,56 +91,75 @@ void KvCache::lay_out(int64_t slots) {
       std::memset(grows ? from : from + used - vacated, 0, vacated);
     }
   }
-  slots_ = slots;
+  order_.slots = slots;
 }
 
 void KvCache::append(std::span<const Tensor> fresh, int64_t width, int64_t count) {
-  for (size_t i = 0; i < parts_.size(); ++i) {
-    Part& part = parts_[i];
-    const std::byte* const from = fresh[i].bytes().data();
-    const int64_t from_stride = width * part.entry_bytes;
-    const int64_t bytes = count * part.entry_bytes;
-    if (bytes == 1 || bytes == 2) {
-      const auto write = bytes == 1 ? write_column<uint8_t> : write_column<uint16_t>;
-      write(from, from_stride, entry(part, 0, size_), slots_ * part.entry_bytes, part.rows);
-      continue;
+  order_.for_each_run(size_, size_ + count, [&](int64_t first, int64_t slot, int64_t length) {
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      Part& part = parts_[i];
+      const std::byte* const from = fresh[i].bytes().data() + (first - size_) * part.entry_bytes;
+      const int64_t from_stride = width * part.entry_bytes;
+      const int64_t bytes = length * part.entry_bytes;
+      if (bytes == 1 || bytes == 2) {
+        const auto write = bytes == 1 ? write_column<uint8_t> : write_column<uint16_t>;
+        write(from, from_stride, entry(part, 0, slot), slots() * part.entry_bytes, part.rows);
+        continue;
+      }
+      for (int64_t row = 0; row < part.rows; ++row)
+        std::memcpy(entry(part, row, slot), from + row * from_stride, bytes);
     }
-    for (int64_t row = 0; row < part.rows; ++row) std::memcpy(entry(part, row, size_), from + row * from_stride, bytes);
-  }
+  });
   size_ += count;
 }
 
+void KvCache::clear_slots(Part& part, int64_t first, int64_t count) const {
+  for (int64_t row = 0; row < part.rows; ++row) std::memset(entry(part, row, first), 0, count * part.entry_bytes);
+}
+
 void KvCache::truncate(int64_t size) {
-  if (size >= size_) return;
+  order_.for_each_run(size, size_, [&](int64_t /*first*/, int64_t slot, int64_t count) {
+    for (Part& part : parts_) clear_slots(part, slot, count);
+  });
+  size_ = std::min(size_, size);
+}
+
+void KvCache::evict(int64_t sink, int64_t count) {
+  order_ = {slots(), sink, order_.shift + count, order_.gap + count};
+  size_ -= count;
+}
+
+void KvCache::straighten() {
+  if (order_.shift == 0) return;
+  const int64_t first = std::min(order_.sink, size_);
   for (Part& part : parts_) {
-    for (int64_t row = 0; row < part.rows; ++row)
-      std::memset(entry(part, row, size), 0, (size_ - size) * part.entry_bytes);
+    const int64_t bytes = part.entry_bytes;
+    for (int64_t row = 0; row < part.rows; ++row) {
+      order_.for_each_run(first, size_, [&](int64_t number, int64_t slot, int64_t count) {
+        std::memcpy(&scratch_[number * bytes], entry(part, row, slot), count * bytes);
+      });
+      std::memcpy(entry(part, row, first), scratch_.data() + first * bytes, (size_ - first) * bytes);
+    }
+    clear_slots(part, size_, slots() - size_);
   }
-  size_ = size;
+  order_.shift = 0;
 }
 
-void KvCache::remove(int64_t first, int64_t count) {
-  for (Part& part : parts_) {
-    for (int64_t row = 0; row < part.rows; ++row)
-      std::memmove(entry(part, row, first), entry(part, row, first + count),
-                   (size_ - first - count) * part.entry_bytes);
-  }
-  truncate(size_ - count);
+void KvCache::close_gap(const RopeFrequencies& ropes) {
+  straighten();
+  for (size_t block = 0; block < ropes.size() && size_ > order_.sink; ++block) rotate_back(parts_[block], ropes[block]);
+  order_ = {.slots = slots()};
 }
 
-void KvCache::rotate_back(int64_t first, int64_t distance, const RopeFrequencies& ropes) {
-  for (size_t block = 0; block < ropes.size(); ++block) rotate_block(parts_[block], ropes[block], first, distance);
-}
-
-void KvCache::rotate_block(Part& keys, std::span<const float> frequencies, int64_t first, int64_t distance) {
+void KvCache::rotate_back(Part& keys, std::span<const float> frequencies) {
   const int64_t head_size = keys.port.shape[keys.port.shape.size() - 2];
   const int64_t half = std::ssize(frequencies);
   visit_dtype(keys.port.dtype, [&]<class T>(T) {
-    const auto row_at = [&](int64_t row) { return reinterpret_cast<T*>(entry(keys, row, first)); };
+    const auto row_at = [&](int64_t row) { return reinterpret_cast<T*>(entry(keys, row, order_.sink)); };
     for (int64_t head = 0; head < keys.rows; head += head_size) {
       for (int64_t i = 0; i < half; ++i) {
-        rotate_pairs(row_at(head + i), row_at(head + half + i), size_ - first,
-                     static_cast<double>(distance) * frequencies[i], static_cast<float>(keys.port.zero_point()));
+        rotate_pairs(row_at(head + i), row_at(head + half + i), size_ - order_.sink,
+                     static_cast<double>(order_.gap) * frequencies[i], static_cast<float>(keys.port.zero_point()));
       }
     }
   });

@@ -3,7 +3,8 @@
 namespace hexcast::generate {
 
 int64_t LongText::kept_count() const {
-  // An eviction moves the whole KV cache, so each one frees a quarter of what follows the sink.
+  // The next prompt rewrites the whole KV cache after an eviction, so each one frees a quarter of what follows the
+  // sink.
   return decoder_.capacity() - std::max<int64_t>((decoder_.capacity() - sink_) / 4, 1);
 }
 
@@ -35,8 +36,11 @@ Logits LongText::assign(std::span<const Token> tokens, int64_t sink_tokens, int6
 
   std::span<const Token> fresh = std::span(tokens_).subspan(decoder_.tokens().size() + evicted_);
   fed_ = std::ssize(fresh);
-  // A draft model is often two tokens behind, which is too few to move the KV cache for a wide step.
-  if (fresh.size() == 2) {
+  if (fresh.size() > 2) {
+    // A prompt moves the KV cache anyway, and its answer then has all spare positions.
+    decoder_.close_gap();
+  } else if (fresh.size() == 2) {
+    // A draft model is often two tokens behind, which is too few to move the KV cache for a wide step.
     decoder_.feed(fresh.first(1));
     fresh = fresh.subspan(1);
   }

@@ -34,11 +34,15 @@ Bundle parse(const Json& json, const Path& folder) {
   if (std::ranges::adjacent_find(contexts, std::greater_equal()) != contexts.end() ||
       contexts.front() <= json.at("prefill_tokens"))
     fail("its contexts must be in ascending order, and longer than a step of prefill");
+  const int64_t positions = json.value("positions", contexts.back());
+  if (positions < contexts.back() || positions / 2 > contexts.back())
+    fail("its positions must be from its context to twice that");
   return {folder,
           source,
           source.at("hash"),
           json.at("config"),
           json.at("context"),
+          positions,
           json.at("scheme"),
           json.at("kv_bits"),
           json.at("rotated"),
@@ -80,6 +84,7 @@ Json describe_bundle(const Bundle& bundle) {
       {"format_version", kBundleVersion},
       {"float", source},
       {"context", bundle.context},
+      {"positions", bundle.positions},
       {"scheme", bundle.scheme},
       {"kv_bits", bundle.kv_bits},
       {"rotated", bundle.is_rotated},

@@ -7,8 +7,8 @@
 
 namespace hexcast::llm {
 
-/// Version 3 adds repairs, and version 4 shorter contexts and images.
-inline constexpr int kBundleVersion = 4;
+/// Version 3 adds repairs, and version 4 shorter contexts and images, and version 5 positions.
+inline constexpr int kBundleVersion = 5;
 
 /// A bundle has one of the two tokenizer files. Only a model with images has the last four files.
 inline const std::vector<std::string> kBundleFiles = {"bundle.json",
@@ -33,6 +33,8 @@ struct Bundle {
   Json config;
 
   int64_t context;
+  /// The number of rows of the RoPE tables.
+  int64_t positions;
   std::string scheme;
   int kv_bits;
   bool is_rotated;

@@ -125,16 +125,21 @@ void add_blocks(const Json& json, Config& config) {
   const int64_t longest = json.value("max_position_embeddings", config.context);
   if (config.context > longest) warn(format("the model was trained on at most {} tokens at once", longest));
   const int64_t layers = size_at(json, "num_hidden_layers", 0, kMostLayers);
+  // By default an answer is no longer than the context. No token may be farther from another than in training.
+  int64_t positions = 2 * config.context;
   for (int64_t layer = 0; layer < layers; ++layer) {
     Config::Block& block = config.blocks.emplace_back();
     const bool is_sliding = has_sliding_window(json, layer);
     block.has_sliding_window = is_sliding && size_at(json, "sliding_window") < config.context;
     if (block.has_sliding_window) config.window = size_at(json, "sliding_window");
+    if (is_sliding && !block.has_sliding_window) positions = std::min(positions, size_at(json, "sliding_window"));
     if (!has_rope(json, layer)) continue;
     const Rope rope = parse_rope(rope_parameters(json, is_sliding), config.head_size, longest, config.context);
     block.rope = std::ranges::find(config.ropes, rope) - config.ropes.begin();
     if (block.rope == config.ropes.size()) config.ropes.push_back(rope);
+    positions = std::min(positions, rope.trained_positions);
   }
+  config.positions = std::max(positions, config.context);
 }
 
 Config parse_completed(const Json& json, int64_t context) {

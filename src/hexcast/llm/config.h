@@ -13,6 +13,8 @@ namespace hexcast::llm {
 struct Rope {
   std::vector<float> frequencies;
   float amplitude = 1;
+  /// The number of positions for which the model was trained with these frequencies.
+  int64_t trained_positions = 0;
 
   bool operator==(const Rope&) const = default;
 };
@@ -34,6 +36,9 @@ struct Config {
   int64_t head_size = 0;
   /// The size of the sliding window. It is 0 if no block has one, or if the window holds the whole context.
   int64_t window = 0;
+  /// The number of rows of the RoPE tables. Those beyond the context let an answer go on after an eviction, without a
+  /// change to the KV cache.
+  int64_t positions = 0;
   double epsilon = 0;
   double score_scale = 0;
   bool uses_gelu = false;

@@ -19,8 +19,8 @@ struct KvCache {
 /// Builds a RoPE table. The sines of a head's first half are negated, so that RoPE is x * cos + swapped(x) * sin.
 Tensor rope_table(const Config& config, const Rope& rope, bool holds_sines) {
   const int64_t half = std::ssize(rope.frequencies);
-  std::vector<float> table(config.context * config.head_size, holds_sines ? 0 : 1);
-  for (int64_t position = 0; position < config.context; ++position) {
+  std::vector<float> table(config.positions * config.head_size, holds_sines ? 0 : 1);
+  for (int64_t position = 0; position < config.positions; ++position) {
     for (int64_t i = 0; i < half; ++i) {
       const float angle = static_cast<float>(position) * rope.frequencies[i];
       const float value = rope.amplitude * (holds_sines ? std::sin(angle) : std::cos(angle));
@@ -28,7 +28,7 @@ Tensor rope_table(const Config& config, const Rope& rope, bool holds_sines) {
       table[position * config.head_size + half + i] = value;
     }
   }
-  return Tensor::of({config.context, config.head_size}, table);
+  return Tensor::of({config.positions, config.head_size}, table);
 }
 
 class DecoderBuilder {

@@ -65,7 +65,11 @@ generate::Decoder host_decoder(const Config& config, const GraphMaker& graphs, c
     if (wanted.bulk_width > 0 && wanted.bulk_width < context)
       methods.emplace_back(host_method(graphs, {wanted.bulk_width, context}, wanted.images)).may_end_prompt = false;
   }
-  return {std::move(methods), {.window = config.window, .ropes = config.rope_frequencies(), .images = wanted.images}};
+  return {std::move(methods),
+          {.window = config.window,
+           .ropes = config.rope_frequencies(),
+           .positions = config.positions,
+           .images = wanted.images}};
 }
 
 }  // namespace hexcast::llm

@@ -106,7 +106,7 @@ void add_conventions(const Config& config, const ir::Graph& graph, pte::Program&
       {"get_logits_zero_point", logits.zero_point()}};
   if (config.compiled_window() > 0) numbers.emplace_back("get_sliding_window", config.compiled_window());
   for (const auto& [name, number] : numbers) add_constants(name, {{Kind::Int, number}}, program);
-  generate::add_rope_frequencies(config.rope_frequencies(), program);
+  generate::add_rope_facts(config.rope_frequencies(), config.positions, program);
   add_constants("get_use_kv_cache", {{Kind::Bool, 1}}, program);
   add_constants("get_logits_scale", {{.kind = Kind::Double, .real = logits.scale()}}, program);
   for (size_t i = 1; i < graph.outputs.size(); ++i) {

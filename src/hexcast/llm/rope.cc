@@ -49,7 +49,7 @@ Rope parse_rope(const Json& parameters, int64_t head_size, int64_t longest, int6
       static_cast<int64_t>(static_cast<double>(head_size) * parameters.value("partial_rotary_factor", 1.0));
   if (size < 2 || size > head_size || size % 2 != 0)
     fail("its rotary dimension of {} must be even, and from 2 to the head size of {}", size, head_size);
-  Rope rope;
+  Rope rope = {.frequencies = {}, .trained_positions = longest};
   const double base = parameters.at("rope_theta");
   for (int64_t i = 0; i < size; i += 2)
     rope.frequencies.push_back(static_cast<float>(std::pow(base, -static_cast<double>(i) / static_cast<double>(size))));
@@ -69,6 +69,7 @@ Rope parse_rope(const Json& parameters, int64_t head_size, int64_t longest, int6
     apply_yarn(parameters, length, factor, rope);
   } else if (type == "longrope") {
     require_within(original, context, type);
+    rope.trained_positions = original;
     for (size_t i = 0; i < rope.frequencies.size(); ++i)
       rope.frequencies[i] /= parameters.at("short_factor").at(i).get<float>();
     rope.amplitude =

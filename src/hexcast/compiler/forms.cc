@@ -11,8 +11,8 @@ int64_t npu_bytes_of(const ir::Type& type) {
   return element_count(type.shape) * (type.encoding && type.encoding->grid.bits() <= 8 ? 1 : 2);
 }
 
-/// Whether a block's KV cache and scores take more than a third of the VTCM. With all heads at once, the NPU would then
-/// spill them to main memory several times.
+}  // namespace
+
 bool has_large_kv_cache(const ir::Graph& graph, uint32_t vtcm_mb) {
   const ir::Uses uses(graph);
   const auto source_of = [&](ir::ValueId id) {
@@ -29,8 +29,6 @@ bool has_large_kv_cache(const ir::Graph& graph, uint32_t vtcm_mb) {
   });
 }
 
-}  // namespace
-
 std::span<const Form> forms_to_try() {
   static constexpr std::array kForms = {
       Form{},
@@ -38,7 +36,7 @@ std::span<const Form> forms_to_try() {
       Form{.name = "attention by head", .splits_heads = true},
       Form{.name = "linear layers as convolutions", .convolves_linears = true},
       Form{.name = "by head, with convolutions", .convolves_linears = true, .splits_heads = true},
-      Form{.name = "optimization level 2", .optimization_level = 2},
+      Form{.name = kLevel2Form, .optimization_level = 2},
   };
   return kForms;
 }

@@ -20,6 +20,12 @@ struct Form {
   uint32_t vtcm_mb = 8;
 };
 
+inline constexpr std::string_view kLevel2Form = "optimization level 2";
+
+/// Whether a block's KV cache and scores take more than a third of the VTCM. With all heads at once, the NPU would then
+/// spill them to main memory several times.
+bool has_large_kv_cache(const ir::Graph& graph, uint32_t vtcm_mb);
+
 /// Returns the default form, and then the forms that are cheaper for some models.
 std::span<const Form> forms_to_try();
 

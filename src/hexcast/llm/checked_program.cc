@@ -101,19 +101,19 @@ class EmulatorCheck {
   bool find_repairs() {
     const std::vector<quant::Repair> before = methods_.repairs;
     try {
-      for (const ir::Method& method : module_of(config_, nodes_, methods_).methods) find_repairs(method);
+      const ir::Module module = module_of(config_, nodes_, methods_);
+      for (const ir::Method& method : module.methods) find_repairs(method, options_for(module, target_.options));
     } catch (const Error& error) {
       warn(format("the search for a fault of the NPU failed: {}", error.what()));
     }
     return methods_.repairs != before;
   }
 
-  void find_repairs(const ir::Method& method) {
+  void find_repairs(const ir::Method& method, const compiler::Options& options) {
     const Tensors inputs = inputs_of_last_step(config_, nodes_, method.graph, check_.tokens());
     const pipeline::NpuTest test =
         pipeline::NpuTest::of_graph(method.graph, {1, [&](size_t) -> const Tensors& { return inputs; }});
-    const pipeline::Compiled compiled =
-        compile_and_repair(method, with_quantized_ports(target_.options), methods_.repairs, &test, target_.run);
+    const pipeline::Compiled compiled = compile_and_repair(method, options, methods_.repairs, &test, target_.run);
     methods_.repairs = compiled.repairs;
     std::ranges::copy(compiled.faults, std::back_inserter(faults_));
     std::ranges::copy(compiled.cases, std::back_inserter(result_.cases));

@@ -87,7 +87,9 @@ def speech_bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("speech")
     model = Whisper.save(folder / "model")
     words = ["-a", model.folder, "-i", *save_sounds(folder / "sounds", [0.6, 1, 2.5, 0.8] * 3), "-m", CHIP]
-    return model, hexcast("speech", "build", *words, "-o", folder / "bundle", "--emulate", 2)["bundle"]
+    result = hexcast("speech", "build", *words, "-o", folder / "bundle", "--emulate", 2)
+    assert "varied samples" not in str(result["warnings"])
+    return model, result["bundle"]
 
 
 @pytest.fixture(scope="session")

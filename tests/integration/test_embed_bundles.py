@@ -65,6 +65,8 @@ def test_a_bundle_holds_no_path_and_no_other_task_replaces_it(built, tmp_path):
     for name in ("embed.json", "tokenizer.json", "model.pte"):
         assert str(bundle.parent).encode() not in (bundle / name).read_bytes()
     assert "another task" in failure("llm", "build", "-a", tmp_path, "-m", CHIP, "-o", bundle)
+    assert "is a bundle for `hexcast embed`" in failure("llm", "run", "-a", bundle, "--prompt", "a")
+    assert "is a bundle for `hexcast embed`" in failure("speech", "run", "-a", bundle, "-i", tmp_path)
     model = bundle.parent / "model"
     assert "a folder of its own" in failure("embed", "build", "-a", model, "-m", CHIP, "-o", model)
     assert "at most 48" in failure("embed", "build", "-a", model, "-m", CHIP, "--lengths", 64, status=2, cwd=tmp_path)
@@ -91,7 +93,7 @@ def test_python_returns_arrays_and_writes_no_file(built, tmp_path, monkeypatch):
         module.embed.run(result["bundle"], "chip")
 
 
-def test_a_reranker_runs_on_a_device_and_in_stock_executorch(tmp_path, phone, stock):
+def test_a_reranker_runs_on_a_device_and_in_stock_executorch(built, tmp_path, phone, stock):
     model = save_reranker(tmp_path / "model", sbert_ce_default_activation_function="torch.nn.Identity")
     pairs = [(query, passage) for query in sentences(4, 4, 4) for passage in sentences(5, 5)]
     (tmp_path / "pairs.txt").write_text("".join(f"{query}\t{passage}\n" for query, passage in pairs))
@@ -99,7 +101,9 @@ def test_a_reranker_runs_on_a_device_and_in_stock_executorch(tmp_path, phone, st
     result = hexcast("embed", "build", *words, "-o", tmp_path / "bundle")
     wanted = model.predict(pairs)
     job = ["-a", result["bundle"], "-i", tmp_path / "pairs.txt"]
+    embeddings = hexcast("embed", "run", "-a", built[1]["bundle"], "--text", "a", "-o", tmp_path)["file"]
     scores = np.load(hexcast("embed", "run", *job, "-o", tmp_path, *phone.flags)["file"])
+    assert Path(embeddings).exists()
     assert np.abs(scores - wanted).max() < 0.02
     figures = hexcast("embed", "eval", *job, "--on", "emulator")
     assert figures["largest_difference"] == pytest.approx(np.abs(scores - wanted).max(), abs=1e-5)

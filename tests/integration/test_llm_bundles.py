@@ -139,6 +139,8 @@ def test_a_chat_streams_whole_characters_and_ends_with_its_figures(shared):
     observed = json.loads(done.stdout.split("PyTorchObserver ")[1].splitlines()[0])
     assert observed["decode_token_per_sec"] > 0 and observed["SCALING_FACTOR_UNITS_PER_SECOND"] == 1000
     assert "host engine" in done.stdout
+    marked, plain = (hexcast(*words, input=text)["answers"][0] for text in ("\ufeffhello\r\n", "hello\n"))
+    assert marked["prompt_tokens"] == plain["prompt_tokens"]
     texts = [[each["text"] for each in hexcast(*words, "--prompt", "hello", *more)["answers"]] for more in ([], ["x"])]
     assert texts[0][0] == texts[1][0] and len(texts[1]) == 2
     assert (

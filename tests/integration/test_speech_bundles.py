@@ -22,6 +22,16 @@ def test_the_bundle_writes_what_the_float_model_does(speech_bundle, tmp_path, ph
     assert found["device"] == found["emulator"]
 
 
+def test_a_transcript_outlives_another_recording_of_its_name(speech_bundle, tmp_path):
+    (file,) = save_sounds(tmp_path / "sounds", [1])
+    words = ["speech", "run", "-a", speech_bundle[1], "-i", file, "-o", tmp_path / "texts"]
+    text = hexcast(*words)["transcripts"][0]["text"]
+    soundfile.write(file, [0.0] * RATE, RATE)
+    assert text and hexcast(*words)["warnings"] and not hexcast(*words)["warnings"]
+    found = {each.name: each.read_bytes().decode() for each in (tmp_path / "texts").glob("*.txt")}
+    assert found == {"0.txt": "\n", "0.earlier1.txt": text + "\n"}
+
+
 def test_eval_counts_word_errors(speech_bundle, tmp_path):
     _, bundle = speech_bundle
     (file,) = save_sounds(tmp_path / "sounds", [1])

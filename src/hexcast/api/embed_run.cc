@@ -109,24 +109,23 @@ EmbedRunResult embed_run(const EmbedRunOptions& options) {
   const EmbedJob& job = options.job;
   check_job(job);
   const api::NamedModel model(job.model, drivers::kEmbedDescription);
-  std::optional<OutputFolder> folder;
-  if (!options.output_folder.empty())
-    folder.emplace(options.output_folder, OutputFolder::Results{{"embeddings.npy", "scores.npy"}},
-                   std::vector{job.texts.file});
   std::optional<tasks::EncoderCheckpoint> checkpoint;
   if (job.model.place == "float") checkpoint = model.float_model(tasks::open_encoder);
   EncodedTexts texts(model.is_bundle() ? TextEncoder::of_bundle(job.model.name)
                                        : checkpoint->encoder_with(float_lengths(checkpoint->settings.lengths.back())),
                      job);
+  const bool is_reranker = texts.settings().is_reranker;
+  const char* name = is_reranker ? "scores.npy" : "embeddings.npy";
+  std::optional<OutputFolder> folder;
+  if (!options.output_folder.empty())
+    folder.emplace(options.output_folder, OutputFolder::Results{{name}}, std::vector{job.texts.file});
 
   Tensor values = checkpoint ? texts.run_in_floats(*checkpoint) : texts.run_bundle(job.model);
-  const bool is_reranker = texts.settings().is_reranker;
   if (is_reranker && texts.settings().dimension == 1) values = values.reshaped({values.size()});
   EmbedRunResult result = {texts.summary(), is_reranker, values};
   if (const size_t count = result.summary.cut_texts.size(); count > 0)
     warn(format("the model saw only the first {} tokens of {}", result.summary.max_length, count_of(count, "text")));
   if (!folder) return result;
-  const char* name = is_reranker ? "scores.npy" : "embeddings.npy";
   write_file(folder->stage(name), formats::npy_of(values));
   folder->commit();
   result.file = folder->path(name);

@@ -58,6 +58,7 @@ LanguageModel::LanguageModel(const LlmChoice& choice, bool needs_build, const st
       float_model_(float_model) {
   llm::Source& source = options_.source;
   Path folder = bundle_folder_of(choice);
+  refuse_bundle_of_other_command(folder, "llm");
   if (is_any_bundle(folder) && !source.lora.empty() && float_model.empty())
     throw UsageError("a bundle is built already, so it takes no adapter; build another with " + spelled("lora"));
   if (!choice.ready.empty()) {

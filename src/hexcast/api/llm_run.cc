@@ -62,8 +62,8 @@ std::string describe_place(const api::LanguageModel& model, const std::string& p
 std::unique_ptr<api::LanguageModel> open_draft(const LlmRunOptions& options) {
   if (options.draft.empty()) return nullptr;
   if (!llm::is_bundle(options.draft))
-    fail("{}: is not a bundle, which {} needs; `hexcast llm build` makes one", options.draft.string(),
-         spelled("draft"));
+    fail("{}: is not a bundle of a decoder-only model, which {} needs; `hexcast llm build` makes one",
+         options.draft.string(), spelled("draft"));
   LlmChoice choice = {.build = {.source = {.model = options.draft.string()}, .qnn = options.model.build.qnn}};
   return std::make_unique<api::LanguageModel>(choice, false);
 }

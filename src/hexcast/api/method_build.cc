@@ -114,7 +114,10 @@ void MethodBuild::start_search_from(const MethodBuild& other) {
 void MethodBuild::run(quant::SharedWeights* shared) {
   std::optional<QuantizeStep> quantizer;
   if (plan_.quantizes()) quantizer.emplace(model_, quantization_, plan_, *lists_, *folder_, names_, shared);
-  const pipeline::Effort effort = {true, options_.emulated_samples, device_ != nullptr};
+  const pipeline::Effort effort = {.measures_all = true,
+                                   .compiled_count = options_.emulated_samples,
+                                   .is_on_device = device_ != nullptr,
+                                   .has_samples_of_task = is_of_bundle_};
   const pipeline::Checker& checker =
       checker_.emplace(make_checker(model_, *lists_, quantization_, plan_, effort, device_));
   if (!quantizer) built_ = compile_and_check(model_.rewritten, "fp16", plan_.recipe.repairs, checker);

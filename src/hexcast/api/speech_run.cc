@@ -102,6 +102,19 @@ void refuse_to_replace_users_files(const Path& folder, const std::vector<std::st
   }
 }
 
+/// An earlier transcript of this name may be of another recording. The commit itself keeps one that was edited.
+void keep_earlier_transcript(OutputFolder& folder, const std::string& name, const std::string& text) {
+  const Path file = folder.path(name);
+  if (!exists(file)) return;
+  const Bytes earlier = map_file(file);
+  if (earlier.text() == text || read_manifest(file.parent_path())[name].hash != content_hash(file)) return;
+  std::string kept = name;
+  for (int number = 1; exists(folder.path(kept)); ++number)
+    kept = Path(name).replace_extension(format("earlier{}{}", number, file.extension().string())).string();
+  write_file(folder.stage(kept), earlier.text());
+  warn(format("{} had another text, which is kept as {}", file.string(), kept));
+}
+
 }  // namespace
 
 SpeechRunResult speech_run(const SpeechRunOptions& options) {
@@ -123,7 +136,9 @@ SpeechRunResult speech_run(const SpeechRunOptions& options) {
   if (!folder) return result;
   for (size_t i = 0; i < names.size(); ++i) {
     const drivers::Transcript& transcript = result.transcripts[i].transcript;
-    write_file(folder->stage(names[i]), options.writes_srt ? to_srt(transcript) : transcript.text + "\n");
+    const std::string text = options.writes_srt ? to_srt(transcript) : transcript.text + "\n";
+    write_file(folder->stage(names[i]), text);
+    keep_earlier_transcript(*folder, names[i], text);
     result.written.push_back(folder->path(names[i]));
   }
   folder->commit();

@@ -12,6 +12,23 @@
 #include "hexcast/llm/float_source.h"
 
 namespace hexcast::api {
+namespace {
+
+/// The file that marks each kind of bundle, and the command that runs it.
+constexpr std::array<std::pair<const char*, const char*>, 4> kBundleKinds = {{{"bundle.json", "llm"},
+                                                                              {drivers::kTextToTextDescription, "llm"},
+                                                                              {drivers::kEmbedDescription, "embed"},
+                                                                              {drivers::kSpeechDescription, "speech"}}};
+
+}  // namespace
+
+void refuse_bundle_of_other_command(const Path& folder, std::string_view command) {
+  std::error_code ignored;
+  for (const auto& [description, runner] : kBundleKinds) {
+    if (runner != command && !folder.empty() && exists(folder / description, ignored))
+      fail("{}: is a bundle for `hexcast {}`, and not for `hexcast {}`", folder.string(), runner, command);
+  }
+}
 
 void require_folder_for_bundle(const Path& folder, std::string_view description) {
   const std::string remedy = format("give {} a folder of its own", spelled("output_folder"));
@@ -21,8 +38,7 @@ void require_folder_for_bundle(const Path& folder, std::string_view description)
         remedy);
   }
   std::error_code ignored;
-  for (const char* other :
-       {"bundle.json", drivers::kEmbedDescription, drivers::kSpeechDescription, drivers::kTextToTextDescription}) {
+  for (const auto& [other, runner] : kBundleKinds) {
     if (other != description && exists(folder / other, ignored))
       throw Error(format("{}: holds the bundle of another task, as its {} shows", folder.string(), other), remedy);
   }
@@ -93,6 +109,7 @@ NamedModel::NamedModel(const TaskModel& options, std::string_view description)
     throw UsageError(format("give {} or {}, not both", spelled("on"), spelled("device")));
   if (options.place != "emulator" && !options.device.is_given())
     refuse_changed(options, "qnn timeout verbose", "on the host engine");
+  refuse_bundle_of_other_command(name_, description_.stem().string());
   if (options.place != "float" && !is_bundle()) {
     throw Error(format("{}: is not a bundle, as it has no {}", name_, description),
                 format("`hexcast {} build` makes one, and `run` takes a checkpoint with {}",

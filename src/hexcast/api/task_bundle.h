@@ -13,6 +13,9 @@ namespace hexcast::api {
 /// Fails on a folder whose files a bundle would replace: a checkpoint, or the bundle of another task.
 void require_folder_for_bundle(const Path& folder, std::string_view description);
 
+/// Fails if the folder is a bundle that `hexcast COMMAND` does not run, and names the command that does.
+void refuse_bundle_of_other_command(const Path& folder, std::string_view command);
+
 /// The options of the build of a task's methods. The target counts unless the user chose one, or a fixed precision.
 BuildOptions build_options_of(const BundleOptions& options, std::optional<double> target_db = std::nullopt,
                               const Path& recipe = {});

@@ -88,6 +88,7 @@ std::optional<std::string> read_prompt() {
       has_ended = read(STDIN_FILENO, &byte, 1) != 1;
       if (!has_ended) line += byte;
     }
+    line = std::string(without_byte_order_mark(line));
   }
   return std::string(trim(line));
 }

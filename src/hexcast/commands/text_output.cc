@@ -221,9 +221,9 @@ std::string text_of(const LlmRunResult& result) {
   text += line("Prefill",
                format("{} at {:.1f} a second; {:.2f} s to the first token", count_of(timings.prompt_tokens, "token"),
                       timings.prefill_rate(), (timings.first_token_ms - timings.start_ms) / 1000));
-  text +=
-      line("Decode", format("{} at {:.1f} a second{}", count_of(timings.generated_tokens, "token"),
-                            timings.decode_rate(), result.answers.back().is_cut ? "; the answer ran out of room" : ""));
+  const std::string cut = "; the answer ran out of room, which " + spelled("seq_len") + " sets";
+  text += line("Decode", format("{} at {:.1f} a second{}", count_of(timings.generated_tokens, "token"),
+                                timings.decode_rate(), result.answers.back().is_cut ? cut : ""));
   if (const LlmAnswer& last = result.answers.back(); last.steps < std::ssize(last.tokens) || last.draft_steps > 0) {
     text += line("Steps",
                  format("{} for {}, which is {:.2f} tokens a step", last.steps, count_of(last.tokens.size(), "token"),

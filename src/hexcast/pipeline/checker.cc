@@ -129,6 +129,7 @@ void Checker::survey_samples(const ir::Graph& graph, std::vector<TestSample>& te
   }
   if (survey.new_count() == 0 && numbers.size() > 1 && !has_target(options_) && !dataset_.calibration.empty())
     verdict_.problems.emplace_back("all samples are constant, so the ranges suit no real input");
+  if (options_.effort.has_samples_of_task) return;
   if (const std::optional<std::string> unused = survey.describe_unused_inputs()) {
     warn("not checked: " + *unused);
     verdict_.not_checked.push_back(*unused);

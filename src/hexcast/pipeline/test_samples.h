@@ -27,6 +27,8 @@ struct Effort {
   bool is_on_device = false;
   /// A target is judged on more of the calibration samples, as a model may go wrong on few inputs.
   bool has_target = false;
+  /// A task makes its own samples, which fill its inputs to their ends.
+  bool has_samples_of_task = false;
 };
 
 /// Returns the test samples in the order in which they must run, still without their answers. They include the measured

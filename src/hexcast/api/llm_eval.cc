@@ -4,7 +4,6 @@
 #include "hexcast/api/saving.h"
 #include "hexcast/api/text_to_text.h"
 #include "hexcast/api/vision_build.h"
-#include "hexcast/base/progress.h"
 #include "hexcast/tasks/vision/image_answers.h"
 
 namespace hexcast {
@@ -50,12 +49,10 @@ void compare_answers(api::LanguageModel& model, const llm::Subject& subject, con
   tasks::ImageAnswers answers(subject.config, subject.floats, model.float_vision_encoder(), subject.quantized,
                               api::read_quantized_vision_encoder(model.bundle()->folder));
   constexpr int64_t kMostTokens = 64;
-  Progress progress("Answering about images", photos.size());
-  for (int64_t i = 0; i < std::ssize(photos); ++i, progress.step()) {
-    const generate::Image image = subject.language.images->prepare(api::read_photo(photos[i]), i);
-    answers.add(tasks::prompt_about(image, tasks::own_question(i), subject.language, subject.config.context),
-                {kMostTokens, subject.language.stop_tokens});
-  }
+  const auto image_at = [&](size_t i) {
+    return subject.language.images->prepare(api::read_photo(photos[i]), static_cast<int64_t>(i));
+  };
+  answers.ask_about(photos.size(), image_at, subject.language, kMostTokens);
   answers.report("image", report);
 }
 

@@ -102,11 +102,7 @@ void VisionBuild::check_answers(const llm::Checkpoint& checkpoint, const llm::Gr
                               tasks::vision_encoder(checkpoint, config_.width, false), quantized,
                               read_quantized_vision_encoder(folder_.staging()));
   constexpr int64_t kMostTokens = 48;
-  Progress progress("Answering about images", held_out_.size());
-  for (size_t i = 0; i < held_out_.size(); ++i, progress.step()) {
-    answers.add(tasks::prompt_about(held_out_[i], tasks::own_question(i), language_, config_.context),
-                {kMostTokens, language_.stop_tokens});
-  }
+  answers.ask_about(held_out_.size(), [&](size_t i) { return held_out_[i]; }, language_, kMostTokens);
   answers.report("held-out image", findings_);
   answers.predictions().judge(has_default_precision(options_), *findings_.verdict);
 }

@@ -3,18 +3,18 @@
 #include <optional>
 
 #include "hexcast/base/object.h"
-#include "hexcast/base/tensor.h"
+#include "hexcast/tasks/detection/head_kind.h"
 
 namespace hexcast::tasks {
 
-/// The way in which a detector's outputs hold its objects. docs/detection.md describes each.
+/// Decodes a detector's outputs into its objects.
 class Head {
  public:
   /// For the name "auto", the float model's outputs for one image tell the head. Fails if they do not, or if they do
   /// not suit the named one. The size is that of the model's input.
   Head(const std::string& name, const Tensors& outputs, int64_t height, int64_t width);
 
-  const std::string& name() const { return name_; }
+  std::string name() const { return std::string(name_of(kind_)); }
   /// This is empty if the outputs hold class numbers, and not a score for each class.
   std::optional<int64_t> class_count() const { return class_count_; }
 
@@ -25,7 +25,7 @@ class Head {
   /// Finds the outputs' roles. Returns false if the outputs do not suit the head.
   bool find_outputs(const Tensors& outputs);
 
-  std::string name_;
+  HeadKind kind_ = {};
   int64_t height_;
   int64_t width_;
   std::optional<int64_t> class_count_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "hexcast/base/context.h"
+#include "hexcast/base/progress.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::tasks {
@@ -46,6 +47,16 @@ ImageAnswers::ImageAnswers(const llm::Config& config, const llm::GraphMaker& flo
                            const llm::GraphMaker& quantized, const ir::Graph& quantized_encoder)
     : floats_(decoder_with(config, floats, float_encoder, {kWideStep, 1})),
       quantized_(decoder_with(config, quantized, quantized_encoder, {kWideStep, 1})) {}
+
+void ImageAnswers::ask_about(size_t image_count, const std::function<generate::Image(size_t)>& image_at,
+                             const generate::Language& language, int64_t most_new_tokens) {
+  Progress progress("Answering about images", image_count);
+  for (size_t i = 0; i < image_count; ++i) {
+    add(prompt_about(image_at(i), own_question(i), language, quantized_.capacity()),
+        {most_new_tokens, language.stop_tokens});
+    progress.step();
+  }
+}
 
 void ImageAnswers::add(const generate::Prompt& prompt, const generate::GenerationOptions& generation) {
   Tensors wanted;

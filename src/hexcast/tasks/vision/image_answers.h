@@ -18,14 +18,17 @@ class ImageAnswers {
   ImageAnswers(const llm::Config& config, const llm::GraphMaker& floats, const ir::Graph& float_encoder,
                const llm::GraphMaker& quantized, const ir::Graph& quantized_encoder);
 
-  /// The float model answers greedily, and the quantized model is fed that answer.
-  void add(const generate::Prompt& prompt, const generate::GenerationOptions& generation);
+  /// The float model answers a question about each image greedily, and the quantized model is fed that answer.
+  void ask_about(size_t image_count, const std::function<generate::Image(size_t)>& image_at,
+                 const generate::Language& language, int64_t most_new_tokens);
 
   const llm::Predictions& predictions() const { return predictions_; }
   /// Adds the figures, and a note on how they were measured. `images` names those, as in "held-out image".
   void report(const std::string& images, analysis::Report& report) const;
 
  private:
+  void add(const generate::Prompt& prompt, const generate::GenerationOptions& generation);
+
   generate::Generator floats_;
   generate::Decoder quantized_;
   llm::Predictions predictions_;

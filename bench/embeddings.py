@@ -54,7 +54,8 @@ def pairs_of(paragraphs: list[str]) -> list[tuple[str, str]]:
         passages = [" ".join(each.split()[:70]) for each in paragraphs[start : start + PASSAGE_COUNT]]
         words = [word for word in choose.choice(passages).split() if word.isalpha()]
         first = choose.randrange(len(words) - 6)
-        pairs += [(" ".join(words[first : first + choose.randint(2, 6)]), passage) for passage in passages]
+        query = " ".join(words[first : first + choose.randint(2, 6)])
+        pairs += [(query, passage) for passage in passages]
     return pairs
 
 

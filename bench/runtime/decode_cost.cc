@@ -129,11 +129,13 @@ void report(const Case& one, uint32_t context, std::vector<Cost> gaps) {
             std::max(most.changed_bytes, gap.changed_bytes)};
   }
   const auto count = static_cast<double>(gaps.size());
+  // The slowest token is often one that the system interrupted. The one that copies most has the eviction, if any.
+  const double heaviest_ms = std::ranges::max(gaps, {}, &Cost::copied_bytes).milliseconds;
   std::puts(format(R"({{"case": "{}", "context": {}, "tokens": {}, "allocations": {}, "mean_copied_bytes": {:.0f}, )"
                    R"("most_copied_bytes": {}, "most_changed_bytes": {}, "mean_ms": {:.3f}, "most_ms": {:.3f}, )"
-                   R"("end_of_prompt_bytes": {}, "end_of_prompt_ms": {:.1f}}})",
+                   R"("heaviest_ms": {:.3f}, "end_of_prompt_bytes": {}, "end_of_prompt_ms": {:.1f}}})",
                    one.name, context, gaps.size(), total.allocations, static_cast<double>(total.copied_bytes) / count,
-                   most.copied_bytes, most.changed_bytes, total.milliseconds / count, most.milliseconds,
+                   most.copied_bytes, most.changed_bytes, total.milliseconds / count, most.milliseconds, heaviest_ms,
                    first.copied_bytes, first.milliseconds)
                 .c_str());
 }

@@ -172,6 +172,7 @@ def test_cycles_on_the_emulator_leave_nothing(mixed, bundle):
 def test_a_decoded_token_allocates_nothing_and_copies_only_its_entries():
     rows = [json.loads(line) for line in call(BUILD / "bin/hexcast-decode-cost", 256).splitlines()]
     entry_bytes = 16 * 2 * 8 * 64 * 2
-    assert [row["allocations"] for row in rows] == [0, 0, 0, 0]
+    assert [row["allocations"] for row in rows] == [0] * 5
+    assert all(row["most_copied_bytes"] < 200_000 for row in rows[:4])
     assert all(row["mean_copied_bytes"] < 500_000 for row in rows)
     assert all(entry_bytes <= row["most_changed_bytes"] < entry_bytes + 1000 for row in rows[:3])

@@ -86,6 +86,15 @@ def test_no_position_exceeds_those_of_training(tmp_path):
     assert sqnr([[logits_after_eviction(saved, found, 0)]], [[logits[-5:]]]) > 80
 
 
+@pytest.mark.parametrize(("context", "is_level_2"), [(CONTEXT, True), (4096, False)])
+def test_blockwise_weights_compile_at_level_2_unless_the_kv_cache_is_large(tmp_path, context, is_level_2):
+    model = random_model(num_hidden_layers=1, num_key_value_heads=2, head_dim=128, max_position_embeddings=4096)
+    words = ["-a", Saved.of(tmp_path / "model", model).folder, "-m", "SM8650", "-o", tmp_path / "bundle"]
+    words += ["--ptq", "16a4w_block", "--max_seq_len", context, "--model_mode", "kv", "--calibration", TEXT]
+    pte = hexcast("llm", "build", *words, "--calibration_tokens", context, "--emulate", 0, status=None)["pte"]
+    assert (b"optimization level 2" in Path(pte).read_bytes()) == is_level_2
+
+
 def test_a_chat_goes_on_beyond_its_context(built):
     prompts = [f"which model has {number} chips?" for number in range(6)]
     result = hexcast("llm", "run", "-a", built["bundle"], "--seed", 1, "--ignore_eos", "--prompt", *prompts)

@@ -7,7 +7,7 @@
 
 namespace hexcast::llm {
 
-/// Version 3 adds repairs, and version 4 shorter contexts and images, and version 5 positions.
+/// Version 3 adds repairs, version 4 shorter contexts and images, and version 5 positions.
 inline constexpr int kBundleVersion = 5;
 
 /// A bundle has one of the two tokenizer files. Only a model with images has the last four files.

@@ -101,8 +101,8 @@ class EmulatorCheck {
   bool find_repairs() {
     const std::vector<quant::Repair> before = methods_.repairs;
     try {
-      const ir::Module module = module_of(config_, nodes_, methods_);
-      for (const ir::Method& method : module.methods) find_repairs(method, options_for(module, target_.options));
+      const compiler::Options options = options_for(config_, nodes_, target_.options);
+      for (const ir::Method& method : module_of(config_, nodes_, methods_).methods) find_repairs(method, options);
     } catch (const Error& error) {
       warn(format("the search for a fault of the NPU failed: {}", error.what()));
     }

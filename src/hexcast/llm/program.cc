@@ -165,26 +165,24 @@ ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, c
   return module;
 }
 
-compiler::Options options_for(const ir::Module& module, compiler::Options options) {
+compiler::Options options_for(const Config& config, const quant::QuantizedNodes& nodes, compiler::Options options) {
   options.settings.quantized_io = true;
   options.float_input = kEmbeddingsInput;
   // With blockwise weights, level 3 can search for minutes for a place in the VTCM. It pays only for a large KV cache.
   const auto has_blocks = [](const ir::Value& value) {
     return value.type.encoding && value.type.encoding->grid.has_blocks();
   };
-  const auto suits_level_2 = [&](const ir::Method& method) {
-    return std::ranges::any_of(method.graph.values, has_blocks) &&
-           !compiler::has_large_kv_cache(method.graph, options.chip.vtcm_mb);
-  };
-  if (std::ranges::all_of(module.methods, suits_level_2)) options.form = compiler::kLevel2Form;
+  const ir::Graph decoding = quantized_graph(config, nodes, {1, config.context});
+  if (std::ranges::any_of(decoding.values, has_blocks) && !compiler::has_large_kv_cache(decoding, options.chip.vtcm_mb))
+    options.form = compiler::kLevel2Form;
   return options;
 }
 
 CompiledProgram compile_program(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods,
                                 const compiler::Options& given) {
-  ir::Module module = module_of(config, nodes, methods);
-  compiler::Options options = pipeline::with_form_of(options_for(module, given), methods.repairs);
+  compiler::Options options = pipeline::with_form_of(options_for(config, nodes, given), methods.repairs);
   options.share_weights = methods.share_weights;
+  ir::Module module = module_of(config, nodes, methods);
   for (ir::Method& method : module.methods) method.graph = pipeline::with_repairs(method.graph, methods.repairs);
   compiler::CompiledModule compiled = compiler::compile(module, options);
   CompiledProgram result = {.sdk_version = compiled.sdk_version(),

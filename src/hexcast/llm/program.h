@@ -36,8 +36,8 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
 ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods);
 
 /// The masks, the KV cache and the logits stay quantized, as ExecuTorch's runners expect. Embeddings are floats.
-/// All methods of the module get one form, so that they can share their weights.
-compiler::Options options_for(const ir::Module& module, compiler::Options options);
+/// The form follows from the longest context, so that all methods and their twins have the same.
+compiler::Options options_for(const Config& config, const quant::QuantizedNodes& nodes, compiler::Options options);
 
 struct CompiledProgram {
   /// The decoder has the constant methods that ExecuTorch's runner and scripts read. There is no vision encoder.

@@ -109,7 +109,9 @@ NamedModel::NamedModel(const TaskModel& options, std::string_view description)
     throw UsageError(format("give {} or {}, not both", spelled("on"), spelled("device")));
   if (options.place != "emulator" && !options.device.is_given())
     refuse_changed(options, "qnn timeout verbose", "on the host engine");
-  refuse_bundle_of_other_command(name_, description_.stem().string());
+  for (const auto& [kind, command] : kBundleKinds) {
+    if (kind == description) refuse_bundle_of_other_command(name_, command);
+  }
   if (options.place != "float" && !is_bundle()) {
     throw Error(format("{}: is not a bundle, as it has no {}", name_, description),
                 format("`hexcast {} build` makes one, and `run` takes a checkpoint with {}",

@@ -59,6 +59,14 @@ class Renames {
     if (error) fail("cannot move {} to {}: {}", from.string(), to.string(), error.message());
     done_.emplace_back(from, to);
   }
+  /// Leaves the file at `from` too, for a rename to replace it. A file system without hard links gets a plain rename.
+  void link(const Path& from, const Path& to) {
+    std::error_code error;
+    create_directories(to.parent_path(), error);
+    create_hard_link(from, to, error);
+    if (error) return apply(from, to);
+    done_.emplace_back(from, to);
+  }
   void keep() { done_.clear(); }
 
  private:
@@ -288,6 +296,7 @@ void OutputFolder::commit() {
   };
 
   // All old files are moved out before any new one is moved in, so even a killed run never mixes old and new.
+  // Only the first result stays until the new one replaces it, so that it is never missing.
   std::vector<std::pair<Path, Path>> leaving;
   std::vector<std::string> warnings;
   bool has_replaced_unknown = false;
@@ -318,9 +327,13 @@ void OutputFolder::commit() {
 
   check_interrupt();
   Renames renames;
-  for (const auto& [from, to] : leaving) renames.apply(absolute(from), absolute(to));
-  renames.apply(staged_folder_ / kManifestName, absolute(folder_ / kManifestName));
-  for (const std::string& name : staging_order_) renames.apply(staged_folder_ / name, absolute(path(name)));
+  for (const auto& [from, to] : leaving) {
+    const bool is_first = !staging_order_.empty() && to == work_folder_ / "old" / staging_order_.front();
+    is_first ? renames.link(absolute(from), absolute(to)) : renames.apply(absolute(from), absolute(to));
+  }
+  std::vector<std::string> arriving = staging_order_;
+  arriving.insert(arriving.begin() + (arriving.empty() ? 0 : 1), std::string(kManifestName));
+  for (const std::string& name : arriving) renames.apply(staged_folder_ / name, absolute(path(name)));
   renames.keep();
   for (const std::string& name : stale) {
     if (Path(name).has_parent_path()) rmdir(path(name).parent_path().c_str());

@@ -15,6 +15,7 @@ import timm
 import torch
 import torchvision
 import transformers
+from onnx_export import export_onnx
 from torch import nn
 from zoo_modules import Fields, SentenceEmbedding, Simple, UNet, super_resolution
 from zoo_samples import Sample, Samples, Split, noise, photos, sentences, sounds
@@ -102,6 +103,8 @@ def export(name: str, options: argparse.Namespace) -> None:
         # A count of its own, so that the weights do not depend on --calibration.
         warm_batch_norms(module, model.samples(Split(options.data, "calibration", 32)).inputs)
     case_folder.write(folder, torch.export.export(module, calibration.inputs[0]), evaluation.inputs, calibration.inputs)
+    if options.onnx:
+        export_onnx(module, calibration.inputs[0], folder)
     if model.is_labelled and evaluation.labels:
         (folder / "labels.txt").write_text("".join(f"{label}\n" for label in evaluation.labels))
 
@@ -113,6 +116,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="photos and sentences, as zoo_samples.py says; else noise is used")
     parser.add_argument("--calibration", type=int, default=16, help="at most so many samples")
     parser.add_argument("--evaluation", type=int, default=8, help="at most so many samples")
+    parser.add_argument("--onnx", action="store_true", help="also export to ONNX, with both of PyTorch's exporters")
     options = parser.parse_args()
     for name in options.names:
         export(name, options)

@@ -28,7 +28,7 @@ add_library(deps::headers INTERFACE IMPORTED)
 target_include_directories(deps::headers INTERFACE ${HEXCAST_DEPS}/include)
 target_compile_definitions(deps::headers INTERFACE HWY_HEADER_ONLY XXH_INLINE_ALL)
 
-foreach(name miniz reproc sndfile soxr turbojpeg gtest gtest_main gmock)
+foreach(name miniz protobuf-lite reproc sndfile soxr turbojpeg gtest gtest_main gmock)
   add_library(deps::${name} SHARED IMPORTED)
   set_target_properties(deps::${name} PROPERTIES IMPORTED_LOCATION ${HEXCAST_DEPS}/lib/lib${name}.so)
 endforeach()

@@ -16,7 +16,7 @@ install(CODE "
     cmake_policy(SET CMP0207 NEW)
   endif()
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:hexcast> RESOLVED_DEPENDENCIES_VAR libraries
-       PRE_INCLUDE_REGEXES miniz reproc turbojpeg utf8proc sndfile FLAC mp3lame mpg123 ogg opus vorbis soxr gomp
+       PRE_INCLUDE_REGEXES miniz protobuf-lite reproc turbojpeg utf8proc sndfile FLAC mp3lame mpg123 ogg opus vorbis soxr gomp
        PRE_EXCLUDE_REGEXES .)
   foreach(library IN LISTS libraries)
     cmake_path(GET library FILENAME name)

@@ -1,4 +1,4 @@
-"""Takes a PyTorch model to the Hexagon NPU of a Snapdragon chip, and says how accurate it is.
+"""Takes a PyTorch or ONNX model to the Hexagon NPU of a Snapdragon chip, and says how accurate it is.
 
     result = hexcast.build("model.pt2", samples, soc="SM8750", output_folder="out")
     result.sqnr_db["float_vs_compiled"]
@@ -8,7 +8,7 @@ Keywords are the command line's long flags, and a result has the fields of its `
 """
 
 from . import _native, embed, llm, speech
-from ._commands import build, compare, compile, doctor, execute, inspect, quantize
+from ._commands import build, compare, compile, cut, doctor, execute, inspect, quantize
 from ._errors import AccuracyError, Error, HexcastWarning, UsageError
 from ._loaded import LoadedModel, load
 from ._result import Result
@@ -24,6 +24,7 @@ __all__ = [
     "build",
     "compare",
     "compile",
+    "cut",
     "doctor",
     "embed",
     "execute",

@@ -8,7 +8,7 @@ from ._errors import UsageError
 from ._reference import reference_of
 from ._result import Result
 from ._run import Metric, run
-from ._sources import Model, Samples, SampleStream, archive_of, classes_of, is_path, names_methods, program_of
+from ._sources import Model, Samples, SampleStream, archive_of, classes_of, is_onnx, is_path, names_methods, program_of, serialized
 
 # By option: what messages call samples and models that are in memory.
 SAMPLE_NAMES = {"input_list": "samples", "eval_list": "eval_list"}
@@ -22,6 +22,9 @@ def with_sources(keywords: Mapping[str, Any], *, needs_reference: bool) -> dict[
         key: SampleStream(keywords[key], name) for key, name in SAMPLE_NAMES.items() if keywords.get(key) is not None
     }
     for key, name in MODEL_NAMES.items():
+        if is_onnx(keywords.get(key)):
+            converted[key] = serialized(keywords[key], name)
+            continue
         program = program_of(keywords.get(key), streams.get("input_list"))
         if program is None:
             continue
@@ -91,7 +94,8 @@ def build(
 ) -> Result:
     """Quantizes a model, compiles it for the chip `soc`, and measures the result.
 
-    `model` is a .pt2, an ExportedProgram, or an nn.Module, which is exported in eval mode on the first sample.
+    `model` is a .pt2 or an .onnx, an ExportedProgram, a ModelProto, or an nn.Module, which is exported in eval mode on
+    the first sample.
     `samples` and `eval_list` are an input list or a folder of photos; or an iterable, such as a DataLoader, of arrays
     or tensors, or of tuples or dicts of them. `metric(number, outputs)` scores one measured sample, higher for better;
     the scheme "auto" keeps the drop of its mean within `target_metric_drop`.
@@ -122,7 +126,10 @@ def quantize(
 
 
 def compile(model: Model, **options: Unpack[_options.Compile]) -> Result:
-    """Compiles a quantized model, or a float one in fp16, for the chip `soc`, to `result.pte`."""
+    """Compiles a quantized model, or a float one in fp16, for the chip `soc`, to `result.pte`.
+
+    With `format="onnx"` or `"bin"`, the file is `result.onnx` or `result.bin`.
+    """
     return run_on_sources("compile", {"artifact": model, **options})
 
 
@@ -148,6 +155,11 @@ def compare(
 def inspect(model: Model, **options: Unpack[_options.Inspect]) -> Result:
     """Describes a model or a file. With `soc`, it lists the nodes that the chip's NPU cannot run."""
     return run_on_sources("inspect", {"artifact": model, **options})
+
+
+def cut(model: Model, **options: Unpack[_options.Cut]) -> Result:
+    """Writes the part of an ONNX model between the tensors `inputs` and `outputs`, to `result.onnx`."""
+    return run_on_sources("cut", {"artifact": model, **options})
 
 
 def doctor(model: _options.PathLike | None = None, **options: Unpack[_options.Doctor]) -> Result:

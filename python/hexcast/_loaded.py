@@ -5,11 +5,12 @@ from typing import Any
 
 from . import _native
 from ._options import PathLike
+from ._sources import Model, is_onnx, serialized
 from ._tensors import as_array, is_torch, leaves
 
 
 class LoadedModel:
-    """A .pte on Qualcomm's emulator, or a .pt2 on the host engine. Call it as you would the module.
+    """A compiled model on Qualcomm's emulator, or any other on the host engine. Call it as you would the module.
 
     It gives NumPy arrays, or torch tensors if it got any: one, or a flat tuple of several. A batch that is larger than
     the model's runs in parts.
@@ -27,10 +28,11 @@ class LoadedModel:
 
 
 def load(
-    path: PathLike, *, method: str = "", qnn: PathLike = "", timeout: float = 1800, verbose: bool = False
+    path: Model, *, method: str = "", qnn: PathLike = "", timeout: float = 1800, verbose: bool = False
 ) -> LoadedModel:
-    """Makes a .pte or a .pt2 ready to be called.
+    """Makes a .pte, a .pt2, an .onnx or a ModelProto ready to be called.
 
     If a .pte has several methods and `method` names none, each call goes to the one whose inputs have its shapes.
     """
-    return LoadedModel(_native.LoadedModel(path, qnn, timeout, verbose, method))
+    model = serialized(path, "model") if is_onnx(path) else _native.Model(path)
+    return LoadedModel(_native.LoadedModel(model, qnn, timeout, verbose, method))

@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any
+from typing import Any, overload
 
 from numpy.typing import NDArray
 
@@ -11,14 +11,17 @@ def run(
 ) -> tuple[dict[str, Any], str, str]: ...
 
 class Model:
+    @overload
     def __init__(self, name: str, archive: NDArray[Any], /) -> None: ...
+    @overload
+    def __init__(self, path: str | PathLike[str], /) -> None: ...
 
 class Samples:
     def __init__(self, name: str, items: Iterable[list[tuple[str, NDArray[Any]]]], /) -> None: ...
 
 class LoadedModel:
     def __init__(
-        self, file: str | PathLike[str], qnn: str | PathLike[str], timeout: float, verbose: bool, method: str
+        self, model: Model, qnn: str | PathLike[str], timeout: float, verbose: bool, method: str
     ) -> None: ...
     def run(self, inputs: list[tuple[str, NDArray[Any]]]) -> list[NDArray[Any]]: ...
 

@@ -42,6 +42,7 @@ class Build(TypedDict, total=False):
     annotations: PathLike | Mapping[str, PathLike]
     class_numbers: str | Mapping[str, str]
     per_layer: bool
+    format: str
     no_fallback: bool
     shared_buffer: bool
     input_uint8: bool
@@ -121,6 +122,7 @@ class Compile(TypedDict, total=False):
     soc_id: int
     htp_arch: int
     vtcm_mb: int
+    format: str
     no_fallback: bool
     shared_buffer: bool
     input_uint8: bool
@@ -223,6 +225,14 @@ class Inspect(TypedDict, total=False):
     verbose: bool
     threads: int
     dump_ir: bool
+
+
+class Cut(TypedDict, total=False):
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    output_folder: PathLike
+    shape: Shapes
+    threads: int
 
 
 class Doctor(TypedDict, total=False):

@@ -4,7 +4,7 @@ import html
 from pathlib import Path
 from typing import Any
 
-PATHS = {"quantized", "pte", "svg", "recipe", "bundle", "file", "report_html", "report_json"}
+PATHS = {"quantized", "pte", "onnx", "bin", "svg", "recipe", "bundle", "file", "report_html", "report_json"}
 
 
 class Result:
@@ -13,6 +13,7 @@ class Result:
 
     quantized: Path
     pte: Path
+    onnx: Path
     report_html: Path
     sqnr_db: dict[str, float]
     warnings: list[str]

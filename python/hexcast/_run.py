@@ -28,5 +28,6 @@ def run(command: str, keywords: Mapping[str, Any], methods: Mapping[str, Mapping
         raise AccuracyError(f"the files were written, but the model was not shown to be right: {problems}", result)
     if command != "inspect" and (on_cpu := fields.get("on_cpu")):
         ops = ", ".join(sorted({node["op"] for node in on_cpu}))
-        warn(f"some nodes run on the CPU, which is slower and needs ExecuTorch's portable kernels in the app: {ops}")
+        needs = " and needs ExecuTorch's portable kernels in the app" if "pte" in fields else ""
+        warn(f"some nodes run on the CPU, which is slower{needs}: {ops}")
     return result

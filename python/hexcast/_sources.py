@@ -15,7 +15,7 @@ from ._options import PathLike
 from ._reference import TORCH_LOCK, in_eval_mode
 from ._tensors import as_array, is_tensor, leaves
 
-# A path, a torch.export.ExportedProgram or a torch.nn.Module.
+# A path, a torch.export.ExportedProgram, a torch.nn.Module or an onnx.ModelProto.
 Model: TypeAlias = Any
 # A path; or an iterable of arrays or tensors, or of tuples or dicts of them; or just one of those.
 Samples: TypeAlias = Any
@@ -104,8 +104,20 @@ def program_of(model: Model, samples: SampleStream | None) -> Any:
         return None
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
-        raise UsageError(f"a model must be a path, an ExportedProgram or an nn.Module, but is a {type(model).__name__}")
+        kind = type(model).__name__
+        raise UsageError(f"a model must be a path, an ExportedProgram, an nn.Module or a ModelProto, but is a {kind}")
     return export(model, samples) if isinstance(model, torch.nn.Module) else model
+
+
+def is_onnx(model: Model) -> bool:
+    return isinstance(model, getattr(sys.modules.get("onnx"), "ModelProto", ()))
+
+
+def serialized(model: Any, name: str) -> _native.Model:
+    """An onnx.ModelProto as the bytes of its file."""
+    import numpy
+
+    return _native.Model(f"{name}.onnx", numpy.frombuffer(model.SerializeToString(), numpy.uint8))
 
 
 def archive_of(program: Any, name: str) -> _native.Model:

@@ -8,6 +8,7 @@
 #include "hexcast/base/json.h"
 #include "hexcast/base/parallel.h"
 #include "hexcast/base/temporary_folder.h"
+#include "hexcast/formats/onnx/file.h"
 #include "hexcast/formats/profile/etdump.h"
 #include "hexcast/formats/profile/etrecord.h"
 #include "hexcast/formats/pte/facts.h"
@@ -21,6 +22,8 @@
 #include "hexcast/generate/jinja/template.h"
 #include "hexcast/generate/tokenizer/tokenizer.h"
 #include "hexcast/llm/config.h"
+#include "hexcast/onnx/cut.h"
+#include "hexcast/onnx/import.h"
 #include "hexcast/quant/recipe.h"
 
 namespace hexcast {
@@ -46,6 +49,13 @@ void read_graph(const Bytes& data) {
   for (const std::string& name : zip.names())
     entries.emplace_back(name, name == "models/model.json" ? data : zip.read(name));
   aten::import_program(formats::read_pt2(as_file(formats::zip_in_memory("model", entries))));
+}
+
+void read_onnx(const Bytes& data) {
+  const onnx::Model model = onnx::read_model({"model.onnx", data});
+  NodeNotes blockers;
+  onnx::import_leniently(model, {}, onnx::DynamicRounding::Dropped, blockers);
+  onnx::cut_model(model, {}, {model.graph.nodes.at(0).outputs.at(0)}, {});
 }
 
 void read_pickle(const Bytes& data) {
@@ -97,6 +107,7 @@ const std::map<std::string, std::function<void(const Bytes&)>> kParsers = {
     {"list", read_list},
     {"numpy",
      [](const Bytes& data) { formats::is_npz(data) ? void(formats::read_npz(data)) : void(formats::read_npy(data)); }},
+    {"onnx", read_onnx},
     {"pickle", read_pickle},
     {"pte", read_pte},
     {"ranked_tokens", [](const Bytes& data) { use(generate::parse_ranked_tokens(data.text())); }},

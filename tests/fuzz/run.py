@@ -20,6 +20,7 @@ TESTS = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(TESTS / "integration"))
 
 from decoders import SIZES, TEMPLATE  # noqa: E402
+from onnx_models import FUSED, node_tests, with_constants  # noqa: E402
 from test_llm_text import ELABORATE  # noqa: E402
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors  # noqa: E402
 
@@ -57,6 +58,13 @@ def tokenizers():
         yield tokenizer.to_str()
 
 
+def onnx_models():
+    """ONNX's own tests of its operators, one for each kind of node, and the tests' models with fused and quantized ops."""
+    by_kind = {repr(test.model.graph.node[0].attribute) + test.model.graph.node[0].op_type: test for test in node_tests()}
+    models = [with_constants(test)[0] for test in by_kind.values()] + [make()[0] for make in FUSED.values()]
+    return [model.SerializeToString() for model in models if model.ByteSize() < 20_000]
+
+
 def seeds(hexcast, folder):
     samples = ["-i", SHAPES / "evaluation.txt", "-o", folder]
     pte = folder / "shapes_quantized.pte"
@@ -79,6 +87,7 @@ def seeds(hexcast, folder):
         "labels": ["1\n" * 8, 'file,label\r\n"0.pt";2.0\n', "a\nclass,file,b\n1e0,00.npy,c\n", ",label\n0,2\n1,0\n"],
         "list": ['"a b.npz"\r\n# c\n', "y:='a b.npz' x:=a\\b", "a b.npz,a b.npz #"],
         "numpy": [written(lambda file, write=write: write(file, x.numpy().T)) for write in (np.save, np.savez)],
+        "onnx": onnx_models(),
         "pickle": [pickle_of(value) for value in (x, {"a": (x[1:], 1.5)}, torch.nn.Linear(2, 2).state_dict())],
         "pte": [pte.read_bytes()],
         "ranked_tokens": ["".join(f"{base64.b64encode(bytes([byte])).decode()} {byte}\n" for byte in range(256))],

@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = os.environ.get("HEXCAST", str(ROOT / "build" / "bin" / "hexcast"))
 QNN = Path(importlib.util.find_spec("onnxruntime_qnn").origin).parent
 CHIP = "SM8750"
+# The Python module, in the build folder.
+PACKAGE = Path(PROGRAM).parents[1] / "package"
 
 
 def run(*words, **options):

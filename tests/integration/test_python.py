@@ -13,11 +13,10 @@ import numpy as np
 import pytest
 import torch
 from decoders import Saved, random_model
-from harness import CHIP, PROGRAM, ROOT, sqnr
+from harness import CHIP, PACKAGE, PROGRAM, ROOT, sqnr
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-PACKAGE = Path(PROGRAM).parents[1] / "package"
 SHAPES = ROOT / "examples/shapes"
 sys.path.insert(0, str(PACKAGE))
 

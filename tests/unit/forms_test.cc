@@ -4,7 +4,7 @@
 
 #include "emulate.h"
 #include "hexcast/compiler/candidates.h"
-#include "hexcast/emit/executorch.h"
+#include "hexcast/emit/runtimes.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/passes/passes.h"
 #include "support.h"

@@ -13,10 +13,8 @@ BuildResult build(const BuildOptions& options) {
   OutputFolder folder(options.output_folder, method.file_names(), method.input_files());
   method.open(folder, device.get());
   method.run(nullptr);
-  const CompileResult file = {.pte = folder.path(method.pte_name()),
-                              .size = save_program(method.compiled().program, method.provenance(), method.pte_name(),
-                                                   {method.compiled_from().file()}, folder),
-                              .chip = method.compiler_options().chip.describe()};
+  const CompileResult file = save_compiled(method.compiled(), method.compiler_options(), method.provenance(),
+                                           api::FileNames(method.compiled_from()), {method.compiled_from().file()}, folder);
   BuildResult result = method.finish(file, "", {});
   folder.commit();
   return result;

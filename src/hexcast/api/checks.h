@@ -29,7 +29,9 @@ inline const SampleSource& measured_list_of(const QuantizeOptions& options) {
 
 /// The files that the options name, but for the samples.
 inline std::vector<Path> inputs_of(const QuantizeOptions& options) {
-  return {options.model.file(), options.settings.recipe, options.scoring.labels.file(), options.scoring.annotations};
+  std::vector<Path> inputs = files_of(options.model);
+  inputs.insert(inputs.end(), {options.settings.recipe, options.scoring.labels.file(), options.scoring.annotations});
+  return inputs;
 }
 
 /// The chip, and the preprocessing if it was given or if the samples are photos.

@@ -1,7 +1,8 @@
 #include "hexcast/api/common.h"
 
 #include "hexcast/aten/operators.h"
-#include "hexcast/formats/torch/pt2.h"
+#include "hexcast/formats/onnx/file.h"
+#include "hexcast/onnx/operators.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/quant/quantize.h"
 
@@ -36,14 +37,45 @@ CostEstimate estimate_of(const qnn::Costs& costs) {
   return {costs.read_bytes, costs.written_bytes, costs.microseconds};
 }
 
-void announce_shapes(const torch::Program& program, const InputShapes& shapes) {
-  for (const aten::Input& input : aten::inputs_of(program)) {
-    if (!input.meta.is_dynamic() || shapes.contains(input.name)) continue;
-    warn(
-        format("the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from the archive's sample inputs; "
-               "{} chooses another",
-               input.name, to_string(input.meta.shape), spelled("shape")));
+std::vector<Path> files_of(const InputFile& model) {
+  std::vector<Path> files = model.empty() || model.content ? std::vector<Path>() : onnx::external_files(model);
+  files.push_back(model.file());
+  return files;
+}
+
+std::vector<TensorInfo> infos_of(const std::vector<onnx::ValueInfo>& values) {
+  std::vector<TensorInfo> infos;
+  for (const onnx::ValueInfo& value : values) {
+    const bool is_fixed = value.shape && std::ranges::count(*value.shape, -1) == 0;
+    infos.push_back({value.name, name_of(value.type), value.shape.value_or(Shape()),
+                     is_fixed ? "" : "dynamic: " + describe_shape(value)});
   }
+  return infos;
+}
+
+InputShapes with_sample_shapes(const InputFile& model, InputShapes shapes, const SampleSource& samples,
+                               const Preprocessing& steps) {
+  const sessions::ModelFile file(model);
+  const std::vector<formats::InputSpec> inputs = with_context(model.string(), [&] { return file.inputs(shapes); });
+  const auto is_dynamic = [](const formats::InputSpec& input) { return input.has_any_rank || !input.dynamic_axes.empty(); };
+  if (std::ranges::none_of(inputs, is_dynamic)) return shapes;
+  const Tensors sample = formats::InputList(samples, inputs, steps).read(0);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (is_dynamic(inputs[i])) shapes[inputs[i].name] = sample[i].shape();
+  }
+  return shapes;
+}
+
+InputShapes onnx_shapes_from_samples(const InputFile& model, const InputShapes& shapes, const SampleSource& samples,
+                                     const Preprocessing& steps) {
+  if (!onnx::is_onnx(model)) return shapes;
+  InputShapes all = with_sample_shapes(model, shapes, samples, steps);
+  for (const auto& [name, shape] : all) {
+    if (shapes.contains(name)) continue;
+    warn(format("the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from the first sample; {} chooses another",
+                name, to_string(shape), spelled("shape")));
+  }
+  return all;
 }
 
 namespace {
@@ -56,16 +88,19 @@ bool has_quantized_activations(const ir::Graph& graph) {
 }
 
 pipeline::Model load_legalized(const InputFile& file, const InputShapes& shapes, bool is_for_calibration) {
-  torch::Program program = formats::read_pt2(file);
+  std::optional<sessions::ModelFile> source(file);
   return with_context(file.string(), [&] {
-    aten::Model model = aten::import_program(program, shapes);
-    announce_shapes(program, shapes);
+    aten::Model model = source->import(source->with_default_shapes(shapes));
+    if (source->onnx() != nullptr && quantizes_dynamically(*source->onnx())) {
+      warn(format("the model quantizes activations dynamically, which the NPU cannot, so {}",
+                  is_for_calibration ? "they are calibrated anew on the samples" : "they stay in fp16"));
+    }
     for (const size_t position : model.signature.changed_inputs) {
       warn(format(
           "the model changes its input {} in place; a .pte returns the new value as an extra first output instead",
           model.graph.values[model.graph.inputs[position]].name));
     }
-    program = {};
+    source.reset();
     std::vector<passes::Pass> passes = pipeline::usual_passes();
     if (is_for_calibration && model.graph.is_quantized() && !has_quantized_activations(model.graph))
       passes.insert(passes.begin(), {"without_weight_encodings", passes::without_weight_encodings});
@@ -102,16 +137,19 @@ compiler::Coverage check_for_chip(const ir::Graph& graph, const compiler::Option
 std::string qnn_version(const QnnOptions& options) { return qnn::host_release(api::resolve(options)); }
 
 std::string operator_table() {
-  std::string table = "| Family | Operators |\n|---|---|\n";
-  for (const aten::Family& family : aten::operator_families()) {
-    std::vector<std::string> names;
-    for (const aten::Operator& each : family.operators) {
-      for (const std::string& name : split(each.names, ' ')) names.push_back(format("`{}`", name));
+  const auto table_of = [](std::string_view heading, const auto& families) {
+    std::string table = format("| Family | {} |\n|---|---|\n", heading);
+    for (const auto& family : families) {
+      std::vector<std::string> names;
+      for (const auto& each : family.operators) {
+        for (const std::string& name : split(each.names, ' ')) names.push_back(format("`{}`", name));
+      }
+      std::ranges::sort(names);
+      table += format("| {} | {} |\n", family.title, join(names, " "));
     }
-    std::ranges::sort(names);
-    table += format("| {} | {} |\n", family.title, join(names, " "));
-  }
-  return table;
+    return table;
+  };
+  return table_of("Operators", aten::operator_families()) + "\n" + table_of("ONNX op types", onnx::operator_families());
 }
 
 }  // namespace hexcast

@@ -3,9 +3,10 @@
 #include "hexcast/api/hexcast.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/compiler/compiler.h"
-#include "hexcast/emit/executorch.h"
+#include "hexcast/emit/runtimes.h"
 #include "hexcast/formats/samples/input_list.h"
 #include "hexcast/pipeline/model.h"
+#include "hexcast/sessions/model_file.h"
 
 // What the commands share. None of it is public.
 
@@ -21,8 +22,18 @@ Cache cache_if(bool is_wanted);
 
 CostEstimate estimate_of(const qnn::Costs& costs);
 
-/// Says at which shapes the dynamic inputs are fixed that `shapes` leaves out.
-void announce_shapes(const torch::Program& program, const InputShapes& shapes);
+/// A model's file on disk, with those of its external data.
+std::vector<Path> files_of(const InputFile& model);
+
+std::vector<TensorInfo> infos_of(const std::vector<onnx::ValueInfo>& values);
+
+/// Completes `shapes` with those that the first sample has for the model's dynamic inputs.
+InputShapes with_sample_shapes(const InputFile& model, InputShapes shapes, const SampleSource& samples,
+                               const Preprocessing& steps);
+
+/// The same, but only for an ONNX model, which has no sample inputs of its own.
+InputShapes onnx_shapes_from_samples(const InputFile& model, const InputShapes& shapes, const SampleSource& samples,
+                                     const Preprocessing& steps);
 
 /// Imported at fixed shapes, simplified and legalized.
 pipeline::Model load_for_npu(const InputFile& file, const InputShapes& shapes);

@@ -47,7 +47,7 @@ std::vector<Form> open_forms(const CompareOptions& options, device::Device* devi
     if (file.empty()) continue;
     const bool is_compiled = name == "compiled";
     if (is_compiled != api::is_program(file))
-      fail("{}: {} needs a {} file", file.string(), spelled(name), is_compiled ? ".pte" : ".pt2");
+      fail("{}: {} needs a {} file", file.string(), spelled(name), is_compiled ? ".pte or _qnn.onnx" : ".pt2 or .onnx");
     if (name == "float") {
       forms.push_back({has_answers ? "imported" : name, file, sessions::open_as_imported(file)});
     } else {
@@ -83,8 +83,8 @@ api::LayerSources layer_sources(const CompareOptions& options, const Tensors& sa
                                options.emulated_samples.value_or(SIZE_MAX)};
   if (options.compiled.empty()) return sources;
   const Path& file = options.compiled.path;
-  const std::string method = api::open_program(file, options.qnn, nullptr, {options.method})->method_for(sample);
-  sources.program = api::program_for_emulator(file, pte::read_pte(file), method, options.qnn);
+  const std::string method = api::open_program(options.compiled, options.qnn, nullptr, {options.method})->method_for(sample);
+  sources.program = api::program_for_emulator(file, api::read_program(options.compiled, options.qnn), method, options.qnn);
   return sources;
 }
 

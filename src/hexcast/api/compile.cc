@@ -1,6 +1,6 @@
 #include "hexcast/api/checks.h"
 #include "hexcast/api/image_inputs.h"
-#include "hexcast/api/saving.h"
+#include "hexcast/api/other_formats.h"
 #include "hexcast/api/unused_options.h"
 #include "hexcast/emit/boxes.h"
 #include "hexcast/emit/pte.h"
@@ -17,9 +17,12 @@ struct CompileRun {
   OutputFolder& folder;
   api::FileNames names = api::FileNames(options.model);
 
-  CompileResult save(const pte::Program& program) const {
-    return {.pte = folder.path(names.pte()),
-            .size = save_program(program, provenance, names.pte(), {options.model.file()}, folder),
+  CompileResult save_wrapped(const Bytes& binary, const qnn::BinaryInfo& info) const {
+    const std::vector<Path> sources = {options.model.file()};
+    if (settings.settings.format == "onnx") return save_wrapped_in_onnx(binary, info, settings, names, sources, folder);
+    const std::string name = names.compiled("pte");
+    return {.pte = folder.path(name),
+            .size = save_program(emit::wrap_binary(binary, info, settings), provenance, name, sources, folder),
             .chip = settings.chip.describe()};
   }
 
@@ -31,10 +34,10 @@ struct CompileRun {
                           "on a ready context binary, which has no graph to be checked against");
     const Bytes binary = bytes_of(options.model);
     qnn::BinaryInfo info;
-    CompileResult result = save(with_context(options.model.string(), [&] {
+    CompileResult result = with_context(options.model.string(), [&] {
       info = qnn::describe_on_host(settings.qnn, binary);
-      return emit::wrap_binary(binary, info, settings);
-    }));
+      return save_wrapped(binary, info);
+    });
     result.svg = folder.path(names.svg());
     result.oldest_runtime = info.sdk_version;
     result.delegate_count = 1;
@@ -59,7 +62,7 @@ struct CompileRun {
       const Tensors example = target.run ? formats::read_pt2_example(options.model) : Tensors();
       return compile_and_check(model, example, target, api::place_of(device.get()));
     });
-    CompileResult result = save(built.compiled->program);
+    CompileResult result = save_compiled(*built.compiled, settings, provenance, names, {options.model.file()}, folder);
     analysis::Report& report = result.report.emplace(std::move(built.checked.report));
     if (provenance.is_ruined) report.verdict->problems.emplace_back(api::kWasRuined);
     save_method(*built.compiled, names, options.model.path.filename().string(), folder, result, *report.verdict);
@@ -70,9 +73,11 @@ struct CompileRun {
 }  // namespace
 
 compiler::Options api::resolve(const CompileOptions& options) {
+  if (options.settings.format != "pte" && !options.device.is_given())
+    refuse_changed(options.settings, "shared_buffer htp_performance_mode", "on this format, whose app chooses that");
   return {.chip = resolve(options.chip),
           .qnn = resolve(options.qnn),
-          .runtime = emit::kExecuTorch,
+          .runtime = emit::rules_for(options.settings.format),
           .settings = options.settings,
           .cache = cache_if(options.settings.use_cache)};
 }
@@ -86,9 +91,12 @@ CompileResult compile(const CompileOptions& given) {
   options.preprocessing = provenance.fill_in(given.preprocessing);
   if (api::is_given(options.preprocessing)) provenance.preprocessing = options.preprocessing;
   const compiler::Options settings = api::resolve(options);
-  OutputFolder folder(options.output_folder, api::FileNames(options.model).of_compile(), {options.model.file()});
+  const bool is_binary = options.model.path.extension() == ".bin";
+  if (is_binary && options.settings.format == "bin") fail("{}: is a context binary already", options.model.string());
+  OutputFolder folder(options.output_folder, api::FileNames(options.model).of_compile(options.settings.format),
+                      api::files_of(options.model));
   const CompileRun run = {options, settings, provenance, folder};
-  CompileResult result = options.model.path.extension() == ".bin" ? run.wrap_binary() : run.compile_model();
+  CompileResult result = is_binary ? run.wrap_binary() : run.compile_model();
   result.report->files = {{"compiled", result.pte.string()}};
   folder.commit();
   return result;

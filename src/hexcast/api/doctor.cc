@@ -54,7 +54,7 @@ device::Needs check_model(const DoctorOptions& options, Findings& findings) {
   try {
     const Path file = api::model_file(options.model).path;
     if (!api::is_program(file)) throw Error(format("{}: is not a .pte", file.string()), "compile it first");
-    const pte::Program program = pte::read_pte(file);
+    const pte::Program program = api::read_program(file, options.qnn);
     device::Needs needs = sessions::needs_of(file, program, api::resolve(options.qnn));
     needs.is_language_model = std::ranges::count(program.methods, generate::kDecodeMethod, &pte::Method::name) > 0;
     findings.push_back({Fine, "Model",

@@ -104,9 +104,9 @@ void require_chip(const std::string& name, const Path& file, const pte::Program&
 
 class Execution {
  public:
-  Execution(const ExecuteOptions& options, Path pte, device::Device* device, OutputFolder& folder)
-      : options_(options), pte_(std::move(pte)), device_(device), folder_(folder), program_(pte::read_pte(pte_)) {
-    if (!options.chip.empty()) require_chip(options.chip, pte_, program_);
+  Execution(const ExecuteOptions& options, InputFile file, device::Device* device, OutputFolder& folder)
+      : options_(options), file_(std::move(file)), device_(device), folder_(folder), program_(api::read_program(file_, options.qnn)) {
+    if (!options.chip.empty()) require_chip(options.chip, file_.path, program_);
   }
 
   ExecuteResult run() {
@@ -122,12 +122,12 @@ class Execution {
     result_.is_emulated = device_ == nullptr || device_->is_emulated();
     sessions::RunSettings settings = {method, {options_.warm_up, options_.iterations.value_or(1)}, options_.profile};
     if (options_.profile && !options_.iterations) settings.total_calls = result_.is_emulated ? 3 : 20;
-    const std::unique_ptr<sessions::MethodChooser> chooser = api::open_program(pte_, options_.qnn, device_, settings);
+    const std::unique_ptr<sessions::MethodChooser> chooser = api::open_program(file_, options_.qnn, device_, settings);
     result_.ran_on = chooser->place();
     if (options_.input_list.empty()) {
       run_on_zeros(*chooser);
     } else {
-      write_outputs(*chooser, open_samples(options_, chooser->inputs()), pte_, folder_, result_);
+      write_outputs(*chooser, open_samples(options_, chooser->inputs()), file_.file(), folder_, result_);
     }
     for (const auto& [name, session] : chooser->loaded()) {
       result_.methods.push_back(name);
@@ -146,11 +146,11 @@ class Execution {
       fail("the runner wrote no times; build ExecuTorch with EXECUTORCH_ENABLE_EVENT_TRACER, or leave {} out",
            spelled("build_folder"));
     }
-    result_.profiles.push_back(api::write_profile(session.dump(), program_, method, pte_, folder_, sub_folder));
+    result_.profiles.push_back(api::write_profile(session.dump(), program_, method, file_.file(), folder_, sub_folder));
   }
 
   const ExecuteOptions& options_;
-  Path pte_;
+  InputFile file_;
   device::Device* device_;
   OutputFolder& folder_;
   pte::Program program_;
@@ -168,7 +168,7 @@ ExecuteResult execute(const ExecuteOptions& options) {
   refuse_unused_options(options, api::is_program(file));
   const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
   OutputFolder folder(options.output_folder, results_of_execute(options), {file.file()});
-  ExecuteResult result = api::is_program(file) ? Execution(options, file.path, device.get(), folder).run()
+  ExecuteResult result = api::is_program(file) ? Execution(options, file, device.get(), folder).run()
                                                : execute_on_host(options, folder);
   folder.commit();
   return result;

@@ -67,6 +67,7 @@ struct TuningTrial {
 };
 
 struct CompileResult {
+  /// The compiled file, in whichever format. `size` also counts the `other_files`.
   Path pte;
   Path svg;
   uint64_t size = 0;
@@ -83,6 +84,9 @@ struct CompileResult {
   std::vector<TuningTrial> trials = {};
   /// As in QuantizeResult.
   std::optional<analysis::Report> report = std::nullopt;
+  std::string format = "pte";
+  /// The files that belong to it: binaries beside an ONNX model, the models of other methods, or a binary's JSON.
+  std::vector<Path> other_files = {};
 };
 
 CompileResult compile(const CompileOptions& options);
@@ -145,7 +149,7 @@ struct InspectResult {
   std::vector<TensorInfo> outputs;
   /// How often each operator occurs.
   std::map<std::string, size_t> operators;
-  /// For a .pt2: how many elements its weights have, by type.
+  /// For a model that is not compiled: how many elements its weights have, by type.
   std::map<std::string, uint64_t> weights;
   NodeNotes on_cpu;
   NodeNotes in_fp16;
@@ -158,6 +162,15 @@ struct InspectResult {
 };
 
 InspectResult inspect(const InspectOptions& options);
+
+struct CutResult {
+  Path onnx;
+  size_t node_count = 0;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+CutResult cut(const CutOptions& options);
 
 struct BuildResult {
   /// Empty for fp16.
@@ -191,7 +204,7 @@ DoctorResult doctor(const DoctorOptions& options);
 /// Such as "2.51.0".
 std::string qnn_version(const QnnOptions& options = {});
 
-/// A Markdown table of the ATen operators that import knows.
+/// Markdown tables of the ATen operators and the ONNX op types that import knows.
 std::string operator_table();
 
 }  // namespace hexcast

@@ -1,10 +1,11 @@
 #include "hexcast/analysis/profile_tables.h"
 #include "hexcast/api/open_model.h"
 #include "hexcast/api/unused_options.h"
+#include "hexcast/formats/onnx/file.h"
 #include "hexcast/formats/pte/facts.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
-#include "hexcast/formats/torch/pt2.h"
 #include "hexcast/formats/torch/zip.h"
+#include "hexcast/onnx/operators.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast {
@@ -25,21 +26,40 @@ void count_operators(const torch::Graph& graph, InspectResult& result) {
   }
 }
 
-void inspect_model(const torch::Program& program, const InspectOptions& options, InspectResult& result) {
+void describe_program(const torch::Program& program, InspectResult& result) {
   for (const aten::Input& input : aten::inputs_of(program)) result.inputs.push_back(info_of(input.name, input.meta));
   for (size_t i = 0; i < program.graph.outputs.size(); ++i) {
     const auto meta = program.graph.tensors.find(program.graph.outputs[i].text);
     if (program.output_roles[i].kind != torch::Role::Kind::User || meta == program.graph.tensors.end()) continue;
-    result.outputs.push_back(info_of(meta->first, meta->second));
+    const size_t position = result.outputs.size();
+    result.outputs.push_back(
+        info_of(position < program.onnx_outputs.size() ? program.onnx_outputs[position] : meta->first, meta->second));
   }
   count_operators(program.graph, result);
   for (const auto& [name, weight] : program.weights)
     result.weights[std::string(name_of(weight.dtype()))] += weight.size();
+}
 
-  const ir::Graph graph = aten::import_leniently(program, options.shapes, result.refused).graph;
-  result.kind = graph.is_quantized() ? "quantized PyTorch model" : "float PyTorch model";
+void describe_onnx(const onnx::Model& model, InspectResult& result) {
+  result.inputs = api::infos_of(onnx::inputs_of(model.graph));
+  result.outputs = api::infos_of(model.graph.outputs);
+  for (const onnx::Node& node : model.graph.nodes) ++result.operators[full_op_type(node)];
+  for (const onnx::Constant& constant : model.graph.initializers)
+    result.weights[name_of(constant.type)] += element_count(constant.shape);
+}
+
+void inspect_model(const sessions::ModelFile& model, const InspectOptions& options, InspectResult& result) {
+  const bool is_onnx = model.onnx() != nullptr;
+  is_onnx ? describe_onnx(*model.onnx(), result) : describe_program(*model.program(), result);
+  const InputShapes shapes = options.chip.is_given() ? model.with_default_shapes(options.shapes) : options.shapes;
+  const ir::Graph graph = model.import_leniently(shapes, result.refused).graph;
+  const auto quantizes = [](const auto& count) {
+    return count.first.find("uantize") != std::string::npos || count.first.ends_with("NBits");
+  };
+  const bool is_quantized = graph.is_quantized() || (is_onnx && std::ranges::any_of(result.operators, quantizes));
+  result.kind = format("{} {} model", is_quantized ? "quantized" : "float", is_onnx ? "ONNX" : "PyTorch");
   if (!options.chip.is_given()) return;
-  api::announce_shapes(program, options.shapes);
+  if (is_onnx) require_fixed_shapes(model.onnx()->graph, shapes);
   const compiler::Options target = {api::resolve(options.chip), api::resolve(options.qnn), emit::kExecuTorch};
   const compiler::Coverage coverage = api::check_for_chip(passes::legalize(passes::simplify(graph)), target);
   result.chip = target.chip.describe();
@@ -97,6 +117,21 @@ void inspect_program(const pte::Program& program, const InspectOptions& options,
   result.oldest_runtime = sessions::sdk_version_of(program, delegate, api::resolve(options.qnn));
 }
 
+/// An app sees the model's own ports and nodes, and not those of the program that hexcast runs for it.
+void describe_compiled_onnx(const onnx::Model& model, InspectResult& result) {
+  result.kind = "ONNX model for ONNX Runtime's QNN provider";
+  const auto with_notes = [](std::vector<TensorInfo> ports, const std::vector<TensorInfo>& noted) {
+    for (size_t i = 0; i < std::min(ports.size(), noted.size()); ++i) {
+      if (ports[i].dtype == noted[i].dtype) ports[i].note = noted[i].note;
+    }
+    return ports;
+  };
+  result.inputs = with_notes(api::infos_of(model.graph.inputs), result.inputs);
+  result.outputs = with_notes(api::infos_of(model.graph.outputs), result.outputs);
+  result.operators.clear();
+  for (const onnx::Node& node : model.graph.nodes) ++result.operators[full_op_type(node)];
+}
+
 void inspect_binary(const Bytes& binary, const InspectOptions& options, InspectResult& result) {
   const qnn::BinaryInfo info = qnn::describe_on_host(api::resolve(options.qnn), binary);
   result.kind = "QNN context binary";
@@ -134,17 +169,18 @@ InspectResult inspect(const InspectOptions& options) {
   if (!api::is_program(options.file))
     api::refuse_changed(options, "method", format("on {}, which is not a .pte", name));
   if (api::is_program(options.file)) {
-    const pte::Program program = pte::read_pte(options.file.path);
+    const pte::Program program = api::read_program(options.file, options.qnn);
     with_context(name, [&] { inspect_program(program, options, result); });
-  } else if (formats::is_zip(file) || options.file.path.extension() == ".pt2") {
-    const torch::Program program = formats::read_pt2(options.file);
-    with_context(name, [&] { inspect_model(program, options, result); });
+    if (!pte::is_pte(file)) describe_compiled_onnx(onnx::read_model(options.file), result);
   } else if (etdump::is_etdump(file) || options.file.path.extension() == ".etdp") {
     inspect_dump(options, result);
+  } else if (formats::is_zip(file) || options.file.path.extension() == ".pt2" || onnx::is_onnx(options.file)) {
+    const sessions::ModelFile model(options.file);
+    with_context(name, [&] { inspect_model(model, options, result); });
   } else if (options.file.path.extension() == ".bin") {
     with_context(name, [&] { inspect_binary(file, options, result); });
   } else {
-    fail("{}: is not a .pt2, .pte, QNN context binary (.bin) or ETDump (.etdp)", name);
+    fail("{}: is not a .pt2, .onnx, .pte, QNN context binary (.bin) or ETDump (.etdp)", name);
   }
   return result;
 }

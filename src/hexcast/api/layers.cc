@@ -4,7 +4,6 @@
 #include "hexcast/api/checks.h"
 #include "hexcast/emit/pte.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
-#include "hexcast/formats/torch/pt2.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/pipeline/source_lines.h"
@@ -17,12 +16,12 @@ namespace {
 using Layers = std::vector<analysis::Layer>;
 
 ir::Graph load_at_shapes_of(const InputFile& file, const Tensors& sample) {
-  const torch::Program program = formats::read_pt2(file);
+  const sessions::ModelFile model(file);
   return with_context(file.string(), [&] {
     aten::Shapes shapes;
-    for (const aten::Input& input : aten::inputs_of(program))
+    for (const formats::InputSpec& input : model.inputs())
       shapes.emplace(input.name, sample.at(shapes.size()).shape());
-    return passes::legalize(passes::simplify(aten::import_program(program, shapes).graph));
+    return passes::legalize(passes::simplify(model.import(shapes).graph));
   });
 }
 

@@ -45,11 +45,12 @@ struct LoadedModel::State {
   ForkSafeMutex mutex;
 };
 
-LoadedModel::LoadedModel(const Path& file, const QnnOptions& qnn, const std::string& method)
+LoadedModel::LoadedModel(const InputFile& file, const QnnOptions& qnn, const std::string& method)
     : state_(std::make_unique<State>()) {
   state_->session = api::open_session(file, qnn, nullptr, method);
   state_->inputs = state_->session->inputs();
-  for (formats::InputSpec& input : state_->inputs) input.keeps_64_bits = !api::is_program(file);
+  const bool is_compiled = api::is_program(file);
+  for (formats::InputSpec& input : state_->inputs) input.keeps_64_bits = !is_compiled;
 }
 
 LoadedModel::~LoadedModel() = default;

@@ -7,11 +7,11 @@
 
 namespace hexcast {
 
-/// A .pt2 on the host engine, or a .pte on the emulator, for tensors in memory. Its buffers last from call to call.
+/// A model on the host engine, or a compiled one on the emulator, for tensors in memory. Its buffers last from call to call.
 class LoadedModel {
  public:
   /// Without a `method`, each call goes to the method whose inputs have its shapes.
-  explicit LoadedModel(const Path& file, const QnnOptions& qnn = {}, const std::string& method = {});
+  explicit LoadedModel(const InputFile& file, const QnnOptions& qnn = {}, const std::string& method = {});
   ~LoadedModel();
   LoadedModel(const LoadedModel&) = delete;
   LoadedModel& operator=(const LoadedModel&) = delete;

@@ -8,9 +8,10 @@
 namespace hexcast::api {
 namespace {
 
-BuildOptions with_remembered(BuildOptions options, const Provenance& remembered) {
+BuildOptions completed(BuildOptions options, const Provenance& remembered) {
   options.chip = remembered.chip_unless(options.chip);
   options.preprocessing = remembered.fill_in(options.preprocessing);
+  options.shapes = onnx_shapes_from_samples(options.model, options.shapes, options.input_list, options.preprocessing);
   return options;
 }
 
@@ -43,7 +44,7 @@ CompileOptions compile_options_of(const BuildOptions& options) {
 MethodBuild::MethodBuild(const BuildOptions& given, std::string method, FileNames names)
     : remembered_(read_provenance(given.model)),
       given_steps_(given.preprocessing),
-      options_(with_remembered(given, remembered_)),
+      options_(completed(given, remembered_)),
       method_(std::move(method)),
       names_(std::move(names)),
       quantization_(quantize_options_of(options_)),

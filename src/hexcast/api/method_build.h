@@ -14,7 +14,7 @@ class MethodBuild {
   const CompileOptions& compile_options() const { return compilation_; }
   const compiler::Options& compiler_options() const { return target_.options; }
   const std::string& method() const { return method_; }
-  OutputFolder::Results file_names() const { return names_.of_build(quantization_); }
+  OutputFolder::Results file_names() const { return names_.of_build(quantization_, compilation_.settings.format); }
   std::vector<Path> input_files() const { return inputs_of(quantization_); }
 
   /// Reads the model and lists the samples, to find whatever stands in the way before time goes into calibration.
@@ -34,8 +34,6 @@ class MethodBuild {
   bool is_quantized() const { return result_.quantized.has_value(); }
   /// The file that was compiled: the quantized model, or else the float one.
   const InputFile& compiled_from() const { return compilation_.model; }
-  /// The name that the .pte has if this is its only method.
-  std::string pte_name() const { return FileNames(compilation_.model).pte(); }
 
   /// Judges the method again, by what the device gives for it in the file that holds all methods.
   void check_in(const pte::Program& linked);

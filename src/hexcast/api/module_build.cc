@@ -3,15 +3,15 @@
 #include <regex>
 
 #include "hexcast/api/method_build.h"
+#include "hexcast/api/other_formats.h"
 #include "hexcast/emit/pte.h"
-#include "hexcast/formats/torch/pt2.h"
 
 namespace hexcast::api {
 namespace {
 
-constexpr const char* kQuantizedPte = "model_quantized.pte";
-/// The name in a bundle, and for fp16.
-constexpr const char* kPlainPte = "model.pte";
+const FileNames kQuantizedNames = FileNames("model_quantized");
+/// The names in a bundle, for fp16, and for the binary of several ONNX models.
+const FileNames kPlainNames = FileNames("model");
 
 using MethodBuilds = std::deque<MethodBuild>;
 
@@ -42,21 +42,6 @@ void refuse_overridden_options(BuildOptions options) {
   }
 }
 
-InputShapes shapes_of_first_sample(const BuildOptions& options) {
-  const torch::Program program = formats::read_pt2(options.model);
-  std::vector<formats::InputSpec> inputs;
-  for (const aten::Input& input : with_context(options.model.string(), [&] { return aten::inputs_of(program); }))
-    inputs.push_back({input.name, input.meta.dtype.value_or(DType::F32), input.meta.shape, input.meta.dynamic_axes()});
-  const auto is_dynamic = [](const formats::InputSpec& input) { return !input.dynamic_axes.empty(); };
-  if (std::ranges::none_of(inputs, is_dynamic)) return {};
-  const Tensors sample = formats::InputList(options.input_list, inputs, options.preprocessing).read(0);
-  InputShapes shapes;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (is_dynamic(inputs[i])) shapes[inputs[i].name] = sample[i].shape();
-  }
-  return shapes;
-}
-
 BuildOptions options_of_method(BuildOptions options, const MethodOptions& method, const TaskModule* task) {
   options.methods.clear();
   // The cache's keys cover a model's content, for which the hash stands in.
@@ -77,24 +62,26 @@ BuildOptions options_of_method(BuildOptions options, const MethodOptions& method
     throw UsageError(format("the method {} needs its {} too; check that the names agree", method.name,
                             spelled(options.model.empty() ? "artifact" : "input_list")));
   }
-  if (options.shapes.empty() && task == nullptr) options.shapes = shapes_of_first_sample(options);
+  if (options.shapes.empty() && task == nullptr) 
+    options.shapes = with_sample_shapes(options.model, {}, options.input_list, options.preprocessing);
   return options;
 }
 
 /// The files of the methods that the folder's .pte had before count too, so that none of them stays.
 OutputFolder::Results results_of_module(const Path& folder, const MethodBuilds& methods,
                                         const std::vector<Path>& inputs, const TaskModule* task) {
-  std::set<std::string> names = {kQuantizedPte, kPlainPte};
+  const std::string& format = methods.front().compile_options().settings.format;
+  std::set<std::string> names = {kQuantizedNames.compiled(format), kPlainNames.compiled(format)};
   if (task != nullptr) {
     for (const auto& [name, content] : task->files) names.insert(name);
   }
-  std::vector<OutputFolder::Results> of_methods;
+  std::vector<OutputFolder::Results> of_methods = {kQuantizedNames.of_compile(format), kPlainNames.of_compile(format)};
   for (const MethodBuild& method : methods) {
     std::ranges::copy(of_methods.emplace_back(method.file_names()).names, std::inserter(names, names.end()));
     for (const std::string& report : kReportNames) names.insert(method.method() + "_" + report);
   }
   Manifest earlier = read_manifest(folder);
-  for (const std::string& name : earlier[task != nullptr ? kPlainPte : kQuantizedPte].made_from) {
+  for (const std::string& name : earlier[(task != nullptr ? kPlainNames : kQuantizedNames).compiled(format)].made_from) {
     std::error_code missing;
     if (std::ranges::none_of(inputs, [&](const Path& input) { return equivalent(input, folder / name, missing); }))
       names.insert(name);
@@ -117,8 +104,14 @@ void run_methods(MethodBuilds& methods, bool share_weights, bool are_alike) {
   }
 }
 
-CompileResult link_and_save(const MethodBuilds& methods, bool share_weights, const TaskModule* task,
-                            OutputFolder& folder) {
+struct Linked {
+  /// The file of each method, which is the same for all unless they are ONNX models.
+  std::vector<CompileResult> files;
+  /// Empty unless a device is to run it.
+  pte::Program program = {};
+};
+
+Linked link_and_save(const MethodBuilds& methods, bool share_weights, const TaskModule* task, OutputFolder& folder) {
   compiler::Options options = methods.front().compiler_options();
   options.share_weights = share_weights;
   Provenance provenance = methods.front().provenance();
@@ -130,16 +123,24 @@ CompileResult link_and_save(const MethodBuilds& methods, bool share_weights, con
     if (method.is_quantized() && share_weights)
       provenance.method_hashes[method.method()] = content_hash(folder.staging() / sources.back().filename());
   }
-  const char* name =
-      task == nullptr && std::ranges::any_of(methods, &MethodBuild::is_quantized) ? kQuantizedPte : kPlainPte;
-  pte::Program program = emit::to_pte(compiler::link(std::move(compiled), options), options);
+  const std::string& format = options.settings.format;
+  const bool is_quantized = task == nullptr && format != "onnx" && std::ranges::any_of(methods, &MethodBuild::is_quantized);
+  const FileNames& names = is_quantized ? kQuantizedNames : kPlainNames;
+  const bool has_device = methods.front().compile_options().device.is_given();
+  compiler::CompiledModule module = compiler::link(std::move(compiled), options);
+  if (format != "pte") {
+    return {save_in_format(module, options, provenance, names, sources, folder),
+            has_device ? emit::to_pte(module, options) : pte::Program()};
+  }
+  pte::Program program = emit::to_pte(std::move(module), options);
   if (task != nullptr) {
     for (const auto& [method, value] : task->constants)
       add_constants(method, {{pte::Value::Kind::Int, value}}, program);
   }
-  return {.pte = folder.path(name),
-          .size = save_program(program, provenance, name, sources, folder),
-          .chip = options.chip.describe()};
+  const CompileResult file = {.pte = folder.path(names.compiled(format)),
+                              .size = save_program(program, provenance, names.compiled(format), sources, folder),
+                              .chip = options.chip.describe()};
+  return {{methods.size(), file}, has_device ? program : pte::Program()};
 }
 
 /// The report of the whole has the figures of the worst method, and the problems of all.
@@ -209,17 +210,18 @@ BuildResult build_module(const BuildOptions& options, const TaskModule* task) {
 
   BuildResult result = {.shares_weights = options.share_weights && methods.size() > 1};
   run_methods(methods, result.shares_weights, task != nullptr && task->are_alike);
-  result.compiled = link_and_save(methods, result.shares_weights, task, folder);
+  const Linked linked = link_and_save(methods, result.shares_weights, task, folder);
+  result.compiled = linked.files.front();
   std::vector<std::string> not_checked;
   if (device && !(result.shares_weights && device->is_emulated())) {
-    const pte::Program linked = pte::read_pte(folder.staging() / result.compiled.pte.filename());
-    for (MethodBuild& method : methods) with_context("the method " + method.method(), [&] { method.check_in(linked); });
+    for (MethodBuild& method : methods) with_context("the method " + method.method(), [&] { method.check_in(linked.program); });
   } else if (result.shares_weights && options.emulated_samples != 0) {
     not_checked.emplace_back("the file's shared weights: each method ran as it is compiled by itself");
   }
-  for (MethodBuild& method : methods)
-    result.methods.emplace_back(method.finish(result.compiled, method.method() + "_", not_checked)).method =
-        method.method();
+  for (MethodBuild& method : methods) {
+    result.methods.push_back(method.finish(linked.files[result.methods.size()], method.method() + "_", not_checked));
+    result.methods.back().method = method.method();
+  }
   add_up_methods(result);
   analysis::Report report = report_of_module(result.methods);
   if (task != nullptr && task->check) task->check(folder.staging(), report);

@@ -3,7 +3,10 @@
 #include "hexcast/api/language_model.h"
 #include "hexcast/api/provenance.h"
 #include "hexcast/api/saving.h"
+#include "hexcast/base/temporary_folder.h"
+#include "hexcast/emit/onnx.h"
 #include "hexcast/emit/pte.h"
+#include "hexcast/formats/onnx/file.h"
 
 namespace hexcast::api {
 namespace {
@@ -43,7 +46,18 @@ InputFile model_file(const InputFile& given) {
   return llm::is_bundle(given.file()) ? InputFile(llm::read_bundle(given.path).pte()) : given;
 }
 
-bool is_program(const InputFile& file) { return pte::is_pte(bytes_of(file)) || file.path.extension() == ".pte"; }
+bool is_program(const InputFile& file) {
+  return pte::is_pte(bytes_of(file)) || file.path.extension() == ".pte" || onnx::is_compiled(file);
+}
+
+pte::Program read_program(const InputFile& file, const QnnOptions& qnn) {
+  if (pte::is_pte(bytes_of(file)) || !onnx::is_onnx(file)) return pte::read_pte(file.path);
+  const emit::BinarySource binaries = {
+      [&](const std::string& name) { return map_file(onnx::file_beside(file, name)); },
+      [&](const Bytes& binary) { return qnn::describe_on_host(resolve(qnn), binary); }};
+  onnx::Model model = onnx::read_model(file);
+  return with_context(file.string(), [&] { return emit::to_program(std::move(model), binaries); });
+}
 
 pte::Program program_for_emulator(const Path& file, const pte::Program& program, const std::string& method,
                                   const QnnOptions& qnn) {
@@ -63,16 +77,23 @@ pte::Program program_for_emulator(const Path& file, const pte::Program& program,
   return loadable;
 }
 
-std::unique_ptr<sessions::MethodChooser> open_program(const Path& file, const QnnOptions& qnn, device::Device* device,
+std::unique_ptr<sessions::MethodChooser> open_program(const InputFile& given, const QnnOptions& qnn, device::Device* device,
                                                       const sessions::RunSettings& settings) {
-  const pte::Program program = pte::read_pte(file);
+  const Path& file = given.path;
+  const pte::Program program = read_program(given, qnn);
+  // A device's runner takes only a .pte.
+  std::shared_ptr<TemporaryFolder> converted;
+  if (device != nullptr && !pte::is_pte(bytes_of(given))) {
+    converted = std::make_shared<TemporaryFolder>();
+    pte::write_pte(converted->path() / "model.pte", program);
+  }
   if (device != nullptr) device->prepare_for(sessions::needs_of(file, program, resolve(qnn)));
   const auto open = [=](const std::string& method) {
     sessions::RunSettings own = settings;
     own.method = method;
     const pte::Program loadable = device != nullptr ? program : program_for_emulator(file, program, method, qnn);
     return with_context(file.string(), [&] {
-      return std::make_unique<sessions::ProgramSession>(file, loadable, resolve(qnn), device, own);
+      return std::make_unique<sessions::ProgramSession>(converted ? converted->path() / "model.pte" : file, loadable, resolve(qnn), device, own);
     });
   };
   return std::make_unique<sessions::MethodChooser>(file, program, settings.method,
@@ -81,7 +102,7 @@ std::unique_ptr<sessions::MethodChooser> open_program(const Path& file, const Qn
 
 std::unique_ptr<sessions::Session> open_session(const InputFile& file, const QnnOptions& qnn, device::Device* device,
                                                 const std::string& method) {
-  if (is_program(file)) return open_program(file.path, qnn, device, {method});
+  if (is_program(file)) return open_program(file, qnn, device, {method});
   if (!method.empty())
     throw UsageError(format("{} has no effect on {}, which is not a .pte", spelled("method"), file.string()));
   return sessions::open_on_host(file);

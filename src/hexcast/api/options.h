@@ -108,7 +108,7 @@ struct QuantizeOptions {
   Scoring scoring = {};
 
   void declare(OptionList& options) {
-    options.add(&model, "a artifact", "The float model (.pt2)").required();
+    options.add(&model, "a artifact", "The float model (.pt2 or .onnx)").required();
     declare_samples(input_list, options).required();
     declare_eval_list(eval_list, options);
     declare_output_folder(output_folder, options);
@@ -134,7 +134,7 @@ struct CompileOptions {
   DeviceOptions device = {};
 
   void declare(OptionList& options) {
-    options.add(&model, "a artifact", "A quantized or float .pt2, or a QNN context binary (.bin)").required();
+    options.add(&model, "a artifact", "A quantized or float .pt2 or .onnx, or a QNN context binary (.bin)").required();
     declare_output_folder(output_folder, options);
     chip.declare(options);
     settings.declare(options);
@@ -161,7 +161,7 @@ struct ExecuteOptions {
   std::string chip = {};
 
   void declare(OptionList& options) {
-    options.add(&model, "a artifact", "The model (.pt2 or .pte), or a language model's bundle").required();
+    options.add(&model, "a artifact", "The model (.pt2, .onnx or .pte), or a language model's bundle").required();
     declare_samples(input_list, options);
     declare_output_folder(output_folder, options);
     options.add(&warm_up, "warm_up", "Untimed calls for each sample").defaults_to("0");
@@ -194,9 +194,9 @@ struct CompareOptions {
 
   void declare(OptionList& options) {
     declare_samples(input_list, options).required();
-    options.add(&float_model, "float", "The float model (.pt2)");
-    options.add(&quantized, "quantized", "The quantized model (.pt2)");
-    options.add(&compiled, "compiled", "The compiled model (.pte)");
+    options.add(&float_model, "float", "The float model (.pt2 or .onnx)");
+    options.add(&quantized, "quantized", "The quantized model (.pt2 or .onnx)");
+    options.add(&compiled, "compiled", "The compiled model (.pte or _qnn.onnx)");
     declare_method(method, options);
     declare_output_folder(output_folder, options);
     options.add(&emulated_samples, "emulate", "How many samples the slow emulator runs").defaults_to("all").within(1);
@@ -218,7 +218,7 @@ struct InspectOptions {
   std::string method = {};
 
   void declare(OptionList& options) {
-    options.add(&file, "a artifact", "A .pt2, a .pte, a QNN context binary (.bin) or a profile (.etdp)").required();
+    options.add(&file, "a artifact", "A .pt2, an .onnx, a .pte, a QNN context binary (.bin) or a profile (.etdp)").required();
     options.add(&method, "method", "The .pte's method to describe").defaults_to("the first, with a list of all");
     options.add(&etrecord, "etrecord", "A profile's op types and modules").defaults_to("etrecord.bin beside it");
     chip.declare(options);
@@ -269,7 +269,7 @@ struct BuildOptions {
   bool share_weights = true;
 
   void declare(OptionList& options) {
-    options.add(&model, "a artifact", "The float model (.pt2); for several methods, NAME=M.pt2 for each").required();
+    options.add(&model, "a artifact", "The float model (.pt2 or .onnx); for several methods, NAME=M.pt2 for each").required();
     declare_samples(input_list, options).required();
     declare_eval_list(eval_list, options);
     declare_output_folder(output_folder, options);
@@ -292,13 +292,29 @@ struct BuildOptions {
   }
 };
 
+struct CutOptions {
+  InputFile model;
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+  Path output_folder = "output_cut";
+  InputShapes shapes = {};
+
+  void declare(OptionList& options) {
+    options.add(&model, "a artifact", "The ONNX model").required();
+    options.add(&inputs, "inputs", "The tensors that become inputs, beside those of the model's own that are needed");
+    options.add(&outputs, "outputs", "The tensors that become the outputs").defaults_to("the model's own");
+    declare_output_folder(output_folder, options);
+    declare_shapes(shapes, options);
+  }
+};
+
 struct DoctorOptions {
   Path model = {};
   DeviceOptions device = {};
   QnnOptions qnn = {};
 
   void declare(OptionList& options) {
-    options.add(&model, "a artifact", "A .pte, or a language model's bundle");
+    options.add(&model, "a artifact", "A .pte, a _qnn.onnx, or a language model's bundle");
     qnn.declare(options);
     device.declare(options);
   }

@@ -1,6 +1,7 @@
 #include "hexcast/api/provenance.h"
 
 #include "hexcast/base/json.h"
+#include "hexcast/formats/onnx/file.h"
 #include "hexcast/formats/pte/facts.h"
 #include "hexcast/formats/torch/pt2.h"
 #include "hexcast/formats/torch/pt2_extras.h"
@@ -10,7 +11,7 @@ namespace {
 
 constexpr int kProvenanceVersion = 1;
 constexpr const char* kInPt2 = "hexcast.json";
-constexpr const char* kInPte = "hexcast_provenance";
+constexpr const char* kInCompiled = "hexcast_provenance";
 
 Provenance parse_provenance(const std::string& text) {
   const Json json = Json::parse(shallow(text));
@@ -68,8 +69,10 @@ Preprocessing Provenance::fill_in(Preprocessing given) const {
 Provenance read_provenance(const InputFile& model) {
   std::string text;
   if (pte::is_pte(bytes_of(model))) {
-    const std::vector<pte::Value> values = pte::constants_of(pte::read_pte(model.path), kInPte);
+    const std::vector<pte::Value> values = pte::constants_of(pte::read_pte(model.path), kInCompiled);
     if (!values.empty()) text = values.front().text;
+  } else if (onnx::is_compiled(model)) {
+    text = onnx::read_model(model).metadata[kInCompiled];
   } else {
     text = formats::read_pt2_extra(model, kInPt2);
   }
@@ -81,7 +84,9 @@ void write_model(const Path& path, const torch::Program& program, const Provenan
 }
 
 void add_provenance(const Provenance& provenance, pte::Program& program) {
-  pte::add_constants(kInPte, {{.kind = pte::Value::Kind::String, .text = text_of(provenance)}}, program);
+  pte::add_constants(kInCompiled, {{.kind = pte::Value::Kind::String, .text = text_of(provenance)}}, program);
 }
+
+void add_provenance(const Provenance& provenance, onnx::Model& model) { model.metadata[kInCompiled] = text_of(provenance); }
 
 }  // namespace hexcast::api

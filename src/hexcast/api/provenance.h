@@ -2,11 +2,12 @@
 
 #include "hexcast/api/hexcast.h"
 #include "hexcast/aten/import.h"
+#include "hexcast/formats/onnx/model.h"
 #include "hexcast/formats/pte/program.h"
 
 namespace hexcast::api {
 
-/// What a quantized .pt2 or a .pte remembers of how it was made, so that later commands need not be told again.
+/// What a quantized .pt2 or a compiled model remembers of how it was made, so that later commands need not be told again.
 struct Provenance {
   ChipChoice chip = {};
   /// How photos became its inputs, if any did.
@@ -31,6 +32,7 @@ Provenance read_provenance(const InputFile& model);
 std::string text_of(const Provenance& provenance);
 void write_model(const Path& path, const torch::Program& program, const Provenance& provenance);
 void add_provenance(const Provenance& provenance, pte::Program& program);
+void add_provenance(const Provenance& provenance, onnx::Model& model);
 
 bool is_given(const Preprocessing& steps);
 

@@ -1,5 +1,6 @@
 #include "hexcast/api/cached_check.h"
 #include "hexcast/api/quantize_step.h"
+#include "hexcast/formats/onnx/file.h"
 #include "hexcast/formats/torch/pt2.h"
 
 namespace hexcast {
@@ -7,6 +8,7 @@ namespace {
 
 /// Whether the file is in the form that `quantize` writes, and not one with fake quantizers.
 bool is_converted(const InputFile& file) {
+  if (onnx::is_onnx(file)) return false;
   return std::ranges::any_of(formats::read_pt2(file).graph.nodes, [](const torch::Node& node) {
     return node.target.starts_with("quantized_decomposed.dequ");
   });
@@ -14,8 +16,10 @@ bool is_converted(const InputFile& file) {
 
 }  // namespace
 
-QuantizeResult quantize(const QuantizeOptions& options) {
-  api::Plan plan = api::make_plan(options, "8a8w");
+QuantizeResult quantize(const QuantizeOptions& given) {
+  api::Plan plan = api::make_plan(given, "8a8w");
+  QuantizeOptions options = given;
+  options.shapes = api::onnx_shapes_from_samples(given.model, given.shapes, given.input_list, given.preprocessing);
   OutputFolder folder(options.output_folder, api::FileNames(options.model).of_quantize(options),
                       api::inputs_of(options));
   pipeline::Model model = api::load_for_calibration(options.model, options.shapes);

@@ -1,6 +1,7 @@
 #include "hexcast/api/quantize_step.h"
 
 #include "hexcast/api/cached_check.h"
+#include "hexcast/formats/onnx/file.h"
 #include "hexcast/formats/torch/pt2.h"
 
 namespace hexcast::api {
@@ -10,6 +11,7 @@ quant::Memo memo_for(const QuantizeOptions& options, const SampleLists& lists) {
   quant::Memo memo = {cache_if(options.settings.use_cache)};
   if (!memo.cache.is_on()) return memo;
   memo.source = lists.input_list.digest(lists.dataset.calibration).add(bytes_of(options.model));
+  for (const Path& file : onnx::external_files(options.model)) memo.source.add(map_file(file));
   for (const auto& [name, shape] : options.shapes) memo.source.add(name, shape);
   return memo;
 }

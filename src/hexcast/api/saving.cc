@@ -1,6 +1,9 @@
 #include "hexcast/api/saving.h"
 
+#include <regex>
+
 #include "hexcast/analysis/report_json.h"
+#include "hexcast/api/other_formats.h"
 #include "hexcast/api/photos.h"
 #include "hexcast/aten/export.h"
 #include "hexcast/aten/plain_model.h"
@@ -33,6 +36,22 @@ std::string FileNames::recipe(const Path& folder, const Path& given) const {
   return equivalent(folder / usual, given, missing) ? stem_ + "_recipe.found.toml" : usual;
 }
 
+std::string FileNames::compiled(std::string_view format) const {
+  return format == "onnx" ? stem_ + "_qnn.onnx" : hexcast::format("{}.{}", stem_, format);
+}
+
+std::string FileNames::binary(std::string_view format, size_t position) const {
+  const std::string stem = Path(compiled(format)).stem().string();
+  return position == 0 ? stem + ".bin" : hexcast::format("{}_part{}.bin", stem, position + 1);
+}
+
+bool FileNames::is_companion(const std::string& name, std::string_view format) const {
+  static const std::regex ending(R"((_part\d+)?\.bin|\.onnx\.data)");
+  const std::string stem = Path(compiled(format)).stem().string();
+  if (format == "pte" || !name.starts_with(stem)) return false;
+  return std::regex_match(name.substr(stem.size()), ending) || (format == "bin" && name == description());
+}
+
 bool FileNames::is_of_fault(const std::string& name) const {
   return name.starts_with(stem_ + "_fault_") && name.find('/') != std::string::npos;
 }
@@ -40,18 +59,21 @@ bool FileNames::is_of_fault(const std::string& name) const {
 OutputFolder::Results FileNames::of_quantize(const QuantizeOptions& options) const {
   const FileNames next(quantized());
   return {.names = {quantized(), recipe(options)},
-          .derived = {next.pte(), next.svg(), kReportNames[0], kReportNames[1], kReportNames[2]}};
+          .derived = {next.compiled("pte"), next.svg(), kReportNames[0], kReportNames[1], kReportNames[2]}};
 }
 
-OutputFolder::Results FileNames::of_compile() const {
-  return {{pte(), svg()}, [*this](const std::string& name) { return is_of_fault(name); }, kReportNames};
+OutputFolder::Results FileNames::of_compile(const std::string& format) const {
+  const auto is_also = [*this, format](const std::string& name) { return is_of_fault(name) || is_companion(name, format); };
+  return {{compiled(format), svg()}, is_also, kReportNames};
 }
 
-OutputFolder::Results FileNames::of_build(const QuantizeOptions& options) const {
+OutputFolder::Results FileNames::of_build(const QuantizeOptions& options, const std::string& format) const {
   const FileNames next(quantized());
-  return {{quantized(), recipe(options), pte(), svg(), next.pte(), next.svg(), kReportNames[0], kReportNames[1],
-           kReportNames[2]},
-          [*this, next](const std::string& name) { return is_of_fault(name) || next.is_of_fault(name); }};
+  return {{quantized(), recipe(options), compiled(format), svg(), next.compiled(format), next.svg(), kReportNames[0],
+           kReportNames[1], kReportNames[2]},
+          [own = of_compile(format), later = next.of_compile(format)](const std::string& name) {
+            return own.is_also(name) || later.is_also(name);
+          }};
 }
 
 uint64_t save_program(pte::Program program, const Provenance& provenance, const std::string& name,
@@ -60,6 +82,16 @@ uint64_t save_program(pte::Program program, const Provenance& provenance, const 
   add_provenance(provenance, program);
   pte::write_pte(staged, program);
   return file_size(staged);
+}
+
+CompileResult save_compiled(const pipeline::Compiled& compiled, const compiler::Options& options,
+                            const Provenance& provenance, const FileNames& names, const std::vector<Path>& made_from,
+                            OutputFolder& folder) {
+  if (options.settings.format != "pte")
+    return save_in_format(compiled.module, options, provenance, names, made_from, folder).at(0);
+  return {.pte = folder.path(names.compiled("pte")),
+          .size = save_program(compiled.program, provenance, names.compiled("pte"), made_from, folder),
+          .chip = options.chip.describe()};
 }
 
 Path save_recipe(const quant::Recipe& recipe, const std::string& name, const Path& model, OutputFolder& folder) {

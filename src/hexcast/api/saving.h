@@ -18,7 +18,12 @@ class FileNames {
   explicit FileNames(const InputFile& model) : stem_(model.path.stem().string()) {}
 
   std::string quantized() const { return stem_ + "_quantized.pt2"; }
-  std::string pte() const { return stem_ + ".pte"; }
+  /// X.pte, X_qnn.onnx or X.bin
+  std::string compiled(std::string_view format) const;
+  /// A context binary in a file of its own, by its position.
+  std::string binary(std::string_view format, size_t position) const;
+  /// What describes a bare binary.
+  std::string description() const { return stem_ + ".json"; }
   std::string svg() const { return stem_ + ".svg"; }
   std::string fault_folder(size_t number) const { return format("{}_fault_{}", stem_, number); }
   /// Another name, if the usual one is that of the given recipe.
@@ -28,17 +33,25 @@ class FileNames {
   }
 
   OutputFolder::Results of_quantize(const QuantizeOptions& options) const;
-  OutputFolder::Results of_compile() const;
-  OutputFolder::Results of_build(const QuantizeOptions& options) const;
+  OutputFolder::Results of_compile(const std::string& format) const;
+  OutputFolder::Results of_build(const QuantizeOptions& options, const std::string& format) const;
   bool is_of_fault(const std::string& name) const;
 
  private:
+  /// Whether the file goes with the compiled one.
+  bool is_companion(const std::string& name, std::string_view format) const;
+
   std::string stem_;
 };
 
 /// Stages a .pte, and returns its size.
 uint64_t save_program(pte::Program program, const Provenance& provenance, const std::string& name,
                       const std::vector<Path>& made_from, OutputFolder& folder);
+
+/// Stages a compiled model of one method, in the options' format.
+CompileResult save_compiled(const pipeline::Compiled& compiled, const compiler::Options& options,
+                            const Provenance& provenance, const FileNames& names, const std::vector<Path>& made_from,
+                            OutputFolder& folder);
 
 /// Stages a recipe, and returns its final path.
 Path save_recipe(const quant::Recipe& recipe, const std::string& name, const Path& model, OutputFolder& folder);
@@ -47,7 +60,7 @@ Path save_recipe(const quant::Recipe& recipe, const std::string& name, const Pat
 void save_cases(const std::vector<pipeline::MinimalCase>& cases, const FileNames& names, const Path& pte,
                 OutputFolder& folder, std::vector<analysis::NpuFault>& faults);
 
-/// Completes the result of a staged .pte for one of its methods. It stages the method's drawing and the cases of the
+/// Completes the result of a staged file for one of its methods. It stages the method's drawing and the cases of the
 /// NPU's faults under `names`, and enters them in the verdict.
 void save_method(const pipeline::Compiled& compiled, const FileNames& names, const std::string& title,
                  OutputFolder& folder, CompileResult& result, analysis::Verdict& verdict);

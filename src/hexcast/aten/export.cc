@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "hexcast/aten/onnx_names.h"
 #include "hexcast/aten/speller.h"
 
 namespace hexcast::aten {
@@ -23,6 +24,7 @@ class Exporter {
     speller_.result().outputs = std::move(program_.graph.outputs);
     program_.graph = std::move(speller_.result());
     program_.signature = signature_.nesting;
+    program_.onnx_outputs = signature_.onnx_outputs;
     return std::move(program_);
   }
 
@@ -91,6 +93,9 @@ class Exporter {
 
 }  // namespace
 
-torch::Program export_program(const Model& model) { return Exporter(model).run(); }
+torch::Program export_program(const Model& model) {
+  if (model.signature.onnx_outputs.empty()) return Exporter(model).run();
+  return Exporter({with_escaped_names(model.graph), model.signature}).run();
+}
 
 }  // namespace hexcast::aten

@@ -1,12 +1,18 @@
 #include "hexcast/aten/import.h"
 
 #include "hexcast/aten/interpreter.h"
+#include "hexcast/aten/onnx_names.h"
+#include "hexcast/aten/plain_model.h"
 
 namespace hexcast::aten {
 namespace {
 
 using torch::Argument;
 using Role = torch::Role::Kind;
+
+std::string users_name(const torch::Program& program, const std::string& tensor) {
+  return program.onnx_outputs.empty() ? tensor : unescaped_name(tensor);
+}
 
 /// Checks the given input shapes against the fixed sizes, the ranges of the dynamic sizes, and each other.
 class ShapeChooser {
@@ -91,7 +97,10 @@ class Importer {
     }
     ir::Graph graph = builder_.finish(outputs, initial_state);
     settle_failures(graph, position + state_.size(), blockers);
-    return {std::move(graph), signature_};
+    signature_.onnx_outputs = program_.onnx_outputs;
+    if (signature_.onnx_outputs.empty()) return {std::move(graph), signature_};
+    if (signature_.onnx_outputs.size() != outputs.size()) fail("its ONNX names do not fit its outputs");
+    return {with_unescaped_names(std::move(graph)), signature_};
   }
 
  private:
@@ -119,7 +128,7 @@ class Importer {
       signature_.inputs.push_back({role.kind == Role::User ? argument.text : role.target, argument});
       if (argument.kind != Argument::Kind::Tensor) continue;
       const torch::TensorMeta& meta = interpreter_.meta(argument.text);
-      const Shape shape = chooser.choose({argument.text, meta});
+      const Shape shape = chooser.choose({users_name(program_, argument.text), meta});
       builder_.set_origin(std::make_shared<ir::Origin>(ir::Origin{"the input " + argument.text}));
       define(i, cast(builder_.input(argument.text, {*meta.dtype, shape}), working_type(*meta.dtype)));
     }
@@ -218,6 +227,12 @@ class Importer {
 
 }  // namespace
 
+ir::Method Model::as_method(std::string name) const {
+  ir::Method method = {graph, std::move(name), signature.changed_inputs, signature.nesting.inputs, signature.nesting.outputs};
+  method.output_names = signature.onnx_outputs.empty() ? keys_of_outputs(signature) : signature.onnx_outputs;
+  return method;
+}
+
 std::vector<Input> inputs_of(const torch::Program& program) {
   std::vector<Input> inputs;
   for (size_t i = 0; i < program.graph.inputs.size(); ++i) {
@@ -228,7 +243,7 @@ std::vector<Input> inputs_of(const torch::Program& program) {
       fail("the input {} is complex; pass real pairs, and call torch.view_as_complex in the model", input.text);
     if (meta == program.graph.tensors.end() || !meta->second.dtype)
       fail("the input {} has a dtype that hexcast lacks; pass it as float32", input.text);
-    inputs.push_back({input.text, meta->second});
+    inputs.push_back({users_name(program, input.text), meta->second});
   }
   return inputs;
 }

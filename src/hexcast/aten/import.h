@@ -19,15 +19,15 @@ struct Signature {
   std::vector<size_t> changed_inputs;
   std::vector<std::string> state_names;
   torch::CallSignature nesting;
+  /// The outputs' names, for a model that comes from ONNX. Its values then have ONNX's names too.
+  std::vector<std::string> onnx_outputs = {};
 };
 
 struct Model {
   ir::Graph graph;
   Signature signature;
 
-  ir::Method as_method(std::string name = ir::kForward) const {
-    return {graph, std::move(name), signature.changed_inputs, signature.nesting.inputs, signature.nesting.outputs};
-  }
+  ir::Method as_method(std::string name = ir::kForward) const;
 };
 
 /// One of the user's tensor inputs.

@@ -12,6 +12,8 @@ using torch::Argument;
 using Kind = Argument::Kind;
 
 std::shared_ptr<const ir::Origin> origin_of(const torch::Node& node) {
+  if (!node.onnx_op.empty())
+    return std::make_shared<ir::Origin>(ir::Origin{node.onnx_op, node.onnx_node, "", "", node.channel_scales});
   const std::string module = torch::innermost_module(node.module_stack);
   return std::make_shared<ir::Origin>(
       ir::Origin{node.target, module, node.module_stack, node.stack_trace, node.channel_scales});

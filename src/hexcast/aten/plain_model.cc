@@ -27,4 +27,18 @@ Model plain_model(const ir::Graph& graph) {
   return {graph, signature};
 }
 
+std::vector<std::string> keys_of_outputs(const Signature& signature) {
+  const Json spec = Json::parse(shallow(signature.nesting.outputs), nullptr, false);
+  if (!spec.is_array() || spec.size() != 2 || !spec[1].is_object() || !spec[1].value("context", Json()).is_string())
+    return {};
+  const Json keys = Json::parse(shallow(spec[1]["context"].get_ref<const std::string&>()), nullptr, false);
+  if (!keys.is_array() || keys.size() != signature.outputs.size()) return {};
+  std::vector<std::string> names;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (!keys[i].is_string() || keys[i].get_ref<const std::string&>().empty()) return {};
+    if (signature.outputs[i].value.kind == torch::Argument::Kind::Tensor) names.push_back(keys[i]);
+  }
+  return names;
+}
+
 }  // namespace hexcast::aten

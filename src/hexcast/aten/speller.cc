@@ -52,6 +52,10 @@ void Speller::add_node(std::string_view name, std::vector<Argument> arguments, s
     if (placement_ != ir::Unit::Any) node.unit = placement_ == ir::Unit::Cpu ? "cpu" : "fp16";
     node.channel_scales = origin_->channel_scales;
   }
+  if (is_onnx_op(origin_->op)) {
+    node.onnx_op = origin_->op;
+    node.onnx_node = origin_->module;
+  }
   for (size_t i = 0; i < arguments.size(); ++i) {
     node.inputs.push_back({spelling.parameters[i].name, std::move(arguments[i]), spelling.parameters[i].is_keyword});
   }

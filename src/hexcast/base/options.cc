@@ -145,7 +145,7 @@ class FieldWriter {
     }
     if (std::holds_alternative<std::vector<double>>(value_)) needs("sizes by the input's name");
     for (const std::string& word : texts()) {
-      const size_t equals = word.find('=');
+      const size_t equals = word.rfind('=');
       if (equals == std::string::npos) needs(kForm);
       Shape shape;
       for (const std::string& size : split(replaced(word.substr(equals + 1), ",", "x"), 'x'))

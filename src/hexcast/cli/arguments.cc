@@ -19,6 +19,8 @@ std::pair<std::string, std::string> split_method(const Option& option, const std
   const size_t end = word.find(separator);
   std::error_code missing;
   if (end == std::string::npos || std::filesystem::exists(word, missing)) return {"", word};
+  // TensorFlow's converters name inputs as in "input:0".
+  if (separator == ':' && std::regex_search(word, std::regex(R"(^[^:]*:\d+=)"))) return {"", word};
   const std::string name = word.substr(0, end);
   if (!std::regex_match(name, std::regex(R"([\w-]+)"))) return {"", word};
   return {name, word.substr(end + 1)};
@@ -132,7 +134,7 @@ void add_texts(CLI::App& app) {
   const auto show = [](const std::string& text) { throw CLI::CallForVersion(text, 0); };
   app.add_flag_callback("--version", [=] { show(versions()); }, "Show the versions of hexcast and of Qualcomm's SDK");
   app.add_flag_callback(
-      "--operators", [=] { show(operator_table()); }, "List the PyTorch operators that hexcast knows");
+      "--operators", [=] { show(operator_table()); }, "List the PyTorch and ONNX operators that hexcast knows");
   app.add_flag_callback("--reference", [=, &app] { show(reference_of(app)); }, "Describe all commands, in Markdown");
   app.add_flag_callback("--stubs", [=] { show(python_stubs()); })->group("");
   app.add_option_function<std::string>(

@@ -5,6 +5,7 @@
 #include "hexcast/commands/llm_source.h"
 #include "hexcast/commands/llm_unused_options.h"
 #include "hexcast/commands/terminal.h"
+#include "hexcast/formats/onnx/file.h"
 #include "hexcast/formats/torch/zip.h"
 
 namespace hexcast::commands {
@@ -13,7 +14,9 @@ namespace {
 bool reads_graph(const auto& /*options*/) { return true; }
 bool reads_graph(const CompileOptions& options) { return options.model.path.extension() != ".bin"; }
 bool reads_graph(const ExecuteOptions& options) { return !api::is_program(api::model_file(options.model)); }
-bool reads_graph(const InspectOptions& options) { return formats::is_zip(bytes_of(options.file)); }
+bool reads_graph(const InspectOptions& options) {
+  return formats::is_zip(bytes_of(options.file)) || (onnx::is_onnx(options.file) && !api::is_program(options.file));
+}
 
 }  // namespace
 
@@ -23,15 +26,16 @@ const std::vector<Command>& all_commands() {
        "  hexcast build -a model.pt2 -i samples.txt -m SM8750\n"
        "  hexcast build -a model.pt2 -i photos/ --preprocess imagenet -m SM8750 --target_sqnr 25\n"
        "  hexcast build -a model.pt2 -i samples.txt -m SM8650 -c 16a8w --eval_list test.txt\n"
+       "  hexcast build -a model.onnx -i samples.txt -m SC8380XP --format onnx\n"
        "  hexcast build -a short=a.pt2 -i short=a.txt -a long=b.pt2 -i long=b.txt -m SM8750",
        BuildOptions()},
       {"quantize", "Calibrate a float model, and write it quantized",
        "  hexcast quantize -a model.pt2 -i samples.txt -c 16a8w -o out", QuantizeOptions()},
-      {"compile", "Compile a model for a chip, into a .pte and a drawing",
+      {"compile", "Compile a model for a chip, into a .pte, an ONNX model or a bare binary",
        "  hexcast compile -a out/model_quantized.pt2 -m SM8750 -o out\n"
        "  hexcast compile -a model.pt2 -m SM8750      (a float model runs in fp16)",
        CompileOptions()},
-      {"execute", "Run a .pt2 on the host engine, or a .pte on the emulator or a device",
+      {"execute", "Run a model on the host engine, or a compiled one on the emulator or a device",
        "  hexcast execute -a model.pt2 -i samples.txt -o outputs\n"
        "  hexcast execute -a out/model_quantized.pte -i samples.txt -o outputs\n"
        "  hexcast execute -a out/model_quantized.pte -i samples.txt -s SERIAL --profile",
@@ -42,6 +46,10 @@ const std::vector<Command>& all_commands() {
        "  hexcast inspect model.pt2 -m SM8750\n"
        "  hexcast inspect out/model_quantized.pte",
        InspectOptions()},
+      {"cut", "Write the part of an ONNX model between named tensors",
+       "  hexcast cut -a detector.onnx --outputs boxes scores -o part\n"
+       "  hexcast cut -a voice.onnx --inputs latents --shape latents=1x192x64 -o vocoder",
+       CutOptions()},
       {"doctor", "Check the host, a device and a .pte, and say what to fix",
        "  hexcast doctor\n"
        "  hexcast doctor -s SERIAL -a out/model_quantized.pte",
@@ -94,7 +102,7 @@ Call::Call(const std::string& command) {
   options_.add(&threads_, "threads", "Threads of the host engine, and compilers at once")
       .defaults_to("all cores")
       .within(1, 1024);
-  if (command != "doctor" && !command.ends_with(" run") && !command.ends_with(" eval"))
+  if (command != "doctor" && command != "cut" && !command.ends_with(" run") && !command.ends_with(" eval"))
     options_.add(&dumps_ir_, "dump_ir", "Print the graph after each pass, to standard error");
   declare_executorch_options();
 }
@@ -148,6 +156,7 @@ Result Call::run() {
                                [](const ExecuteOptions& values) -> Result { return execute(values); },
                                [](const CompareOptions& values) -> Result { return compare(values); },
                                [](const InspectOptions& values) -> Result { return inspect(values); },
+                               [](const CutOptions& values) -> Result { return cut(values); },
                                [](const DoctorOptions& values) -> Result { return doctor(values); },
                                [](const EmbedBuildOptions& values) -> Result { return embed_build(values); },
                                [](const EmbedRunOptions& values) -> Result { return embed_run(values); },

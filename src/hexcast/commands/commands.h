@@ -8,7 +8,7 @@ namespace hexcast::commands {
 
 using AnyOptions =
     std::variant<BuildOptions, QuantizeOptions, CompileOptions, ExecuteOptions, CompareOptions, InspectOptions,
-                 DoctorOptions, LlmBuildOptions, LlmRunOptions, LlmEvalOptions, EmbedBuildOptions, EmbedRunOptions,
+                 CutOptions, DoctorOptions, LlmBuildOptions, LlmRunOptions, LlmEvalOptions, EmbedBuildOptions, EmbedRunOptions,
                  EmbedEvalOptions, SpeechBuildOptions, SpeechRunOptions, SpeechEvalOptions>;
 
 struct Command {

@@ -9,7 +9,7 @@
 namespace hexcast::commands {
 
 using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult,
-                            LlmBuildResult, LlmRunResult, LlmEvalResult, DoctorResult, EmbedBuildResult, EmbedRunResult,
+                            CutResult, LlmBuildResult, LlmRunResult, LlmEvalResult, DoctorResult, EmbedBuildResult, EmbedRunResult,
                             EmbedEvalResult, SpeechBuildResult, SpeechRunResult, SpeechEvalResult>;
 
 /// The verdict that decides the exit status; null if none does.

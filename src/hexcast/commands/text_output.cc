@@ -62,6 +62,7 @@ std::string tuning_lines(const std::vector<TuningTrial>& trials) {
 std::string text_of(const CompileResult& result) {
   std::string text = line("Compiled", format("{} ({}), drawn in {}", result.pte.string(), describe_bytes(result.size),
                                              result.svg.filename().string()));
+  for (const Path& file : result.other_files) text += line("", "with " + file.filename().string());
   text += line("Chip", result.chip) + runtime_line(result.oldest_runtime);
   if (result.on_cpu.empty()) {
     text += line("NPU", result.node_count > 0 ? format("all {}; none on the CPU", count_of(result.node_count, "node"))
@@ -135,6 +136,11 @@ std::string count_lines(std::string_view label, const std::map<std::string, Coun
   std::string text;
   for (const auto& [name, count] : counts) text += line(text.empty() ? label : "", format("{} x {}", count, name));
   return text;
+}
+
+std::string text_of(const CutResult& result) {
+  return line("Wrote", format("{}, with {}", result.onnx.string(), count_of(result.node_count, "node"))) +
+         tensor_lines("Inputs", result.inputs) + tensor_lines("Outputs", result.outputs);
 }
 
 std::string text_of(const InspectResult& result) {

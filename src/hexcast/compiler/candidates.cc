@@ -16,14 +16,19 @@ bool is_same_graph(const Candidate& a, const Candidate& b) {
 struct GraphJob {
   NamedCandidate owner;
   const Segment* segment;
+  size_t position;
 
-  /// A runtime looks a graph up by the name of its method.
+  /// ExecuTorch looks a graph up by the name of its method. ONNX Runtime needs another name for each segment.
   qnn::Graph lower() const {
     const Candidate& candidate = *owner.candidate;
-    Lowering lowering(candidate.placement->graph, owner.method, *candidate.placement->runtime,
-                      candidate.form.workarounds);
-    for (const ir::ValueId id : segment->inputs) lowering.add_input(id);
-    for (const ir::ValueId id : segment->outputs) lowering.add_output(id);
+    const Placement& placement = *candidate.placement;
+    const auto name_of = [&](ir::ValueId id) {
+      return placement.names.of_values.empty() ? placement.graph.values[id].name : placement.names.of_values[id];
+    };
+    const std::string name = qnn::graph_name(owner.method, placement.runtime->keeps_names() ? position : 0);
+    Lowering lowering(placement.graph, name, *placement.runtime, candidate.form.workarounds);
+    for (const ir::ValueId id : segment->inputs) lowering.add_input(id, name_of(id));
+    for (const ir::ValueId id : segment->outputs) lowering.add_output(id, name_of(id));
     for (const ir::Node* node : segment->nodes) lowering.lower(*node);
     qnn::Graph graph = lowering.finish();
     graph.optimization_level = candidate.form.optimization_level;
@@ -34,7 +39,7 @@ struct GraphJob {
 std::vector<GraphJob> graph_jobs_of(const NamedCandidate& owner) {
   std::vector<GraphJob> jobs;
   for (const Segment& segment : owner.candidate->segments) {
-    if (!segment.on_cpu) jobs.push_back({owner, &segment});
+    if (!segment.on_cpu) jobs.push_back({owner, &segment, jobs.size()});
   }
   return jobs;
 }

@@ -20,6 +20,7 @@ Candidate candidate_in(const Form& form, const ir::Graph& graph, const ir::Metho
                        Toolchain& toolchain) {
   Placement placement = place(graph, options.chip, options.runtime, toolchain, form);
   if (options.settings.quantized_io) placement = with_quantized_ports(std::move(placement), options.float_input);
+  if (placement.runtime->keeps_names()) placement.names = name_ports(placement.graph, method);
   Candidate candidate = partitioned(form, std::move(placement));
   const ir::Graph& placed = candidate.placement->graph;
   const std::vector<std::string> cuts =

@@ -55,9 +55,11 @@ Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, cons
   return result_.tensors.size() - 1;
 }
 
-void Lowering::add_input(ir::ValueId id) {
+void Lowering::add_input(ir::ValueId id, const std::string& name) {
   const ir::Type& type = graph_.type(id);
-  tensors_[id] = add_tensor(runtime_.input_name(input_count_++), Kind::Input, as_graph_io(type));
+  const std::string own = runtime_.keeps_names() ? name : runtime_.input_name(port_names_.size());
+  port_names_.insert(own);
+  tensors_[id] = add_tensor(own, Kind::Input, as_graph_io(type));
   if (type.dtype == DType::I64) {
     const TensorId wide = std::exchange(tensors_[id], temporary(as_graph_io(type)));
     add("Cast", {wide}, {tensors_[id]});
@@ -65,9 +67,10 @@ void Lowering::add_input(ir::ValueId id) {
   tensors_[id] = reshaped(tensors_[id], type);
 }
 
-void Lowering::add_output(ir::ValueId id) {
-  const TensorId output =
-      add_tensor(runtime_.output_name(result_.tensors.size()), Kind::Output, as_graph_io(graph_.type(id)));
+void Lowering::add_output(ir::ValueId id, const std::string& name) {
+  const std::string own = runtime_.keeps_names() ? name : runtime_.output_name(result_.tensors.size());
+  port_names_.insert(own);
+  const TensorId output = add_tensor(own, Kind::Output, as_graph_io(graph_.type(id)));
   if (narrowed(as_graph_io(graph_.type(id))) != graph_.type(id)) {
     late_outputs_.emplace_back(id, output);
   } else {
@@ -143,6 +146,10 @@ qnn::Graph Lowering::finish() {
     } else {
       add("Reshape", {tensor(id)}, {output});
     }
+  }
+  for (qnn::TensorSpec& tensor : result_.tensors) {
+    const bool is_port = tensor.kind == Kind::Input || tensor.kind == Kind::Output;
+    while (!is_port && port_names_.contains(tensor.name)) tensor.name += '_';
   }
   return std::move(result_);
 }

@@ -18,8 +18,9 @@ class Lowering {
       : graph_(graph), uses_(graph), runtime_(runtime), workarounds_(workarounds), result_{std::move(name), {}, {}} {}
 
   /// Inputs and outputs must be added before all nodes. The binary keeps them in the order in which they were added.
-  void add_input(ir::ValueId id);
-  void add_output(ir::ValueId id);
+  /// Each has the given name if the runtime keeps names.
+  void add_input(ir::ValueId id, const std::string& name);
+  void add_output(ir::ValueId id, const std::string& name);
   /// Throws an Error with the reason if the NPU cannot run the node.
   void lower(const ir::Node& node);
   qnn::Graph finish();
@@ -57,7 +58,7 @@ class Lowering {
   /// The outputs that are widened or flattened at the end.
   std::vector<std::pair<ir::ValueId, TensorId>> late_outputs_;
   std::set<TensorId> clamped_;
-  size_t input_count_ = 0;
+  std::set<std::string> port_names_;
   std::string stem_ = "io";
 };
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "hexcast/compiler/forms.h"
+#include "hexcast/compiler/port_names.h"
 #include "hexcast/compiler/runtime_rules.h"
 #include "hexcast/compiler/toolchain.h"
 
@@ -16,6 +17,8 @@ struct Placement {
   /// The nodes of a quantized graph that the NPU computes in fp16, although no recipe asked for that.
   NodeNotes in_fp16;
   const RuntimeRules* runtime = nullptr;
+  /// Empty unless the runtime keeps names, and the graph is that of a whole method.
+  PortNames names = {};
 };
 
 /// Takes a legalized graph, chooses layouts, and asks Qualcomm's validator about every node. A refused node is tried in

@@ -8,9 +8,11 @@ namespace hexcast::compiler {
 struct RuntimeRules {
   std::string_view name;
   bool (*has_cpu_kernels)(const ir::Graph& graph, const ir::Node& node);
-  /// The names of a binary's inputs and outputs.
-  std::string (*input_name)(size_t position);
-  std::string (*output_name)(size_t tensor);
+  /// The names of a binary's inputs and outputs. Without these two, they have the user's names.
+  std::string (*input_name)(size_t position) = nullptr;
+  std::string (*output_name)(size_t tensor) = nullptr;
+
+  bool keeps_names() const { return input_name == nullptr; }
 };
 
 }  // namespace hexcast::compiler

@@ -7,11 +7,11 @@
 namespace hexcast::emit {
 namespace {
 
-pte::Delegate make_delegate(const Bytes& binary, const compiler::Options& options, bool is_ready_made,
+pte::Delegate make_delegate(const Bytes& binary, const compiler::Options& options, bool by_position,
                             uint64_t spill_fill_bytes) {
   const qnn::Chip& chip = options.chip;
   return pte::pack({binary, chip.soc_model, chip.arch, chip.vtcm_mb, chip.has_fp16, options.settings.shared_buffer,
-                    is_ready_made, options.settings.performance_mode, spill_fill_bytes});
+                    by_position, options.settings.performance_mode, spill_fill_bytes});
 }
 
 /// Shards run one after the other, so they can share the largest spill-fill buffer that any of them needs. Other
@@ -42,7 +42,7 @@ std::vector<std::vector<pte::Delegate>> pack_binaries(compiler::CompiledModule& 
       if (position >= binaries.size()) continue;
       const Bytes binary = std::exchange(binaries[position].binary, {});
       if (!packed.contains(binary.data()))
-        packed.emplace(binary.data(), make_delegate(binary, options, false, spill_fill_bytes));
+        packed.emplace(binary.data(), make_delegate(binary, options, options.runtime.get().keeps_names(), spill_fill_bytes));
       delegates[method].push_back(packed.at(binary.data()));
     }
   }
@@ -58,6 +58,8 @@ std::vector<pte::PortEncoding> port_encodings(const ir::Graph& graph, std::span<
   const bool has_any = std::ranges::any_of(encodings, [](const pte::PortEncoding& each) { return each.scale > 0; });
   return has_any ? encodings : std::vector<pte::PortEncoding>();
 }
+
+}  // namespace
 
 pte::Facts facts_of(const compiler::CompiledMethod& method) {
   const compiler::Placement& placement = *method.kept.placement;
@@ -82,8 +84,6 @@ pte::Facts facts_of(const compiler::CompiledMethod& method) {
   }
   return facts;
 }
-
-}  // namespace
 
 pte::Program to_pte(compiler::CompiledModule module, const compiler::Options& options, PortMemory memory) {
   const std::vector<std::vector<pte::Delegate>> delegates = pack_binaries(module, options);
@@ -116,12 +116,16 @@ pte::Program to_pte(compiler::CompiledModule module, const compiler::Options& op
   return program;
 }
 
-pte::Program wrap_binary(const Bytes& binary, const qnn::BinaryInfo& info, const compiler::Options& options) {
+void require_for_chip(const qnn::BinaryInfo& info, const qnn::Chip& chip) {
   if (info.graphs.empty()) fail("holds no graph");
-  if (info.arch != 0 && info.arch != options.chip.arch) {
-    fail("was compiled for HTP v{}, but {} has v{}; name its own chip with {}", info.arch, options.chip.name,
-         options.chip.arch, spelled("soc"));
+  if (info.arch != 0 && info.arch != chip.arch) {
+    fail("was compiled for HTP v{}, but {} has v{}; name its own chip with {}", info.arch, chip.name, chip.arch,
+         spelled("soc"));
   }
+}
+
+pte::Program wrap_binary(const Bytes& binary, const qnn::BinaryInfo& info, const compiler::Options& options) {
+  require_for_chip(info, options.chip);
   pte::Program program;
   const pte::Delegate delegate = make_delegate(binary, options, true, 0);
   for (const qnn::GraphInfo& graph : info.graphs) {

@@ -69,6 +69,7 @@ class Builder {
     origin_ = std::move(origin);
     placement_ = placement;
   }
+  const std::shared_ptr<const Origin>& origin() const { return origin_; }
   void set_placement(Unit placement) { placement_ = placement; }
   void inherit_from(const Node& node) { set_origin(node.origin, node.placement); }
 

@@ -12,8 +12,8 @@ namespace hexcast::ir {
 
 /// Where in the user's model a node came from. The two stacks are kept as PyTorch writes them.
 struct Origin {
-  std::string op;            ///< "aten.conv2d.default"
-  std::string module;        ///< "layer1.0.conv1"; empty for the top module.
+  std::string op;            ///< "aten.conv2d.default", or ONNX's "Conv"
+  std::string module;        ///< "layer1.0.conv1"; empty for the top module. In ONNX, the node's name.
   std::string module_stack;  ///< nn_module_stack
   std::string stack_trace;
 

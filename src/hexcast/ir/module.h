@@ -17,6 +17,8 @@ struct Method {
   std::string output_nesting = {};
   /// The tensors after which a shard must end. If there are none, the compiler chooses.
   std::vector<std::string> cuts = {};
+  /// The user's names for the outputs, if they have any.
+  std::vector<std::string> output_names = {};
 };
 
 /// Named methods. The compiler can store their equal constants once.

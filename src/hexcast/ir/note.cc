@@ -9,7 +9,7 @@ namespace hexcast {
 
 std::string NodeNote::place() const {
   std::string text = op.empty() ? "a node" : op;
-  if (!module.empty()) text += " in module " + module;
+  if (!module.empty()) text += (is_onnx_op(op) ? " node " : " in module ") + module;
   return source_line.empty() ? text : format("{} ({})", text, source_line);
 }
 

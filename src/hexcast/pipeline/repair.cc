@@ -6,7 +6,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/compiler/conversions.h"
 #include "hexcast/compiler/prefix.h"
-#include "hexcast/emit/pte.h"
+#include "hexcast/emit/onnx.h"
 
 namespace hexcast::pipeline {
 namespace {
@@ -21,7 +21,7 @@ ir::Method repaired_method(ir::Method method, const Repairs& repairs) {
 
 void compile_into(Compiled& compiled, const compiler::Options& options) {
   compiled.module = compiler::compile({{compiled.model}}, with_form_of(options, compiled.repairs));
-  compiled.program = emit::to_pte(compiled.module, options);
+  compiled.program = emit::program_to_check(compiled.module, options);
 }
 
 /// Returns the names of the node, of its inputs' producers and of its readers. Qualcomm's compiler may have fused them.

@@ -67,12 +67,12 @@ void bind_sources(nb::module_& module) {
     }
     new (self) SampleSource(name, std::move(copies));
   };
-  nb::class_<InputFile>(module, "Model").def("__init__", make_model);
+  nb::class_<InputFile>(module, "Model").def("__init__", make_model).def(nb::init<const Path&>());
   nb::class_<SampleSource>(module, "Samples").def("__init__", make_samples);
 }
 
 void bind_model(nb::module_& module) {
-  const auto load = [](LoadedModel* self, const Path& file, const Path& qnn, double timeout, bool verbose,
+  const auto load = [](LoadedModel* self, const InputFile& file, const Path& qnn, double timeout, bool verbose,
                        const std::string& method) {
     UnlockedCall().run([&] { return new (self) LoadedModel(file, {qnn, timeout, verbose}, method); });
   };

@@ -52,4 +52,15 @@ DataType data_type_for(DType storage, bool quantized) {
   refuse("the NPU has no {}{} tensors", quantized ? "quantized " : "", name_of(storage));
 }
 
+std::string graph_name(const std::string& method, size_t position) {
+  return position == 0 ? method : format("{}@{}", method, position);
+}
+
+const GraphInfo& graph_of_method(const BinaryInfo& info, const std::string& method) {
+  const auto is_its = [&](const GraphInfo& graph) { return graph.name.substr(0, graph.name.find('@')) == method; };
+  const auto found = info.graphs.size() == 1 ? info.graphs.begin() : std::ranges::find_if(info.graphs, is_its);
+  if (found == info.graphs.end()) fail("its context binary has no graph named {}", method);
+  return *found;
+}
+
 }  // namespace hexcast::qnn

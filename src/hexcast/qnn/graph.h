@@ -117,6 +117,11 @@ struct BinaryInfo {
   std::vector<GraphInfo> graphs;
 };
 
+/// The name of a method's graph for the segment at this position: "forward", "forward@1", and so on.
+std::string graph_name(const std::string& method, size_t position);
+/// A binary's only graph, or else the one of this method.
+const GraphInfo& graph_of_method(const BinaryInfo& info, const std::string& method);
+
 struct Compiled {
   Bytes binary;
   BinaryInfo info;

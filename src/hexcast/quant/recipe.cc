@@ -15,9 +15,9 @@ using Names = std::vector<std::string>;
 /// Returns the node's module and all its parents, as a module's pattern covers everything inside that module.
 Names module_names(const Graph&, const Node& node) {
   Names names = {node.origin->module};
-  for (size_t dot = names.back().rfind('.'); dot != std::string::npos; dot = names.back().rfind('.')) {
-    names.push_back(names.back().substr(0, dot));
-  }
+  const char separator = is_onnx_op(node.origin->op) ? '/' : '.';
+  while (names.back().find(separator) != std::string::npos)
+    names.push_back(names.back().substr(0, names.back().rfind(separator)));
   return names;
 }
 
@@ -41,7 +41,8 @@ void narrow_down(const Graph& graph, std::string_view key, const Names& patterns
     bool found = false;
     for (const std::string& name : names_of(graph, graph.nodes[i])) {
       for (const std::string& pattern : patterns) {
-        if (fnmatch(pattern.c_str(), name.c_str(), 0) != 0) continue;
+        // An ONNX name may itself hold the characters of a pattern.
+        if (pattern != name && fnmatch(pattern.c_str(), name.c_str(), 0) != 0) continue;
         found = true;
         unused.erase(pattern);
       }

@@ -25,7 +25,8 @@ bool uses_buffers(const pte::Indices& values, const std::vector<Bytes>& memory, 
 
 DelegateCall::DelegateCall(std::shared_ptr<qnn::LoadedBinary> binary, pte::Method& method,
                            const pte::Indices& arguments, bool by_position)
-    : binary_(std::move(binary)), graph_(&binary_->graph(method.name)) {
+    : binary_(std::move(binary)),
+      graph_(by_position ? &graph_of_method(binary_->info(), method.name) : &binary_->graph(method.name)) {
   size_t next_argument = 0;
   std::map<int64_t, int32_t> own_buffers;
   const auto value_for = [&](const qnn::TensorSpec& tensor, bool takes_argument) {

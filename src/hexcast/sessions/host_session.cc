@@ -1,8 +1,7 @@
 #include "hexcast/analysis/reference_engine.h"
-#include "hexcast/aten/import.h"
 #include "hexcast/base/error.h"
-#include "hexcast/formats/torch/pt2.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/sessions/model_file.h"
 #include "hexcast/sessions/session.h"
 
 namespace hexcast::sessions {
@@ -32,19 +31,18 @@ class GraphSession : public Session {
 class HostSession : public Session {
  public:
   HostSession(const InputFile& file, bool is_as_imported)
-      : name_(file.string()), is_as_imported_(is_as_imported), program_(formats::read_pt2(file)) {
+      : name_(file.string()), is_as_imported_(is_as_imported), model_(file) {
+    inputs_ = with_context(name_, [&] { return model_.inputs(); });
+    const auto is_fixed = [](const formats::InputSpec& spec) { return spec.dynamic_axes.empty() && !spec.has_any_rank; };
     aten::Shapes shapes;
-    for (const aten::Input& input : with_context(name_, [&] { return aten::inputs_of(program_); })) {
-      inputs_.push_back({input.name, *input.meta.dtype, input.meta.shape, input.meta.dynamic_axes()});
-      shapes[input.name] = input.meta.shape;
-    }
-    if (std::ranges::all_of(inputs_, [](const auto& spec) { return spec.dynamic_axes.empty(); })) prepare(shapes);
+    for (const formats::InputSpec& input : inputs_) shapes[input.name] = input.shape;
+    if (std::ranges::all_of(inputs_, is_fixed)) prepare(shapes);
   }
 
   std::vector<formats::InputSpec> inputs() const override { return inputs_; }
   std::string place() const override { return "host engine"; }
   std::vector<analysis::OutputTraits> output_traits() const override {
-    return analysis::traits_of_outputs(passes::simplify(aten::import_program(program_, shapes_).graph));
+    return analysis::traits_of_outputs(passes::simplify(model_.import(shapes_).graph));
   }
   size_t changed_input_count() const override { return changed_input_count_; }
   double least_agreement_db() const override { return least_agreement_db_; }
@@ -59,7 +57,9 @@ class HostSession : public Session {
  private:
   void prepare(const aten::Shapes& shapes) {
     with_context(name_, [&] {
-      auto [imported, signature] = aten::import_program(program_, shapes);
+      // A plain run computes what the file says. A reference is what a build starts from.
+      auto [imported, signature] =
+          model_.import(shapes, is_as_imported_ ? onnx::DynamicRounding::Dropped : onnx::DynamicRounding::Kept);
       changed_input_count_ = signature.changed_inputs.size();
       if (engine_) imported.initial_state = engine_->state();
       least_agreement_db_ = analysis::least_agreement_db(imported);
@@ -70,7 +70,7 @@ class HostSession : public Session {
 
   std::string name_;
   bool is_as_imported_;
-  torch::Program program_;
+  ModelFile model_;
   std::vector<formats::InputSpec> inputs_;
   aten::Shapes shapes_;
   size_t changed_input_count_ = 0;

@@ -28,13 +28,13 @@ class Session {
   virtual double least_agreement_db() const { return 0; }
 };
 
-/// A .pt2 on the host engine.
+/// A .pt2 or an ONNX model on the host engine.
 std::unique_ptr<Session> open_on_host(const InputFile& file);
 
 /// A float graph on the host engine.
 std::unique_ptr<Session> open_graph(const ir::Graph& graph);
 
-/// A .pt2 on the host engine, before any pass. It is slower, but can judge the passes.
+/// The same file on the host engine, before any pass. It is slower, but can judge the passes.
 std::unique_ptr<Session> open_as_imported(const InputFile& file);
 
 }  // namespace hexcast::sessions

@@ -1,15 +1,25 @@
-#include "hexcast/aten/ops/common.h"
+#include "hexcast/aten/ops/attention.h"
 
 namespace hexcast::aten {
-namespace {
 
-/// Repeats each key or value head for all query heads of its group, for grouped-query attention (GQA).
 Var repeat_kv_heads(Var x, int64_t heads) {
   if (x.size(-3) == heads || x.size(-3) == 1) return x;
   const Shape batch = sub_list(x.shape(), 0, x.rank() - 3);
   const Var copies = tile(reshape(x, {-1, 1, x.size(-2), x.size(-1)}), {1, heads / x.size(-3), 1, 1});
   return reshape(copies, joined(batch, {heads, x.size(-2), x.size(-1)}));
 }
+
+MaskedSoftmax masked_softmax(Var scores, Var mask) {
+  constexpr double kLowest = std::numeric_limits<float>::lowest();
+  const bool is_boolean = mask.dtype() == DType::Bool;
+  const Var bias =
+      is_boolean ? where(mask, scalar_like(scores, 0), scalar_like(scores, kLowest)) : clamp(mask, kLowest, kInfinity);
+  const Var best = reduce(Reduce::Kind::Max, mask, {-1});
+  const Var sees_any = is_boolean ? best : apply(kGreater, best, -kInfinity);
+  return {softmax(scores + bias, -1), sees_any};
+}
+
+namespace {
 
 Results attention(Call& call) {
   if (call.real("dropout_p", 0) > 0) fail("applies random dropout; call model.eval() before exporting");
@@ -27,15 +37,8 @@ Results attention(Call& call) {
   std::optional<Var> mask = call.maybe_tensor("attn_mask");
   if (call.flag("is_causal")) mask = lower_triangle(call.builder(), query.size(-2), key.size(-2), 0);
   if (!mask) return matmul(softmax(scores, -1), value);
-
-  // A fully masked query must give zeros. A finite mask keeps its row finite, and multiplying by 0 then clears it.
-  constexpr double kLowest = std::numeric_limits<float>::lowest();
-  const bool is_boolean = mask->dtype() == DType::Bool;
-  const Var bias =
-      is_boolean ? where(*mask, scalar_like(query, 0), scalar_like(query, kLowest)) : clamp(*mask, kLowest, kInfinity);
-  const Var best = reduce(Reduce::Kind::Max, *mask, {-1});
-  const Var sees_any = is_boolean ? best : apply(kGreater, best, -kInfinity);
-  return matmul(softmax(scores + bias, -1), value) * to_float(sees_any);
+  const auto [probabilities, sees_any] = masked_softmax(scores, *mask);
+  return matmul(probabilities, value) * to_float(sees_any);
 }
 
 }  // namespace

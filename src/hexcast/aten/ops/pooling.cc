@@ -1,10 +1,7 @@
-#include "hexcast/aten/ops/common.h"
+#include "hexcast/aten/ops/pooling.h"
 
 namespace hexcast::aten {
 namespace {
-
-/// For each window along one axis, the positions that it covers inside the tensor.
-using Windows = std::vector<Ints>;
 
 struct Sliding {
   explicit Sliding(Call& call)
@@ -46,8 +43,9 @@ struct Sliding {
   bool ceil_mode;
 };
 
-/// Returns the maxima and PyTorch's flat indices, for any windows. It reduces one axis at a time, the last axis first,
-/// so that a tie goes to the value that comes first in memory.
+}  // namespace
+
+// It reduces one axis at a time, the last axis first, so that a tie goes to the value that comes first in memory.
 Vars maximum_of(Var x, const std::vector<Windows>& windows) {
   Builder& builder = x.builder();
   const Shape size = sub_list(x.shape(), x.rank() - std::ssize(windows), x.rank());
@@ -68,6 +66,8 @@ Vars maximum_of(Var x, const std::vector<Windows>& windows) {
   }
   return {x, indices};
 }
+
+namespace {
 
 /// Sums each window, with each of its positions multiplied by `weight(window)`.
 template <class Weight>

@@ -1,6 +1,6 @@
 // A Fourier transform becomes a matmul with its DFT matrix.
 
-#include "hexcast/aten/ops/complex.h"
+#include "hexcast/aten/ops/signals.h"
 
 namespace hexcast::aten {
 namespace {
@@ -53,14 +53,14 @@ Complex with_last_axis(const Complex& z, int64_t axis) {
   return each_part(z, [&](Var x) { return swap_axes(x, axis, -1); });
 }
 
-/// Computes the DFT along one axis, and returns its first `bins` bins.
+}  // namespace
+
 Complex transform_axis(const Complex& z, int64_t axis, int64_t bins, double factor, bool inverse) {
   const Complex matrix = fourier_matrix(z.real.builder(), z.real.size(axis), bins, factor, inverse);
   const auto product = [](Var x, Var weights) { return linear(x, weights, std::nullopt); };
   return with_last_axis(apply_matrix(with_last_axis(z, axis), matrix, -1, product), axis);
 }
 
-/// Transforms the first half of a spectrum back to `length` real values.
 Var transform_to_reals(const Complex& z, int64_t axis, int64_t length, double factor) {
   const int64_t bins = std::min(z.real.size(axis), length / 2 + 1);
   const Complex rows = with_last_axis(each_part(z, [&](Var x) { return narrow(x, axis, 0, bins); }), axis);
@@ -69,11 +69,21 @@ Var transform_to_reals(const Complex& z, int64_t axis, int64_t length, double fa
   return swap_axes(matmul(concat({rows.real, rows.imaginary}, -1), matrix), axis, -1);
 }
 
-/// Crops the end of an axis, or adds zeros there.
 Var with_length(Var x, int64_t axis, int64_t length) {
   const int64_t later_axes = x.rank() - 1 - resolve_axis(axis, x.rank());
   return pad_like_torch(x, joined(Ints(2 * later_axes, 0), {0, length - x.size(axis)}), "constant");
 }
+
+Complex frame_spectra(const Complex& signal, const Complex& window, int64_t hop, int64_t bins, double factor) {
+  Builder& builder = signal.real.builder();
+  const int64_t length = window.real.size(-1);
+  const Complex filters = each_part(fourier_matrix(builder, length, bins, factor) * window,
+                                    [&](Var x) { return reshape(x, {bins, 1, 1, length}); });
+  return apply_matrix(signal, filters, 1,
+                      [&](Var x, Var weights) { return builder.add(Conv{{1, hop}, {0, 0}, {1, 1}}, {x, weights}); });
+}
+
+namespace {
 
 /// The arguments of a transform, read from a torch.fft function or from one of the three operators that those functions
 /// decompose into.
@@ -162,11 +172,7 @@ Results short_time_transform(Call& call) {
 
   const int64_t bins = call.flag("onesided", !is_complex) ? length / 2 + 1 : length;
   const double factor = call.flag("normalized") ? 1 / std::sqrt(static_cast<double>(length)) : 1;
-  const Complex filters = each_part(fourier_matrix(call.builder(), length, bins, factor) * framing.window,
-                                    [&](Var x) { return reshape(x, {bins, 1, 1, length}); });
-  const Complex frames = apply_matrix(signal, filters, 1, [&](Var x, Var weights) {
-    return call.builder().add(Conv{{1, framing.hop}, {0, 0}, {1, 1}}, {x, weights});
-  });
+  const Complex frames = frame_spectra(signal, framing.window, framing.hop, bins, factor);
   const Shape shape = joined(sub_list(given.real.shape(), 0, given.real.rank() - 1), {bins, -1});
   const Complex result = each_part(frames, [&](Var x) { return reshape(x, shape); });
   if (call.flag("return_complex", is_complex)) return result;

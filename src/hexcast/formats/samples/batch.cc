@@ -11,6 +11,7 @@ namespace hexcast::formats {
 namespace {
 
 bool fits(const Shape& shape, const InputSpec& input) {
+  if (input.has_any_rank) return true;
   if (shape.size() != input.shape.size()) return false;
   Shape allowed = input.shape;
   for (const int64_t axis : input.dynamic_axes) allowed.at(axis) = shape[axis];

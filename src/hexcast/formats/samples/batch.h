@@ -11,12 +11,14 @@ struct InputSpec {
   std::string name;
   DType dtype;
   Shape shape;
-  /// The axes that may have any size.
+  /// The axes that may have any size. For one of them, `shape` has a usual size, or else -1.
   Ints dynamic_axes = {};
   /// The input holds quantized integers, and the caller converts float samples for it.
   bool takes_reals = false;
   /// The NPU narrows int64 to int32, so larger values are refused unless only the host engine gets them.
   bool keeps_64_bits = false;
+  /// An ONNX model may leave even the rank open. `shape` is then empty.
+  bool has_any_rank = false;
 };
 
 /// "x, mask"

@@ -19,6 +19,8 @@ bool is_raw(const Path& path) { return path.extension() == ".raw" || path.extens
 
 Record read_record(const Bytes& file, const Path& path, const InputSpec& first, const Preprocessing& steps) {
   if (is_raw(path)) {
+    if (first.has_any_rank || std::ranges::count(first.shape, -1) > 0)
+      fail("has no shape, and the model leaves that of {} open; save the samples as .npy", first.name);
     const bool holds_reals = first.takes_reals && file.size() == element_count(first.shape) * sizeof(float);
     return {{"", {holds_reals ? DType::F32 : first.dtype, first.shape, file}}};
   }

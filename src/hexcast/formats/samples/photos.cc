@@ -65,6 +65,20 @@ Tensor as_grey(const Tensor& pixels) {
   return grey;
 }
 
+/// Where a model leaves the height and the width open, they follow from the crop or the resize.
+Shape with_image_size(Shape shape, const Preprocessing& steps) {
+  const auto height = std::ranges::find(shape, -1);
+  if (height == shape.end()) return shape;
+  const Ints& size = steps.crop.empty() && steps.resize.size() == 2 ? steps.resize : steps.crop;
+  if (size.empty() || std::ranges::count(shape, -1) != 2) {
+    fail("the model leaves the size of its image open; fix its input with {}, or give {} a height and a width",
+         spelled("shape"), spelled("crop"));
+  }
+  *height = size.front();
+  *std::ranges::find(shape, -1) = size.back();
+  return shape;
+}
+
 }  // namespace
 
 ImageLayout image_layout_of(const Shape& shape) {
@@ -118,7 +132,8 @@ Box place_of_photo(int64_t height, int64_t width, const Preprocessing& steps, co
           static_cast<double>(new_height)};
 }
 
-Tensor prepare_photo(const Tensor& pixels, const Preprocessing& given, DType dtype, const Shape& shape) {
+Tensor prepare_photo(const Tensor& pixels, const Preprocessing& given, DType dtype, const Shape& wanted) {
+  const Shape shape = with_image_size(wanted, given);
   if (!is_float(dtype) && dtype != DType::U8)
     fail("a photo needs a float or uint8 input, but the model's is {}", name_of(dtype));
   const ImageLayout layout = image_layout_of(shape);

@@ -28,12 +28,6 @@ constexpr std::string_view kExport = "torch.export.save(torch.export.export(mode
   fail("is an object that torch.save pickled; load it in PyTorch, and then run {}", kExport);
 }
 
-/// An ONNX file is a protobuf that begins with its IR version, followed by a producer's name or a graph.
-bool is_onnx(std::string_view text) {
-  return text.size() > 2 && text[0] == '\x08' && text[1] > 0 &&
-         std::string_view("\x12\x1a\x22\x28\x32\x3a").find(text[2]) != std::string_view::npos;
-}
-
 }  // namespace
 
 void fail_as_no_pt2(const Bytes& file) {
@@ -47,10 +41,9 @@ void fail_as_no_pt2(const Bytes& file) {
   if (has_at(4, "TFL3")) fail("is a TensorFlow Lite model; hexcast needs a PyTorch one, from {}", kExport);
   if (has_at(8, "{\"")) fail_as_weights("a safetensors file");
   if (has_at(0, "\x80\x02") || has_at(0, "\x80\x04")) fail_as_weights("a pickle, such as an old checkpoint");
-  if (is_onnx(text)) fail("is an ONNX model; export the PyTorch model instead, with {}", kExport);
   if (trim(text.substr(0, 64)).starts_with('<'))
     fail("is a web page, probably from a failed download; download it again");
-  fail("is not a .pt2 archive; write one with {}", kExport);
+  fail("is not a .pt2 archive or an ONNX model; write a .pt2 with {}", kExport);
 }
 
 }  // namespace hexcast::formats

@@ -71,6 +71,9 @@ struct Node {
   /// hexcast's custom metadata: the unit ("fp16", "cpu" or empty), and the factors by which it scaled the channels.
   std::string unit = {};
   std::vector<float> channel_scales = {};
+  /// Also in that metadata: the op type and the name of the ONNX node that this one comes from, if any.
+  std::string onnx_op = {};
+  std::string onnx_node = {};
 };
 
 /// Returns the path of the innermost module. The stack has "key,path,class" for each module, the outermost first.
@@ -140,6 +143,8 @@ struct Program {
   std::map<std::string, Tensor> weights;
   std::map<std::string, Range> symbol_ranges;
   CallSignature signature;
+  /// For a program that was made of an ONNX model: that model's output names. Its tensors have escaped ONNX names.
+  std::vector<std::string> onnx_outputs = {};
 };
 
 }  // namespace hexcast::torch

@@ -14,6 +14,10 @@ torch::Program read_pt2(const InputFile& source);
 void write_pt2(const Path& path, const torch::Program& program,
                const std::map<std::string, std::string>& extra_files = {});
 
+/// The extra file with a program's `onnx_outputs`, and the version of that file and of the escaped names.
+inline constexpr const char* kOnnxNamesFile = "extra/hexcast_onnx.json";
+inline constexpr int kOnnxNamesVersion = 1;
+
 /// The dtype codes of torch.export's schema.
 inline constexpr std::array<std::pair<int, DType>, 11> kPt2DTypes = {{
     {1, DType::U8},

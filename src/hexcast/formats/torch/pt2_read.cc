@@ -118,6 +118,10 @@ torch::Node read_node(const Json& json) {
     if (marks.at("version") > torch::kMarksVersion) fail("was quantized by a later hexcast; upgrade this one");
     node.unit = marks.at("unit");
     node.channel_scales = marks.at("channel_scales").get<std::vector<float>>();
+    if (marks.contains("onnx")) {
+      node.onnx_op = marks["onnx"].at("op");
+      node.onnx_node = marks["onnx"].at("node");
+    }
   }
   return node;
 }
@@ -243,6 +247,11 @@ torch::Program read_program(const Bytes& file) {
   program.signature = read_signature(module.at("module_call_graph"), outline);
   read_weights(zip, "weights", program);
   read_weights(zip, "constants", program);
+  if (zip.contains(kOnnxNamesFile)) {
+    const Json names = Json::parse(shallow(zip.read(kOnnxNamesFile).text()));
+    if (names.at("version") > kOnnxNamesVersion) fail("was quantized by a later hexcast; upgrade this one");
+    names.at("outputs").get_to(program.onnx_outputs);
+  }
   return program;
 }
 

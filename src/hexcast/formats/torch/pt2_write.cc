@@ -81,9 +81,10 @@ Json node_json(const torch::Node& node) {
   }
   Json metadata = Json::object();
   if (!node.module_stack.empty()) metadata["nn_module_stack"] = node.module_stack;
-  if (!node.unit.empty() || !node.channel_scales.empty()) {
-    const Json marks = {
+  if (!node.unit.empty() || !node.channel_scales.empty() || !node.onnx_op.empty()) {
+    Json marks = {
         {"version", torch::kMarksVersion}, {"unit", node.unit}, {"channel_scales", node.channel_scales}};
+    if (!node.onnx_op.empty()) marks["onnx"] = {{"op", node.onnx_op}, {"node", node.onnx_node}};
     metadata["custom"] = Json{{"hexcast", marks}}.dump();
   }
   return {{"target", "torch.ops." + node.target},
@@ -277,6 +278,8 @@ void write_pt2(const Path& path, const torch::Program& program, const std::map<s
   add_text("data/constants/model_constants_config.json", tagged("config", Json::object()).dump());
   entries.emplace_back("data/sample_inputs/model.pt", SampleWriter(program).write());
   for (const auto& [name, text] : extra_files) add_text("extra/" + name, text);
+  if (!program.onnx_outputs.empty())
+    add_text(kOnnxNamesFile, Json{{"version", kOnnxNamesVersion}, {"outputs", program.onnx_outputs}}.dump());
   write_zip(path, "model", entries);
 }
 

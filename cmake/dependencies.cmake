@@ -1,11 +1,12 @@
 # Installs the pinned conda-forge packages of deps.txt into HEXCAST_DEPS, and makes targets of them.
 
 set(HEXCAST_DEPS ${PROJECT_BINARY_DIR}/deps CACHE PATH "Where the libraries of cmake/deps.txt are installed")
+option(HEXCAST_FETCH_DEPS "Fetch them; without this, the folder must hold them already" ON)
 set(pins ${CMAKE_CURRENT_LIST_DIR}/deps.txt)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pins})
 
 file(SHA256 ${pins} pins_hash)
-if(NOT EXISTS ${HEXCAST_DEPS}/${pins_hash})
+if(HEXCAST_FETCH_DEPS AND NOT EXISTS ${HEXCAST_DEPS}/${pins_hash})
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
   set(python ${Python_EXECUTABLE})
   execute_process(COMMAND ${python} -c "import rattler" RESULT_VARIABLE lacks_rattler ERROR_QUIET)

@@ -2,21 +2,35 @@
 
 import asyncio
 import os
+import platform
 import shutil
 import sys
 from pathlib import Path
 
-from rattler import Gateway, MatchSpec, install
+from rattler import Gateway, MatchSpec, RepoDataRecord, install
+
+
+async def find(gateway: Gateway, pin: str) -> RepoDataRecord | None:
+    name, version, build, *marks = pin.split()
+    is_for_arm = platform.machine() == "aarch64" and "headers" not in marks
+    spec = MatchSpec(f"{name} {version}" if is_for_arm else f"{name} {version} {build}")
+    found = await gateway.query(
+        ["conda-forge"], ["linux-aarch64" if is_for_arm else "linux-64"], [spec], recursive=False
+    )
+    return max(
+        (record for listing in found for record in listing), key=lambda record: record.build_number, default=None
+    )
 
 
 async def fetch(pins: list[str], prefix: Path) -> None:
-    specs = [MatchSpec(pin) for pin in pins]
-    found = await Gateway().query(["conda-forge"], ["linux-64"], specs, recursive=False)
-    # A build can be listed twice, as .conda and as .tar.bz2.
-    records = {record.name.normalized: record for listing in found for record in listing}
-    missing = [pin for pin in pins if pin.split()[0] not in records]
-    if missing:
-        sys.exit(f"conda-forge does not list: {', '.join(missing)}")
+    gateway = Gateway()
+    found = {pin.split()[0]: await find(gateway, pin) for pin in pins}
+    records = {name: record for name, record in found.items() if record is not None}
+    if missing := [name for name in found if name not in records]:
+        sys.exit(
+            f"conda-forge lacks the pinned version of {', '.join(missing)} for {platform.machine()}; put all libraries "
+            "of cmake/deps.txt into one prefix, and pass -DHEXCAST_DEPS=PREFIX -DHEXCAST_FETCH_DEPS=OFF to CMake"
+        )
     cache = prefix / "packages"
     await install(list(records.values()), prefix, cache_dir=cache, show_progress=False)
     for name, record in records.items():

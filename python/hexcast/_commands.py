@@ -8,7 +8,18 @@ from ._errors import UsageError
 from ._reference import reference_of
 from ._result import Result
 from ._run import Metric, run
-from ._sources import Model, Samples, SampleStream, archive_of, classes_of, is_onnx, is_path, names_methods, program_of, serialized
+from ._sources import (
+    Model,
+    Samples,
+    SampleStream,
+    archive_of,
+    classes_of,
+    is_onnx,
+    is_path,
+    names_methods,
+    program_of,
+    serialized,
+)
 
 # By option: what messages call samples and models that are in memory.
 SAMPLE_NAMES = {"input_list": "samples", "eval_list": "eval_list"}

@@ -60,7 +60,9 @@ def tokenizers():
 
 def onnx_models():
     """ONNX's own tests of its operators, one for each kind of node, and the tests' models with fused and quantized ops."""
-    by_kind = {repr(test.model.graph.node[0].attribute) + test.model.graph.node[0].op_type: test for test in node_tests()}
+    by_kind = {
+        repr(test.model.graph.node[0].attribute) + test.model.graph.node[0].op_type: test for test in node_tests()
+    }
     models = [with_constants(test)[0] for test in by_kind.values()] + [make()[0] for make in FUSED.values()]
     return [model.SerializeToString() for model in models if model.ByteSize() < 20_000]
 

@@ -96,7 +96,9 @@ def group_query_attention(tokens, past):
     cache = [normal(1, 2, past, 16), normal(1, 2, past, 16)] if past else [None, None]
     lengths = [np.array([past + tokens - 1], np.int32), np.array(past + tokens, np.int32)]
     inputs = [queries, keys, values, *cache, *lengths, normal(12, 8), normal(12, 8)]
-    return one_node("GroupQueryAttention", inputs, 3, [6, 7, 8], num_heads=4, kv_num_heads=2, do_rotary=1, local_window_size=3)
+    return one_node(
+        "GroupQueryAttention", inputs, 3, [6, 7, 8], num_heads=4, kv_num_heads=2, do_rotary=1, local_window_size=3
+    )
 
 
 def embedding():
@@ -106,7 +108,11 @@ def embedding():
 
 
 def constant_mask():
-    steps = [("NonZero", ["mask"], ["found"]), ("Transpose", ["found"], ["tuples"]), ("GatherND", ["x", "tuples"], ["y"])]
+    steps = [
+        ("NonZero", ["mask"], ["found"]),
+        ("Transpose", ["found"], ["tuples"]),
+        ("GatherND", ["x", "tuples"], ["y"]),
+    ]
     mask = np.array([[True, False, True], [False, True, True]])
     return model_of([helper.make_node(*step) for step in steps], {"x": normal(2, 3)}, ["y"], {"mask": mask})
 
@@ -124,7 +130,9 @@ def recurrent(op_type, gates, **attributes):
 
 
 def resized(scale, **attributes):
-    return standard("Resize", [normal(1, 2, 10, 6), None, np.array([1, 1, scale, scale], np.float32)], fixed=[2], **attributes)
+    return standard(
+        "Resize", [normal(1, 2, 10, 6), None, np.array([1, 1, scale, scale], np.float32)], fixed=[2], **attributes
+    )
 
 
 def transposed(**attributes):
@@ -144,19 +152,33 @@ FUSED = {
         qkv_hidden_sizes=[8, 8, 4],
     ),
     "Attention with a past": lambda: one_node(
-        "Attention", [normal(1, 3, 8), normal(8, 24), normal(24), None, normal(2, 1, 2, 4, 4)], 2, [1, 2], num_heads=2, unidirectional=1
+        "Attention",
+        [normal(1, 3, 8), normal(8, 24), normal(24), None, normal(2, 1, 2, 4, 4)],
+        2,
+        [1, 2],
+        num_heads=2,
+        unidirectional=1,
     ),
     "MultiHeadAttention": lambda: one_node(
-        "MultiHeadAttention", [normal(2, 3, 8), normal(2, 5, 8), normal(2, 5, 8), normal(24), padding_mask()], fixed=[3], num_heads=2
+        "MultiHeadAttention",
+        [normal(2, 3, 8), normal(2, 5, 8), normal(2, 5, 8), normal(24), padding_mask()],
+        fixed=[3],
+        num_heads=2,
     ),
     "GroupQueryAttention for a prompt": lambda: group_query_attention(5, 0),
     "GroupQueryAttention for a token": lambda: group_query_attention(1, 6),
     "RotaryEmbedding": lambda: one_node(
-        "RotaryEmbedding", [normal(2, 3, 16), integers(9, 2, 3, dtype=np.int64), normal(9, 4), normal(9, 4)], fixed=[2, 3], interleaved=1
+        "RotaryEmbedding",
+        [normal(2, 3, 16), integers(9, 2, 3, dtype=np.int64), normal(9, 4), normal(9, 4)],
+        fixed=[2, 3],
+        interleaved=1,
     ),
     "EmbedLayerNormalization": embedding,
     "SkipLayerNormalization": lambda: one_node(
-        "SkipLayerNormalization", [normal(2, 3, 8), normal(2, 3, 8), normal(8), normal(8), normal(8)], ["y", "", "", "sum"], [2, 3, 4]
+        "SkipLayerNormalization",
+        [normal(2, 3, 8), normal(2, 3, 8), normal(8), normal(8), normal(8)],
+        ["y", "", "", "sum"],
+        [2, 3, 4],
     ),
     "SkipSimplifiedLayerNormalization": lambda: one_node(
         "SkipSimplifiedLayerNormalization", [normal(2, 3, 8), normal(2, 3, 8), normal(8)], fixed=[2]
@@ -164,18 +186,27 @@ FUSED = {
     "FastGelu": lambda: one_node("FastGelu", [normal(3, 8) * 3, normal(8)], fixed=[1]),
     "BiasGelu": lambda: one_node("BiasGelu", [normal(3, 8) * 3, normal(8)], fixed=[1]),
     "QuickGelu": lambda: one_node("QuickGelu", [normal(3, 8) * 3], alpha=1.5),
-    "FusedMatMul": lambda: one_node("FusedMatMul", [normal(3, 2, 4), normal(2, 5, 4)], alpha=0.5, transB=1, transBatchA=1),
+    "FusedMatMul": lambda: one_node(
+        "FusedMatMul", [normal(3, 2, 4), normal(2, 5, 4)], alpha=0.5, transB=1, transBatchA=1
+    ),
     "FusedGemm": lambda: one_node(
         "FusedGemm", [normal(3, 4), normal(4, 5), normal(5)], fixed=[1, 2], activation="LeakyRelu", activation_alpha=0.2
     ),
     "FusedConv": lambda: one_node(
-        "FusedConv", [normal(1, 2, 5, 5), normal(3, 2, 3, 3), normal(3)], fixed=[1, 2], activation="Clip", activation_params=[0.0, 2.0]
+        "FusedConv",
+        [normal(1, 2, 5, 5), normal(3, 2, 3, 3), normal(3)],
+        fixed=[1, 2],
+        activation="Clip",
+        activation_params=[0.0, 2.0],
     ),
     "MatMulNBits": lambda: packed_matmul(4, None),
     "MatMulNBits with zero points": lambda: packed_matmul(4, integers(256, 6, 2, dtype=np.uint8)),
     "MatMulNBits of 8 bits": lambda: packed_matmul(8, None),
     "GatherBlockQuantized": lambda: one_node(
-        "GatherBlockQuantized", [integers(256, 5, 16, dtype=np.uint8), integers(5, 2, 3), normal(5, 2)], fixed=[0, 2], block_size=16
+        "GatherBlockQuantized",
+        [integers(256, 5, 16, dtype=np.uint8), integers(5, 2, 3), normal(5, 2)],
+        fixed=[0, 2],
+        block_size=16,
     ),
     "Softmax of opset 11": lambda: standard("Softmax", [normal(2, 3, 4)], opset=11),
     "Conv with TensorFlow's padding": lambda: standard(

@@ -44,7 +44,6 @@ WRONG_FILES = {
     "pickled": lambda path: torch.save(nn.Linear(4, 2), path),
     "tensor": lambda path: torch.save(X, path),
     "TorchScript": lambda path: torch.jit.save(torch.jit.trace(nn.Linear(4, 2), X), path),
-    "ONNX": lambda path: path.write_bytes(onnx_model()),
     "safetensors": lambda path: save_file({"x": X}, path),
     "Git LFS": lambda path: path.write_text(
         f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
@@ -53,12 +52,6 @@ WRONG_FILES = {
     "cut short": lambda path: path.write_bytes((SHAPES / "shapes.pt2").read_bytes()[:50_000]),
     "empty": lambda path: path.touch(),
 }
-
-
-def onnx_model():
-    import onnxruntime.datasets
-
-    return Path(onnxruntime.datasets.get_example("sigmoid.onnx")).read_bytes()
 
 
 @pytest.mark.parametrize("kind", WRONG_FILES)

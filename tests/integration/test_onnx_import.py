@@ -95,7 +95,10 @@ def test_functions_branches_and_loops_are_written_out(tmp_path):
 
 
 def symbolic_model():
-    nodes = [node("MatMul", ["x:0", "w"], ["/fc/MatMul_output_0"], "/fc/MatMul"), node("Tanh", ["/fc/MatMul_output_0"], ["y[0]"], "/act/Tanh")]
+    nodes = [
+        node("MatMul", ["x:0", "w"], ["/fc/MatMul_output_0"], "/fc/MatMul"),
+        node("Tanh", ["/fc/MatMul_output_0"], ["y[0]"], "/act/Tanh"),
+    ]
     model = model_of(nodes, {"x:0": normal(1, 1, 16)}, ["y[0]"], {"w": normal(16, 64)})
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x:0", onnx.TensorProto.FLOAT, ["batch", "tokens", 16]))
     return model
@@ -141,7 +144,12 @@ def test_all_unsupported_nodes_are_listed_and_a_cut_avoids_them(tmp_path):
     model = model_of(nodes, {"x": normal(2, 2)}, ["audio"], {"zero": np.float32(0), "one": np.float32(1)})
     case = OnnxCase.save(tmp_path, model, [(normal(9),)])
     message = failure("compile", "-a", case.model, "-m", CHIP, "-o", tmp_path / "out")
-    for part in ("3 nodes", "Range node /durations/Range", "RandomNormalLike node /flow/Noise", "Mystery node /flow/Mystery"):
+    for part in (
+        "3 nodes",
+        "Range node /durations/Range",
+        "RandomNormalLike node /flow/Noise",
+        "Mystery node /flow/Mystery",
+    ):
         assert part in message
     assert "did you mean latents" in failure("cut", "-a", case.model, "--inputs", "latent", "-o", tmp_path / "out")
     part = hexcast("cut", "-a", case.model, "--inputs", "latents", "-o", tmp_path / "out")["onnx"]
@@ -207,7 +215,9 @@ BAD_MODELS = {
     "may call itself": lambda: recursive_model(1),
     "more than 200000 nodes": lambda: recursive_model(2),
     "too large": lambda: with_nodes(node("Tile", ["x", "n"], ["y"]), n=np.array([1 << 40])),
-    "more constants than hexcast can hold": lambda: with_nodes(node("ConstantOfShape", ["n"], ["y"]), n=np.array([1 << 30])),
+    "more constants than hexcast can hold": lambda: with_nodes(
+        node("ConstantOfShape", ["n"], ["y"]), n=np.array([1 << 30])
+    ),
     "with the attribute twist": lambda: with_nodes(node("Relu", ["x"], ["y"], twist=1)),
     "has opset 99": lambda: model_of([node("Relu", ["x"], ["y"])], {"x": normal(2)}, ["y"], opset=99),
 }

@@ -36,7 +36,9 @@ def test_onnx_runtime_runs_it_with_the_users_ports_and_a_cpu_node_in_the_middle(
     case = OnnxCase.save(tmp_path, model_of(nodes, inputs, ["z", "tensor_5", "0", "again"], constants), samples)
     (tmp_path / "recipe.toml").write_text('version = 1\n[[rule]]\nmodule = "on_cpu"\ncpu = true\n')
     words = ["-m", CHIP, "-o", tmp_path / "out"]
-    built = hexcast("build", "-a", case.model, "-i", case.list, "-c", "16a8w", "--recipe", tmp_path / "recipe.toml", *words)
+    built = hexcast(
+        "build", "-a", case.model, "-i", case.list, "-c", "16a8w", "--recipe", tmp_path / "recipe.toml", *words
+    )
     path = hexcast("compile", "-a", built["quantized"], "--format", "onnx", *words)["onnx"]
 
     assert Path(path).name == "model_quantized_qnn.onnx"
@@ -46,7 +48,9 @@ def test_onnx_runtime_runs_it_with_the_users_ports_and_a_cpu_node_in_the_middle(
     stock = run_in_onnx_runtime(path, samples)
     assert sqnr(case.execute(built["pte"]), stock) > 100
     assert sqnr(case.execute(path), stock) > 100
-    compared = hexcast("compare", "-i", case.list, "--float", case.model, "--compiled", path, "-o", tmp_path / "compared")
+    compared = hexcast(
+        "compare", "-i", case.list, "--float", case.model, "--compiled", path, "-o", tmp_path / "compared"
+    )
     assert compared["sqnr_db"]["float_vs_compiled"] > 30
     assert np.array_equal(package.load(path)(*samples[0])[0], case.execute(path)[0][0])
 
@@ -65,10 +69,24 @@ def test_every_cpu_node_becomes_standard_ops(tmp_path, save):
             functional.grid_sample(x, grid, padding_mode="border", align_corners=False),
             functional.pad(x, (1, 2, 2, 0), "reflect"),
         ]
-        rows = [self.linear(x), x.softmax(-1), functional.gelu(x, approximate="tanh"), x.clamp(max=0.5), x.flip(1)[..., ::2]]
+        rows = [
+            self.linear(x),
+            x.softmax(-1),
+            functional.gelu(x, approximate="tanh"),
+            x.clamp(max=0.5),
+            x.flip(1)[..., ::2],
+        ]
         found = [*x.topk(2), x.argmax(1), x.cumsum(2), x.amax(3), x.abs().rsqrt(), functional.layer_norm(x, [6])]
-        logic = [counts // -3, (counts > 2) & (counts != 5), torch.where(counts > 1, counts, counts * 2), (counts > 6).any(0)]
-        indexed = [x.gather(3, counts.long().clamp(0, 5).expand(1, 4, 6, 6)), x.index_add(3, counts.long().clamp(0, 5), x)]
+        logic = [
+            counts // -3,
+            (counts > 2) & (counts != 5),
+            torch.where(counts > 1, counts, counts * 2),
+            (counts > 6).any(0),
+        ]
+        indexed = [
+            x.gather(3, counts.long().clamp(0, 5).expand(1, 4, 6, 6)),
+            x.index_add(3, counts.long().clamp(0, 5), x),
+        ]
         return *images, *rows, *found, *logic, *indexed
 
     module = Lambda(body, conv=nn.Conv2d(4, 2, 3), up=nn.ConvTranspose2d(4, 2, 3, 2), linear=nn.Linear(6, 3))
@@ -83,7 +101,9 @@ def test_every_cpu_node_becomes_standard_ops(tmp_path, save):
 
 def test_buffers_become_inputs_and_outputs_and_a_device_runs_the_file(mixed, phone, tmp_path):
     case, pte = mixed
-    path = hexcast("compile", "-a", case.folder / "16a8w/model_quantized.pt2", "-m", CHIP, "--format", "onnx", "-o", tmp_path)["onnx"]
+    path = hexcast(
+        "compile", "-a", case.folder / "16a8w/model_quantized.pt2", "-m", CHIP, "--format", "onnx", "-o", tmp_path
+    )["onnx"]
     expected = case.execute(pte)
     assert sqnr(expected, case.execute(path)) > 100
     hexcast("execute", "-a", path, "-i", case.list, "-o", tmp_path / "device", *phone.flags)
@@ -101,12 +121,21 @@ def test_buffers_become_inputs_and_outputs_and_a_device_runs_the_file(mixed, pho
 def test_several_methods_become_models_that_share_a_binary(tmp_path):
     layer = nn.Linear(32, 32)
     module = Lambda(lambda self, x: {"scores": self.layer(x)}, layer=layer)
-    cases = {name: Case.export(tmp_path / name, module, [(torch.randn(1, length, 32),) for _ in range(3)]) for name, length in (("short", 2), ("long", 6))}
-    words = [word for name, case in cases.items() for word in ("-a", f"{name}={case.model}", "-i", f"{name}={case.list}")]
+    cases = {
+        name: Case.export(tmp_path / name, module, [(torch.randn(1, length, 32),) for _ in range(3)])
+        for name, length in (("short", 2), ("long", 6))
+    }
+    words = [
+        word for name, case in cases.items() for word in ("-a", f"{name}={case.model}", "-i", f"{name}={case.list}")
+    ]
     words += ["-c", "16a8w", "-m", CHIP, "--format", "onnx", "-o", tmp_path / "out"]
 
     result = hexcast("build", *words)
-    assert [Path(each).name for each in [result["onnx"], *result["other_files"]]] == ["short_qnn.onnx", "model_qnn.bin", "long_qnn.onnx"]
+    assert [Path(each).name for each in [result["onnx"], *result["other_files"]]] == [
+        "short_qnn.onnx",
+        "model_qnn.bin",
+        "long_qnn.onnx",
+    ]
     for name, case in cases.items():
         [context] = onnx.load(tmp_path / f"out/{name}_qnn.onnx").graph.node
         assert (context.name, list(context.output)) == (name, ["scores"])
@@ -123,10 +152,18 @@ def test_several_methods_become_models_that_share_a_binary(tmp_path):
 def test_a_bare_binary_comes_with_its_tensors_and_encodings(tmp_path):
     samples = [(normal(2, 16),) for _ in range(4)]
     model = model_of([node("MatMul", ["x", "w"], ["y"])], {"x": samples[0][0]}, ["y"], {"w": normal(16, 8)})
-    built = package.build(model, samples, soc=CHIP, config="16a8w", format="bin", quantized_io=True, output_folder=tmp_path)
+    built = package.build(
+        model, samples, soc=CHIP, config="16a8w", format="bin", quantized_io=True, output_folder=tmp_path
+    )
     [graph] = json.loads(built.bin.with_suffix(".json").read_text())["methods"]["forward"]["graphs"]
     [x], [y] = graph["inputs"], graph["outputs"]
-    assert (graph["file"], x["name"], x["dtype"], y["name"], y["shape"]) == ("model_quantized.bin", "x", "uint16", "y", [2, 8])
+    assert (graph["file"], x["name"], x["dtype"], y["name"], y["shape"]) == (
+        "model_quantized.bin",
+        "x",
+        "uint16",
+        "y",
+        [2, 8],
+    )
 
     # The description alone must be enough to call the binary.
     wrapped = hexcast("compile", "-a", built.bin, "-m", CHIP, "--format", "onnx", "-o", tmp_path)["onnx"]

@@ -34,7 +34,11 @@ def small_cnn():
 
 @pytest.mark.parametrize(
     ("form", "activations"),
-    [(QuantFormat.QDQ, QuantType.QInt8), (QuantFormat.QDQ, QuantType.QUInt16), (QuantFormat.QOperator, QuantType.QUInt8)],
+    [
+        (QuantFormat.QDQ, QuantType.QInt8),
+        (QuantFormat.QDQ, QuantType.QUInt16),
+        (QuantFormat.QOperator, QuantType.QUInt8),
+    ],
 )
 def test_a_statically_quantized_model_keeps_its_encodings(tmp_path, form, activations):
     samples = [(torch.randn(1, 3, 12, 12),) for _ in range(4)]

@@ -13,8 +13,9 @@ BuildResult build(const BuildOptions& options) {
   OutputFolder folder(options.output_folder, method.file_names(), method.input_files());
   method.open(folder, device.get());
   method.run(nullptr);
-  const CompileResult file = save_compiled(method.compiled(), method.compiler_options(), method.provenance(),
-                                           api::FileNames(method.compiled_from()), {method.compiled_from().file()}, folder);
+  const CompileResult file =
+      save_compiled(method.compiled(), method.compiler_options(), method.provenance(),
+                    api::FileNames(method.compiled_from()), {method.compiled_from().file()}, folder);
   BuildResult result = method.finish(file, "", {});
   folder.commit();
   return result;

@@ -134,7 +134,7 @@ pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device, co
   };
 }
 
-std::string place_of(const device::Device* device) { return device != nullptr ? device->place() : "emulator"; }
+std::string place_of(const device::Device* device) { return device != nullptr ? device->place() : qnn::kHostPlace; }
 
 std::unique_ptr<device::Device> connect_for(const CompileOptions& options) {
   refuse_unused_device_options(options.device, true);

@@ -45,7 +45,7 @@ pipeline::Checker make_checker(const pipeline::Model& model, const SampleLists& 
 /// On the device, or on the emulator if that is null.
 pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device, const std::string& method = {});
 
-/// "emulator", or the device's own description.
+/// The host's emulator or NPU, or the device's own description.
 std::string place_of(const device::Device* device);
 
 /// Null if none is named. The device must suit the chip.

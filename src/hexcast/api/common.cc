@@ -57,7 +57,9 @@ InputShapes with_sample_shapes(const InputFile& model, InputShapes shapes, const
                                const Preprocessing& steps) {
   const sessions::ModelFile file(model);
   const std::vector<formats::InputSpec> inputs = with_context(model.string(), [&] { return file.inputs(shapes); });
-  const auto is_dynamic = [](const formats::InputSpec& input) { return input.has_any_rank || !input.dynamic_axes.empty(); };
+  const auto is_dynamic = [](const formats::InputSpec& input) {
+    return input.has_any_rank || !input.dynamic_axes.empty();
+  };
   if (std::ranges::none_of(inputs, is_dynamic)) return shapes;
   const Tensors sample = formats::InputList(samples, inputs, steps).read(0);
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -72,8 +74,9 @@ InputShapes onnx_shapes_from_samples(const InputFile& model, const InputShapes& 
   InputShapes all = with_sample_shapes(model, shapes, samples, steps);
   for (const auto& [name, shape] : all) {
     if (shapes.contains(name)) continue;
-    warn(format("the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from the first sample; {} chooses another",
-                name, to_string(shape), spelled("shape")));
+    warn(format(
+        "the NPU needs fixed shapes, so the dynamic input {} is fixed at {}, from the first sample; {} chooses another",
+        name, to_string(shape), spelled("shape")));
   }
   return all;
 }

@@ -83,8 +83,10 @@ api::LayerSources layer_sources(const CompareOptions& options, const Tensors& sa
                                options.emulated_samples.value_or(SIZE_MAX)};
   if (options.compiled.empty()) return sources;
   const Path& file = options.compiled.path;
-  const std::string method = api::open_program(options.compiled, options.qnn, nullptr, {options.method})->method_for(sample);
-  sources.program = api::program_for_emulator(file, api::read_program(options.compiled, options.qnn), method, options.qnn);
+  const std::string method =
+      api::open_program(options.compiled, options.qnn, nullptr, {options.method})->method_for(sample);
+  sources.program =
+      api::program_for_emulator(file, api::read_program(options.compiled, options.qnn), method, options.qnn);
   return sources;
 }
 

@@ -105,7 +105,11 @@ void require_chip(const std::string& name, const Path& file, const pte::Program&
 class Execution {
  public:
   Execution(const ExecuteOptions& options, InputFile file, device::Device* device, OutputFolder& folder)
-      : options_(options), file_(std::move(file)), device_(device), folder_(folder), program_(api::read_program(file_, options.qnn)) {
+      : options_(options),
+        file_(std::move(file)),
+        device_(device),
+        folder_(folder),
+        program_(api::read_program(file_, options.qnn)) {
     if (!options.chip.empty()) require_chip(options.chip, file_.path, program_);
   }
 
@@ -119,7 +123,7 @@ class Execution {
   static std::string folder_name(const std::string& method) { return replaced(replaced(method, "/", "_"), ".", "_"); }
 
   void run_method(const std::string& method, bool has_others) {
-    result_.is_emulated = device_ == nullptr || device_->is_emulated();
+    result_.is_emulated = device_ != nullptr ? device_->is_emulated() : !qnn::kHostHasNpu;
     sessions::RunSettings settings = {method, {options_.warm_up, options_.iterations.value_or(1)}, options_.profile};
     if (options_.profile && !options_.iterations) settings.total_calls = result_.is_emulated ? 3 : 20;
     const std::unique_ptr<sessions::MethodChooser> chooser = api::open_program(file_, options_.qnn, device_, settings);
@@ -168,8 +172,8 @@ ExecuteResult execute(const ExecuteOptions& options) {
   refuse_unused_options(options, api::is_program(file));
   const std::unique_ptr<device::Device> device = api::connect(options.device, options.qnn);
   OutputFolder folder(options.output_folder, results_of_execute(options), {file.file()});
-  ExecuteResult result = api::is_program(file) ? Execution(options, file, device.get(), folder).run()
-                                               : execute_on_host(options, folder);
+  ExecuteResult result =
+      api::is_program(file) ? Execution(options, file, device.get(), folder).run() : execute_on_host(options, folder);
   folder.commit();
   return result;
 }

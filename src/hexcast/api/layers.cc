@@ -19,8 +19,7 @@ ir::Graph load_at_shapes_of(const InputFile& file, const Tensors& sample) {
   const sessions::ModelFile model(file);
   return with_context(file.string(), [&] {
     aten::Shapes shapes;
-    for (const formats::InputSpec& input : model.inputs())
-      shapes.emplace(input.name, sample.at(shapes.size()).shape());
+    for (const formats::InputSpec& input : model.inputs()) shapes.emplace(input.name, sample.at(shapes.size()).shape());
     return passes::legalize(passes::simplify(model.import(shapes).graph));
   });
 }

@@ -55,7 +55,8 @@ std::string describe_place(const api::LanguageModel& model, const std::string& p
   if (model.device() != nullptr) return model.device()->place();
   if (!runs_on_emulator(model, place))
     return format("host engine ({} model)", place == "float" ? "float" : "quantized");
-  return model.needs_twin(false) ? "emulator (a twin of the .pte, without shared weights)" : "emulator";
+  return format("{}{}", qnn::kHostPlace,
+                model.needs_twin(false) ? " (a twin of the .pte, without shared weights)" : "");
 }
 
 /// Returns null if the options name no draft model.

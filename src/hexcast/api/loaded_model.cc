@@ -1,11 +1,10 @@
 #include "hexcast/api/loaded_model.h"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <mutex>
 
 #include "hexcast/api/open_model.h"
+#include "hexcast/base/os.h"
 
 namespace hexcast {
 namespace {
@@ -27,7 +26,7 @@ struct LoadedModel::State {
   class ForkSafeMutex {
    public:
     void lock() {
-      const pid_t self = getpid();
+      const int self = os::process_id();
       while (holder_.exchange(self) == self) holder_.wait(self);
     }
 
@@ -37,7 +36,7 @@ struct LoadedModel::State {
     }
 
    private:
-    std::atomic<pid_t> holder_ = 0;
+    std::atomic<int> holder_ = 0;
   };
 
   std::unique_ptr<sessions::Session> session;

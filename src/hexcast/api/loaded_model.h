@@ -7,7 +7,8 @@
 
 namespace hexcast {
 
-/// A model on the host engine, or a compiled one on the emulator, for tensors in memory. Its buffers last from call to call.
+/// A model on the host engine, or a compiled one on the emulator, for tensors in memory. Its buffers last from call to
+/// call.
 class LoadedModel {
  public:
   /// Without a `method`, each call goes to the method whose inputs have its shapes.

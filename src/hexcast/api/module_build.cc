@@ -62,7 +62,7 @@ BuildOptions options_of_method(BuildOptions options, const MethodOptions& method
     throw UsageError(format("the method {} needs its {} too; check that the names agree", method.name,
                             spelled(options.model.empty() ? "artifact" : "input_list")));
   }
-  if (options.shapes.empty() && task == nullptr) 
+  if (options.shapes.empty() && task == nullptr)
     options.shapes = with_sample_shapes(options.model, {}, options.input_list, options.preprocessing);
   return options;
 }
@@ -81,7 +81,8 @@ OutputFolder::Results results_of_module(const Path& folder, const MethodBuilds& 
     for (const std::string& report : kReportNames) names.insert(method.method() + "_" + report);
   }
   Manifest earlier = read_manifest(folder);
-  for (const std::string& name : earlier[(task != nullptr ? kPlainNames : kQuantizedNames).compiled(format)].made_from) {
+  for (const std::string& name :
+       earlier[(task != nullptr ? kPlainNames : kQuantizedNames).compiled(format)].made_from) {
     std::error_code missing;
     if (std::ranges::none_of(inputs, [&](const Path& input) { return equivalent(input, folder / name, missing); }))
       names.insert(name);
@@ -124,7 +125,8 @@ Linked link_and_save(const MethodBuilds& methods, bool share_weights, const Task
       provenance.method_hashes[method.method()] = content_hash(folder.staging() / sources.back().filename());
   }
   const std::string& format = options.settings.format;
-  const bool is_quantized = task == nullptr && format != "onnx" && std::ranges::any_of(methods, &MethodBuild::is_quantized);
+  const bool is_quantized =
+      task == nullptr && format != "onnx" && std::ranges::any_of(methods, &MethodBuild::is_quantized);
   const FileNames& names = is_quantized ? kQuantizedNames : kPlainNames;
   const bool has_device = methods.front().compile_options().device.is_given();
   compiler::CompiledModule module = compiler::link(std::move(compiled), options);
@@ -214,7 +216,8 @@ BuildResult build_module(const BuildOptions& options, const TaskModule* task) {
   result.compiled = linked.files.front();
   std::vector<std::string> not_checked;
   if (device && !(result.shares_weights && device->is_emulated())) {
-    for (MethodBuild& method : methods) with_context("the method " + method.method(), [&] { method.check_in(linked.program); });
+    for (MethodBuild& method : methods)
+      with_context("the method " + method.method(), [&] { method.check_in(linked.program); });
   } else if (result.shares_weights && options.emulated_samples != 0) {
     not_checked.emplace_back("the file's shared weights: each method ran as it is compiled by itself");
   }

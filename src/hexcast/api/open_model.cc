@@ -77,8 +77,8 @@ pte::Program program_for_emulator(const Path& file, const pte::Program& program,
   return loadable;
 }
 
-std::unique_ptr<sessions::MethodChooser> open_program(const InputFile& given, const QnnOptions& qnn, device::Device* device,
-                                                      const sessions::RunSettings& settings) {
+std::unique_ptr<sessions::MethodChooser> open_program(const InputFile& given, const QnnOptions& qnn,
+                                                      device::Device* device, const sessions::RunSettings& settings) {
   const Path& file = given.path;
   const pte::Program program = read_program(given, qnn);
   // A device's runner takes only a .pte.
@@ -93,11 +93,12 @@ std::unique_ptr<sessions::MethodChooser> open_program(const InputFile& given, co
     own.method = method;
     const pte::Program loadable = device != nullptr ? program : program_for_emulator(file, program, method, qnn);
     return with_context(file.string(), [&] {
-      return std::make_unique<sessions::ProgramSession>(converted ? converted->path() / "model.pte" : file, loadable, resolve(qnn), device, own);
+      return std::make_unique<sessions::ProgramSession>(converted ? converted->path() / "model.pte" : file, loadable,
+                                                        resolve(qnn), device, own);
     });
   };
   return std::make_unique<sessions::MethodChooser>(file, program, settings.method,
-                                                   device != nullptr ? device->place() : "emulator", open);
+                                                   device != nullptr ? device->place() : qnn::kHostPlace, open);
 }
 
 std::unique_ptr<sessions::Session> open_session(const InputFile& file, const QnnOptions& qnn, device::Device* device,

@@ -25,7 +25,8 @@ pte::Program program_for_emulator(const Path& file, const pte::Program& program,
                                   const QnnOptions& qnn);
 
 /// The compiled model runs on the device, or on the emulator if that is null.
-std::unique_ptr<sessions::MethodChooser> open_program(const InputFile& file, const QnnOptions& qnn, device::Device* device,
+std::unique_ptr<sessions::MethodChooser> open_program(const InputFile& file, const QnnOptions& qnn,
+                                                      device::Device* device,
                                                       const sessions::RunSettings& settings = {});
 
 /// A compiled model runs as `open_program` opens it, and any other on the host engine.

@@ -218,7 +218,8 @@ struct InspectOptions {
   std::string method = {};
 
   void declare(OptionList& options) {
-    options.add(&file, "a artifact", "A .pt2, an .onnx, a .pte, a QNN context binary (.bin) or a profile (.etdp)").required();
+    options.add(&file, "a artifact", "A .pt2, an .onnx, a .pte, a QNN context binary (.bin) or a profile (.etdp)")
+        .required();
     options.add(&method, "method", "The .pte's method to describe").defaults_to("the first, with a list of all");
     options.add(&etrecord, "etrecord", "A profile's op types and modules").defaults_to("etrecord.bin beside it");
     chip.declare(options);
@@ -269,7 +270,8 @@ struct BuildOptions {
   bool share_weights = true;
 
   void declare(OptionList& options) {
-    options.add(&model, "a artifact", "The float model (.pt2 or .onnx); for several methods, NAME=M.pt2 for each").required();
+    options.add(&model, "a artifact", "The float model (.pt2 or .onnx); for several methods, NAME=M.pt2 for each")
+        .required();
     declare_samples(input_list, options).required();
     declare_eval_list(eval_list, options);
     declare_output_folder(output_folder, options);

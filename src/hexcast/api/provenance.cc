@@ -87,6 +87,8 @@ void add_provenance(const Provenance& provenance, pte::Program& program) {
   pte::add_constants(kInCompiled, {{.kind = pte::Value::Kind::String, .text = text_of(provenance)}}, program);
 }
 
-void add_provenance(const Provenance& provenance, onnx::Model& model) { model.metadata[kInCompiled] = text_of(provenance); }
+void add_provenance(const Provenance& provenance, onnx::Model& model) {
+  model.metadata[kInCompiled] = text_of(provenance);
+}
 
 }  // namespace hexcast::api

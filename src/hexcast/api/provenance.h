@@ -7,7 +7,8 @@
 
 namespace hexcast::api {
 
-/// What a quantized .pt2 or a compiled model remembers of how it was made, so that later commands need not be told again.
+/// What a quantized .pt2 or a compiled model remembers of how it was made, so that later commands need not be told
+/// again.
 struct Provenance {
   ChipChoice chip = {};
   /// How photos became its inputs, if any did.

@@ -63,7 +63,9 @@ OutputFolder::Results FileNames::of_quantize(const QuantizeOptions& options) con
 }
 
 OutputFolder::Results FileNames::of_compile(const std::string& format) const {
-  const auto is_also = [*this, format](const std::string& name) { return is_of_fault(name) || is_companion(name, format); };
+  const auto is_also = [*this, format](const std::string& name) {
+    return is_of_fault(name) || is_companion(name, format);
+  };
   return {{compiled(format), svg()}, is_also, kReportNames};
 }
 

@@ -67,7 +67,7 @@ SpeechRunResult transcribe_with_bundle(const SpeechJob& job, const std::vector<P
   if (job.model.place == "emulator") {
     const pte::Program program = pte::read_pte(bundle / "model.pte");
     const runtime::Platform emulator = platforms::emulator(api::resolve(job.model.qnn));
-    return transcribe_all(drivers::Transcriber::of_bundle(bundle, program, emulator), "emulator", job, recordings);
+    return transcribe_all(drivers::Transcriber::of_bundle(bundle, program, emulator), qnn::kHostPlace, job, recordings);
   }
   const drivers::WhisperSettings settings = drivers::read_whisper_settings(bundle);
   drivers::EncoderDecoder model = api::open_quantized_methods(bundle);

@@ -101,7 +101,7 @@ class TextToTextEvaluation {
   }
 
   void add_comparisons(const std::vector<std::pair<std::string, Tensor>>& forms) {
-    const std::string place = model_.device() != nullptr ? model_.device()->place() : "emulator";
+    const std::string place = model_.device() != nullptr ? model_.device()->place() : qnn::kHostPlace;
     for (size_t a = 0; a < forms.size(); ++a) {
       for (size_t b = a + 1; b < forms.size(); ++b) {
         const double sqnr_db = llm::centred_sqnr_db(forms[a].second, forms[b].second);

@@ -228,7 +228,8 @@ class Importer {
 }  // namespace
 
 ir::Method Model::as_method(std::string name) const {
-  ir::Method method = {graph, std::move(name), signature.changed_inputs, signature.nesting.inputs, signature.nesting.outputs};
+  ir::Method method = {graph, std::move(name), signature.changed_inputs, signature.nesting.inputs,
+                       signature.nesting.outputs};
   method.output_names = signature.onnx_outputs.empty() ? keys_of_outputs(signature) : signature.onnx_outputs;
   return method;
 }

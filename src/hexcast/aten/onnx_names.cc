@@ -18,8 +18,8 @@ std::string escaped_name(std::string_view name) {
   for (size_t i = 0; i < name.size(); ++i) {
     const auto byte = static_cast<unsigned char>(name[i]);
     const bool is_plain = byte < 128 && (std::isalnum(byte) != 0 || byte == '_');
-    identifier += is_plain && !name.substr(i).starts_with(kEscape) ? std::string(1, name[i])
-                                                                   : format("{}{:02x}", kEscape, byte);
+    identifier +=
+        is_plain && !name.substr(i).starts_with(kEscape) ? std::string(1, name[i]) : format("{}{:02x}", kEscape, byte);
   }
   return identifier;
 }
@@ -32,8 +32,8 @@ std::string unescaped_name(std::string_view identifier) {
   for (std::string_view rest = identifier.substr(kNamePrefix.size()); !rest.empty();) {
     const std::string_view digits = rest.starts_with(kEscape) ? rest.substr(kEscape.size(), 2) : "";
     uint8_t byte = 0;
-    const bool is_escaped = digits.size() == 2 && std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr ==
-                                                      digits.data() + 2;
+    const bool is_escaped =
+        digits.size() == 2 && std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr == digits.data() + 2;
     name += is_escaped ? static_cast<char>(byte) : rest.front();
     rest.remove_prefix(is_escaped ? kEscape.size() + 2 : 1);
   }

@@ -1,10 +1,9 @@
 #include "hexcast/base/bytes.h"
 
-#include <sys/mman.h>
-
 #include <new>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 
 namespace hexcast {
 
@@ -13,7 +12,7 @@ Bytes Bytes::allocate(size_t size) {
   constexpr size_t kHugePage = 2 << 20;
   const std::align_val_t alignment{size < kHugePage ? 64 : kHugePage};
   auto* memory = static_cast<std::byte*>(::operator new(size, alignment));
-  if (size >= kHugePage) madvise(memory, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (size >= kHugePage) os::prefer_huge_pages(memory, size / kHugePage * kHugePage);
   return {std::shared_ptr<std::byte>(memory, [=](std::byte* data) { ::operator delete(data, alignment); }), size};
 }
 

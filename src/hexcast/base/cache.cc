@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 #include "hexcast/base/progress.h"
 
 namespace hexcast {
@@ -97,7 +98,7 @@ void Cache::Reader::read(std::span<std::byte> data) { std::copy_n(take(data.size
 
 Path Cache::path_of(Digest key) const {
   // Another build of hexcast may compute other results.
-  static const std::string code = Digest().add_stamp(shared_library().value_or("/proc/self/exe")).text();
+  static const std::string code = Digest().add_stamp(os::own_library().value_or(os::own_program())).text();
   return folder_ / format("{}{}", key.add(code).text(), kExtension);
 }
 

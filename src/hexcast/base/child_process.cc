@@ -3,47 +3,23 @@
 #include <reproc/reproc.h>
 
 #include <array>
-#include <csignal>
 #include <cstdio>
-#include <cstring>
-#include <ctime>
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/interrupt.h"
+#include "hexcast/base/os.h"
 
 namespace hexcast {
 namespace {
 
 constexpr int kPollMilliseconds = 50;
 
-std::chrono::nanoseconds processor_time(int pid) {
-  clockid_t clock = 0;
-  timespec time = {};
-  if (clock_getcpuclockid(pid, &clock) == 0) clock_gettime(clock, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
-
 std::string describe_exit(int status) {
   constexpr int kSignalBase = 128;
   if (status < 0) return "stopped answering";
-  if (status == kSignalBase + SIGKILL) return "was killed, perhaps for lack of memory";
-  if (status > kSignalBase) return format("crashed ({})", strsignal(status - kSignalBase));
+  if (os::is_kill_signal(status - kSignalBase)) return "was killed, perhaps for lack of memory";
+  if (status > kSignalBase) return format("crashed ({})", os::describe_signal(status - kSignalBase));
   return format("ended early with exit status {}", status);
-}
-
-/// A write to a child that has died must be an error, and must not kill this process. SIGPIPE is blocked in this thread
-/// alone, as its handler belongs to the host program.
-int write_without_sigpipe(reproc_t* process, std::span<const std::byte> data) {
-  sigset_t sigpipe;
-  sigset_t before;
-  sigemptyset(&sigpipe);
-  sigaddset(&sigpipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
-  const int count = reproc_write(process, reinterpret_cast<const uint8_t*>(data.data()), data.size());
-  const timespec no_wait = {};
-  sigtimedwait(&sigpipe, nullptr, &no_wait);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return count;
 }
 
 }  // namespace
@@ -73,7 +49,8 @@ void ChildProcess::set_time_limit(std::chrono::duration<double> limit) {
 
 void ChildProcess::write(std::span<const std::byte> data) {
   while (!data.empty()) {
-    const int count = write_without_sigpipe(process_.get(), data);
+    const int count = os::write_to_pipe(
+        [&] { return reproc_write(process_.get(), reinterpret_cast<const uint8_t*>(data.data()), data.size()); });
     if (count == REPROC_EWOULDBLOCK) {
       wait_for(REPROC_EVENT_IN);
     } else if (count < 0) {
@@ -102,7 +79,7 @@ void ChildProcess::wait_for(int event) {
   // A thread that only wakes to sleep again uses less CPU time than this during one `stall_limit`.
   const auto real_work = options_.stall_limit / 100;
   const int pid = reproc_pid(process_.get());
-  auto used = processor_time(pid);
+  auto used = os::processor_time(pid);
   // The wait is counted in polls, so that time during which this process was suspended too does not count as a stall.
   std::chrono::milliseconds idle{0};
   while (true) {
@@ -114,7 +91,7 @@ void ChildProcess::wait_for(int event) {
     if (ready > 0 && (source.events & event) != 0) return;
 
     if (ready == 0) idle += std::chrono::milliseconds(kPollMilliseconds);
-    if (const auto now_used = processor_time(pid); now_used - used > real_work) {
+    if (const auto now_used = os::processor_time(pid); now_used - used > real_work) {
       used = now_used;
       idle = {};
     }

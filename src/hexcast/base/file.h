@@ -45,9 +45,6 @@ void write_file(const Path& path, std::string_view data);
 /// Returns an empty string if the variable is not set.
 std::string from_environment(const char* name);
 
-/// Returns the shared library that holds this code, or nothing if the code is linked into the program.
-std::optional<Path> shared_library();
-
 /// Where hexcast's programs are: beside the running one, or in the `bin` beside the shared library's folder.
 Path program_folder();
 

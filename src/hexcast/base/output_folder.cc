@@ -1,18 +1,12 @@
 #include "hexcast/base/output_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
 #include <optional>
 #include <ranges>
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/interrupt.h"
+#include "hexcast/base/os.h"
 #include "hexcast/base/progress.h"
 
 namespace hexcast {
@@ -20,19 +14,17 @@ namespace {
 
 constexpr std::string_view kWorkPrefix = ".hexcast-staging-";
 
-int open_folder(const Path& folder) { return open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); }
-
 /// Lets one run at a time change the folder. The system releases the lock of a run that is killed.
 class FolderLock {
  public:
-  explicit FolderLock(const Path& folder) : descriptor_(open_folder(folder)) {
-    if (descriptor_ < 0) fail("cannot open the folder {}: {}", folder.string(), std::generic_category().message(errno));
-    while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
+  explicit FolderLock(const Path& folder) : descriptor_(os::open_folder(folder)) {
+    if (descriptor_ < 0) fail("cannot open the folder {}: {}", folder.string(), os::last_error());
+    os::lock(descriptor_);
   }
   ~FolderLock() {
     // A forked child would keep the lock past `close`.
-    flock(descriptor_, LOCK_UN);
-    close(descriptor_);
+    os::unlock(descriptor_);
+    os::close(descriptor_);
   }
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
@@ -84,12 +76,6 @@ bool is_taken(const Path& path) {
   return exists(symlink_status(path, ignored));
 }
 
-std::optional<std::pair<uint64_t, uint64_t>> file_id_of(const Path& path) {
-  struct stat status = {};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return std::pair<uint64_t, uint64_t>(status.st_dev, status.st_ino);
-}
-
 std::optional<std::string> name_within(const Path& folder, const Path& file) {
   std::error_code ignored;
   const Path name = relative(absolute(file, ignored), absolute(folder), ignored);
@@ -100,11 +86,11 @@ std::optional<std::string> name_within(const Path& folder, const Path& file) {
 void remove_abandoned_staging(const Path& folder) {
   for (const Path& entry : entries_in(folder)) {
     if (!entry.filename().string().starts_with(kWorkPrefix)) continue;
-    const int descriptor = open_folder(entry);
+    const int descriptor = os::open_folder(entry);
     if (descriptor < 0) continue;
     std::error_code ignored;
-    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) remove_all(entry, ignored);
-    close(descriptor);
+    if (os::try_lock(descriptor)) remove_all(entry, ignored);
+    os::close(descriptor);
   }
 }
 
@@ -151,12 +137,10 @@ void OutputFolder::open_staging() {
   at_start_ = read_manifest(folder_);
   remove_abandoned_staging(path("."));
   // Staging inside the output folder keeps the files on one file system, so a rename moves them.
-  std::string name = path(format("{}XXXXXX", kWorkPrefix));
-  if (mkdtemp(name.data()) == nullptr)
-    fail("cannot write into the folder {}: {}", folder_.string(), std::generic_category().message(errno));
-  work_folder_ = name;
-  work_lock_ = open_folder(work_folder_);
-  flock(work_lock_, LOCK_EX | LOCK_NB);
+  work_folder_ = os::create_unique_folder(folder_ / kWorkPrefix);
+  if (work_folder_.empty()) fail("cannot write into the folder {}: {}", folder_.string(), os::last_error());
+  work_lock_ = os::open_folder(work_folder_);
+  os::try_lock(work_lock_);
   staged_folder_ = work_folder_ / "new";
   create_directory(staged_folder_, error);
   if (error) fail("cannot write into the folder {}: {}", folder_.string(), error.message());
@@ -165,19 +149,18 @@ void OutputFolder::open_staging() {
 void OutputFolder::clean_up() {
   std::error_code ignored;
   if (!work_folder_.empty()) remove_all(std::exchange(work_folder_, {}), ignored);
-  if (work_lock_ >= 0) close(std::exchange(work_lock_, -1));
-  // This removes only empty folders.
-  for (const Path& folder : std::exchange(created_, {})) rmdir(folder.c_str());
+  if (work_lock_ >= 0) os::close(std::exchange(work_lock_, -1));
+  for (const Path& folder : std::exchange(created_, {})) os::remove_folder_if_empty(folder);
 }
 
 void OutputFolder::protect(const std::vector<Path>& inputs) {
   const auto add = [&](const Path& file) {
-    if (const std::optional<FileId> id = file_id_of(file)) inputs_.emplace(*id, file);
+    if (const std::optional<FileId> id = os::file_id(file)) inputs_.emplace(*id, file);
   };
   for (const Path& input : inputs) {
     if (std::error_code ignored; !is_directory(input, ignored)) {
       add(input);
-    } else if (file_id_of(input) == file_id_of(path("."))) {
+    } else if (os::file_id(input) == os::file_id(path("."))) {
       fail("{}: is an input, whose files the results would replace or join; give {} a folder of its own",
            input.string(), spelled("output_folder"));
     } else {
@@ -199,7 +182,7 @@ std::set<std::string> OutputFolder::present_results() const {
 }
 
 const Path* OutputFolder::input_at(const std::string& name) const {
-  const std::optional<FileId> id = file_id_of(path(name));
+  const std::optional<FileId> id = os::file_id(path(name));
   const auto input = id ? inputs_.find(*id) : inputs_.end();
   return input != inputs_.end() ? &input->second : nullptr;
 }
@@ -336,7 +319,7 @@ void OutputFolder::commit() {
   for (const std::string& name : arriving) renames.apply(staged_folder_ / name, absolute(path(name)));
   renames.keep();
   for (const std::string& name : stale) {
-    if (Path(name).has_parent_path()) rmdir(path(name).parent_path().c_str());
+    if (Path(name).has_parent_path()) os::remove_folder_if_empty(path(name).parent_path());
   }
   lock.reset();
   clean_up();

@@ -1,8 +1,5 @@
 #include "hexcast/base/parallel.h"
 
-#include <pthread.h>
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -15,6 +12,7 @@
 #include <vector>
 
 #include "hexcast/base/context.h"
+#include "hexcast/base/os.h"
 #include "hexcast/base/shape.h"
 
 namespace hexcast {
@@ -132,11 +130,6 @@ class Pool {
   std::vector<std::thread> helpers_;
 };
 
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 thread_local bool pool_busy = false;
 thread_local std::unique_ptr<Pool> own_pool;
 
@@ -146,12 +139,15 @@ void abandon_pool() {
   pool_busy = false;
 }
 
-[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, abandon_pool);
+[[maybe_unused]] const bool kHasForkHandler = [] {
+  os::call_after_fork(abandon_pool);
+  return true;
+}();
 
 }  // namespace
 
 int thread_count() {
-  static const int cores = usable_cores();
+  static const int cores = os::usable_cores();
   const int wanted = context().threads;
   return wanted > 0 ? wanted : cores;
 }

@@ -1,10 +1,7 @@
 #include "hexcast/base/side_by_side.h"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <condition_variable>
-#include <fstream>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -90,14 +87,6 @@ void run_side_by_side(const std::string& task, size_t count, size_t width, const
     if (news.failure) std::rethrow_exception(news.failure);
     for (size_t i = 0; i < news.finished; ++i, ++finished) progress.step();
   }
-}
-
-uint64_t usable_memory() {
-  uint64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (uint64_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
-  }
-  return bytes;
 }
 
 }  // namespace hexcast

@@ -10,7 +10,4 @@ namespace hexcast {
 /// context. After a failure or Ctrl-C, the other jobs are interrupted, and the first exception is rethrown.
 void run_side_by_side(const std::string& task, size_t count, size_t width, const std::function<void(size_t)>& job);
 
-/// Returns the machine's memory in bytes, or the container's limit if that is lower.
-uint64_t usable_memory();
-
 }  // namespace hexcast

@@ -1,16 +1,14 @@
 #include "hexcast/base/temporary_folder.h"
 
-#include <cerrno>
-#include <cstdlib>
-
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 
 namespace hexcast {
 
 TemporaryFolder::TemporaryFolder() {
-  std::string name = absolute(std::filesystem::temp_directory_path() / "hexcast-XXXXXX");
-  if (mkdtemp(name.data()) == nullptr) fail("cannot create {}: {}", name, std::generic_category().message(errno));
-  path_ = name;
+  const Path parent = absolute(std::filesystem::temp_directory_path());
+  path_ = os::create_unique_folder(parent / "hexcast-");
+  if (path_.empty()) fail("cannot create a folder in {}: {}", parent.string(), os::last_error());
 }
 
 TemporaryFolder::~TemporaryFolder() {

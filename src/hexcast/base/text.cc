@@ -81,6 +81,11 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ch
 
 constexpr std::string_view kBase64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
+bool equals_ignoring_case(std::string_view a, std::string_view b) {
+  const auto lower = [](char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; };
+  return std::ranges::equal(a, b, {}, lower, lower);
+}
+
 std::string to_base64(std::string_view bytes) {
   std::string text;
   uint32_t bits = 0;

@@ -23,6 +23,9 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string replaced(std::string_view text, std::string_view part, std::string_view replacement);
 
+/// Compares the letters of ASCII without their case.
+bool equals_ignoring_case(std::string_view a, std::string_view b);
+
 std::string to_base64(std::string_view bytes);
 /// Returns nothing if the text is not in base 64.
 std::optional<std::string> from_base64(std::string_view text);

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "hexcast/base/interrupt.h"
+#include "hexcast/base/os.h"
 #include "hexcast/cli/arguments.h"
 #include "hexcast/commands/json_output.h"
 #include "hexcast/commands/terminal.h"
@@ -74,11 +75,6 @@ int run_and_report(const std::vector<std::string>& words) {
 }  // namespace hexcast::cli
 
 int main(int count, char** arguments) {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    // A signal that the caller ignores, as nohup does, stays ignored.
-    if (std::signal(number, hexcast::cli::on_signal) == SIG_IGN) std::signal(number, SIG_IGN);
-  }
-  // A write past `ulimit -f` then fails like one to a full disk, and its file is removed.
-  std::signal(SIGXFSZ, SIG_IGN);
+  hexcast::os::handle_stop_signals(hexcast::cli::on_signal);
   return hexcast::cli::run_and_report({arguments + 1, arguments + count});
 }

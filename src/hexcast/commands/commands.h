@@ -8,8 +8,8 @@ namespace hexcast::commands {
 
 using AnyOptions =
     std::variant<BuildOptions, QuantizeOptions, CompileOptions, ExecuteOptions, CompareOptions, InspectOptions,
-                 CutOptions, DoctorOptions, LlmBuildOptions, LlmRunOptions, LlmEvalOptions, EmbedBuildOptions, EmbedRunOptions,
-                 EmbedEvalOptions, SpeechBuildOptions, SpeechRunOptions, SpeechEvalOptions>;
+                 CutOptions, DoctorOptions, LlmBuildOptions, LlmRunOptions, LlmEvalOptions, EmbedBuildOptions,
+                 EmbedRunOptions, EmbedEvalOptions, SpeechBuildOptions, SpeechRunOptions, SpeechEvalOptions>;
 
 struct Command {
   /// "build", or "llm build"

@@ -78,17 +78,17 @@ Json json_of(const CompileResult& result) {
   }
   const Json estimate = result.estimate ? json_of(*result.estimate) : Json();
   Json json = {{result.format, result.pte},
-                     {"svg", result.svg},
-                     {result.format + "_bytes", result.size},
- {"chip", result.chip},
- {"oldest_runtime", result.oldest_runtime},
- {"nodes", result.node_count},
-                     {"delegates", result.delegate_count},
-                     {"changed_buffers", result.buffer_count},
-                     {"on_cpu", json_of(result.on_cpu)},
-                     {"in_fp16", json_of(result.in_fp16)},
-                     {"estimate", estimate},
-                     {"tuning", trials}};
+               {"svg", result.svg},
+               {result.format + "_bytes", result.size},
+               {"chip", result.chip},
+               {"oldest_runtime", result.oldest_runtime},
+               {"nodes", result.node_count},
+               {"delegates", result.delegate_count},
+               {"changed_buffers", result.buffer_count},
+               {"on_cpu", json_of(result.on_cpu)},
+               {"in_fp16", json_of(result.in_fp16)},
+               {"estimate", estimate},
+               {"tuning", trials}};
   if (result.format != "pte") json["other_files"] = result.other_files;
   return with_report(json, result.report);
 }
@@ -136,7 +136,10 @@ Json json_of(const ExecuteResult& result) {
 }
 
 Json json_of(const CutResult& result) {
-  return {{"onnx", result.onnx}, {"nodes", result.node_count}, {"inputs", json_of(result.inputs)}, {"outputs", json_of(result.outputs)}};
+  return {{"onnx", result.onnx},
+          {"nodes", result.node_count},
+          {"inputs", json_of(result.inputs)},
+          {"outputs", json_of(result.outputs)}};
 }
 
 Json json_of(const DoctorResult& result) {

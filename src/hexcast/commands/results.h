@@ -9,8 +9,8 @@
 namespace hexcast::commands {
 
 using Result = std::variant<QuantizeResult, CompileResult, ExecuteResult, CompareResult, InspectResult, BuildResult,
-                            CutResult, LlmBuildResult, LlmRunResult, LlmEvalResult, DoctorResult, EmbedBuildResult, EmbedRunResult,
-                            EmbedEvalResult, SpeechBuildResult, SpeechRunResult, SpeechEvalResult>;
+                            CutResult, LlmBuildResult, LlmRunResult, LlmEvalResult, DoctorResult, EmbedBuildResult,
+                            EmbedRunResult, EmbedEvalResult, SpeechBuildResult, SpeechRunResult, SpeechEvalResult>;
 
 /// The verdict that decides the exit status; null if none does.
 const analysis::Verdict* verdict_of(const Result& result);

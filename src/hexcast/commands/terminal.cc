@@ -1,8 +1,5 @@
 #include "hexcast/commands/terminal.h"
 
-#include <poll.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <indicators/progress_bar.hpp>
@@ -11,6 +8,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/file.h"
 #include "hexcast/base/interrupt.h"
+#include "hexcast/base/os.h"
 
 namespace hexcast::commands {
 namespace {
@@ -19,7 +17,7 @@ constexpr int kRed = 31;
 constexpr int kYellow = 33;
 
 std::string label(std::string_view word, int colour) {
-  const bool is_plain = isatty(STDERR_FILENO) == 0 || !from_environment("NO_COLOR").empty();
+  const bool is_plain = !os::is_terminal(stderr) || !from_environment("NO_COLOR").empty();
   return is_plain ? format("{}: ", word) : format("\x1b[1;{}m{}:\x1b[0m ", colour, word);
 }
 
@@ -47,7 +45,7 @@ void Terminal::clear_bar() {
 
 void Terminal::on_progress(const std::string& task, size_t done, size_t total) {
   namespace option = indicators::option;
-  if (isatty(STDERR_FILENO) == 0) return;
+  if (!os::is_terminal(stderr)) return;
   if (done == 0 || done >= total) clear_bar();
   if (done >= total) return;
   if (bar_ == nullptr) {
@@ -76,17 +74,17 @@ void print(const std::string& text) {
 }
 
 std::optional<std::string> read_prompt() {
-  const bool is_typed = isatty(STDIN_FILENO) != 0;
+  const bool is_typed = os::is_terminal(stdin);
   std::string line;
   for (bool has_ended = false; trim(line).empty();) {
     if (has_ended) return std::nullopt;
     if (is_typed) std::cerr << "> " << std::flush;
-    for (char byte = 0; byte != '\n' && !has_ended;) {
-      // Unlike a blocking read, poll returns on Ctrl-C.
-      pollfd input = {STDIN_FILENO, POLLIN, 0};
-      while (poll(&input, 1, 200) <= 0) check_interrupt();
-      has_ended = read(STDIN_FILENO, &byte, 1) != 1;
-      if (!has_ended) line += byte;
+    for (std::optional<char> byte; byte != '\n' && !has_ended;) {
+      // A blocking read would not return on Ctrl-C.
+      while (!os::has_input(std::chrono::milliseconds(200))) check_interrupt();
+      byte = os::read_input();
+      has_ended = !byte;
+      if (byte) line += *byte;
     }
     line = std::string(without_byte_order_mark(line));
   }

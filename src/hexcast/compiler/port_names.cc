@@ -18,7 +18,8 @@ PortNames name_ports(const ir::Graph& graph, const ir::Method& method) {
   std::vector<std::string> wanted = method.output_names;
   while (wanted.size() < graph.user_output_count() - method.changed_inputs.size())
     wanted.push_back(format("output_{}", wanted.size()));
-  for (const size_t position : method.changed_inputs) wanted.push_back(names.of_values[graph.inputs[position]] + "_next");
+  for (const size_t position : method.changed_inputs)
+    wanted.push_back(names.of_values[graph.inputs[position]] + "_next");
   for (const ir::ValueId id : std::span(graph.inputs).subspan(graph.user_input_count()))
     wanted.push_back(names.of_values[id] + "_next");
   for (size_t i = 0; i < graph.outputs.size(); ++i) {

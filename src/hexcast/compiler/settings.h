@@ -27,7 +27,8 @@ struct CompileSettings {
     options.add(&input_uint8, "input_uint8", "The compiled model takes uint8 pixels, and normalizes them itself");
     options.add(&input_channels_last, "input_channels_last",
                 "The compiled model takes images as [batch, height, width, channels]");
-    options.add(&quantized_io, "quantized_io", "The compiled model takes and returns quantized integers in place of floats");
+    options.add(&quantized_io, "quantized_io",
+                "The compiled model takes and returns quantized integers in place of floats");
     options.add(&shards, "num_sharding", "Cut the model into so many context binaries").within(1, 1000);
     options.add(&performance_mode, "htp_performance_mode", qnn::kPerformanceModeHelp)
         .within(0, qnn::kLastPerformanceMode);

@@ -1,10 +1,9 @@
 #include "hexcast/compiler/toolchain.h"
 
-#include <malloc.h>
-
 #include <map>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 #include "hexcast/base/parallel.h"
 #include "hexcast/base/side_by_side.h"
 #include "hexcast/qnn/wire.h"
@@ -17,7 +16,7 @@ size_t jobs_at_once(const std::vector<CompileJob>& jobs) {
   constexpr uint64_t kLeastBytes = 500'000'000;
   uint64_t largest = 0;
   for (const CompileJob& job : jobs) largest = std::max(largest, job.weight_bytes);
-  return std::min<uint64_t>(thread_count(), usable_memory() / 2 / (kLeastBytes + 8 * largest));
+  return std::min<uint64_t>(thread_count(), os::usable_memory() / 2 / (kLeastBytes + 8 * largest));
 }
 
 std::vector<std::string> output_names(const qnn::Graph& graph) {
@@ -73,7 +72,7 @@ std::vector<std::string> Toolchain::validate(qnn::Graph graph) {
 qnn::Compiled Toolchain::run_job(const CompileJob& job) {
   std::vector<qnn::Graph> graphs = job.lower();
   // Quantizing leaves much freed memory in the heap, and the worker is about to need it.
-  malloc_trim(0);
+  os::release_free_memory();
   return cache_.remember(Digest("binary").add(identity_.text(), graphs, job.share_weights),
                          [&] { return compile_in_order(*take_worker(), std::move(graphs), job.share_weights); });
 }

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <sys/types.h>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "hexcast/base/os.h"
 
 namespace hexcast::device {
 
@@ -28,30 +29,18 @@ struct Finished {
   std::optional<std::string> reply = std::nullopt;
 };
 
-/// A program from PATH, which runs without a shell. The destructor kills it with its children.
+/// A program whose output is read line by line. Its own children may outlive it, as adb leaves its server running.
 class Child {
  public:
   /// Without `takes_input`, its standard input is empty.
-  explicit Child(const std::vector<std::string>& command, bool takes_input = false);
-  ~Child();
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
+  explicit Child(const std::vector<std::string>& command, bool takes_input = false) : program_(command, takes_input) {}
 
   /// Sends the input, and waits until the program ends, stalls or floods, or prints a line that starts with
   /// `reply_mark`.
   Finished wait(const Timeout& timeout, std::string_view input = {}, std::string_view reply_mark = {});
 
  private:
-  /// Returns nothing while the program runs. Afterwards it returns what went wrong, or an empty string on success.
-  const std::optional<std::string>& outcome();
-  /// Returns the available output, after waiting briefly for some.
-  std::string read_some() const;
-  void write_some(std::string_view& input) const;
-
-  pid_t pid_ = 0;
-  int input_ = -1;
-  int output_ = -1;
-  std::optional<std::string> fault_;
+  os::Program program_;
   /// The start of a line that has not ended yet.
   std::string rest_;
 };

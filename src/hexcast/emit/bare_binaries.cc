@@ -73,11 +73,12 @@ std::string describe_binaries(const compiler::CompiledModule& module, const comp
         {"graphs", graphs}};
   }
   const qnn::Chip& chip = options.chip;
-  return json_text({{"version", kDescriptionVersion},
-                    {"chip", {{"name", chip.name}, {"soc_id", chip.soc_model}, {"htp_arch", chip.arch}, {"vtcm_mb", chip.vtcm_mb}}},
-                    {"oldest_runtime", module.sdk_version()},
-                    {"shares_weights", module.shares_weights},
-                    {"methods", methods}});
+  return json_text(
+      {{"version", kDescriptionVersion},
+       {"chip", {{"name", chip.name}, {"soc_id", chip.soc_model}, {"htp_arch", chip.arch}, {"vtcm_mb", chip.vtcm_mb}}},
+       {"oldest_runtime", module.sdk_version()},
+       {"shares_weights", module.shares_weights},
+       {"methods", methods}});
 }
 
 }  // namespace hexcast::emit

@@ -55,7 +55,8 @@ class ModelWriter {
     size_t position = 0;
     for (const compiler::Segment& segment : method_.kept.segments) {
       if (!segment.on_cpu) add_context(segment, position++);
-      for (const ir::Node* node : segment.on_cpu ? segment.nodes : std::vector<const ir::Node*>()) speller_.spell(*node);
+      for (const ir::Node* node : segment.on_cpu ? segment.nodes : std::vector<const ir::Node*>())
+        speller_.spell(*node);
     }
     for (size_t i = 0; i < graph_.outputs.size(); ++i) {
       const std::string& source = speller_.tensor(graph_.outputs[i]);
@@ -136,8 +137,9 @@ onnx::Model wrap_in_onnx(const Bytes& binary, const qnn::BinaryInfo& info, const
   std::ranges::transform(graph.inputs, std::back_inserter(model.graph.inputs), info_of);
   std::ranges::transform(graph.outputs, std::back_inserter(model.graph.outputs), info_of);
   model.graph.nodes.push_back(context_node(binary, info, graph, place));
-  add_facts({{.method = ir::kForward, .chip = options.chip.name, .sdk_version = info.sdk_version}, 0, options.chip.vtcm_mb},
-            model);
+  add_facts(
+      {{.method = ir::kForward, .chip = options.chip.name, .sdk_version = info.sdk_version}, 0, options.chip.vtcm_mb},
+      model);
   return model;
 }
 
@@ -148,7 +150,8 @@ pte::Program program_to_check(const compiler::CompiledModule& module, const comp
     const auto is_same = [&](const qnn::Compiled& each) { return each.binary.data() == binary.data(); };
     return std::ranges::find_if(binaries, is_same) - binaries.begin();
   };
-  const onnx::Model model = to_onnx(module, 0, options, [&](const Bytes& binary) { return std::to_string(position_of(binary)); });
+  const onnx::Model model =
+      to_onnx(module, 0, options, [&](const Bytes& binary) { return std::to_string(position_of(binary)); });
   return to_program(model, {[&](const std::string& name) { return binaries.at(std::stoul(name)).binary; },
                             [&](const Bytes& binary) { return binaries.at(position_of(binary)).info; }});
 }

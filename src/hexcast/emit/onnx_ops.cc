@@ -22,7 +22,8 @@ class OnnxOp {
 
   std::string operator()(const Unary& op) {
     if (op.function == &kRsqrt) return add("Reciprocal", {add("Sqrt", {x_})});
-    if (op.function == &kNot) return dtype_ == DType::Bool ? add("Not", {x_}) : like_operands(add("Equal", {x_, number(0)}));
+    if (op.function == &kNot)
+      return dtype_ == DType::Bool ? add("Not", {x_}) : like_operands(add("Equal", {x_, number(0)}));
     if (op.function == &kGeluTanh) return add("Gelu", {x_}, {Attribute::of("approximate", "tanh")});
     if (op.function == &kHardSigmoid) return add("HardSigmoid", {x_}, {Attribute::of_real("alpha", 1.0 / 6)});
     if (op.function == &kHardSwish) return add("HardSwish", {x_});
@@ -30,10 +31,17 @@ class OnnxOp {
   }
 
   std::string operator()(const Binary& op) {
-    static const std::map<const BinaryFunction*, std::string> names = {
-        {&kMax, "Max"},     {&kMin, "Min"},         {&kPrelu, "PRelu"},           {&kEqual, "Equal"},
-        {&kLess, "Less"},   {&kGreater, "Greater"}, {&kLessEqual, "LessOrEqual"}, {&kGreaterEqual, "GreaterOrEqual"},
-        {&kAnd, "And"},     {&kOr, "Or"},           {&kXor, "Xor"}};
+    static const std::map<const BinaryFunction*, std::string> names = {{&kMax, "Max"},
+                                                                       {&kMin, "Min"},
+                                                                       {&kPrelu, "PRelu"},
+                                                                       {&kEqual, "Equal"},
+                                                                       {&kLess, "Less"},
+                                                                       {&kGreater, "Greater"},
+                                                                       {&kLessEqual, "LessOrEqual"},
+                                                                       {&kGreaterEqual, "GreaterOrEqual"},
+                                                                       {&kAnd, "And"},
+                                                                       {&kOr, "Or"},
+                                                                       {&kXor, "Xor"}};
     if (op.function == &kNotEqual) return add("Not", {add("Equal", inputs_)});
     if (op.function == &kFloorDiv && is_float(dtype_)) return add("Floor", {add("Div", inputs_)});
     if (op.function == &kFloorDiv) return add("Div", {add("Sub", {x_, add("Mod", inputs_)}), inputs_[1]});
@@ -49,7 +57,9 @@ class OnnxOp {
 
   std::string operator()(const Where&) { return add("Where", inputs_); }
   std::string operator()(const Cast& op) { return add("Cast", {x_}, {cast_target(op.to)}); }
-  std::string operator()(const Reshape& op) { return add("Reshape", {x_, list(op.shape)}, {switched("allowzero", true)}); }
+  std::string operator()(const Reshape& op) {
+    return add("Reshape", {x_, list(op.shape)}, {switched("allowzero", true)});
+  }
   std::string operator()(const Transpose& op) { return add("Transpose", {x_}, {Attribute::of("perm", op.order)}); }
   std::string operator()(const Tile& op) { return add("Tile", {x_, list(op.repeats)}); }
   std::string operator()(const Concat& op) { return add("Concat", inputs_, {Attribute::of("axis", op.axis)}); }
@@ -75,8 +85,9 @@ class OnnxOp {
 
   std::string operator()(const ScatterElements& op) {
     constexpr std::array kReductions = {"none", "add", "mul", "max", "min"};
-    return add("ScatterElements", inputs_,
-               {Attribute::of("axis", op.axis), Attribute::of("reduction", kReductions.at(static_cast<size_t>(op.combine)))});
+    return add(
+        "ScatterElements", inputs_,
+        {Attribute::of("axis", op.axis), Attribute::of("reduction", kReductions.at(static_cast<size_t>(op.combine)))});
   }
 
   std::string operator()(const Conv& op) {
@@ -90,7 +101,8 @@ class OnnxOp {
   std::string operator()(const MatMul& op) {
     const int64_t rank = types_[1].rank();
     const Attribute swap = Attribute::of("perm", joined(sequence(0, rank - 2), {rank - 1, rank - 2}));
-    const std::string product = add("MatMul", {x_, op.transpose_b ? add("Transpose", {inputs_[1]}, {swap}) : inputs_[1]});
+    const std::string product =
+        add("MatMul", {x_, op.transpose_b ? add("Transpose", {inputs_[1]}, {swap}) : inputs_[1]});
     return inputs_.size() == 3 ? add("Add", {product, inputs_[2]}) : product;
   }
 
@@ -118,7 +130,8 @@ class OnnxOp {
   std::string operator()(const SpaceToDepth& op) {
     const Shape& size = types_[0].shape;
     const Shape blocks = {size[0] * size[1], size[2] / op.block, op.block, size[3] / op.block, op.block};
-    const std::string moved = add("Transpose", {add("Reshape", {x_, list(blocks)})}, {Attribute::of("perm", Ints{0, 2, 4, 1, 3})});
+    const std::string moved =
+        add("Transpose", {add("Reshape", {x_, list(blocks)})}, {Attribute::of("perm", Ints{0, 2, 4, 1, 3})});
     return add("Reshape", {moved, list({size[0], -1, blocks[1], blocks[3]})});
   }
 
@@ -139,7 +152,9 @@ class OnnxOp {
   std::string operator()(const ArgReduce& op) {
     return add(op.largest ? "ArgMax" : "ArgMin", {x_}, {Attribute::of("axis", op.axis)});
   }
-  std::string operator()(const CumSum& op) { return add("CumSum", {x_, speller_.constant(Tensor::of({}, Ints{op.axis}))}); }
+  std::string operator()(const CumSum& op) {
+    return add("CumSum", {x_, speller_.constant(Tensor::of({}, Ints{op.axis}))});
+  }
   std::string operator()(const Softmax& op) { return add(op.log ? "LogSoftmax" : "Softmax", {x_}); }
   std::string operator()(const TopK& op) { return add("TopK", {x_, list({op.k})}, {switched("largest", op.largest)}); }
 

@@ -80,7 +80,8 @@ class ProgramReader {
       segment.on_cpu ? builder.add_kernels(segment) : builder.add_delegate(segment, delegate_for(*call++));
     pte::Program program = {{builder.finish(facts.changed_inputs.size(), false)}};
     program.methods[0].name = facts.method;
-    for (size_t i = 0; i < graph.user_input_count(); ++i) facts.input_names.push_back(graph.values[graph.inputs[i]].name);
+    for (size_t i = 0; i < graph.user_input_count(); ++i)
+      facts.input_names.push_back(graph.values[graph.inputs[i]].name);
     facts.kernel_nodes = builder.kernel_nodes();
     if (facts.sdk_version.empty() && !calls_.empty()) facts.sdk_version = calls_[0].info.sdk_version;
     add_facts({facts}, program);
@@ -114,9 +115,11 @@ class ProgramReader {
       ++input_count_;
     }
     const std::vector<std::optional<onnx::Value>> results = interpreter.run();
-    if (!import.blockers.empty()) fail("cannot run {}:\n{}", count_of(import.blockers.size(), "node"), describe(import.blockers));
+    if (!import.blockers.empty())
+      fail("cannot run {}:\n{}", count_of(import.blockers.size(), "node"), describe(import.blockers));
     ir::Vars outputs;
-    for (size_t i = 0; i < results.size(); ++i) outputs.push_back(as_output(results[i].value(), model_.graph.outputs[i]));
+    for (size_t i = 0; i < results.size(); ++i)
+      outputs.push_back(as_output(results[i].value(), model_.graph.outputs[i]));
     for (const ContextCall& call : calls_) std::ranges::copy(call.inputs, std::back_inserter(outputs));
     return std::move(import.builder).finish(outputs);
   }
@@ -128,7 +131,8 @@ class ProgramReader {
 
   const onnx::ValueInfo& declared(const std::string& name) const {
     for (const std::vector<onnx::ValueInfo>* list : {&model_.graph.outputs, &model_.graph.value_info}) {
-      if (const auto found = std::ranges::find(*list, name, &onnx::ValueInfo::name); found != list->end()) return *found;
+      if (const auto found = std::ranges::find(*list, name, &onnx::ValueInfo::name); found != list->end())
+        return *found;
     }
     fail("the model declares no type for its output {}", name);
   }
@@ -136,7 +140,7 @@ class ProgramReader {
   Bytes binary_of(onnx::Call& call) const {
     for (const onnx::Attribute& attribute : call.node().attributes) call.ignore({attribute.name});
     const std::string source = call.text("source");
-    if (source.size() < 3 || std::toupper(source[0]) != 'Q') fail("is for the provider {}, and not for QNN", source);
+    if (!equals_ignoring_case(source.substr(0, 3), "QNN")) fail("is for the provider {}, and not for QNN", source);
     if (!call.flag("main_context", true)) fail("uses the binary of another node, which hexcast cannot run");
     const std::string& content = call.attribute("ep_cache_context", onnx::Attribute::Kind::Text).texts.at(0);
     return call.flag("embed_mode", true) ? Bytes::copy_of(content) : binaries_.read(content);
@@ -172,7 +176,8 @@ class ProgramReader {
     for (const ContextCall& call : calls_) {
       compiler::Segment& context = contexts.emplace_back(compiler::Segment{false});
       while (context.inputs.size() < call.inputs.size()) context.inputs.push_back(*input++);
-      while (context.outputs.size() < call.output_count) ready_in[context.outputs.emplace_back(*output++)] = 2 * contexts.size();
+      while (context.outputs.size() < call.output_count)
+        ready_in[context.outputs.emplace_back(*output++)] = 2 * contexts.size();
     }
     for (const ir::Node& node : graph.nodes) {
       if (!aten::has_cpu_kernels(graph, node)) fail("hexcast has no CPU kernel for {}", node.origin->describe());

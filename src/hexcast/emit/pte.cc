@@ -42,7 +42,8 @@ std::vector<std::vector<pte::Delegate>> pack_binaries(compiler::CompiledModule& 
       if (position >= binaries.size()) continue;
       const Bytes binary = std::exchange(binaries[position].binary, {});
       if (!packed.contains(binary.data()))
-        packed.emplace(binary.data(), make_delegate(binary, options, options.runtime.get().keeps_names(), spill_fill_bytes));
+        packed.emplace(binary.data(),
+                       make_delegate(binary, options, options.runtime.get().keeps_names(), spill_fill_bytes));
       delegates[method].push_back(packed.at(binary.data()));
     }
   }

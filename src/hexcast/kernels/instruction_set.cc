@@ -1,8 +1,8 @@
 #include "hexcast/kernels/instruction_set.h"
 
-#include <sys/auxv.h>
-
 #include <atomic>
+
+#include "hexcast/base/os.h"
 
 namespace hexcast::kernels {
 namespace {
@@ -29,7 +29,7 @@ std::vector<InstructionSet> supported_instruction_sets() {
   if (avx2 && avx512) sets.push_back(InstructionSet::Avx512);
   if (avx2 && avx512 && vnni) sets.push_back(InstructionSet::Avx512Vnni);
 #else
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) sets.push_back(InstructionSet::NeonDot);
+  if (os::has_arm_dot_product()) sets.push_back(InstructionSet::NeonDot);
 #endif
   return sets;
 }

@@ -7,6 +7,7 @@
 #include "hexcast/generate/continuation.h"
 #include "hexcast/llm/blocks.h"
 #include "hexcast/llm/evaluations/evaluations.h"
+#include "hexcast/qnn/worker.h"
 
 namespace hexcast::llm {
 namespace {
@@ -113,10 +114,10 @@ analysis::Report Check::on_emulator(generate::Decoder& compiled, int64_t prefill
   };
 
   analysis::Report report = on_host();
-  judge("compiled", reference_, logits, "emulator", report);
+  judge("compiled", reference_, logits, qnn::kHostPlace, report);
   analysis::Verdict& verdict = *report.verdict;
   verdict.compiled_count = 1;
-  verdict.ran_on = "emulator";
+  verdict.ran_on = qnn::kHostPlace;
   // Prefill and decoding are two graphs, and either may be wrong by itself.
   for (const auto& [method, first, rows] :
        {std::tuple("prefill", int64_t{0}, prefilled), {"decoding", prefilled, count - prefilled}}) {

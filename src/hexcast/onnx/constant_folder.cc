@@ -35,8 +35,8 @@ void ConstantFolder::charge_for(Var value) {
     if (next.is_constant() || !seen.insert(next.id()).second) continue;
     // The evaluation recurses, so its depth is limited too.
     if (work_of(next) > static_cast<double>(budget_) || std::ssize(seen) > kMostSteps) {
-      throw LimitError(format("computes more constants than hexcast can hold, the last of the shape {}",
-                              to_string(next.shape())));
+      throw LimitError(
+          format("computes more constants than hexcast can hold, the last of the shape {}", to_string(next.shape())));
     }
     budget_ -= static_cast<int64_t>(work_of(next));
     std::ranges::copy(next.operands(), std::back_inserter(pending));

@@ -113,8 +113,9 @@ aten::Model import_leniently(const Model& model, const aten::Shapes& given, Dyna
   Interpreter interpreter(import, model.graph, model.opsets);
   for (const ValueInfo& input : inputs_of(model.graph)) {
     const auto shape = shapes.find(input.name);
-    interpreter.define(input.name, shape != shapes.end() ? std::optional(add_input(import.builder, input, shape->second))
-                                                         : std::nullopt);
+    interpreter.define(input.name, shape != shapes.end()
+                                       ? std::optional(add_input(import.builder, input, shape->second))
+                                       : std::nullopt);
   }
   const std::vector<std::optional<Value>> results = interpreter.run();
   Vars outputs;

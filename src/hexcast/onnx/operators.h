@@ -6,10 +6,10 @@ namespace hexcast::onnx {
 
 /// The results of a node, in order. A converter that returns tensors leaves their types to the call.
 struct Results {
-  Results(Var tensor) : tensors{tensor} {}                          // NOLINT(google-explicit-constructor)
-  Results(Vars all) : tensors(std::move(all)) {}                    // NOLINT(google-explicit-constructor)
-  Results(Value value) : values{std::move(value)} {}                // NOLINT(google-explicit-constructor)
-  Results(std::vector<Value> all) : values(std::move(all)) {}       // NOLINT(google-explicit-constructor)
+  Results(Var tensor) : tensors{tensor} {}                     // NOLINT(google-explicit-constructor)
+  Results(Vars all) : tensors(std::move(all)) {}               // NOLINT(google-explicit-constructor)
+  Results(Value value) : values{std::move(value)} {}           // NOLINT(google-explicit-constructor)
+  Results(std::vector<Value> all) : values(std::move(all)) {}  // NOLINT(google-explicit-constructor)
 
   Vars tensors = {};
   std::vector<Value> values = {};

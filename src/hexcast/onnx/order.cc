@@ -89,7 +89,8 @@ std::vector<const Node*> needed_nodes(const Graph& graph, const std::vector<std:
   // A node that is left over may only follow the cycle. Going back from it ends within the cycle.
   const auto is_left_over = [&](size_t index) { return missing[index] > 0; };
   size_t index = std::ranges::find_if(missing, [](size_t count) { return count > 0; }) - missing.begin();
-  for (std::set<size_t> seen; seen.insert(index).second;) index = *std::ranges::find_if(sources.at(index), is_left_over);
+  for (std::set<size_t> seen; seen.insert(index).second;)
+    index = *std::ranges::find_if(sources.at(index), is_left_over);
   fail("its graph has a cycle through the {} node {}", graph.nodes[index].op_type, name_of(graph.nodes[index]));
 }
 

@@ -11,7 +11,8 @@ inline Value add_input(ir::Builder& builder, const ValueInfo& input, const Shape
     const DType dtype = dtype_for(input.type);
     if (element_type_of(dtype) != input.type)
       fail("has the type {}, which hexcast lacks for an input; use {}", name_of(input.type), name_of(dtype));
-    if (element_count(shape) > kMostElements) fail("has the shape {}, which is too large for the NPU", to_string(shape));
+    if (element_count(shape) > kMostElements)
+      fail("has the shape {}, which is too large for the NPU", to_string(shape));
     builder.set_origin(std::make_shared<ir::Origin>(ir::Origin{"the input " + input.name}));
     return Value{{cast(builder.input(input.name, {dtype, shape}), working_dtype(input.type))}, input.type};
   });

@@ -1,7 +1,5 @@
 #include "hexcast/qnn/chips.h"
 
-#include <strings.h>
-
 #include <algorithm>
 
 #include "hexcast/base/error.h"
@@ -45,7 +43,7 @@ const std::vector<Chip>& known_chips() {
 Chip find_chip(const std::string& name) {
   std::vector<std::string> names;
   for (const Chip& chip : known_chips()) {
-    if (strcasecmp(chip.name.c_str(), name.c_str()) == 0) return chip;
+    if (equals_ignoring_case(chip.name, name)) return chip;
     names.push_back(chip.name);
   }
   std::ranges::sort(names);

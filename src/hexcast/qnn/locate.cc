@@ -1,17 +1,18 @@
-#include <dlfcn.h>
-#include <elf.h>
-
 #include <algorithm>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 #include "hexcast/qnn/worker.h"
 
 namespace hexcast::qnn {
 namespace {
 
+/// The folder of an SDK that has the libraries for this host.
+constexpr const char* kHostTarget = kHostHasNpu ? "aarch64-oe-linux-gcc11.2" : "x86_64-linux-clang";
+
 Path libraries_in(const Path& folder, const std::string& remedy) {
   std::error_code ignored;
-  for (const Path& candidate : {folder, folder / "lib" / "x86_64-linux-clang"}) {
+  for (const Path& candidate : {folder, folder / "lib" / kHostTarget}) {
     if (exists(candidate / "libQnnHtp.so", ignored)) return absolute(candidate);
   }
   throw Error(format("Qualcomm's libQnnHtp.so is not in {}", folder.string()), remedy);
@@ -23,19 +24,21 @@ Path arm_libraries_in(const Path& folder) {
   for (const Path& candidate : {folder, folder / "onnxruntime_qnn"}) {
     if (!is_regular_file(candidate / "libQnnHtp.so", ignored)) continue;
     const Bytes file = map_file(candidate / "libQnnHtp.so");
-    if (file.size() >= sizeof(Elf64_Ehdr) && file.read<Elf64_Ehdr>(0).e_machine == EM_AARCH64)
-      return absolute(candidate);
+    // An ELF header names its processor at this offset.
+    constexpr size_t kMachineOffset = 18;
+    constexpr uint16_t kAarch64 = 183;
+    if (file.size() > kMachineOffset + 1 && file.read<uint16_t>(kMachineOffset) == kAarch64) return absolute(candidate);
   }
   return {};
 }
 
 /// Some users copy only the folders for their device out of an SDK.
 bool is_only_for_devices(const Path& sdk) {
-  if (!arm_libraries_in(sdk).empty()) return true;
+  if (!arm_libraries_in(sdk).empty()) return !kHostHasNpu;
   std::error_code ignored;
   const auto is_for_arm = [](const Path& folder) { return folder.filename().string().starts_with("aarch64-"); };
   const std::filesystem::directory_iterator folders(sdk / "lib", ignored);
-  return !exists(sdk / "lib" / "x86_64-linux-clang", ignored) && std::any_of(begin(folders), end(folders), is_for_arm);
+  return !exists(sdk / "lib" / kHostTarget, ignored) && std::any_of(begin(folders), end(folders), is_for_arm);
 }
 
 /// The Python launcher knows where pip put the wheel. `make` puts it beside the programs' folder.
@@ -49,12 +52,6 @@ Path host_wheel() {
 Path bundled_beside(const Path& package) {
   std::error_code ignored;
   return canonical(package, ignored).string() + ".libs";
-}
-
-bool has_system_cxx_runtime() {
-  void* library = dlopen("libc++.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (library != nullptr) dlclose(library);
-  return library != nullptr;
 }
 
 }  // namespace
@@ -71,12 +68,13 @@ Path locate_libraries(const Path& given) {
 
 Path locate_arm_wheel(const Path& given) {
   const Path sdk = named_sdk(given);
-  return arm_libraries_in(!sdk.empty() ? sdk : program_folder().parent_path() / "qnn-aarch64-linux");
+  if (!sdk.empty()) return arm_libraries_in(sdk);
+  return arm_libraries_in(kHostHasNpu ? host_wheel() : program_folder().parent_path() / "qnn-aarch64-linux");
 }
 
 std::unique_ptr<TemporaryFolder> lend_cxx_runtime(const Path& libraries) {
   std::error_code ignored;
-  if (exists(bundled_beside(libraries), ignored) || has_system_cxx_runtime()) return nullptr;
+  if (kHostHasNpu || exists(bundled_beside(libraries), ignored) || os::can_open_library("libc++.so.1")) return nullptr;
   auto folder = std::make_unique<TemporaryFolder>();
   for (const Path& file : std::filesystem::directory_iterator(bundled_beside(host_wheel()), ignored)) {
     // The wheel's name for libc++.so.1 is like libc++-0123abcd.so.1.0, and its libraries ask for each other by those.

@@ -33,7 +33,10 @@ std::string explain_status(uint64_t status) {
       {1008, "the libraries come from different SDKs; take them all from one"},
       {1010, "the NPU is busy; stop other programs that use it"},
       {1011, kLostNpu},
-      {4000, kNoSkeleton},
+      {4000,
+       "this machine is no Snapdragon, or the NPU's own library did not load; check that the Skel and Stub libraries "
+       "are "
+       "for this chip and from the same SDK"},
       {5000, kOldRuntime},
       {5004, kOldRuntime},
       {5005, "the binary is for another chip, or too large for this one; compile it for the device's chip"},

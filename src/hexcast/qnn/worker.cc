@@ -1,12 +1,11 @@
 #include "hexcast/qnn/worker.h"
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <tuple>
 #include <utility>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 #include "hexcast/qnn/wire.h"
 
 namespace hexcast::qnn {
@@ -50,11 +49,11 @@ class Emulated : public LoadedBinary {
 
   /// A forked child must neither talk to its parent's worker nor end it, as the Worker's destructor would.
   void disown_after_fork() {
-    if (std::exchange(owner_, getpid()) != getpid()) std::ignore = worker_.release();
+    if (std::exchange(owner_, os::process_id()) != os::process_id()) std::ignore = worker_.release();
   }
 
   BinaryInfo start() {
-    auto worker = std::make_unique<Worker>(settings_, chip_, "emulator");
+    auto worker = std::make_unique<Worker>(settings_, chip_, kHostHasNpu ? "runtime" : "emulator");
     BinaryInfo info = worker->load(binary_, options_);
     worker_ = std::move(worker);
     return info;
@@ -65,11 +64,20 @@ class Emulated : public LoadedBinary {
   Bytes binary_;
   LoadOptions options_;
   std::unique_ptr<Worker> worker_;
-  pid_t owner_ = getpid();
+  int owner_ = os::process_id();
   BinaryInfo info_;
 };
 
-std::vector<std::string> environment_with(const TemporaryFolder* more_libraries) {
+std::vector<std::string> environment_with(const Path& libraries, const TemporaryFolder* more_libraries) {
+  // The NPU loads its own half of the libraries from this path, in the wheel or in an SDK.
+  if (kHostHasNpu) {
+    std::string folders = libraries.string();
+    std::error_code ignored;
+    for (const Path& sibling : std::filesystem::directory_iterator(libraries.parent_path(), ignored)) {
+      if (sibling.filename().string().starts_with("hexagon-")) folders += ";" + (sibling / "unsigned").string();
+    }
+    return {format("ADSP_LIBRARY_PATH={};{}", folders, from_environment("ADSP_LIBRARY_PATH"))};
+  }
   if (more_libraries == nullptr) return {};
   // The dynamic loader takes the last of two variables with one name.
   const std::string own = from_environment("LD_LIBRARY_PATH");
@@ -99,7 +107,7 @@ Worker::Worker(const Settings& settings, const std::optional<Chip>& chip, std::s
       cxx_runtime_(lend_cxx_runtime(libraries_)),
       process_({.name = format("Qualcomm's {}", role),
                 .command = {worker_program().string()},
-                .environment = environment_with(cxx_runtime_.get()),
+                .environment = environment_with(libraries_, cxx_runtime_.get()),
                 .verbose = settings.verbose}) {
   ask<bool>(Request::Open, libraries_.string(), chip.value_or(Chip{}), settings.verbose);
 }

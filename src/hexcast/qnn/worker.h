@@ -21,6 +21,15 @@ struct Settings {
   bool verbose = false;
 };
 
+/// Qualcomm's libraries for x86 hold an emulator. Those for Arm have none, and run a model on the board's own NPU.
+#ifdef __aarch64__
+inline constexpr bool kHostHasNpu = true;
+#else
+inline constexpr bool kHostHasNpu = false;
+#endif
+/// Where a compiled model runs if no device is named.
+inline constexpr const char* kHostPlace = kHostHasNpu ? "NPU of this machine" : "emulator";
+
 /// The given folder, else QNN_SDK_ROOT; empty if there is neither.
 Path named_sdk(const Path& given);
 

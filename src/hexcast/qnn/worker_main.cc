@@ -1,17 +1,13 @@
 // hexcast-worker: the only process of the host's commands that loads Qualcomm's libraries. It serves the requests of
 // qnn/worker.h.
 
-#include <fcntl.h>
-#include <malloc.h>
-#include <poll.h>
-#include <unistd.h>
-
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 #include "hexcast/qnn/direct/backend.h"
 #include "hexcast/qnn/wire.h"
 
@@ -22,13 +18,6 @@ namespace {
 /// output, so it is redirected to standard error.
 class ParentPipe {
  public:
-  ParentPipe() : replies_(fdopen(dup(STDOUT_FILENO), "w")) {
-    // Larger pipes transfer the weights with fewer context switches.
-    constexpr int kPipeBytes = 1 << 20;
-    for (const int pipe : {STDIN_FILENO, STDOUT_FILENO}) fcntl(pipe, F_SETPIPE_SZ, kPipeBytes);
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-  }
-
   static void read(std::span<std::byte> data) {
     if (!data.empty() && std::fread(data.data(), data.size(), 1, stdin) != 1) std::_Exit(0);
   }
@@ -40,14 +29,12 @@ class ParentPipe {
   void flush() { std::fflush(replies_); }
 
  private:
-  std::FILE* replies_;
+  std::FILE* replies_ = os::take_standard_output();
 };
 
 /// Ends this process as soon as the parent is gone, even in the middle of a long compile.
 void watch_parent() {
-  pollfd requests = {STDIN_FILENO, 0, 0};
-  while (poll(&requests, 1, -1) <= 0) {
-  }
+  os::wait_until_input_closes();
   std::_Exit(0);
 }
 
@@ -55,9 +42,6 @@ bool has_blockwise_weights(const Graph& graph) {
   return std::ranges::any_of(graph.tensors,
                              [](const TensorSpec& tensor) { return !tensor.quantization.block_multiples.empty(); });
 }
-
-/// glibc fills each allocation with the complement of this byte, unless the byte is 0.
-void fill_allocations_with_zeros(bool is_on) { mallopt(M_PERTURB, is_on ? 0xFF : 0); }
 
 class Server {
  public:
@@ -102,14 +86,14 @@ class Server {
       case Request::AddGraph: {
         Graph graph = argument<Graph>();
         // With blockwise weights, what Qualcomm's compiler makes depends on what fresh heap memory holds.
-        fill_allocations_with_zeros(has_blockwise_weights(graph));
+        os::fill_allocations_with_zeros(has_blockwise_weights(graph));
         reply(backend_->add_graph(std::move(graph)));
-        fill_allocations_with_zeros(false);
+        os::fill_allocations_with_zeros(false);
         break;
       }
       case Request::FinishBinary: {
         // The binary is copied several times over, so this is the peak of memory. Compiling has left much of it free.
-        malloc_trim(0);
+        os::release_free_memory();
         const Bytes binary = backend_->finish_binary();
         reply(Compiled{binary, describe_binary(folder_, binary)});
         break;
@@ -141,7 +125,7 @@ class Server {
 }  // namespace hexcast::qnn
 
 int main() {
-  if (isatty(STDIN_FILENO) != 0) {
+  if (hexcast::os::is_terminal(stdin)) {
     std::fputs("hexcast-worker is started by hexcast; run that instead\n", stderr);
     return 2;
   }

@@ -1,10 +1,9 @@
 #include "hexcast/quant/recipe.h"
 
-#include <fnmatch.h>
-
 #include <set>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 
 namespace hexcast::quant {
 namespace {
@@ -42,7 +41,7 @@ void narrow_down(const Graph& graph, std::string_view key, const Names& patterns
     for (const std::string& name : names_of(graph, graph.nodes[i])) {
       for (const std::string& pattern : patterns) {
         // An ONNX name may itself hold the characters of a pattern.
-        if (pattern != name && fnmatch(pattern.c_str(), name.c_str(), 0) != 0) continue;
+        if (pattern != name && !os::matches_pattern(pattern, name)) continue;
         found = true;
         unused.erase(pattern);
       }

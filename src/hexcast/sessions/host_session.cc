@@ -33,7 +33,9 @@ class HostSession : public Session {
   HostSession(const InputFile& file, bool is_as_imported)
       : name_(file.string()), is_as_imported_(is_as_imported), model_(file) {
     inputs_ = with_context(name_, [&] { return model_.inputs(); });
-    const auto is_fixed = [](const formats::InputSpec& spec) { return spec.dynamic_axes.empty() && !spec.has_any_rank; };
+    const auto is_fixed = [](const formats::InputSpec& spec) {
+      return spec.dynamic_axes.empty() && !spec.has_any_rank;
+    };
     aten::Shapes shapes;
     for (const formats::InputSpec& input : inputs_) shapes[input.name] = input.shape;
     if (std::ranges::all_of(inputs_, is_fixed)) prepare(shapes);

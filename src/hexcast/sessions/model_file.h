@@ -24,8 +24,7 @@ class ModelFile {
   /// sample inputs, and an ONNX model gets a batch of 1.
   aten::Shapes with_default_shapes(aten::Shapes shapes) const;
 
-  aten::Model import(const aten::Shapes& shapes,
-                     onnx::DynamicRounding rounding = onnx::DynamicRounding::Dropped) const;
+  aten::Model import(const aten::Shapes& shapes, onnx::DynamicRounding rounding = onnx::DynamicRounding::Dropped) const;
   aten::Model import_leniently(const aten::Shapes& shapes, NodeNotes& blockers) const;
 
  private:

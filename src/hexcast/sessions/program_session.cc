@@ -91,7 +91,7 @@ ProgramSession::ProgramSession(const Path& path, const pte::Program& program, co
       method_index_(&find_method(program, settings_.method) - program.methods.data()),
       has_buffers_(has_buffers(program.methods[method_index_])),
       runner_(program.methods[method_index_], platform_for(program, qnn, device != nullptr, settings_.profile)) {
-  if (device == nullptr || device->is_emulated()) dump_.emplace_back().name = etdump::kEmulatorMark;
+  if (device != nullptr ? device->is_emulated() : !qnn::kHostHasNpu) dump_.emplace_back().name = etdump::kEmulatorMark;
 }
 
 std::vector<formats::InputSpec> ProgramSession::inputs() const {

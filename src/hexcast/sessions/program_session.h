@@ -34,7 +34,7 @@ class ProgramSession : public Session {
   std::vector<formats::InputSpec> inputs() const override;
   void expect(size_t count, const std::function<Tensors(size_t)>& read) override;
   Tensors run(const Tensors& sample) override;
-  std::string place() const override { return device_ != nullptr ? device_->place() : "emulator"; }
+  std::string place() const override { return device_ != nullptr ? device_->place() : qnn::kHostPlace; }
 
   /// The times of all calls so far.
   const etdump::Dump& dump() const { return dump_; }

@@ -1,7 +1,5 @@
 #include "hexcast/formats/samples/batch.h"
 
-#include <strings.h>
-
 #include <optional>
 #include <utility>
 
@@ -100,7 +98,7 @@ DType type_for(DType given, const InputSpec& input) {
 /// torch.export writes names in lower case, and calls the entry "mask" of a dict argument "batch_mask".
 Record::const_iterator find_field(const Record& record, const std::string& input) {
   const auto is_tail_from = [&](size_t start) {
-    return [&, start](const Field& field) { return strcasecmp(field.name.c_str(), input.c_str() + start) == 0; };
+    return [&, start](const Field& field) { return equals_ignoring_case(field.name, input.substr(start)); };
   };
   for (size_t start = 0; start < input.size(); start = std::min(input.find('_', start), input.size()) + 1) {
     if (std::ranges::count_if(record, is_tail_from(start)) == 1)

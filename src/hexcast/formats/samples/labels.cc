@@ -1,7 +1,5 @@
 #include "hexcast/formats/samples/labels.h"
 
-#include <strings.h>
-
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -61,7 +59,7 @@ std::optional<int64_t> class_in(std::string_view cell) {
 
 bool heads_classes(const std::string& cell) {
   constexpr std::array kHeadings = {"label", "labels", "class", "target"};
-  return std::ranges::any_of(kHeadings, [&](const char* each) { return strcasecmp(cell.c_str(), each) == 0; });
+  return std::ranges::any_of(kHeadings, [&](const char* each) { return equals_ignoring_case(cell, each); });
 }
 
 bool names_file(const std::string& cell) {

@@ -82,8 +82,7 @@ Json node_json(const torch::Node& node) {
   Json metadata = Json::object();
   if (!node.module_stack.empty()) metadata["nn_module_stack"] = node.module_stack;
   if (!node.unit.empty() || !node.channel_scales.empty() || !node.onnx_op.empty()) {
-    Json marks = {
-        {"version", torch::kMarksVersion}, {"unit", node.unit}, {"channel_scales", node.channel_scales}};
+    Json marks = {{"version", torch::kMarksVersion}, {"unit", node.unit}, {"channel_scales", node.channel_scales}};
     if (!node.onnx_op.empty()) marks["onnx"] = {{"op", node.onnx_op}, {"node", node.onnx_node}};
     metadata["custom"] = Json{{"hexcast", marks}}.dump();
   }

@@ -4,6 +4,7 @@
 #include "hexcast/generate/chat.h"
 #include "hexcast/llm/host.h"
 #include "hexcast/llm/preview.h"
+#include "hexcast/qnn/worker.h"
 
 namespace hexcast::llm {
 
@@ -22,7 +23,7 @@ struct Subject {
 
   std::string prompt;
   Path text_file;
-  std::string compiled_on = "emulator";
+  std::string compiled_on = qnn::kHostPlace;
 };
 
 /// An evaluation adds its figures to the report.

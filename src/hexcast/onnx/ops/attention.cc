@@ -73,7 +73,8 @@ Results standard_attention(Call& call) {
   };
   Attention attention = {by_head(0, "q_num_heads"), by_head(1, "kv_num_heads"), by_head(2, "kv_num_heads")};
   Var positions = attention.query_positions();
-  if (call.has_input(4)) positions = positions + static_cast<double>(attention.prepend(call.input(4, 4), call.input(5, 4)));
+  if (call.has_input(4))
+    positions = positions + static_cast<double>(attention.prepend(call.input(4, 4), call.input(5, 4)));
   if (call.has_input(3)) {
     const Var mask = call.input(3);
     const bool is_boolean = mask.dtype() == DType::Bool;
@@ -102,7 +103,8 @@ Var run_with_padding_mask(Call& call, Attention& attention, std::optional<Var> m
   if (mask && mask->rank() == 1) {
     if (mask->size(0) != batch && mask->size(0) != 2 * batch) fail("hexcast lacks this form of the padding mask");
     Var seen = apply(kLess, keys, by_batch(narrow(*mask, 0, 0, batch)));
-    if (mask->size(0) > batch) seen = apply(kAnd, seen, apply(kGreaterEqual, keys, by_batch(narrow(*mask, 0, batch, batch))));
+    if (mask->size(0) > batch)
+      seen = apply(kAnd, seen, apply(kGreaterEqual, keys, by_batch(narrow(*mask, 0, batch, batch))));
     mask = seen;
   } else if (mask) {
     if (mask->rank() > 3) fail("hexcast lacks this form of the padding mask");
@@ -142,7 +144,9 @@ Results quantized_attention(Call& call) {
 Results multi_head_attention(Call& call) {
   const int64_t heads = call.positive("num_heads");
   // The tensors may be packed, as [batch, tokens, heads, 2 or 3, size].
-  const auto unpacked = [&](size_t input, int64_t index) { return merge_axes(select(call.input(input, 5), 3, index), 2, 4); };
+  const auto unpacked = [&](size_t input, int64_t index) {
+    return merge_axes(select(call.input(input, 5), 3, index), 2, 4);
+  };
   Vars parts;
   if (call.input(0).rank() == 5) {
     parts = {unpacked(0, 0), unpacked(0, 1), unpacked(0, 2)};
@@ -183,10 +187,12 @@ Results rotary_embedding(Call& call) {
   const Var given = call.input(0);
   Var cosines = call.input(is_standard ? 1 : 2);
   Var sines = call.input(is_standard ? 2 : 3);
-  if (call.flag("is_packed_batching") || call.real("scale", 1) != 1) fail("hexcast lacks this op with packing or a scale");
+  if (call.flag("is_packed_batching") || call.real("scale", 1) != 1)
+    fail("hexcast lacks this op with packing or a scale");
   const int64_t rotated = call.integer("rotary_embedding_dim", 0);
   const bool has_heads = call.integer("num_heads", 0) != 0;
-  const int64_t heads = has_heads ? call.positive("num_heads") : given.size(-1) / std::max<int64_t>(2 * cosines.size(-1), 1);
+  const int64_t heads =
+      has_heads ? call.positive("num_heads") : given.size(-1) / std::max<int64_t>(2 * cosines.size(-1), 1);
   const Var x = given.rank() == 3 ? split_heads(given, heads) : call.input(0, 4);
   if (std::optional<Var> positions = call.maybe_input(is_standard ? 3 : 1)) {
     // One number is the position of the first token.
@@ -205,15 +211,17 @@ Results group_query_attention(Call& call) {
   const int64_t kv_heads = call.positive("kv_num_heads");
   if (call.integer("smooth_softmax", 0) > 0 || call.flag("qk_output") || !call.flag("causal", true))
     fail("hexcast lacks this op with a smooth softmax, with its scores as an output, or without a causal mask");
-  Vars parts = call.has_input(1) ? Vars{split_heads(call.input(0, 3), heads), split_heads(call.input(1, 3), kv_heads),
-                                        split_heads(call.input(2, 3), kv_heads)}
-                                 : split_by(split_heads(call.input(0, 3), heads + 2 * kv_heads), 1, {heads, kv_heads, kv_heads});
+  Vars parts = call.has_input(1)
+                   ? Vars{split_heads(call.input(0, 3), heads), split_heads(call.input(1, 3), kv_heads),
+                          split_heads(call.input(2, 3), kv_heads)}
+                   : split_by(split_heads(call.input(0, 3), heads + 2 * kv_heads), 1, {heads, kv_heads, kv_heads});
   Attention attention = {parts[0], parts[1], parts[2], std::nullopt, call.maybe_input(10)};
   const int64_t tokens = attention.queries.size(2);
   const int64_t past = call.has_input(3) ? call.input(3, 4).size(2) : 0;
   if (call.fixed_integer(6) != past + tokens) fail("hexcast lacks this op with a KV cache that is changed in place");
   const Var filled = by_batch(call.input(5)) + 1;
-  const Var positions = attention.query_positions() + (past > 0 ? filled - static_cast<double>(tokens) : filled - filled);
+  const Var positions =
+      attention.query_positions() + (past > 0 ? filled - static_cast<double>(tokens) : filled - filled);
 
   const bool is_interleaved = call.flag("rotary_interleaved");
   for (const size_t input : {7, 8, 9}) call.ignore_input(input);
@@ -244,7 +252,9 @@ Operators attention_operators() {
   return {
       {"Attention", standard_attention},
       {"com.microsoft.Attention",
-       [](Call& call) { return attend_with_projection(call, call.input(0), call.input(1), 3, 4, call.maybe_input(5)); }},
+       [](Call& call) {
+         return attend_with_projection(call, call.input(0), call.input(1), 3, 4, call.maybe_input(5));
+       }},
       {"com.microsoft.QAttention", quantized_attention},
       {"com.microsoft.MultiHeadAttention", multi_head_attention},
       {"com.microsoft.GroupQueryAttention", group_query_attention},

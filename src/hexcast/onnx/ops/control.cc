@@ -28,7 +28,8 @@ Results branch(Call& call) {
   for (size_t i = 0; i < results.size(); ++i) {
     const Var if_true = tensor_of(results[i]);
     const Var if_false = tensor_of(others.at(i));
-    if (if_true.shape() != if_false.shape()) fail("its branches give different shapes, and the data chooses between them");
+    if (if_true.shape() != if_false.shape())
+      fail("its branches give different shapes, and the data chooses between them");
     results[i].items = {where(reshape(call.input(0), {}), if_true, if_false)};
   }
   return results;
@@ -115,7 +116,8 @@ Results split_to_sequence(Call& call) {
   const Var x = call.input(0);
   const int64_t axis = call.axis(0);
   const bool drops_axis = !call.flag("keepdims", true) && !call.has_input(1);
-  if (call.has_input(1) && call.input(1).rank() > 0) return as_sequence(call, split_by(x, axis, call.fixed_integers(1)));
+  if (call.has_input(1) && call.input(1).rank() > 0)
+    return as_sequence(call, split_by(x, axis, call.fixed_integers(1)));
   const int64_t most = std::clamp<int64_t>(call.has_input(1) ? call.fixed_integer(1) : 1, 1, kMostElements);
   require_steps(divide_up(x.size(axis), most));
   Vars parts;

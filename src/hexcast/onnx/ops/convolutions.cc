@@ -57,12 +57,17 @@ Results transposed_convolution(Call& call) {
     sliding.after[axis] = end + output_padding.back();
   }
   const Ints padding = take_common_padding(sliding);
-  const Conv conv = {with_height(sliding.stride, 1), with_height(padding, 0), with_height(sliding.dilation, 1),
-                     call.positive("group", 1), true, with_height(output_padding, 0)};
+  const Conv conv = {with_height(sliding.stride, 1),
+                     with_height(padding, 0),
+                     with_height(sliding.dilation, 1),
+                     call.positive("group", 1),
+                     true,
+                     with_height(output_padding, 0)};
   const bool grows = std::ranges::min(sliding.after) < 0;
   const std::optional<Var> bias = call.maybe_input(2);
   Ints widths;
-  for (int64_t axis = axes - 1; axis >= 0; --axis) widths = joined(widths, {-sliding.before[axis], -sliding.after[axis]});
+  for (int64_t axis = axes - 1; axis >= 0; --axis)
+    widths = joined(widths, {-sliding.before[axis], -sliding.after[axis]});
   const Var result = aten::pad_like_torch(add_conv(conv, x, weights, grows ? std::nullopt : bias), widths, "constant");
   return grows && bias ? result + per_channel(*bias, x.rank()) : result;
 }

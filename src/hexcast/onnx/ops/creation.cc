@@ -80,7 +80,8 @@ Results cosine_window(Call& call) {
   if (call.op_type() == "BlackmanWindow") weights = {0.42, -0.5, 0.08};
   const int64_t size = call.fixed_integer(0);
   const Var positions = to_float(counting(call.builder(), size, 0, 1));
-  const Var angles = positions * (2 * std::numbers::pi / static_cast<double>(call.flag("periodic", true) ? size : size - 1));
+  const Var angles =
+      positions * (2 * std::numbers::pi / static_cast<double>(call.flag("periodic", true) ? size : size - 1));
   const Var window = apply(kCos, angles) * weights[1] + apply(kCos, angles * 2) * weights[2] + weights[0];
   return cast(window, working_dtype(type_named(call, "output_datatype", ElementType::Float)));
 }

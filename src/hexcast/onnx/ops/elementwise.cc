@@ -13,7 +13,8 @@ Results as_in_aten(Call& call) {
 
 Results log_of_1_plus(Call& call) {
   if (call.value(0).type == ElementType::Double)
-    fail("takes float64, but hexcast computes in float32, which rounds values near -1 to it; cast the input to float32");
+    fail(
+        "takes float64, but hexcast computes in float32, which rounds values near -1 to it; cast the input to float32");
   return as_in_aten(call);
 }
 
@@ -90,7 +91,8 @@ Results is_infinite(Call& call) {
 Results clip(Call& call) {
   Var x = call.input(0);
   const auto bound = [&](size_t position, std::string_view name, double none) -> std::optional<double> {
-    const std::optional<double> given = call.has_input(position) ? call.input(position).scalar() : call.real(name, none);
+    const std::optional<double> given =
+        call.has_input(position) ? call.input(position).scalar() : call.real(name, none);
     // Exporters write the largest float, or the largest integer, for no bound.
     const double largest = is_float(x.dtype()) ? std::numeric_limits<float>::max() : 0x1p62;
     return given && *given * none > 0 && std::abs(*given) >= largest ? none : given;
@@ -107,7 +109,9 @@ Var hard_sigmoid(Var x, double alpha, double beta) {
   return is_pytorchs ? apply(kHardSigmoid, x) : clamp(x * alpha + beta, 0, 1);
 }
 
-Var gelu(Call& call, Var x) { return apply(call.choice("approximate", {"none", "tanh"}) == "tanh" ? kGeluTanh : kGelu, x); }
+Var gelu(Call& call, Var x) {
+  return apply(call.choice("approximate", {"none", "tanh"}) == "tanh" ? kGeluTanh : kGelu, x);
+}
 
 Var swish(Var x, double alpha) { return x * sigmoid(x * alpha); }
 
@@ -211,7 +215,8 @@ Operators elementwise_operators() {
 
       {"LeakyRelu", [](Call& call) { return apply(kPrelu, call.input(0), call.real("alpha", 0.01)); }},
       {"PRelu", of_both<kPrelu>},
-      {"Elu", [](Call& call) { return call.aten("aten.elu", {{"self", call.input(0)}, {"alpha", call.real("alpha", 1)}}); }},
+      {"Elu",
+       [](Call& call) { return call.aten("aten.elu", {{"self", call.input(0)}, {"alpha", call.real("alpha", 1)}}); }},
       {"Celu",
        [](Call& call) { return call.aten("aten.celu", {{"self", call.input(0)}, {"alpha", call.real("alpha", 1)}}); }},
       {"Selu", selu},
@@ -219,7 +224,9 @@ Operators elementwise_operators() {
        [](Call& call) { return hard_sigmoid(call.input(0), call.real("alpha", 0.2), call.real("beta", 0.5)); }},
       {"Softsign", [](Call& call) { return call.input(0) / (abs(call.input(0)) + 1); }},
       {"ThresholdedRelu",
-       [](Call& call) { return fill_where(call.input(0), apply(kLessEqual, call.input(0), call.real("alpha", 1)), 0); }},
+       [](Call& call) {
+         return fill_where(call.input(0), apply(kLessEqual, call.input(0), call.real("alpha", 1)), 0);
+       }},
       {"Shrink", shrink},
       {"Gelu com.microsoft.Gelu", [](Call& call) { return gelu(call, call.input(0)); }},
       {"GeGLU", [](Call& call) { return gelu(call, call.input(0)) * call.input(1); }},

@@ -39,7 +39,8 @@ std::optional<double> choice_of(Var chosen, size_t position) {
 std::optional<Var> without_nan_guard(Var condition, Var if_true, Var if_false) {
   const Var shares = if_false;
   if (shares.producer() == nullptr || shares.producer()->op != Op(Softmax{}) || if_true.scalar() != 0.0 ||
-      if_true.rank() > shares.rank() || !condition.is_made_by(kNotEqual) || condition.operands() != Vars{shares, shares})
+      if_true.rank() > shares.rank() || !condition.is_made_by(kNotEqual) ||
+      condition.operands() != Vars{shares, shares})
     return std::nullopt;
   const Var sum = shares.operand(0);
   if (is_score(sum)) return shares;

@@ -21,7 +21,8 @@ Var take(Call& call, Var x, int64_t axis, Var indices) {
   if (!fixed) return gather(x, axis, from_zero(indices, x.size(axis)));
   if (fixed->empty() || *fixed != sequence(fixed->front(), fixed->front() + std::ssize(*fixed)))
     return gather(x, axis, call.builder().constant(Tensor::of(indices.shape(), *fixed)));
-  const Shape shape = joined(joined(sub_list(x.shape(), 0, axis), indices.shape()), sub_list(x.shape(), axis + 1, x.rank()));
+  const Shape shape =
+      joined(joined(sub_list(x.shape(), 0, axis), indices.shape()), sub_list(x.shape(), axis + 1, x.rank()));
   return reshape(narrow(x, axis, fixed->front(), std::ssize(*fixed)), shape);
 }
 
@@ -39,7 +40,8 @@ Var flat_positions(Var tuples, Var x, int64_t first) {
   tuples = cast(tuples, DType::I64);
   Var positions = from_zero(select(tuples, -1, 0), x.size(first));
   for (int64_t i = 1; i < tuples.size(-1); ++i)
-    positions = positions * static_cast<double>(x.size(first + i)) + from_zero(select(tuples, -1, i), x.size(first + i));
+    positions =
+        positions * static_cast<double>(x.size(first + i)) + from_zero(select(tuples, -1, i), x.size(first + i));
   return positions;
 }
 
@@ -133,7 +135,8 @@ Results positions_of_nonzeros(Call& call) {
     if (flag) positions.insert(positions.end(), index.begin(), index.end());
     next_index(index, x.shape());
   }
-  return call.builder().constant(Tensor::of({std::ssize(positions) / x.rank(), x.rank()}, positions).transposed({1, 0}));
+  return call.builder().constant(
+      Tensor::of({std::ssize(positions) / x.rank(), x.rank()}, positions).transposed({1, 0}));
 }
 
 Results reverse_sequences(Call& call) {

@@ -12,7 +12,8 @@ int64_t clamped(int64_t position, int64_t size, int64_t least, int64_t most) {
 Results shape_of(Call& call) {
   const Var x = call.input(0);
   const int64_t start = clamped(call.integer("start", 0), x.rank(), 0, x.rank());
-  return indices_of(call.builder(), sub_list(x.shape(), start, clamped(call.integer("end", x.rank()), x.rank(), start, x.rank())));
+  return indices_of(call.builder(),
+                    sub_list(x.shape(), start, clamped(call.integer("end", x.rank()), x.rank(), start, x.rank())));
 }
 
 Results reshape_to(Call& call) {
@@ -69,7 +70,8 @@ Results slice(Call& call) {
     if (step == 0) fail("has a step of 0");
     const int64_t start = clamped(starts[i], size, 0, step > 0 ? size : size - 1);
     const int64_t end = step > 0 ? clamped(ends.at(i), size, 0, size) : clamped(ends.at(i), size, -1, size - 1);
-    const int64_t count = size == 0 ? 0 : divide_up(std::max<int64_t>(step > 0 ? end - start : start - end, 0), std::abs(step));
+    const int64_t count =
+        size == 0 ? 0 : divide_up(std::max<int64_t>(step > 0 ? end - start : start - end, 0), std::abs(step));
     x = narrow(x, axes[i], count > 0 ? start : 0, count, step);
   }
   return x;
@@ -208,7 +210,8 @@ Vars split_by(Var x, int64_t axis, const Ints& sizes) {
 Operators movement_operators() {
   return {
       {"Shape", shape_of},
-      {"Size", [](Call& call) { return call.builder().constant(Tensor::of({}, Ints{element_count(call.input(0).shape())})); }},
+      {"Size",
+       [](Call& call) { return call.builder().constant(Tensor::of({}, Ints{element_count(call.input(0).shape())})); }},
       {"Reshape", reshape_to},
       {"Flatten", flatten},
       {"Squeeze", squeeze_axes},

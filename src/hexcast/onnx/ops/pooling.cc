@@ -10,8 +10,7 @@ Ints spatial_axes(Var x) { return sequence(2, 2 + std::ssize(spatial_size(x))); 
 
 class Pooling {
  public:
-  Pooling(Call& call, Var x)
-      : x_(x), sliding_(call, spatial_size(x), per_axis(call, "kernel_shape", x.rank() - 2, 1)) {
+  Pooling(Call& call, Var x) : x_(x), sliding_(call, spatial_size(x), per_axis(call, "kernel_shape", x.rank() - 2, 1)) {
     const bool ceil_mode = call.flag("ceil_mode") && (sliding_.auto_pad.empty() || sliding_.auto_pad == "NOTSET");
     for (int64_t axis = 0; axis < sliding_.axes(); ++axis) counts_.push_back(sliding_.window_count(axis, ceil_mode));
   }
@@ -27,8 +26,8 @@ class Pooling {
                pooled_size(s.size[axis], s.kernel[axis], s.stride[axis], s.before[axis], ceil_mode) == counts_[axis];
       };
       if (!std::ranges::all_of(sequence(0, s.axes()), fits)) continue;
-      const Pool op = {kind,      with_height(s.kernel, 1), with_height(s.stride, 1), with_height(s.before, 0),
-                       ceil_mode, count_padding};
+      const Pool op = {
+          kind, with_height(s.kernel, 1), with_height(s.stride, 1), with_height(s.before, 0), ceil_mode, count_padding};
       const auto pool = [&](Var images) { return images.builder().add(op, {images}); };
       return cast(aten::as_images(to_float(x_), s.axes(), pool), x_.dtype());
     }
@@ -123,7 +122,8 @@ Results max_unpool(Call& call) {
   }
   if (call.has_input(2)) shape = fixed_shape(call, 2);
   const Var zeros = broadcast_to(scalar_like(x, 0), {element_count(shape)});
-  return reshape(call.builder().add(ScatterElements{0}, {zeros, reshape(call.input(1), {-1}), reshape(x, {-1})}), shape);
+  return reshape(call.builder().add(ScatterElements{0}, {zeros, reshape(call.input(1), {-1}), reshape(x, {-1})}),
+                 shape);
 }
 
 }  // namespace
@@ -145,10 +145,12 @@ Operators pooling_operators() {
       {"AveragePool", [](Call& call) { return average_pool(call, call.input(0)); }},
       {"LpPool", lp_pool},
       {"GlobalAveragePool", [](Call& call) { return global_average_pool(call.input(0)); }},
-      {"GlobalMaxPool", [](Call& call) { return reduce(Reduce::Kind::Max, call.input(0), spatial_axes(call.input(0))); }},
+      {"GlobalMaxPool",
+       [](Call& call) { return reduce(Reduce::Kind::Max, call.input(0), spatial_axes(call.input(0))); }},
       {"GlobalLpPool",
        [](Call& call) {
-         return aten::vector_norm(call.input(0), static_cast<double>(call.positive("p", 2)), spatial_axes(call.input(0)));
+         return aten::vector_norm(call.input(0), static_cast<double>(call.positive("p", 2)),
+                                  spatial_axes(call.input(0)));
        }},
       {"MaxUnpool", max_unpool},
   };

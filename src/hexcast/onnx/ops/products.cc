@@ -24,7 +24,8 @@ Results fused_gemm(Call& call) {
   for (const char* name : {"activation_alpha", "activation_beta"}) {
     if (call.has(name)) parameters.push_back(static_cast<float>(call.real(name, 0)));
   }
-  return activate(call.text("activation"), gemm(call, call.input(0), call.input(1, 2), call.maybe_input(2)), parameters);
+  return activate(call.text("activation"), gemm(call, call.input(0), call.input(1, 2), call.maybe_input(2)),
+                  parameters);
 }
 
 Results grouped_matmul(Call& call) {
@@ -69,8 +70,8 @@ Var dequantize_rows(Call& call, const Tensor& levels, int64_t columns, int bits,
     zero_points = (is_packed ? unpack_rows(given, bits, rows, blocks) : given).to_vector<float>();
     if (zero_points.size() != scales.size()) fail("its zero points do not fit its sizes");
   }
-  Tensor weights = Tensor::from_view(levels.dtype(), levels.bytes(), {rows, columns}, {levels.shape()[1], 1}, 0)
-                       .to(DType::F32);
+  Tensor weights =
+      Tensor::from_view(levels.dtype(), levels.bytes(), {rows, columns}, {levels.shape()[1], 1}, 0).to(DType::F32);
   const std::span<float> values = weights.mutable_values<float>();
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const int64_t block = i / columns * blocks + i % columns / block_size;
@@ -85,7 +86,8 @@ Results matmul_with_packed_weights(Call& call) {
   if (call.flag("weight_prepacked")) fail("its weights are laid out for one GPU; export them without that");
   const int bits = packed_bits(call);
   const int64_t columns = call.positive("K");
-  const Tensor levels = unpack_rows(call.fixed(1), bits, call.positive("N"), round_up(columns, call.positive("block_size")));
+  const Tensor levels =
+      unpack_rows(call.fixed(1), bits, call.positive("N"), round_up(columns, call.positive("block_size")));
   return linear(call.input(0), dequantize_rows(call, levels, columns, bits, 1 << (bits - 1)), call.maybe_input(5));
 }
 

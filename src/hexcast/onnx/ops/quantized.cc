@@ -19,7 +19,8 @@ Affine affine_for(const Shape& shape, Var scales, Var zero_points, ElementType t
   Affine affine = {scales, zero_points, shape, min, max};
   if (element_count(scales.shape()) == 1 && element_count(zero_points.shape()) == 1) return affine;
   axis = resolve_axis(axis, std::ssize(shape));
-  affine.block = block_size > 0 ? with_item(Shape(shape.size(), 1), axis, block_size) : aten::channel_block(shape, axis);
+  affine.block =
+      block_size > 0 ? with_item(Shape(shape.size(), 1), axis, block_size) : aten::channel_block(shape, axis);
   if (block_size <= 0 || shape[axis] % block_size == 0) return affine;
   // The last block is shorter, so each element gets its own parameters.
   const Var blocks = apply(kFloorDiv, counting(scales.builder(), shape[axis], 0, 1), static_cast<double>(block_size));
@@ -76,7 +77,8 @@ Var quantized(Call& call, Var x, size_t scale, ElementType usual, int64_t axis =
 
 Results quantize_linear(Call& call) {
   call.ignore({"saturate", "precision"});
-  const ElementType named = call.flag("output_dtype") ? static_cast<ElementType>(call.positive("output_dtype")) : ElementType::Uint8;
+  const ElementType named =
+      call.flag("output_dtype") ? static_cast<ElementType>(call.positive("output_dtype")) : ElementType::Uint8;
   const int64_t block_size = call.flag("block_size") ? call.positive("block_size") : 0;
   return quantized(call, call.floats(0), 1, named, call.integer("axis", 1), block_size);
 }
@@ -209,9 +211,12 @@ Operators quantized_operators() {
        [](Call& call) { return quantized_like_input(call, operand(call, 0) + operand(call, 3), 6); }},
       {"com.microsoft.QLinearMul",
        [](Call& call) { return quantized_like_input(call, operand(call, 0) * operand(call, 3), 6); }},
-      {"com.microsoft.QLinearSigmoid", [](Call& call) { return quantized_like_input(call, sigmoid(operand(call, 0)), 3); }},
+      {"com.microsoft.QLinearSigmoid",
+       [](Call& call) { return quantized_like_input(call, sigmoid(operand(call, 0)), 3); }},
       {"com.microsoft.QLinearLeakyRelu",
-       [](Call& call) { return quantized_like_input(call, apply(kPrelu, operand(call, 0), call.real("alpha", 0.01)), 3); }},
+       [](Call& call) {
+         return quantized_like_input(call, apply(kPrelu, operand(call, 0), call.real("alpha", 0.01)), 3);
+       }},
       {"com.microsoft.QLinearSoftmax",
        [](Call& call) {
          return quantized_like_input(call, softmax_in_opset(call, operand(call, 0), call.integer("opset"), false), 3);

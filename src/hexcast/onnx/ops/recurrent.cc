@@ -146,9 +146,12 @@ Results linear_attention(Call& call) {
   const int64_t batch = call.input(0, 3).size(0);
   const int64_t steps = call.input(0).size(1);
   require_steps(steps);
-  const auto by_head = [&](size_t input, int64_t count) { return reshape(call.input(input, 3), {batch, steps, count, 1, -1}); };
+  const auto by_head = [&](size_t input, int64_t count) {
+    return reshape(call.input(input, 3), {batch, steps, count, 1, -1});
+  };
   const auto for_all_heads = [&](Var x) {
-    return reshape(tile(x, {1, 1, 1, std::max<int64_t>(heads / x.size(2), 1), 1}), {batch, steps, heads, -1, x.size(-1)});
+    return reshape(tile(x, {1, 1, 1, std::max<int64_t>(heads / x.size(2), 1), 1}),
+                   {batch, steps, heads, -1, x.size(-1)});
   };
   const Var keys = for_all_heads(by_head(1, key_heads));
   const Var values = by_head(2, heads);
@@ -176,10 +179,8 @@ Results linear_attention(Call& call) {
 
 Operators recurrent_operators() {
   return {
-      {"RNN", recurrent_layer<Cell::Rnn>},
-      {"GRU", recurrent_layer<Cell::Gru>},
-      {"LSTM", recurrent_layer<Cell::Lstm>},
-      {"com.microsoft.DynamicQuantizeLSTM", lstm_with_quantized_weights},
+      {"RNN", recurrent_layer<Cell::Rnn>},   {"GRU", recurrent_layer<Cell::Gru>},
+      {"LSTM", recurrent_layer<Cell::Lstm>}, {"com.microsoft.DynamicQuantizeLSTM", lstm_with_quantized_weights},
       {"LinearAttention", linear_attention},
   };
 }

@@ -130,7 +130,8 @@ class Resampler {
     const double reach = (mode_ == "cubic" ? 2 : 1) / narrowing;
     std::map<int64_t, double> weights;
     double total = 0;
-    for (int64_t index = std::llround(std::floor(source - reach)) + 1; static_cast<double>(index) < source + reach; ++index) {
+    for (int64_t index = std::llround(std::floor(source - reach)) + 1; static_cast<double>(index) < source + reach;
+         ++index) {
       if (excludes_outside_ && index != inside(index)) continue;
       const double distance = (static_cast<double>(index) - source) * narrowing;
       const double weight = mode_ == "cubic" ? cubic_weight(distance, sharpness_) : 1 - std::abs(distance);
@@ -229,7 +230,8 @@ Results grid_sample(Call& call) {
 
 Results affine_grid(Call& call) {
   const Shape size = fixed_shape(call, 1);
-  if ((size.size() != 4 && size.size() != 5) || element_count(size) == 0) fail("needs a size of 4 or 5 positive numbers");
+  if ((size.size() != 4 && size.size() != 5) || element_count(size) == 0)
+    fail("needs a size of 4 or 5 positive numbers");
   require_table(sub_list(size, 2, std::ssize(size)));
   return call.aten("aten.affine_grid_generator",
                    {{"theta", call.input(0, 3)}, {"size", size}, {"align_corners", call.integer("align_corners", 0)}});

@@ -12,7 +12,8 @@ Ints per_axis(Call& call, std::string_view name, int64_t count, int64_t least) {
 }
 
 Shape spatial_size(Var x) {
-  if (x.rank() < 3) fail("needs a batch, channels and at least one more axis, but has {}", hexcast::to_string(x.shape()));
+  if (x.rank() < 3)
+    fail("needs a batch, channels and at least one more axis, but has {}", hexcast::to_string(x.shape()));
   return sub_list(x.shape(), 2, x.rank());
 }
 

@@ -1,13 +1,12 @@
 #include "hexcast/qnn/direct/library.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <utility>
 
 #include "hexcast/base/error.h"
+#include "hexcast/base/os.h"
 #include "hexcast/qnn/status.h"
 
 namespace hexcast::qnn {
@@ -18,15 +17,16 @@ std::atomic<bool> log_echo = false;
 
 template <class Provider>
 const Provider& open_provider(const Path& file, const char* entry_name) {
-  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = os::open_library(file);
   if (library == nullptr) {
-    const std::string cause = dlerror();
+    const std::string cause = os::library_error();
     const bool lacks_runtime = cause.starts_with("libc++") || cause.starts_with("libunwind");
     throw Error("cannot load Qualcomm's library: " + cause,
                 lacks_runtime ? "install LLVM's C++ runtime, which is the package libc++1 on Debian and Ubuntu"
                               : "name the folder of libQnnHtp.so, from the wheel onnxruntime-qnn or from a QNN SDK");
   }
-  const auto entry = reinterpret_cast<abi::Status (*)(const Provider***, uint32_t*)>(dlsym(library, entry_name));
+  const auto entry =
+      reinterpret_cast<abi::Status (*)(const Provider***, uint32_t*)>(os::find_symbol(library, entry_name));
   const Provider** providers = nullptr;
   uint32_t count = 0;
   if (entry == nullptr || entry(&providers, &count) != 0 || count == 0) fail("{} is not a QNN library", file.string());

@@ -1,8 +1,8 @@
 #include "hexcast/qnn/direct/shared_memory.h"
 
-#include <dlfcn.h>
 #include <utility>
 
+#include "hexcast/base/os.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
 
@@ -11,13 +11,13 @@ namespace {
 
 template <class Function>
 void look_up(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
+  function = reinterpret_cast<Function>(os::find_symbol(library, name));
 }
 
 }  // namespace
 
 std::shared_ptr<SharedMemory> SharedMemory::open() {
-  void* driver = dlopen("libcdsprpc.so", RTLD_NOW | RTLD_LOCAL);
+  void* driver = os::open_library("libcdsprpc.so");
   if (driver == nullptr) return nullptr;
   auto memory = std::make_shared<SharedMemory>();
   look_up(driver, "rpcmem_alloc", memory->allocate_);

@@ -59,7 +59,7 @@ def tokenizers():
 
 
 def onnx_models():
-    """ONNX's own tests of its operators, one for each kind of node, and the tests' models with fused and quantized ops."""
+    """ONNX's own operator tests, one for each kind of node, and the tests' models with fused and quantized ops."""
     by_kind = {
         repr(test.model.graph.node[0].attribute) + test.model.graph.node[0].op_type: test for test in node_tests()
     }

@@ -1,5 +1,6 @@
 """Small ONNX models, and stock ONNX Runtime to judge them."""
 
+import functools
 import importlib
 import sys
 import warnings
@@ -16,7 +17,7 @@ from onnx import helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 MICROSOFT = "com.microsoft"
-DTYPES = {np.dtype(name) for name in "float16 float32 float64 int8 uint8 int32 int64 bool".split()}
+DTYPES = {np.dtype(name) for name in ["float16", "float32", "float64", "int8", "uint8", "int32", "int64", "bool"]}
 
 onnxruntime.set_default_logger_severity(4)
 sys.path.insert(0, str(PACKAGE))
@@ -229,7 +230,8 @@ FUSED = {
     "Gather from the end": lambda: standard("Gather", [normal(6, 3), integers(12, 4, 3) - 6], fixed=[0]),
 }
 
-QNN_DEVICES = []
+# A process may register a provider only once.
+register_provider = functools.cache(onnxruntime.register_execution_provider_library)
 
 
 def session_of(model):
@@ -238,11 +240,9 @@ def session_of(model):
     if isinstance(model, onnx.ModelProto):
         return onnxruntime.InferenceSession(model.SerializeToString(), options)
     if Path(model).name.endswith("_qnn.onnx"):
-        if not QNN_DEVICES:
-            name = onnxruntime_qnn.EP_NAME
-            onnxruntime.register_execution_provider_library(name, onnxruntime_qnn.get_library_path())
-            QNN_DEVICES.extend(each for each in onnxruntime.get_ep_devices() if each.ep_name == name)
-        options.add_provider_for_devices(QNN_DEVICES, {"backend_path": onnxruntime_qnn.get_qnn_htp_path()})
+        register_provider(onnxruntime_qnn.EP_NAME, onnxruntime_qnn.get_library_path())
+        devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name == onnxruntime_qnn.EP_NAME]
+        options.add_provider_for_devices(devices, {"backend_path": onnxruntime_qnn.get_qnn_htp_path()})
     return onnxruntime.InferenceSession(model, options)
 
 

@@ -22,6 +22,7 @@ def unseen_sqnr(case, path, samples):
     return sqnr(run_in_pytorch(case.model, samples), run_in_pytorch(path, samples))
 
 
+@pytest.mark.slow
 def test_a_higher_target_costs_more_and_is_met_on_unseen_samples(save, stock):
     case, unseen = save(chain(), *rows()), rows(4)
     schemes = []
@@ -144,6 +145,7 @@ def detector(x):
     return torch.cat([x[:, :4].sigmoid() * 640, x[:, 4:].sigmoid()], 1)
 
 
+@pytest.mark.slow
 def test_a_detectors_scores_survive_beside_its_boxes(save, stock):
     case = save(function(detector), *[(randn(1, 6, 100),) for _ in range(4)])
     pte = case.compile("8a8w")

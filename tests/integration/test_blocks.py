@@ -40,6 +40,7 @@ def build(case, name, *flags):
 
 
 @pytest.mark.parametrize(("make", "scheme"), [(masked_encoder, "16a4w"), (cnn, "8a8w"), (log_of_powers, "16a8w")])
+@pytest.mark.slow
 def test_blocks_are_as_accurate_as_the_whole(save, stock, make, scheme):
     model, samples = make()
     case = save(model, *samples)

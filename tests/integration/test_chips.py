@@ -17,6 +17,7 @@ def attention(tmp_path_factory):
     return Case.export(tmp_path_factory.mktemp("attention"), module, [(randn(1, 8, 16),)])
 
 
+@pytest.mark.slow
 def test_every_chip_compiles_what_the_table_says_it_can(attention, tmp_path):
     message = failure("compile", "-a", attention.model, "-m", "SM1234", "-o", tmp_path)
     chips = re.search("one of (.*), or", message)[1].split(", ")

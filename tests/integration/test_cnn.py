@@ -42,6 +42,7 @@ def test_the_host_engine_agrees_with_pytorch(case):
     assert sqnr(case.expected(), case.execute()) > 100
 
 
+@pytest.mark.slow
 def test_channels_last_gives_the_same_result(save):
     samples = [(x.contiguous(memory_format=torch.channels_last),) for (x,) in pictures()]
     case = save(Network().to(memory_format=torch.channels_last), *samples)
@@ -92,6 +93,7 @@ def test_the_quantized_model_has_integer_weights_module_names_and_sample_inputs(
     assert program.example_inputs[0][0].shape == (1, 3, 16, 16)
 
 
+@pytest.mark.slow
 def test_executorch_compiles_our_quantized_model(case, stock, tmp_path):
     quantized = case.quantize("8a8w")
     stock.cli("compile", "-a", quantized, "-m", CHIP, "-o", tmp_path)

@@ -80,6 +80,7 @@ def test_yolos_labels_and_roboflows_file_give_the_map_of_cocos_file(data, tmp_pa
     assert figures_of(hexcast(*words, "--annotations", data / "labels"), "float") == pytest.approx(wanted)
 
 
+@pytest.mark.slow
 def test_a_build_aims_at_the_float_models_detections_and_draws_them(data, tmp_path):
     words = ["build", "-a", data / "yolo.pt2", "-i", data / "photos", *PHOTO_FLAGS, "-m", CHIP, "-o", tmp_path]
     result = hexcast(*words, "--target_map_drop", 1)

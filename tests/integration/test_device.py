@@ -117,6 +117,7 @@ def test_executorchs_runner_is_driven_by_its_own_flags(phone, mixed, on_host, tm
     assert "EVENT_TRACER" in failure(*words, "--profile")
 
 
+@pytest.mark.slow
 def test_executorchs_llama_runner_is_driven_by_its_own_flags(phone, bundle, stock, tmp_path, monkeypatch):
     phone.claim("SM8650")
     flags = ["-a", bundle, *phone.with_executorch()]

@@ -6,12 +6,14 @@ import shutil
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 import torch
 from decoders import Saved, made_up_text, random_model
 from detectors import save_detector, save_photos
 from encoders import save_embedder, save_reranker, sentences
 from harness import PROGRAM, ROOT, Case, run
+from onnx_models import register_provider
 from smolvlms import BUILD_FLAGS, SmolVlm, save_photo
 from t5s import T5
 from torch import nn
@@ -23,14 +25,14 @@ sys.path.insert(0, str(Path(PROGRAM).parents[1] / "package"))
 EXAMPLE = re.compile(r"^```python\n(?P<python>.*?)^```|^    hexcast (?P<command>[^\n]*)", re.MULTILINE | re.DOTALL)
 
 
-def run_examples(page, stand_ins=None, only_commands=False, **variables):
+def run_examples(page, stand_ins=None, only_commands=False, skipped=None, **variables):
     """`stand_ins` has the words that take the place of one that needs a phone or the network."""
     examples = [each for each in EXAMPLE.finditer((ROOT / page).read_text()) if each["command"] or not only_commands]
     assert examples
     for example in examples:
         if example["python"]:
             exec(example["python"], variables)
-        else:
+        elif skipped is None or skipped not in example["command"]:
             words = [
                 word for given in shlex.split(example["command"]) for word in (stand_ins or {}).get(given, [given])
             ]
@@ -73,6 +75,7 @@ def test_the_examples_for_a_device_work(phone):
     run_examples("docs/device.md", {"-s": [], "SERIAL": phone.flags})
 
 
+@pytest.mark.slow
 def test_the_examples_for_several_methods_work(tmp_path, monkeypatch):
     model = nn.Sequential(nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 8))
     samples = {name: [torch.randn(1, size, 16) for _ in range(16)] for name, size in (("short", 4), ("long", 12))}
@@ -86,6 +89,7 @@ def test_the_examples_for_several_methods_work(tmp_path, monkeypatch):
     run_examples("docs/methods.md", model=model, **samples)
 
 
+@pytest.mark.slow
 def test_the_examples_for_language_models_work(tmp_path, monkeypatch):
     saved = Saved.of(tmp_path / "model", random_model())
     (tmp_path / "test.txt").write_text(made_up_text())
@@ -94,6 +98,7 @@ def test_the_examples_for_language_models_work(tmp_path, monkeypatch):
     run_examples("docs/llm.md", {"HuggingFaceTB/SmolLM2-135M-Instruct": small})
 
 
+@pytest.mark.slow
 def test_the_examples_for_embeddings_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_embedder(tmp_path / "embedder", length=16)
@@ -107,6 +112,7 @@ def test_the_examples_for_embeddings_work(tmp_path, monkeypatch):
     run_examples("docs/embeddings.md", stand_ins)
 
 
+@pytest.mark.slow
 def test_the_examples_for_speech_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = Whisper.save(tmp_path / "model")
@@ -116,6 +122,7 @@ def test_the_examples_for_speech_work(tmp_path, monkeypatch):
     run_examples("docs/speech.md", {"openai/whisper-base": [model.folder, "-c", "16a16w", "--emulate", 0]})
 
 
+@pytest.mark.slow
 def test_the_examples_for_text_to_text_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     t5 = T5.save(tmp_path / "model")
@@ -124,6 +131,7 @@ def test_the_examples_for_text_to_text_work(tmp_path, monkeypatch):
     run_examples("docs/text-to-text.md", {"google/flan-t5-small": [t5.folder, *flags]})
 
 
+@pytest.mark.slow
 def test_the_examples_for_images_with_text_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     vlm = SmolVlm.save(tmp_path / "model")
@@ -135,12 +143,22 @@ def test_the_examples_for_images_with_text_work(tmp_path, monkeypatch):
     run_examples("docs/images-with-text.md", stand_ins)
 
 
+@pytest.mark.slow
 def test_the_examples_for_detection_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_detector("detector.pt2", "detr")
     save_photos(tmp_path, 16)
     stand_ins = {"test": ["photos"], "test.json": ["coco.json"], "imagenet": ["imagenet", "--mean", 0, "--std", 1]}
     run_examples("docs/detection.md", stand_ins, only_commands=True)
+
+
+def test_the_examples_for_onnx_work(small_model, monkeypatch):
+    monkeypatch.setattr("onnxruntime.register_execution_provider_library", register_provider)
+    model, x = small_model["model"].eval(), small_model["x"]
+    torch.onnx.export(model, (x,), "model.onnx", input_names=["pixel_values"], dynamo=False)
+    # The example that cuts needs a Piper voice.
+    run_examples("docs/onnx.md", skipped="voice", image=x.numpy(), **small_model)
+    assert onnx.load("out/model_quantized_qnn.onnx").graph.node[0].op_type == "EPContext"
 
 
 def test_links_lead_somewhere():

@@ -80,6 +80,7 @@ def test_a_target_out_of_reach_ends_with_3_and_leaves_no_stale_method(built, tmp
     assert not list((tmp_path / "again").glob("tokens_[34]*"))
 
 
+@pytest.mark.slow
 def test_python_returns_arrays_and_writes_no_file(built, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(PROGRAM).parents[1] / "package")
     monkeypatch.chdir(tmp_path)

@@ -101,6 +101,7 @@ def test_a_full_disk_keeps_the_earlier_files(tmp_path):
     assert "cannot write" in message and "shapes.pte" in message and contents() == before
 
 
+@pytest.mark.slow
 def test_runs_into_one_folder_and_kills_leave_only_whole_files(tmp_path):
     def quantize(scheme):
         words = ["quantize", "-a", MODEL, "-i", MODEL.with_name("calibration.txt"), "-c", scheme, "-o", tmp_path]

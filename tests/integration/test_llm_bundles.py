@@ -72,6 +72,7 @@ def test_the_three_sqnrs_hold_in_prefill_and_in_decode(shared):
         (["-m", "SM8450", "--model_mode", "kv"], 25),
     ],
 )
+@pytest.mark.slow
 def test_other_precisions_and_modes(saved, tmp_path, flags, floor):
     build_flags = ["--max_seq_len", CONTEXT, "--calibration_tokens", 2048] if "kv" in flags else BUILD_FLAGS
     report = evaluate(saved.folder, "-o", tmp_path, "--calibration", TEXT, *build_flags, *flags)
@@ -151,6 +152,7 @@ def test_a_chat_streams_whole_characters_and_ends_with_its_figures(shared):
     )
 
 
+@pytest.mark.slow
 def test_calibration_on_chats_or_on_nothing(saved, tmp_path):
     chats = tmp_path / "chats.jsonl"
     lines = [line for line in TEXT.read_text().splitlines() if line]
@@ -163,6 +165,7 @@ def test_calibration_on_chats_or_on_nothing(saved, tmp_path):
 
 
 @pytest.mark.parametrize("calibration", ["text.txt", "chats.jsonl"])
+@pytest.mark.slow
 def test_texts_as_windows_saves_them_give_the_same_bundle(tmp_path, calibration):
     folder = Saved.of(tmp_path / "model", random_model(), max_shard_size="300KB").folder
     (folder / "chat_template.jinja").write_text(TEMPLATE)
@@ -187,6 +190,7 @@ def test_texts_as_windows_saves_them_give_the_same_bundle(tmp_path, calibration)
     assert answer("-a", tmp_path / "clean")["tokens"] == expected
 
 
+@pytest.mark.slow
 def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tmp_path, monkeypatch):
     monkeypatch.setenv("HEXCAST_CACHE_MB", "100")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -213,6 +217,7 @@ def test_a_long_prompt_goes_in_wide_steps_with_the_logits_of_transformers(saved,
     assert sqnr([[expected]], [[torch.load(tmp_path / "logits.pt")[0]]]) > 80
 
 
+@pytest.mark.slow
 def test_the_cache_gives_the_files_of_a_build_without_it(saved, tmp_path, monkeypatch):
     monkeypatch.delenv("HEXCAST_CACHE_MB")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

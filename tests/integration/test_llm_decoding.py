@@ -87,6 +87,7 @@ def test_no_position_exceeds_those_of_training(tmp_path):
 
 
 @pytest.mark.parametrize(("context", "is_level_2"), [(CONTEXT, True), (4096, False)])
+@pytest.mark.slow
 def test_blockwise_weights_compile_at_level_2_unless_the_kv_cache_is_large(tmp_path, context, is_level_2):
     model = random_model(num_hidden_layers=1, num_key_value_heads=2, head_dim=128, max_position_embeddings=4096)
     words = ["-a", Saved.of(tmp_path / "model", model).folder, "-m", "SM8650", "-o", tmp_path / "bundle"]
@@ -120,6 +121,7 @@ def test_speculation_changes_no_token(built, single, place, length, sampling):
 
 
 @pytest.mark.parametrize("place", ["host", "emulator"])
+@pytest.mark.slow
 def test_a_wide_step_gives_the_very_logits_of_narrow_ones(tmp_path, place):
     """The text goes through a change of context and an eviction."""
     flags = ["--shorter_contexts", 24, "--emulate", 0]

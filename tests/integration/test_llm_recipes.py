@@ -23,6 +23,7 @@ def write_recipe(folder, text):
     return folder / "recipe.toml"
 
 
+@pytest.mark.slow
 def test_auto_mixes_4_and_8_bits_and_its_recipe_gives_the_same_model(saved, tmp_path):
     found = saved.build(tmp_path, "--target_sqnr", 18)
     assert found["scheme"] == "auto" and found["held_out_sqnr_db"]["quantized"] > 18
@@ -40,6 +41,7 @@ def test_a_target_beyond_8_bit_weights_is_missed(saved, tmp_path):
     assert list(result["layers_by_bits"]) == ["8"] and "has 8-bit weights" in result["check"]["problems"][0]
 
 
+@pytest.mark.slow
 def test_rules_set_a_layers_precision_and_put_nodes_on_the_cpu(saved, tmp_path):
     rules = [
         ("model.layers.0.mlp.up_proj", 'scheme = "16a4w"'),
@@ -55,6 +57,7 @@ def test_rules_set_a_layers_precision_and_put_nodes_on_the_cpu(saved, tmp_path):
 
 
 @pytest.mark.parametrize("effect", ['scheme = "fp16"', "cpu = true"])
+@pytest.mark.slow
 def test_keys_and_values_from_floats_enter_the_kv_cache_as_integers(saved, tmp_path, effect):
     ports = '["block*_scores", "block*_masked", "block*_mixed", "lm_head"]'
     rules = f'[[rule]]\nmodule = "model.layers.0.self_attn"\n{effect}\n'

@@ -63,6 +63,7 @@ def test_stock_executorch_runs_each_method(cases, tmp_path, stock):
         assert sqnr(case.expected(), stock.run(result["pte"], case.samples, name)) > 35
 
 
+@pytest.mark.slow
 def test_a_device_runs_the_file_that_holds_all_methods(cases, phone, tmp_path):
     words = ["build", *method_flags(cases), "-m", CHIP, "-c", "16a8w", "-o", tmp_path / "out", *phone.flags]
     assert hexcast(*words, "--no_weight_sharing")["check"]["ran_on"] == "device phone"
@@ -128,6 +129,7 @@ def test_mistakes_in_the_methods_are_named(cases, tmp_path, flags, words):
     assert words in failure("build", *method_flags(cases), *flags, "-m", CHIP, "-o", tmp_path, status=2)
 
 
+@pytest.mark.slow
 def test_python_takes_dicts_by_method(tmp_path):
     model, samples = Encoder(), {name: texts(size, 8) for name, size in LENGTHS.items()}
     options = {"soc": CHIP, "config": "16a8w", "no_weight_sharing": True, "output_folder": tmp_path}
@@ -145,6 +147,7 @@ def test_shards_compute_what_one_binary_does(cases, stock):
     assert sqnr(whole, stock.run(pte, case.samples)) > 60
 
 
+@pytest.mark.slow
 def test_shards_share_the_largest_spill_fill_buffer(save, stock, tmp_path):
     # The softmax's tensors are larger than this chip's VTCM.
     layers = [nn.Linear(8, 1024), nn.Softmax(1), nn.Linear(1024, 8), nn.Linear(8, 1024), nn.Softmax(1)]

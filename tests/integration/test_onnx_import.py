@@ -109,8 +109,11 @@ def test_symbolic_dimensions_are_fixed_by_an_option_or_by_the_samples(tmp_path):
     words = ["-a", case.model, "-m", CHIP, "-o", tmp_path / "out", "--emulate", 0]
     assert "x:0 has [batch, tokens, 16]" in failure("compile", *words)
     assert "the model takes [batch, tokens, 16]" in failure("compile", *words, "--shape", "x:0=1x5x8")
+    assert "it has x:0, batch, tokens" in failure("compile", *words, "--shape", "length=7")
+    assert "[1, 5, 16]" in failure("build", *words, "-i", case.list, "--shape", "tokens=7")
     for flags, shape in [
         (["compile", "--shape", "batch=2", "--shape", "tokens=7"], [2, 7, 16]),
+        (["compile", "--shape", "tokens=7"], [1, 7, 16]),
         (["build", "-i", case.list, "-c", "16a8w", "--shape", "x:0=1x5x16"], [1, 5, 16]),
         (["build", "-i", case.list, "-c", "16a8w"], [1, 5, 16]),
     ]:
@@ -155,6 +158,20 @@ def test_all_unsupported_nodes_are_listed_and_a_cut_avoids_them(tmp_path):
     part = hexcast("cut", "-a", case.model, "--inputs", "latents", "-o", tmp_path / "out")["onnx"]
     assert sqnr([[torch.from_numpy(np.tanh(case.samples[0][0]))]], case.execute(part)) > 100
     assert sqnr(run_in_onnx_runtime(part, case.samples), case.execute(part)) > 100
+
+
+def test_a_cut_gives_its_new_inputs_and_outputs_their_shapes(tmp_path):
+    onnx.save(symbolic_model(), tmp_path / "model.onnx")
+    words, middle = ["cut", "-a", tmp_path / "model.onnx", "-o", tmp_path / "out"], "/fc/MatMul_output_0"
+    for flags, inputs, outputs in [
+        (["--outputs", middle, "--shape", "tokens=7"], [-1, 7, 16], [-1, -1, -1]),
+        (["--outputs", middle, "--shape", "x:0=2x7x16"], [2, 7, 16], [2, 7, 64]),
+        (["--inputs", middle], [-1, -1, -1], [-1, -1, -1]),
+    ]:
+        part = hexcast(*words, *flags)
+        onnx.checker.check_model(part["onnx"])
+        assert (part["inputs"][0]["shape"], part["outputs"][0]["shape"]) == (inputs, outputs)
+    assert "cannot have shape" in failure(*words, "--inputs", middle, "--shape", f"{middle}=7x64")
 
 
 def test_external_data_is_read_and_cannot_leave_the_folder(tmp_path, monkeypatch):

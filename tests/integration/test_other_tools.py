@@ -38,6 +38,7 @@ def test_a_model_that_executorch_quantized_keeps_its_encodings(case, stock, tmp_
     assert sqnr(expected, stock.run(tmp_path / "model_quantized.pte", case.samples)) > floor
 
 
+@pytest.mark.slow
 def test_a_pte_that_executorch_built_runs_compares_and_is_described(case, stock, tmp_path):
     stock.cli("compile", "-a", quantize_with_executorch(case, stock, tmp_path, "16a8w"), "-m", CHIP, "-o", tmp_path)
     pte = tmp_path / "model_quantized.pte"

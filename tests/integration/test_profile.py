@@ -116,6 +116,7 @@ def test_any_operator_and_any_module_name_reach_inspector(save, tmp_path):
                 } <= given
 
 
+@pytest.mark.slow
 def test_each_method_of_a_language_model(tmp_path):
     bundle = Saved.of(tmp_path / "model", random_model()).build(tmp_path / "bundle")["bundle"]
     result = hexcast("execute", "-a", bundle, "-o", tmp_path, "--profile")

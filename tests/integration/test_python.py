@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from decoders import Saved, random_model
-from harness import CHIP, PACKAGE, PROGRAM, ROOT, sqnr
+from harness import CHIP, PACKAGE, ROOT, sqnr
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -262,6 +262,7 @@ def test_the_module_changes_neither_the_environment_nor_a_signal(tmp_path):
     subprocess.run(command, check=True, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(PACKAGE)})
 
 
+@pytest.mark.slow
 def test_two_builds_with_different_settings_run_in_two_threads(tmp_path):
     def build(folder, config, threads):
         options = {"soc": CHIP, "config": config, "threads": threads, "output_folder": tmp_path / folder / config}

@@ -23,6 +23,7 @@ def save_model(name, folder, core_aten=False):
 
 
 @pytest.mark.parametrize("name", quantizers.MODELS)
+@pytest.mark.slow
 def test_the_host_and_the_npu_compute_what_pytorch_does(name, tmp_path, stock):
     case, expected = save_model(name, tmp_path, core_aten=name in ("torchao_float8", "observing_fake_quantizers"))
     assert sqnr(expected, case.execute()) > HOST_FLOORS.get(name, 80)
@@ -31,6 +32,7 @@ def test_the_host_and_the_npu_compute_what_pytorch_does(name, tmp_path, stock):
 
 
 @pytest.mark.parametrize("name", ["xnnpack_per_channel", "fused_fake_quantizers"])
+@pytest.mark.slow
 def test_build_compiles_given_encodings_as_they_are(name, tmp_path):
     case, _ = save_model(name, tmp_path)
     result = hexcast("build", "-a", case.model, "-i", case.list, "-m", CHIP, "-o", tmp_path)

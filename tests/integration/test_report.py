@@ -81,6 +81,7 @@ def test_each_piece_of_advice_works_in_a_recipe(case, scheme):
         assert sqnr(case.expected(), case.execute(advised)) != pytest.approx(report["sqnr_db"]["float_vs_quantized"])
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_back_end_ranks_first(save):
     # fp16 ends at 65504.
     module = Lambda(lambda m, x: m.large(m.first(x) * 1e3).abs().log1p(), first=nn.Linear(8, 8), large=nn.Linear(8, 8))

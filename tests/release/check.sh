@@ -1,11 +1,11 @@
 #!/bin/sh
-# The slow checks: check.sh BUILD [install] [wheel] [altered] [cross] [libcxx] [separate].
+# The slow checks: check.sh BUILD [install] [wheel] [slow] [altered] [cross] [libcxx] [separate].
 # `make release-check` runs all.
 set -eu
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=$1
 shift
-[ $# -gt 0 ] || set -- install wheel altered cross libcxx separate
+[ $# -gt 0 ] || set -- install wheel slow altered cross libcxx separate
 
 enter_scratch() {
   scratch=$(mktemp -d)
@@ -42,6 +42,10 @@ check_wheel() (
   rm -rf source
   try_package dist/*.whl
 )
+
+check_slow() {
+  make -C "$root" integration-tests BUILD="$build" PYTEST_FLAGS="--no_skips -m slow"
+}
 
 check_altered() {
   cmake --build "$build" --target hexcast

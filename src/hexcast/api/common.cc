@@ -46,9 +46,8 @@ std::vector<Path> files_of(const InputFile& model) {
 std::vector<TensorInfo> infos_of(const std::vector<onnx::ValueInfo>& values) {
   std::vector<TensorInfo> infos;
   for (const onnx::ValueInfo& value : values) {
-    const bool is_fixed = value.shape && std::ranges::count(*value.shape, -1) == 0;
     infos.push_back({value.name, name_of(value.type), value.shape.value_or(Shape()),
-                     is_fixed ? "" : "dynamic: " + describe_shape(value)});
+                     onnx::is_fixed(value) ? "" : "dynamic: " + describe_shape(value)});
   }
   return infos;
 }

@@ -1,5 +1,6 @@
 #include "hexcast/onnx/cut.h"
 
+#include "hexcast/base/progress.h"
 #include "hexcast/onnx/import.h"
 #include "hexcast/onnx/order.h"
 #include "hexcast/onnx/tensor_types.h"
@@ -25,6 +26,36 @@ std::set<std::string> names_used_by(const Graph& graph) {
   for (const Node& node : graph.nodes) std::ranges::copy(names_read_by(node), std::inserter(used, used.end()));
   for (const ValueInfo& output : graph.outputs) used.insert(output.name);
   return used;
+}
+
+/// ONNX's checker wants a shape on each input and output, and few files declare those of inner tensors. This returns
+/// the model's outputs with the shapes that hexcast can compute. If an input's size is open, that is only their ranks.
+std::vector<ValueInfo> outputs_with_shapes(const Model& model, NodeNotes& blockers) {
+  constexpr int64_t kTrialSize = 64;
+  aten::Shapes trial;
+  bool is_exact = true;
+  for (const ValueInfo& input : inputs_of(model.graph)) {
+    is_exact = is_exact && is_fixed(input);
+    if (!input.shape) continue;
+    Shape& shape = trial[input.name] = *input.shape;
+    if (shape.size() > 1 && shape[0] < 0) shape[0] = 1;
+    std::ranges::replace(shape, -1, kTrialSize);
+  }
+  std::vector<ValueInfo> outputs = model.graph.outputs;
+  try {
+    const aten::Model imported = import_leniently(model, trial, DynamicRounding::Dropped, blockers);
+    const std::vector<std::string>& names = imported.signature.onnx_outputs;
+    for (size_t i = 0; i < names.size(); ++i) {
+      ValueInfo& output = *std::ranges::find(outputs, names[i], &ValueInfo::name);
+      const Shape& shape = imported.graph.type(imported.graph.outputs[i]).shape;
+      if (is_exact || !output.shape) output = {output.name, output.type, is_exact ? shape : Shape(shape.size(), -1)};
+    }
+  } catch (const Error&) {
+    // The part may be meant for ONNX Runtime, which takes more dtypes than hexcast.
+    return outputs;
+  }
+  if (!is_exact) blockers.clear();
+  return outputs;
 }
 
 }  // namespace
@@ -58,13 +89,22 @@ Model cut_model(const Model& model, const std::vector<std::string>& inputs, cons
   std::erase_if(part.initializers, is_dropped);
   std::erase_if(part.inputs, is_dropped);
   std::erase_if(part.value_info, is_dropped);
+  Model front = model;
+  front.graph.outputs.clear();
   for (const std::string& name : inputs) {
     if (!used.contains(name)) fail("the outputs do not depend on {}, once the other inputs are given", name);
-    part.inputs.push_back(info_of(name));
+    front.graph.outputs.push_back(info_of(name));
   }
-  const aten::Shapes fixed = resolve_shapes(part, shapes);
-  for (ValueInfo& input : part.inputs) {
-    if (fixed.contains(input.name)) input = {input.name, input.type, fixed.at(input.name)};
+  NodeNotes blockers;
+  if (!inputs.empty()) std::ranges::copy(outputs_with_shapes(front, blockers), std::back_inserter(part.inputs));
+  for (const ValueInfo& input : inputs_of(part, shapes))
+    *std::ranges::find(part.inputs, input.name, &ValueInfo::name) = input;
+
+  blockers.clear();
+  part.outputs = outputs_with_shapes(result, blockers);
+  if (!blockers.empty()) {
+    warn(format("hexcast cannot convert {} of this part, such as {}: {}", count_of(blockers.size(), "node"),
+                blockers[0].place(), blockers[0].reason));
   }
   return result;
 }

@@ -27,15 +27,22 @@ void learn_sizes(const ValueInfo& input, const Shape& shape, SymbolSizes& sizes)
     fail("the input {} cannot have shape {}: the model takes {}", input.name, to_string(shape), describe_shape(input));
 }
 
-std::optional<Shape> with_sizes(const ValueInfo& input, const SymbolSizes& sizes) {
-  std::optional<Shape> shape = input.shape;
-  for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
-    if ((*shape)[axis] >= 0) continue;
-    const auto size = sizes.find(symbol_of(input, axis));
-    if (size == sizes.end()) return std::nullopt;
-    (*shape)[axis] = size->second;
+ValueInfo with_sizes(ValueInfo input, const SymbolSizes& sizes) {
+  for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+    if (const auto size = sizes.find(symbol_of(input, axis)); size != sizes.end()) (*input.shape)[axis] = size->second;
   }
-  return shape;
+  return input;
+}
+
+/// The names that `--shape` takes: the inputs, and then their symbolic dimensions.
+std::vector<std::string> shape_names_of(const std::vector<ValueInfo>& inputs) {
+  std::vector<std::string> names = names_of(inputs);
+  for (const ValueInfo& input : inputs) {
+    for (const std::string& symbol : input.symbols) {
+      if (!symbol.empty() && std::ranges::count(names, symbol) == 0) names.push_back(symbol);
+    }
+  }
+  return names;
 }
 
 bool has_op(const Graph& graph, std::string_view prefix) {
@@ -67,16 +74,16 @@ std::string describe_shape(const ValueInfo& value) {
   return format("[{}]", join(sizes, ", "));
 }
 
-aten::Shapes resolve_shapes(const Graph& graph, const aten::Shapes& given) {
-  const std::vector<ValueInfo> inputs = inputs_of(graph);
+bool is_fixed(const ValueInfo& value) { return value.shape && std::ranges::count(*value.shape, -1) == 0; }
+
+std::vector<ValueInfo> inputs_of(const Graph& graph, const aten::Shapes& given) {
+  std::vector<ValueInfo> inputs = inputs_of(graph);
+  const std::vector<std::string> known = shape_names_of(inputs);
   SymbolSizes sizes;
   for (const auto& [name, shape] : given) {
     if (std::ranges::count(inputs, name, &ValueInfo::name) > 0) continue;
-    const auto has_symbol = [&, &name = name](const ValueInfo& input) {
-      return !name.empty() && std::ranges::count(input.symbols, name) > 0;
-    };
-    if (std::ranges::none_of(inputs, has_symbol))
-      fail("the model has no input or dimension named {}; it has {}", name, join(names_of(inputs), ", "));
+    if (std::ranges::count(known, name) == 0)
+      fail("the model has no input or dimension named {}; it has {}", name, join(known, ", "));
     if (shape.size() != 1) fail("{} is a dimension, so it takes one size, but got {}", name, to_string(shape));
     sizes[name] = shape[0];
   }
@@ -84,20 +91,25 @@ aten::Shapes resolve_shapes(const Graph& graph, const aten::Shapes& given) {
   for (const ValueInfo& input : inputs) {
     if (given.contains(input.name)) learn_sizes(input, given.at(input.name), sizes);
   }
+  for (ValueInfo& input : inputs)
+    input =
+        given.contains(input.name) ? ValueInfo{input.name, input.type, given.at(input.name)} : with_sizes(input, sizes);
+  return inputs;
+}
+
+aten::Shapes resolve_shapes(const Graph& graph, const aten::Shapes& given) {
   aten::Shapes shapes;
-  for (const ValueInfo& input : inputs) {
-    const std::optional<Shape> shape = given.contains(input.name) ? given.at(input.name) : with_sizes(input, sizes);
-    if (shape) shapes[input.name] = *shape;
+  for (const ValueInfo& input : inputs_of(graph, given)) {
+    if (is_fixed(input)) shapes[input.name] = *input.shape;
   }
   return shapes;
 }
 
 void require_fixed_shapes(const Graph& graph, const aten::Shapes& given) {
-  const aten::Shapes fixed = resolve_shapes(graph, given);
   std::vector<std::string> open;
-  for (const ValueInfo& input : inputs_of(graph)) {
+  for (const ValueInfo& input : inputs_of(graph, given)) {
     with_context("the input " + input.name, [&] { dtype_for(input.type); });
-    if (!fixed.contains(input.name)) open.push_back(format("{} has {}", input.name, describe_shape(input)));
+    if (!is_fixed(input)) open.push_back(format("{} has {}", input.name, describe_shape(input)));
   }
   if (open.empty()) return;
   throw Error(format("the NPU needs fixed shapes, but the input {}", join(open, ", and ")),

@@ -8,8 +8,13 @@ namespace hexcast::onnx {
 /// The inputs that a caller must give. One that has an initializer counts as a constant.
 std::vector<ValueInfo> inputs_of(const Graph& graph);
 
-/// Returns the shape of each input that is fixed, by the file or by `given`. The keys of `given` are inputs or symbolic
-/// dimensions. Fails if the shapes contradict the file or each other.
+/// The same, with all sizes that `given` fixes. Its keys are inputs or symbolic dimensions. Fails if the shapes
+/// contradict the file or each other.
+std::vector<ValueInfo> inputs_of(const Graph& graph, const aten::Shapes& given);
+
+bool is_fixed(const ValueInfo& value);
+
+/// Returns the shape of each input that is wholly fixed, by the file or by `given`.
 aten::Shapes resolve_shapes(const Graph& graph, const aten::Shapes& given);
 
 /// Fails unless that leaves no input open.

@@ -8,9 +8,8 @@
 namespace hexcast::sessions {
 namespace {
 
-formats::InputSpec spec_of(const onnx::ValueInfo& input, const aten::Shapes& fixed) {
+formats::InputSpec spec_of(const onnx::ValueInfo& input) {
   const DType dtype = with_context("the input " + input.name, [&] { return onnx::dtype_for(input.type); });
-  if (fixed.contains(input.name)) return {input.name, dtype, fixed.at(input.name)};
   formats::InputSpec spec = {input.name, dtype, input.shape.value_or(Shape())};
   spec.has_any_rank = !input.shape;
   for (int64_t axis = 0; axis < std::ssize(spec.shape); ++axis) {
@@ -34,8 +33,7 @@ ModelFile::ModelFile(const InputFile& file) {
 std::vector<formats::InputSpec> ModelFile::inputs(const aten::Shapes& shapes) const {
   std::vector<formats::InputSpec> specs;
   if (onnx() != nullptr) {
-    const aten::Shapes fixed = onnx::resolve_shapes(onnx()->graph, shapes);
-    for (const onnx::ValueInfo& input : onnx::inputs_of(onnx()->graph)) specs.push_back(spec_of(input, fixed));
+    for (const onnx::ValueInfo& input : onnx::inputs_of(onnx()->graph, shapes)) specs.push_back(spec_of(input));
     return specs;
   }
   for (const auto& [name, meta] : aten::inputs_of(*program())) {

@@ -1,5 +1,6 @@
 #include "hexcast/onnx/cut.h"
 
+#include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/onnx/import.h"
 #include "hexcast/onnx/order.h"

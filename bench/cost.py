@@ -1,6 +1,7 @@
 """The time and peak memory of a command."""
 
 import os
+import resource
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -68,4 +69,7 @@ def measure(command: Sequence[object], environment: Mapping[str, str], folder: P
         time.sleep(POLL_SECONDS)
     if os.waitstatus_to_exitcode(status) not in (0, MISSED_TARGET):
         raise CommandFailed(f"{' '.join(words)} failed:\n{log.read_text()[-2000:]}")
-    return Cost(time.perf_counter() - start, max(peak, usage.ru_maxrss * 1024) / 1e6, worker_seconds)
+    # A child starts with its parent's peak, so the kernel's figure says nothing unless it is higher.
+    if not poll or usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        peak = max(peak, usage.ru_maxrss * 1024)
+    return Cost(time.perf_counter() - start, peak / 1e6, worker_seconds)

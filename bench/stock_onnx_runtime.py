@@ -14,6 +14,9 @@ import numpy
 import onnxruntime
 import onnxruntime_qnn
 
+# The provider warns of features that it has only on Windows.
+onnxruntime.set_default_logger_severity(3)
+
 
 @cache
 def qnn_devices() -> list[Any]:

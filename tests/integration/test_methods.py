@@ -96,6 +96,7 @@ def test_the_emulator_refuses_shared_weights_without_the_quantized_models(cases,
     assert "--no_weight_sharing" in failure("execute", "-a", moved, "-i", cases["short"].list, "-o", tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_dynamic_model_gets_the_shapes_of_each_methods_samples(cases, tmp_path):
     dynamic = Case.export(tmp_path, Encoder(), texts(6), dynamic_shapes=({1: torch.export.Dim("tokens")},))
     lists = [word for name, case in cases.items() for word in ("-i", f"{name}={case.list}")]

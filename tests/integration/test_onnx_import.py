@@ -37,6 +37,17 @@ def test_onnxs_own_tests_pass_or_are_refused():
     assert len(right) >= 1000
 
 
+def test_corners_at_a_fractional_size_are_aligned_only_for_pytorchs_files():
+    x, scales = normal(1, 2, 7, 9), np.float32([1, 1, 0.5, 1.5])
+    resize = node("Resize", ["x", "", "scales"], ["y"], mode="linear", coordinate_transformation_mode="align_corners")
+    model = model_of([resize], {"x": x}, ["y"], {"scales": scales})
+    with pytest.raises(package.Error, match="releases disagree"):
+        run_on_host(model, [x])
+    model.producer_name = "pytorch"
+    wanted = nn.functional.interpolate(torch.tensor(x), scale_factor=(0.5, 1.5), mode="bilinear", align_corners=True)
+    assert np.allclose(run_on_host(model, [x])[0], wanted, atol=1e-5)
+
+
 @pytest.mark.parametrize("name", FUSED)
 def test_a_node_agrees_with_onnx_runtime(name):
     model, inputs = FUSED[name]()

@@ -49,6 +49,7 @@ def profile(mixed, tmp_path_factory):
     ]
 
 
+@pytest.mark.slow
 def test_inspector_opens_our_files_and_has_our_figures(profile):
     rows = assert_same_table(profile["etdump"], profile["etrecord"])
     found = {(op, *modules_of(row), row["is_delegated_op"]) for row in rows for op in row["op_types"]}

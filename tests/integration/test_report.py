@@ -71,6 +71,7 @@ def test_a_softmax_that_is_right_is_not_blamed(save):
 
 
 @pytest.mark.parametrize("scheme", ["8a4w", "16a4w"])
+@pytest.mark.slow
 def test_each_piece_of_advice_works_in_a_recipe(case, scheme):
     report = compare(case, "--quantized", case.quantize(scheme, status=None))
     pieces = re.findall(r'rule for (tensor = ".*?"), give it (.*?)\.$', "\n".join(report["advice"]), re.MULTILINE)
@@ -96,6 +97,7 @@ def test_a_quantized_pte_needs_its_pt2(case):
     assert "add --quantized" in failure(*words, "-o", case.folder)
 
 
+@pytest.mark.slow
 def test_the_layers_of_a_model_that_executorch_quantized_are_found(case, stock):
     stock.cli("quantize", "-a", case.model, "-i", case.list, "-c", "use_8a8w", "-m", CHIP, "-o", case.folder / "theirs")
     layers = compare(case, "--quantized", case.folder / "theirs" / "model_quantized.pt2")["layers"]

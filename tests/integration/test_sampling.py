@@ -1,5 +1,6 @@
 """Operators that read a picture between its pixels."""
 
+import pytest
 import torch
 import torch.nn.functional as F
 from agreement import check_everywhere
@@ -51,9 +52,11 @@ def test_roi_align_agrees_with_torchvision(tmp_path, stock):
     check_everywhere(*aligned_regions(), tmp_path, stock, {"fp16": 38, "16a8w": 35})
 
 
+@pytest.mark.slow
 def test_deform_conv2d_agrees_with_torchvision(tmp_path, stock):
     check_everywhere(*deformable_convolutions(), tmp_path, stock, {"fp16": 45, "16a8w": 35})
 
 
+@pytest.mark.slow
 def test_resized_bytes_equal_pytorchs(tmp_path, stock):
     check_everywhere(*resized_bytes(), tmp_path, stock, {"fp16": 90})

@@ -83,6 +83,7 @@ def model_of(body):
 
 
 @pytest.mark.parametrize("body", [arithmetic, products, moves, writes, transforms, inverse_short_time])
+@pytest.mark.slow
 def test_complex_numbers_agree_with_pytorch(body, tmp_path, stock):
     samples = [((randn(2, 3, 8, 2).clamp(-2, 2) * 64).round() / 64 + 1 / 128,) for _ in range(2)]
     # Without samples, nothing bounds an angle, and a large one needs the CPU.

@@ -45,6 +45,7 @@ def test_the_text_is_that_of_transformers(tmp_path, settings, keywords):
     assert all(each["text"] for each in found)
 
 
+@pytest.mark.slow
 def test_a_long_recording_has_the_segments_of_transformers(model, tmp_path):
     files = save_sounds(tmp_path, [4.3, 2.8, 3.55])
     for file, found in zip(files, in_floats(model, *files), strict=True):
@@ -100,6 +101,7 @@ def test_any_rate_and_channel_count_gives_the_same_text(model, tmp_path):
     assert "was not written by hexcast" in failure(*words)
 
 
+@pytest.mark.slow
 def test_lossy_formats_give_the_text_of_their_decoded_samples(model, tmp_path):
     for name, subtype in [("a.mp3", None), ("b.ogg", "VORBIS"), ("c.ogg", "OPUS")]:
         soundfile.write(tmp_path / name, sound(0.8, 0), RATE, subtype)

@@ -19,6 +19,8 @@ class Scope {
   virtual const std::vector<std::string>& readers_of(const std::string& name) = 0;
   /// Whether a dynamic quantization of activations is to be left out, as calibration takes its place.
   virtual bool drops_dynamic_rounding() const = 0;
+  /// The program that wrote the model, such as "pytorch".
+  virtual const std::string& producer() const = 0;
   virtual Var add_constant(const Constant& constant) = 0;
   /// Returns the tensor that a value has, if it depends on no input.
   virtual std::optional<Tensor> evaluate(Var value) = 0;

@@ -26,7 +26,7 @@ std::string stack_trace_of(const Node& node) {
 
 }  // namespace
 
-Import::Import(const Model& model) {
+Import::Import(const Model& model) : producer(model.producer) {
   if (model.opsets.empty()) fail("names no opset; the file is damaged");
   if (const auto own = model.opsets.find(""); own != model.opsets.end() && own->second > kNewestOpset) {
     fail("has opset {}, and this hexcast knows those up to {}; export it with an older one, or upgrade hexcast",

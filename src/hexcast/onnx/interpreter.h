@@ -11,6 +11,7 @@ namespace hexcast::onnx {
 struct Import {
   explicit Import(const Model& model);
 
+  std::string producer;
   std::map<std::string, const Function*> functions;
   ir::Builder builder;
   aten::DirectCalls aten{builder};
@@ -35,6 +36,7 @@ class Interpreter : public Scope {
   std::optional<Value> find(const std::string& name);
 
   aten::DirectCalls& aten() override { return import_.aten; }
+  const std::string& producer() const override { return import_.producer; }
   std::vector<Value> run_subgraph(const Graph& graph, const std::vector<Value>& inputs) override;
   const std::vector<std::string>& readers_of(const std::string& name) override { return readers_[name]; }
   bool drops_dynamic_rounding() const override { return import_.drops_dynamic_rounding; }

@@ -120,7 +120,11 @@ Results max_unpool(Call& call) {
     shape.push_back((sliding.size[axis] - 1) * sliding.stride[axis] + sliding.kernel[axis] - sliding.before[axis] -
                     sliding.after[axis]);
   }
-  if (call.has_input(2)) shape = fixed_shape(call, 2);
+  // Up to its release 1.23, ONNX counts the indices in the shape that the kernel gives, and then pads the result.
+  if (call.has_input(2) && fixed_shape(call, 2) != shape)
+    fail(
+        "has another output_shape than its kernel gives, on whose indices ONNX's releases disagree; use "
+        "ScatterElements");
   const Var zeros = broadcast_to(scalar_like(x, 0), {element_count(shape)});
   return reshape(call.builder().add(ScatterElements{0}, {zeros, reshape(call.input(1), {-1}), reshape(x, {-1})}),
                  shape);

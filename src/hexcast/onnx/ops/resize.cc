@@ -89,6 +89,13 @@ class Resampler {
   bool crops() const { return transform_ == "tf_crop_and_resize"; }
   bool is_nearest() const { return mode_ == "nearest"; }
 
+  /// Up to its release 1.23, ONNX aligns the corners to the size before it is rounded. ONNX Runtime and PyTorch do not.
+  bool is_ambiguous(const Stretch& axis) const {
+    constexpr double kSlack = 1e-3;
+    const double unrounded = axis.scale * static_cast<double>(axis.from);
+    return transform_ == "align_corners" && std::abs(unrounded - static_cast<double>(axis.to)) > kSlack;
+  }
+
   /// The position in the input that an output index stands for.
   double source_of(const Stretch& axis, int64_t position) const {
     const auto index = static_cast<double>(position);
@@ -203,6 +210,8 @@ Results resize(Call& call) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Stretch& each = stretches[axis];
     if (each.to < 1) fail("needs positive sizes");
+    if (resampler.is_ambiguous(each) && call.scope().producer() != "pytorch")
+      fail("aligns corners with a scale that gives no whole size, on which ONNX's releases disagree; give it sizes");
     if (each.to != each.from || each.scale != 1 || each.start != 0 || each.end != 1)
       taps[axis] = resampler.taps_along(each);
   }

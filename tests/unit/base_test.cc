@@ -97,6 +97,17 @@ TEST(Tensor, AViewMayNotLeaveItsStorage) {
   EXPECT_THROW(Tensor::from_view(DType::F32, storage, {2, 2}, {1, 3}, 2), Error);
 }
 
+TEST(Tensor, ATransposeIsRightAroundItsTiles) {
+  for (const int64_t rows : {3, 4, 17, 67}) {
+    for (const int64_t columns : {2, 4, 21, 70}) {
+      const Tensor numbered = Tensor::of({2, rows, columns}, sequence(0, 2 * rows * columns)).to(DType::F32);
+      const Ints moved = numbered.transposed({0, 2, 1}).to_vector<int64_t>();
+      for (int64_t i = 0; i < std::ssize(moved); ++i)
+        ASSERT_EQ(moved[i], (i / (rows * columns) * rows + i % rows) * columns + i / rows % columns);
+    }
+  }
+}
+
 TEST(Tensor, AnEmptyAxisDoesNotExcuseImpossibleOnes) {
   constexpr int64_t kHuge = int64_t{1} << 40;
   EXPECT_EQ(Tensor(DType::F32, {3, 0, 5}).transposed({2, 1, 0}).shape(), (Shape{5, 0, 3}));

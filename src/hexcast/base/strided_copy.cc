@@ -19,6 +19,33 @@ void copy_row(const std::byte* source, int64_t source_step, std::byte* target, i
   }
 }
 
+/// Transposes four rows of 4-byte elements, which are neighbours in the source. Each row is dense in the target.
+void transpose_four_rows(const std::byte* source, int64_t source_step, std::byte* target, int64_t target_row_step,
+                         int64_t count) {
+  using Four = uint32_t __attribute__((vector_size(16)));
+  constexpr int64_t kWidth = 4;
+  int64_t done = 0;
+  for (; done + 4 <= count; done += 4) {
+    Four columns[4];
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < 4; ++i) std::memcpy(&columns[i], source + (done + i) * source_step * kWidth, sizeof(Four));
+    const Four upper_left = __builtin_shufflevector(columns[0], columns[1], 0, 4, 1, 5);
+    const Four upper_right = __builtin_shufflevector(columns[2], columns[3], 0, 4, 1, 5);
+    const Four lower_left = __builtin_shufflevector(columns[0], columns[1], 2, 6, 3, 7);
+    const Four lower_right = __builtin_shufflevector(columns[2], columns[3], 2, 6, 3, 7);
+    const Four rows[4] = {__builtin_shufflevector(upper_left, upper_right, 0, 1, 4, 5),
+                          __builtin_shufflevector(upper_left, upper_right, 2, 3, 6, 7),
+                          __builtin_shufflevector(lower_left, lower_right, 0, 1, 4, 5),
+                          __builtin_shufflevector(lower_left, lower_right, 2, 3, 6, 7)};
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < 4; ++i) std::memcpy(target + (i * target_row_step + done) * kWidth, &rows[i], sizeof(Four));
+  }
+  for (int64_t i = 0; i < 4 && done < count; ++i) {
+    copy_row<kWidth>(source + (i + done * source_step) * kWidth, source_step,
+                     target + (i * target_row_step + done) * kWidth, 1, count - done);
+  }
+}
+
 template <int64_t kWidth>
 void copy_elements(StridedPair walk, const std::byte* source, std::byte* target) {
   const StridedPair columns = walk.take_axis(std::ssize(walk.shape) - 1);
@@ -27,6 +54,7 @@ void copy_elements(StridedPair walk, const std::byte* source, std::byte* target)
   const bool transposes = dense != walk.first.end();
   const StridedPair rows = walk.take_axis(transposes ? dense - walk.first.begin() : std::ssize(walk.shape) - 1);
 
+  const bool has_blocks = transposes && kWidth == 4 && columns.second[0] == 1;
   constexpr int64_t kTileRows = 16;
   const int64_t tile_columns = transposes ? 64 : columns.shape[0];
   const int64_t bands = divide_up(rows.shape[0], kTileRows);
@@ -37,10 +65,17 @@ void copy_elements(StridedPair walk, const std::byte* source, std::byte* target)
       const int64_t first_row = item % bands * kTileRows;
       const int64_t end_row = std::min(first_row + kTileRows, rows.shape[0]);
       for (int64_t column = 0; column < columns.shape[0]; column += tile_columns) {
-        for (int64_t row = first_row; row < end_row; ++row) {
-          copy_row<kWidth>(source + (from + row * rows.first[0] + column * columns.first[0]) * kWidth, columns.first[0],
-                           target + (to + row * rows.second[0] + column * columns.second[0]) * kWidth,
-                           columns.second[0], std::min(tile_columns, columns.shape[0] - column));
+        const int64_t count = std::min(tile_columns, columns.shape[0] - column);
+        for (int64_t row = first_row; row < end_row;) {
+          const std::byte* read = source + (from + row * rows.first[0] + column * columns.first[0]) * kWidth;
+          std::byte* written = target + (to + row * rows.second[0] + column * columns.second[0]) * kWidth;
+          if (has_blocks && row + 4 <= end_row) {
+            transpose_four_rows(read, columns.first[0], written, rows.second[0], count);
+            row += 4;
+          } else {
+            copy_row<kWidth>(read, columns.first[0], written, columns.second[0], count);
+            ++row;
+          }
         }
       }
     }

@@ -17,7 +17,7 @@ install(CODE "
   endif()
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:hexcast> RESOLVED_DEPENDENCIES_VAR libraries
        PRE_INCLUDE_REGEXES miniz protobuf-lite reproc turbojpeg utf8proc sndfile FLAC mp3lame mpg123 ogg opus vorbis soxr gomp
-       PRE_EXCLUDE_REGEXES .)
+       PRE_EXCLUDE_REGEXES . DIRECTORIES ${HEXCAST_DEPS}/lib)
   foreach(library IN LISTS libraries)
     cmake_path(GET library FILENAME name)
     file(REAL_PATH \${library} real)

@@ -172,7 +172,9 @@ def test_all_unsupported_nodes_are_listed_and_a_cut_avoids_them(tmp_path):
 
 
 def test_a_cut_gives_its_new_inputs_and_outputs_their_shapes(tmp_path):
-    onnx.save(symbolic_model(), tmp_path / "model.onnx")
+    model = symbolic_model()
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    onnx.save(model, tmp_path / "model.onnx")
     words, middle = ["cut", "-a", tmp_path / "model.onnx", "-o", tmp_path / "out"], "/fc/MatMul_output_0"
     for flags, inputs, outputs in [
         (["--outputs", middle, "--shape", "tokens=7"], [-1, 7, 16], [-1, -1, -1]),

@@ -32,8 +32,8 @@ std::string unescaped_name(std::string_view identifier) {
   for (std::string_view rest = identifier.substr(kNamePrefix.size()); !rest.empty();) {
     const std::string_view digits = rest.starts_with(kEscape) ? rest.substr(kEscape.size(), 2) : "";
     uint8_t byte = 0;
-    const bool is_escaped =
-        digits.size() == 2 && std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr == digits.data() + 2;
+    const char* end = digits.data() + digits.size();
+    const bool is_escaped = digits.size() == 2 && std::from_chars(end - 2, end, byte, 16).ptr == end;
     name += is_escaped ? static_cast<char>(byte) : rest.front();
     rest.remove_prefix(is_escaped ? kEscape.size() + 2 : 1);
   }

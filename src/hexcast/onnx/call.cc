@@ -78,8 +78,8 @@ double Call::real(std::string_view name, double fallback) {
   return has(name) ? attribute(name, Kind::Float).reals.at(0) : fallback;
 }
 
-Ints Call::integers(std::string_view name, Ints fallback) {
-  return has(name) ? attribute(name, Kind::Ints).integers : std::move(fallback);
+Ints Call::integers(std::string_view name, const Ints& fallback) {
+  return has(name) ? attribute(name, Kind::Ints).integers : fallback;
 }
 
 std::vector<float> Call::reals(std::string_view name) {

@@ -69,7 +69,7 @@ class Call {
   int64_t positive(std::string_view name, std::optional<int64_t> fallback = std::nullopt);
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
   double real(std::string_view name, double fallback);
-  Ints integers(std::string_view name, Ints fallback = {});
+  Ints integers(std::string_view name, const Ints& fallback = {});
   std::vector<float> reals(std::string_view name);
   std::string text(std::string_view name, std::string_view fallback = "");
   /// Reads a text that must be one of the choices. The first choice is the default.

@@ -104,6 +104,7 @@ def test_a_target_needs_auto_and_top1_needs_labels(save):
 
 
 @pytest.mark.parametrize(("scheme", "gain"), [("16a8w", 4), ("16a4w", 6), ("16a4w_block", 5), ("16a2w", 6)])
+@pytest.mark.slow
 def test_refining_lowers_the_error_on_unseen_samples(save, stock, scheme, gain):
     mixing = randn(8, 64)
     samples = [(randn(64, 8) @ mixing + 0.1 * randn(64, 64) + 1,) for _ in range(10)]
@@ -133,6 +134,7 @@ def test_refining_evens_out_channels(save):
     assert sqnr(case.expected(), case.execute(case.quantize("8a8w", "--refine"))) > plain + 8
 
 
+@pytest.mark.slow
 def test_fewer_bits_give_a_smaller_file(tmp_path, stock):
     case = Case.export(tmp_path, nn.Linear(512, 512), rows(1, 512))
     files = {scheme: case.compile(scheme) for scheme in ("fp16", "fp16a8w", "16a8w", "16a4w_block")}

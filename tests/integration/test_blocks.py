@@ -50,6 +50,7 @@ def test_blocks_are_as_accurate_as_the_whole(save, stock, make, scheme):
     assert figures[1] > figures[0] - 1.5
 
 
+@pytest.mark.slow
 def test_auto_chooses_among_4_and_8_bits_and_its_recipe_gives_the_same_model(save):
     model, samples = masked_encoder()
     case = save(model, *samples)

@@ -76,6 +76,7 @@ def test_a_cached_check_is_that_of_the_same_samples(tmp_path, cache):
     assert hexcast(*quantize, status=3) == failed == hexcast(*quantize, "--no_cache", status=3)
 
 
+@pytest.mark.slow
 def test_whatever_changes_gives_the_files_of_a_build_without_cache(tmp_path, cache):
     case = export(tmp_path)
     (tmp_path / "recipe.toml").write_text('version = 1\n[[rule]]\nmodule = "2"\ncpu = true\n')

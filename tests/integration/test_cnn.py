@@ -77,6 +77,7 @@ def test_a_float_model_compiles_to_fp16(case, stock):
         "--eps 0.001",
     ],
 )
+@pytest.mark.slow
 def test_each_flag_changes_the_result_and_keeps_it_accurate(case, flags):
     usual = case.execute(case.quantize("use_8a8w", "--per_channel", "--per_row", "--backend", "htp"))
     flagged = run_in_pytorch(case.quantize("8a8w", *flags.split(), status=None), case.samples)

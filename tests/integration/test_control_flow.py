@@ -41,6 +41,7 @@ def samples():
 
 
 @pytest.mark.parametrize("body", [loops, early_exits])
+@pytest.mark.slow
 def test_loops_agree_with_pytorch(body, tmp_path, stock):
     check_everywhere(Lambda(body, layer=nn.Linear(8, 8)), samples(), tmp_path, stock, {"fp16": 40, "16a8w": 30})
 
@@ -53,6 +54,7 @@ def test_loops_agree_with_pytorch(body, tmp_path, stock):
         (lambda i, y: i < 10**6, "too many to unroll"),
     ],
 )
+@pytest.mark.slow
 def test_a_loop_without_a_small_bound_is_refused(save, condition, words):
     model = function(lambda x: while_loop(condition, lambda i, y: (i + 1, y / 2), (tensor(0), x))[1])
     case = save(model, (randn(4),))

@@ -42,6 +42,7 @@ def figures_of(result, form):
 
 
 @pytest.mark.parametrize("head", ["detr", "detr_sigmoid", "yolov5", "yolov8", "rows", "boxes"])
+@pytest.mark.slow
 def test_each_head_finds_the_objects_in_the_photos_own_pixels(data, tmp_path, head):
     words = compare_words(save_detector(tmp_path / "model.pt2", head), data, tmp_path / "out")
     named = ["--detector", head] if head == "detr_sigmoid" else []

@@ -59,6 +59,7 @@ def test_a_real_adbd_gives_the_outputs_of_the_host(adbd, mixed, on_host, tmp_pat
     assert stored() == before and not list(adbd.storage.glob("run-*"))
 
 
+@pytest.mark.slow
 def test_compare_build_and_doctor_on_a_real_adbd(adbd, mixed, tmp_path):
     case, pte = mixed
     words = ["compare", "-i", case.list, "--float", case.model, "--compiled", pte, "-o", tmp_path]
@@ -70,6 +71,7 @@ def test_compare_build_and_doctor_on_a_real_adbd(adbd, mixed, tmp_path):
     assert absent.returncode == 1 and "'absent' not found" in absent.stderr and "adb devices" in absent.stderr
 
 
+@pytest.mark.slow
 def test_a_language_model_on_a_real_adbd(adbd, bundle, tmp_path):
     words = ["llm", "run", "-a", bundle, "--raw", "--prompt", HOSTILE, "--seed", 3, "--ignore_eos", "--seq_len", 50]
     there = adbd.hexcast(*words, "--save_logits", tmp_path / "there.pt")["answers"][0]
@@ -82,6 +84,7 @@ def test_a_language_model_on_a_real_adbd(adbd, bundle, tmp_path):
     assert (there["sqnr_db"], there["decode_sqnr_db"]) == (here["sqnr_db"], here["decode_sqnr_db"])
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_pushed_again(phone, mixed, on_host, tmp_path):
     case, pte = mixed
     words = ["execute", "-a", pte, "-o", tmp_path, *phone.flags, "-H", "gateway", "-t", "aarch64-android", "-i"]
@@ -134,6 +137,7 @@ def test_executorchs_llama_runner_is_driven_by_its_own_flags(phone, bundle, stoc
     assert re.search("ended without an answer: .*Fail to configure Qnn context", failure(*words, *flags))
 
 
+@pytest.mark.slow
 def test_a_chat_on_a_device_loads_its_model_once(phone, bundle):
     phone.claim("SM8650")
     words = ["llm", "run", "-a", bundle, "--prompt", "the model", "which?", "--seq_len", 38, "--seed", 2, "--speculate"]

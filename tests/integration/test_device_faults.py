@@ -44,6 +44,7 @@ def run_once_before(words, tmp_path):
         ("pull:vanishes", "did not write all of output_0_0.raw"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_of_adb(phone, words, tmp_path, monkeypatch, fault, message):
     stalls = fault.endswith(("stalls", "trickles"))
     if fault == "push:stalls":
@@ -69,6 +70,7 @@ def test_a_fault_of_adb(phone, words, tmp_path, monkeypatch, fault, message):
         (f'{RUNNER} "$@" --seed=x', "--seed"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_of_the_runner_never_gives_an_earlier_runs_outputs(phone, words, tmp_path, script, message):
     run_once_before(words, tmp_path)
     phone.wrap(phone.runner, before=script + "; exit")

@@ -70,6 +70,7 @@ def test_the_examples_work(page, small_model):
 
 
 @pytest.mark.usefixtures("small_model")
+@pytest.mark.slow
 def test_the_examples_for_a_device_work(phone):
     shutil.copy("model_quantized.pte", "model.pte")
     run_examples("docs/device.md", {"-s": [], "SERIAL": phone.flags})

@@ -94,6 +94,7 @@ def test_python_returns_arrays_and_writes_no_file(built, tmp_path, monkeypatch):
         module.embed.run(result["bundle"], "chip")
 
 
+@pytest.mark.slow
 def test_a_reranker_runs_on_a_device_and_in_stock_executorch(built, tmp_path, phone, stock):
     model = save_reranker(tmp_path / "model", sbert_ce_default_activation_function="torch.nn.Identity")
     pairs = [(query, passage) for query in sentences(4, 4, 4) for passage in sentences(5, 5)]

@@ -24,6 +24,7 @@ def worst_db(wanted, found):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_each_family_embeds_hard_texts(tmp_path, family):
     # MPNet's last bucket of distances begins at 91.
     model = save_embedder(tmp_path, family, later=[modules.Normalize()], length=100)

@@ -46,6 +46,7 @@ def base(tmp_path):
 
 
 @pytest.mark.parametrize("name", ADAPTERS)
+@pytest.mark.slow
 def test_an_adapter_gives_the_logits_of_peft(tmp_path, name):
     base = Saved.of(tmp_path / "base", random_model(**ADAPTERS[name][0]))
     if name == "tied tokens":
@@ -59,6 +60,7 @@ def test_an_adapter_gives_the_logits_of_peft(tmp_path, name):
     assert_same_logits(loaded, base.folder, "--lora", tmp_path / "lora")
 
 
+@pytest.mark.slow
 def test_an_adapter_brings_its_tokens_its_template_and_its_stop_tokens(base, tmp_path):
     lora = tmp_path / "lora"
     tokenizer = transformers.AutoTokenizer.from_pretrained(base.folder)

@@ -208,6 +208,7 @@ def test_an_interrupted_build_resumes_and_gives_the_same_files(saved, shared, tm
         assert (out / Path(shared[name]).name).read_bytes() == Path(shared[name]).read_bytes()
 
 
+@pytest.mark.slow
 def test_a_long_prompt_goes_in_wide_steps_with_the_logits_of_transformers(saved, tmp_path):
     flags = ["--on", "float", "--raw", "--max_seq_len", CONTEXT, "--prefill_ar_len", PREFILL, "--seq_len", 52]
     words = ["llm", "run", "-a", saved.folder, "--prompt", "0123456789" * 5, "--save_logits", tmp_path / "logits.pt"]

@@ -131,6 +131,7 @@ def test_a_wide_step_gives_the_very_logits_of_narrow_ones(tmp_path, place):
     assert torch.equal(*(with_logits(tmp_path, *words, *more, length=length)[1] for more in ([], drafting)))
 
 
+@pytest.mark.slow
 def test_a_large_kv_cache_is_not_spilled_and_gives_the_same_logits(tmp_path):
     sizes = {"num_hidden_layers": 1, "head_dim": 64, "num_attention_heads": 8, "num_key_value_heads": 4}
     model = Saved.of(tmp_path / "model", random_model(**sizes, max_position_embeddings=4096))
@@ -162,6 +163,7 @@ def test_a_draft_must_suit_the_model(saved, built, tmp_path):
     assert "--model_mode hybrid" in failure(*words, tmp_path / "kv", "--speculate")
 
 
+@pytest.mark.slow
 def test_gemma_3_has_a_second_mask_even_if_its_window_holds_the_context(stock, tmp_path):
     settings = {"sliding_window": CONTEXT, "head_dim": 16, "layer_types": ["sliding_attention", "full_attention"]}
     gemma = Saved.of(tmp_path / "gemma", random_model("gemma3_text", **settings))

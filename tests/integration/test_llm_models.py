@@ -52,6 +52,7 @@ def edit_config(folder, drop=(), **changes):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.slow
 def test_a_family_gives_the_tokens_of_transformers_in_floats_and_quantized(tmp_path, name):
     family, settings = FAMILIES[name]
     saved = Saved.of(tmp_path / "model", random_model(family, **settings))

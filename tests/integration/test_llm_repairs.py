@@ -4,12 +4,14 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
 from decoders import Saved, random_model
 from harness import PROGRAM, hexcast
 
 CONFORMANCE = Path(PROGRAM).with_name("hexcast-conformance")
 
 
+@pytest.mark.slow
 def test_wrong_layers_are_repaired_in_both_methods(tmp_path):
     saved, bundle = Saved.of(tmp_path / "model", random_model("qwen3", num_hidden_layers=1)), tmp_path / "bundle"
     command = [CONFORMANCE, "--without", "blockwise_linear", "--planted_llm", saved.folder, bundle, "16a4w_block"]

@@ -217,6 +217,7 @@ def test_a_mask_keeps_the_constant_that_is_joined_to_it(tmp_path, stock):
 
 
 @pytest.mark.parametrize("scheme", ["8a8w", "16a8w"])
+@pytest.mark.slow
 def test_a_detector_keeps_its_scores_and_whole_classes(scheme, tmp_path, stock):
     def tail(x):
         rows = torch.cat([x[:, :4] * 640, x[:, 4:].sigmoid()], 1).mT

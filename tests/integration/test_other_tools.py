@@ -29,6 +29,7 @@ def quantize_with_executorch(case, stock, folder, scheme, *flags):
     ("scheme", "flags", "floor"),
     [("8a8w", [], 28), ("16a8w", [], 45), ("16a8w", ["--per_channel", "--per_row"], 45), ("16a4w", [], 40)],
 )
+@pytest.mark.slow
 def test_a_model_that_executorch_quantized_keeps_its_encodings(case, stock, tmp_path, scheme, flags, floor):
     quantized = quantize_with_executorch(case, stock, tmp_path, scheme, *flags)
     expected = run_in_pytorch(quantized, case.samples)

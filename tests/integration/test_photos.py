@@ -182,6 +182,7 @@ def test_labels_give_top1(classifier, folder, tmp_path, by_name):
     ("scheme", "chip", "floor"), [("8a8w", "QCM6490", 30), ("16a8w", CHIP, 40), ("fp16", CHIP, 50)]
 )
 @pytest.mark.parametrize("flags", ["--input_uint8", "--input_channels_last", "--input_uint8 --input_channels_last"])
+@pytest.mark.slow
 def test_the_pte_takes_pictures_as_a_camera_gives_them(classifier, folder, stock, tmp_path, scheme, chip, floor, flags):
     words = ["-a", classifier.model, "-i", folder, "--preprocess", "imagenet", "-m", chip, "-c", scheme, "-o", tmp_path]
     result = hexcast("build", *words, *flags.split())

@@ -13,7 +13,7 @@ constexpr size_t kMostNodes = 200'000;
 constexpr size_t kMostValues = 1'000'000;
 
 /// A subgraph's outputs are unknown, for a reason that is already among the blockers.
-struct UnknownResult {};
+struct UnknownResult : std::exception {};
 
 std::string key_of(const std::string& domain, const std::string& name, const std::string& overload) {
   return format("{} {} {}", domain, name, overload);
@@ -87,7 +87,7 @@ std::vector<Value> Interpreter::run_subgraph(const Graph& graph, const std::vect
   for (size_t i = 0; i < inputs.size(); ++i) inner.define(graph.inputs[i].name, inputs[i]);
   std::vector<Value> outputs;
   for (const std::optional<Value>& output : inner.run()) {
-    if (!output) throw UnknownResult();  // NOLINT(hicpp-exception-baseclass): run_node catches it.
+    if (!output) throw UnknownResult();
     outputs.push_back(*output);
   }
   import_.builder.set_origin(origin_);

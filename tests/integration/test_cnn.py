@@ -138,3 +138,25 @@ def test_the_demo_ends_in_a_short_summary(tmp_path):
         "report.json",
     }
     assert {path.name for path in tmp_path.glob("[!.]*")} == written
+
+
+class AtrousPyramid(nn.Module):
+    """DeepLab's head, whose widest dilation exceeds the image, and a branch with stride and an uneven kernel."""
+
+    def __init__(self):
+        super().__init__()
+        self.branches = nn.ModuleList(nn.Conv2d(64, 32, 3, padding=each, dilation=each) for each in (2, 12, 14, 36))
+        self.uneven = nn.Conv2d(64, 8, (5, 2), stride=(2, 3), padding=(19, 1), dilation=(9, 4))
+
+    def forward(self, x):
+        return torch.cat([branch(x) for branch in self.branches], 1), self.uneven(x)
+
+
+@pytest.mark.parametrize("scheme", ["fp16", "16a16w"])
+def test_a_wide_dilation_costs_little_time_and_space(save, scheme):
+    case = save(AtrousPyramid(), *[(torch.rand(1, 64, 14, 15),) for _ in range(2)])
+    source = case.model if scheme == "fp16" else case.quantize(scheme)
+    result = hexcast("compile", "-a", source, "-m", "SA8255", "-o", case.folder / "npu")
+    assert sqnr(case.expected(), case.execute(result["pte"])) > 50
+    assert result["pte_bytes"] < 500_000
+    assert result["estimate"]["microseconds"] < 300

@@ -72,7 +72,7 @@ class Converter {
     Op op = node.op;
     if (auto* conv = std::get_if<Conv>(&op);
         conv != nullptr && inputs[1].encoding()->grid.bits() > 8 && workarounds_.avoid(Fault::kDilatedWideWeights))
-      passes::undilate(*conv, inputs[1]);
+      passes::undilate_cheaply(*conv, inputs[0], inputs[1]);
     if (node.applies(kSub) && inputs[1].is_constant() && first->grid == kUnsigned16 &&
         workarounds_.avoid(Fault::kSubtractedConstant)) {
       op = Binary{&kAdd};

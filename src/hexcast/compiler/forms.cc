@@ -52,7 +52,8 @@ ir::Graph with_cheap_layouts(const ir::Graph& graph) {
 
 ir::Graph in_form(ir::Graph graph, const Form& form) {
   using namespace passes;
-  std::vector<Pass> list = {{"defer_row_factors", defer_row_factors}};
+  std::vector<Pass> list = {{"defer_row_factors", defer_row_factors},
+                            {"undilate_strided_floats", undilate_strided_floats}};
   if (form.splits_heads || has_large_kv_cache(graph, form.vtcm_mb)) {
     list.push_back({"split_heads", split_heads});
     list.push_back({"fold_constants", fold_constants});

@@ -4,6 +4,7 @@
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/passes/windows.h"
 
 namespace hexcast::passes {
 namespace {
@@ -54,6 +55,16 @@ Graph defer_row_factors(const Graph& graph) {
     const Var factors = reshape(transpose(product.operand(1), order), joined(rows, {1}));
     product.builder().inherit_from(*product.producer());
     return values * factors;
+  });
+}
+
+Graph undilate_strided_floats(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    if (node.as<Conv>() == nullptr || inputs[0].encoding()) return {};
+    Conv op = *node.as<Conv>();
+    if (!is_dilated(op) || std::ranges::max(op.stride) == 1) return {};
+    undilate_cheaply(op, inputs[0], inputs[1]);
+    return computed_as(graph, node, op, inputs);
   });
 }
 

@@ -92,6 +92,9 @@ ir::Graph fold_factors(const ir::Graph& graph);
 ir::Graph defer_row_factors(const ir::Graph& graph);
 /// Merges the two batch axes of batched matmuls and softmaxes into one.
 ir::Graph merge_batches(const ir::Graph& graph);
+
+/// In fp16, a convolution with both stride and dilation takes thousands of times as long as one with either.
+ir::Graph undilate_strided_floats(const ir::Graph& graph);
 /// Reshapes a sequence's rows into an image for layer norms and GELUs.
 ir::Graph stack_rows(const ir::Graph& graph);
 /// Rewrites linear layers as 1 x 1 convolutions, with the sequence's rows reshaped into an image.

@@ -59,6 +59,34 @@ Var spread(Var x, int64_t axis, int64_t gap) {
   return narrow(reshape(spaced, with_item(x.shape(), axis, view.size * gap)), axis, 0, (view.size - 1) * gap + 1);
 }
 
+/// Applies moves to the weights. Quantized weights keep their scales: they are dequantized, moved, and quantized again.
+Var rearranged(Var weights, const std::function<Var(Var)>& move) {
+  const Value stored = weights.value();
+  if (!stored.data || !stored.type.encoding) return move(weights);
+  const Var reals = move(weights.builder().constant(stored.reals()));
+  return weights.builder().constant(*try_evaluate(reals), stored.type.encoding, stored.name);
+}
+
+/// With a dilation beyond the image's size, as in DeepLab's head on a small image, the outer taps read only padding.
+/// In fp16, the NPU takes up to a thousand times as long for such a convolution.
+void drop_taps_in_padding(Conv& op, Var x, Var& weights, const Shape& result) {
+  for (int64_t axis = 2; axis < x.rank(); ++axis) {
+    int64_t& padding = op.padding[axis - 2];
+    int64_t& dilation = op.dilation[axis - 2];
+    const int64_t travel = (result[axis] - 1) * op.stride[axis - 2];
+    int64_t taps = weights.size(axis);
+    // The padding is equal on both sides, so taps go in pairs.
+    while (dilation > 1 && taps > 2 && dilation <= padding && travel < padding &&
+           (taps - 1) * dilation - padding >= x.size(axis)) {
+      taps -= 2;
+      padding -= dilation;
+    }
+    if (taps == weights.size(axis)) continue;
+    weights = rearranged(weights, [&](Var all) { return narrow(all, axis, (all.size(axis) - taps) / 2, taps); });
+    if (taps == 1) dilation = 1;
+  }
+}
+
 /// The NPU's transposed convolution is wrong with groups, in 3-D, and wherever no tap reaches an output. It is also
 /// wrong with quantized weights that are given at run time.
 bool is_safe_transposed(const Conv& op, Var weights) {
@@ -122,6 +150,7 @@ Replacement convolve(const Conv& given, Vars inputs, const Type& result, bool mu
   // and gets it wrong in a depthwise convolution that multiplies channels.
   const bool multiplies_channels = op.groups > 1 && inputs[1].size(1) == 1 && inputs[1].size(0) > op.groups;
   const bool has_fixed_weights = inputs[1].is_constant();
+  if (!op.transposed) drop_taps_in_padding(op, inputs[0], inputs[1], result.shape);
   if (op.transposed || result.rank() == 5 || (multiplies_channels && workarounds.avoid(Fault::kDilatedDepthwise)))
     undilate(op, inputs[1]);
   const bool is_safe = (op.transposed && has_fixed_weights && is_safe_transposed(op, inputs[1])) ||
@@ -144,17 +173,31 @@ Replacement convolve(const Conv& given, Vars inputs, const Type& result, bool mu
 }  // namespace
 
 void undilate(Conv& op, Var& weights) {
-  const Value& stored = weights.value();
-  if (!stored.data || !stored.type.encoding) {
-    for (int64_t axis = 2; axis < weights.rank(); ++axis)
-      weights = spread(weights, axis, std::exchange(op.dilation[axis - 2], 1));
-    return;
+  if (!is_dilated(op)) return;
+  weights = rearranged(weights, [&](Var taps) {
+    for (int64_t axis = 2; axis < taps.rank(); ++axis) taps = spread(taps, axis, op.dilation[axis - 2]);
+    return taps;
+  });
+  std::ranges::fill(op.dilation, 1);
+}
+
+void undilate_cheaply(Conv& op, Var& image, Var& weights) {
+  if (!is_dilated(op)) return;
+  if (op.groups > 1 || op.transposed || image.rank() != 4 || !weights.is_constant()) return undilate(op, weights);
+  const Shape result = infer(op, {{image.dtype(), image.shape()}, {weights.dtype(), weights.shape()}}).front().shape;
+  const Ints widths = {0, op.padding[0], op.padding[1], 0};
+  const Var padded = pad(image, {widths, widths});
+  Vars taps;
+  for (int64_t row = 0; row < weights.size(2); ++row) {
+    const Var rows = narrow(padded, 1, row * op.dilation[0], result[1], op.stride[0]);
+    for (int64_t column = 0; column < weights.size(3); ++column)
+      taps.push_back(narrow(rows, 2, column * op.dilation[1], result[2], op.stride[1]));
   }
-  // Quantized weights keep their scales: they are dequantized, spread out, and quantized again.
-  Var reals = weights.builder().constant(stored.reals());
-  undilate(op, reals);
-  if (reals.shape() != weights.shape())
-    weights = weights.builder().constant(*try_evaluate(reals), stored.type.encoding, stored.name);
+  const std::optional<Encoding> encoding = image.encoding();
+  image = concat(taps, 3);
+  image.builder().set_encoding(image, encoding);
+  weights = rearranged(weights, [](Var all) { return reshape(move_axis(all, 1, 3), {all.size(0), -1, 1, 1}); });
+  op = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}, .channels_last = true};
 }
 
 Graph regularize_windows(const Graph& graph, Workarounds workarounds) {

@@ -5,10 +5,11 @@ import os
 import sys
 from pathlib import Path
 
-from . import builds, decoder, engine, gemm, graphs, growth
+from . import builds, decoder, default_builds, engine, gemm, graphs, growth
 from .setup import Setup
 
 PARTS = {
+    "default": default_builds.measure_all,
     "builds": builds.measure_all,
     "engine": engine.measure_all,
     "gemm": gemm.measure_all,
@@ -31,7 +32,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="photos and sentences, as zoo_samples.py says; else noise is used")
     parser.add_argument("--runs", type=int, default=3, help="of each tool on each job")
     parser.add_argument("--threads", type=int, default=len(cores), choices=range(1, len(cores) + 1), metavar="N")
-    parser.add_argument("--baseline", type=Path, help="another hexcast program, to compare the NPU's graphs with")
+    parser.add_argument("--baseline", type=Path, help="another hexcast program, to compare builds and graphs with")
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be at least 1")

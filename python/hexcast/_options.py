@@ -36,6 +36,8 @@ class Build(TypedDict, total=False):
     per_channel_embedding: bool
     act_symmetric: bool
     eps: Real
+    target_latency: Real
+    frontier: bool
     labels: Labels | Mapping[str, Labels]
     expected: PathLike | Mapping[str, PathLike]
     detector: str | Mapping[str, str]

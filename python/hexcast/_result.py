@@ -4,7 +4,19 @@ import html
 from pathlib import Path
 from typing import Any
 
-PATHS = {"quantized", "pte", "onnx", "bin", "svg", "recipe", "bundle", "file", "report_html", "report_json"}
+PATHS = {
+    "quantized",
+    "pte",
+    "onnx",
+    "bin",
+    "svg",
+    "recipe",
+    "bundle",
+    "file",
+    "report_html",
+    "report_json",
+    "frontier_plot",
+}
 
 
 class Result:
@@ -16,6 +28,7 @@ class Result:
     onnx: Path
     report_html: Path
     sqnr_db: dict[str, float]
+    latency_ms: dict[str, Any]
     warnings: list[str]
 
     def __init__(self, fields: dict[str, Any], summary: str) -> None:

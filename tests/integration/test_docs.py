@@ -63,7 +63,8 @@ def small_model(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("vision", "from-executorch", "libraries", "accuracy"))]
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("vision", "from-executorch", "libraries", "accuracy", "latency"))],
 )
 def test_the_examples_work(page, small_model):
     run_examples(page, **small_model)

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from collections import OrderedDict
 
 import pytest
 import torch
@@ -112,33 +113,65 @@ def test_module_names_stay_text(save):
     assert "<b>&" in html.unescape(page) and "<b>&" not in page
 
 
+def found_in_browser(report, script, folder):
+    """Runs the script at the end of the page, and returns the object that it calls `found`."""
+    page = report.read_text()
+    assert not re.search(r"https?:|src=|href=", page)
+    probe = f'<script type="module">{script} document.body.textContent = JSON.stringify(found);</script>'
+    (folder / "page.html").write_text(page + probe)
+    flags = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={folder}", "--dump-dom"]
+    done = subprocess.run(
+        ["chromium", *flags, (folder / "page.html").as_uri()], capture_output=True, text=True, timeout=120
+    )
+    return json.loads(html.unescape(re.search(r"<body>(.*)</body>", done.stdout)[1]))
+
+
+@pytest.mark.skipif(shutil.which("chromium") is None, reason="needs Chromium")
+def test_the_graph_folds_and_finds_in_a_browser(save, tmp_path):
+    name = "</script><b>"
+    case = save(
+        nn.Sequential(OrderedDict([("network", Transformer()), (name, nn.Tanh())])),
+        *[(randn(1, 3, 16, 16),) for _ in range(12)],
+    )
+    words = ["-a", case.model, "-i", case.list, "-m", CHIP, "--emulate", 0, "-o", tmp_path / "out"]
+    predicted = hexcast("build", *words, status=None)["latency_ms"]["predicted"]
+    timing = json.loads((tmp_path / "out/report.json").read_text())["predicted_time"]
+    for rows in (timing["modules"], timing["op_types"]):
+        assert sum(row["ms"] for row in rows) + timing["calls_ms"] == pytest.approx(predicted)
+        assert any(row["effect_db"] for row in rows)
+    assert {row["name"] for row in timing["overheads"]} >= {"conversions", "transposes"}
+
+    script = """
+        const titles = () => [...document.querySelectorAll("#graph text.name")].map(each => each.textContent);
+        const fills = () => [...document.querySelectorAll("#graph rect")].map(each => each.getAttribute("fill")).join();
+        const change = (id, value, event) =>
+            Object.assign(document.getElementById(id), {value}).dispatchEvent(new Event(event));
+        const found = {folded: titles()};
+        change("graph-search", "<b>", "input");
+        found.hints = [...document.querySelectorAll("#graph title")].map(each => each.textContent);
+        found.bold = document.querySelectorAll("#graph b, #modules b").length;
+        change("graph-search", "layers.1.linear2", "input");
+        found.opened = titles();
+        found.marked = document.querySelectorAll("#graph .found").length;
+        found.fills = ["precision", "time", "error"].map(by => change("graph-colour", by, "change") && fills());"""
+    found = found_in_browser(tmp_path / "out/report.html", script, tmp_path)
+    assert name in str(found["hints"]) and found["bold"] == 0
+    assert "linear2" not in str(found["folded"]) and "linear2" in str(found["opened"]) and found["marked"] >= 1
+    assert len(set(found["fills"])) == 3
+
+
 @pytest.mark.skipif(shutil.which("chromium") is None, reason="needs Chromium")
 def test_the_page_works_in_a_browser(case, tmp_path):
     report = compare(case, "--quantized", with_range(case, "head", 0.1))
     assert json.loads((case.folder / "report.json").read_text())["format_version"] == 1
-    page = (case.folder / "report.html").read_text()
-    assert not re.search(r"https?:|src=|href=", page)
-    probe = """<script>
+    script = """
         const column = number => [...table.tBodies[0].rows].map(row => row.cells[number].textContent);
         const found = {first: document.body.firstElementChild.textContent, worst: column(2)[0]};
         found.plot = document.getElementById("depth").getBoundingClientRect().height;
         found.histograms = document.querySelectorAll("figure svg").length;
         headers[1].querySelector("button").click();
-        found.depths = column(1).map(Number);
-        document.body.textContent = JSON.stringify(found);
-        </script>"""
-    (tmp_path / "page.html").write_text(page + probe)
-    flags = [
-        "--headless",
-        "--no-sandbox",
-        "--disable-background-networking",
-        f"--user-data-dir={tmp_path}",
-        "--dump-dom",
-    ]
-    done = subprocess.run(
-        ["chromium", *flags, (tmp_path / "page.html").as_uri()], capture_output=True, text=True, timeout=120
-    )
-    found = json.loads(re.search(r"<body>(.*)</body>", done.stdout)[1])
+        found.depths = column(1).map(Number);"""
+    found = found_in_browser(case.folder / "report.html", script, tmp_path)
     assert (found["first"], found["worst"]) == (report["verdict"], "head")
     assert found["plot"] > 100 and found["histograms"] == 6
     assert found["depths"] == list(range(len(report["layers"])))

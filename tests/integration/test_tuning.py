@@ -6,8 +6,8 @@ from torch import nn
 
 @pytest.fixture
 def encoder(save):
-    layer = nn.TransformerEncoderLayer(64, 2, 128, activation="gelu", batch_first=True, norm_first=True)
-    return save(layer.eval(), *[(torch.randn(1, 32, 64),) for _ in range(3)])
+    layer = nn.TransformerEncoderLayer(128, 2, 128, activation="gelu", batch_first=True, norm_first=True)
+    return save(layer.eval(), *[(torch.randn(1, 32, 128),) for _ in range(3)])
 
 
 def test_tuning_keeps_the_fastest_form_and_the_answer(encoder, tmp_path):
@@ -15,7 +15,7 @@ def test_tuning_keeps_the_fastest_form_and_the_answer(encoder, tmp_path):
     plain, tuned = hexcast(*command), hexcast(*command, "--tune")
     trials = tuned["tuning"]
     assert plain["tuning"] == []
-    assert len(trials) == 6
+    assert len(trials) == 7
     assert trials[0]["estimate"] == plain["estimate"]
     assert [trial["estimate"] for trial in trials if trial["kept"]] == [tuned["estimate"]]
     assert tuned["estimate"]["microseconds"] == min(trial["estimate"]["microseconds"] for trial in trials)

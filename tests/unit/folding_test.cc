@@ -211,6 +211,19 @@ TEST(NearMisses, FactorsInScales) {
         });
 }
 
+TEST(NearMisses, FactorsInFloatWeights) {
+  check([](const Graph& graph) { return passes::fold_constants(passes::fold_factors(graph)); }, drops_arithmetic,
+        {
+            {Fires, "a factor", GRAPH(s.dense(x) * 0.125)},
+            {Fires, "a divisor behind a transpose", GRAPH(over(swap_axes(s.dense(x), 1, 2), 8))},
+            {Stays, "a factor that may make weights subnormal", GRAPH(s.dense(x) * 0.001)},
+            {Stays, "a factor that may make weights overflow", GRAPH(s.dense(x) * 4)},
+            {Stays, "a number over the layer", GRAPH(0.25 / s.dense(x))},
+            {Stays, "a layer that is an output too", WITH(s.dense(x), y * 0.25, y)},
+            {Stays, "a clamp in between", GRAPH(clamp(s.dense(x), -1, 1) * 0.25)},
+        });
+}
+
 /// Scales the channels of every tensor that allows it.
 Graph scale_all_channels(const Graph& graph) {
   Random random(3);

@@ -108,10 +108,35 @@ TEST_F(Forms, EachFormHasItsOwnOps) {
   for (const compiler::Form& form : compiler::forms_to_try()) {
     SCOPED_TRACE(form.name);
     const Graph formed = in_form(laid_out, form);
-    EXPECT_EQ(count_after(graph, formed, "softmax"), form.splits_heads ? 2 : 1);
-    EXPECT_EQ(count_after(graph, formed, "transpose"), form.splits_heads ? 0 : 4);
+    // These heads are narrow enough to be split by default.
+    EXPECT_EQ(count_after(graph, formed, "softmax"), form.is_adaptive ? 2 : 1);
+    EXPECT_EQ(count_after(graph, formed, "transpose"), form.is_adaptive ? 0 : 4);
     EXPECT_EQ(count_after(graph, formed, "conv"), form.convolves_linears ? 5 : 0);
   }
+}
+
+TEST_F(Forms, WideQuantizedHeadsStayTogether) {
+  const Graph graph = compiler::with_cheap_layouts(at_16_bits({transformer_block(1)}));
+  EXPECT_EQ(count_after(graph, passes::split_heads(graph, kWidth / 2), "softmax"), 2);
+  EXPECT_EQ(count_after(graph, passes::split_heads(graph, kWidth / 2 - 1), "softmax"), 1);
+}
+
+TEST_F(Forms, TiledAttentionAgreesOnTheEmulator) {
+  // 37 tokens leave three rows of the last line unused.
+  const Var x = input({1, 37, kWidth});
+  const auto heads_of = [&](Var y) { return swap_axes(reshape(project(y, kWidth), {1, 37, 2, -1}), 1, 2); };
+  const Var normed = builder_.add(LayerNorm{1e-12}, {x, constant({kWidth}), constant({kWidth})});
+  const Var shares = builder_.add(Softmax{}, {matmul(heads_of(normed) * 0.2, swap_axes(heads_of(normed), 2, 3))});
+  const Graph graph = builder_.finish({x + reshape(swap_axes(matmul(shares, heads_of(normed)), 1, 2), x.shape())});
+  EXPECT_THAT(op_names(compiler::in_form(compiler::with_cheap_layouts(graph), {})), testing::Contains("pad"));
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 50);
+}
+
+TEST_F(Forms, AFoldedStemAgreesOnTheEmulator) {
+  const Var y = builder_.add(Conv{{2, 2}, {3, 3}, {1, 1}}, {input({1, 3, 96, 100}, -0.2), constant({8, 3, 7, 7})});
+  const Graph graph = at_16_bits({y});
+  EXPECT_EQ(count_after(graph, passes::fold_strides(compiler::with_cheap_layouts(graph)), "pad"), 1);
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
 }
 
 class FormsByBatch : public Forms, public testing::WithParamInterface<int64_t> {};

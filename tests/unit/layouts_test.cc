@@ -22,6 +22,71 @@ TEST(NearMisses, HoistedSlices) {
         });
 }
 
+Var sequence_of(Sketch& s, int64_t rows) { return s.input({1, rows, 8}); }
+
+TEST(NearMisses, TiledRows) {
+  check([](const Graph& graph) { return passes::tile_rows(graph, passes::Tiled::All); }, changes,
+        {
+            {Fires, "rows that fill no whole line", WITH(sequence_of(s, 37), y + s.dense(relu(s.layer_norm(y))))},
+            {Fires, "attention", WITH(sequence_of(s, 33), matmul(softmax(matmul(s.dense(y), swap_axes(y, 1, 2))), y))},
+            {Fires, "a factor for each row", GRAPH(s.dense(sequence_of(s, 35)) * s.input({1, 35, 1}))},
+            {Fires, "a mean of the rows after it", GRAPH(mean(s.dense(sequence_of(s, 35)), {1}))},
+            {Fires, "columns that are cut and joined",
+             WITH(s.dense(sequence_of(s, 34)), concat({narrow(y, 2, 5, 3), narrow(y, 2, 0, 2)}, 2))},
+            {Fires, "the sequence first", WITH(s.input({36, 1, 8}), y + s.dense(y) * s.weights({8}))},
+            {Stays, "a matrix for each row", GRAPH(matmul(s.input({40, 1, 8}), s.input({40, 8, 8})))},
+            {Stays, "few rows", GRAPH(s.dense(sequence_of(s, 31)))},
+            {Stays, "a batch", GRAPH(s.dense(s.input({2, 40, 8})))},
+            {Stays, "only elementwise ops", GRAPH(-relu(sequence_of(s, 40)))},
+            {Stays, "a layer on the CPU", GRAPH(s.dense(s.then_on(Unit::Cpu, sequence_of(s, 40))))},
+        });
+}
+
+/// A channels-last convolution with a square kernel, or with one row of taps for an image of one row.
+Var convolved(Sketch& s, Var image, int64_t outputs, int64_t kernel, const Conv& sizes) {
+  Conv op = sizes;
+  op.channels_last = true;
+  return s.builder.add(op, {image, s.weights({outputs, image.size(3), image.size(1) > 1 ? kernel : 1, kernel})});
+}
+
+Var conv1d(Sketch& s, int64_t length, int64_t kernel, int64_t stride, int64_t padding, int64_t dilation = 1) {
+  const Var sound = encoded(-s.input({1, 1, length, 2}), 40);
+  return convolved(s, sound, 200, kernel, {{1, stride}, {0, padding}, {1, dilation}});
+}
+
+TEST(NearMisses, ConvolutionsInLines) {
+  check([](const Graph& graph) { return passes::tile_rows(graph, passes::Tiled::Convolutions); }, changes,
+        {
+            {Fires, "padding", GRAPH(relu(conv1d(s, 513, 3, 1, 1)))},
+            {Fires, "a stride and a dilation", GRAPH(conv1d(s, 1100, 3, 2, 5, 20))},
+            {Fires, "a stride beyond the kernel", GRAPH(conv1d(s, 1601, 2, 3, 0))},
+            {Stays, "a short sequence", GRAPH(conv1d(s, 511, 3, 1, 1))},
+            {Stays, "a linear layer", GRAPH(s.dense(sequence_of(s, 600)))},
+        });
+}
+
+Var stem(Sketch& s, const Shape& image, int64_t kernel, const Conv& op, bool is_quantized = true) {
+  const Var x = -s.input(image);
+  return convolved(s, is_quantized ? encoded(x, 40) : x, 2, kernel, op);
+}
+
+TEST(NearMisses, FoldedStrides) {
+  check(passes::fold_strides, changes,
+        {
+            {Fires, "an odd padding and height", GRAPH(stem(s, {1, 97, 98, 2}, 3, {{2, 2}, {1, 1}, {1, 1}}))},
+            {Fires, "an even kernel and a batch", GRAPH(stem(s, {2, 96, 96, 1}, 4, {{2, 2}, {0, 2}, {1, 1}}))},
+            {Fires, "a large float kernel", GRAPH(stem(s, {1, 96, 96, 1}, 7, {{2, 2}, {3, 3}, {1, 1}}, false))},
+            {Fires, "a normalized image",
+             GRAPH(convolved(s, (s.input({1, 96, 96, 2}) - s.weights({2})) * 0.5, 2, 7, {{2, 2}, {3, 3}, {1, 1}}))},
+            {Stays, "a factor for each column",
+             GRAPH(convolved(s, s.input({1, 96, 96, 1}) * s.weights({96, 1}), 2, 7, {{2, 2}, {3, 3}, {1, 1}}))},
+            {Stays, "a small float kernel", GRAPH(stem(s, {1, 96, 96, 1}, 3, {{2, 2}, {1, 1}, {1, 1}}, false))},
+            {Stays, "an odd width", GRAPH(stem(s, {1, 96, 97, 1}, 3, {{2, 2}, {1, 1}, {1, 1}}))},
+            {Stays, "a dilation", GRAPH(stem(s, {1, 96, 96, 1}, 3, {{2, 2}, {2, 2}, {2, 2}}))},
+            {Stays, "many channels", GRAPH(stem(s, {1, 96, 96, 5}, 3, {{2, 2}, {1, 1}, {1, 1}}))},
+        });
+}
+
 Var wide_layer(Sketch& s) { return linear(s.x, s.per_channel({128, 8}, 0), s.weights({128})); }
 
 TEST(NearMisses, SplitLinearLayers) {
@@ -96,7 +161,7 @@ Var attend(Sketch& s, const Shape& keys, const Shape& mask) {
 }
 
 TEST(NearMisses, Heads) {
-  check(passes::split_heads, adds("concat"),
+  check([](const Graph& graph) { return passes::split_heads(graph, INT64_MAX); }, adds("concat"),
         {
             {Fires, "joined heads", GRAPH(reshape(swap_axes(attend(s, x.shape(), {2, 1, 8, 8}), 1, 2), {2, 8, 32}))},
             {Fires, "keys that the heads share", GRAPH(attend(s, {2, 1, 8, 8}, {1, 4, 1, 8}))},

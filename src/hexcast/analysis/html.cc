@@ -5,6 +5,7 @@
 #include "hexcast/analysis/detections_html.h"
 #include "hexcast/analysis/plots.h"
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/analysis/timing_html.h"
 #include "hexcast/base/text.h"
 
 namespace hexcast::analysis {
@@ -116,6 +117,8 @@ std::string first_screen(const Report& report) {
   html += fact_row("Judged against", {verdict.reference}) + fact_row("Ran", {verdict.describe_samples()}) +
           fact_row("On unseen inputs", verdict.describe_bounds());
   if (verdict.size > 0) html += fact_row("Size", {describe_bytes(verdict.size)});
+  if (const std::optional<Timing>& timing = report.timing)
+    html += fact_row("Latency", {format("{} ({})", describe(timing->latency), timing->latency.note)});
   if (!verdict.on_cpu.empty()) html += fact_row("On the CPU", {count_of(verdict.on_cpu.size(), "node")});
   std::vector<std::string> faults;
   for (const NpuFault& fault : verdict.faults) faults.push_back(fault.describe());
@@ -256,7 +259,7 @@ std::string to_html(const Report& report) {
   }
   html += "<h2>What to try next</h2>\n<ol>\n";
   for (const std::string& advice : advice_for(report)) html += element("li", advice) + "\n";
-  html += "</ol>\n<h2>Files</h2>\n<table>\n";
+  html += "</ol>\n" + (report.timing ? timing_sections(*report.timing) : "") + "<h2>Files</h2>\n<table>\n";
   for (const auto& [form, file] : report.files) html += table_row("td", {form, file});
   if (!report.input_list.empty()) html += table_row("td", {"samples", report.input_list});
   return html + "</table>\n</html>\n";

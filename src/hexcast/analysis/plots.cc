@@ -20,7 +20,63 @@ struct Series {
   std::string name;
 };
 
+/// Maps values to pixels, with room on both sides and ticks at round numbers.
+struct Axis {
+  Axis(const std::vector<TradeOff>& models, double TradeOff::* figure, double from, double to) : from(from), to(to) {
+    const auto [least, most] = std::ranges::minmax(models, {}, figure);
+    const double span = std::max({most.*figure - least.*figure, std::abs(most.*figure) / 20, 1e-6});
+    const double decade = std::pow(10, std::floor(std::log10(span / 3)));
+    tick = decade * (span / decade > 15 ? 5 : (span / decade > 6 ? 2 : 1));
+    first = std::floor(least.*figure / tick - 0.1);
+    last = std::ceil(most.*figure / tick + 0.1);
+  }
+
+  double at(double value) const { return std::lerp(from, to, (value / tick - first) / (last - first)); }
+  std::vector<double> ticks() const {
+    std::vector<double> values;
+    for (int i = 0; i <= last - first; ++i) values.push_back((first + i) * tick);
+    return values;
+  }
+
+  double from;
+  double to;
+  double tick;
+  double first;
+  double last;
+};
+
+std::string trade_off_panel(const std::vector<TradeOff>& models, double TradeOff::* cost, double left,
+                            const std::string& title) {
+  const Axis x(models, cost, left, left + 380);
+  const Axis y(models, &TradeOff::sqnr_db, 290, 40);
+  std::string svg = label((x.from + x.to) / 2, y.from + 38, "middle", title);
+  for (const double tick : x.ticks()) svg += label(x.at(tick), y.from + 18, "middle", format("{:g}", tick));
+  for (const double tick : y.ticks()) {
+    svg += format(R"(<path class="grid" d="M{} {:.1f}H{}"/>)", x.from, y.at(tick), x.to) +
+           label(x.from - 6, y.at(tick) + 4, "end", format("{:g} dB", tick));
+  }
+  for (size_t i = 0; i < models.size(); ++i) {
+    const double at_x = x.at(models[i].*cost);
+    const double at_y = y.at(models[i].sqnr_db);
+    svg += format(R"(<circle class="{}" cx="{:.1f}" cy="{:.1f}" r="5"/>)", models[i].meets_target ? "met" : "missed",
+                  at_x, at_y) +
+           label(at_x + 9, at_y + 4, "start", std::to_string(i + 1));
+  }
+  return svg;
+}
+
 }  // namespace
+
+std::string plot_trade_offs(const std::vector<TradeOff>& given, const std::string& chip) {
+  std::vector<TradeOff> models = given;
+  for (TradeOff& model : models) model.sqnr_db = std::min(model.sqnr_db, 150.0);
+  return R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 960 340" style="background: #fff"><style>
+text { font: 13px sans-serif; fill: #1f2328; } .grid { stroke: #e5e7eb; }
+circle { stroke: #0b5cad; stroke-width: 2; fill: #fff; } .met { fill: #0b5cad; }</style>)" +
+         label(70, 20, "start", "SQNR on the host engine. A filled point meets the target.") +
+         trade_off_panel(models, &TradeOff::milliseconds, 70, format("Predicted latency on {}, in ms", chip)) +
+         trade_off_panel(models, &TradeOff::megabytes, 550, "Size, in MB") + "</svg>\n";
+}
 
 std::string plot_by_depth(const std::vector<Layer>& layers, std::string_view axis) {
   constexpr double kLeft = 56;

@@ -76,7 +76,37 @@ Json json_of(const Layer& layer, size_t rank) {
   return json;
 }
 
+Json json_of(const TimeRow& row) {
+  return {
+      {"name", row.name}, {"nodes", row.node_count}, {"ms", row.milliseconds}, {"effect_db", figure(row.effect_db)}};
+}
+
+Json json_of(const Timing& timing) {
+  Json json = {{"calls_ms", timing.call_ms}, {"overheads", Json::array()}};
+  for (const TimeRow& row : time_by_op(timing)) json["op_types"].push_back(json_of(row));
+  for (const TimeRow& row : time_by_module(timing)) json["modules"].push_back(json_of(row));
+  for (const auto& [total, remedy, places] : overheads_of(timing)) {
+    json["overheads"].push_back({{"name", total.name},
+                                 {"nodes", total.node_count},
+                                 {"ms", total.milliseconds},
+                                 {"most_in", places},
+                                 {"remedy", remedy}});
+  }
+  return json;
+}
+
 }  // namespace
+
+Json to_json(const Latency& latency) {
+  Json json = {{"predicted", latency.predicted}, {"low", latency.low}, {"high", latency.high}, {"note", latency.note}};
+  if (const std::optional<LatencyBasis>& basis = latency.basis) {
+    json["basis"] = {{"estimate_ms", basis->estimate_ms ? Json(*basis->estimate_ms) : Json()},
+                     {"moved_bytes", basis->moved_bytes},
+                     {"calls", basis->calls},
+                     {"work", basis->work}};
+  }
+  return json;
+}
 
 double Comparison::float_sqnr_db() const {
   double lowest = OutputFigures::kExact;
@@ -162,6 +192,10 @@ Json to_json(const Report& report) {
     json[group][name] = group.ends_with("_db") ? finite_decibels(value) : value;
   for (const Position& position : report.positions)
     json["positions"].push_back({{"token", position.token}, {"sqnr_db", finite_decibels(position.sqnr_db)}});
+  if (report.timing) {
+    json["latency_ms"] = to_json(report.timing->latency);
+    json["predicted_time"] = json_of(*report.timing);
+  }
   if (!report.notes.empty()) json["notes"] = report.notes;
   json["advice"] = advice_for(report);
   return json;

@@ -6,6 +6,7 @@
 
 #include "hexcast/analysis/detections.h"
 #include "hexcast/analysis/layer.h"
+#include "hexcast/analysis/timing.h"
 #include "hexcast/analysis/verdict.h"
 
 namespace hexcast::analysis {
@@ -71,6 +72,8 @@ struct Report {
   /// For a detector: each form's detections, and the images to draw.
   std::vector<FormDetections> detections = {};
   std::vector<DrawnImage> worst_images = {};
+  /// Only a build has this.
+  std::optional<Timing> timing = std::nullopt;
 
   /// Returns the comparison with this key, or null if there is none.
   const Comparison* find(std::string_view key) const;

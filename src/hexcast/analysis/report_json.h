@@ -7,6 +7,7 @@ namespace hexcast::analysis {
 
 /// The content of report.json.
 Json to_json(const Report& report);
+Json to_json(const Latency& latency);
 
 /// Has a list for each form, in COCO's format for results.
 Json to_coco_results(const std::vector<FormDetections>& forms);

@@ -4,6 +4,7 @@
 #include "hexcast/api/open_model.h"
 #include "hexcast/api/reference.h"
 #include "hexcast/api/unused_options.h"
+#include "hexcast/sessions/run_samples.h"
 
 namespace hexcast::api {
 namespace {
@@ -122,15 +123,7 @@ pipeline::RunProgram runner_on(const QnnOptions& qnn, device::Device* device, co
       pte::write_pte(file, program);
       device->prepare_for(sessions::needs_of(file, program, resolve(qnn)));
     }
-    sessions::ProgramSession session(file, program, resolve(qnn), device, {method});
-    session.expect(samples.count, samples.read);
-    std::vector<Tensors> outputs;
-    samples.for_each("Running on the " + session.place(), [&](const Tensors& sample) {
-      // A device's outputs lie in files that go with the session.
-      Tensors& kept = outputs.emplace_back(session.run(sample));
-      for (Tensor& output : kept) output = output.clone();
-    });
-    return outputs;
+    return sessions::run_samples(file, program, method, resolve(qnn), device, samples.count, samples.read);
   };
 }
 

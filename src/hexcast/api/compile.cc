@@ -79,7 +79,8 @@ compiler::Options api::resolve(const CompileOptions& options) {
           .qnn = resolve(options.qnn),
           .runtime = emit::rules_for(options.settings.format),
           .settings = options.settings,
-          .cache = cache_if(options.settings.use_cache)};
+          .cache = cache_if(options.settings.use_cache),
+          .asks_for_estimate = true};
 }
 
 CompileResult compile(const CompileOptions& given) {

@@ -145,6 +145,9 @@ class Execution {
       result_.latencies[method] =
           latencies.empty() ? analysis::Spread{.mean = session.mean_milliseconds()} : analysis::spread_of(latencies);
     }
+    const std::optional<Latency> predicted = pte::read_facts(program_, method).latency;
+    if (predicted && !result_.is_emulated && result_.latencies.contains(method))
+      result_.predictions[method] = *predicted;
     if (!options_.profile) return;
     if (latencies.empty()) {
       fail("the runner wrote no times; build ExecuTorch with EXECUTORCH_ENABLE_EVENT_TRACER, or leave {} out",

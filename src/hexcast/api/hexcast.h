@@ -87,6 +87,8 @@ struct CompileResult {
   std::string format = "pte";
   /// The files that belong to it: binaries beside an ONNX model, the models of other methods, or a binary's JSON.
   std::vector<Path> other_files = {};
+  /// Empty for a ready context binary, and for a file of several methods, each of which has its own.
+  std::optional<Latency> latency = std::nullopt;
 };
 
 CompileResult compile(const CompileOptions& options);
@@ -112,6 +114,8 @@ struct ExecuteResult {
   std::vector<ProfileResult> profiles = {};
   /// The methods of a .pte that ran.
   std::vector<std::string> methods = {};
+  /// What was predicted when the file was compiled, for each method that a device has timed.
+  std::map<std::string, Latency> predictions = {};
 };
 
 ExecuteResult execute(const ExecuteOptions& options);
@@ -138,6 +142,7 @@ struct MethodInfo {
   std::string name;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  std::optional<Latency> latency = std::nullopt;
 };
 
 struct InspectResult {
@@ -159,6 +164,7 @@ struct InspectResult {
   std::string method = {};
   std::vector<MethodInfo> methods = {};
   bool shares_weights = false;
+  std::optional<Latency> latency = std::nullopt;
 };
 
 InspectResult inspect(const InspectOptions& options);
@@ -171,6 +177,17 @@ struct CutResult {
 };
 
 CutResult cut(const CutOptions& options);
+
+/// One model of the trade-off between accuracy and latency.
+struct FrontierModel {
+  Path compiled;
+  Path recipe;
+  uint64_t size = 0;
+  Latency latency = {};
+  /// Of the quantized model, on the host engine.
+  double sqnr_db = 0;
+  bool meets_target = false;
+};
 
 struct BuildResult {
   /// Empty for fp16.
@@ -187,6 +204,9 @@ struct BuildResult {
   std::vector<BuildResult> methods = {};
   std::string method = {};
   bool shares_weights = false;
+  /// The fastest model comes first, and each further one is slower and more accurate.
+  std::vector<FrontierModel> frontier = {};
+  Path frontier_plot = {};
 };
 
 BuildResult build(const BuildOptions& options);

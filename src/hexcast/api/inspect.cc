@@ -65,6 +65,7 @@ void inspect_model(const sessions::ModelFile& model, const InspectOptions& optio
   result.chip = target.chip.describe();
   result.on_cpu = coverage.on_cpu;
   result.in_fp16 = coverage.in_fp16;
+  if (result.refused.empty() && coverage.refused.empty()) result.latency = coverage.latency;
   result.refused.insert(result.refused.end(), coverage.refused.begin(), coverage.refused.end());
 }
 
@@ -84,7 +85,7 @@ MethodInfo describe_method(const pte::Method& method, const pte::Facts& facts) {
     return tensors;
   };
   return {method.name, list(method.inputs, facts.input_names, facts.input_encodings, "input"),
-          list(method.outputs, facts.changed_inputs, facts.output_encodings, "output")};
+          list(method.outputs, facts.changed_inputs, facts.output_encodings, "output"), facts.latency};
 }
 
 void inspect_program(const pte::Program& program, const InspectOptions& options, InspectResult& result) {
@@ -95,6 +96,7 @@ void inspect_program(const pte::Program& program, const InspectOptions& options,
   result.method = chosen.name;
   result.inputs = chosen.inputs;
   result.outputs = chosen.outputs;
+  result.latency = chosen.latency;
   result.shares_weights = facts.shares_weights;
   for (const pte::Method& each : program.methods) {
     if (!each.instructions.empty())

@@ -104,6 +104,10 @@ struct LlmBuildResult {
   std::optional<BuildResult> encoder_and_decoder = std::nullopt;
   /// For a model with images.
   std::optional<BuildResult> vision_encoder = std::nullopt;
+  /// By method.
+  std::map<std::string, Latency> latencies = {};
+  /// The tokens of one prefill step, or 0 without a method for prefill.
+  int64_t prefill_tokens = 0;
 };
 
 /// The cache keeps each finished block, so an interrupted build goes on where it stopped.

@@ -215,6 +215,8 @@ class BundleBuild {
     result_.in_fp16 = compiled.coverage.in_fp16;
     result_.on_cpu = compiled.coverage.on_cpu;
     for (const auto& [method, costs] : compiled.costs) result_.estimates[method] = api::estimate_of(costs);
+    result_.latencies = compiled.latencies;
+    result_.prefill_tokens = bundle_.methods.prefill_tokens;
     save_cases(checked.cases, names_, bundle_.pte(), folder, checked.report.verdict->faults);
     if (vision_) vision_->complete(checked.report);
     result_.report = std::move(checked.report);

@@ -1,9 +1,12 @@
 #include "hexcast/api/method_build.h"
 
+#include "hexcast/api/frontier.h"
 #include "hexcast/api/image_inputs.h"
 #include "hexcast/api/layers.h"
+#include "hexcast/api/timing.h"
 #include "hexcast/api/unused_options.h"
 #include "hexcast/aten/plain_model.h"
+#include "hexcast/pipeline/trade_off.h"
 
 namespace hexcast::api {
 namespace {
@@ -52,6 +55,8 @@ MethodBuild::MethodBuild(const BuildOptions& given, std::string method, FileName
       plan_(make_plan(quantization_, "auto")),
       target_{resolve(compilation_)} {
   plan_.recipe.options.allows_cpu = options_.compilation.allow_fallback;
+  plan_.wants_frontier = options_.frontier;
+  if (!plan_.target) refuse_changed(options_, "frontier", "without " + spelled("config", "auto"));
 }
 
 void MethodBuild::open(OutputFolder& folder, device::Device* device, const ir::Graph* made) {
@@ -72,7 +77,10 @@ void MethodBuild::open(OutputFolder& folder, device::Device* device, const ir::G
     if (plan_.quantizes()) compiler::require_runnable(check_for_chip(graph, target_.options), target_.options);
   });
   calibrates_ = plan_.quantizes() && !graph.is_quantized();
-  if (plan_.quantizes() && !calibrates_) keep_as_given(quantization_, plan_);
+  if (plan_.quantizes() && !calibrates_) {
+    refuse_changed(options_, "target_latency frontier", "on a model that keeps its own encodings");
+    keep_as_given(quantization_, plan_);
+  }
   open_samples();
 }
 
@@ -125,10 +133,16 @@ void MethodBuild::run(quant::SharedWeights* shared) {
   model_ = {};
   if (quantizer) {
     compilation_.model = folder_->path(names_.quantized());
-    std::tie(result_.quantized, built_) = quantizer->run(checker, [&](const aten::Model& written, const auto& repairs) {
+    auto [result, quantized] = quantizer->run(checker, [&](const aten::Model& written, const auto& repairs) {
       return compile_and_check(written, "quantized", repairs, checker);
     });
-    final_recipe_ = quantizer->final_recipe();
+    result_.quantized = std::move(result);
+    built_ = std::move(quantized.built);
+    final_recipe_ = std::move(quantized.recipe);
+    if (quantized.search) effects_ = std::move(quantized.search->effects);
+    if (options_.frontier)
+      save_frontier(quantized.frontier, target_.options, provenance(), names_, compiled_from().file(), *folder_,
+                    result_);
   }
   result_.is_measured_on_calibration = calibrates_ && lists_->dataset.calibration == lists_->dataset.measured;
   if (device_ == nullptr) checker_.reset();
@@ -145,6 +159,8 @@ void MethodBuild::check_in(const pte::Program& linked) {
   }
   built_.checked =
       checker_->check(is_quantized() ? "quantized" : "fp16", checker_->run_on_host(compiled.model.graph), &compiled);
+  if (plan_.target && plan_.target->latency_ms)
+    require_latency(compiled, *plan_.target->latency_ms, *built_.checked.report.verdict);
   if (is_quantized() && result_.quantized->search)
     result_.quantized->search->is_met = built_.checked.report.verdict->has_passed();
 }
@@ -174,6 +190,7 @@ BuildResult MethodBuild::finish(CompileResult file, const std::string& report_pr
   }
   LayerSources sources = {.float_model = options_.model, .qnn = options_.qnn};
   if (options_.per_layer && !compiled().outputs.empty()) sources.program = compiled().program;
+  const compiler::CompiledMethod method = compiled().module.methods.at(0);
   built_.compiled.reset();
 
   report.files = {{"float", options_.model.string()}, {"compiled", file.pte.string()}};
@@ -187,6 +204,7 @@ BuildResult MethodBuild::finish(CompileResult file, const std::string& report_pr
   }
   report.input_list = measured_list_of(quantization_).string();
   if (options_.per_layer) add_layers(sources, lists_->dataset.samples.picked(lists_->dataset.measured), report);
+  report.timing = timing_of(method, report.layers.empty() ? effects_ : report.layers);
   report.has_16x16 = target_.options.chip.has_16x16();
   report.has_fp16 = target_.options.chip.has_fp16;
   result_.compared = save_report(report, {compilation_.model.file(), file.pte}, *folder_, report_prefix);

@@ -67,6 +67,8 @@ class MethodBuild {
   /// The recipe that the method was quantized by.
   quant::Recipe final_recipe_;
   pipeline::Built built_;
+  /// What the search estimated of the layers' errors.
+  std::vector<analysis::Layer> effects_;
   BuildResult result_;
 };
 

@@ -168,6 +168,7 @@ analysis::Report report_of_module(const std::vector<BuildResult>& methods) {
     std::ranges::copy(own.faults, std::back_inserter(verdict.faults));
     std::ranges::copy(own.on_cpu, std::back_inserter(verdict.on_cpu));
   }
+  report.timing.reset();
   report.notes.push_back(
       format("These figures are of {}, the least accurate method. Each method has a report of its own.", worst.method));
   return report;
@@ -192,6 +193,7 @@ void add_up_methods(BuildResult& result) {
 
 BuildResult build_module(const BuildOptions& options, const TaskModule* task) {
   check_method_names(options.methods);
+  refuse_changed(options, "frontier", "on a model with named methods; build each by itself for that");
   refuse_overridden_options(options);
   MethodBuilds methods;
   std::vector<Path> inputs = task != nullptr ? task->inputs : std::vector<Path>();

@@ -26,7 +26,7 @@ inline void declare_eval_list(SampleSource& samples, OptionList& options) {
 }
 
 inline void declare_shapes(InputShapes& shapes, OptionList& options) {
-  options.add(&shapes, "shape", "Fix a dynamic input, as in x=1x3x224x224");
+  options.add(&shapes, "shape", "Fix a dynamic input, as in x=1x3x224x224, or an ONNX dimension, as in length=128");
 }
 
 inline void declare_method(std::string& method, OptionList& options) {
@@ -268,6 +268,7 @@ struct BuildOptions {
   /// If there are any, the .pte has these methods in place of `forward`.
   std::vector<MethodOptions> methods = {};
   bool share_weights = true;
+  bool frontier = false;
 
   void declare(OptionList& options) {
     options.add(&model, "a artifact", "The float model (.pt2 or .onnx); for several methods, NAME=M.pt2 for each")
@@ -278,6 +279,11 @@ struct BuildOptions {
     chip.declare(options);
     quantization.declare(options);
     options.find("config")->defaults_to("auto");
+    options
+        .add(&quantization.target.latency_ms, "target_latency",
+             "Take the most accurate model whose predicted latency is at most so many ms")
+        .positive();
+    options.add(&frontier, "frontier", "Also write a few models from the fastest to the most accurate, and a plot");
     scoring.declare(options);
     options.add(&per_layer, "per_layer", "Measure each layer, and rank those to blame");
     compilation.declare(options);

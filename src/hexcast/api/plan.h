@@ -15,6 +15,7 @@ struct Plan {
   std::optional<AccuracyTarget> target;
   /// By how many dB the search clears the target on the host engine.
   double spare_db = 0;
+  bool wants_frontier = false;
 
   QuantizeSettings& settings() { return recipe.options.settings; }
   bool quantizes() const { return recipe.options.scheme.weights || !recipe.rules.empty(); }

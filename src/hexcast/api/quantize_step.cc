@@ -7,6 +7,9 @@
 namespace hexcast::api {
 namespace {
 
+/// Without a chip, the search goes by the latency on this one.
+constexpr const char* kTypicalChip = "SM8750";
+
 quant::Memo memo_for(const QuantizeOptions& options, const SampleLists& lists) {
   quant::Memo memo = {cache_if(options.settings.use_cache)};
   if (!memo.cache.is_on()) return memo;
@@ -49,8 +52,8 @@ QuantizeStep::QuantizeStep(const pipeline::Model& model, QuantizeOptions options
   });
 }
 
-std::pair<QuantizeResult, pipeline::Built> QuantizeStep::run(const pipeline::Checker& checker,
-                                                             const pipeline::Quantizer::Check& check) {
+std::pair<QuantizeResult, pipeline::Quantized> QuantizeStep::run(const pipeline::Checker& checker,
+                                                                 const pipeline::Quantizer::Check& check) {
   const bool searches = plan_.target && !is_as_given_;
   // A method with shared weights depends on the methods before it, and the later ones depend on its calibration.
   const Cache cache = searches || memo_.shared != nullptr ? Cache() : memo_.cache;
@@ -58,13 +61,15 @@ std::pair<QuantizeResult, pipeline::Built> QuantizeStep::run(const pipeline::Che
 
   const auto quantize = [&] {
     if (cached) return quantizer_->adopt(formats::read_pt2({names_.quantized(), *cached}), check);
-    return searches ? quantizer_->search(checker, check, plan_.spare_db) : quantizer_->run(check);
+    if (!searches) return quantizer_->run(check);
+    const qnn::Chip chip = options_.chip.is_given() ? resolve(options_.chip) : qnn::find_chip(kTypicalChip);
+    return quantizer_->search(checker, check, {chip, plan_.spare_db, plan_.target->latency_ms, plan_.wants_frontier});
   };
   pipeline::Quantized quantized = quantize();
   QuantizeResult result = save(quantized);
-  final_recipe_ = quantized.recipe;
   if (!cached && quantized.recipe.repairs.empty()) cache.store(key(), map_file(staged_));
-  return {std::move(result), std::move(quantized.built)};
+  quantized.program = {};
+  return {std::move(result), std::move(quantized)};
 }
 
 QuantizeResult QuantizeStep::run_on_host(const std::function<pipeline::Checker()>& make_checker,
@@ -80,10 +85,11 @@ QuantizeResult QuantizeStep::run_on_host(const std::function<pipeline::Checker()
   };
   const ContextScope scope(recording);
   const pipeline::Checker checker = make_checker();
-  auto [result, built] = run(checker, [&](const aten::Model& quantized, const auto& repairs) {
+  auto [result, model] = run(checker, [&](const aten::Model& quantized, const auto& repairs) {
     const search::Results on_host = checker.run_on_host(pipeline::with_repairs(quantized.graph, repairs));
     return pipeline::Built{checker.check("quantized", on_host, nullptr)};
   });
+  const pipeline::Built& built = model.built;
   const analysis::Report& report = result.report.emplace(built.checked.report);
   if (check_key)
     store_check(memo_.cache, *check_key, {report.comparisons, *report.verdict, built.checked.is_ruined, warnings});

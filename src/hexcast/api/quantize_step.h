@@ -14,11 +14,8 @@ class QuantizeStep {
                OutputFolder& folder, FileNames names, quant::SharedWeights* shared = nullptr);
 
   /// It can be called once. It stages the recipe too, if there was a search or a repair.
-  std::pair<QuantizeResult, pipeline::Built> run(const pipeline::Checker& checker,
-                                                 const pipeline::Quantizer::Check& check);
-
-  /// After `run`, this gives the same model again.
-  const quant::Recipe& final_recipe() const { return final_recipe_; }
+  std::pair<QuantizeResult, pipeline::Quantized> run(const pipeline::Checker& checker,
+                                                     const pipeline::Quantizer::Check& check);
 
   /// Runs the quantizer, and checks its result on the host engine alone. The cache may have both.
   QuantizeResult run_on_host(const std::function<pipeline::Checker()>& make_checker,
@@ -31,7 +28,6 @@ class QuantizeStep {
 
   QuantizeOptions options_;
   Plan plan_;
-  quant::Recipe final_recipe_;
   OutputFolder& folder_;
   FileNames names_;
   Path staged_;

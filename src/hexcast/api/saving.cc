@@ -56,6 +56,15 @@ bool FileNames::is_of_fault(const std::string& name) const {
   return name.starts_with(stem_ + "_fault_") && name.find('/') != std::string::npos;
 }
 
+bool FileNames::is_of_frontier(const std::string& name, std::string_view format) const {
+  constexpr size_t kMostModels = 9;
+  for (size_t number = 1; number <= kMostModels; ++number) {
+    const FileNames model = of_frontier(number);
+    if (name == model.compiled(format) || name == model.recipe({}, {}) || model.is_companion(name, format)) return true;
+  }
+  return name == frontier_plot();
+}
+
 OutputFolder::Results FileNames::of_quantize(const QuantizeOptions& options) const {
   const FileNames next(quantized());
   return {.names = {quantized(), recipe(options)},
@@ -73,8 +82,8 @@ OutputFolder::Results FileNames::of_build(const QuantizeOptions& options, const 
   const FileNames next(quantized());
   return {{quantized(), recipe(options), compiled(format), svg(), next.compiled(format), next.svg(), kReportNames[0],
            kReportNames[1], kReportNames[2]},
-          [own = of_compile(format), later = next.of_compile(format)](const std::string& name) {
-            return own.is_also(name) || later.is_also(name);
+          [own = of_compile(format), later = next.of_compile(format), *this, format](const std::string& name) {
+            return own.is_also(name) || later.is_also(name) || is_of_frontier(name, format);
           }};
 }
 
@@ -122,6 +131,7 @@ void save_method(const pipeline::Compiled& compiled, const FileNames& names, con
   result.on_cpu = coverage.on_cpu;
   result.in_fp16 = coverage.in_fp16;
   result.estimate = estimate_if_any(method.kept.costs());
+  result.latency = method.prediction.latency;
   for (const compiler::Trial& trial : method.trials)
     result.trials.push_back({trial.form, estimate_if_any(trial.costs), trial.is_kept});
   const std::string heading = format("{} for {}; images are channels-last inside", title, result.chip);

@@ -25,6 +25,9 @@ class FileNames {
   /// What describes a bare binary.
   std::string description() const { return stem_ + ".json"; }
   std::string svg() const { return stem_ + ".svg"; }
+  std::string frontier_plot() const { return stem_ + "_frontier.svg"; }
+  /// The names of the frontier's model of this number.
+  FileNames of_frontier(size_t number) const { return FileNames(format("{}_frontier_{}.pt2", stem_, number)); }
   std::string fault_folder(size_t number) const { return format("{}_fault_{}", stem_, number); }
   /// Another name, if the usual one is that of the given recipe.
   std::string recipe(const Path& folder, const Path& given) const;
@@ -36,6 +39,7 @@ class FileNames {
   OutputFolder::Results of_compile(const std::string& format) const;
   OutputFolder::Results of_build(const QuantizeOptions& options, const std::string& format) const;
   bool is_of_fault(const std::string& name) const;
+  bool is_of_frontier(const std::string& name, std::string_view format) const;
 
  private:
   /// Whether the file goes with the compiled one.

@@ -2,6 +2,7 @@
 
 #include "hexcast/analysis/report_json.h"
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/commands/generation_speed.h"
 #include "hexcast/formats/profile/etdump.h"
 
 namespace hexcast::commands {
@@ -29,6 +30,17 @@ Json json_of(const CostEstimate& costs) {
           {"microseconds", costs.microseconds ? Json(*costs.microseconds) : Json()}};
 }
 
+Json json_of(const std::optional<Latency>& latency) { return latency ? analysis::to_json(*latency) : Json(); }
+
+void add_speed(const std::optional<GenerationSpeed>& speed, Json& json) {
+  if (!speed) return;
+  const Latency& step = speed->next_token;
+  json["time_to_first_token_ms"] = analysis::to_json(speed->first_token);
+  json["time_to_first_token_ms"]["for"] = speed->first_input;
+  json["tokens_per_second"] = {
+      {"predicted", 1000 / step.predicted}, {"low", 1000 / step.high}, {"high", 1000 / step.low}, {"note", step.note}};
+}
+
 /// A command that writes no report gives only the figures and the verdict.
 Json with_report(Json json, const std::optional<analysis::Report>& report) {
   if (!report) return json;
@@ -49,6 +61,7 @@ Json json_of(const SearchResult& result) {
   return {{"recipe", result.recipe},
           {"target_sqnr_db", json_of(result.target.sqnr_db)},
           {"target_top1_drop", json_of(result.target.top1_drop)},
+          {"target_latency_ms", json_of(result.target.latency_ms)},
           {"met", result.is_met},
           {"samples", result.sample_count},
           {"sqnr_db", analysis::finite_decibels(result.sqnr_db)},
@@ -88,6 +101,7 @@ Json json_of(const CompileResult& result) {
                {"on_cpu", json_of(result.on_cpu)},
                {"in_fp16", json_of(result.in_fp16)},
                {"estimate", estimate},
+               {"latency_ms", json_of(result.latency)},
                {"tuning", trials}};
   if (result.format != "pte") json["other_files"] = result.other_files;
   return with_report(json, result.report);
@@ -125,6 +139,8 @@ Json json_of(const ExecuteResult& result) {
   Json json = {{"ran_on", result.ran_on}, {"samples", result.sample_count}, {"outputs", result.files}};
   if (!result.methods.empty()) json["methods"] = result.methods;
   for (const auto& [method, spread] : result.latencies) json["latency_ms"][method] = json_of(spread);
+  for (const auto& [method, latency] : result.predictions)
+    json["latency_ms"][method].update(analysis::to_json(latency));
   if (result.is_emulated && !result.latencies.empty()) json["note"] = etdump::kEmulatorMark;
   for (const ProfileResult& profile : result.profiles) {
     Json& entry = json["profiles"][profile.method];
@@ -173,12 +189,14 @@ Json json_of(const InspectResult& result) {
                {"operators", result.operators},
                {"on_cpu", json_of(result.on_cpu)},
                {"in_fp16", json_of(result.in_fp16)},
-               {"refused", json_of(result.refused)}};
+               {"refused", json_of(result.refused)},
+               {"latency_ms", json_of(result.latency)}};
   if (result.methods.empty()) return json;
   json["method"] = result.method;
   json["shares_weights"] = result.shares_weights;
-  for (const auto& [name, inputs, outputs] : result.methods)
-    json["methods"][name] = {{"inputs", json_of(inputs)}, {"outputs", json_of(outputs)}};
+  for (const auto& [name, inputs, outputs, latency] : result.methods)
+    json["methods"][name] = {
+        {"inputs", json_of(inputs)}, {"outputs", json_of(outputs)}, {"latency_ms", json_of(latency)}};
   return json;
 }
 
@@ -188,10 +206,20 @@ Json json_of(const BuildResult& result) {
   if (result.compared) json.update(json_of(*result.compared));
   if (!result.recipe.empty()) json["recipe"] = result.recipe;
   json["measured_on_calibration"] = result.is_measured_on_calibration;
+  for (const FrontierModel& model : result.frontier) {
+    json["frontier"].push_back({{result.compiled.format, model.compiled},
+                                {"recipe", model.recipe},
+                                {result.compiled.format + "_bytes", model.size},
+                                {"latency_ms", analysis::to_json(model.latency)},
+                                {"sqnr_db", analysis::finite_decibels(model.sqnr_db)},
+                                {"meets_target", model.meets_target}});
+  }
+  if (!result.frontier.empty()) json["frontier_plot"] = result.frontier_plot;
   if (result.methods.empty()) return json;
   json["shares_weights"] = result.shares_weights;
   for (const BuildResult& method : result.methods) json["methods"][method.method] = json_of(method);
   json["scheme"] = json["methods"].front().at("scheme");
+  add_speed(generation_speed(result), json);
   return json;
 }
 
@@ -220,6 +248,8 @@ Json json_of(const LlmBuildResult& result) {
   json["contexts"] = result.contexts;
   if (result.vision_encoder) json["vision_encoder"] = json_of(*result.vision_encoder);
   for (const auto& [method, estimate] : result.estimates) json["estimates"][method] = json_of(estimate);
+  for (const auto& [method, latency] : result.latencies) json["latency_ms"][method] = analysis::to_json(latency);
+  add_speed(generation_speed(result), json);
   return with_report(json, result.report);
 }
 

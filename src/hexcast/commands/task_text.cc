@@ -1,6 +1,7 @@
 #include "hexcast/commands/task_text.h"
 
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/commands/generation_speed.h"
 #include "hexcast/commands/report_text.h"
 
 namespace hexcast::commands {
@@ -50,6 +51,8 @@ std::string method_line(const BuildResult& method, std::string_view label) {
   }
   if (const size_t count = method.compiled.on_cpu.size(); count > 0)
     parts.push_back(count_of(count, "node") + " on the CPU");
+  if (const std::optional<Latency>& latency = method.compiled.latency)
+    parts.push_back(format("a predicted {:.3g} ms", latency->predicted));
   return line(label, format("{}: {}", method.method, join(parts, ", ")));
 }
 
@@ -60,6 +63,7 @@ std::string bundle_lines(const BuildResult& build) {
   text += line("Chip", compiled.chip) + line("Runtime", format("needs QNN {} or later", compiled.oldest_runtime));
   for (const BuildResult& method : build.methods)
     text += method_line(method, &method == &build.methods.front() ? "Methods" : "");
+  if (const std::optional<GenerationSpeed> speed = generation_speed(build)) text += speed_lines(*speed);
   text += figure_lines(build.compared->report);
   const analysis::Verdict& verdict = *build.compared->report.verdict;
   text += line("Verdict", verdict.summary());

@@ -1,4 +1,5 @@
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/commands/generation_speed.h"
 #include "hexcast/commands/profile_text.h"
 #include "hexcast/commands/report_text.h"
 #include "hexcast/commands/results.h"
@@ -17,11 +18,27 @@ std::string runtime_line(const std::string& version) {
 }
 
 std::string estimate_line(const CostEstimate& estimate, const std::string& subject = "") {
-  const std::string latency = estimate.microseconds
-                                  ? format("{:.3f} ms", static_cast<double>(*estimate.microseconds) / 1000)
-                                  : "no latency for this chip";
-  return line("Estimate", format("{}{} read, {} written, {} (the compiler's figures, not measured)", subject,
+  const std::string latency =
+      estimate.microseconds ? format(", {:.3f} ms", static_cast<double>(*estimate.microseconds) / 1000) : "";
+  return line("Estimate", format("{}{} read, {} written{} (the compiler's figures, not measured)", subject,
                                  describe_bytes(estimate.read_bytes), describe_bytes(estimate.written_bytes), latency));
+}
+
+std::string latency_line(std::string_view label, const std::optional<Latency>& latency) {
+  return latency ? line(label, format("{} ({})", analysis::describe(*latency), latency->note)) : "";
+}
+
+std::string frontier_lines(const BuildResult& result) {
+  if (result.frontier.empty()) return "";
+  std::string text =
+      line("Frontier", format("plotted in {}; the latencies are predictions, and the SQNRs the host engine's",
+                              result.frontier_plot.string()));
+  for (const FrontierModel& model : result.frontier) {
+    text += line("", format("{}: {:.3g} ms, {}, {}{}", model.compiled.filename().string(), model.latency.predicted,
+                            analysis::describe_sqnr(model.sqnr_db), describe_bytes(model.size),
+                            model.meets_target ? "" : "; it misses the target"));
+  }
+  return text;
 }
 
 std::string text_of(const SearchResult& result) {
@@ -34,6 +51,7 @@ std::string text_of(const SearchResult& result) {
   if (target.sqnr_db) aims.push_back(format("{} dB", *target.sqnr_db));
   if (target.map_drop) aims.push_back(format("a drop in mAP of at most {}", *target.map_drop));
   if (target.top1_drop) aims.push_back(format("a top-1 drop of at most {}", *target.top1_drop));
+  if (target.latency_ms) aims.push_back(format("a predicted {} ms", *target.latency_ms));
   return line("Recipe", format("{} ({})", result.recipe.string(), join(layers, ", "))) +
          line("Target", format("{}: {}", join(aims, " and "), result.is_met ? "met" : "MISSED")) +
          layer_lines("In the way", result.obstacles);
@@ -77,6 +95,7 @@ std::string text_of(const CompileResult& result) {
     text += line("Buffers", format("the file keeps {} between calls", count_of(result.buffer_count, "changed buffer")));
   text += tuning_lines(result.trials);
   if (result.estimate) text += estimate_line(*result.estimate);
+  text += latency_line("Latency", result.latency);
   return result.report ? text + report_text(*result.report) : text;
 }
 
@@ -95,8 +114,10 @@ std::string text_of(const ExecuteResult& result) {
   if (result.files.size() == 1) text += line("Wrote", result.files[0].string());
   if (result.files.size() > 1)
     text += line("Wrote", format("{} to {}", result.files.front().string(), result.files.back().filename().string()));
-  for (const auto& [method, spread] : result.latencies)
+  for (const auto& [method, spread] : result.latencies) {
     text += line("Latency", (method == "forward" ? "" : method + ": ") + describe_latency(spread));
+    if (result.predictions.contains(method)) text += latency_line("Predicted", result.predictions.at(method));
+  }
   if (result.is_emulated && !result.latencies.empty()) text += line("Note", std::string(etdump::kEmulatorMark));
   for (const ProfileResult& profile : result.profiles) {
     text += "\n" + line("Profile", format("of {}, in {}, with {}, {} and {}", profile.method, profile.csv.string(),
@@ -157,14 +178,15 @@ std::string text_of(const InspectResult& result) {
       shapes.resize(kMostShown);
       shapes.emplace_back("...");
     }
-    text += line(
-        &method == &result.methods.front() ? "Methods" : "",
-        format("{}({}){}", method.name, join(shapes, ", "), method.name == result.method ? ", described below" : ""));
+    const std::string latency = method.latency ? format(", a predicted {:.3g} ms", method.latency->predicted) : "";
+    text += line(&method == &result.methods.front() ? "Methods" : "",
+                 format("{}({}){}{}", method.name, join(shapes, ", "),
+                        method.name == result.method ? ", described below" : "", latency));
   }
   text += tensor_lines("Inputs", result.inputs) + tensor_lines("Outputs", result.outputs);
   text += count_lines("Weights", result.weights) + count_lines("Operators", result.operators);
   if (!result.chip.empty()) text += line("Chip", result.chip);
-  text += runtime_line(result.oldest_runtime);
+  text += runtime_line(result.oldest_runtime) + latency_line("Latency", result.latency);
   if (!result.chip.empty() && result.oldest_runtime.empty() && result.on_cpu.empty() && result.refused.empty())
     text += line("NPU", "runs every node");
   return text + notes("CPU", "that the NPU cannot run", result.on_cpu) +
@@ -187,7 +209,8 @@ std::string text_of(const BuildResult& result) {
   }
   const bool has_named_recipe = result.recipe.empty() || (result.quantized && result.quantized->search);
   return (result.quantized ? text_of(*result.quantized) : "") + text_of(result.compiled) +
-         (has_named_recipe ? "" : line("Recipe", result.recipe.string())) + text_of(result.compared.value());
+         (has_named_recipe ? "" : line("Recipe", result.recipe.string())) + frontier_lines(result) +
+         text_of(result.compared.value());
 }
 
 std::string text_of(const LlmBuildResult& result) {
@@ -212,6 +235,7 @@ std::string text_of(const LlmBuildResult& result) {
   }
   text += line("Chip", result.chip) + runtime_line(result.oldest_runtime);
   for (const auto& [method, estimate] : result.estimates) text += estimate_line(estimate, method + ": ");
+  if (const std::optional<GenerationSpeed> speed = generation_speed(result)) text += speed_lines(*speed);
   return text + notes("CPU", "that the NPU cannot run", result.on_cpu) +
          notes("fp16", "that cannot be quantized", result.in_fp16) + report_text(result.report);
 }

@@ -7,6 +7,8 @@
 namespace hexcast::compiler {
 namespace {
 
+constexpr int64_t kEstimatedTableRows = 1024;
+
 bool is_same_graph(const Candidate& a, const Candidate& b) {
   return a.form.optimization_level == b.form.optimization_level &&
          std::ranges::equal(a.placement->graph.nodes, b.placement->graph.nodes, {}, &ir::Node::op, &ir::Node::op);
@@ -59,7 +61,64 @@ CompileJob compile_job_for(const std::vector<GraphJob>& graphs) {
   return job;
 }
 
+bool has_large_table(const Candidate& candidate) {
+  const ir::Graph& graph = candidate.placement->graph;
+  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    return node.op == ir::Op(ir::Gather{0}) && graph.is_constant(node.inputs[0]) &&
+           graph.type(node.inputs[0]).shape[0] > kEstimatedTableRows;
+  });
+}
+
+/// The compiler's estimate counts a whole embedding table as read, where a call reads only some rows.
+void shorten_tables(qnn::Graph& graph) {
+  for (qnn::Operation& operation : graph.operations) {
+    if (operation.type != "Gather" || operation.parameters.at(0).words.at(0) != 0) continue;
+    qnn::TensorSpec table = graph.tensors[operation.inputs[0]];
+    if (table.kind != qnn::TensorSpec::Kind::Constant || table.shape[0] <= kEstimatedTableRows) continue;
+    table.name = operation.name + "_table";
+    table.shape[0] = kEstimatedTableRows;
+    table.data = table.data.slice(0, table.byte_size());
+    if (table.quantization.axis == 0) {
+      table.quantization.scales.resize(kEstimatedTableRows);
+      table.quantization.zero_points.resize(kEstimatedTableRows);
+    }
+    operation.inputs[0] = graph.tensors.size();
+    graph.tensors.push_back(std::move(table));
+  }
+}
+
+CompileJob estimate_job_for(const GraphJob& segment, const qnn::Chip& chip) {
+  CompileJob job = compile_job_for({segment});
+  job.lower = [segment] {
+    std::vector<qnn::Graph> graphs = {segment.lower()};
+    shorten_tables(graphs[0]);
+    return graphs;
+  };
+  job.may_fail = true;
+  job.estimated_chip = latency::reference_chip(chip);
+  return job;
+}
+
+/// Adds up the next results, one for each of the candidate's NPU segments.
+std::optional<qnn::Costs> sum_of_estimates(const Candidate& candidate,
+                                           std::span<const std::optional<qnn::Compiled>>& results) {
+  const auto own = results.first(std::ranges::count(candidate.segments, false, &Segment::on_cpu));
+  results = results.subspan(own.size());
+  if (!std::ranges::all_of(own, &std::optional<qnn::Compiled>::has_value)) return std::nullopt;
+  qnn::Costs sum;
+  for (const std::optional<qnn::Compiled>& result : own) sum += result->costs.at(0);
+  return sum;
+}
+
 }  // namespace
+
+latency::Prediction Candidate::predict(const qnn::Chip& chip) const {
+  latency::Schedule schedule = {.graph = placement->graph,
+                                .calls = static_cast<size_t>(std::ranges::count(segments, false, &Segment::on_cpu)),
+                                .reference = reference};
+  for (const auto& [index, reason] : placement->on_cpu) schedule.on_cpu.insert(index);
+  return latency::predict(schedule, chip);
+}
 
 std::optional<qnn::Costs> Candidate::costs() const {
   if (binaries.empty()) return std::nullopt;
@@ -100,7 +159,8 @@ void compile_candidates(Toolchain& toolchain, std::vector<Candidate>& candidates
   }
 }
 
-void compile_together(Toolchain& toolchain, const std::vector<NamedCandidate>& methods, bool share_weights) {
+void compile_together(Toolchain& toolchain, const std::vector<NamedCandidate>& methods, bool share_weights,
+                      const std::vector<NamedCandidate>& estimated) {
   std::vector<std::vector<GraphJob>> by_binary;
   for (const NamedCandidate& method : methods) {
     method.candidate->binaries.clear();
@@ -113,12 +173,25 @@ void compile_together(Toolchain& toolchain, const std::vector<NamedCandidate>& m
     jobs.push_back(compile_job_for(graphs));
     jobs.back().share_weights = share_weights && graphs.size() > 1;
   }
+  const qnn::Chip& chip = toolchain.chip();
+  const auto is_own_reference = [&](const NamedCandidate& method) {
+    return chip.soc_model == latency::reference_chip(chip).soc_model && !has_large_table(*method.candidate);
+  };
+  for (const NamedCandidate& method : estimated) {
+    if (is_own_reference(method)) continue;
+    for (const GraphJob& graph : graph_jobs_of(method)) jobs.push_back(estimate_job_for(graph, chip));
+  }
   const std::vector<std::optional<qnn::Compiled>> results = toolchain.compile(jobs);
-  for (size_t binary = 0; binary < results.size(); ++binary) {
+  for (size_t binary = 0; binary < by_binary.size(); ++binary) {
     for (size_t graph = 0; graph < by_binary[binary].size(); ++graph) {
       qnn::Compiled& own = by_binary[binary][graph].owner.candidate->binaries.emplace_back(*results[binary]);
       own.costs = {results[binary]->costs.at(graph)};
     }
+  }
+  auto estimates = std::span(results).subspan(by_binary.size());
+  for (const NamedCandidate& method : estimated) {
+    Candidate& candidate = *method.candidate;
+    candidate.reference = is_own_reference(method) ? candidate.costs() : sum_of_estimates(candidate, estimates);
   }
 }
 

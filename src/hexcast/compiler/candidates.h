@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/compiler/placement.h"
+#include "hexcast/latency/prediction.h"
 
 namespace hexcast::compiler {
 
@@ -13,9 +14,12 @@ struct Candidate {
   /// There is one binary for each segment on the NPU, or none if the compiler failed on any. Its `costs` are those of
   /// this method alone, although the binary may hold other methods too.
   std::vector<qnn::Compiled> binaries = {};
+  /// The compiler's estimate for the reference chip of latency predictions, if it was asked.
+  std::optional<qnn::Costs> reference = std::nullopt;
 
   /// The sum of all binaries' costs; empty if there is no binary.
   std::optional<qnn::Costs> costs() const;
+  latency::Prediction predict(const qnn::Chip& chip) const;
 };
 
 Candidate partitioned(const Form& form, Placement placement);
@@ -31,8 +35,10 @@ struct NamedCandidate {
   Candidate* candidate;
 };
 
-/// Compiles the nth NPU segments of all the methods into one binary.
-void compile_together(Toolchain& toolchain, const std::vector<NamedCandidate>& methods, bool share_weights);
+/// Compiles the nth NPU segments of all the methods into one binary. Beside that, it gets the reference chip's estimate
+/// for the `estimated` candidates.
+void compile_together(Toolchain& toolchain, const std::vector<NamedCandidate>& methods, bool share_weights,
+                      const std::vector<NamedCandidate>& estimated = {});
 
 /// Returns the candidate with the lowest latency, or with the fewest bytes moved if the chip has no latency estimate.
 const Candidate& cheapest(const std::vector<Candidate>& candidates);

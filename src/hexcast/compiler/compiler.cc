@@ -1,6 +1,7 @@
 #include "hexcast/compiler/compiler.h"
 
 #include "hexcast/base/error.h"
+#include "hexcast/compiler/conversions.h"
 #include "hexcast/compiler/image_inputs.h"
 #include "hexcast/compiler/quantized_ports.h"
 #include "hexcast/compiler/shards.h"
@@ -62,13 +63,26 @@ CompiledMethod plan_method(const ir::Method& method, const Options& options, Too
   return planned;
 }
 
+/// The calls are most of a tiny model's time, and a second compile of a huge model would take too much memory.
+bool is_worth_an_estimate(const Candidate& candidate, const qnn::Chip& chip) {
+  constexpr double kLeastMs = 0.1;
+  constexpr double kMostWeightBytes = 1e9;
+  const latency::Prediction rough = candidate.predict(latency::reference_chip(chip));
+  return rough.latency.predicted - rough.call_ms >= kLeastMs &&
+         rough.latency.basis->work.at("weights") <= kMostWeightBytes;
+}
+
 CompiledModule link_with(Toolchain& toolchain, std::vector<CompiledMethod> methods, const Options& options) {
   const bool shares_weights = options.share_weights && methods.size() > 1;
   std::vector<NamedCandidate> pending;
+  std::vector<NamedCandidate> estimated;
   for (CompiledMethod& method : methods) {
+    if (options.asks_for_estimate && !method.kept.reference && is_worth_an_estimate(method.kept, options.chip))
+      estimated.push_back({method.source.name, &method.kept});
     if (shares_weights || method.kept.binaries.empty()) pending.push_back({method.source.name, &method.kept});
   }
-  if (!pending.empty()) compile_together(toolchain, pending, shares_weights);
+  if (!pending.empty() || !estimated.empty()) compile_together(toolchain, pending, shares_weights, estimated);
+  for (CompiledMethod& method : methods) method.prediction = method.kept.predict(options.chip);
   return {std::move(methods), shares_weights};
 }
 
@@ -105,7 +119,23 @@ Coverage coverage_of(const Placement& placement) {
 
 Coverage check(const ir::Graph& graph, const Options& options) {
   Toolchain toolchain(options.qnn, options.chip, options.cache);
-  return coverage_of(place(graph, options.chip, options.runtime, toolchain));
+  const Candidate placed = partitioned({}, place(graph, options.chip, options.runtime, toolchain));
+  Coverage coverage = coverage_of(*placed.placement);
+  coverage.latency = placed.predict(options.chip).latency;
+  return coverage;
+}
+
+double rough_latency(const ir::Graph& graph, const qnn::Chip& chip) {
+  Context unseen = context();
+  unseen.on_pass = nullptr;
+  const ContextScope scope(unseen);
+  const ir::Graph formed =
+      in_form(make_conversions_explicit(with_cheap_layouts(graph), chip), {.vtcm_mb = chip.vtcm_mb});
+  latency::Schedule schedule = {formed};
+  for (size_t i = 0; i < formed.nodes.size(); ++i) {
+    if (formed.nodes[i].placement == ir::Unit::Cpu) schedule.on_cpu.insert(i);
+  }
+  return latency::predict(schedule, chip).latency.predicted;
 }
 
 void require_runnable(const Coverage& coverage, const Options& options) {

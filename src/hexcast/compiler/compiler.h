@@ -21,6 +21,9 @@ struct Options {
   std::string form = {};
   /// With quantized ports, the input of this name still takes floats.
   std::string float_input = {};
+  /// Whether the latency is predicted from the compiler's estimate for the reference chip, which takes a second
+  /// compile.
+  bool asks_for_estimate = false;
 };
 
 /// Where the nodes of a graph run.
@@ -30,6 +33,8 @@ struct Coverage {
   NodeNotes in_fp16;
   /// The nodes that neither the NPU nor a stock runtime's CPU kernels can run.
   NodeNotes refused;
+  /// Only `check` predicts this, and without the compiler's estimate.
+  std::optional<Latency> latency = std::nullopt;
 };
 
 /// One form of a method that tuning compiled.
@@ -48,6 +53,7 @@ struct CompiledMethod {
   /// The segments on the NPU and on the CPU, and the context binaries.
   Candidate kept = {};
   std::vector<Trial> trials = {};
+  latency::Prediction prediction = {};
 };
 
 /// The compiler's result is the same for any runtime. emit/ turns it into a file.
@@ -63,6 +69,9 @@ Coverage coverage_of(const Placement& placement);
 
 /// Reports where the nodes of a simplified and legalized graph, float or quantized, would run. It compiles nothing.
 Coverage check(const ir::Graph& graph, const Options& options);
+
+/// Predicts a legalized graph's latency in milliseconds, without Qualcomm's libraries. It is quick enough for a search.
+double rough_latency(const ir::Graph& graph, const qnn::Chip& chip);
 
 /// Fails with a list of the nodes that cannot run, or that would need a fallback which the options forbid.
 void require_runnable(const Coverage& coverage, const Options& options);

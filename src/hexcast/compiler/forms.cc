@@ -34,6 +34,7 @@ std::span<const Form> forms_to_try() {
       Form{},
       Form{.name = "rows as they are", .stacks_rows = false},
       Form{.name = "attention by head", .splits_heads = true},
+      Form{.name = "shapes as they are", .is_adaptive = false},
       Form{.name = "linear layers as convolutions", .convolves_linears = true},
       Form{.name = "by head, with convolutions", .convolves_linears = true, .splits_heads = true},
       Form{.name = kLevel2Form, .optimization_level = 2},
@@ -54,11 +55,24 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   using namespace passes;
   std::vector<Pass> list = {{"defer_row_factors", defer_row_factors},
                             {"undilate_strided_floats", undilate_strided_floats}};
-  if (form.splits_heads || has_large_kv_cache(graph, form.vtcm_mb)) {
-    list.push_back({"split_heads", split_heads});
+  // In fp16, attention is cheaper head by head and on tiles. Quantized, only narrow heads gain. A decoder gains
+  // neither.
+  constexpr int64_t kNarrowHead = 32;
+  const bool chooses = form.is_adaptive && !has_large_kv_cache(graph, 0);
+  const bool is_tiled = chooses && !graph.is_quantized() && has_attention(graph);
+  const bool splits_all = form.splits_heads || is_tiled || has_large_kv_cache(graph, form.vtcm_mb);
+  if (chooses) list.push_back({"fold_strides", fold_strides});
+  if (splits_all || chooses) {
+    const int64_t widest = splits_all ? INT64_MAX : kNarrowHead;
+    list.push_back({"split_heads", [=](const ir::Graph& each) { return split_heads(each, widest); }});
     list.push_back({"fold_constants", fold_constants});
-  } else {
-    list.push_back({"merge_batches", merge_batches});
+  }
+  list.push_back({"merge_batches", merge_batches});
+  if (chooses) {
+    const Tiled tiled = is_tiled ? Tiled::All : Tiled::Convolutions;
+    list.push_back({"remove_no_ops", remove_no_ops});
+    list.push_back({"tile_rows", [=](const ir::Graph& each) { return tile_rows(each, tiled); }});
+    list.push_back({"fold_constants", fold_constants});
   }
   if (form.stacks_rows) list.push_back({"stack_rows", stack_rows});
   if (form.convolves_linears) list.push_back({"convolve_linears", convolve_linears});

@@ -13,6 +13,8 @@ struct Form {
   bool stacks_rows = true;
   bool convolves_linears = false;
   bool splits_heads = false;
+  /// Whether heads are split, sequences are tiled and strides are folded wherever that is usually cheaper.
+  bool is_adaptive = true;
   int optimization_level = 3;
   /// These come from the options, and are the same in all forms.
   passes::Workarounds workarounds = {};

@@ -73,6 +73,12 @@ qnn::Compiled Toolchain::run_job(const CompileJob& job) {
   std::vector<qnn::Graph> graphs = job.lower();
   // Quantizing leaves much freed memory in the heap, and the worker is about to need it.
   os::release_free_memory();
+  if (job.estimated_chip) {
+    return cache_.remember(Digest("estimate").add(identity_.text(), *job.estimated_chip, graphs), [&] {
+      qnn::Worker worker(settings_, *job.estimated_chip, "compiler");
+      return qnn::Compiled{.costs = worker.compile(std::move(graphs), false).costs};
+    });
+  }
   return cache_.remember(Digest("binary").add(identity_.text(), graphs, job.share_weights),
                          [&] { return compile_in_order(*take_worker(), std::move(graphs), job.share_weights); });
 }

@@ -16,12 +16,16 @@ struct CompileJob {
   bool share_weights = false;
   /// Whether a failure leaves only this job without a result.
   bool may_fail = false;
+  /// Another chip than the toolchain's. Such a job gives only its costs, and no binary.
+  std::optional<qnn::Chip> estimated_chip = std::nullopt;
 };
 
 /// Qualcomm's validator and compiler, behind the cache. They start only on a cache miss.
 class Toolchain {
  public:
   Toolchain(qnn::Settings settings, qnn::Chip chip, Cache cache);
+
+  const qnn::Chip& chip() const { return chip_; }
 
   /// Returns, for each operation, why the validator refuses it, or an empty string if it accepts it.
   std::vector<std::string> validate(qnn::Graph graph);

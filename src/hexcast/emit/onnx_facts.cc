@@ -34,6 +34,8 @@ OnnxFacts parse_facts(const Json& json) {
   for (const Json& each : json.at("images"))
     facts.images.push_back({each.at("position"), each.at("channels_last"), each.at("mean"), each.at("std")});
   for (const Json& each : json.at("nodes")) facts.nodes.push_back({each.at(0), each.at(1), each.at(2), each.at(3)});
+  if (const Json latency = json.value("latency_ms", Json()); !latency.is_null())
+    facts.latency = {latency.at("predicted"), latency.at("low"), latency.at("high"), latency.at("note")};
   return {facts, json.at("buffers"), json.at("vtcm_mb")};
 }
 
@@ -47,20 +49,24 @@ void add_facts(const OnnxFacts& all, onnx::Model& model) {
   Json nodes = Json::array();
   for (const auto& [tensor, op, module, is_on_cpu] : facts.nodes)
     nodes.push_back(Json::array({tensor, op, module, is_on_cpu}));
-  const Json json = {{"version", kOnnxFactsVersion},
-                     {"method", facts.method},
-                     {"chip", facts.chip},
-                     {"vtcm_mb", all.vtcm_mb},
-                     {"oldest_runtime", facts.sdk_version},
-                     {"precision", facts.precision},
-                     {"form", facts.form},
-                     {"shares_weights", facts.shares_weights},
-                     {"changed_inputs", facts.changed_inputs},
-                     {"buffers", all.buffer_count},
-                     {"input_encodings", json_of(facts.input_encodings)},
-                     {"output_encodings", json_of(facts.output_encodings)},
-                     {"images", images},
-                     {"nodes", nodes}};
+  Json json = {{"version", kOnnxFactsVersion},
+               {"method", facts.method},
+               {"chip", facts.chip},
+               {"vtcm_mb", all.vtcm_mb},
+               {"oldest_runtime", facts.sdk_version},
+               {"precision", facts.precision},
+               {"form", facts.form},
+               {"shares_weights", facts.shares_weights},
+               {"changed_inputs", facts.changed_inputs},
+               {"buffers", all.buffer_count},
+               {"input_encodings", json_of(facts.input_encodings)},
+               {"output_encodings", json_of(facts.output_encodings)},
+               {"images", images},
+               {"nodes", nodes}};
+  if (const std::optional<Latency>& latency = facts.latency) {
+    json["latency_ms"] = {
+        {"predicted", latency->predicted}, {"low", latency->low}, {"high", latency->high}, {"note", latency->note}};
+  }
   model.metadata[kFactsKey] = json_text(json, -1);
 }
 

@@ -74,7 +74,8 @@ pte::Facts facts_of(const compiler::CompiledMethod& method) {
                       .images = method.images,
                       .input_encodings = port_encodings(graph, inputs),
                       .output_encodings = port_encodings(graph, outputs),
-                      .form = std::string(method.kept.form.name)};
+                      .form = std::string(method.kept.form.name),
+                      .latency = method.prediction.latency};
   for (const ir::ValueId id : inputs) facts.input_names.push_back(graph.values[id].name);
   for (const size_t position : method.source.changed_inputs)
     facts.changed_inputs.push_back(facts.input_names[position]);

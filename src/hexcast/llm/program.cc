@@ -168,6 +168,8 @@ ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, c
 compiler::Options options_for(const Config& config, const quant::QuantizedNodes& nodes, compiler::Options options) {
   options.settings.quantized_io = true;
   options.float_input = kEmbeddingsInput;
+  // A second compile would take minutes, and a step's time follows from its bytes.
+  options.asks_for_estimate = false;
   // With blockwise weights, level 3 can search for minutes for a place in the VTCM. It pays only for a large KV cache.
   const auto has_blocks = [](const ir::Value& value) {
     return value.type.encoding && value.type.encoding->grid.has_blocks();
@@ -191,6 +193,7 @@ CompiledProgram compile_program(const Config& config, const quant::QuantizedNode
     const compiler::CompiledMethod& method = compiled.methods[i];
     check_ports(module.methods[i].graph, method.kept.placement->graph);
     result.costs[method.source.name] = method.kept.costs().value();
+    result.latencies[method.source.name] = method.prediction.latency;
   }
   result.programs = {emit::to_pte(std::move(compiled), options, emit::PortMemory::Callers)};
   add_conventions(config, module.methods.front().graph, result.programs.decoder);

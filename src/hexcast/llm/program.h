@@ -45,6 +45,7 @@ struct CompiledProgram {
   std::string sdk_version;
   /// The compiler's cost estimates, by method name.
   std::map<std::string, qnn::Costs> costs;
+  std::map<std::string, Latency> latencies;
   compiler::Coverage coverage;
 };
 

@@ -36,7 +36,7 @@ void search_for_target(const search::Space& space, const Config& config, const W
   // The NPU is a little less exact than the host engine, and other text differs from these tokens.
   constexpr double kSpareDb = 1;
   const search::Outcome found =
-      search::Search(space, result.recipe, measure, measure).run({{target_db, true}, kSpareDb});
+      search::Search(space, result.recipe, {measure, measure}).run({{target_db, true}, kSpareDb});
   result.nodes = nodes_of(found.graph);
   result.recipe = found.recipe;
   result.target = {target_db, found.judgement.sqnr_db, count};

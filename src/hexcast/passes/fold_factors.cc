@@ -52,6 +52,22 @@ bool clips_no_less(const Encoding& first, const Encoding& second) {
          second.highest() <= first.highest() + slack;
 }
 
+/// Folds attention's factor into the float layer that makes its queries. A smaller one could make weights subnormal.
+Replacement in_float_weights(const Graph& graph, const Uses& uses, ValueId id, Var x, double factor) {
+  constexpr double kLeastFactor = 1.0 / 16;
+  const Node* source = uses.sole_reader(id) != nullptr ? private_source(graph, uses, id) : nullptr;
+  if (factor < kLeastFactor || factor > 1 || source == nullptr || !is_linear_layer(graph, *source) ||
+      !graph.is_constant(source->inputs.back()) || graph.is_quantized() || source->placement != Unit::Any)
+    return {};
+  const std::function<Var(Var)> scaled = [&](Var y) {
+    Vars operands = y.operands();
+    if (y.made_by<MatMul>() == nullptr) operands[0] = scaled(operands[0]);
+    for (Var& constant : std::span(operands).subspan(1)) constant = constant * factor;
+    return repeat_with(y, operands);
+  };
+  return scaled(x);
+}
+
 }  // namespace
 
 Graph fold_factors(const Graph& graph) {
@@ -63,6 +79,7 @@ Graph fold_factors(const Graph& graph) {
     const double number = inputs[1 - side].scalar().value_or(0);
     const double factor = node.applies(kMul) ? number : 1 / number;
     const std::optional<Encoding>& wanted = graph.type(node.outputs[0]).encoding;
+    if (!wanted && factor > 0) return in_float_weights(graph, uses, node.inputs[side], x, factor);
     if (!(factor > 0) || !std::isfinite(factor) || !wanted || !x.encoding() ||
         !clips_no_less(times(*x.encoding(), factor), *wanted) || !can_take_factor(graph, uses, node.inputs[side])) {
       return {};

@@ -71,9 +71,18 @@ Graph undilate_strided_floats(const Graph& graph) {
 Graph merge_batches(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
     const Shape& shape = graph.type(node.outputs[0]).shape;
-    if ((node.as<MatMul>() == nullptr && node.as<Softmax>() == nullptr) || shape.size() != 4 || shape[0] == 1)
-      return {};
-    const auto has_the_batch = [&](Var x) { return x.rank() == 4 && x.size(0) == shape[0] && x.size(1) == shape[1]; };
+    // PyTorch's MultiheadAttention puts the sequence first, which makes each token a matmul of its own.
+    if (is_linear_layer(graph, node) && shape.size() == 3 && shape[0] > 1 && shape[1] == 1) {
+      inputs[0] = reshape(inputs[0], {1, shape[0], -1});
+      return computed_as(graph, node, node.op, inputs);
+    }
+    if (shape.size() != 4 || shape[0] == 1) return {};
+    // With one head, the ops between the matmuls can do without that axis too.
+    const bool is_of_one_head = shape[1] == 1 && (node.as<Binary>() != nullptr || node.as<Requantize>() != nullptr);
+    if (node.as<MatMul>() == nullptr && node.as<Softmax>() == nullptr && !is_of_one_head) return {};
+    const auto has_the_batch = [&](Var x) {
+      return x.rank() == 4 && (is_of_one_head || (x.size(0) == shape[0] && x.size(1) == shape[1]));
+    };
     if (!std::ranges::all_of(inputs, has_the_batch)) return {};
     for (Var& x : inputs) x = merge_axes(x, 0, 2);
     return computed_as(graph, node, node.op, inputs);

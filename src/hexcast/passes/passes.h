@@ -97,9 +97,17 @@ ir::Graph merge_batches(const ir::Graph& graph);
 ir::Graph undilate_strided_floats(const ir::Graph& graph);
 /// Reshapes a sequence's rows into an image for layer norms and GELUs.
 ir::Graph stack_rows(const ir::Graph& graph);
+/// The ops that `tile_rows` begins an image for: long 1-D convolutions, or matmuls, norms and softmaxes too.
+enum class Tiled : uint8_t { Convolutions, All };
+/// Breaks a sequence into the lines of an image, which the elementwise ops after those ops keep.
+ir::Graph tile_rows(const ir::Graph& graph, Tiled tiled);
+/// Pairs neighbouring pixels as channels, for a 16-bit convolution that has a stride of 2 and few input channels.
+ir::Graph fold_strides(const ir::Graph& graph);
 /// Rewrites linear layers as 1 x 1 convolutions, with the sequence's rows reshaped into an image.
 ir::Graph convolve_linears(const ir::Graph& graph);
-/// Computes attention for each head by itself.
-ir::Graph split_heads(const ir::Graph& graph);
+/// Computes attention for each head by itself, unless the heads are wider than `widest`.
+ir::Graph split_heads(const ir::Graph& graph, int64_t widest);
+/// Whether `split_heads` finds attention with several heads.
+bool has_attention(const ir::Graph& graph);
 
 }  // namespace hexcast::passes

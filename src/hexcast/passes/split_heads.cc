@@ -16,6 +16,13 @@ bool follows_softmax(Var x) {
   return x.made_by<Softmax>() != nullptr;
 }
 
+/// Whether the node multiplies attention's probabilities with its values, for several heads.
+bool mixes_heads(const Node& node, const Vars& inputs) {
+  const Var x = inputs[0];
+  return node.as<MatMul>() != nullptr && inputs.size() == 2 && x.rank() >= 3 && inputs[1].rank() == x.rank() &&
+         x.size(-3) > 1 && follows_softmax(x);
+}
+
 /// Like `part_of_input`. In grouped-query attention, a reshape also merges the query heads of one KV head into an axis.
 std::optional<Part> heads_in_input(Var result, Part part) {
   if (const std::optional<Part> inner = part_of_input(result, part)) return inner;
@@ -31,14 +38,14 @@ std::optional<Part> heads_in_input(Var result, Part part) {
 
 class HeadSplitter {
  public:
-  explicit HeadSplitter(const Graph& graph) : graph_(graph) {}
+  HeadSplitter(const Graph& graph, int64_t widest) : graph_(graph), widest_(widest) {}
 
   Replacement operator()(const Node& node, const Vars& inputs) {
     const Var x = inputs[0];
-    if (node.as<MatMul>() != nullptr && inputs.size() == 2 && x.rank() >= 3 && inputs[1].rank() == x.rank() &&
-        x.size(-3) > 1 && follows_softmax(x)) {
+    // Far more heads than this are the windows or the batch of a model that has merged their axis with its heads'.
+    constexpr int64_t kMostHeads = 64;
+    if (mixes_heads(node, inputs) && x.size(-3) <= kMostHeads && graph_.type(node.outputs[0]).shape.back() <= widest_)
       return mix_by_head(node, inputs);
-    }
     return joins_.contains(x.id()) && is_rearrangement(graph_, node) ? rearrange_by_head(node, x) : Replacement();
   }
 
@@ -105,12 +112,22 @@ class HeadSplitter {
   }
 
   const Graph& graph_;
+  int64_t widest_;
   std::map<std::pair<ValueId, Part>, Var> known_;
   std::set<ValueId> joins_;
 };
 
 }  // namespace
 
-Graph split_heads(const Graph& graph) { return rewrite(graph, HeadSplitter(graph)); }
+Graph split_heads(const Graph& graph, int64_t widest) { return rewrite(graph, HeadSplitter(graph, widest)); }
+
+bool has_attention(const Graph& graph) {
+  bool is_found = false;
+  rewrite(graph, [&](const Node& node, const Vars& inputs) {
+    is_found = is_found || mixes_heads(node, inputs);
+    return Replacement();
+  });
+  return is_found;
+}
 
 }  // namespace hexcast::passes

@@ -5,7 +5,9 @@
 #include "hexcast/base/context.h"
 
 #include "hexcast/aten/export.h"
+#include "hexcast/engine/engine.h"
 #include "hexcast/pipeline/block_space.h"
+#include "hexcast/pipeline/trade_off.h"
 #include "hexcast/search/whole_space.h"
 
 namespace hexcast::pipeline {
@@ -59,6 +61,27 @@ void drop_rewritten_tensors(const Model& model, std::vector<quant::Rule>& rules)
   rules = std::move(kept);
 }
 
+Choice fastest_that_meets(search::Target target, search::Search& search, const Build& build) {
+  search::Outcome found = search.run(target);
+  Quantized best = build(found);
+  // The NPU is a little less exact than the host engine, and the check may have more samples than the search.
+  constexpr int kMostRetries = 3;
+  for (int retry = 1; retry <= kMostRetries; ++retry) {
+    const double shortfall_db = best.built.checked.shortfall_db;
+    if (!(shortfall_db > 0) || std::isinf(shortfall_db) || !found.judgement.meets(target)) break;
+    target.spare_db = found.judgement.margin_db + shortfall_db + 0.3 * retry;
+    search::Outcome outcome = search.run(target);
+    if (outcome.judgement.margin_db <= found.judgement.margin_db) break;
+    outcome.recipe.repairs = best.recipe.repairs;
+    Quantized next = build(outcome);
+    if (next.built.checked.shortfall_db > shortfall_db) break;
+    carry_faults_over(best.built, next.built);
+    best = std::move(next);
+    found = std::move(outcome);
+  }
+  return {std::move(found), std::move(best)};
+}
+
 }  // namespace
 
 Quantizer::Quantizer(const Model& model, quant::Recipe recipe, quant::Samples samples, quant::Memo memo, Path scratch)
@@ -108,34 +131,28 @@ Quantized Quantizer::adopt(torch::Program program, const Check& check) {
   return checked(std::move(program), recipe_, check);
 }
 
-Quantized Quantizer::search(const Checker& checker, const Check& check, double spare_db) {
+Quantized Quantizer::search(const Checker& checker, const Check& check, const Aim& aim) {
   const bool needs_all =
       !checker.requirement().is_target || checker.aims_at_score() || !model_.graph.initial_state.empty();
   const search::Judge judge =
       needs_all ? checker.judge()
                 : checker.judge().thinned(enough_to_judge(model_.graph), quick_sample_count(model_.graph));
+  constexpr size_t kSamplesOfGlance = 4;
+  constexpr double kWorkOfSlowModel = 2e9;
+  const search::Judge glancer = judge.thinned(kSamplesOfGlance, 0);
+  search::Meters meters = {.measure = std::bind_front(search::judgement_of, std::cref(judge)),
+                           .confirm = std::bind_front(search::judgement_of, std::cref(checker.judge())),
+                           .time = [&](const ir::Graph& graph) { return compiler::rough_latency(graph, aim.chip); }};
+  if (!needs_all && engine::work_of(model_.graph) > kWorkOfSlowModel)
+    meters.glance = std::bind_front(search::judgement_of, std::cref(glancer));
   const std::unique_ptr<search::Space> space = calibrate();
-  search::Search search(*space, recipe_, std::bind_front(search::judgement_of, std::cref(judge)),
-                        std::bind_front(search::judgement_of, std::cref(checker.judge())));
+  search::Search search(*space, recipe_, std::move(meters));
 
-  search::Target target = {checker.requirement(), spare_db};
-  search::Outcome found = search.run(target);
-  Quantized best = checked(exported(found.graph), found.recipe, check);
-  // The NPU is a little less exact than the host engine, and the check may have more samples than the search.
-  constexpr int kMostRetries = 3;
-  for (int retry = 1; retry <= kMostRetries; ++retry) {
-    const double shortfall_db = best.built.checked.shortfall_db;
-    if (!(shortfall_db > 0) || std::isinf(shortfall_db) || !found.judgement.meets(target)) break;
-    target.spare_db = found.judgement.margin_db + shortfall_db + 0.3 * retry;
-    search::Outcome outcome = search.run(target);
-    if (outcome.judgement.margin_db <= found.judgement.margin_db) break;
-    outcome.recipe.repairs = best.recipe.repairs;
-    Quantized next = checked(exported(outcome.graph), outcome.recipe, check);
-    if (next.built.checked.shortfall_db > shortfall_db) break;
-    carry_faults_over(best.built, next.built);
-    best = std::move(next);
-    found = std::move(outcome);
-  }
+  const search::Target target = {checker.requirement(), aim.spare_db};
+  const Build build = [&](const search::Outcome& each) { return checked(exported(each.graph), each.recipe, check); };
+  auto [found, best] = aim.latency_ms ? most_accurate_within(*aim.latency_ms, search, target, build)
+                                      : fastest_that_meets(target, search, build);
+  if (aim.wants_frontier) best.frontier = find_frontier(best, search, target, build);
 
   SearchSummary summary = {found.judgement, judge.positions_where(&search::TestSample::is_measured).size()};
   // Where the host engine meets the target, no layer's rounding is to blame.
@@ -144,9 +161,11 @@ Quantized Quantizer::search(const Checker& checker, const Check& check, double s
     best.built.checked.report.verdict->problems.push_back(
         format("in blocks, the search goes no further than 16a8w; leave {} out", spelled("blocks")));
   }
+  if (best.built.compiled && found.judgement.hardest_samples.count > 0)
+    summary.effects = space->effects(found.graph, found.judgement.hardest_samples.read(0));
   count_precisions(found, space->graph(), summary);
   best.search = std::move(summary);
-  return best;
+  return std::move(best);
 }
 
 }  // namespace hexcast::pipeline

@@ -16,6 +16,19 @@ struct SearchSummary {
   size_t conversion_count = 0;
   /// If the target is out of reach: the layers in the way, the worst first.
   std::vector<analysis::Layer> obstacles = {};
+  /// The estimated effects of the layers on the outputs, for one hard sample.
+  std::vector<analysis::Layer> effects = {};
+};
+
+/// What the search aims at, beside the checker's requirement.
+struct Aim {
+  /// The chip whose predicted latency counts.
+  qnn::Chip chip;
+  /// On the host engine, the search clears the target by at least so many dB.
+  double spare_db = 0;
+  /// With this, the search takes the most accurate model within that time.
+  std::optional<double> latency_ms = std::nullopt;
+  bool wants_frontier = false;
 };
 
 /// A quantized model in the form of its .pt2, with its check.
@@ -25,6 +38,13 @@ struct Quantized {
   quant::Recipe recipe;
   Built built;
   std::optional<SearchSummary> search = std::nullopt;
+  /// The models of the frontier, if it was asked for. They have no `program`.
+  std::vector<Quantized> frontier = {};
+
+  /// The model must have been compiled.
+  const Latency& latency() const { return built.compiled->module.methods.at(0).prediction.latency; }
+  /// On the host engine.
+  double sqnr_db() const { return built.checked.report.find("float_vs_quantized")->sqnr_db(); }
 };
 
 /// Calibrates and quantizes a model, and has it checked. One of `run`, `adopt` and `search` can be called, once.
@@ -42,10 +62,9 @@ class Quantizer {
   Quantized run(const Check& check);
   /// Like `run`, for the program that an earlier `run` gave.
   Quantized adopt(torch::Program program, const Check& check);
-  /// Searches for the cheapest model that meets the checker's requirement. While the check misses a target that the
-  /// search had met, the search aims higher.
-  /// On the host engine, the search clears the target by at least `spare_db`.
-  Quantized search(const Checker& checker, const Check& check, double spare_db);
+  /// Searches for the fastest model that meets the checker's requirement. While the check misses a target that the
+  /// search had met, the search aims higher. For a latency or a frontier, the check must compile the model.
+  Quantized search(const Checker& checker, const Check& check, const Aim& aim);
 
  private:
   std::unique_ptr<search::Space> calibrate();

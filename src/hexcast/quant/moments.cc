@@ -133,7 +133,11 @@ MomentsMeter::~MomentsMeter() = default;
 Listener MomentsMeter::listener() {
   const auto take = [this](std::span<const Tensor> tensors) {
     has_heard_ = true;
-    for (size_t i = 0; i < tensors.size(); ++i) gatherers_[i].add_sample(tensors[i]);
+    // A block of a language model has few tensors, whose products are better spread over the threads.
+    const int64_t grain = std::ssize(tensors) >= 8 * thread_count() ? 1 : std::max<int64_t>(std::ssize(tensors), 1);
+    parallel_for(std::ssize(tensors), grain, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) gatherers_[i].add_sample(tensors[i]);
+    });
   };
   return {inputs_, take};
 }

@@ -12,8 +12,10 @@ struct AccuracyTarget {
   std::optional<double> metric_drop = std::nullopt;
   /// The same for a detector's mAP, in points.
   std::optional<double> map_drop = std::nullopt;
+  /// The longest predicted latency. With it, "auto" takes the most accurate model in that time, and not the fastest.
+  std::optional<double> latency_ms = std::nullopt;
 
-  bool is_given() const { return sqnr_db || top1_drop || metric_drop || map_drop; }
+  bool is_given() const { return sqnr_db || top1_drop || metric_drop || map_drop || latency_ms; }
 };
 
 /// How the user wants a model quantized. A setting that differs from its default overrides the recipe.

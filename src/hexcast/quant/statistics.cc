@@ -1,5 +1,7 @@
 #include "hexcast/quant/statistics.h"
 
+#include <array>
+#include <bit>
 #include <cmath>
 #include <mutex>
 #include <numeric>
@@ -23,6 +25,38 @@ ir::Range range_below(float limit, std::span<const float> values, const std::opt
     range = hull(range, {part.min, part.max});
   });
   return range;
+}
+
+/// The bins after the real ones take the values that do not count. There are several, so that a run of zeros does not
+/// wait for one counter.
+constexpr int32_t kSpareBins = 8;
+using BinCounts = std::array<int32_t, kBins + kSpareBins>;
+
+/// The loops have no branches, as it is anyone's guess whether the next value behind a ReLU is zero.
+BinCounts count_bins(std::span<const float> values, double reach, float limit) {
+  constexpr int32_t kBatch = 256;
+  constexpr auto kMiddle = static_cast<float>(kBins) / 2;
+  // The factor can exceed the range of floats, and its root cannot.
+  const double bins_per_unit = kMiddle / reach;
+  const auto first_factor = static_cast<float>(std::exp2(std::floor(std::log2(bins_per_unit) / 2)));
+  const auto second_factor = static_cast<float>(bins_per_unit / first_factor);
+  BinCounts counts = {};
+  std::array<float, kBatch> batch;
+  std::array<int32_t, kBatch> bins;
+  for (size_t first = 0; first < values.size(); first += kBatch) {
+    const size_t size = std::min<size_t>(kBatch, values.size() - first);
+    std::fill(std::copy_n(&values[first], size, batch.begin()), batch.end(), 0.0F);
+    for (int32_t i = 0; i < kBatch; ++i) {
+      // Zero is exact in every encoding.
+      const int32_t mask = -(static_cast<int32_t>(batch[i] != 0) & static_cast<int32_t>(std::abs(batch[i]) < limit));
+      const auto value = std::bit_cast<float>(std::bit_cast<int32_t>(batch[i]) & mask);
+      const auto bin = static_cast<int32_t>(value * first_factor * second_factor + kMiddle);
+      bins[i] =
+          ((bin - bin / static_cast<int32_t>(kBins)) & mask) | (static_cast<int32_t>(kBins + i % kSpareBins) & ~mask);
+    }
+    for (size_t i = 0; i < size; ++i) ++counts[bins[i]];
+  }
+  return counts;
 }
 
 /// Returns the mean excess of the highest few peaks over the next one. An exponential tail falls to 1/e over this
@@ -65,24 +99,30 @@ void Statistics::add_to_histogram(std::span<const float> values, double magnitud
     for (int64_t bin = 0; bin < kBins; ++bin) merged[kBins / 4 + bin / 2] += counts_[bin];
     counts_ = std::move(merged);
   }
-  const double bins_per_unit = kBins / (2 * reach_);
-  for (const float value : values) {
-    // Zero is exact in every encoding.
-    if (value == 0 || !(std::abs(value) < limit_)) continue;
-    ++counts_[std::min(static_cast<int64_t>((value + reach_) * bins_per_unit), kBins - 1)];
-  }
+  constexpr int64_t kGrain = 1 << 17;
+  std::mutex mutex;
+  parallel_for(std::ssize(values), kGrain, [&](int64_t begin, int64_t end) {
+    const BinCounts part = count_bins(values.subspan(begin, end - begin), reach_, limit_);
+    const std::scoped_lock lock(mutex);
+    for (int64_t bin = 0; bin < kBins; ++bin) counts_[bin] += part[bin];
+  });
 }
 
 ir::Range Statistics::least_error_range(const ir::Grid& grid) const {
+  std::vector<std::pair<double, double>> centres_and_counts;
+  double count = 0;
+  for (int64_t bin = 0; bin < kBins; ++bin) {
+    const double centre = reach_ * (static_cast<double>(2 * bin + 1) / kBins - 1);
+    if (counts_[bin] > 0) centres_and_counts.emplace_back(std::clamp(centre, range_->min, range_->max), counts_[bin]);
+    count += counts_[bin];
+  }
   const auto error_of = [&](ir::Range range) {
     const double step = (range.max - range.min) / (static_cast<double>(grid.max) - grid.min);
-    double total = 0;
-    for (int64_t bin = 0; bin < kBins; ++bin) {
-      const double centre =
-          std::clamp(reach_ * (static_cast<double>(2 * bin + 1) / kBins - 1), range_->min, range_->max);
-      const double clipped = centre - std::clamp(centre, range.min, range.max);
-      total += counts_[bin] * (clipped * clipped + step * step / 12);
-    }
+    double total = count * step * step / 12;
+    for (auto bin = centres_and_counts.begin(); bin != centres_and_counts.end() && bin->first < range.min; ++bin)
+      total += bin->second * (range.min - bin->first) * (range.min - bin->first);
+    for (auto bin = centres_and_counts.rbegin(); bin != centres_and_counts.rend() && bin->first > range.max; ++bin)
+      total += bin->second * (bin->first - range.max) * (bin->first - range.max);
     return total;
   };
   // Each end in turn moves inwards to where the error is least.

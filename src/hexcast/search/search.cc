@@ -1,7 +1,12 @@
 #include "hexcast/search/search.h"
 
 #include <cmath>
+#include <ranges>
 #include <set>
+
+#include "hexcast/base/progress.h"
+#include "hexcast/engine/engine.h"
+#include "hexcast/search/bracket.h"
 
 namespace hexcast::search {
 namespace {
@@ -25,9 +30,42 @@ int64_t widened_weights(const ir::Graph& graph, std::span<const Step> steps) {
   return count;
 }
 
+/// The time of a smaller model is mostly that of the call, whatever its precisions.
+bool is_large(const ir::Graph& graph) {
+  constexpr double kLeastWork = 2e8;
+  return engine::work_of(graph) > kLeastWork;
+}
+
+/// More bits for an embedding table make the file much larger, and nothing faster.
+bool widens_table(const ir::Graph& graph, const Step& step) {
+  return std::ranges::any_of(step.nodes, [&](size_t index) {
+    const ir::Node& node = graph.nodes[index];
+    return node.as<ir::Gather>() != nullptr && graph.is_constant(node.inputs[0]);
+  });
+}
+
+/// Returns counts of steps that leave less and less of the steps' noise: about 1.5 dB less for each.
+std::vector<size_t> counts_by_noise(const Steps& steps) {
+  constexpr double kFactor = 0.7;
+  constexpr double kLeastLeft = 1e-4;
+  double total = 0;
+  for (const Step& step : steps) total += step.noise;
+  std::vector<size_t> counts;
+  double left = total;
+  double next = total * kFactor;
+  const size_t longest_stride = std::max<size_t>(steps.size() / 8, 1);
+  for (size_t count = 1; count < steps.size() && (total == 0 || next > total * kLeastLeft); ++count) {
+    left -= steps[count - 1].noise;
+    if (left >= next && count < (counts.empty() ? 0 : counts.back()) + longest_stride) continue;
+    counts.push_back(count);
+    next = left * kFactor;
+  }
+  return counts;
+}
+
 }  // namespace
 
-Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const {
+Outcome Search::quantized(const quant::Scheme& base, std::span<const Step> steps) const {
   const ir::Graph& graph = space_.graph();
   std::vector<const quant::Scheme*> raised(graph.nodes.size());
   quant::Rule to_cpu = {.on_cpu = true};
@@ -51,30 +89,80 @@ Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, 
     }
     if (!rule.tensors.empty()) recipe.rules.insert(recipe.rules.begin(), rule);
   }
-  Outcome outcome = {recipe, space_.quantize(choices_of(graph, recipe)), {}, {steps.begin(), steps.end()}};
-  outcome.judgement = measure_(outcome.graph, target);
+  return {recipe, space_.quantize(choices_of(graph, recipe)), {}, {steps.begin(), steps.end()}};
+}
+
+Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const {
+  Outcome outcome = quantized(base, steps);
+  outcome.judgement = meters_.measure(outcome.graph, target);
   return outcome;
 }
 
-/// Bisects for the fewest steps that meet the target. `with_all` is the outcome with all the steps. If no attempt meets
-/// the target, the result is the best attempt.
-Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, Outcome with_all,
+/// A plain scheme is often far from the target, and then a few samples show on which side.
+Outcome Search::first_look(const quant::Scheme& scheme, const Target& target) const {
+  if (!meters_.glance) return attempt(scheme, {}, target);
+  constexpr double kClearlyAboveDb = 3;
+  constexpr double kClearlyBelowDb = -6;
+  Outcome outcome = quantized(scheme, {});
+  outcome.judgement = meters_.glance(outcome.graph, target);
+  outcome.is_glanced = true;
+  const double margin_db = outcome.judgement.margin_db - target.spare_db;
+  return margin_db > kClearlyAboveDb || margin_db < kClearlyBelowDb ? outcome : measured_in_full(outcome, target);
+}
+
+Outcome Search::measured_in_full(Outcome outcome, const Target& target) const {
+  if (std::exchange(outcome.is_glanced, false)) outcome.judgement = meters_.measure(outcome.graph, target);
+  return outcome;
+}
+
+/// Finds the fewest steps that meet the target. `with_all` is the outcome with all the steps. If no attempt meets the
+/// target, the result is the best attempt.
+Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, const Judgement& without, Outcome with_all,
                              const Target& target) const {
+  constexpr double kTolerance = 0.04;
+  Bracket bracket(steps, without, with_all.judgement, target, is_large(space_.graph()) ? kTolerance : 0);
   Outcome best = std::move(with_all);
-  for (size_t too_few = 0, enough = steps.size(); too_few + 1 < enough;) {
-    const size_t count = (too_few + enough) / 2;
-    Outcome outcome = attempt(base, std::span(steps).first(count), target);
-    const bool meets = outcome.judgement.meets(target);
-    (meets ? enough : too_few) = count;
-    if (meets || (!best.judgement.meets(target) && is_better(outcome.judgement, best.judgement)))
+  while (const std::optional<size_t> count = bracket.next()) {
+    Outcome outcome = attempt(base, std::span(steps).first(*count), target);
+    bracket.record(*count, outcome.judgement);
+    if (outcome.judgement.meets(target) ||
+        (!best.judgement.meets(target) && is_better(outcome.judgement, best.judgement)))
       best = std::move(outcome);
   }
-  return best;
+  return measured_in_full(std::move(best), target);
+}
+
+/// The conversions between 8 and 16 bits can take longer than the narrow layers save. So this also times mixes that
+/// have more layers at 16 bits than the target needs.
+Outcome Search::with_fewer_conversions(Outcome found, const Target& target) const {
+  const quant::Scheme& narrow = given_.options.scheme;
+  const ir::Graph& graph = space_.graph();
+  if (!meters_.time || !is_large(graph) || found.steps.empty() || narrow.activations != ir::kUnsigned8) return found;
+  Steps further(to_16a8w_->begin() + std::ssize(found.steps), to_16a8w_->end());
+  std::erase_if(further, [&](const Step& step) { return widens_table(graph, step); });
+
+  // A smaller gain is within the error of the prediction.
+  constexpr double kWorthwhile = 0.99;
+  double least = meters_.time(found.graph) * kWorthwhile;
+  std::optional<Outcome> fastest;
+  for (const size_t count : std::set{further.size() / 3, 2 * further.size() / 3, further.size()}) {
+    Steps steps = found.steps;
+    steps.insert(steps.end(), further.begin(), further.begin() + static_cast<ptrdiff_t>(count));
+    Outcome outcome = quantized(narrow, steps);
+    const double time = meters_.time(outcome.graph);
+    if (time >= least) continue;
+    least = time;
+    fastest = std::move(outcome);
+  }
+  if (!fastest) return found;
+  fastest->judgement = meters_.measure(fastest->graph, target);
+  return fastest->judgement.meets(target) ? std::move(*fastest) : std::move(found);
 }
 
 /// The noisiest layers can hide the ones that matter once those are widened. So if the result widens most weights, this
 /// keeps its first steps, ranks the others again on the model that has those, and bisects once more.
-Outcome Search::with_second_ranking(const quant::Scheme& base, Outcome found, const Target& target) const {
+Outcome Search::with_second_ranking(const quant::Scheme& base, Outcome found, const Judgement& without,
+                                    const Target& target) const {
   const ir::Graph& graph = space_.graph();
   const int64_t widened = widened_weights(graph, found.steps);
   // A small model has too little to gain for the time of a second probe.
@@ -89,7 +177,7 @@ Outcome Search::with_second_ranking(const quant::Scheme& base, Outcome found, co
   for (Step& step : space_.steps_beyond_16a8w(partial.graph, partial.judgement.hardest_samples)) {
     if (steps.size() < found.steps.size() && std::ranges::count(steps, step) == 0) steps.push_back(std::move(step));
   }
-  Outcome second = fewest_steps(base, steps, found, target);
+  Outcome second = fewest_steps(base, steps, without, found, target);
   return widened_weights(graph, second.steps) < widened ? std::move(second) : std::move(found);
 }
 
@@ -115,7 +203,7 @@ Outcome Search::without_needless_steps(const quant::Scheme& base, Outcome found,
     std::erase(fewer, step);
     Outcome outcome = attempt(base, fewer, target);
     const bool keeps_score = outcome.judgement.drop <= found.judgement.drop;
-    if (keeps_score && outcome.judgement.meets(target) && confirm_(outcome.graph, target).meets(target))
+    if (keeps_score && outcome.judgement.meets(target) && meters_.confirm(outcome.graph, target).meets(target))
       found = std::move(outcome);
   }
   return found;
@@ -123,23 +211,58 @@ Outcome Search::without_needless_steps(const quant::Scheme& base, Outcome found,
 
 Outcome Search::run(const Target& target) {
   const quant::Scheme& narrow = given_.options.scheme;
-  Outcome cheapest = attempt(narrow, {}, target);
+  Outcome cheapest = first_look(narrow, target);
+  if (cheapest.judgement.meets(target)) cheapest = measured_in_full(std::move(cheapest), target);
   if (cheapest.judgement.meets(target)) return cheapest;
 
   // Weights get over 8 bits only once all activations have 16, as only wider weights make the file larger.
-  Outcome all_wide = attempt(quant::find_scheme("16a8w"), {}, target);
-  if (!all_wide.judgement.meets(target)) return search_beyond_16a8w(std::move(all_wide), target);
-  if (!to_16a8w_) to_16a8w_ = space_.steps_to_16a8w(cheapest.graph, cheapest.judgement.hardest_samples);
-  return fewest_steps(narrow, *to_16a8w_, std::move(all_wide), target);
+  Outcome all_wide = first_look(quant::find_scheme("16a8w"), target);
+  if (all_wide.judgement.meets(target)) {
+    if (!to_16a8w_) to_16a8w_ = space_.steps_to_16a8w(cheapest.graph, cheapest.judgement.hardest_samples);
+    all_wide = fewest_steps(narrow, *to_16a8w_, cheapest.judgement, std::move(all_wide), target);
+  }
+  // A glance may have missed the hard samples.
+  if (all_wide.judgement.meets(target)) return with_fewer_conversions(std::move(all_wide), target);
+  return search_beyond_16a8w(measured_in_full(std::move(all_wide), target), target);
+}
+
+std::vector<Mix> Search::trade_offs(const Target& target) {
+  const quant::Scheme& narrow = given_.options.scheme;
+  const quant::Scheme& wide = quant::find_scheme("16a8w");
+  if (!to_16a8w_) {
+    const Outcome cheapest = first_look(narrow, target);
+    to_16a8w_ = space_.steps_to_16a8w(cheapest.graph, cheapest.judgement.hardest_samples);
+  }
+  if (!further_) {
+    const Outcome all_wide = first_look(wide, target);
+    further_ = space_.steps_beyond_16a8w(all_wide.graph, all_wide.judgement.hardest_samples);
+  }
+  std::vector<Mix> mixes;
+  for (const auto& [base, steps] : {std::pair(&narrow, &*to_16a8w_), std::pair(&wide, &*further_)}) {
+    mixes.push_back({base, {}});
+    for (const size_t count : counts_by_noise(*steps))
+      mixes.push_back({base, {steps->begin(), steps->begin() + static_cast<ptrdiff_t>(count)}});
+  }
+  if (given_.options.has_16x16 && !further_->empty()) mixes.push_back({&quant::find_scheme("16a16w"), {}});
+
+  std::vector<Mix> kept;
+  Progress progress("Predicting latencies", mixes.size());
+  for (Mix& mix : std::views::reverse(mixes)) {
+    mix.milliseconds = meters_.time(quantized(*mix.base, mix.steps).graph);
+    if (kept.empty() || mix.milliseconds < kept.back().milliseconds) kept.push_back(std::move(mix));
+    progress.step();
+  }
+  std::ranges::reverse(kept);
+  return kept;
 }
 
 Outcome Search::search_beyond_16a8w(Outcome all_wide, const Target& target) {
   const quant::Scheme& wide = quant::find_scheme("16a8w");
   if (!further_) further_ = space_.steps_beyond_16a8w(all_wide.graph, all_wide.judgement.hardest_samples);
   if (further_->empty()) return all_wide;
-  Outcome best = fewest_steps(wide, *further_, attempt(wide, *further_, target), target);
+  Outcome best = fewest_steps(wide, *further_, all_wide.judgement, attempt(wide, *further_, target), target);
   if (best.judgement.meets(target))
-    return without_needless_steps(wide, with_second_ranking(wide, std::move(best), target), target);
+    return without_needless_steps(wide, with_second_ranking(wide, std::move(best), all_wide.judgement, target), target);
 
   // fp16 is coarser than 16 bits where a tensor has no outliers.
   if (Outcome integers = attempt(quant::find_scheme(given_.options.has_16x16 ? "16a16w" : "16a8w"), {}, target);
@@ -149,7 +272,8 @@ Outcome Search::search_beyond_16a8w(Outcome all_wide, const Target& target) {
   // The CPU is worth its round trips only if it reaches the target.
   const Steps to_cpu = with_cpu_for_fp16(space_.graph(), *further_);
   Outcome in_float32 = attempt(wide, to_cpu, target);
-  return in_float32.judgement.meets(target) ? fewest_steps(wide, to_cpu, std::move(in_float32), target) : best;
+  if (!in_float32.judgement.meets(target)) return best;
+  return fewest_steps(wide, to_cpu, all_wide.judgement, std::move(in_float32), target);
 }
 
 std::vector<analysis::Layer> Search::find_obstacles(const Outcome& outcome) const {

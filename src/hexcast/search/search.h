@@ -14,36 +14,65 @@ struct Outcome {
   Judgement judgement;
   /// The steps that widen layers beyond the recipe's base scheme.
   Steps steps;
+  /// Whether the judgement is only that of a glance.
+  bool is_glanced = false;
 };
 
 using Measure = std::function<Judgement(const ir::Graph& quantized, const Target& target)>;
 
-/// Finds the cheapest mix of precisions that meets a target. It starts at the given recipe's scheme, and keeps its
+/// How the search measures a quantized graph.
+struct Meters {
+  /// Judges each attempt.
+  Measure measure;
+  /// May take longer, as it uses all the samples that the verdict will.
+  Measure confirm;
+  /// Uses a few samples, to tell whether a graph is far from the target. It is null if `measure` is quick anyway.
+  Measure glance = nullptr;
+  /// Predicts the latency in milliseconds. If it is null, fewer bits count as faster.
+  std::function<double(const ir::Graph& quantized)> time = nullptr;
+};
+
+/// A mix of precisions, with its predicted latency.
+struct Mix {
+  const quant::Scheme* base;
+  Steps steps;
+  double milliseconds = 0;
+};
+
+/// Finds the fastest mix of precisions that meets a target. It starts at the given recipe's scheme, and keeps its
 /// rules.
 class Search {
  public:
-  /// `measure` judges each attempt. `confirm` may take longer, as it uses all the samples that the verdict will.
-  Search(const Space& space, quant::Recipe given, Measure measure, Measure confirm)
-      : space_(space), given_(std::move(given)), measure_(std::move(measure)), confirm_(std::move(confirm)) {}
+  Search(const Space& space, quant::Recipe given, Meters meters)
+      : space_(space), given_(std::move(given)), meters_(std::move(meters)) {}
 
   /// If the target is out of reach, returns the best outcome found.
   /// A later call reuses what earlier calls have measured.
   Outcome run(const Target& target);
 
+  /// Returns mixes from the fastest to the finest. Each is slower than the one before it, and has less estimated noise.
+  std::vector<Mix> trade_offs(const Target& target);
+  Outcome attempt(const Mix& mix, const Target& target) const { return attempt(*mix.base, mix.steps, target); }
+
   /// Returns the layers that keep an outcome from being better, the worst first.
   std::vector<analysis::Layer> find_obstacles(const Outcome& outcome) const;
 
  private:
+  Outcome quantized(const quant::Scheme& base, std::span<const Step> steps) const;
   Outcome attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const;
-  Outcome fewest_steps(const quant::Scheme& base, const Steps& steps, Outcome with_all, const Target& target) const;
-  Outcome with_second_ranking(const quant::Scheme& base, Outcome found, const Target& target) const;
+  Outcome first_look(const quant::Scheme& scheme, const Target& target) const;
+  Outcome measured_in_full(Outcome outcome, const Target& target) const;
+  Outcome fewest_steps(const quant::Scheme& base, const Steps& steps, const Judgement& without, Outcome with_all,
+                       const Target& target) const;
+  Outcome with_fewer_conversions(Outcome found, const Target& target) const;
+  Outcome with_second_ranking(const quant::Scheme& base, Outcome found, const Judgement& without,
+                              const Target& target) const;
   Outcome without_needless_steps(const quant::Scheme& base, Outcome found, Target target) const;
   Outcome search_beyond_16a8w(Outcome all_wide, const Target& target);
 
   const Space& space_;
   quant::Recipe given_;
-  Measure measure_;
-  Measure confirm_;
+  Meters meters_;
   std::optional<Steps> to_16a8w_;
   std::optional<Steps> further_;
 };

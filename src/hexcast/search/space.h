@@ -20,6 +20,10 @@ class Space {
   virtual Steps steps_beyond_16a8w(const ir::Graph& /*quantized*/, const quant::Samples& /*samples*/) const {
     return {};
   }
+  /// Estimates the effect of each layer's weights and activations on the outputs, if that is quick.
+  virtual std::vector<analysis::Layer> effects(const ir::Graph& /*quantized*/, const Tensors& /*sample*/) const {
+    return {};
+  }
   /// Measures all figures of the layers, if the whole model can be probed.
   virtual std::vector<analysis::Layer> probe(const ir::Graph& /*quantized*/, const quant::Samples& /*samples*/) const {
     return {};

@@ -110,6 +110,8 @@ class Widener {
       if (best.nodes.empty()) return steps;
       // A group that saves more in conversions than it costs joins the previous step.
       if (steps.empty() || best.cost > 0) steps.push_back({{}, &quant::find_scheme("16a8w")});
+      steps.back().noise += best.noise;
+      steps.back().cost += std::max(best.cost, 0.0);
       for (const size_t node : best.nodes) {
         is_wide_[node] = true;
         steps.back().nodes.push_back(node);
@@ -176,15 +178,16 @@ Steps widen_further(const quant::Calibrated& model, const Graph& quantized,
   for (size_t i = 0; i < graph.nodes.size() && (options.has_16x16 || options.has_fp16); ++i) {
     const Node& node = graph.nodes[i];
     if (weight_bytes(node) == 0) continue;
-    by_worth.emplace(weight_noise[graph.values[node.outputs[0]].name] / weight_bytes(node),
-                     Step{{i}, options.has_16x16 ? &quant::find_scheme("16a16w") : half});
+    const double noise = weight_noise[graph.values[node.outputs[0]].name];
+    by_worth.emplace(noise / weight_bytes(node),
+                     Step{{i}, options.has_16x16 ? &quant::find_scheme("16a16w") : half, noise, weight_bytes(node)});
   }
   for (const Group& group : options.has_fp16 ? find_groups(model, quantized, layers) : std::vector<Group>()) {
     // fp16 is slower too, and needs a conversion on either side.
     double cost = 2 * conversion_cost(group) + 1;
     for (const size_t node : group.nodes)
       cost += weight_bytes(graph.nodes[node]) + widening_cost(graph, graph.nodes[node]);
-    by_worth.emplace(group.noise / cost, Step{{group.nodes.begin(), group.nodes.end()}, half});
+    by_worth.emplace(group.noise / cost, Step{{group.nodes.begin(), group.nodes.end()}, half, group.noise, cost});
   }
   Steps steps;
   for (auto& [worth, step] : by_worth) steps.push_back(std::move(step));

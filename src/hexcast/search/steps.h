@@ -10,8 +10,12 @@ struct Step {
   std::vector<size_t> nodes;
   /// A null scheme means float32 on the CPU.
   const quant::Scheme* scheme;
+  /// Estimates of the noise that the step removes, as a share of the outputs' signal, and of its cost in bytes moved.
+  /// They are 0 where a space has none.
+  double noise = 0;
+  double cost = 0;
 
-  bool operator==(const Step&) const = default;
+  bool operator==(const Step& other) const { return nodes == other.nodes && scheme == other.scheme; }
 };
 
 /// Steps are sorted by the noise that they remove for their cost, the best first.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hexcast/analysis/probe.h"
+#include "hexcast/analysis/sensitivity.h"
 #include "hexcast/quant/recipe.h"
 #include "hexcast/search/space.h"
 
@@ -18,12 +18,17 @@ class WholeSpace : public Space {
 
   Steps steps_to_16a8w(const ir::Graph& quantized, const quant::Samples& samples) const override {
     return widen_activations(model_, quantized,
-                             probe_layers(graph(), quantized, samples.all(), analysis::Depth::ActivationEffects));
+                             find_effects(graph(), quantized, samples.all(), analysis::Depth::ActivationEffects));
   }
 
   Steps steps_beyond_16a8w(const ir::Graph& quantized, const quant::Samples& samples) const override {
     return widen_further(model_, quantized,
-                         probe_layers(graph(), quantized, samples.all(), analysis::Depth::SeparateEffects));
+                         find_effects(graph(), quantized, samples.all(), analysis::Depth::SeparateEffects));
+  }
+
+  std::vector<analysis::Layer> effects(const ir::Graph& quantized, const Tensors& sample) const override {
+    return estimate_effects(graph(), quantized, {sample}, analysis::Depth::SeparateEffects)
+        .value_or(std::vector<analysis::Layer>());
   }
 
   std::vector<analysis::Layer> probe(const ir::Graph& quantized, const quant::Samples& samples) const override {

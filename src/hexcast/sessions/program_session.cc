@@ -58,7 +58,7 @@ Tensor as_image(Tensor sample, const ImageInput& image, const Shape& shape) {
              : sample;
 }
 
-bool has_buffers(const pte::Method& method) {
+bool keeps_buffers(const pte::Method& method) {
   return std::ranges::any_of(method.values, [](const pte::Value& value) { return value.offset && value.data; });
 }
 
@@ -89,7 +89,7 @@ ProgramSession::ProgramSession(const Path& path, const pte::Program& program, co
       device_(device),
       settings_(std::move(settings)),
       method_index_(&find_method(program, settings_.method) - program.methods.data()),
-      has_buffers_(has_buffers(program.methods[method_index_])),
+      has_buffers_(keeps_buffers(program.methods[method_index_])),
       runner_(program.methods[method_index_], platform_for(program, qnn, device != nullptr, settings_.profile)) {
   if (device != nullptr ? device->is_emulated() : !qnn::kHostHasNpu) dump_.emplace_back().name = etdump::kEmulatorMark;
 }

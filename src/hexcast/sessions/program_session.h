@@ -36,6 +36,8 @@ class ProgramSession : public Session {
   Tensors run(const Tensors& sample) override;
   std::string place() const override { return device_ != nullptr ? device_->place() : qnn::kHostPlace; }
 
+  /// Whether a call's outputs depend on the calls before it.
+  bool has_buffers() const { return has_buffers_; }
   /// The times of all calls so far.
   const etdump::Dump& dump() const { return dump_; }
   /// For a runner that tells no more than that.

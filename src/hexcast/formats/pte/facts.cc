@@ -90,6 +90,20 @@ std::vector<ImageInput> images_of(const Program& program, const std::string& nam
   return images;
 }
 
+void add_latency(const std::string& name, const Latency& latency, Program& program) {
+  std::vector<Value> values;
+  for (const double each : {latency.predicted, latency.low, latency.high})
+    values.push_back({.kind = Value::Kind::Double, .real = each});
+  values.push_back({.kind = Value::Kind::String, .text = latency.note});
+  add_constants(name, std::move(values), program);
+}
+
+std::optional<Latency> latency_of(const Program& program, const std::string& name) {
+  const std::vector<Value> values = constants_of(program, name);
+  if (values.size() != 4) return std::nullopt;
+  return Latency{values[0].real, values[1].real, values[2].real, values[3].text};
+}
+
 }  // namespace
 
 void add_constants(const std::string& name, std::vector<Value> values, Program& program) {
@@ -122,6 +136,7 @@ void add_facts(const std::vector<Facts>& methods, Program& program) {
     add_texts("hexcast_kernel_nodes" + suffix, facts.kernel_nodes, program);
     add_encodings("hexcast_input_encodings" + suffix, facts.input_encodings, program);
     add_encodings("hexcast_output_encodings" + suffix, facts.output_encodings, program);
+    if (facts.latency) add_latency("hexcast_predicted_latency" + suffix, *facts.latency, program);
     if (is_plain) return;
     add_texts("hexcast_input_names" + suffix, facts.input_names, program);
     add_texts("hexcast_compiled_form" + suffix, {facts.form}, program);
@@ -153,6 +168,7 @@ Facts read_facts(const Program& program, const std::string& method) {
           .input_encodings = encodings_of(program, "hexcast_input_encodings" + suffix),
           .output_encodings = encodings_of(program, "hexcast_output_encodings" + suffix),
           .form = join(texts_of(program, "hexcast_compiled_form" + suffix), ""),
+          .latency = latency_of(program, "hexcast_predicted_latency" + suffix),
           .chip = join(texts_of(program, "hexcast_chip"), ""),
           .sdk_version = join(texts_of(program, "hexcast_sdk_version"), ""),
           .shares_weights = !sharing.empty() && sharing.front().integer != 0,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "hexcast/base/image_input.h"
+#include "hexcast/base/latency.h"
 #include "hexcast/formats/pte/program.h"
 
 namespace hexcast::pte {
@@ -38,6 +39,7 @@ struct Facts {
   std::vector<PortEncoding> output_encodings;
   /// The form in which the method was compiled. A file whose only method is `forward` does not record it.
   std::string form;
+  std::optional<Latency> latency = std::nullopt;
 
   // The remaining fields apply to the whole file.
   std::string chip;

@@ -48,7 +48,7 @@ class MaskedLanguageModel(nn.Module):
 
 
 def split_heads(x: Tensor) -> Tensor:
-    return x.unflatten(-1, (-1, WHISPER_HEAD_SIZE)).transpose(1, 2)
+    return torch.unflatten(x, -1, (-1, WHISPER_HEAD_SIZE)).transpose(1, 2)
 
 
 class WhisperEncoder(nn.Module):

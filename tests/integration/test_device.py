@@ -116,7 +116,9 @@ def test_executorchs_runner_is_driven_by_its_own_flags(phone, mixed, on_host, tm
     assert result["latency_ms"]["forward"]["runs"] == 9 and result["profiles"]["forward"]["modules"]
     assert "changes the model's buffers" in result["warnings"][0]
     monkeypatch.setenv("NO_EVENT_TRACER", "1")
-    assert list(hexcast(*words)["latency_ms"]["forward"]) == ["mean"]
+    latency = hexcast(*words)["latency_ms"]["forward"]
+    assert list(latency) == ["mean", "predicted", "low", "high", "note"]
+    assert latency["predicted"] == hexcast("inspect", "-a", pte)["latency_ms"]["predicted"]
     assert "EVENT_TRACER" in failure(*words, "--profile")
 
 

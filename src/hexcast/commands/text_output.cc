@@ -81,7 +81,9 @@ std::string text_of(const CompileResult& result) {
   std::string text = line("Compiled", format("{} ({}), drawn in {}", result.pte.string(), describe_bytes(result.size),
                                              result.svg.filename().string()));
   for (const Path& file : result.other_files) text += line("", "with " + file.filename().string());
-  text += line("Chip", result.chip) + runtime_line(result.oldest_runtime);
+  const std::string needs =
+      result.oldest_runtime.empty() ? "" : format("; the file needs QNN {} or later", result.oldest_runtime);
+  text += line("Chip", result.chip + needs);
   if (result.on_cpu.empty()) {
     text += line("NPU", result.node_count > 0 ? format("all {}; none on the CPU", count_of(result.node_count, "node"))
                                               : "no node is on the CPU");

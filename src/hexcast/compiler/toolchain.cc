@@ -75,7 +75,7 @@ qnn::Compiled Toolchain::run_job(const CompileJob& job) {
   os::release_free_memory();
   if (job.estimated_chip) {
     return cache_.remember(Digest("estimate").add(identity_.text(), *job.estimated_chip, graphs), [&] {
-      qnn::Worker worker(settings_, *job.estimated_chip, "compiler");
+      qnn::Worker worker(settings_, job.estimated_chip, "compiler");
       return qnn::Compiled{.costs = worker.compile(std::move(graphs), false).costs};
     });
   }

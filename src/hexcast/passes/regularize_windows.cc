@@ -61,10 +61,9 @@ Var spread(Var x, int64_t axis, int64_t gap) {
 
 /// Applies moves to the weights. Quantized weights keep their scales: they are dequantized, moved, and quantized again.
 Var rearranged(Var weights, const std::function<Var(Var)>& move) {
-  const Value stored = weights.value();
-  if (!stored.data || !stored.type.encoding) return move(weights);
-  const Var reals = move(weights.builder().constant(stored.reals()));
-  return weights.builder().constant(*try_evaluate(reals), stored.type.encoding, stored.name);
+  if (!weights.is_constant() || !weights.encoding()) return move(weights);
+  const Var reals = move(weights.builder().constant(weights.value().reals()));
+  return weights.builder().constant(*try_evaluate(reals), weights.encoding(), weights.value().name);
 }
 
 /// With a dilation beyond the image's size, as in DeepLab's head on a small image, the outer taps read only padding.

@@ -30,6 +30,12 @@ int64_t widened_weights(const ir::Graph& graph, std::span<const Step> steps) {
   return count;
 }
 
+double total_cost(const Steps& steps) {
+  double cost = 0;
+  for (const Step& step : steps) cost += step.cost;
+  return cost;
+}
+
 /// The time of a smaller model is mostly that of the call, whatever its precisions.
 bool is_large(const ir::Graph& graph) {
   constexpr double kLeastWork = 2e8;
@@ -95,6 +101,7 @@ Outcome Search::quantized(const quant::Scheme& base, std::span<const Step> steps
 Outcome Search::attempt(const quant::Scheme& base, std::span<const Step> steps, const Target& target) const {
   Outcome outcome = quantized(base, steps);
   outcome.judgement = meters_.measure(outcome.graph, target);
+  if (&base == &quant::find_scheme("16a8w") && !steps.empty()) history_.emplace_back(outcome.steps, outcome.judgement);
   return outcome;
 }
 
@@ -256,11 +263,23 @@ std::vector<Mix> Search::trade_offs(const Target& target) {
   return kept;
 }
 
+/// Returns the cheapest earlier attempt beyond 16a8w that meets the target, or else the one with all the steps.
+Outcome Search::cheapest_known(const Target& target) const {
+  const quant::Scheme& wide = quant::find_scheme("16a8w");
+  auto enough = history_ | std::views::filter([&](const auto& each) { return each.second.meets(target); });
+  const auto cheapest = std::ranges::min_element(enough, {}, [](const auto& each) { return total_cost(each.first); });
+  if (cheapest == enough.end()) return attempt(wide, *further_, target);
+  Outcome outcome = quantized(wide, cheapest->first);
+  outcome.judgement = cheapest->second;
+  return outcome;
+}
+
 Outcome Search::search_beyond_16a8w(Outcome all_wide, const Target& target) {
   const quant::Scheme& wide = quant::find_scheme("16a8w");
   if (!further_) further_ = space_.steps_beyond_16a8w(all_wide.graph, all_wide.judgement.hardest_samples);
   if (further_->empty()) return all_wide;
-  Outcome best = fewest_steps(wide, *further_, all_wide.judgement, attempt(wide, *further_, target), target);
+  const Outcome known = cheapest_known(target);
+  Outcome best = fewest_steps(wide, known.steps, all_wide.judgement, known, target);
   if (best.judgement.meets(target))
     return without_needless_steps(wide, with_second_ranking(wide, std::move(best), all_wide.judgement, target), target);
 

@@ -68,6 +68,7 @@ class Search {
   Outcome with_second_ranking(const quant::Scheme& base, Outcome found, const Judgement& without,
                               const Target& target) const;
   Outcome without_needless_steps(const quant::Scheme& base, Outcome found, Target target) const;
+  Outcome cheapest_known(const Target& target) const;
   Outcome search_beyond_16a8w(Outcome all_wide, const Target& target);
 
   const Space& space_;
@@ -75,6 +76,8 @@ class Search {
   Meters meters_;
   std::optional<Steps> to_16a8w_;
   std::optional<Steps> further_;
+  /// The attempts beyond 16a8w so far, from which a search with a higher target starts.
+  mutable std::vector<std::pair<Steps, Judgement>> history_;
 };
 
 }  // namespace hexcast::search

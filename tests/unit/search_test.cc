@@ -1,0 +1,70 @@
+// The search, on a model whose layers add known amounts of noise.
+
+#include "hexcast/search/search.h"
+
+#include <gtest/gtest.h>
+
+#include "hexcast/ir/builder.h"
+
+namespace hexcast::test::known_noise {
+namespace {
+
+using namespace search;
+
+constexpr size_t kLayers = 40;
+
+/// Layer i adds a noise of 2^-i until it has 16-bit weights, so each of the first steps gains 3 dB.
+class HalvingSpace : public Space {
+ public:
+  HalvingSpace() {
+    ir::Builder builder;
+    ir::Var x = builder.input("x", {DType::F32, {4}});
+    for (size_t i = 0; i < kLayers; ++i) x = x * x;
+    graph_ = std::move(builder).finish({x});
+  }
+
+  const ir::Graph& graph() const override { return graph_; }
+
+  /// The graph's noise is in the name of its input.
+  ir::Graph quantize(const quant::Choices& choices) const override {
+    double noise = 0x1p-60;
+    for (size_t i = 0; i < kLayers; ++i) noise += choices[i].scheme.name == "16a16w" ? 0 : noise_of(i);
+    ir::Graph quantized = graph_;
+    quantized.values[0].name = std::to_string(-10 * std::log10(noise));
+    return quantized;
+  }
+
+  Steps steps_to_16a8w(const ir::Graph& /*quantized*/, const quant::Samples& /*samples*/) const override { return {}; }
+
+  Steps steps_beyond_16a8w(const ir::Graph& /*quantized*/, const quant::Samples& /*samples*/) const override {
+    Steps steps;
+    for (size_t i = 0; i < kLayers; ++i) steps.push_back({{i}, &quant::find_scheme("16a16w"), noise_of(i), 1});
+    return steps;
+  }
+
+ private:
+  static double noise_of(size_t layer) { return std::exp2(-static_cast<double>(layer)); }
+
+  ir::Graph graph_;
+};
+
+TEST(Search, TakesTheFewestStepsAndStartsAHigherTargetFromWhatItHasMeasured) {
+  size_t most_steps = 0;
+  const Measure measure = [&](const ir::Graph& quantized, const Target& /*target*/) {
+    const double sqnr_db = std::stod(quantized.values[0].name);
+    most_steps = std::max(most_steps, static_cast<size_t>(std::lround(sqnr_db / 3.01 + 1)));
+    return Judgement{.margin_db = sqnr_db - 29, .sqnr_db = sqnr_db};
+  };
+  const HalvingSpace space;
+  quant::Recipe recipe;
+  recipe.options.scheme = quant::find_scheme("8a8w");
+  Search search(space, recipe, {.measure = measure, .confirm = measure});
+
+  EXPECT_EQ(search.run({}).steps.size(), 11);
+  most_steps = 0;
+  EXPECT_EQ(search.run({.spare_db = 6}).steps.size(), 13);
+  EXPECT_LT(most_steps, 15);
+}
+
+}  // namespace
+}  // namespace hexcast::test::known_noise

@@ -139,23 +139,16 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, cons
   return measured_in_full(std::move(best), target);
 }
 
-/// The conversions between 8 and 16 bits can take longer than the narrow layers save. So this also times mixes that
-/// have more layers at 16 bits than the target needs.
-Outcome Search::with_fewer_conversions(Outcome found, const Target& target) const {
-  const quant::Scheme& narrow = given_.options.scheme;
-  const ir::Graph& graph = space_.graph();
-  if (!meters_.time || !is_large(graph) || found.steps.empty() || narrow.activations != ir::kUnsigned8) return found;
-  Steps further(to_16a8w_->begin() + std::ssize(found.steps), to_16a8w_->end());
-  std::erase_if(further, [&](const Step& step) { return widens_table(graph, step); });
-
-  // A smaller gain is within the error of the prediction.
-  constexpr double kWorthwhile = 0.99;
-  double least = meters_.time(found.graph) * kWorthwhile;
+/// Times the mixes that take a third, two thirds and all of the further steps too. The fastest replaces `found` if it
+/// meets the target, and takes less than the share `worthwhile` of its time.
+Outcome Search::fastest_extension(Outcome found, const Steps& further, double worthwhile, const Target& target) const {
+  if (!meters_.time || !is_large(space_.graph())) return found;
+  double least = meters_.time(found.graph) * worthwhile;
   std::optional<Outcome> fastest;
   for (const size_t count : std::set{further.size() / 3, 2 * further.size() / 3, further.size()}) {
     Steps steps = found.steps;
     steps.insert(steps.end(), further.begin(), further.begin() + static_cast<ptrdiff_t>(count));
-    Outcome outcome = quantized(narrow, steps);
+    Outcome outcome = quantized(found.recipe.options.scheme, steps);
     const double time = meters_.time(outcome.graph);
     if (time >= least) continue;
     least = time;
@@ -164,6 +157,31 @@ Outcome Search::with_fewer_conversions(Outcome found, const Target& target) cons
   if (!fastest) return found;
   fastest->judgement = meters_.measure(fastest->graph, target);
   return fastest->judgement.meets(target) ? std::move(*fastest) : std::move(found);
+}
+
+/// The conversions between 8 and 16 bits can take longer than the narrow layers save. So this also times mixes that
+/// have more layers at 16 bits than the target needs.
+Outcome Search::with_fewer_conversions(Outcome found, const Target& target) const {
+  if (found.steps.empty() || given_.options.scheme.activations != ir::kUnsigned8) return found;
+  Steps further(to_16a8w_->begin() + std::ssize(found.steps), to_16a8w_->end());
+  std::erase_if(further, [&](const Step& step) { return widens_table(space_.graph(), step); });
+  // The counted work understates what 8-bit convolutions save, so the gain must be clear.
+  constexpr double kWorthwhile = 0.95;
+  return fastest_extension(std::move(found), further, kWorthwhile, target);
+}
+
+/// A mix of 16-bit and fp16 layers can be slower than fp16 throughout, for the same reason.
+Outcome Search::with_more_fp16(Outcome found, Target target) const {
+  const auto is_fp16 = [](const Step& step) { return step.scheme != nullptr && !step.scheme->activations; };
+  if (std::ranges::none_of(found.steps, is_fp16)) return found;
+  Steps further = *further_;
+  std::erase_if(further, [&](const Step& step) {
+    return !is_fp16(step) || widens_table(space_.graph(), step) || std::ranges::count(found.steps, step) > 0;
+  });
+  // If the NPU's fp16 then missed the target, no higher aim could help. So the result must be no less accurate.
+  target.spare_db = found.judgement.margin_db;
+  constexpr double kWorthwhile = 0.99;
+  return fastest_extension(std::move(found), further, kWorthwhile, target);
 }
 
 /// The noisiest layers can hide the ones that matter once those are widened. So if the result widens most weights, this
@@ -280,8 +298,10 @@ Outcome Search::search_beyond_16a8w(Outcome all_wide, const Target& target) {
   if (further_->empty()) return all_wide;
   const Outcome known = cheapest_known(target);
   Outcome best = fewest_steps(wide, known.steps, all_wide.judgement, known, target);
-  if (best.judgement.meets(target))
-    return without_needless_steps(wide, with_second_ranking(wide, std::move(best), all_wide.judgement, target), target);
+  if (best.judgement.meets(target)) {
+    best = with_second_ranking(wide, std::move(best), all_wide.judgement, target);
+    return with_more_fp16(without_needless_steps(wide, std::move(best), target), target);
+  }
 
   // fp16 is coarser than 16 bits where a tensor has no outliers.
   if (Outcome integers = attempt(quant::find_scheme(given_.options.has_16x16 ? "16a16w" : "16a8w"), {}, target);

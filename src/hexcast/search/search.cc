@@ -11,6 +11,9 @@
 namespace hexcast::search {
 namespace {
 
+/// A gain in time of less than 1% is within the error of the prediction.
+constexpr double kAnyGain = 0.99;
+
 bool is_better(const Judgement& a, const Judgement& b) {
   return std::tuple(-a.excess_drop, a.margin_db, a.sqnr_db) > std::tuple(-b.excess_drop, b.margin_db, b.sqnr_db);
 }
@@ -165,9 +168,11 @@ Outcome Search::with_fewer_conversions(Outcome found, const Target& target) cons
   if (found.steps.empty() || given_.options.scheme.activations != ir::kUnsigned8) return found;
   Steps further(to_16a8w_->begin() + std::ssize(found.steps), to_16a8w_->end());
   std::erase_if(further, [&](const Step& step) { return widens_table(space_.graph(), step); });
-  // The counted work understates what 8-bit convolutions save, so the gain must be clear.
-  constexpr double kWorthwhile = 0.95;
-  return fastest_extension(std::move(found), further, kWorthwhile, target);
+  // The counted work understates what 8-bit convolutions save, so a model with them must gain clearly.
+  constexpr double kClearGain = 0.95;
+  const bool has_convolutions =
+      std::ranges::any_of(space_.graph().nodes, [](const ir::Node& node) { return node.as<ir::Conv>() != nullptr; });
+  return fastest_extension(std::move(found), further, has_convolutions ? kClearGain : kAnyGain, target);
 }
 
 /// A mix of 16-bit and fp16 layers can be slower than fp16 throughout, for the same reason.
@@ -178,10 +183,10 @@ Outcome Search::with_more_fp16(Outcome found, Target target) const {
   std::erase_if(further, [&](const Step& step) {
     return !is_fp16(step) || widens_table(space_.graph(), step) || std::ranges::count(found.steps, step) > 0;
   });
-  // If the NPU's fp16 then missed the target, no higher aim could help. So the result must be no less accurate.
-  target.spare_db = found.judgement.margin_db;
-  constexpr double kWorthwhile = 0.99;
-  return fastest_extension(std::move(found), further, kWorthwhile, target);
+  // If the NPU's fp16 then missed the target, no higher aim could help. So the result keeps room, or loses none.
+  constexpr double kRoomDb = 2;
+  target.spare_db = std::min(found.judgement.margin_db, target.spare_db + kRoomDb);
+  return fastest_extension(std::move(found), further, kAnyGain, target);
 }
 
 /// The noisiest layers can hide the ones that matter once those are widened. So if the result widens most weights, this

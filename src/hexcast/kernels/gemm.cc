@@ -5,7 +5,9 @@
 
 #include "hexcast/base/parallel.h"
 #include "hexcast/base/shape.h"
+#include "hexcast/base/strided_copy.h"
 #include "hexcast/kernels/instruction_set.h"
+#include "hexcast/kernels/pointwise.h"
 #include "hexcast/kernels/scratch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -166,16 +168,11 @@ void PackedMatrix::pack(const float* source, int64_t depth_stride, int64_t colum
     for (int64_t first = begin * full_width; first < end * full_width; first += full_width) {
       const int64_t used = std::min(full_width, columns_ - first);
       const int64_t width = in_whole_vectors(used);
-      float* row = reinterpret_cast<float*>(data_.mutable_data()) + first * depth_;
-      for (int64_t k = 0; k < depth_; ++k, row += width) {
-        const float* from = source + k * depth_stride + first * column_stride;
-        if (column_stride == 1 && factor == 1) {
-          std::copy_n(from, used, row);
-        } else {
-          for (int64_t column = 0; column < used; ++column) row[column] = from[column * column_stride] * factor;
-        }
-        std::fill(row + used, row + width, 0.0F);
-      }
+      float* panel = reinterpret_cast<float*>(data_.mutable_data()) + first * depth_;
+      copy_strided({depth_, used}, sizeof(float), reinterpret_cast<const std::byte*>(source + first * column_stride),
+                   {depth_stride, column_stride}, reinterpret_cast<std::byte*>(panel), {width, 1});
+      for (int64_t k = 0; k < depth_ && used < width; ++k) std::fill_n(panel + k * width + used, width - used, 0.0F);
+      if (factor != 1) find_binary("mul")(panel, 1, &factor, 0, depth_ * width, panel);
     }
   });
 }

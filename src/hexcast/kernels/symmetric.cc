@@ -3,55 +3,59 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <vector>
 
 #include "hexcast/base/parallel.h"
 #include "hexcast/kernels/gemm.h"
+#include "hexcast/kernels/substitution.h"
 
 namespace hexcast::kernels {
+namespace {
 
-void add_gram(float* matrix, int64_t stride, int64_t size, const float* x, int64_t depth, float sign) {
-  constexpr int64_t kStrip = 256;
-  std::vector<float> signed_rows;
-  for (int64_t first = 0; first < size; first += kStrip) {
-    const int64_t columns = std::min(kStrip, size - first);
-    signed_rows.assign(x + first * depth, x + (first + columns) * depth);
-    for (float& value : signed_rows) value *= sign;
-    PackedMatrix packed(depth, columns);
-    packed.pack(signed_rows.data(), 1, depth);
-    float* corner = matrix + first * stride + first;
-    gemm({x + first * depth, size - first}, packed, {.residual = corner}, corner, stride);
+bool factor_corner(float* corner, int64_t stride, int64_t size) {
+  for (int64_t i = 0; i < size; ++i) {
+    float* row = corner + i * stride;
+    for (int64_t k = 0; k < i; ++k) {
+      const float* pivot = corner + k * stride;
+      row[k] = (row[k] - std::transform_reduce(row, row + k, pivot, 0.0F)) / pivot[k];
+    }
+    const float rest = row[i] - std::transform_reduce(row, row + i, row, 0.0F);
+    if (!(rest > 0) || std::isinf(rest)) return false;
+    row[i] = std::sqrt(rest);
+  }
+  return true;
+}
+
+}  // namespace
+
+void add_gram(float* matrix, int64_t size, const float* x, int64_t depth) {
+  // A strip also computes a triangle above the diagonal in vain, but a narrow strip reads x more often.
+  const int64_t strip = size <= 1024 ? 64 : 128;
+  for (int64_t first = 0; first < size; first += strip) {
+    PackedMatrix packed(depth, std::min(strip, size - first));
+    packed.pack(x + first * depth, 1, depth);
+    float* corner = matrix + first * size + first;
+    gemm({x + first * depth, size - first}, packed, {.residual = corner}, corner, size);
   }
 }
 
 bool factor_cholesky(std::span<float> matrix, int64_t size) {
-  constexpr int64_t kPanel = 64;
-  std::vector<float> panel;
-  for (int64_t first = 0; first < size; first += kPanel) {
-    const int64_t width = std::min(kPanel, size - first);
-    const auto row_of = [&](int64_t row) { return &matrix[row * size + first]; };
-    const auto substitute = [&](float* row, int64_t count) {
-      for (int64_t k = 0; k < count; ++k) {
-        const float* pivot = row_of(first + k);
-        row[k] = (row[k] - std::transform_reduce(row, row + k, pivot, 0.0F)) / pivot[k];
-      }
-    };
-    for (int64_t k = 0; k < width; ++k) {
-      float* row = row_of(first + k);
-      substitute(row, k);
-      const float rest = row[k] - std::transform_reduce(row, row + k, row, 0.0F);
-      if (!(rest > 0) || std::isinf(rest)) return false;
-      row[k] = std::sqrt(rest);
+  for (int64_t first = 0; first < size; first += Triangle::kLargest) {
+    const int64_t width = std::min(Triangle::kLargest, size - first);
+    float* rows = &matrix[first * size];
+    float* corner = rows + first;
+    if (first > 0) {
+      PackedMatrix negated(first, width);
+      negated.pack(rows, 1, size, -1);
+      gemm({.data = rows, .count = size - first, .stride = size}, negated, {.residual = corner}, corner, size);
     }
-    const int64_t next = first + width;
-    panel.resize((size - next) * width);
-    parallel_for(size - next, grain_for(width * width), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        substitute(row_of(next + i), width);
-        std::copy_n(row_of(next + i), width, &panel[i * width]);
-      }
+    if (!factor_corner(corner, size, width)) return false;
+    parallel_for(size - first - width, RowTile::kRows, [&](int64_t begin, int64_t end) {
+      float* below = corner + (width + begin) * size;
+      RowTile tile;
+      tile.load(below, size, end - begin, width);
+      substitute_forward({corner, size, width}, tile);
+      tile.store(below, size, end - begin, width);
     });
-    if (next < size) add_gram(&matrix[next * size + next], size, size - next, panel.data(), width, -1);
   }
   return true;
 }

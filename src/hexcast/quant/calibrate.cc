@@ -79,7 +79,7 @@ auto fields(Is<Observation> auto& x) {
 
 /// Runs the samples, and returns the observations sorted by tensor name.
 std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& sharing, const Samples& samples,
-                                         const passes::Masks& masks, Observer observer, bool wants_tails,
+                                         const passes::Masks& masks, Observer observer, bool is_for_search,
                                          const Listener& listener) {
   const Uses uses(graph);
   std::map<std::string, Observation> by_name;
@@ -91,9 +91,9 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
     if (value.type.dtype != DType::F32 || (sharing.source[id] != id && !is_wanted) || value.data) continue;
     const bool is_watched = is_wanted || !sharing.is_clamped(id) || uses.producer(id) == nullptr ||
                             flow_of(uses.producer(id)->op) != Flow::Computes;
-    const bool has_tails = wants_tails && has_few_values(value, samples);
+    const bool has_tails = is_for_search && has_few_values(value, samples);
     if (is_watched || has_tails) watched.insert(value.name);
-    by_name[value.name] = {id, is_watched, Statistics(observer, limit_of(masks, id))};
+    by_name[value.name] = {id, is_watched, Statistics(observer, limit_of(masks, id), is_for_search)};
     if (wanted.magnitudes.contains(id)) by_name[value.name].magnitudes.emplace();
     if (has_tails) by_name[value.name].tails.emplace();
   }
@@ -142,10 +142,10 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
       options.mixes_activations() || options.scheme.activations != kUnsigned16 || !options.has_16_bit_operands();
   const Observer observer =
       options.observer.value_or(options.refine && has_8_bits ? Observer::Histogram : Observer::MinMax);
-  const bool wants_tails = options.settings.mixed && !options.observer;
+  const bool is_for_search = options.settings.mixed && !options.observer;
   const std::vector<Observation> observations =
-      memo.remember(Digest("observations").add(observer).add(wants_tails),
-                    [&] { return observe_tensors(graph, sharing, samples, masks, observer, wants_tails, listener); });
+      memo.remember(Digest("observations").add(observer).add(is_for_search),
+                    [&] { return observe_tensors(graph, sharing, samples, masks, observer, is_for_search, listener); });
 
   Ranges ranges = ranges_of_constants(graph, uses, sharing, masks);
   const std::vector<bool> is_peaked = find_peaked_scores(graph);

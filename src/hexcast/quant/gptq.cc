@@ -4,12 +4,11 @@
 
 #include "hexcast/base/parallel.h"
 #include "hexcast/kernels/gemm.h"
+#include "hexcast/kernels/substitution.h"
 #include "hexcast/kernels/symmetric.h"
 
 namespace hexcast::quant {
 namespace {
-
-constexpr int64_t kBlock = 48;
 
 /// Returns the damped covariance matrix in the given order. The bias corrects for the mean. If there are few samples
 /// for the matrix's size, most off-diagonal entries are noise, so the diagonal gets more weight.
@@ -18,12 +17,14 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order) 
   double average = 0;
   for (int64_t i = 0; i < size; ++i) average += std::max(moments.covariance(i, i), 0.0) / static_cast<double>(size);
   const double doubt = 0.01 + 0.2 * std::min(static_cast<double>(size) / static_cast<double>(moments.count), 5.0);
+  std::vector<double> means;
+  for (const int64_t i : order) means.push_back(moments.mean(i));
   std::vector<float> matrix(size * size);
   parallel_for(size, grain_for(size), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const int64_t i = order[row];
       for (int64_t column = 0; column < row; ++column)
-        matrix[row * size + column] = static_cast<float>(moments.covariance(i, order[column]));
+        matrix[row * size + column] = static_cast<float>(moments.mean_product(i, order[column]) - means[row] * means[column]);
       const double own = std::max(moments.covariance(i, i), 0.0);
       // The last term covers the cancellation in a covariance that is taken from float sums.
       matrix[row * size + row] =
@@ -33,11 +34,41 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order) 
   return matrix;
 }
 
+/// Replaces weights [channels, size] by their rounding errors E. With covariance L Lᵀ, the error at the output is
+/// ‖E L‖². Its term k holds only the errors from k on. So, going from the last input to the first, each rounding can
+/// cancel the error that earlier roundings left in its term.
+void find_errors(std::span<const float> factor, std::span<const float> steps, const ir::Grid& levels, Tensor& weights) {
+  const int64_t channels = weights.shape()[0];
+  const int64_t size = weights.shape()[1];
+  float* errors = weights.mutable_values<float>().data();
+  constexpr int64_t kBlock = kernels::Triangle::kLargest;
+  std::vector<float> debts(channels * std::min(kBlock, size));
+  for (int64_t end = size; end > 0; end -= kBlock) {
+    const int64_t first = std::max<int64_t>(end - kBlock, 0);
+    const int64_t width = end - first;
+    if (end < size) {
+      kernels::PackedMatrix below(size - end, width);
+      below.pack(&factor[end * size + first], size, 1);
+      kernels::gemm({.data = errors + end, .count = channels, .stride = size}, below, {}, debts.data(), width);
+    }
+    parallel_for(channels, kernels::RowTile::kRows, [&](int64_t begin_channel, int64_t end_channel) {
+      const int64_t rows = end_channel - begin_channel;
+      kernels::RowTile own_steps;
+      kernels::RowTile own_debts;
+      kernels::RowTile own_weights;
+      own_steps.load(&steps[begin_channel * size + first], size, rows, width);
+      own_debts.load(&debts[begin_channel * width], width, rows, width);
+      own_weights.load(errors + begin_channel * size + first, size, rows, width);
+      kernels::round_backward({&factor[first * size + first], size, width}, own_steps, static_cast<float>(levels.min),
+                              static_cast<float>(levels.max), own_debts, own_weights);
+      own_weights.store(errors + begin_channel * size + first, size, rows, width);
+    });
+  }
+}
+
 }  // namespace
 
-// With covariance L Lᵀ, the error at the output is ‖E L‖². Its term k holds only the errors from k on. So, going from
-// the last input to the first, each rounding can cancel the error that earlier roundings left in its term.
-bool round_with_feedback(std::span<float> weights, std::span<const float> steps, const ir::Grid& levels,
+bool round_with_feedback(std::span<float> weights, std::span<float> steps, const ir::Grid& levels,
                          const Moments& moments) {
   const int64_t size = moments.size;
   const int64_t channels = std::ssize(weights) / size;
@@ -50,32 +81,28 @@ bool round_with_feedback(std::span<float> weights, std::span<const float> steps,
   std::vector<float> factor = damped_covariance(moments, order);
   if (!kernels::factor_cholesky(factor, size)) return false;
 
-  std::vector<float> owed(channels * size);
-  std::vector<float> errors;
-  for (int64_t end = size; end > 0; end -= kBlock) {
-    const int64_t first = std::max<int64_t>(end - kBlock, 0);
-    const int64_t width = end - first;
-    errors.resize(channels * width);
-    parallel_for(channels, grain_for(width * width), [&](int64_t begin_channel, int64_t end_channel) {
-      for (int64_t channel = begin_channel; channel < end_channel; ++channel) {
-        float* debts = &owed[channel * size];
-        for (int64_t k = end - 1; k >= first; --k) {
-          const float* row = &factor[k * size];
-          float& weight = weights[channel * size + order[k]];
-          const float step = steps[channel * size + order[k]];
-          const float level = std::clamp<float>(std::rint((weight + debts[k] / row[k]) / step), levels.min, levels.max);
-          const float error = weight - level * step;
-          weight = level * step;
-          errors[channel * width + k - first] = error;
-          for (int64_t j = first; j < k; ++j) debts[j] += error * row[j];
-        }
+  // These hold each channel's weights in `order`, until their errors replace them.
+  Tensor in_order(DType::F32, {channels, size});
+  float* errors = in_order.mutable_values<float>().data();
+  parallel_for(channels, grain_for(size), [&](int64_t begin, int64_t end) {
+    std::vector<float> own_steps(size);
+    for (int64_t row = begin * size; row < end * size; row += size) {
+      std::copy_n(&steps[row], size, own_steps.begin());
+      for (int64_t k = 0; k < size; ++k) {
+        errors[row + k] = weights[row + order[k]];
+        steps[row + k] = own_steps[order[k]];
       }
-    });
-    if (first == 0) break;
-    kernels::PackedMatrix rows(width, first);
-    rows.pack(&factor[first * size], size, 1);
-    kernels::gemm({errors.data(), channels}, rows, {.residual = owed.data()}, owed.data(), size);
-  }
+    }
+  });
+  find_errors(factor, steps, levels, in_order);
+  parallel_for(channels, grain_for(size), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin * size; row < end * size; row += size) {
+      for (int64_t k = 0; k < size; ++k) {
+        float& weight = weights[row + order[k]];
+        weight = std::rint((weight - errors[row + k]) / steps[row + k]) * steps[row + k];
+      }
+    }
+  });
   return true;
 }
 

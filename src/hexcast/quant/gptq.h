@@ -5,9 +5,9 @@
 namespace hexcast::quant {
 
 /// Rounds weights [channels, moments.size] one input at a time, and lets the inputs that remain make up for each error
-/// (GPTQ: Frantar and others, 2022). `steps` has each weight's step, and the results are `levels` times those. Returns
-/// false, with nothing changed, if the moments are not finite.
-bool round_with_feedback(std::span<float> weights, std::span<const float> steps, const ir::Grid& levels,
+/// (GPTQ: Frantar and others, 2022). `steps` has each weight's step, and the results are `levels` times those. This
+/// reorders the steps. Returns false, with nothing changed, if the moments are not finite.
+bool round_with_feedback(std::span<float> weights, std::span<float> steps, const ir::Grid& levels,
                          const Moments& moments);
 
 }  // namespace hexcast::quant

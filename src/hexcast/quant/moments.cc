@@ -15,17 +15,24 @@ using namespace ir;
 constexpr int64_t kLargestSize = 8192;
 constexpr int64_t kBatch = 256;
 
+/// A few such convolutions take most of a CNN's time, and at 8 bits they do nearly as well if rounded by kernels.
+bool has_large_window(const Shape& window) {
+  constexpr int64_t kTaps = 9;
+  constexpr int64_t kChannels = 128;
+  return element_count(window, 2, std::ssize(window)) >= kTaps && element_count(window) > kTaps * kChannels;
+}
+
 }  // namespace
 
 /// Gathers the moments of one tensor, as the layers with one op and kernel shape read it.
 class MomentsMeter::Gatherer {
  public:
-  Gatherer(const Graph& graph, const Node& node, size_t sample_count)
+  Gatherer(const Graph& graph, const Node& node, size_t sample_count, Effort effort)
       : conv_(node.as<Conv>()), weights_(graph.type(node.inputs[1]).shape), output_(graph.type(node.outputs[0]).shape) {
     size_ = element_count(weights_) / weights_[0];
     groups_ = conv_ != nullptr ? conv_->groups : 1;
     // Neighbouring windows are much alike, so more windows than this add little.
-    const int64_t enough = std::max<int64_t>(8 * size_, groups_ > 1 ? 2048 : 8192);
+    const int64_t enough = (effort == Effort::Quick ? 4 : 8) * std::max<int64_t>(size_, groups_ > 1 ? 256 : 1024);
     rows_per_sample_ = divide_up(enough, static_cast<int64_t>(sample_count));
   }
 
@@ -52,7 +59,7 @@ class MomentsMeter::Gatherer {
       for (int64_t group = begin; group < end; ++group) {
         Moments& moments = (*moments_)[group];
         const float* x = columns.values<float>().data() + group * size_ * rows;
-        kernels::add_gram(moments.products.data(), size_, size_, x, rows);
+        kernels::add_gram(moments.products.data(), size_, x, rows);
         for (int64_t i = 0; i < size_; ++i) moments.sums[i] += std::reduce(x + i * rows, x + (i + 1) * rows, 0.0);
         moments.count += rows;
       }
@@ -109,12 +116,13 @@ class MomentsMeter::Gatherer {
   std::shared_ptr<std::vector<Moments>> moments_ = std::make_shared<std::vector<Moments>>();
 };
 
-MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples) : graph_(graph), samples_(samples) {
+MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples, Effort effort) : graph_(graph), samples_(samples), effort_(effort) {
   std::vector<const Node*> readers;
   const auto window_of = [&](const Node& node) { return with_item(graph.type(node.inputs[1]).shape, 0, 1); };
   for (const Node& node : graph.nodes) {
     if (weight_channel_axis(graph, node) != 0 || element_count(window_of(node)) > kLargestSize || samples.count == 0)
       continue;
+    if (effort == Effort::Quick && has_large_window(window_of(node))) continue;
     const auto reads_alike = [&](const Node* other) {
       return other->inputs[0] == node.inputs[0] && other->op == node.op && window_of(*other) == window_of(node);
     };
@@ -122,7 +130,7 @@ MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples) : graph_(
     if (index == readers.size()) {
       readers.push_back(&node);
       inputs_.push_back(node.inputs[0]);
-      gatherers_.emplace_back(graph, node, samples.count);
+      gatherers_.emplace_back(graph, node, samples.count, effort);
     }
     result_[node.outputs[0]] = gatherers_[index].moments();
   }
@@ -143,7 +151,7 @@ Listener MomentsMeter::listener() {
 }
 
 LayerMoments MomentsMeter::finish(const Memo& memo) {
-  std::vector<std::vector<Moments>> all = memo.remember(Digest("moments"), [&] {
+  std::vector<std::vector<Moments>> all = memo.remember(Digest("moments").add(effort_), [&] {
     if (!has_heard_) collect_values(graph_, inputs_, samples_, "Measuring layers' inputs", listener().take);
     std::vector<std::vector<Moments>> gathered;
     for (Gatherer& gatherer : gatherers_) {

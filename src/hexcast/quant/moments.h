@@ -31,7 +31,10 @@ using LayerMoments = std::map<ir::ValueId, std::shared_ptr<const std::vector<Mom
 /// Measures the input moments of the linear layers and plain convolutions that have constant weights.
 class MomentsMeter {
  public:
-  MomentsMeter(const ir::Graph& graph, const Samples& samples);
+  /// A quick meter takes half as many rows, and leaves out large convolutions. That suits weights of 8 bits.
+  enum class Effort : uint8_t { Full, Quick };
+
+  MomentsMeter(const ir::Graph& graph, const Samples& samples, Effort effort);
   ~MomentsMeter();
 
   /// Saves a run of the graph, if it hears all samples in calibration's run.
@@ -44,6 +47,7 @@ class MomentsMeter {
 
   const ir::Graph& graph_;
   const Samples& samples_;
+  Effort effort_;
   LayerMoments result_;
   /// These two have an entry for each distinct way in which layers read a tensor.
   std::vector<ir::ValueId> inputs_;

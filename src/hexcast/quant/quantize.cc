@@ -156,6 +156,13 @@ class GraphQuantizer {
   std::map<ValueId, Vars> constants_;
 };
 
+/// The search for a target has 8-bit weights or more, and widens the layers that need it.
+MomentsMeter::Effort effort_for(const Options& options, const Choices& choices) {
+  const bool has_narrow_weights =
+      options.scheme.has_narrow_weights() || std::ranges::any_of(choices, &Scheme::has_narrow_weights, &Choice::scheme);
+  return options.mixes_activations() && !has_narrow_weights ? MomentsMeter::Effort::Quick : MomentsMeter::Effort::Full;
+}
+
 }  // namespace
 
 Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options options, Memo memo, const Choices& expected)
@@ -173,7 +180,7 @@ Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options optio
   if (!expected.empty() && !options_.refine && thread_count() > 1)
     rounder = std::jthread([&](const std::stop_token& stop) { round_ahead(expected, stop); });
   std::optional<MomentsMeter> meter;
-  if (options_.refine) meter.emplace(graph_, samples);
+  if (options_.refine) meter.emplace(graph_, samples, effort_for(options_, expected));
   ranges_ = calibrate(graph_, sharing_, samples, options_, memo, meter ? meter->listener() : Listener());
   if (options_.allows_floats) float_regions_ = find_float_regions(graph_, sharing_, ranges_, options_);
   if (!float_regions_.picks.empty()) sharing_ = find_sharing(graph_, float_regions_.picks);

@@ -143,7 +143,7 @@ RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bo
     const Moments* own = moments != nullptr ? &(*moments)[first / per_group] : nullptr;
     count = std::min(per_part, per_group - first % per_group);
     const std::span<float> weights = result.reals.mutable_values<float>().subspan(first * size, count * size);
-    const std::vector<float> steps =
+    std::vector<float> steps =
         choose_steps(weights, std::span(scales).subspan(first, count), grid, grid.has_blocks() ? grid.block_size : size,
                      axis && grid.bits() < 8, own);
     const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, levels, *own);

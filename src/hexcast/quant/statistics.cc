@@ -78,7 +78,10 @@ double end_of_tail(std::vector<double> peaks, double lengths) {
 
 void Statistics::add_sample(std::span<const float> values, const std::optional<kernels::Extremes>& known) {
   const ir::Range sample = range_below(limit_, values, known);
-  if (observer_ == Observer::Histogram) add_to_histogram(values, sample.magnitude());
+  if (observer_ == Observer::Histogram) {
+    if (const int weight = weight_of(sample, std::ssize(values)); weight > 0)
+      add_to_histogram(values, sample.magnitude(), weight);
+  }
 
   constexpr double kNewestShare = 0.01;
   if (range_ && observer_ == Observer::MovingAverage) {
@@ -88,7 +91,19 @@ void Statistics::add_sample(std::span<const float> values, const std::optional<k
   }
 }
 
-void Statistics::add_to_histogram(std::span<const float> values, double magnitude) {
+/// Once the histogram has enough values, one sample stands for several. A sample that widens the range always counts,
+/// so that no outlier is clipped unseen.
+int Statistics::weight_of(const ir::Range& sample, int64_t size) {
+  constexpr int64_t kEnoughSamples = 16;
+  constexpr int64_t kEnoughValues = 1 << 20;
+  constexpr int kStride = 4;
+  const int64_t earlier = sample_count_++;
+  if (!thins_samples_ || earlier < kEnoughSamples || earlier * size < kEnoughValues) return 1;
+  if (sample.min < range_->min || sample.max > range_->max) return 1;
+  return earlier % kStride == 0 ? kStride : 0;
+}
+
+void Statistics::add_to_histogram(std::span<const float> values, double magnitude, int weight) {
   if (magnitude == 0) return;
   if (counts_.empty()) {
     counts_.resize(kBins);
@@ -104,7 +119,7 @@ void Statistics::add_to_histogram(std::span<const float> values, double magnitud
   parallel_for(std::ssize(values), kGrain, [&](int64_t begin, int64_t end) {
     const BinCounts part = count_bins(values.subspan(begin, end - begin), reach_, limit_);
     const std::scoped_lock lock(mutex);
-    for (int64_t bin = 0; bin < kBins; ++bin) counts_[bin] += part[bin];
+    for (int64_t bin = 0; bin < kBins; ++bin) counts_[bin] += part[bin] * weight;
   });
 }
 

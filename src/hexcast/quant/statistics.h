@@ -13,7 +13,8 @@ namespace hexcast::quant {
 class Statistics {
  public:
   Statistics() = default;
-  Statistics(Observer observer, float limit) : observer_(observer), limit_(limit) {}
+  /// With `thins_samples`, the histogram of a large tensor counts only some of the later samples.
+  Statistics(Observer observer, float limit, bool thins_samples = false) : observer_(observer), limit_(limit), thins_samples_(thins_samples) {}
 
   /// If the extremes of the finite values are `known`, passing them saves a pass over the values.
   void add_sample(std::span<const float> values, const std::optional<kernels::Extremes>& known = std::nullopt);
@@ -22,11 +23,14 @@ class Statistics {
   ir::Range extremes() const { return range_.value_or(ir::Range()); }
 
  private:
-  void add_to_histogram(std::span<const float> values, double magnitude);
+  int weight_of(const ir::Range& sample, int64_t size);
+  void add_to_histogram(std::span<const float> values, double magnitude, int weight);
   ir::Range least_error_range(const ir::Grid& grid) const;
 
   Observer observer_ = Observer::MinMax;
   float limit_ = 0;
+  bool thins_samples_ = false;
+  int64_t sample_count_ = 0;
   std::optional<ir::Range> range_;
   /// A histogram with equal bins from -reach to reach. The reach is a power of two, so widening it merges whole bins.
   std::vector<double> counts_;

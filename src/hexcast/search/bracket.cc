@@ -5,9 +5,10 @@
 namespace hexcast::search {
 
 Bracket::Bracket(const Steps& steps, const Judgement& without, const Judgement& with_all, const Target& target,
-                 double tolerance)
+                 double tolerance, double negligible_cost)
     : target_(target),
       tolerance_(tolerance),
+      negligible_cost_(negligible_cost),
       noise_left_(steps.size() + 1),
       cost_so_far_(steps.size() + 1),
       too_few_{0, noise_of(without)},
@@ -29,7 +30,7 @@ std::optional<size_t> Bracket::next() const {
   const size_t middle = (too_few_.count + enough_.count) / 2;
   if (!has_line || tolerance_ == 0 || cost_so_far_.back() == 0) return middle;
 
-  const double slack = tolerance_ * cost_so_far_[enough_.count];
+  const double slack = std::max(tolerance_ * cost_so_far_[enough_.count], negligible_cost_);
   if (cost_so_far_[enough_.count] - cost_so_far_[too_few_.count + 1] <= slack) return std::nullopt;
   if (std::abs(streak_) > 2 || !(most_left > least_left)) return middle;
   const double allowed = std::lerp(least_left, most_left, (1 - enough_.noise) / (too_few_.noise - enough_.noise));

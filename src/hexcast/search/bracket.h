@@ -10,9 +10,9 @@ namespace hexcast::search {
 class Bracket {
  public:
   /// The judgements are those without any step, and with all. With a `tolerance`, the bracket closes once the steps in
-  /// it cost less than this share of those before them.
+  /// it cost less than this share of those before them, or less than `negligible_cost`.
   Bracket(const Steps& steps, const Judgement& without, const Judgement& with_all, const Target& target,
-          double tolerance);
+          double tolerance, double negligible_cost = 0);
 
   /// Returns the number of steps to try next, or nothing once the bracket is closed.
   std::optional<size_t> next() const;
@@ -29,6 +29,7 @@ class Bracket {
 
   Target target_;
   double tolerance_;
+  double negligible_cost_;
   /// For each number of steps: the estimated noise that the later steps remove, and the cost of the earlier ones.
   std::vector<double> noise_left_;
   std::vector<double> cost_so_far_;

@@ -11,9 +11,6 @@
 namespace hexcast::search {
 namespace {
 
-/// A gain in time of less than 1% is within the error of the prediction.
-constexpr double kAnyGain = 0.99;
-
 bool is_better(const Judgement& a, const Judgement& b) {
   return std::tuple(-a.excess_drop, a.margin_db, a.sqnr_db) > std::tuple(-b.excess_drop, b.margin_db, b.sqnr_db);
 }
@@ -43,6 +40,14 @@ double total_cost(const Steps& steps) {
 bool is_large(const ir::Graph& graph) {
   constexpr double kLeastWork = 2e8;
   return engine::work_of(graph) > kLeastWork;
+}
+
+bool is_cnn(const ir::Graph& graph) {
+  int64_t in_convolutions = 0;
+  for (const ir::Node& node : graph.nodes) {
+    if (node.as<ir::Conv>() != nullptr) in_convolutions += weight_count(graph, node);
+  }
+  return in_convolutions > all_weights(graph) / 2;
 }
 
 /// More bits for an embedding table make the file much larger, and nothing faster.
@@ -130,7 +135,9 @@ Outcome Search::measured_in_full(Outcome outcome, const Target& target) const {
 Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, const Judgement& without, Outcome with_all,
                              const Target& target) const {
   constexpr double kTolerance = 0.04;
-  Bracket bracket(steps, without, with_all.judgement, target, is_large(space_.graph()) ? kTolerance : 0);
+  // Each call moves all weights, so a hundredth of those is nothing in the model's time or size.
+  const double negligible_bytes = static_cast<double>(all_weights(space_.graph())) / 100;
+  Bracket bracket(steps, without, with_all.judgement, target, is_large(space_.graph()) ? kTolerance : 0, negligible_bytes);
   Outcome best = std::move(with_all);
   while (const std::optional<size_t> count = bracket.next()) {
     Outcome outcome = attempt(base, std::span(steps).first(*count), target);
@@ -143,10 +150,11 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, cons
 }
 
 /// Times the mixes that take a third, two thirds and all of the further steps too. The fastest replaces `found` if it
-/// meets the target, and takes less than the share `worthwhile` of its time.
-Outcome Search::fastest_extension(Outcome found, const Steps& further, double worthwhile, const Target& target) const {
+/// meets the target, and is faster.
+Outcome Search::fastest_extension(Outcome found, const Steps& further, const Target& target) const {
   if (!meters_.time || !is_large(space_.graph())) return found;
-  double least = meters_.time(found.graph) * worthwhile;
+  // A gain of less than 1% is within the error of the prediction.
+  double least = meters_.time(found.graph) * 0.99;
   std::optional<Outcome> fastest;
   for (const size_t count : std::set{further.size() / 3, 2 * further.size() / 3, further.size()}) {
     Steps steps = found.steps;
@@ -166,13 +174,11 @@ Outcome Search::fastest_extension(Outcome found, const Steps& further, double wo
 /// have more layers at 16 bits than the target needs.
 Outcome Search::with_fewer_conversions(Outcome found, const Target& target) const {
   if (found.steps.empty() || given_.options.scheme.activations != ir::kUnsigned8) return found;
+  // The counted work understates what 8-bit convolutions save, and in a CNN they repay their conversions.
+  if (is_cnn(space_.graph())) return found;
   Steps further(to_16a8w_->begin() + std::ssize(found.steps), to_16a8w_->end());
   std::erase_if(further, [&](const Step& step) { return widens_table(space_.graph(), step); });
-  // The counted work understates what 8-bit convolutions save, so a model with them must gain clearly.
-  constexpr double kClearGain = 0.95;
-  const bool has_convolutions =
-      std::ranges::any_of(space_.graph().nodes, [](const ir::Node& node) { return node.as<ir::Conv>() != nullptr; });
-  return fastest_extension(std::move(found), further, has_convolutions ? kClearGain : kAnyGain, target);
+  return fastest_extension(std::move(found), further, target);
 }
 
 /// A mix of 16-bit and fp16 layers can be slower than fp16 throughout, for the same reason.
@@ -186,7 +192,7 @@ Outcome Search::with_more_fp16(Outcome found, Target target) const {
   // If the NPU's fp16 then missed the target, no higher aim could help. So the result keeps room, or loses none.
   constexpr double kRoomDb = 2;
   target.spare_db = std::min(found.judgement.margin_db, target.spare_db + kRoomDb);
-  return fastest_extension(std::move(found), further, kAnyGain, target);
+  return fastest_extension(std::move(found), further, target);
 }
 
 /// The noisiest layers can hide the ones that matter once those are widened. So if the result widens most weights, this

@@ -64,7 +64,7 @@ class Search {
   Outcome measured_in_full(Outcome outcome, const Target& target) const;
   Outcome fewest_steps(const quant::Scheme& base, const Steps& steps, const Judgement& without, Outcome with_all,
                        const Target& target) const;
-  Outcome fastest_extension(Outcome found, const Steps& further, double worthwhile, const Target& target) const;
+  Outcome fastest_extension(Outcome found, const Steps& further, const Target& target) const;
   Outcome with_fewer_conversions(Outcome found, const Target& target) const;
   Outcome with_more_fp16(Outcome found, Target target) const;
   Outcome with_second_ranking(const quant::Scheme& base, Outcome found, const Judgement& without,

@@ -111,7 +111,11 @@ class UnaryLowerer {
         (meets(Fault::kInputBeyondFp16, {&kHardSwish}) && lowering_.comes_from_input(node_.inputs[0]));
     // Qualcomm's compiler fuses one op into a matmul or convolution. This clamp gets fused, instead of the activation.
     const bool may_be_fused = meets(Fault::kFusedActivation, {&kGelu, &kGeluTanh, &kSigmoid, &kTanh});
-    return may_exceed_fp16 || may_be_fused ? clamped(x, -kLargestHalf, kLargestHalf) : x;
+    if (!may_exceed_fp16 && !may_be_fused) return x;
+    Operand finite = clamped(x, -kLargestHalf, kLargestHalf);
+    // If SiLU's multiplication reads the clamp too, the compiler makes one op of SiLU, and that one is exact.
+    if (is_silu()) lowering_.redirect(node_.inputs[0], finite.id);
+    return finite;
   }
 
   /// The NPU's 16-bit sine and cosine are exact on any range. Each encoding holds every fp16 number that the previous,
@@ -139,6 +143,15 @@ class UnaryLowerer {
       if (reader->as<Requantize>() != nullptr && !lowering_.graph().type(result).encoding) return true;
       return (reader->as<Requantize>() != nullptr || reader->as<Reshape>() != nullptr) && is_dequantized(result);
     });
+  }
+
+  /// Whether the node is the sigmoid of x * sigmoid(x), and nothing else reads x.
+  bool is_silu() const {
+    const Uses& uses = lowering_.uses();
+    const Node* product = uses.sole_reader(node_.outputs[0]);
+    const ValueId x = node_.inputs[0];
+    return function_ == &kSigmoid && product != nullptr && product->applies(kMul) &&
+           std::ranges::count(product->inputs, x) > 0 && uses.readers(x).size() == 2 && !uses.is_output(x);
   }
 
   bool is_dequantized_silu() const {

@@ -36,6 +36,8 @@ class Lowering {
   TensorId tensor(ir::ValueId id);
   /// Binds a value to a temporary tensor, which the last operation must have just written.
   void define(ir::ValueId id, TensorId result);
+  /// Lets the value's later readers take another tensor with the same contents.
+  void redirect(ir::ValueId id, TensorId tensor) { tensors_[id] = tensor; }
   /// Whether the tensor is the result of a ReluMinMax, possibly reshaped or transposed.
   bool is_clamped(TensorId tensor) const { return clamped_.contains(tensor); }
   TensorId constant(const ir::Value& value);

@@ -23,6 +23,9 @@ Vars reductions(Draft& draft) {
   return {reduce(kinds.at(draft.text("op")), x, axes)};
 }
 
+/// The pooling of a squeeze-and-excite block, on a channels-last image.
+Vars image_means(Draft& draft) { return {reduce(Reduce::Kind::Mean, draft.input(draft.shape()), {1, 2})}; }
+
 /// Each line has three clear winners, so that no rounding can change the answer.
 Vars searches(Draft& draft) {
   const bool is_top_k = draft.text("op").starts_with("top");
@@ -75,6 +78,12 @@ std::vector<Family> reduction_families() {
         values_knob()},
        reductions,
        42},
+      {"image_mean",
+       {{"shape",
+         "1x14x14x32 1x13x15x8 1x17x23x3 2x28x28x33 1x56x56x144 1x112x112x16 1x181x181x4 1x1x300x64 1x300x1x5"},
+        values_knob()},
+       image_means,
+       16},
       {"search",
        {{"op", "argmax argmin topk top_smallest"},
         {"shape", std::string(kShapes) + " 2x70000 1x150000"},

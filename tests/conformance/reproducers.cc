@@ -36,6 +36,7 @@ std::string_view text_of(passes::Fault fault) {
     case kQuantizedZeroOverZero: return "masked_mean";
     case kUnlikeComparison: return "binary precision=8 op=lt first=-300:300";
     case kLongQuantizedSum: return "reduce precision=16 op=mean shape=1x65536 values=offset";
+    case kCoarseSum: return "reduce precision=16 encoding=64 shape=63x65 axis=all values=positive";
     case kAsymmetricFactor: return "matmul precision=16 inputs=64 factor=asymmetric";
     case kLargeFactor: return "matmul precision=16 rows=32 inputs=64 factor=signed allowance=steps";
     case kDilatedWideWeights: return "conv precision=16 dilation=2 weights=16";

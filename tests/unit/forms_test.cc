@@ -139,6 +139,13 @@ TEST_F(Forms, AFoldedStemAgreesOnTheEmulator) {
   EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
 }
 
+TEST_F(Forms, SiluAfterAConvolutionKeepsTheAccuracyOfFp16) {
+  const Var y = builder_.add(Conv{{1, 1}, {0, 0}, {1, 1}}, {input({1, 32, 16, 16}), constant({64, 32, 1, 1})});
+  const Var silu = y * apply(kSigmoid, y);
+  const Graph graph = builder_.finish({input({1, 64, 1, 1}) * silu});
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 62);
+}
+
 class FormsByBatch : public Forms, public testing::WithParamInterface<int64_t> {};
 
 TEST_P(FormsByBatch, AllAgreeOnTheEmulator) {

@@ -1,12 +1,15 @@
 // Each kernel by itself, on every instruction set of this processor, against plain loops in doubles.
 
 #include <cmath>
+#include <numeric>
 
 #include "hexcast/base/parallel.h"
 #include "hexcast/kernels/gemm.h"
 #include "hexcast/kernels/instruction_set.h"
 #include "hexcast/kernels/integer_linear.h"
 #include "hexcast/kernels/pointwise.h"
+#include "hexcast/kernels/substitution.h"
+#include "hexcast/kernels/symmetric.h"
 #include "support.h"
 
 namespace hexcast::test {
@@ -122,6 +125,48 @@ TEST_P(Kernels, GemmKeepsNanAndInfinityInTheirRows) {
   Floats c(a.size() * kColumns);
   kernels::gemm({a.data(), std::ssize(a)}, twos, {.min = 0}, c.data(), kColumns);
   for (size_t at = 0; at < c.size(); ++at) EXPECT_THAT(c[at], NanSensitiveFloatNear(clamped[at / kColumns], 1e-40F));
+}
+
+TEST_P(Kernels, CholeskyFactorsAGramMatrixAcrossItsBlocks) {
+  constexpr int64_t kDepth = 400;
+  for (const int64_t size : {1, 9, 64, 65, 163}) {
+    const Floats x = floats(size * kDepth);
+    Floats factor(size * size);
+    kernels::add_gram(factor.data(), size, x.data(), kDepth);
+    ASSERT_TRUE(kernels::factor_cholesky(factor, size));
+    for (int64_t i = 0; i < size; ++i) {
+      for (int64_t j = 0; j <= i; ++j) {
+        const float* row = &factor[j * size];
+        ASSERT_NEAR(std::inner_product(row, row + j + 1, &factor[i * size], 0.0),
+                    std::inner_product(&x[i * kDepth], &x[i * kDepth] + kDepth, &x[j * kDepth], 0.0), 1e-3);
+      }
+    }
+  }
+  Floats indefinite = {1, 0, 2, 1};
+  EXPECT_FALSE(kernels::factor_cholesky(indefinite, 2));
+}
+
+TEST_P(Kernels, RoundingBackwardLeavesAtMostHalfAStepInEachTerm) {
+  constexpr int64_t kSize = 37;
+  constexpr int64_t kRows = 21;
+  constexpr float kStep = 0.125F;
+  Floats factor = floats(kSize * kSize);
+  for (int64_t k = 0; k < kSize; ++k) factor[k * kSize + k] = 3;
+  const Floats weights = floats(kRows * kSize);
+  kernels::RowTile steps;
+  steps.values.fill(kStep);
+  kernels::RowTile tile;
+  tile.load(weights.data(), kSize, kRows, kSize);
+  kernels::round_backward({factor.data(), kSize, kSize}, steps, -127, 127, {}, tile);
+  Floats errors(weights.size());
+  tile.store(errors.data(), kSize, kRows, kSize);
+  for (int64_t at = 0; at < kRows * kSize; ++at) {
+    ASSERT_NEAR(std::remainder(weights[at] - errors[at], kStep), 0, 1e-6);
+    const int64_t k = at % kSize;
+    double term = 0;
+    for (int64_t j = k; j < kSize; ++j) term += errors[at - k + j] * factor[j * kSize + k];
+    ASSERT_LE(std::abs(term), 3 * kStep / 2 + 1e-5);
+  }
 }
 
 TEST_P(Kernels, IntegerSumsAreExactAtEveryRemainder) {

@@ -60,6 +60,21 @@ TEST(Observers, TheHistogramClipsARareOutlier) {
   EXPECT_THAT(observed(quant::Observer::Histogram, {values}).max, testing::AllOf(testing::Gt(1), testing::Lt(15)));
 }
 
+TEST(Observers, AThinnedHistogramFindsTheSameRangeAndKeepsALateOutlier) {
+  quant::Statistics full(quant::Observer::Histogram, 1e30F);
+  quant::Statistics thinned(quant::Observer::Histogram, 1e30F, true);
+  Random random(1);
+  for (int sample = 0; sample < 40; ++sample) {
+    std::vector<float> values = random.tensor({100'000}).to_vector<float>();
+    if (sample == 37) std::fill_n(values.begin(), 20, 12.0F);
+    full.add_sample(values);
+    thinned.add_sample(values);
+  }
+  EXPECT_GT(full.range(kUnsigned8).max, 8);
+  EXPECT_NEAR(thinned.range(kUnsigned8).max, full.range(kUnsigned8).max, 0.4);
+  EXPECT_NEAR(thinned.range(kUnsigned8).min, full.range(kUnsigned8).min, 0.05);
+}
+
 TEST(Weights, EachChannelFillsItsGrid) {
   const Tensor weights = Tensor::of({2, 2}, std::vector<float>{100, -25, 0.004F, -0.01F});
   const Encoding encoding = quant::encode_weights(weights, 0, kSigned8);

@@ -126,6 +126,8 @@ class BinaryLowerer {
       return on_clamped_inputs();
     const auto is_good_divisor = [](float size) { return size >= kGoodDivisors.min && size <= kGoodDivisors.max; };
     if (meets(Fault::kDivisorRange, kDiv) && !is_constant_with(1, is_good_divisor)) return divide_by_any();
+    // A factor that broadcasts is cheaper as the second operand.
+    if (function_ == &kMul && a_.type.shape != result_.shape && b_.type.shape == result_.shape) return b_ * a_;
     return meets(Fault::kPowRange, kPow) ? power_of_any() : native();
   }
 

@@ -160,7 +160,18 @@ class OpLowerer {
     const std::string_view type = kTypes.at(static_cast<size_t>(op.kind));
     const Parameters parameters = {list_parameter("axes", op.axes), flag_parameter("keep_dims", true)};
     if (op.flow() == Flow::Moves) return add(type, parameters);
-    require_short_sum(element_count(permuted(x_.shape, op.axes)));
+    const int64_t count = element_count(permuted(x_.shape, op.axes));
+    require_short_sum(count);
+    if (x_.encoding && y_.encoding && y_.encoding->grid.bits() == 16) {
+      constexpr double kCoarsestSum = 32768;
+      const double coarsening = y_.encoding->scale() / x_.encoding->scale();
+      if (op.kind == Reduce::Kind::Sum && coarsening > kCoarsestSum && lowering_.avoids(Fault::kCoarseSum))
+        qnn::refuse("the NPU's 16-bit sum saturates in so coarse an encoding");
+      constexpr int64_t kLeastPixels = 196;
+      const bool is_of_image = x_.rank() == 4 && op.axes == Ints{1, 2} && count >= kLeastPixels;
+      if (op.kind == Reduce::Kind::Mean && is_of_image && coarsening * static_cast<double>(count) <= kCoarsestSum)
+        return add_mean_as_sum(count, parameters);
+    }
     add_sum(type, parameters);
   }
 
@@ -223,6 +234,19 @@ class OpLowerer {
   void operator()(const MatMul&) { lower_matmul_or_conv(lowering_, node_); }
 
  private:
+  /// The NPU sums an image much faster than it averages it. On a grid `count` times as coarse, the sum has the very
+  /// levels of the mean.
+  void add_mean_as_sum(int64_t count, const Parameters& parameters) {
+    Type total = y_;
+    total.encoding->scales[0] *= static_cast<float>(count);
+    const Operand sum = emit("ReduceSum", {operand_of(lowering_, node_.inputs[0])}, total, parameters);
+    const double share = 1 / static_cast<double>(count);
+    constexpr double kLevelOfShare = 128;
+    Operand factor = sum;
+    factor.type.encoding = {y_.encoding->grid, {static_cast<float>(share / kLevelOfShare)}, {0}};
+    store(emit("ElementWiseMultiply", {sum, number_like(factor, share)}, y_), node_.outputs[0]);
+  }
+
   void require_short_sum(int64_t count) const {
     constexpr int64_t kLongestSum = 32768;
     if (x_.encoding && count > kLongestSum && lowering_.avoids(Fault::kLongQuantizedSum))

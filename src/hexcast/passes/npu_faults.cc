@@ -72,6 +72,8 @@ constexpr FaultRow kRows[] = {
      "Moves a constant to the level that gives the same answers; else compares in floats"},
     {kLongQuantizedSum, "long_quantized_sum", "LayerNorm, PoolAvg2d, ReduceMean, ReduceSum, RmsNorm, Softmax",
      "Quantized, over more than 32768 elements: the sum overflows, or the shares are too coarse", "Computes in floats"},
+    {kCoarseSum, "coarse_sum", "ReduceSum", "16 bits, into a scale that is over 2¹⁵ times coarser: it saturates",
+     "Computes in floats"},
 
     {kAsymmetricFactor, "asymmetric_factor", "MatMul", "16 x 8 bits, with a second operand that is not symmetric",
      "Converts that operand", "v73 v79"},

@@ -36,6 +36,7 @@ enum class Fault : uint8_t {
   kQuantizedZeroOverZero,
   kUnlikeComparison,
   kLongQuantizedSum,
+  kCoarseSum,
   // Matmuls, convolutions and other window ops
   kAsymmetricFactor,
   kLargeFactor,

@@ -24,7 +24,8 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order) 
     for (int64_t row = begin; row < end; ++row) {
       const int64_t i = order[row];
       for (int64_t column = 0; column < row; ++column)
-        matrix[row * size + column] = static_cast<float>(moments.mean_product(i, order[column]) - means[row] * means[column]);
+        matrix[row * size + column] =
+            static_cast<float>(moments.mean_product(i, order[column]) - means[row] * means[column]);
       const double own = std::max(moments.covariance(i, i), 0.0);
       // The last term covers the cancellation in a covariance that is taken from float sums.
       matrix[row * size + row] =

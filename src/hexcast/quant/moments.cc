@@ -116,7 +116,8 @@ class MomentsMeter::Gatherer {
   std::shared_ptr<std::vector<Moments>> moments_ = std::make_shared<std::vector<Moments>>();
 };
 
-MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples, Effort effort) : graph_(graph), samples_(samples), effort_(effort) {
+MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples, Effort effort)
+    : graph_(graph), samples_(samples), effort_(effort) {
   std::vector<const Node*> readers;
   const auto window_of = [&](const Node& node) { return with_item(graph.type(node.inputs[1]).shape, 0, 1); };
   for (const Node& node : graph.nodes) {

@@ -143,9 +143,8 @@ RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bo
     const Moments* own = moments != nullptr ? &(*moments)[first / per_group] : nullptr;
     count = std::min(per_part, per_group - first % per_group);
     const std::span<float> weights = result.reals.mutable_values<float>().subspan(first * size, count * size);
-    std::vector<float> steps =
-        choose_steps(weights, std::span(scales).subspan(first, count), grid, grid.has_blocks() ? grid.block_size : size,
-                     axis && grid.bits() < 8, own);
+    std::vector<float> steps = choose_steps(weights, std::span(scales).subspan(first, count), grid,
+                                            grid.has_blocks() ? grid.block_size : size, axis && grid.bits() < 8, own);
     const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, levels, *own);
     for (size_t i = 0; i < weights.size() && !is_rounded; ++i) {
       weights[i] = steps[i] * std::clamp<float>(std::rint(weights[i] / steps[i]), levels.min, levels.max);

@@ -14,7 +14,8 @@ class Statistics {
  public:
   Statistics() = default;
   /// With `thins_samples`, the histogram of a large tensor counts only some of the later samples.
-  Statistics(Observer observer, float limit, bool thins_samples = false) : observer_(observer), limit_(limit), thins_samples_(thins_samples) {}
+  Statistics(Observer observer, float limit, bool thins_samples = false)
+      : observer_(observer), limit_(limit), thins_samples_(thins_samples) {}
 
   /// If the extremes of the finite values are `known`, passing them saves a pass over the values.
   void add_sample(std::span<const float> values, const std::optional<kernels::Extremes>& known = std::nullopt);

@@ -137,7 +137,8 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, cons
   constexpr double kTolerance = 0.04;
   // Each call moves all weights, so a hundredth of those is nothing in the model's time or size.
   const double negligible_bytes = static_cast<double>(all_weights(space_.graph())) / 100;
-  Bracket bracket(steps, without, with_all.judgement, target, is_large(space_.graph()) ? kTolerance : 0, negligible_bytes);
+  Bracket bracket(steps, without, with_all.judgement, target, is_large(space_.graph()) ? kTolerance : 0,
+                  negligible_bytes);
   Outcome best = std::move(with_all);
   while (const std::optional<size_t> count = bracket.next()) {
     Outcome outcome = attempt(base, std::span(steps).first(*count), target);

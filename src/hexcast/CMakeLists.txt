@@ -72,6 +72,17 @@ hexcast_library(search USES analysis quant)
 hexcast_library(sessions USES analysis device emulator foreign_kernels formats onnx)
 hexcast_library(pipeline USES emit_onnx formats search)
 hexcast_library(llm USES emulator generate pipeline)
+# A family of language models is one file, and needs no entry in a list.
+file(GLOB families CONFIGURE_DEPENDS llm/families/*.cc)
+list(TRANSFORM families REPLACE ".*/(.*)[.]cc" "\\1_family()")
+list(JOIN families ", " families)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/llm_families.h CONTENT [[
+namespace hexcast::llm {
+Family @families@;
+inline std::vector<Family> all_families() { return {@families@}; }
+}
+]] @ONLY)
+target_include_directories(hexcast_llm SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 hexcast_library(tasks USES drivers llm)
 hexcast_library(api USES sessions tasks)
 hexcast_library(commands USES api)

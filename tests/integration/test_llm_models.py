@@ -32,6 +32,15 @@ GEMMA = {
     "query_pre_attn_scalar": 20,
     "tie_word_embeddings": False,
 }
+# transformers caps the scores only in its eager attention.
+SOFT_CAPS = {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0, "attn_implementation": "eager"}
+GRANITE = {
+    "embedding_multiplier": 12.0,
+    "attention_multiplier": 0.1,
+    "residual_multiplier": 0.22,
+    "logits_scaling": 0.5,
+    "mlp_bias": True,
+}
 FAMILIES = {
     "llama2": ("llama", {"num_key_value_heads": 6, "attention_bias": True, "mlp_bias": True}),
     "llama3": ("llama", {"rope_parameters": LLAMA3, "tie_word_embeddings": True}),
@@ -40,6 +49,13 @@ FAMILIES = {
     "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": 12, "max_window_layers": 1}),
     "qwen3": ("qwen3", {"head_dim": 32, "rope_parameters": YARN}),
     "gemma3": ("gemma3_text", GEMMA),
+    "gemma": ("gemma", {"head_dim": 32, "attention_bias": True}),
+    "gemma2": ("gemma2", GEMMA | SOFT_CAPS),
+    "granite": ("granite", GRANITE),
+    "glm": ("glm", {"head_dim": 32}),
+    "glm4": ("glm4", {"head_dim": 32, "attention_bias": False, "partial_rotary_factor": 1.0}),
+    "gpt2": ("gpt2", {"num_key_value_heads": 6}),
+    "codegen": ("codegen", {"num_attention_heads": 4, "num_key_value_heads": 4, "rotary_dim": 10, "n_inner": 128}),
     "phi3": ("phi3", {"sliding_window": 12}),
     "phi4": ("phi3", {"rope_parameters": LONGROPE, "original_max_position_embeddings": 64}),
 }
@@ -58,6 +74,12 @@ def test_a_family_gives_the_tokens_of_transformers_in_floats_and_quantized(tmp_p
     saved = Saved.of(tmp_path / "model", random_model(family, **settings))
     assert agreement(saved.model, answer("-a", saved.folder, *IN_FLOATS)) == 1
     assert agreement(saved.model, answer("-a", saved.build(tmp_path / "bundle")["bundle"])) > 0.8
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_family_gives_the_logits_of_transformers(tmp_path, name):
+    family, settings = FAMILIES[name]
+    assert_same_logits(Saved.of(tmp_path, random_model(family, **settings)).model, tmp_path, "--max_seq_len", 64)
 
 
 def test_sharded_bfloat16(tmp_path):
@@ -129,7 +151,7 @@ def test_a_bias_that_the_configuration_denies_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model_type": "granite"}, "granite"),
+        ({"model_type": "falcon"}, "falcon"),
         ({"hidden_act": "relu"}, "relu"),
         ({"is_causal": False}, "is_causal"),
         ({"final_logit_softcapping": 30}, "final_logit_softcapping"),

@@ -6,6 +6,7 @@
 #include "hexcast/drivers/text_generator.h"
 #include "hexcast/llm/blocks.h"
 #include "hexcast/llm/float_source.h"
+#include "hexcast/llm/stored_weights.h"
 #include "hexcast/platforms/emulator.h"
 #include "hexcast/platforms/foreign_kernels.h"
 #include "hexcast/tasks/t5/t5_graphs.h"

@@ -13,6 +13,7 @@
 #include "hexcast/llm/checkpoint/checkpoint.h"
 #include "hexcast/llm/float_source.h"
 #include "hexcast/llm/quantize.h"
+#include "hexcast/llm/stored_weights.h"
 #include "hexcast/pipeline/stored_graph.h"
 #include "hexcast/tasks/t5/t5_checkpoint.h"
 

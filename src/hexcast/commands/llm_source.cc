@@ -7,10 +7,19 @@ namespace {
 
 /// ExecuTorch's names for models on the hub. Its Llama names only stand beside --checkpoint.
 const std::map<std::string, std::string> kKnownModels = {
-    {"gemma3-1b", "google/gemma-3-1b-it"},      {"phi_4_mini", "microsoft/Phi-4-mini-instruct"},
-    {"qwen2_5-0_5b", "Qwen/Qwen2.5-0.5B"},      {"qwen2_5-1_5b", "Qwen/Qwen2.5-1.5B"},
-    {"qwen3-0_6b", "Qwen/Qwen3-0.6B"},          {"qwen3-1_7b", "Qwen/Qwen3-1.7B"},
-    {"smollm3-3b", "HuggingFaceTB/SmolLM3-3B"}, {"smollm2_135m", "HuggingFaceTB/SmolLM2-135M-Instruct"},
+    {"codegen2_1b", "Salesforce/codegen2-1B_P"},
+    {"gemma-2b", "google/gemma-2b-it"},
+    {"gemma2-2b", "google/gemma-2-2b-it"},
+    {"glm-1_5b", "THUDM/glm-edge-1.5b-chat"},
+    {"granite_3_3-2b_instruct", "ibm-granite/granite-3.3-2b-instruct"},
+    {"gemma3-1b", "google/gemma-3-1b-it"},
+    {"phi_4_mini", "microsoft/Phi-4-mini-instruct"},
+    {"qwen2_5-0_5b", "Qwen/Qwen2.5-0.5B"},
+    {"qwen2_5-1_5b", "Qwen/Qwen2.5-1.5B"},
+    {"qwen3-0_6b", "Qwen/Qwen3-0.6B"},
+    {"qwen3-1_7b", "Qwen/Qwen3-1.7B"},
+    {"smollm3-3b", "HuggingFaceTB/SmolLM3-3B"},
+    {"smollm2_135m", "HuggingFaceTB/SmolLM2-135M-Instruct"},
 };
 
 void take_artifact_for_output(const OptionList& given, const std::string& naming_option, ModelUse use,

@@ -18,15 +18,16 @@ Tensor causal_mask(int64_t length, int64_t window) {
 /// The ranges come from the tables, as calibration sees only some of the tokens. Images share the embeddings' range.
 void adjust_embedding(double largest_of_images, const quant::Calibrated& model, quant::Choices& choices) {
   const ir::Graph& graph = model.graph();
-  const ir::Uses uses(graph);
+  double largest = 0;
   for (size_t i = 0; i < choices.size(); ++i) {
     const ir::Node& node = graph.nodes[i];
     const std::string& name = graph.values[node.outputs[0]].name;
     choices[i].scheme = quant::find_scheme(name == kEmbeddingRows ? "8a8w" : "16a8w");
     if (name == kEmbeddingRows) choices[i].range = {-1, 1};
-    if (name != kEmbedded) continue;
-    const double largest =
-        std::max(model.ranges().wide[uses.producer(node.inputs[1])->inputs[0]].max, largest_of_images);
+    if (name != kEmbedded && name != kPositioned) continue;
+    // The second operand comes from the table of scales, or from that of positions.
+    const double of_table = model.ranges().wide[model.sharing().source[node.inputs[1]]].magnitude();
+    largest = std::max(largest + of_table, largest_of_images);
     choices[i].range = {-largest, largest};
   }
 }

@@ -2,9 +2,11 @@
 
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <set>
 #include <span>
-#include <string>
-#include <vector>
+
+#include "hexcast/base/shape.h"
+#include "hexcast/llm/roles.h"
 
 namespace hexcast::llm {
 
@@ -39,24 +41,60 @@ struct Config {
   /// The number of rows of the RoPE tables. Those beyond the context let an answer go on after an eviction, without a
   /// change to the KV cache.
   int64_t positions = 0;
-  double epsilon = 0;
-  double score_scale = 0;
-  bool uses_gelu = false;
-  bool has_qk_norms = false;
-  /// In Gemma, a norm follows each branch, norm gains are stored minus 1, and embeddings are scaled by sqrt(width).
-  bool is_gemma = false;
-  bool ties_embeddings = false;
   /// The compiled decoder of a model with images takes embeddings in place of tokens.
   bool has_images = false;
-  /// The linear layers of a block that may have a bias, such as "q_proj".
-  std::vector<std::string> biased_layers;
-  std::vector<Rope> ropes;
+  /// ExecuTorch's runner passes a second mask to some families, even if no window is shorter than the context.
+  bool always_has_window_mask = false;
   std::vector<Block> blocks;
 
-  /// The window of a .pte's second mask, or 0 if it has none. ExecuTorch's runner always passes one to Gemma 3.
-  int64_t compiled_window() const { return window == 0 && is_gemma ? context : window; }
-  /// For each block, the frequencies of its RoPE, if it has one.
+  // The norms
+  double epsilon = 0;
+  /// Layer norms in place of RMSNorms. They do not go with the norms of branches, queries or keys.
+  bool has_layer_norms = false;
+  /// This is added to the gains that the checkpoint has.
+  float gain_offset = 0;
+  /// Whether a norm follows attention and the MLP, before their results join the residual stream.
+  bool has_branch_norms = false;
+  /// Whether the MLP reads the same norm as attention, and not attention's result.
+  bool has_parallel_branches = false;
+
+  // The position encoding
+  std::vector<Rope> ropes;
+  /// Whether RoPE rotates neighbouring elements, and not one of each half.
+  bool has_interleaved_rope = false;
+  /// The rows of a table of position embeddings, or 0.
+  int64_t learned_positions = 0;
+
+  // Attention and the MLP
+  bool has_qk_norms = false;
+  bool uses_gelu = false;
+  bool has_gate = true;
+  /// The linear layers that may have a bias.
+  std::set<Role> biased_layers;
+
+  // The factors on the embeddings, on attention's scores, on the results of both branches, and on the logits
+  double embedding_scale = 1;
+  double score_scale = 1;
+  double branch_scale = 1;
+  double logit_scale = 1;
+  /// A soft cap c turns x into c * tanh(x / c).
+  std::optional<double> score_cap;
+  std::optional<double> logit_cap;
+
+  bool ties_embeddings = false;
+  Layout layout;
+
+  /// The window of a .pte's second mask, or 0 if it has none.
+  int64_t compiled_window() const { return window == 0 && always_has_window_mask ? context : window; }
+  /// For each block, the frequencies of its RoPE, if it has one. The list is empty with learned positions, as no
+  /// rotation then moves a key to another position.
   std::vector<std::vector<float>> rope_frequencies() const;
+  /// Whether the residual stream starts as the tokens' embeddings alone, so that an image's can stand in for them.
+  bool has_plain_embeddings() const { return learned_positions == 0 && !has_layer_norms; }
+
+  /// The name that transformers' Llama or Gemma gives a module, within its block. Graphs and recipes use these names.
+  std::string module_of(Role role) const;
+  Shape shape_of(const WeightId& id) const;
 };
 
 /// Fails on a token that the model lacks.

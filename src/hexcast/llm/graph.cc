@@ -44,10 +44,17 @@ class DecoderBuilder {
   Var embed(Var tokens) {
     enter("model.embed_tokens", "embedding.default");
     const Var indices = reshape(tokens, {tokens_});
-    const Var table = weight("embed_tokens.weight", {config_.vocabulary, config_.width});
-    const Var rows = named(gather(table, 0, indices), kEmbeddingRows);
-    const Var scales = named(gather(weight(kEmbeddingScales, {config_.vocabulary, 1}), 0, indices), "embedding_scales");
+    const Var rows = named(gather(weight(Role::Embedding), 0, indices), kEmbeddingRows);
+    const Var scales = named(gather(weight(Role::EmbeddingScales), 0, indices), "embedding_scales");
     return unsqueeze(named(rows * scales, kEmbedded), 0);
+  }
+
+  Var with_learned_positions(Var embedded, Var positions) {
+    if (config_.learned_positions == 0) return embedded;
+    enter("model.embed_positions", "embedding.default");
+    const Var table = builder_.add_value(weights_({Role::Positions}, {config_.positions, config_.width}).value());
+    const Var rows = named(gather(table, 0, reshape(positions, {tokens_})), "position_rows");
+    return named(embedded + unsqueeze(rows, 0), kPositioned);
   }
 
   /// Returns each RoPE's cosines and sines, as [1, 1, tokens, head size].
@@ -65,20 +72,23 @@ class DecoderBuilder {
   /// Builds one decoder block. On return, `cache` holds only the new tokens' keys and values.
   Var block(size_t layer, Var hidden, Var mask, const Vars& cos_and_sin, std::optional<KvCache>& cache) {
     layer_ = layer;
-    Var branch = attend(norm("input_layernorm", hidden), mask, cos_and_sin, cache);
-    if (config_.is_gemma) branch = norm("post_attention_layernorm", branch);
+    Var normed = norm(Role::AttentionNorm, hidden);
+    Var branch = attend(normed, mask, cos_and_sin, cache);
+    if (config_.has_branch_norms) branch = norm(Role::AttentionBranchNorm, branch);
     enter(module(""), "add.Tensor");
     hidden = part(hidden + branch, "attended");
 
-    branch = mlp(norm(config_.is_gemma ? "pre_feedforward_layernorm" : "post_attention_layernorm", hidden));
-    if (config_.is_gemma) branch = norm("post_feedforward_layernorm", branch);
+    if (!config_.has_parallel_branches) normed = norm(Role::MlpNorm, hidden);
+    branch = mlp(normed);
+    if (config_.has_branch_norms) branch = norm(Role::MlpBranchNorm, branch);
     enter(module(""), "add.Tensor");
     return part(hidden + branch, "output");
   }
 
   Var head(Var hidden) {
     layer_.reset();
-    return project("lm_head", norm("norm", hidden), config_.vocabulary);
+    const Var logits = project(Role::Head, norm(Role::FinalNorm, hidden));
+    return config_.logit_cap ? named(capped(named(logits, "uncapped_logits"), *config_.logit_cap), kLogits) : logits;
   }
 
  private:
@@ -102,24 +112,34 @@ class DecoderBuilder {
     return named(x, layer_ ? tensor_name(*layer_, name) : name);
   }
 
-  Var weight(const std::string& name, const Shape& shape) { return builder_.add_value(weights_(name, shape).value()); }
+  WeightId id_of(Role role, bool is_bias) const { return {role, layer_.value_or(0), is_bias}; }
 
-  Var norm(const std::string& name, Var x) {
-    enter(module(name), "rms_norm.default");
-    return part(builder_.add(RmsNorm{config_.epsilon}, {x, weight(path(name) + ".weight", {x.size(-1)})}), name);
+  Var weight(Role role) {
+    return builder_.add_value(weights_(id_of(role, false), config_.shape_of(id_of(role, false))).value());
   }
 
-  Var project(const std::string& name, Var x, int64_t outputs) {
-    enter(module(name), "linear.default");
-    Vars inputs = {x, weight(path(name) + ".weight", {outputs, x.size(-1)})};
-    if (const auto bias = weights_(path(name) + ".bias", {outputs})) inputs.push_back(builder_.add_value(*bias));
-    return part(builder_.add(MatMul{true}, inputs), name);
+  Var norm(Role role, Var x) {
+    enter(module(config_.module_of(role)), "rms_norm.default");
+    return part(builder_.add(RmsNorm{config_.epsilon}, {x, weight(role)}), config_.module_of(role));
+  }
+
+  Var project(Role role, Var x) {
+    enter(module(config_.module_of(role)), "linear.default");
+    Vars inputs = {x, weight(role)};
+    if (const auto bias = weights_(id_of(role, true), config_.shape_of(id_of(role, true))))
+      inputs.push_back(builder_.add_value(*bias));
+    return part(builder_.add(MatMul{true}, inputs), config_.module_of(role));
+  }
+
+  /// Finishes a soft cap. The weights have divided x by the cap already.
+  Var capped(Var x, double cap) {
+    return part(apply(kTanh, x), "tanh") * builder_.constant(Tensor::full(DType::F32, Shape(x.rank(), 1), cap));
   }
 
   /// [1, heads, tokens, size]
-  Var heads_of(const std::string& letter, Var x, int64_t count) {
-    x = reshape(project(format("self_attn.{}_proj", letter), x, count * config_.head_size), {1, tokens_, count, -1});
-    if (config_.has_qk_norms && letter != "v") x = norm(format("self_attn.{}_norm", letter), x);
+  Var heads_of(Role role, Var x) {
+    x = reshape(project(role, x), {1, tokens_, -1, config_.head_size});
+    if (config_.has_qk_norms && role != Role::Value) x = norm(role == Role::Query ? Role::QueryNorm : Role::KeyNorm, x);
     return swap_axes(x, 1, 2);
   }
 
@@ -135,9 +155,9 @@ class DecoderBuilder {
   }
 
   Var attend(Var x, Var mask, const Vars& cos_and_sin, std::optional<KvCache>& cache) {
-    const Var queries = with_rope("q", heads_of("q", x, config_.heads), cos_and_sin);
-    const KvCache fresh = {swap_axes(with_rope("k", heads_of("k", x, config_.kv_heads), cos_and_sin), 2, 3),
-                           heads_of("v", x, config_.kv_heads)};
+    const Var queries = with_rope("q", heads_of(Role::Query, x), cos_and_sin);
+    const KvCache fresh = {swap_axes(with_rope("k", heads_of(Role::Key, x), cos_and_sin), 2, 3),
+                           heads_of(Role::Value, x)};
     enter(module("self_attn"), "scaled_dot_product_attention.default");
     const KvCache all =
         cache ? KvCache{concat({cache->keys, fresh.keys}, 3), concat({cache->values, fresh.values}, 2)} : fresh;
@@ -146,19 +166,25 @@ class DecoderBuilder {
     // In grouped-query attention, the query heads that share a KV head form one matrix, so that no key is copied.
     const auto grouped = [&](Var each) { return reshape(each, {1, config_.kv_heads, -1, each.size(3)}); };
     const auto apart = [&](Var each) { return reshape(each, {1, config_.heads, tokens_, each.size(3)}); };
-    const Var scores = part(builder_.add(MatMul{}, {grouped(queries), all.keys}), "scores");
+    Var scores = part(builder_.add(MatMul{}, {grouped(queries), all.keys}), "scores");
+    if (config_.score_cap) scores = part(capped(scores, *config_.score_cap), "capped");
     const Var shares = part(builder_.add(Softmax{}, {part(apart(scores) + mask, "masked")}), "shares");
     const Var mixed = part(builder_.add(MatMul{}, {grouped(shares), all.values}), "mixed");
-    return project("self_attn.o_proj", reshape(swap_axes(apart(mixed), 1, 2), {1, tokens_, -1}), config_.width);
+    return project(Role::AttentionOutput, reshape(swap_axes(apart(mixed), 1, 2), {1, tokens_, -1}));
+  }
+
+  Var activated(Var x) {
+    enter(module("mlp.act_fn"), config_.uses_gelu ? "gelu.default" : "silu.default");
+    return part(config_.uses_gelu ? apply(kGeluTanh, x) : x * part(apply(kSigmoid, x), "sigmoid"), "opened");
   }
 
   Var mlp(Var x) {
-    const Var gate = project("mlp.gate_proj", x, config_.mlp_width);
-    const Var up = project("mlp.up_proj", x, config_.mlp_width);
-    enter(module("mlp.act_fn"), config_.uses_gelu ? "gelu.default" : "silu.default");
-    const Var opened = config_.uses_gelu ? apply(kGeluTanh, gate) : gate * part(apply(kSigmoid, gate), "sigmoid");
+    if (!config_.has_gate) return project(Role::Down, activated(project(Role::Up, x)));
+    const Var gate = project(Role::Gate, x);
+    const Var up = project(Role::Up, x);
+    const Var opened = activated(gate);
     enter(module("mlp"), "mul.Tensor");
-    return project("mlp.down_proj", part(part(opened, "opened") * up, "gated"), config_.width);
+    return project(Role::Down, part(opened * up, "gated"));
   }
 
   const Config& config_;
@@ -191,7 +217,7 @@ Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
   for (size_t i = 0; i < count && past > 0; ++i)
     caches.push_back(decoder.floats(format("values_{}", i), {1, config.kv_heads, past, config.head_size}));
 
-  Var hidden = takes_tokens ? decoder.embed(first_input) : first_input;
+  Var hidden = decoder.with_learned_positions(takes_tokens ? decoder.embed(first_input) : first_input, positions);
   const Vars tables = decoder.rope_tables(positions);
   for (size_t i = 0; i < count; ++i) {
     const Config::Block& block = config.blocks[i];
@@ -209,8 +235,10 @@ Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
 
 Graph embedding_stage(const Config& config, const Weights& weights, int64_t tokens) {
   DecoderBuilder decoder(config, weights, tokens);
-  const Var hidden = decoder.embed(decoder.integers("tokens"));
-  Vars outputs = decoder.rope_tables(decoder.integers("positions"));
+  const Var embedded = decoder.embed(decoder.integers("tokens"));
+  const Var positions = decoder.integers("positions");
+  const Var hidden = decoder.with_learned_positions(embedded, positions);
+  Vars outputs = decoder.rope_tables(positions);
   outputs.insert(outputs.begin(), hidden);
   return decoder.builder().finish(outputs);
 }

@@ -35,6 +35,7 @@ std::string tensor_name(size_t layer, std::string_view part);
 inline constexpr const char* kEmbeddingsInput = "embeddings";
 inline constexpr const char* kEmbeddingRows = "embedding_rows";
 inline constexpr const char* kEmbedded = "embedded";
+inline constexpr const char* kPositioned = "positioned";
 inline constexpr const char* kLogits = "lm_head";
 
 }  // namespace hexcast::llm

@@ -29,10 +29,10 @@ struct HostState {
 }  // namespace
 
 GraphMaker float_graphs(const Config& config, const Weights& weights) {
-  const auto known = std::make_shared<std::map<std::string, std::optional<ir::Value>>>();
-  const Weights once = [=](const std::string& name, const Shape& shape) {
-    if (!known->contains(name)) known->emplace(name, weights(name, shape));
-    return known->at(name);
+  const auto known = std::make_shared<std::map<WeightId, std::optional<ir::Value>>>();
+  const Weights once = [=](const WeightId& id, const Shape& shape) {
+    if (!known->contains(id)) known->emplace(id, weights(id, shape));
+    return known->at(id);
   };
   return [config, once](Extent extent) { return whole_graph(config, once, extent); };
 }

@@ -8,8 +8,8 @@ namespace {
 ir::Encoding mask_encoding(const Config& config, const quant::QuantizedNodes& nodes) {
   double depth = 0;
   for (size_t i = 0; i < config.blocks.size(); ++i) {
-    const double highest = nodes.at(tensor_name(i, "scores")).output.value().highest();
-    depth = std::max(depth, highest - nodes.at(tensor_name(i, "masked")).output.value().lowest());
+    const quant::QuantizedNodes::Entry& masked = nodes.at(tensor_name(i, "masked"));
+    depth = std::max(depth, masked.operands.at(0).type.encoding.value().highest() - masked.output.value().lowest());
   }
   return ir::fit_range({-depth, 0}, ir::kUnsigned16);
 }

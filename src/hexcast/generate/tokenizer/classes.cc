@@ -1,6 +1,7 @@
 // The tokenizer classes of transformers that take little more than the vocabulary and the merges from the file.
 
 #include <algorithm>
+#include <set>
 
 #include "hexcast/base/json.h"
 #include "hexcast/generate/tokenizer/settings.h"
@@ -61,9 +62,12 @@ std::string choose_class(const std::string& model_type, std::string declared, bo
   if (declared.empty() && model_type == "t5") return "T5Tokenizer";
   if (declared == "DistilBertTokenizer") return "BertTokenizer";
   // For these model types, transformers does not trust what a model declares.
-  if (model_type == "mistral" || model_type == "ministral" || model_type == "phi3") return "";
+  const std::set<std::string> takes_file = {"glm", "glm4", "granite", "ministral", "mistral", "phi3"};
+  if (takes_file.contains(model_type)) return "";
+  if (declared == "CodeGenTokenizer" || (declared.empty() && (model_type == "gpt2" || model_type == "codegen")))
+    return "GPT2Tokenizer";
   if (model_type == "qwen2" || (model_type == "qwen3" && declared.empty())) return "Qwen2Tokenizer";
-  if (model_type.starts_with("gemma3") && declared.empty()) declared = "GemmaTokenizer";
+  if (model_type.starts_with("gemma") && declared.empty()) declared = "GemmaTokenizer";
   // These two classes cannot encode text with a byte-level vocabulary.
   if (is_byte_level && (declared == "LlamaTokenizer" || declared == "GemmaTokenizer")) return "";
   if (declared == "PreTrainedTokenizer" || declared == "TokenizersBackend" || declared == "PythonBackend") return "";

@@ -5,12 +5,11 @@
 #include "hexcast/formats/torch/tensor_file.h"
 #include "hexcast/llm/checkpoint/adapter_config.h"
 #include "hexcast/llm/checkpoint/checkpoint.h"
-#include "hexcast/llm/config.h"
+#include "hexcast/llm/stored_weights.h"
 
 namespace hexcast::llm {
 namespace {
 
-constexpr const char* kTable = "embed_tokens.weight";
 constexpr const char* kHead = "lm_head.weight";
 
 /// What an adapter holds for one module.
@@ -63,47 +62,51 @@ std::map<std::string, ModuleTensors> group_by_module(const formats::NamedTensors
 
 Tensor in_floats(const Tensor& tensor) { return tensor.to(DType::F32).clone(); }
 
-/// Some files store a tied LM head too. If it differs from the embedding table, transformers leaves the two untied.
-bool has_tied_head(const Checkpoint& checkpoint) {
-  const formats::NamedTensors& tensors = checkpoint.tensors;
-  if (!parse_config(checkpoint.config, 1).ties_embeddings || !tensors.contains(kTable)) return false;
-  return !tensors.contains(kHead) || tensors.at(kHead).bytes().text() == tensors.at(kTable).bytes().text();
-}
-
 class AdapterMerger {
  public:
   AdapterMerger(const AdapterConfig& config, Checkpoint& checkpoint)
-      : config_(config), checkpoint_(checkpoint), is_tied_(has_tied_head(checkpoint)) {}
+      : config_(config),
+        checkpoint_(checkpoint),
+        model_(parse_config(checkpoint.config, 1)),
+        table_(stored_name(checkpoint, model_, {Role::Embedding})),
+        is_tied_(has_tied_head()) {}
 
   void merge(const std::map<std::string, ModuleTensors>& modules) {
-    const Shape old_table = stored(kTable).shape();
+    const Shape old_table = stored(table_).shape();
     // The embedding table is merged before the LM head, which may start as a copy of it.
     for (const bool is_head : {false, true}) {
       for (const auto& [module, tensors] : modules) {
         if ((plain_name(module) == "lm_head") == is_head) merge_module(module, tensors);
       }
     }
-    if (stored(kTable).shape() == old_table) return;
-    if (checkpoint_.tensors.contains(kHead) && stored(kHead).shape() != stored(kTable).shape())
+    if (stored(table_).shape() == old_table) return;
+    if (checkpoint_.tensors.contains(kHead) && stored(kHead).shape() != stored(table_).shape())
       fail("changes the size of the vocabulary, but holds no lm_head of that size");
     Json& config = checkpoint_.config;
-    (config.contains("text_config") ? config["text_config"] : config)["vocab_size"] = stored(kTable).shape()[0];
+    (config.contains("text_config") ? config["text_config"] : config)["vocab_size"] = stored(table_).shape()[0];
   }
 
  private:
+  /// Some files store a tied LM head too. If it differs from the embedding table, transformers leaves the two untied.
+  bool has_tied_head() const {
+    const formats::NamedTensors& tensors = checkpoint_.tensors;
+    if (!model_.ties_embeddings || !tensors.contains(table_)) return false;
+    return !tensors.contains(kHead) || tensors.at(kHead).bytes().text() == tensors.at(table_).bytes().text();
+  }
+
   Tensor& stored(const std::string& name) {
     if (!checkpoint_.tensors.contains(name)) fail("changes {}, which the model does not have", name);
     return checkpoint_.tensors[name];
   }
 
   void merge_module(const std::string& module, const ModuleTensors& own) {
-    const std::string name = plain_name(module) + ".weight";
-    const std::string bias_name = plain_name(module) + ".bias";
+    const std::string name = stored_name(checkpoint_, model_.layout, plain_name(module) + ".weight");
+    const std::string bias_name = stored_name(checkpoint_, model_.layout, plain_name(module) + ".bias");
     // Trained tokens reach both of two tied weights. Any other change reaches only one, unless a setting says so.
-    const bool keeps_tie = name == kTable && !own.lora_a && (own.token_rows || config_.keeps_weights_tied());
-    if (is_tied_ && (name == kTable || name == kHead) && !keeps_tie) {
-      const bool shares_new_table = name == kTable && own.weight && own.lora_a;
-      checkpoint_.tensors.emplace(kHead, shares_new_table ? *own.weight : stored(kTable));
+    const bool keeps_tie = name == table_ && !own.lora_a && (own.token_rows || config_.keeps_weights_tied());
+    if (is_tied_ && (name == table_ || name == kHead) && !keeps_tie) {
+      const bool shares_new_table = name == table_ && own.weight && own.lora_a;
+      checkpoint_.tensors.emplace(kHead, shares_new_table ? *own.weight : stored(table_));
     }
     if (is_tied_ && keeps_tie) checkpoint_.tensors.erase(kHead);
     if (own.weight) replace(name, *own.weight);
@@ -111,7 +114,8 @@ class AdapterMerger {
     if (own.token_rows) replace_rows(stored(name), *own.token_rows, config_.trained_tokens(module));
     if (!own.lora_a && !own.lora_b && !own.lora_bias && !own.magnitudes) return;
 
-    const Checkpoint::Adapter update = low_rank_update(module, own, stored(name).shape(), name == kTable);
+    const bool is_transposed = name != kHead && (name == table_ || model_.layout.has_transposed_layers);
+    const Checkpoint::Adapter update = low_rank_update(module, own, stored(name).shape(), is_transposed);
     checkpoint_.adapters.emplace(name, update);
     if (own.lora_bias) add_to_bias(stored(bias_name), *own.lora_bias, update.scale);
   }
@@ -120,7 +124,7 @@ class AdapterMerger {
     const Shape& shape = stored(name).shape();
     // An adapter that adds tokens has a table and a head with more rows.
     const bool is_resized =
-        (name == kTable || name == kHead) && tensor.rank() == 2 && shape.size() == 2 && tensor.shape()[1] == shape[1];
+        (name == table_ || name == kHead) && tensor.rank() == 2 && shape.size() == 2 && tensor.shape()[1] == shape[1];
     if (tensor.shape() != shape && !is_resized)
       fail("its {} does not fit the model's {}; it was made for another model", name, to_string(shape));
     stored(name) = tensor;
@@ -147,17 +151,17 @@ class AdapterMerger {
   }
 
   Checkpoint::Adapter low_rank_update(const std::string& module, const ModuleTensors& own, const Shape& shape,
-                                      bool is_table) const {
+                                      bool is_transposed) const {
     if (!own.lora_a || !own.lora_b || own.lora_a->rank() != 2 || own.lora_b->rank() != 2)
       fail("needs both lora_A and lora_B for {}, as matrices", module);
-    // An embedding's update is the transpose of a linear layer's.
-    const Tensor up = is_table ? own.lora_a->transposed({1, 0}) : *own.lora_b;
-    const Tensor down = is_table ? own.lora_b->transposed({1, 0}) : *own.lora_a;
+    // The update of an embedding or of a Conv1D is the transpose of a linear layer's.
+    const Tensor up = is_transposed ? own.lora_a->transposed({1, 0}) : *own.lora_b;
+    const Tensor down = is_transposed ? own.lora_b->transposed({1, 0}) : *own.lora_a;
     const int64_t rank = down.shape()[0];
     if (rank == 0 || shape.size() != 2 || down.shape()[1] != shape[1] || up.shape() != Shape{shape[0], rank})
       fail("its {} does not fit the model's {}; it was made for another model", module, to_string(shape));
-    if (config_.uses_dora() && is_table)
-      fail("hexcast does not implement use_dora for an embedding; merge it with PEFT");
+    if (config_.uses_dora() && is_transposed)
+      fail("hexcast does not implement use_dora for an embedding or a Conv1D; merge it with PEFT");
     if (config_.uses_dora() != own.magnitudes.has_value() || (own.magnitudes && own.magnitudes->size() != shape[0]))
       fail("its use_dora does not agree with its lora_magnitude_vector for {}", module);
     return {up, down, config_.scale_for(module, rank), own.magnitudes};
@@ -165,6 +169,9 @@ class AdapterMerger {
 
   const AdapterConfig& config_;
   Checkpoint& checkpoint_;
+  Config model_;
+  /// The name of the embedding table.
+  std::string table_;
   bool is_tied_;
 };
 

@@ -12,11 +12,14 @@ namespace {
 
 /// Returns the damped covariance matrix in the given order. The bias corrects for the mean. If there are few samples
 /// for the matrix's size, most off-diagonal entries are noise, so the diagonal gets more weight.
-std::vector<float> damped_covariance(const Moments& moments, const Ints& order) {
+std::vector<float> damped_covariance(const Moments& moments, const Ints& order, bool is_narrow) {
   const int64_t size = moments.size;
   double average = 0;
   for (int64_t i = 0; i < size; ++i) average += std::max(moments.covariance(i, i), 0.0) / static_cast<double>(size);
-  const double doubt = 0.01 + 0.2 * std::min(static_cast<double>(size) / static_cast<double>(moments.count), 5.0);
+  const double scarcity = std::min(static_cast<double>(size) / static_cast<double>(moments.count), 5.0);
+  // Narrow weights pass much larger errors on, which other data need not cancel as the samples do.
+  const double doubt = 0.01 + (is_narrow ? 0.8 : 0.2) * scarcity;
+  const double least = (is_narrow ? 0.5 : 0.05) * average;
   std::vector<double> means;
   for (const int64_t i : order) means.push_back(moments.mean(i));
   std::vector<float> matrix(size * size);
@@ -29,7 +32,7 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order) 
       const double own = std::max(moments.covariance(i, i), 0.0);
       // The last term covers the cancellation in a covariance that is taken from float sums.
       matrix[row * size + row] =
-          static_cast<float>(own + doubt * (own + 0.05 * average) + 1e-3 * moments.mean_product(i, i) + 1e-30);
+          static_cast<float>(own + doubt * (own + least) + 1e-3 * moments.mean_product(i, i) + 1e-30);
     }
   });
   return matrix;
@@ -79,7 +82,7 @@ bool round_with_feedback(std::span<float> weights, std::span<float> steps, const
   // The inputs with the most variance are rounded first, while most others can still make up for their errors.
   Ints order = sequence(0, size);
   std::ranges::stable_sort(order, {}, [&](int64_t i) { return moments.covariance(i, i); });
-  std::vector<float> factor = damped_covariance(moments, order);
+  std::vector<float> factor = damped_covariance(moments, order, levels.is_narrow());
   if (!kernels::factor_cholesky(factor, size)) return false;
 
   // These hold each channel's weights in `order`, until their errors replace them.

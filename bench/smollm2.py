@@ -64,7 +64,7 @@ def misses_a_bar(scheme: str, texts: Path, work: Path) -> bool:
         misses(f"{scheme}: build, s", build.seconds, most=bars.build_seconds),
         misses(f"{scheme}: build's peak, MB", build.megabytes, most=bars.build_megabytes),
     ]
-    report, scoring = measured_hexcast(work, "llm", "eval", "-a", bundle)
+    report, scoring = measured_hexcast(work, "llm", "eval", "-a", bundle, "--eval_methods", "sqnr")
     missed += [
         misses(f"{scheme}: SQNR on the emulator, dB", report["sqnr_db"]["float_vs_compiled"], least=bars.sqnr_db),
         misses(f"{scheme}: build and SQNR, s", build.seconds + scoring.seconds, most=bars.seconds_with_sqnr),

@@ -266,6 +266,8 @@ class LlmBuild(TypedDict, total=False):
     vtcm_mb: int
     ptq: str
     target_sqnr: Real
+    target_perplexity_rise: Real
+    target_size: Real
     recipe: PathLike
     kv_bits: int
     calibration: PathLike
@@ -317,6 +319,8 @@ class LlmRun(TypedDict, total=False):
     vtcm_mb: int
     ptq: str
     target_sqnr: Real
+    target_perplexity_rise: Real
+    target_size: Real
     recipe: PathLike
     kv_bits: int
     calibration: PathLike
@@ -367,6 +371,8 @@ class LlmEval(TypedDict, total=False):
     vtcm_mb: int
     ptq: str
     target_sqnr: Real
+    target_perplexity_rise: Real
+    target_size: Real
     recipe: PathLike
     kv_bits: int
     calibration: PathLike

@@ -15,6 +15,7 @@ BIASED = {"attention_bias": True}
 # The model's settings, and the adapter's.
 ADAPTERS = {
     "fused layers": ({"family": "phi3"}, {"target_modules": "all-linear"}),
+    "conv1d": ({"family": "gpt2", "max_position_embeddings": 512}, {"target_modules": ["c_attn", "c_proj", "wte"]}),
     "rslora": ({}, {"use_rslora": True, "fan_in_fan_out": True, "layers_to_transform": 1}),
     "dora": (BIASED, {"use_dora": True}),
     "patterns": ({}, {"rank_pattern": {"q_proj": 2}, "alpha_pattern": {r"^model.layers.1.*_proj": 3, "down_proj": 20}}),

@@ -87,6 +87,20 @@ def test_perplexity_is_that_of_transformers(saved, shared):
     assert figures["perplexity"]["float"] == pytest.approx(math.exp(saved.model(windows, labels=windows).loss), 1e-4)
     assert figures["perplexity"]["quantized"] == pytest.approx(figures["perplexity"]["float"], 0.01)
     assert 0 < figures["kl_divergence"]["text"] < 1e-3 and figures["top_token_agreement"]["text"] > 0.9
+    assert 0 < figures["error_bars"]["kl_divergence"]["text"] < figures["kl_divergence"]["text"] / 4
+
+
+def test_answers_stand_side_by_side_and_the_float_ones_are_those_of_transformers(saved, shared, tmp_path):
+    report = hexcast("llm", "eval", "-a", shared["bundle"], "--eval_methods", "answers", "-o", tmp_path)
+    for kind in ("prose", "chat", "code"):
+        assert 0 < report["kl_divergence"][kind] < 1e-2 and report["top_token_agreement"][kind] > 0.8
+    first = report["answers"][0]
+    prompt = byte_tokenizer().encode(first["prompt"]).ids
+    tokens = saved.model.generate(torch.tensor([prompt]), max_length=64, do_sample=False)[0, len(prompt) :]
+    assert first["float"].encode("ascii", "ignore") == byte_tokenizer().decode(tokens.tolist()).encode(
+        "ascii", "ignore"
+    )
+    assert first["prompt"] in (tmp_path / "report.html").read_text()
 
 
 def test_pytorch_loads_the_quantized_model(saved, shared):

@@ -54,8 +54,8 @@ FAMILIES = {
     "granite": ("granite", GRANITE),
     "glm": ("glm", {"head_dim": 32}),
     "glm4": ("glm4", {"head_dim": 32, "attention_bias": False, "partial_rotary_factor": 1.0}),
-    "gpt2": ("gpt2", {"num_key_value_heads": 6}),
-    "codegen": ("codegen", {"num_attention_heads": 4, "num_key_value_heads": 4, "rotary_dim": 10, "n_inner": 128}),
+    "gpt2": ("gpt2", {}),
+    "codegen": ("codegen", {"num_attention_heads": 4, "rotary_dim": 10, "n_inner": 128}),
     "phi3": ("phi3", {"sliding_window": 12}),
     "phi4": ("phi3", {"rope_parameters": LONGROPE, "original_max_position_embeddings": 64}),
 }
@@ -80,6 +80,29 @@ def test_a_family_gives_the_tokens_of_transformers_in_floats_and_quantized(tmp_p
 def test_a_family_gives_the_logits_of_transformers(tmp_path, name):
     family, settings = FAMILIES[name]
     assert_same_logits(Saved.of(tmp_path, random_model(family, **settings)).model, tmp_path, "--max_seq_len", 64)
+
+
+def test_gpt2_as_on_the_hub_has_no_prefix_and_stores_its_masks(tmp_path):
+    model = Saved.of(tmp_path, random_model("gpt2", max_position_embeddings=512)).model
+    file = tmp_path / "model.safetensors"
+    tensors = {name.removeprefix("transformer."): each.clone() for name, each in load_file(file).items()}
+    save_file(tensors | {"h.0.attn.bias": torch.ones(1, 1, 8, 8)}, file)
+    assert_same_logits(model, tmp_path)
+    assert "--max_seq_len 512" in failure(
+        "llm", "run", "-a", tmp_path, "--prompt", "a", "--max_seq_len", 600, "--on", "float"
+    )
+
+
+@pytest.mark.slow
+def test_learned_positions_are_computed_again_after_an_eviction(tmp_path):
+    saved = Saved.of(tmp_path / "model", random_model("gpt2"))
+    bundle = saved.build(tmp_path / "bundle", "--emulate", 0, "--no_weight_sharing")["bundle"]
+    for flags in (["-a", saved.folder, *IN_FLOATS], ["-a", bundle, "--on", "emulator"]):
+        found = answer(*flags, "--raw", length=72)
+        text = found["prompt_tokens"] + found["tokens"]
+        kept = text[:4] + text[4 + found["evicted_tokens"] :]
+        likeliest = saved.model(torch.tensor([kept[:-1]])).logits[0, -6:].argmax(-1)
+        assert found["evicted_tokens"] > 0 and (likeliest == torch.tensor(kept[-6:])).sum() >= 5
 
 
 def test_sharded_bfloat16(tmp_path):

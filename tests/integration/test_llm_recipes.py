@@ -36,6 +36,27 @@ def test_auto_mixes_4_and_8_bits_and_its_recipe_gives_the_same_model(saved, tmp_
     assert Path(found["recipe"]).exists()
 
 
+@pytest.mark.slow
+def test_a_target_for_perplexity_holds_on_the_text_and_its_recipe_gives_the_same_model(saved, tmp_path):
+    found = saved.build(tmp_path, "--target_perplexity_rise", 1.5)
+    assert found["held_out_perplexity_rise"]["quantized"] < 1.5 and found["calibration_tokens"] == 1536
+    assert found["layers_by_bits"]["4"] >= 2 and found["layers_by_bits"]["8"] > 2
+    report = hexcast("llm", "eval", "-a", tmp_path, "--eval_methods", "perplexity", "--text", TEXT)
+    assert report["perplexity_rise"]["quantized"] < 1.5
+    before = Path(found["pte"]).read_bytes()
+    assert Path(saved.build(tmp_path, "--recipe", found["recipe"], "--emulate", 0)["pte"]).read_bytes() == before
+
+
+def test_a_size_gets_the_most_8_bit_layers_that_fit(saved, tmp_path):
+    words = [*build_words(saved, tmp_path), "--emulate", 0, "--target_size"]
+    smallest = hexcast(*words, 0.1, status=3)
+    assert "where 0.1 MB are allowed" in smallest["check"]["problems"][0] and smallest["layers_by_bits"]["8"] == 1
+    limit = smallest["predicted_bytes"] + 30_000
+    mixed = hexcast(*words, limit / 1e6)
+    assert mixed["pte_bytes"] <= limit and 1 < mixed["layers_by_bits"]["8"] < 15
+    assert mixed["held_out_sqnr_db"]["quantized"] > smallest["held_out_sqnr_db"]["quantized"]
+
+
 def test_a_target_beyond_8_bit_weights_is_missed(saved, tmp_path):
     result = hexcast(*build_words(saved, tmp_path), "--target_sqnr", 70, "--emulate", 0, status=3)
     assert list(result["layers_by_bits"]) == ["8"] and "has 8-bit weights" in result["check"]["problems"][0]
@@ -76,7 +97,7 @@ def test_keys_and_values_from_floats_enter_the_kv_cache_as_integers(saved, tmp_p
         ('[[rule]]\nmodule = "model.layers.1"\nscheme = "fp16"', "block1_scores must stay on the NPU"),
         ('[[rule]]\nmodule = "lm_head"\ncpu = true', "lm_head must stay on the NPU"),
         ('scheme = "8a8w"', "needs the scheme 16a8w"),
-        ("hold_out = 4", "hold_out, which has no effect"),
+        ("blocks = 4", "blocks, which has no effect"),
     ],
 )
 def test_a_recipe_that_does_not_suit_a_language_model_is_refused(saved, tmp_path, text, words):

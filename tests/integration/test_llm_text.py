@@ -252,6 +252,10 @@ SETTINGS = {
     "qwen2": ("qwen2", TOKENIZERS["smollm2"], NEW_TOKENS | {"eos_token": "<end>"}, {}),
     "qwen3": ("qwen3", TOKENIZERS["smollm2"], {"add_prefix_space": True}, {}),
     "gpt2": ("llama", TOKENIZERS["smollm2"], {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}, {}),
+    "gpt2 by its type": ("gpt2", TOKENIZERS["qwen"], {"tokenizer_class": None}, {}),
+    "codegen": ("llama", TOKENIZERS["qwen"], {"tokenizer_class": "CodeGenTokenizer"}, {}),
+    "granite": ("granite", TOKENIZERS["qwen"], {"tokenizer_class": "GPT2Tokenizer"}, {}),
+    "gemma 2": ("gemma2", TOKENIZERS["gemma"], {"tokenizer_class": None}, {}),
     "listed tokens": ("llama", TOKENIZERS["qwen"], NEW_TOKENS, {}),
     "extra tokens": ("llama", TOKENIZERS["qwen"], {"extra_special_tokens": ["<end>", "<tool>"]}, {}),
     "older files": ("llama", older_llama, {}, OLDER_FILES),
@@ -262,7 +266,9 @@ SETTINGS = {
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_tokenizers_settings_give_the_ids_of_transformers(tmp_path, name):
     family, make_tokenizer, settings, files = SETTINGS[name]
-    Saved.of(tmp_path, random_model(family, vocab_size=1024, num_hidden_layers=1, head_dim=16))
+    Saved.of(
+        tmp_path, random_model(family, vocab_size=1024, num_hidden_layers=1, head_dim=16, max_position_embeddings=512)
+    )
     save_tokenizer(tmp_path, make_tokenizer(), **settings)
     for file, content in files.items():
         (tmp_path / file).write_text(json.dumps(content))

@@ -23,6 +23,7 @@ h2 { font-size: 1.15em; margin-top: 1.8em; }
 #facts th { vertical-align: top; white-space: nowrap; }
 #facts ul { margin: 0; padding-left: 1.1em; }
 #figures td { white-space: nowrap; }
+#answers td { white-space: pre-wrap; vertical-align: top; }
 table { border-collapse: collapse; }
 th, td { text-align: left; padding: 0.25em 1em 0.25em 0; border-bottom: 1px solid #ddd; }
 .note, figcaption span { color: #59636e; font-size: 0.9em; }
@@ -180,13 +181,23 @@ Agreement is the share of integers, or of top-k rows, that are right. Ranking is
 )";
 }
 
+std::string answer_table(const Report& report) {
+  if (report.answers.empty()) return "";
+  std::string html =
+      "<h2>Answers</h2>\n<table id=\"answers\">" + table_row("th", {"Kind", "Prompt", "Float", "Quantized"});
+  for (const AnswerPair& pair : report.answers)
+    html += table_row("td", {pair.kind, pair.prompt, pair.in_floats, pair.quantized});
+  return html + "</table>\n";
+}
+
 std::string language_figures(const Report& report) {
   if (report.figures.empty()) return "";
   std::string html = "<table>";
   for (const Figure& figure : report.figures)
-    html += table_row("td", {figure.group, figure.name, format("{:.4g}", figure.value)});
+    html += table_row("td", {figure.group, figure.name, format("{:.4g}{}", figure.value, figure.describe_error_bar())});
   html += "</table>\n";
   for (const std::string& note : report.notes) html += element("p", note);
+  html += answer_table(report);
   std::vector<Layer> points;
   for (const Position& position : report.positions)
     points.push_back({.module = format("{}: {}", points.size(), position.token), .accumulated = position.sqnr_db});

@@ -123,6 +123,8 @@ double Comparison::sqnr_db() const {
                                        : std::ranges::min(outputs, {}, &OutputFigures::sqnr_db).sqnr_db();
 }
 
+std::string Figure::describe_error_bar() const { return error_bar ? format(" ± {:.2g}", *error_bar) : ""; }
+
 const Comparison* Report::find(std::string_view key) const {
   const auto found = std::ranges::find(comparisons, key, &Comparison::key);
   return found != comparisons.end() ? &*found : nullptr;
@@ -188,8 +190,12 @@ Json to_json(const Report& report) {
     layers.push_back(json_of(report.layers[position], layers.size() + 1));
     layers.back()["depth"] = position;
   }
-  for (const auto& [group, name, value] : report.figures)
+  for (const auto& [group, name, value, error_bar] : report.figures) {
     json[group][name] = group.ends_with("_db") ? finite_decibels(value) : value;
+    if (error_bar) json["error_bars"][group][name] = *error_bar;
+  }
+  for (const auto& [kind, prompt, in_floats, quantized] : report.answers)
+    json["answers"].push_back({{"kind", kind}, {"prompt", prompt}, {"float", in_floats}, {"quantized", quantized}});
   for (const Position& position : report.positions)
     json["positions"].push_back({{"token", position.token}, {"sqnr_db", finite_decibels(position.sqnr_db)}});
   if (report.timing) {

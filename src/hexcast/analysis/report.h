@@ -42,6 +42,19 @@ struct Figure {
   std::string group;
   std::string name;
   double value;
+  /// Half the width of a 95% confidence interval.
+  std::optional<double> error_bar = std::nullopt;
+
+  /// Returns text such as " ± 0.012", or nothing without an error bar.
+  std::string describe_error_bar() const;
+};
+
+/// What the float and the quantized language model write after one prompt.
+struct AnswerPair {
+  std::string kind;
+  std::string prompt;
+  std::string in_floats;
+  std::string quantized;
 };
 
 /// A language model's logits after one token.
@@ -74,6 +87,7 @@ struct Report {
   std::vector<DrawnImage> worst_images = {};
   /// Only a build has this.
   std::optional<Timing> timing = std::nullopt;
+  std::vector<AnswerPair> answers = {};
 
   /// Returns the comparison with this key, or null if there is none.
   const Comparison* find(std::string_view key) const;

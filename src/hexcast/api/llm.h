@@ -37,6 +37,9 @@ struct LlmBuildOptions {
   /// The HTP performance mode that the .pte asks for, numbered as in ExecuTorch.
   int performance_mode = 2;
   std::vector<std::string> calibration_images = {};
+  /// In percent.
+  std::optional<double> target_perplexity_rise = std::nullopt;
+  std::optional<double> target_megabytes = std::nullopt;
 
   /// The options that `llm run` and `llm eval` have too.
   void declare_shared(OptionList& options) {
@@ -48,6 +51,11 @@ struct LlmBuildOptions {
     options.add(&target_sqnr_db, "target_sqnr", "The SQNR of the logits, in dB, that auto must reach")
         .defaults_to("20")
         .positive();
+    options
+        .add(&target_perplexity_rise, "target_perplexity_rise",
+             "The rise in perplexity, in percent, that auto may cause")
+        .positive();
+    options.add(&target_megabytes, "target_size", "The largest .pte, in MB, that auto may write").positive();
     options.add(&recipe, "recipe", "A TOML file that sets the precision of single layers");
     options.add(&kv_bits, "kv_bits", "The KV cache's bits, 8 or 16").defaults_to("16, where the chip can");
     options.add(&calibration, "calibration", "Text, or chats in a .jsonl").defaults_to("text that the model writes");
@@ -202,7 +210,8 @@ LlmRunResult llm_run(const LlmRunOptions& options);
 
 struct LlmEvalOptions {
   LlmChoice model = {};
-  /// "sqnr" and "perplexity". If empty: the first, and the second too if there is a text.
+  /// "sqnr", "answers" and "perplexity". If empty: the first, the second for a decoder's bundle, and the third if there
+  /// is a text.
   std::vector<std::string> methods = {};
   std::string prompt = "I would like to learn python, could you teach me with a simple example?";
   Path text = {};
@@ -216,7 +225,8 @@ struct LlmEvalOptions {
   std::vector<std::string> images = {};
 
   void declare(OptionList& options) {
-    options.add(&methods, "eval_methods", "sqnr, perplexity or both").defaults_to("sqnr; both with a text");
+    options.add(&methods, "eval_methods", "Any of sqnr, answers and perplexity")
+        .defaults_to("all that the model and the flags allow");
     options.add(&prompt, "prompt", "The prompt for the SQNR").defaults_to("ExecuTorch's");
     options.add(&text, "text", "The text for the perplexity");
     options.add(&images, "image", "Photos or their folders, on which to compare whole answers");

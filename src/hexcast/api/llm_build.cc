@@ -134,7 +134,7 @@ class BundleBuild {
                .config = checkpoint.config,
                .context = options_.context,
                .positions = config_.positions,
-               .scheme = plan_.target_db ? "auto" : plan_.recipe.options.scheme.name,
+               .scheme = plan_.target.is_given() ? "auto" : plan_.recipe.options.scheme.name,
                .kv_bits = plan_.kv_bits(),
                .is_rotated = can_rotate(config_),
                .methods = methods,
@@ -181,13 +181,15 @@ class BundleBuild {
 
   llm::Quantized quantize(const llm::Checkpoint& checkpoint, const OutputFolder& folder) const {
     const llm::Weights weights = float_weights(checkpoint, config_, bundle_.is_rotated);
-    return llm::quantize(config_, weights, float_weights(checkpoint, config_, false),
-                         {plan_.recipe,
-                          plan_.target_db,
-                          calibration_windows(weights),
-                          {target_.options.cache, digest_of(bundle_)},
-                          folder.staging(),
-                          vision_ ? vision_->embeddings() : nullptr});
+    return llm::quantize(
+        config_, weights, float_weights(checkpoint, config_, false),
+        {plan_.recipe,
+         plan_.target,
+         calibration_windows(weights),
+         {target_.options.cache, digest_of(bundle_)},
+         folder.staging(),
+         vision_ ? vision_->embeddings() : nullptr,
+         [&](const quant::QuantizedNodes& nodes) { return plan_size(config_, nodes, bundle_.methods).bytes; }});
   }
 
   void plan_shards(const quant::QuantizedNodes& nodes) {
@@ -212,6 +214,9 @@ class BundleBuild {
       pte::write_pte(file, *embedding);
       checked.report.verdict->size += file_size(file);
     }
+    if (static_cast<double>(result_.size) > 1e6 * plan_.target.megabytes.value_or(ir::kInfinity))
+      checked.report.verdict->problems.push_back(
+          format("the .pte has {}, where {} MB are allowed", describe_bytes(result_.size), *plan_.target.megabytes));
     result_.oldest_runtime = compiled.sdk_version;
     result_.in_fp16 = compiled.coverage.in_fp16;
     result_.on_cpu = compiled.coverage.on_cpu;

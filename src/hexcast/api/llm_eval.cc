@@ -59,7 +59,7 @@ void compare_answers(api::LanguageModel& model, const llm::Subject& subject, con
 }  // namespace
 
 LlmEvalResult llm_eval(const LlmEvalOptions& options) {
-  const std::vector<llm::Evaluation> evaluations = evaluations_of(options);
+  std::vector<llm::Evaluation> evaluations = evaluations_of(options);
   const std::vector<Path> photos = api::photos_of(options.images);
   api::LanguageModel model(options.model, true, options.float_model);
   if (!photos.empty() && !(model.bundle() && model.config().has_images))
@@ -67,6 +67,7 @@ LlmEvalResult llm_eval(const LlmEvalOptions& options) {
   if (model.has_encoder())
     return {model.built(), api::evaluate_text_to_text(model, options, evaluation_names(options))};
   const std::optional<llm::Bundle>& bundle = model.bundle();
+  if (options.methods.empty() && bundle) evaluations.push_back(llm::find_evaluation("answers"));
   device::Device* device = model.device();
   if (!bundle && !options.emulate && device == nullptr)
     throw UsageError("a .pte without its bundle can be measured only on the emulator or a device");

@@ -40,7 +40,7 @@ quant::Recipe recipe_of(const LlmBuildOptions& options) {
   const quant::Recipe recipe = quant::read_recipe(options.recipe, defaults);
   QuantizeSettings settings = recipe.options.settings;
   const OptionList keys = options_of(settings);
-  for (const char* key : {"hold_out", "blocks", "per_channel_embedding"}) {
+  for (const char* key : {"blocks", "per_channel_embedding"}) {
     if (keys.at(key).is_changed())
       fail("{}: sets {}, which has no effect on a language model; leave it out", options.recipe.string(), key);
   }
@@ -72,14 +72,19 @@ llm::Methods methods_of(const LlmBuildOptions& options) {
 LlmPlan make_plan(const LlmBuildOptions& options, const qnn::Chip& chip) {
   if (options.emulated_samples.value_or(0) > 1)
     throw UsageError(format("the check has one text, so {} takes only 0 or 1", spelled("emulate")));
-  const std::string scheme = options.scheme.empty() && options.target_sqnr_db ? "auto" : options.scheme;
-  if (scheme != "auto" && options.target_sqnr_db)
+  const llm::Target target = target_of(options);
+  const std::string scheme = options.scheme.empty() && target.is_given() ? "auto" : options.scheme;
+  if (scheme != "auto" && target.is_given())
     throw UsageError(format("a target needs {}, but the scheme is {}", spelled("ptq", "auto"), scheme));
 
-  LlmPlan plan = {recipe_of(options), std::nullopt};
+  LlmPlan plan = {recipe_of(options)};
   quant::Options& chosen = plan.recipe.options;
   if (scheme == "auto") {
-    plan.target_db = options.target_sqnr_db.value_or(kDefaultLogitsSqnr);
+    plan.target = target.is_given() ? target : llm::Target{kDefaultLogitsSqnr};
+    if (chosen.settings.hold_out == 0)
+      fail("{}: has hold_out = 0, but a target is measured on held-out text", options.recipe.string());
+    // A perplexity needs more tokens than an SQNR does.
+    if (target.perplexity_rise && !chosen.settings.hold_out) chosen.settings.hold_out = kHoldOut;
     chosen.scheme = pipeline::cheapest_block_scheme();
     chosen.settings.mixed = true;
   } else if (!scheme.empty()) {

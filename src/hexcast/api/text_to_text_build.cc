@@ -15,7 +15,7 @@ constexpr double kTextToTextTargetDb = 36;
 BuildOptions methods_options_of(const LlmBuildOptions& options) {
   refuse_changed(options,
                  "lora tokenizer_model recipe kv_bits calibration_tokens calibration_images model_mode prefill_ar_len "
-                 "shorter_contexts no_weight_sharing num_sharding",
+                 "shorter_contexts no_weight_sharing num_sharding target_perplexity_rise target_size",
                  "for a model with an encoder");
   const std::string scheme = options.scheme.empty() && !options.target_sqnr_db ? "16a8w" : options.scheme;
   BuildOptions build = build_options_of({options.output_folder, options.chip, scheme, options.target_sqnr_db,

@@ -81,8 +81,7 @@ class TextToTextEvaluation {
       progress.step();
     }
     report_.input_list = options_.text.filename().string();
-    report_.figures.push_back({"perplexity", "float", predictions.reference_perplexity()});
-    report_.figures.push_back({"perplexity", "quantized", predictions.tested_perplexity()});
+    predictions.report_perplexity(report_);
     predictions.report("text", report_);
     report_.notes.push_back(format(
         "The text's figures are of the float model's answers to its {}, which have {}, on the host engine. Of the "
@@ -131,6 +130,9 @@ CompareResult evaluate_text_to_text(LanguageModel& model, const LlmEvalOptions& 
   const auto is_wanted = [&](std::string_view name) {
     return std::ranges::any_of(methods, [&](const std::string& method) { return method.starts_with(name); });
   };
+  if (is_wanted("answers"))
+    throw UsageError("for a model with an encoder, perplexity compares the answers to the prompts in " +
+                     spelled("text"));
   if (is_wanted("sqnr")) evaluation.measure_prompt();
   if (is_wanted("perplexity")) evaluation.measure_text();
   CompareResult compared = save_report(evaluation.report(), {model.pte()}, folder, kEvalPrefix);

@@ -46,7 +46,7 @@ Json with_report(Json json, const std::optional<analysis::Report>& report) {
   if (!report) return json;
   const Json whole = analysis::to_json(*report);
   for (const char* key : {"verdict", "check", "comparisons", "top1", "metric", "map", "detector", "kl_divergence",
-                          "top_token_agreement", "held_out_sqnr_db"}) {
+                          "top_token_agreement", "held_out_sqnr_db", "held_out_perplexity_rise", "error_bars"}) {
     if (whole.contains(key)) json[key] = whole.at(key);
   }
   return json;

@@ -8,7 +8,7 @@ namespace {
 constexpr const char* kCheckpointOptions = "decoder_model checkpoint params model_size";
 constexpr const char* kBuildOnlyOptions =
     "soc soc_id htp_arch vtcm_mb ptq target_sqnr recipe kv_bits calibration calibration_tokens calibration_images "
-    "model_mode shorter_contexts no_weight_sharing num_sharding no_cache";
+    "model_mode shorter_contexts no_weight_sharing num_sharding no_cache target_perplexity_rise target_size";
 constexpr const char* kLengthOptions = "max_seq_len prefill_ar_len";
 constexpr const char* kLibraryOptions = "qnn timeout verbose";
 constexpr const char* kDeviceOptions = "host target build_folder runner device_folder";
@@ -101,7 +101,8 @@ void refuse_unused_options(const OptionList& given, const LlmRunOptions& options
 
 void refuse_unused_options(const OptionList& given, const LlmEvalOptions& options) {
   const LlmChoice& choice = options.model;
-  refuse_any(given, "system_prompt temperature seq_len", "`llm eval` writes no answer");
+  refuse_any(given, "system_prompt temperature seq_len",
+             "`llm eval` has its own prompts, and always takes the likeliest token");
   refuse_for_choice(given, choice, !options.float_model.empty());
 
   const auto has_method = [&](std::string_view name) {
@@ -109,7 +110,7 @@ void refuse_unused_options(const OptionList& given, const LlmEvalOptions& option
     return options.methods.empty() || std::ranges::any_of(options.methods, is_it);
   };
   // An unknown method gets its own message later.
-  if (!has_method("sqnr") && !has_method("perplexity")) return;
+  if (!has_method("sqnr") && !has_method("answers") && !has_method("perplexity")) return;
   if (!has_method("perplexity")) refuse_any(given, "text", spelled("eval_methods") + " leaves perplexity out");
   if (!has_method("sqnr")) refuse_any(given, "prompt no_emulate device", spelled("eval_methods") + " leaves sqnr out");
   if (choice.device.is_given()) refuse_any(given, "no_emulate", "the compiled model runs on a device");

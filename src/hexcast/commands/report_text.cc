@@ -79,7 +79,8 @@ std::string layer_lines(std::string_view label, const std::vector<analysis::Laye
 std::string figure_lines(const analysis::Report& report) {
   std::vector<std::string> figures;
   for (const analysis::Figure& figure : report.figures)
-    figures.push_back(format("{:8.4g}  {}, {}", figure.value, figure.group, figure.name));
+    figures.push_back(
+        format("{:9.4g}{:11}  {}, {}", figure.value, figure.describe_error_bar(), figure.group, figure.name));
   return lines("Figures", figures);
 }
 

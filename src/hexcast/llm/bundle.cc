@@ -55,9 +55,7 @@ Bundle parse(const Json& json, const Path& folder) {
 }  // namespace
 
 quant::QuantizedNodes Bundle::read_nodes() const {
-  quant::QuantizedNodes nodes;
-  nodes.add(pipeline::load_graph(quantized()));
-  return nodes;
+  return quant::QuantizedNodes::of(pipeline::load_graph(quantized()));
 }
 
 std::vector<Source> Bundle::float_sources() const {

@@ -90,16 +90,7 @@ analysis::Report Check::on_host() const {
       .sample_count = 1,
       .ran_on = "host engine"};
   judge("quantized", reference_, quantized_, "host engine", report);
-  if (!target_) return report;
-
-  analysis::Verdict& verdict = *report.verdict;
-  verdict.requirement = format("a target of {} dB on {} of the calibration text that were held out, and {}",
-                               target_->target_db, count_of(target_->token_count, "token"), verdict.requirement);
-  report.figures.push_back({"held_out_sqnr_db", "quantized", target_->sqnr_db});
-  if (!(target_->sqnr_db >= target_->target_db))
-    verdict.problems.push_back(
-        format("the quantized model has {} on those tokens, although each layer that no rule sets has 8-bit weights",
-               analysis::describe_sqnr(target_->sqnr_db)));
+  if (target_) target_->add_to(report);
   return report;
 }
 
@@ -134,10 +125,17 @@ analysis::Report Check::on_emulator(generate::Decoder& compiled, int64_t prefill
   // The emulator is too slow for the held-out tokens, so the noise that it adds here is added to theirs.
   const auto noise_of = [](double sqnr_db) { return std::pow(10, -sqnr_db / 10); };
   const double added = noise_of(sqnr_of(logits, 0, count)) - noise_of(sqnr_of(quantized_, 0, count));
-  const double expected_db = analysis::decibels_of(noise_of(target_->sqnr_db) + std::max(added, 0.0));
-  if (expected_db < target_->target_db)
-    verdict.problems.push_back(
-        format("with the noise that the NPU adds, the held-out tokens have {}", analysis::describe_sqnr(expected_db)));
+  Predictions by_npu;
+  by_npu.add(rows_of(quantized_, 0, count), logits);
+  TargetResult expected = *target_;
+  expected.sqnr_db = analysis::decibels_of(noise_of(expected.sqnr_db) + std::max(added, 0.0));
+  expected.divergence += by_npu.divergence();
+  expected.added_loss += by_npu.divergence();
+  constexpr const char* kWithNpu = "with the noise that the NPU adds, the held-out tokens have";
+  if (expected.sqnr_db < expected.target.sqnr_db.value_or(-ir::kInfinity))
+    verdict.problems.push_back(format("{} {}", kWithNpu, analysis::describe_sqnr(expected.sqnr_db)));
+  if (expected.perplexity_rise() > expected.target.perplexity_rise.value_or(ir::kInfinity))
+    verdict.problems.push_back(format("{} a rise in perplexity of {:.3g}%", kWithNpu, expected.perplexity_rise()));
   return report;
 }
 

@@ -3,6 +3,7 @@
 #include "hexcast/analysis/report.h"
 #include "hexcast/generate/chat.h"
 #include "hexcast/llm/host.h"
+#include "hexcast/llm/target.h"
 
 namespace hexcast::llm {
 
@@ -12,13 +13,6 @@ inline constexpr double kMostDivergence = 1;
 /// The SQNR of logits [positions, vocabulary], where each position counts alike. An offset that a row's logits share
 /// changes no probability, so it counts neither as signal nor as noise.
 double centred_sqnr_db(const Tensor& reference, const Tensor& tested);
-
-/// What the search for a target reached on the host engine, on tokens that calibration has not seen.
-struct TargetResult {
-  double target_db;
-  double sqnr_db;
-  int64_t token_count;
-};
 
 /// Tells whether a model is broken, by its logits on a short text that calibration has not seen.
 class Check {

@@ -43,6 +43,8 @@ void translate_gpt2_keys(Json& settings) {
                                                         {"n_positions", "max_position_embeddings"}}) {
     if (!settings.contains(usual)) settings[usual] = size_at(settings, own);
   }
+  // These families have no grouped-query attention, and transformers ignores such a key.
+  settings.erase("num_key_value_heads");
   settings["intermediate_size"] = size_at(settings, "n_inner", 4 * size_at(settings, "hidden_size"));
   settings["rms_norm_eps"] = settings.value("layer_norm_epsilon", 1e-5);
   settings["hidden_act"] = settings.value("activation_function", "gelu_new");

@@ -4,42 +4,27 @@
 #include "hexcast/base/progress.h"
 #include "hexcast/llm/blocks.h"
 #include "hexcast/pipeline/block_space.h"
-#include "hexcast/search/search.h"
 
 namespace hexcast::llm {
 namespace {
 
-quant::QuantizedNodes nodes_of(const ir::Graph& quantized) {
-  quant::QuantizedNodes nodes;
-  nodes.add(quantized);
-  return nodes;
-}
-
-/// Searches for the fewest layers with 8-bit weights that meet the target on the held-out tokens.
-void search_for_target(const search::Space& space, const Config& config, const Weights& reference,
-                       const generate::Tokens& tokens, double target_db, Quantized& result) {
-  const int64_t count = std::ssize(tokens);
-  const auto logits_of = [&](const ir::Graph& graph) {
-    Tensor logits;
-    generate::Decoder({host_method(graph)}, {.window = config.window}).feed(tokens, [&](const Tensor& all) {
-      logits = all;
-    });
-    return logits;
-  };
-  const Tensor wanted = float_logits(config, reference, tokens);
-  const auto measure = [&](const ir::Graph& quantized, const search::Target& target) {
-    const double sqnr_db =
-        centred_sqnr_db(wanted, logits_of(quantized_graph(config, nodes_of(quantized), {count, count})));
-    return search::Judgement{sqnr_db - target.requirement.sqnr_db, sqnr_db};
-  };
-
-  // The NPU is a little less exact than the host engine, and other text differs from these tokens.
-  constexpr double kSpareDb = 1;
-  const search::Outcome found =
-      search::Search(space, result.recipe, {measure, measure}).run({{target_db, true}, kSpareDb});
-  result.nodes = nodes_of(found.graph);
-  result.recipe = found.recipe;
-  result.target = {target_db, found.judgement.sqnr_db, count};
+/// Returns the windows to calibrate on, and those that are held out.
+std::pair<Tensor, Tensor> split_windows(const Tensor& windows, const QuantizeSettings& settings) {
+  const int64_t count = windows.shape()[0];
+  const int64_t length = windows.shape()[1];
+  // Without an interval, a search holds out the last window.
+  const int64_t interval = std::min(settings.hold_out.value_or(settings.mixed ? count : 0), count);
+  if (interval == 1)
+    fail("a target needs a window of {} tokens that calibration has not seen, so give at least {} tokens of text",
+         length, 2 * length);
+  generate::Tokens seen;
+  generate::Tokens held_out;
+  for (int64_t i = 0; i < count; ++i) {
+    std::ranges::copy(generate::rows_of(windows, i, 1).values<generate::Token>(),
+                      std::back_inserter(interval > 0 && (i + 1) % interval == 0 ? held_out : seen));
+  }
+  return {Tensor::of({std::ssize(seen) / length, length}, seen),
+          Tensor::of({std::ssize(held_out) / length, length}, held_out)};
 }
 
 }  // namespace
@@ -69,12 +54,7 @@ void check_rules(const Config& config, const quant::Recipe& recipe) {
 
 Quantized quantize(const Config& config, const Weights& weights, const Weights& reference, QuantizeJob job) {
   const int64_t length = job.windows.shape()[1];
-  const bool holds_out = job.recipe.options.settings.mixed;
-  const int64_t count = job.windows.shape()[0] - (holds_out ? 1 : 0);
-  if (count == 0)
-    fail("a target needs a window of {} tokens that calibration has not seen, so give at least {} tokens of text",
-         length, 2 * length);
-  const Tensor windows = generate::rows_of(job.windows, 0, count);
+  const auto [windows, held_out] = split_windows(job.windows, job.recipe.options.settings);
 
   job.memo.source.add(windows.shape(), windows.bytes());
   pipeline::BlockModel model = blocks_of(config, weights, length);
@@ -85,15 +65,15 @@ Quantized quantize(const Config& config, const Weights& weights, const Weights& 
   const pipeline::BlockSpace space(std::move(model), samples_of(config, windows), job.recipe,
                                    {job.memo, job.scratch, true});
   Quantized result = {.recipe = job.recipe, .calibration_tokens = windows.size()};
-  if (!job.target_db) {
-    result.nodes = nodes_of(space.quantize(choices_of(space.graph(), job.recipe)));
+  if (!job.target.is_given()) {
+    result.nodes = quant::QuantizedNodes::of(space.quantize(choices_of(space.graph(), job.recipe)));
     return result;
   }
-
-  constexpr int64_t kMostJudged = 512;
-  generate::Tokens held_out = generate::rows_of(job.windows, count, 1).to_vector<generate::Token>();
-  held_out.resize(std::min(length, kMostJudged));
-  search_for_target(space, config, reference, held_out, *job.target_db, result);
+  const auto [found, reached] =
+      search_for_target(space, job.recipe, {config, reference, held_out, job.target, job.size_of});
+  result.nodes = quant::QuantizedNodes::of(found.graph);
+  result.recipe = found.recipe;
+  result.target = reached;
   return result;
 }
 

@@ -9,9 +9,9 @@ namespace hexcast::llm {
 
 struct QuantizeJob {
   quant::Recipe recipe;
-  /// For "auto": the SQNR that the logits must reach on tokens that calibration has not seen.
-  std::optional<double> target_db;
-  /// The calibration tokens, as [count, length]. With `mixed`, as for "auto", the last window is held out.
+  /// Only "auto" has one.
+  Target target;
+  /// The calibration tokens, as [count, length]. The recipe says which windows are held out.
   Tensor windows;
   /// Its `source` identifies the float model.
   quant::Memo memo;
@@ -19,6 +19,8 @@ struct QuantizeJob {
   Path scratch;
   /// The embeddings of the images in the windows, if there are any. They are rotated if the weights are.
   std::shared_ptr<const generate::ImageEmbeddings> images = nullptr;
+  /// Predicts the bytes of the .pte, for a target that limits them.
+  std::function<uint64_t(const quant::QuantizedNodes&)> size_of = nullptr;
 };
 
 struct Quantized {

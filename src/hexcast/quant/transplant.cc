@@ -34,13 +34,15 @@ Var quantized_node(const Node& node, const Vars& inputs, const QuantizedNodes::E
 
 }  // namespace
 
-void QuantizedNodes::add(const Graph& quantized) {
+QuantizedNodes QuantizedNodes::of(const Graph& quantized) {
+  QuantizedNodes nodes;
   for (const Node& node : quantized.nodes) {
     if (is_plain_move(quantized, node) || node.as<Requantize>() != nullptr) continue;
     const Value& output = quantized.values[node.outputs[0]];
-    Entry& entry = entries_[output.name] = {output.type.encoding, {}, node.placement};
+    Entry& entry = nodes.entries_[output.name] = {output.type.encoding, {}, node.placement};
     for (const ValueId id : node.inputs) entry.operands.push_back(quantized.values[id]);
   }
+  return nodes;
 }
 
 const QuantizedNodes::Entry& QuantizedNodes::at(const std::string& name) const {

@@ -16,7 +16,8 @@ class QuantizedNodes {
     ir::Unit placement;
   };
 
-  void add(const ir::Graph& quantized);
+  static QuantizedNodes of(const ir::Graph& quantized);
+
   const Entry& at(const std::string& name) const;
   const std::map<std::string, Entry>& entries() const { return entries_; }
 

@@ -42,21 +42,23 @@ class Predictions {
 
   /// Adds the KL divergence and the agreement of the top tokens, under this name.
   void report(const std::string& name, analysis::Report& report) const;
-  double divergence() const { return divergence_ / positions_; }
+  /// Adds both perplexities, and the rise in percent.
+  void report_perplexity(analysis::Report& report) const;
+  double divergence() const;
   /// Adds a problem if the predictions are those of a broken model. With `is_strict`, the top tokens must agree too.
   void judge(bool is_strict, analysis::Verdict& verdict) const;
   double reference_perplexity() const;
   double tested_perplexity() const;
 
  private:
-  double positions_ = 0;
-  double divergence_ = 0;
-  double agreeing_ = 0;
-  /// The positions where the tested model's top token is less than half as likely as the reference's, to the reference.
-  double clear_misses_ = 0;
-  double predicted_ = 0;
-  double reference_loss_ = 0;
-  double tested_loss_ = 0;
+  /// These three lists have an entry for each position.
+  std::vector<double> divergences_;
+  std::vector<double> agreements_;
+  /// It is 1 where the tested model's top token is less than half as likely as the reference's, to the reference.
+  std::vector<double> clear_misses_;
+  /// These two have one for each position whose next token is known.
+  std::vector<double> reference_losses_;
+  std::vector<double> added_losses_;
 };
 
 }  // namespace hexcast::llm

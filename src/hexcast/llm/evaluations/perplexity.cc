@@ -35,8 +35,7 @@ void evaluate_perplexity(const Subject& subject, analysis::Report& report) {
       });
     }
   }
-  report.figures.push_back({"perplexity", "float", predictions.reference_perplexity()});
-  report.figures.push_back({"perplexity", "quantized", predictions.tested_perplexity()});
+  predictions.report_perplexity(report);
   predictions.report("text", report);
   report.notes.push_back(format("Perplexity is per token, on the host engine, over {} of {} tokens.",
                                 count_of(windows, "window"), context));

@@ -15,13 +15,6 @@ using namespace ir;
 constexpr int64_t kLargestSize = 8192;
 constexpr int64_t kBatch = 256;
 
-/// A few such convolutions take most of a CNN's time, and at 8 bits they do nearly as well if rounded by kernels.
-bool has_large_window(const Shape& window) {
-  constexpr int64_t kTaps = 9;
-  constexpr int64_t kChannels = 128;
-  return element_count(window, 2, std::ssize(window)) >= kTaps && element_count(window) > kTaps * kChannels;
-}
-
 }  // namespace
 
 /// Gathers the moments of one tensor, as the layers with one op and kernel shape read it.
@@ -123,7 +116,6 @@ MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples, Effort ef
   for (const Node& node : graph.nodes) {
     if (weight_channel_axis(graph, node) != 0 || element_count(window_of(node)) > kLargestSize || samples.count == 0)
       continue;
-    if (effort == Effort::Quick && has_large_window(window_of(node))) continue;
     const auto reads_alike = [&](const Node* other) {
       return other->inputs[0] == node.inputs[0] && other->op == node.op && window_of(*other) == window_of(node);
     };

@@ -31,7 +31,7 @@ using LayerMoments = std::map<ir::ValueId, std::shared_ptr<const std::vector<Mom
 /// Measures the input moments of the linear layers and plain convolutions that have constant weights.
 class MomentsMeter {
  public:
-  /// A quick meter takes half as many rows, and leaves out large convolutions. That suits weights of 8 bits.
+  /// A quick meter takes half as many rows, which is enough for weights of 8 bits.
   enum class Effort : uint8_t { Full, Quick };
 
   MomentsMeter(const ir::Graph& graph, const Samples& samples, Effort effort);

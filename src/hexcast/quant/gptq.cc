@@ -12,14 +12,14 @@ namespace {
 
 /// Returns the damped covariance matrix in the given order. The bias corrects for the mean. If there are few samples
 /// for the matrix's size, most off-diagonal entries are noise, so the diagonal gets more weight.
-std::vector<float> damped_covariance(const Moments& moments, const Ints& order, bool is_narrow) {
+std::vector<float> damped_covariance(const Moments& moments, const Ints& order, bool is_coarse) {
   const int64_t size = moments.size;
   double average = 0;
   for (int64_t i = 0; i < size; ++i) average += std::max(moments.covariance(i, i), 0.0) / static_cast<double>(size);
   const double scarcity = std::min(static_cast<double>(size) / static_cast<double>(moments.count), 5.0);
-  // Narrow weights pass much larger errors on, which other data need not cancel as the samples do.
-  const double doubt = 0.01 + (is_narrow ? 0.8 : 0.2) * scarcity;
-  const double least = (is_narrow ? 0.5 : 0.05) * average;
+  // Coarse weights pass much larger errors on, which other data need not cancel as the samples do.
+  const double doubt = 0.01 + (is_coarse ? 0.8 : 0.2) * scarcity;
+  const double least = (is_coarse ? 0.5 : 0.05) * average;
   std::vector<double> means;
   for (const int64_t i : order) means.push_back(moments.mean(i));
   std::vector<float> matrix(size * size);
@@ -72,7 +72,7 @@ void find_errors(std::span<const float> factor, std::span<const float> steps, co
 
 }  // namespace
 
-bool round_with_feedback(std::span<float> weights, std::span<float> steps, const ir::Grid& levels,
+bool round_with_feedback(std::span<float> weights, std::span<float> steps, const ir::Grid& grid,
                          const Moments& moments) {
   const int64_t size = moments.size;
   const int64_t channels = std::ssize(weights) / size;
@@ -82,7 +82,7 @@ bool round_with_feedback(std::span<float> weights, std::span<float> steps, const
   // The inputs with the most variance are rounded first, while most others can still make up for their errors.
   Ints order = sequence(0, size);
   std::ranges::stable_sort(order, {}, [&](int64_t i) { return moments.covariance(i, i); });
-  std::vector<float> factor = damped_covariance(moments, order, levels.is_narrow());
+  std::vector<float> factor = damped_covariance(moments, order, grid.is_narrow() && !grid.has_blocks());
   if (!kernels::factor_cholesky(factor, size)) return false;
 
   // These hold each channel's weights in `order`, until their errors replace them.
@@ -98,7 +98,7 @@ bool round_with_feedback(std::span<float> weights, std::span<float> steps, const
       }
     }
   });
-  find_errors(factor, steps, levels, in_order);
+  find_errors(factor, steps, levels_of(grid), in_order);
   parallel_for(channels, grain_for(size), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin * size; row < end * size; row += size) {
       for (int64_t k = 0; k < size; ++k) {

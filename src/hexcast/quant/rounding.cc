@@ -144,7 +144,7 @@ RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bo
   // Channels are rounded independently, so a language model's huge head is rounded in parts, to save memory.
   constexpr int64_t kMostWeightsAtOnce = 1 << 25;
   const int64_t per_part = divide_up(kMostWeightsAtOnce, size);
-  const Grid levels = grid.has_blocks() ? kSigned4 : grid;
+  const Grid levels = levels_of(grid);
   std::vector<float> scales = axis ? result.encoding.scales : std::vector(channels, result.encoding.scale());
   for (int64_t first = 0, count = 0; first < channels; first += count) {
     const Moments* own = moments != nullptr ? &(*moments)[first / per_group] : nullptr;
@@ -152,7 +152,7 @@ RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bo
     const std::span<float> weights = result.reals.mutable_values<float>().subspan(first * size, count * size);
     std::vector<float> steps = choose_steps(weights, std::span(scales).subspan(first, count), grid,
                                             grid.has_blocks() ? grid.block_size : size, axis && grid.bits() < 8, own);
-    const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, levels, *own);
+    const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, grid, *own);
     for (size_t i = 0; i < weights.size() && !is_rounded; ++i) {
       weights[i] = steps[i] * std::clamp<float>(std::rint(weights[i] / steps[i]), levels.min, levels.max);
     }

@@ -13,10 +13,10 @@ using namespace search;
 
 constexpr size_t kLayers = 40;
 
-/// Layer i adds a noise of 2^-i until it has 16-bit weights, so each of the first steps gains 3 dB.
+/// Layer i adds a noise of 2^-i until it has the finer scheme, so each of the first steps gains 3 dB.
 class HalvingSpace : public Space {
  public:
-  HalvingSpace() {
+  explicit HalvingSpace(std::string_view finer = "16a16w") : finer_(quant::find_scheme(finer)) {
     ir::Builder builder;
     ir::Var x = builder.input("x", {DType::F32, {4}});
     for (size_t i = 0; i < kLayers; ++i) x = x * x;
@@ -28,7 +28,7 @@ class HalvingSpace : public Space {
   /// The graph's noise is in the name of its input.
   ir::Graph quantize(const quant::Choices& choices) const override {
     double noise = 0x1p-60;
-    for (size_t i = 0; i < kLayers; ++i) noise += choices[i].scheme.name == "16a16w" ? 0 : noise_of(i);
+    for (size_t i = 0; i < kLayers; ++i) noise += choices[i].scheme.name == finer_.name ? 0 : noise_of(i);
     ir::Graph quantized = graph_;
     quantized.values[0].name = std::to_string(-10 * std::log10(noise));
     return quantized;
@@ -38,13 +38,14 @@ class HalvingSpace : public Space {
 
   Steps steps_beyond_16a8w(const ir::Graph& /*quantized*/, const quant::Samples& /*samples*/) const override {
     Steps steps;
-    for (size_t i = 0; i < kLayers; ++i) steps.push_back({{i}, &quant::find_scheme("16a16w"), noise_of(i), 1});
+    for (size_t i = 0; i < kLayers; ++i) steps.push_back({{i}, &finer_, noise_of(i), 1});
     return steps;
   }
 
  private:
   static double noise_of(size_t layer) { return std::exp2(-static_cast<double>(layer)); }
 
+  const quant::Scheme& finer_;
   ir::Graph graph_;
 };
 
@@ -64,6 +65,20 @@ TEST(Search, TakesTheFewestStepsAndStartsAHigherTargetFromWhatItHasMeasured) {
   most_steps = 0;
   EXPECT_EQ(search.run({.spare_db = 6}).steps.size(), 13);
   EXPECT_LT(most_steps, 15);
+}
+
+TEST(Search, OffersFp16ThroughoutOnlyForAMixThatHasSome) {
+  const Measure measure = [](const ir::Graph& quantized, const Target& /*target*/) {
+    return Judgement{.margin_db = std::stod(quantized.values[0].name) - 29};
+  };
+  quant::Recipe recipe;
+  recipe.options.scheme = quant::find_scheme("8a8w");
+  for (const std::string_view finer : {"fp16", "16a16w"}) {
+    const HalvingSpace space(finer);
+    Search search(space, recipe, {.measure = measure, .confirm = measure});
+    const std::optional<Outcome> other = search.in_fp16_throughout(search.run({}), {});
+    EXPECT_EQ(other ? other->steps.size() : 0, finer == "fp16" ? kLayers : 0);
+  }
 }
 
 }  // namespace

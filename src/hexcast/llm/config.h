@@ -90,7 +90,7 @@ struct Config {
   /// rotation then moves a key to another position.
   std::vector<std::vector<float>> rope_frequencies() const;
   /// Whether the residual stream starts as the tokens' embeddings alone, so that an image's can stand in for them.
-  bool has_plain_embeddings() const { return learned_positions == 0 && !has_layer_norms; }
+  bool has_plain_embeddings() const { return learned_positions == 0 && !has_layer_norms && embedding_scale == 1; }
 
   /// The name that transformers' Llama or Gemma gives a module, within its block. Graphs and recipes use these names.
   std::string module_of(Role role) const;

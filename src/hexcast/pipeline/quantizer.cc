@@ -61,7 +61,26 @@ void drop_rewritten_tensors(const Model& model, std::vector<quant::Rule>& rules)
   rules = std::move(kept);
 }
 
-Choice fastest_that_meets(search::Target target, search::Search& search, const Build& build) {
+/// Returns the predicted latency of a model that passes its check, if the compiler's estimate is behind it.
+std::optional<double> estimated_latency(const Quantized& model) {
+  if (!model.built.compiled || !model.built.checked.report.verdict->has_passed()) return std::nullopt;
+  const Latency& latency = model.built.compiled->module.methods.at(0).prediction.latency;
+  return latency.basis && latency.basis->estimate_ms ? std::optional(latency.predicted) : std::nullopt;
+}
+
+/// Counted work understates the conversions between fp16 and integers, so the compiler decides between the two.
+Choice mix_or_fp16(Choice mix, const search::Target& target, const search::Search& search, const Build& build) {
+  const auto& [found, built] = mix;
+  const std::optional<double> mixed_ms = estimated_latency(built);
+  std::optional<search::Outcome> in_fp16 = mixed_ms ? search.in_fp16_throughout(found, target) : std::nullopt;
+  if (!in_fp16) return mix;
+  Quantized other = build(*in_fp16);
+  if (estimated_latency(other).value_or(ir::kInfinity) >= *mixed_ms) return mix;
+  return {std::move(*in_fp16), std::move(other)};
+}
+
+Choice fastest_that_meets(const search::Target& given, search::Search& search, const Build& build) {
+  search::Target target = given;
   search::Outcome found = search.run(target);
   Quantized best = build(found);
   // The NPU is a little less exact than the host engine, and the check may have more samples than the search.
@@ -79,7 +98,7 @@ Choice fastest_that_meets(search::Target target, search::Search& search, const B
     best = std::move(next);
     found = std::move(outcome);
   }
-  return {std::move(found), std::move(best)};
+  return mix_or_fp16({std::move(found), std::move(best)}, given, search, build);
 }
 
 }  // namespace

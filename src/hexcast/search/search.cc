@@ -58,6 +58,13 @@ bool widens_table(const ir::Graph& graph, const Step& step) {
   });
 }
 
+/// If the NPU's fp16 missed the target, no higher aim could help. So a mix with more fp16 must keep room, or lose none.
+Target with_room_for_fp16(Target target, const Judgement& before) {
+  constexpr double kRoomDb = 2;
+  target.spare_db = std::min(before.margin_db, target.spare_db + kRoomDb);
+  return target;
+}
+
 /// Returns counts of steps that leave less and less of the steps' noise: about 1.5 dB less for each.
 std::vector<size_t> counts_by_noise(const Steps& steps) {
   constexpr double kFactor = 0.7;
@@ -182,18 +189,32 @@ Outcome Search::with_fewer_conversions(Outcome found, const Target& target) cons
   return fastest_extension(std::move(found), further, target);
 }
 
-/// A mix of 16-bit and fp16 layers can be slower than fp16 throughout, for the same reason.
-Outcome Search::with_more_fp16(Outcome found, Target target) const {
+/// Returns the steps to fp16 that an outcome lacks, if it has any of them.
+Steps Search::further_fp16(const Outcome& found) const {
   const auto is_fp16 = [](const Step& step) { return step.scheme != nullptr && !step.scheme->activations; };
-  if (std::ranges::none_of(found.steps, is_fp16)) return found;
+  if (std::ranges::none_of(found.steps, is_fp16)) return {};
   Steps further = *further_;
   std::erase_if(further, [&](const Step& step) {
     return !is_fp16(step) || widens_table(space_.graph(), step) || std::ranges::count(found.steps, step) > 0;
   });
-  // If the NPU's fp16 then missed the target, no higher aim could help. So the result keeps room, or loses none.
-  constexpr double kRoomDb = 2;
-  target.spare_db = std::min(found.judgement.margin_db, target.spare_db + kRoomDb);
-  return fastest_extension(std::move(found), further, target);
+  return further;
+}
+
+/// A mix of 16-bit and fp16 layers can be slower than fp16 throughout, for the same reason.
+Outcome Search::with_more_fp16(Outcome found, const Target& target) const {
+  const Steps further = further_fp16(found);
+  if (further.empty()) return found;
+  const Target with_room = with_room_for_fp16(target, found.judgement);
+  return fastest_extension(std::move(found), further, with_room);
+}
+
+std::optional<Outcome> Search::in_fp16_throughout(const Outcome& found, const Target& target) const {
+  Steps steps = further_fp16(found);
+  if (steps.empty()) return std::nullopt;
+  steps.insert(steps.begin(), found.steps.begin(), found.steps.end());
+  Outcome outcome = attempt(found.recipe.options.scheme, steps, target);
+  if (!outcome.judgement.meets(with_room_for_fp16(target, found.judgement))) return std::nullopt;
+  return outcome;
 }
 
 /// The noisiest layers can hide the ones that matter once those are widened. So if the result widens most weights, this

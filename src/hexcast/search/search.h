@@ -54,6 +54,9 @@ class Search {
   std::vector<Mix> trade_offs(const Target& target);
   Outcome attempt(const Mix& mix, const Target& target) const { return attempt(*mix.base, mix.steps, target); }
 
+  /// For a mix with some layers in fp16: returns the model with all of them in fp16, if that meets the target too.
+  std::optional<Outcome> in_fp16_throughout(const Outcome& found, const Target& target) const;
+
   /// Returns the layers that keep an outcome from being better, the worst first.
   std::vector<analysis::Layer> find_obstacles(const Outcome& outcome) const;
 
@@ -66,7 +69,8 @@ class Search {
                        const Target& target) const;
   Outcome fastest_extension(Outcome found, const Steps& further, const Target& target) const;
   Outcome with_fewer_conversions(Outcome found, const Target& target) const;
-  Outcome with_more_fp16(Outcome found, Target target) const;
+  Steps further_fp16(const Outcome& found) const;
+  Outcome with_more_fp16(Outcome found, const Target& target) const;
   Outcome with_second_ranking(const quant::Scheme& base, Outcome found, const Judgement& without,
                               const Target& target) const;
   Outcome without_needless_steps(const quant::Scheme& base, Outcome found, Target target) const;

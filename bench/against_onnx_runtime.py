@@ -21,6 +21,12 @@ from tools import UNCHECKED, measured_hexcast, spread_list
 # The Snapdragon X Elite, with its id and its NPU's version.
 CHIP, SOC_ID, HTP_ARCH = "SC8380XP", 60, 73
 SCHEME = "16a8w"
+# ONNX Runtime calibrates on all samples, so the builds at its scheme hold none out.
+HEXCAST_FLAGS = {
+    f"hexcast, {SCHEME}": ["-c", SCHEME, "--hold_out", "0"],
+    f"hexcast, {SCHEME} with `--refine`": ["-c", SCHEME, "--hold_out", "0", "--refine"],
+    "hexcast, default": [],
+}
 
 
 def build_with_onnx_runtime(model: Path, calibration: Path, folder: Path) -> tuple[Path, Cost]:
@@ -45,19 +51,19 @@ def measure_case(case: Path, work: Path, options: argparse.Namespace) -> bool:
     samples = samples_in(first_samples(case, options.samples, work))
     expected = outputs_in(case / "expected", len(samples))
     figures = []
-    for number, name in enumerate([f"ONNX Runtime, {SCHEME}", f"hexcast, {SCHEME}", "hexcast, default"]):
+    for number, name in enumerate([f"ONNX Runtime, {SCHEME}", *HEXCAST_FLAGS]):
         folder = work / str(number)
         folder.mkdir()
         if number == 0:
             file, cost = build_with_onnx_runtime(model, calibration, folder)
         else:
-            file, cost = build_with_hexcast(model, calibration, folder, *(["-c", SCHEME] if number == 1 else []))
+            file, cost = build_with_hexcast(model, calibration, folder, *HEXCAST_FLAGS[name])
         size = sum(each.stat().st_size for each in file.parent.glob(f"{file.stem}*"))
         sqnr = sqnr_db(expected, stock_onnx_runtime.run(file, samples))
         figures.append((cost.seconds, sqnr))
         row = [case.name, name, f"{cost.seconds:.1f}", f"{cost.megabytes:.0f}", f"{size / 1e6:.1f}", f"{sqnr:.1f}"]
         print(f"| {' | '.join(row)} |", flush=True)
-    (their_seconds, their_sqnr), (our_seconds, our_sqnr), _ = figures
+    (their_seconds, their_sqnr), (our_seconds, our_sqnr), *_ = figures
     return our_seconds < their_seconds and our_sqnr >= their_sqnr
 
 
@@ -65,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder for the files")
     parser.add_argument("cases", type=Path, nargs="+", help="case folders")
-    parser.add_argument("--samples", type=int, default=2, help="how many evaluation samples the emulator runs")
+    parser.add_argument("--samples", type=int, default=8, help="how many evaluation samples the emulator runs")
     options = parser.parse_args()
     print("| Model | Tool | Time, s | Peak, MB | Size, MB | SQNR, dB |\n|---|---|---|---|---|---|")
     wins = [measure_case(case.resolve(), options.work.resolve() / case.name, options) for case in options.cases]

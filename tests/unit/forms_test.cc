@@ -119,6 +119,7 @@ TEST_F(Forms, WideQuantizedHeadsStayTogether) {
   const Graph graph = compiler::with_cheap_layouts(at_16_bits({transformer_block(1)}));
   EXPECT_EQ(count_after(graph, passes::split_heads(graph, kWidth / 2), "softmax"), 2);
   EXPECT_EQ(count_after(graph, passes::split_heads(graph, kWidth / 2 - 1), "softmax"), 1);
+  EXPECT_EQ(count_after(graph, passes::split_heads(graph, kWidth / 2, kTokens + 1), "softmax"), 1);
 }
 
 TEST_F(Forms, TiledAttentionAgreesOnTheEmulator) {

@@ -64,7 +64,9 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   if (chooses) list.push_back({"fold_strides", fold_strides});
   if (splits_all || chooses) {
     const int64_t widest = splits_all ? INT64_MAX : kNarrowHead;
-    list.push_back({"split_heads", [=](const ir::Graph& each) { return split_heads(each, widest); }});
+    // A short sequence gains no time, and the further ops make its binary larger.
+    const int64_t fewest_queries = splits_all ? 0 : 32;
+    list.push_back({"split_heads", [=](const ir::Graph& each) { return split_heads(each, widest, fewest_queries); }});
     list.push_back({"fold_constants", fold_constants});
   }
   list.push_back({"merge_batches", merge_batches});

@@ -105,8 +105,8 @@ ir::Graph tile_rows(const ir::Graph& graph, Tiled tiled);
 ir::Graph fold_strides(const ir::Graph& graph);
 /// Rewrites linear layers as 1 x 1 convolutions, with the sequence's rows reshaped into an image.
 ir::Graph convolve_linears(const ir::Graph& graph);
-/// Computes attention for each head by itself, unless the heads are wider than `widest`.
-ir::Graph split_heads(const ir::Graph& graph, int64_t widest);
+/// Computes attention for each head by itself, unless the heads are wider than `widest` or have too few queries.
+ir::Graph split_heads(const ir::Graph& graph, int64_t widest, int64_t fewest_queries = 0);
 /// Whether `split_heads` finds attention with several heads.
 bool has_attention(const ir::Graph& graph);
 

@@ -38,13 +38,15 @@ std::optional<Part> heads_in_input(Var result, Part part) {
 
 class HeadSplitter {
  public:
-  HeadSplitter(const Graph& graph, int64_t widest) : graph_(graph), widest_(widest) {}
+  HeadSplitter(const Graph& graph, int64_t widest, int64_t fewest_queries)
+      : graph_(graph), widest_(widest), fewest_queries_(fewest_queries) {}
 
   Replacement operator()(const Node& node, const Vars& inputs) {
     const Var x = inputs[0];
     // Far more heads than this are the windows or the batch of a model that has merged their axis with its heads'.
     constexpr int64_t kMostHeads = 64;
-    if (mixes_heads(node, inputs) && x.size(-3) <= kMostHeads && graph_.type(node.outputs[0]).shape.back() <= widest_)
+    if (mixes_heads(node, inputs) && x.size(-3) <= kMostHeads && x.size(-2) >= fewest_queries_ &&
+        graph_.type(node.outputs[0]).shape.back() <= widest_)
       return mix_by_head(node, inputs);
     return joins_.contains(x.id()) && is_rearrangement(graph_, node) ? rearrange_by_head(node, x) : Replacement();
   }
@@ -113,13 +115,16 @@ class HeadSplitter {
 
   const Graph& graph_;
   int64_t widest_;
+  int64_t fewest_queries_;
   std::map<std::pair<ValueId, Part>, Var> known_;
   std::set<ValueId> joins_;
 };
 
 }  // namespace
 
-Graph split_heads(const Graph& graph, int64_t widest) { return rewrite(graph, HeadSplitter(graph, widest)); }
+Graph split_heads(const Graph& graph, int64_t widest, int64_t fewest_queries) {
+  return rewrite(graph, HeadSplitter(graph, widest, fewest_queries));
+}
 
 bool has_attention(const Graph& graph) {
   bool is_found = false;

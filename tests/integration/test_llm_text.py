@@ -267,7 +267,7 @@ SETTINGS = {
 def test_a_tokenizers_settings_give_the_ids_of_transformers(tmp_path, name):
     family, make_tokenizer, settings, files = SETTINGS[name]
     Saved.of(
-        tmp_path, random_model(family, vocab_size=1024, num_hidden_layers=1, head_dim=16, max_position_embeddings=512)
+        tmp_path, random_model(family, vocab_size=1024, num_hidden_layers=1, head_dim=16, max_position_embeddings=2048)
     )
     save_tokenizer(tmp_path, make_tokenizer(), **settings)
     for file, content in files.items():

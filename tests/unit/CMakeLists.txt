@@ -23,7 +23,7 @@ set(tested hexcast_api hexcast_conformance)
 if(HEXCAST_SANITIZE)
   # These tests build whole models, and alone need a third of all code. `make unit-tests` runs them in the plain build.
   list(FILTER sources EXCLUDE REGEX "/(api|conformance|verdict)_test.cc$")
-  set(tested hexcast_emulate hexcast_formats hexcast_generate)
+  set(tested hexcast_emulate hexcast_formats hexcast_generate hexcast_search)
 endif()
 add_executable(hexcast-tests EXCLUDE_FROM_ALL ${sources} support.cc)
 target_link_libraries(hexcast-tests PRIVATE ${tested} hexcast::runtime hexcast_mock_bundle deps::gmock deps::gtest

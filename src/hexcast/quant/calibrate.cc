@@ -160,8 +160,7 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
     ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
                                                           : statistics.range(kUnsigned16);
   }
-  if (options.settings.mixed && !options.observer)
-    make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned8, ranges.narrow);
+  if (is_for_search) make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned8, ranges.narrow);
   if (options.refine && !options.observer)
     make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned16, ranges.wide);
   make_room_for_peaks(graph, sharing, seen, all_tails, samples.count, kUnsigned8, ranges.narrow);

@@ -18,9 +18,6 @@ using namespace ir;
 struct Run {
   std::span<const float> weights;
   std::span<const float> importance;
-  /// An error counts twice in a weight of this square. A rare input that excites a channel has the pattern of its large
-  /// weights, so clipping those shrinks the very peaks that decide a prediction. Few samples hold such an input.
-  float large_square = std::numeric_limits<float>::infinity();
 
   /// Tries the steps from `fewest` to `most` times `unit`, and returns the step with the least error.
   float best_step(float unit, int fewest, int most, const Grid& levels) const {
@@ -31,7 +28,7 @@ struct Run {
       float total = 0;
       for (size_t i = 0; i < weights.size(); ++i) {
         const float error = weights[i] - step * std::clamp<float>(std::rint(weights[i] / step), levels.min, levels.max);
-        total += importance[i] * (1 + weights[i] * weights[i] / large_square) * error * error;
+        total += importance[i] * error * error;
       }
       if (multiple == most || total < least) {
         least = total;
@@ -53,6 +50,19 @@ std::vector<float> importance_of(const Moments* moments, int64_t size) {
   return importance;
 }
 
+/// Returns the run's importances, raised for its large weights. A rare input that excites a channel has the pattern of
+/// those, so clipping them shrinks the very peaks that decide a prediction. Few samples hold such an input.
+std::vector<float> stress_large_weights(const Run& run) {
+  // An error counts twice in a weight whose square is this many times the mean square.
+  constexpr float kLargeByMeanSquare = 12;
+  const float squares = std::inner_product(run.weights.begin(), run.weights.end(), run.weights.begin(), 0.0F);
+  const float large_square = kLargeByMeanSquare * squares / static_cast<float>(run.weights.size());
+  std::vector<float> importance(run.importance.begin(), run.importance.end());
+  for (size_t i = 0; i < importance.size() && squares > 0; ++i)
+    importance[i] *= 1 + run.weights[i] * run.weights[i] / large_square;
+  return importance;
+}
+
 /// Returns each weight's step, for the channels of one group. With `may_clip`, it may also reduce their scales.
 std::vector<float> choose_steps(std::span<const float> weights, std::span<float> scales, const Grid& grid,
                                 int64_t block, bool may_clip, const Moments* moments) {
@@ -62,16 +72,15 @@ std::vector<float> choose_steps(std::span<const float> weights, std::span<float>
   parallel_for(std::ssize(scales), grain_for(16 * size), [&](int64_t begin, int64_t end) {
     for (int64_t channel = begin; channel < end; ++channel) {
       for (int64_t first = 0; first < size; first += block) {
-        Run run = {weights.subspan(channel * size + first, block), std::span(importance).subspan(first, block)};
+        const Run run = {weights.subspan(channel * size + first, block), std::span(importance).subspan(first, block)};
         float step = scales[channel];
         if (grid.has_blocks()) {
           step = run.best_step(step, 1, kMostBlockMultiple, kSigned4);
         } else if (may_clip) {
           constexpr int kFinest = 24;
-          constexpr float kLargeByMeanSquare = 12;
-          const float squares = std::inner_product(run.weights.begin(), run.weights.end(), run.weights.begin(), 0.0F);
-          if (squares > 0) run.large_square = kLargeByMeanSquare * squares / static_cast<float>(size);
-          step = scales[channel] = run.best_step(step / kFinest, grid.bits() > 2 ? 8 : 3, kFinest, grid);
+          const std::vector<float> stressed = stress_large_weights(run);
+          step = scales[channel] =
+              Run{run.weights, stressed}.best_step(step / kFinest, grid.bits() > 2 ? 8 : 3, kFinest, grid);
         }
         std::fill_n(&steps[channel * size + first], block, step);
       }

@@ -4,7 +4,7 @@
 
 namespace hexcast::quant {
 
-/// The numbers of steps that a weight may have. With blocks, each block has a step of its own.
+/// Returns the integer levels that a weight is rounded to. Blockwise weights have 4 bits, on their block's step.
 inline ir::Grid levels_of(const ir::Grid& grid) { return grid.has_blocks() ? ir::kSigned4 : grid; }
 
 /// Rounds weights [channels, moments.size] one input at a time, and lets the inputs that remain make up for each error

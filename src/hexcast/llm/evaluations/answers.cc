@@ -5,7 +5,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
-#include "hexcast/generate/continuation.h"
+#include "hexcast/generate/answer.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 
 namespace hexcast::llm {
@@ -15,7 +15,7 @@ using generate::Tokens;
 
 struct TextKind {
   const char* name;
-  /// Whether the prompts are a user's messages. Otherwise they are the starts of texts.
+  /// Whether the prompts are a user's messages. Otherwise the model continues them as plain text.
   bool is_chat;
   std::array<const char*, 3> prompts;
 };
@@ -53,16 +53,15 @@ class AnswerComparer {
     if (prompt.empty() || room < 1) return std::nullopt;
 
     Tensors wanted;
-    const Tokens answer = write(floats_, prompt, {room, language.stop_tokens, nullptr, [&](const Tensor& row) {
-                                                    wanted.push_back(row.clone().reshaped({1, row.size()}));
-                                                  }});
+    const auto keep = [&](const Tensor& row) { wanted.push_back(row.clone().reshaped({1, row.size()})); };
+    const generate::Answer answer = write(floats_, prompt, {room, language.stop_tokens, nullptr, keep});
     Tokens whole = prompt;
-    whole.insert(whole.end(), answer.begin(), answer.end());
+    whole.insert(whole.end(), answer.tokens.begin(), answer.tokens.end());
     whole.resize(prompt.size() + wanted.size() - 1);
     const Tensor found = quantized_.logits_of(whole, {});
     for (int64_t i = 0; i < std::ssize(wanted); ++i)
       predictions.add(wanted[i], generate::rows_of(found, std::ssize(prompt) - 1 + i, 1));
-    return {{kind.name, text, text_of(answer), text_of(write(quantized_, prompt, {room, language.stop_tokens}))}};
+    return {{kind.name, text, answer.text, write(quantized_, prompt, {room, language.stop_tokens}).text}};
   }
 
  private:
@@ -70,18 +69,13 @@ class AnswerComparer {
     return generate::Generator(host_decoder(subject_.config, graphs, {.widths = {subject_.prefill_tokens, 1}}));
   }
 
-  static Tokens write(generate::Generator& model, const Tokens& prompt, const generate::GenerationOptions& options) {
+  generate::Answer write(generate::Generator& model, const Tokens& prompt,
+                         const generate::GenerationOptions& options) const {
     generate::Sampler likeliest(0, 1, 0);
-    return model.write({prompt}, likeliest, options).tokens;
-  }
-
-  std::string text_of(const Tokens& tokens) const {
-    const std::vector<std::string>& pieces = subject_.language.tokenizer.bytes;
-    std::string text;
-    for (const generate::Token token : tokens) {
-      if (token < std::ssize(pieces) && !subject_.language.stop_tokens.contains(token)) text += pieces[token];
-    }
-    return generate::whole_characters(text);
+    const auto writer = [&](const generate::Prompt& given, const generate::GenerationOptions& generation) {
+      return model.write(given, likeliest, generation);
+    };
+    return generate::answer(writer, subject_.language.tokenizer, {prompt}, options, nullptr);
   }
 
   const Subject& subject_;

@@ -6,7 +6,7 @@ set(pins ${CMAKE_CURRENT_LIST_DIR}/deps.txt)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pins})
 
 file(SHA256 ${pins} pins_hash)
-if(HEXCAST_FETCH_DEPS AND NOT EXISTS ${HEXCAST_DEPS}/${pins_hash})
+if(HEXCAST_FETCH_DEPS AND NOT EXISTS ${HEXCAST_DEPS}/fetched/${pins_hash})
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
   set(python ${Python_EXECUTABLE})
   execute_process(COMMAND ${python} -c "import rattler" RESULT_VARIABLE lacks_rattler ERROR_QUIET)
@@ -17,9 +17,11 @@ if(HEXCAST_FETCH_DEPS AND NOT EXISTS ${HEXCAST_DEPS}/${pins_hash})
     set(python ${CMAKE_COMMAND} -E env PYTHONPATH=${fetcher} ${python})
   endif()
   message(STATUS "Fetching the libraries of cmake/deps.txt")
+  # Fetching removes the packages of other pins, so their marks must go too.
+  file(REMOVE_RECURSE ${HEXCAST_DEPS}/fetched)
   execute_process(COMMAND ${python} ${CMAKE_CURRENT_LIST_DIR}/fetch_deps.py ${pins} ${HEXCAST_DEPS}
                   COMMAND_ERROR_IS_FATAL ANY)
-  file(TOUCH ${HEXCAST_DEPS}/${pins_hash})
+  file(WRITE ${HEXCAST_DEPS}/fetched/${pins_hash} "")
 endif()
 
 find_package(Threads REQUIRED)

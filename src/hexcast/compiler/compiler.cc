@@ -63,10 +63,13 @@ CompiledMethod plan_method(const ir::Method& method, const Options& options, Too
   return planned;
 }
 
-/// The calls are most of a tiny model's time, and a second compile of a huge model would take too much memory.
+/// The calls are most of a tiny model's time. A second compile of a huge model would take too much memory, or much
+/// longer than the first.
 bool is_worth_an_estimate(const Candidate& candidate, const qnn::Chip& chip) {
   constexpr double kLeastMs = 0.1;
   constexpr double kMostWeightBytes = 1e9;
+  constexpr size_t kMostNodes = 4000;
+  if (candidate.placement->graph.nodes.size() > kMostNodes) return false;
   const latency::Prediction rough = candidate.predict(latency::reference_chip(chip));
   return rough.latency.predicted - rough.call_ms >= kLeastMs &&
          rough.latency.basis->work.at("weights") <= kMostWeightBytes;

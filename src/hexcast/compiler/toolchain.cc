@@ -76,7 +76,7 @@ qnn::Compiled Toolchain::run_job(const CompileJob& job) {
   if (job.estimated_chip) {
     return cache_.remember(Digest("estimate").add(identity_.text(), *job.estimated_chip, graphs), [&] {
       qnn::Worker worker(settings_, job.estimated_chip, "compiler");
-      return qnn::Compiled{.costs = worker.compile(std::move(graphs), false).costs};
+      return qnn::Compiled{.costs = worker.estimate(std::move(graphs), false)};
     });
   }
   return cache_.remember(Digest("binary").add(identity_.text(), graphs, job.share_weights),

@@ -78,10 +78,12 @@ std::vector<std::string> environment_with(const Path& libraries, const Temporary
     }
     return {format("ADSP_LIBRARY_PATH={};{}", folders, from_environment("ADSP_LIBRARY_PATH"))};
   }
-  if (more_libraries == nullptr) return {};
+  // Qualcomm's compiler fills hundreds of megabytes of fresh heap, which is faster in huge pages.
+  const std::string tunables = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:" + from_environment("GLIBC_TUNABLES");
+  if (more_libraries == nullptr) return {tunables};
   // The dynamic loader takes the last of two variables with one name.
   const std::string own = from_environment("LD_LIBRARY_PATH");
-  return {format("LD_LIBRARY_PATH={}{}{}", own, own.empty() ? "" : ":", more_libraries->path().string())};
+  return {tunables, format("LD_LIBRARY_PATH={}{}{}", own, own.empty() ? "" : ":", more_libraries->path().string())};
 }
 
 }  // namespace
@@ -116,10 +118,15 @@ std::vector<std::string> Worker::validate(const Graph& graph) {
   return ask<std::vector<std::string>>(Request::Validate, graph);
 }
 
-Compiled Worker::compile(std::vector<Graph> graphs, bool share_weights) {
+std::vector<Costs> Worker::estimate(std::vector<Graph> graphs, bool share_weights) {
   ask<bool>(Request::BeginBinary, share_weights);
   std::vector<Costs> costs;
   for (Graph& graph : graphs) costs.push_back(ask<Costs>(Request::AddGraph, std::exchange(graph, {})));
+  return costs;
+}
+
+Compiled Worker::compile(std::vector<Graph> graphs, bool share_weights) {
+  std::vector<Costs> costs = estimate(std::move(graphs), share_weights);
   auto compiled = ask<Compiled>(Request::FinishBinary);
   compiled.costs = std::move(costs);
   return compiled;

@@ -58,6 +58,8 @@ class Worker {
   std::vector<std::string> validate(const Graph& graph);
   /// Compiles all the graphs into one context binary. A binary with shared weights cannot be loaded on x86.
   Compiled compile(std::vector<Graph> graphs, bool share_weights);
+  /// Compiles for the costs alone, which saves the time and memory of the binary.
+  std::vector<Costs> estimate(std::vector<Graph> graphs, bool share_weights);
   BinaryInfo describe(const Bytes& binary);
   BinaryInfo load(const Bytes& binary, LoadOptions options = {});
   std::vector<Bytes> execute(const std::string& graph, const std::vector<Bytes>& inputs);

@@ -36,7 +36,8 @@ Vars indexing(Draft& draft) {
   const Shape shape = with_item(x.shape(), axis, draft.number("count"));
   if (element_count(shape) > 100'000) fail("is too slow");
   const auto indices = [&](const Shape& sizes) {
-    return draft.input_or_constant("indices", draft.random.tensor(sizes, 0, static_cast<double>(size - 1), DType::I64));
+    const DType dtype = draft.is("index_dtype", "int32") ? DType::I32 : DType::I64;
+    return draft.input_or_constant("indices", draft.random.tensor(sizes, 0, static_cast<double>(size - 1), dtype));
   };
   if (draft.is("op", "gather")) return {gather(x, axis, indices({shape[axis]}))};
   if (draft.is("op", "gather_elements")) return {draft.builder.add(GatherElements{axis}, {x, indices(shape)})};
@@ -99,6 +100,7 @@ std::vector<Family> move_families() {
         axis,
         {"count", "5 1 46 1025"},
         {"indices", "input constant"},
+        {"index_dtype", "int64 int32"},
         values_knob()},
        indexing,
        23},

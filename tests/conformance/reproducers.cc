@@ -81,6 +81,7 @@ std::string_view text_of(passes::Fault fault) {
     case kEdgePad: return "pad mode=edge";
     case kGatherRowBytes: return "index precision=16 shape=16x40x16 axis=1 count=46 indices=constant";
     case kGatherFromOddRows: return "index precision=8 shape=3x31 count=1025";
+    case kGatherFromMatrices: return "index precision=fp16 shape=16x40x16 axis=1 index_dtype=int32";
     case kLongIndexAxis: return "search op=topk shape=1x66000";
     case kIntegerCatConstant: return "longer_mask";
     case kIntegerComparison: return "valid_indices";

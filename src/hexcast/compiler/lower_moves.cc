@@ -33,6 +33,18 @@ void gather_longer_rows(Lowering& lowering, const Node& node, const AxisView& vi
   lowering.add("Reshape", {result}, {lowering.tensor(node.outputs[0])});
 }
 
+/// The NPU can lose all but the first matrix if the gathered axis is the last but one.
+void gather_with_axis_behind(Lowering& lowering, const Node& node, const AxisView& view) {
+  const Type& indices = lowering.graph().type(node.inputs[1]);
+  const int64_t count = element_count(indices.shape);
+  const auto rows = [&](int64_t size) { return Type{DType::F32, {view.outer, size, 1, view.inner}}; };
+  const TensorId table = lowering.reshaped(lowering.tensor(node.inputs[0]), rows(view.size));
+  const TensorId positions = lowering.reshaped(lowering.tensor(node.inputs[1]), {indices.dtype, {count}});
+  const TensorId picked = lowering.temporary(rows(count));
+  lowering.add("Gather", {table, positions}, {picked}, {number_parameter("axis", 1, qnn::DataType::I32)});
+  lowering.add("Reshape", {picked}, {lowering.tensor(node.outputs[0])});
+}
+
 /// Whether a convolution or a pool reads the value, perhaps after reshapes.
 bool feeds_window(const Uses& uses, ValueId id) {
   return std::ranges::any_of(uses.readers(id), [&](const Node* reader) {
@@ -114,6 +126,9 @@ void lower_gather(Lowering& lowering, const Gather& op, const Node& node) {
     const int64_t bytes = view.inner * static_cast<int64_t>(size);
     if (bytes == 8 || bytes == 16 || bytes == 32) return gather_longer_rows(lowering, node, view);
   }
+  if (is_float(x.dtype) && !x.encoding && op.axis == x.rank() - 2 && view.outer > 1 &&
+      !lowering.graph().is_constant(node.inputs[1]) && lowering.avoids(passes::Fault::kGatherFromMatrices))
+    return gather_with_axis_behind(lowering, node, view);
   constexpr int64_t kMostPicksFromOddRows = 256;
   const bool has_odd_rows = view.inner == 1 && view.outer > 1 && view.size % 2 == 1;
   if (x.encoding && x.encoding->grid.bits() <= 8 && has_odd_rows &&

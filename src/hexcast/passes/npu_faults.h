@@ -84,6 +84,7 @@ enum class Fault : uint8_t {
   kEdgePad,
   kGatherRowBytes,
   kGatherFromOddRows,
+  kGatherFromMatrices,
   kLongIndexAxis,
   kIntegerCatConstant,
   kIntegerComparison,

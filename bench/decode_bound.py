@@ -10,7 +10,7 @@ from pathlib import Path
 import tokenizers
 import torch
 import transformers
-from llama_1b import SHAPE
+from real_shapes import LLAMA_1B
 from tools import hexcast
 
 CONTEXTS = [512, 1024, 4096]
@@ -21,11 +21,11 @@ BLOCKS, VOCABULARY, PREFILL_TOKENS = 16, 128256, 32
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder for the model and the bundle")
-    parser.add_argument("--step_gb", type=float, default=0.81, help="a decode step's traffic, from llama_1b.py")
+    parser.add_argument("--step_gb", type=float, default=0.81, help="a decode step's traffic, from real_shapes.py")
     options = parser.parse_args()
     torch.manual_seed(0)
     small = {"num_hidden_layers": 1, "intermediate_size": 256, "vocab_size": 512, "bos_token_id": 1, "eos_token_id": 2}
-    config = transformers.AutoConfig.for_model("llama", **SHAPE | small)
+    config = transformers.AutoConfig.for_model("llama", **LLAMA_1B | small)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(options.work / "model")
     letters = tokenizers.Tokenizer(tokenizers.models.BPE({chr(code): code for code in range(128)}, []))
     transformers.PreTrainedTokenizerFast(tokenizer_object=letters).save_pretrained(options.work / "model")

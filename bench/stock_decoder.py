@@ -26,15 +26,21 @@ def run_decoder(pte: Path, tokens: list[int] | torch.Tensor, prompt_length: int)
     def constant(name: str) -> Any:
         return program.load_method(name).execute([])[0]
 
-    layers, context = constant("get_n_layers"), constant("get_max_context_len")
-    heads, size = constant("get_n_kv_heads"), constant("get_head_dim")
+    context = constant("get_max_context_len")
     windows = [context]
     if "get_sliding_window" in program.method_names:
         windows.append(constant("get_sliding_window"))
-    axes = [3] * layers + [2] * layers
-    caches = [torch.zeros(1, heads, context, size).transpose(2, axis) for axis in axes]
-    cache_type = torch.uint8 if constant("get_kv_io_bit_width") == 8 else torch.uint16
     methods = {name: program.load_method(name) for name in ("prefill_forward", "kv_forward")}
+    metadata = methods["kv_forward"].metadata
+    shapes = [metadata.input_tensor_meta(i).sizes() for i in range(len(windows) + 2, metadata.num_inputs())]
+    # A recurrent state has an index before it, and ports of rank 3.
+    states = [torch.zeros(shape) for shape in shapes if len(shape) == 3]
+    layers = sum(len(shape) == 4 for shape in shapes) // 2
+    axes = [3] * layers + [2] * layers
+    caches = [
+        torch.zeros(*shape[:axis], context, *shape[axis + 1 :]) for shape, axis in zip(shapes, axes, strict=False)
+    ]
+    cache_type = torch.uint8 if constant("get_kv_io_bit_width") == 8 else torch.uint16
     rows: list[torch.Tensor] = []
     while len(rows) < len(tokens):
         past = len(rows)
@@ -49,8 +55,11 @@ def run_decoder(pte: Path, tokens: list[int] | torch.Tensor, prompt_length: int)
         padded = torch.cat([given, given.new_zeros(width - len(chunk), *given.shape[1:])])[None]
         known = [cache.narrow(axis, 0, context - width).contiguous() for cache, axis in zip(caches, axes, strict=True)]
         inputs = [padded, *masks, positions[None].int(), *(each.to(cache_type) for each in known)]
+        if states:
+            inputs += [torch.tensor([len(chunk) - 1], dtype=torch.int32), *states]
         logits, *entries = method.execute(inputs)
-        for cache, entry, axis in zip(caches, entries, axes, strict=True):
+        states = [state.clone() for state in entries[len(caches) :]]
+        for cache, entry, axis in zip(caches, entries, axes, strict=False):
             cache.narrow(axis, past, width).copy_(entry.float())
         rows += list(logits[0, : len(chunk)].float())
     return torch.stack(rows).sub(constant("get_logits_zero_point")).mul(constant("get_logits_scale"))

@@ -63,7 +63,7 @@ hexcast_library(analysis USES engine passes pte)
 include(${PROJECT_SOURCE_DIR}/cmake/report_scripts.cmake)
 hexcast_library(device USES pte qnn_worker)
 set(without_text attention_mask compiled_decoder continuation decoder drafter images kv_cache logits long_text method
-    sampler)
+    recurrent_state sampler)
 list(TRANSFORM without_text REPLACE ".+" "generate/\\0.cc")
 hexcast_library(decoder SOURCES ${without_text} generate/timings.cc USES runtime)
 hexcast_library(generate EXCEPT ${without_text} generate/timings.cc USES decoder deps::pcre2 deps::utf8proc)

@@ -73,9 +73,12 @@ def save_tokenizer(folder, tokenizer=None, template=TEMPLATE, **settings):
 
 def random_model(family="llama", **settings):
     model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(family, **SIZES | settings))
-    for parameter in model.parameters():
-        if parameter.dim() == 1:
-            parameter.data += 0.2 * torch.randn_like(parameter)
+    for name, tensor in model.state_dict().items():
+        if tensor.dim() == 1:
+            tensor += 0.2 * torch.randn_like(tensor)
+        # Trained delta nets have heads that remember for thousands of tokens, and others that forget at once.
+        if name.endswith("dt_bias"):
+            tensor.copy_(torch.linspace(-11, 1, len(tensor)))
     return model.eval().requires_grad_(False)
 
 

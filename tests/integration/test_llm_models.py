@@ -41,6 +41,36 @@ GRANITE = {
     "logits_scaling": 0.5,
     "mlp_bias": True,
 }
+GEMMA4 = {
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "head_dim": 16,
+    "global_head_dim": 32,
+    "sliding_window": 12,
+    "hidden_size_per_layer_input": 32,
+    "vocab_size_per_layer_input": 520,
+    "final_logit_softcapping": 4.0,
+    "tie_word_embeddings": False,
+}
+LARGE_GEMMA4 = GEMMA4 | {
+    "num_kv_shared_layers": 0,
+    "hidden_size_per_layer_input": 0,
+    "attention_k_eq_v": True,
+    "num_global_key_value_heads": 1,
+}
+QWEN35 = {
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "head_dim": 32,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 24,
+}
+LFM2 = {"num_hidden_layers": 3, "full_attn_idxs": [1], "block_multiple_of": 32, "tie_word_embeddings": False}
+MOE = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "norm_topk_prob": True}
 FAMILIES = {
     "llama2": ("llama", {"num_key_value_heads": 6, "attention_bias": True, "mlp_bias": True}),
     "llama3": ("llama", {"rope_parameters": LLAMA3, "tie_word_embeddings": True}),
@@ -51,6 +81,14 @@ FAMILIES = {
     "gemma3": ("gemma3_text", GEMMA),
     "gemma": ("gemma", {"head_dim": 32, "attention_bias": True}),
     "gemma2": ("gemma2", GEMMA | SOFT_CAPS),
+    "gemma4": ("gemma4_text", GEMMA4),
+    "gemma4_large": ("gemma4_text", LARGE_GEMMA4),
+    "qwen3_5": ("qwen3_5_text", QWEN35),
+    "qwen3_5_no_attention": ("qwen3_5_text", QWEN35 | {"layer_types": ["linear_attention"] * 3, "use_cache": False}),
+    "lfm2": ("lfm2", LFM2),
+    "lfm2_biases": ("lfm2", LFM2 | {"conv_bias": True, "conv_L_cache": 4, "block_auto_adjust_ff_dim": False}),
+    "qwen3_moe": ("qwen3_moe", MOE),
+    "qwen3_moe_mixed": ("qwen3_moe", MOE | {"norm_topk_prob": False, "mlp_only_layers": [0]}),
     "granite": ("granite", GRANITE),
     "glm": ("glm", {"head_dim": 32}),
     "glm4": ("glm4", {"head_dim": 32, "attention_bias": False, "partial_rotary_factor": 1.0}),

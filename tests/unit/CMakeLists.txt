@@ -5,7 +5,7 @@ target_link_libraries(hexcast_random_graphs PUBLIC hexcast_analysis)
 if(CMAKE_CROSSCOMPILING)
   # The tests of what runs on a device. The pinned GoogleTest is the host's, so Debian's source is built.
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
-  add_executable(hexcast-runtime-tests c_api_test.cc generation_test.cc runtime_test.cc)
+  add_executable(hexcast-runtime-tests c_api_test.cc generation_test.cc recurrent_state_test.cc runtime_test.cc)
   target_link_libraries(hexcast-runtime-tests PRIVATE gmock_main hexcast::runtime hexcast_mock_bundle)
   add_executable(hexcast-tests engine_test.cc kernels_test.cc support.cc)
   target_link_libraries(hexcast-tests PRIVATE gmock_main hexcast_quant hexcast_random_graphs)

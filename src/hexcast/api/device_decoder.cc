@@ -40,6 +40,9 @@ DeviceDecoder::DeviceDecoder(device::Device& device, const Path& pte, const gene
       facts_(with_context(pte.string(), [&] { return drivers::describe_language_model(program_); })) {
   if (device.uses_executorch() && (drivers::has_encoder(program_) || facts_.takes_embeddings))
     throw UsageError(format("a model with an encoder needs hexcast-run; leave {} out", spelled("build_folder")));
+  if (device.uses_executorch() && !facts_.has_plain_kv_cache)
+    throw UsageError(
+        format("Gemma 4 and a model with a recurrent state need hexcast-run; leave {} out", spelled("build_folder")));
   device::Needs needs = sessions::needs_of(pte, program_, resolve(qnn));
   needs.is_language_model = true;
   device.prepare_for(needs);

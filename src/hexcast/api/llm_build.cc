@@ -120,6 +120,9 @@ class BundleBuild {
     config_ = llm::parse_config(checkpoint.config, options_.context);
     check_tensors(checkpoint, config_);
     if (!config_.has_images) api::refuse_changed(options_, "calibration_images", "for a model that takes no images");
+    const bool needs_fp16 = config_.has_recurrent_state() || config_.experts.count > 0;
+    if (const qnn::Chip& chip = target_.options.chip; needs_fp16 && !chip.has_fp16)
+      fail("{} has no fp16, which recurrent blocks and mixtures of experts need", chip.name);
     if (options_.shards < 0 || options_.shards > std::ssize(config_.blocks))
       throw UsageError(format("{} must be from 1 to {}, the model's number of blocks", spelled("num_sharding"),
                               config_.blocks.size()));

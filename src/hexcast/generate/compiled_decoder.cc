@@ -90,6 +90,10 @@ DecoderFacts describe_decoder(const pte::Program& program) {
   const pte::Value& mask = method->values[method->inputs[1]];
   const pte::Value& logits = method->values[method->outputs[0]];
   if (mask.shape.empty() || logits.shape.empty()) fail("{} has no mask or no logits", kDecodeMethod);
+  const int64_t state_format = read_count(program, kStateFormat);
+  if (state_format > kStateFormatVersion)
+    fail("its recurrent state has version {}, and this release reads up to {}; upgrade hexcast", state_format,
+         kStateFormatVersion);
   const auto prefill = std::ranges::find(program.methods, kPrefillMethod, &pte::Method::name);
   const bool has_prefill = prefill != program.methods.end() && prefill->inputs.size() >= 2;
   // A mask has a row for each token of a step.
@@ -99,7 +103,8 @@ DecoderFacts describe_decoder(const pte::Program& program) {
           logits.dtype,
           read_count(program, "get_sliding_window"),
           prefill_mask_size / std::max<int64_t>(mask.shape.back(), 1),
-          takes_embeddings(program)};
+          takes_embeddings(program),
+          state_format == 0 && read_count(program, "get_n_self_layers") == 0};
 }
 
 void add_rope_facts(const RopeFrequencies& ropes, int64_t positions, pte::Program& program) {

@@ -13,6 +13,10 @@ inline constexpr const char* kTokenEmbeddingFile = "tok_embedding.pte";
 inline constexpr const char* kVisionEncoderFile = "vision_encoder.pte";
 inline std::string token_embedding_method(const char* stem) { return std::string("tok_embedding_") + stem; }
 
+/// A decoder with recurrent blocks has this constant method, with the version of the ports for their state.
+inline constexpr const char* kStateFormat = "hexcast_state_format";
+inline constexpr int64_t kStateFormatVersion = 1;
+
 /// The methods for the longest context have ExecuTorch's names. The others add their context, as in kv_forward_512.
 std::string method_name(const char* stem, int64_t context, int64_t longest);
 
@@ -25,6 +29,8 @@ struct DecoderFacts {
   /// The tokens in one step of prefill, or 0 if there is no such method.
   int64_t prefill_tokens;
   bool takes_embeddings = false;
+  /// Whether every block has a KV cache, as ExecuTorch's runner assumes of the families that hexcast names to it.
+  bool has_plain_kv_cache = true;
 };
 
 /// A language model's programs. Only a decoder that takes embeddings has the other two.

@@ -17,49 +17,53 @@ void set_index(Tensor& indices, int64_t position, int64_t value) {
 }  // namespace
 
 Decoder::Decoder(std::vector<Method> methods, Options options) : options_(std::move(options)) {
-  check_methods(methods, options_.window > 0 ? 2 : 1);
+  ports_ = check_methods(methods, options_.window > 0 ? 2 : 1);
   std::ranges::stable_sort(methods, {},
                            [](const Method& method) { return std::pair(method.width(), method.context()); });
   for (Method& method : methods) {
     capacity_ = std::max(capacity_, method.context());
+    most_slots_ = std::max(most_slots_, method.cache_slots());
     methods_.push_back({std::move(method)});
   }
   tokens_.reserve(capacity_);
+  if (ports_.states > 0) lagging_.reserve(capacity_);
   options_.positions = std::max(options_.positions, capacity_);
-  if (methods_.front().method.outputs.size() == 1) options_.ropes.clear();
+  if (ports_.caches == 0) options_.ropes.clear();
   check_ropes();
   bind_methods();
 }
 
 void Decoder::check_ropes() const {
   const std::vector<runtime::Port>& outputs = methods_.front().method.outputs;
-  bool fits = options_.ropes.empty() || options_.ropes.size() == outputs.size() / 2;
+  bool fits = options_.ropes.empty() || options_.ropes.size() == ports_.caches / 2;
   for (size_t block = 0; fits && block < options_.ropes.size(); ++block)
     fits = 2 * std::ssize(options_.ropes[block]) <= outputs[1 + block].shape.end()[-2];
   if (!fits) fail("its RoPE frequencies do not suit its KV cache");
 }
 
 void Decoder::bind_methods() {
-  const Method& first = methods_.front().method;
-  const size_t cache_count = first.outputs.size() - 1;
-  const size_t leading = first.inputs.size() - cache_count;
-  const std::span<const runtime::Port> caches = std::span(first.inputs).subspan(leading);
+  const auto [leading, cache_count, state_count] = ports_;
+  // All methods share the memory of the inputs that follow their leading ones.
+  const std::span<const runtime::Port> shared = std::span(methods_.front().method.inputs).subspan(leading);
   std::vector<size_t> sizes;
-  for (size_t i = 0; i < cache_count; ++i)
-    sizes.push_back(KvCache::bytes_needed(caches[i], i < cache_count / 2, capacity_));
+  for (size_t i = 0; i < shared.size(); ++i)
+    sizes.push_back(i < cache_count ? KvCache::bytes_needed(shared[i], i < cache_count / 2, capacity_)
+                                    : shared[i].byte_size());
   for (const BoundMethod& bound : methods_) {
     for (size_t i = 0; i < leading; ++i) sizes.push_back(bound.method.inputs[i].byte_size());
   }
   const std::vector<Bytes> parts = runtime::allocate_together(options_.allocate, sizes);
-  cache_ = KvCache(caches, parts);
+  cache_ = KvCache(shared.first(cache_count), parts);
+  state_ = RecurrentState(std::span(parts).first(shared.size()).last(state_count));
 
-  size_t next_part = cache_count;
+  size_t next_part = shared.size();
   for (BoundMethod& bound : methods_) {
     Tensors inputs;
     for (const runtime::Port& port : bound.method.inputs) {
       const Bytes& memory = inputs.size() < leading ? parts[next_part++] : parts[inputs.size() - leading];
       inputs.emplace_back(port.dtype, port.shape, memory.slice(0, port.byte_size()));
     }
+    if (state_.exists()) bound.last_kept = inputs[leading + cache_count];
     bound.tokens = inputs[0];
     bound.masks.emplace_back(inputs[1], AttentionMask::kNoWindow, options_.streams);
     if (options_.window > 0) bound.masks.emplace_back(inputs[2], options_.window, options_.streams);
@@ -71,8 +75,9 @@ void Decoder::bind_methods() {
 /// Returns how many more tokens one call of the method takes. A wide method has few slots in its KV cache. Near the end
 /// of its context, it takes the tokens that have no slot once more, ahead of the new ones.
 int64_t Decoder::room_in(const Method& method) const {
-  if (fixed_count_ > method.cache_slots()) return 0;
-  return std::clamp<int64_t>(method.context() - std::ssize(tokens_), 0, method.width());
+  if (std::max(fixed_count_, state_.count()) > method.cache_slots()) return 0;
+  const int64_t repeated = std::ssize(tokens_) - std::min(known_count(), method.cache_slots());
+  return std::max<int64_t>(method.width() - repeated, 0);
 }
 
 /// Returns the narrowest method that takes all the tokens, or else the one that takes most.
@@ -112,20 +117,34 @@ bool Decoder::has_wide_method() const {
   return std::ranges::any_of(methods_, [](const BoundMethod& bound) { return bound.method.width() > 1; });
 }
 
-void Decoder::make_positions_for(int64_t count) {
+void Decoder::prepare_for(int64_t count) {
   if (count > positions_left()) close_gap();
+  catch_up();
 }
 
 void Decoder::settle_cache(int64_t slots) {
   cache_.truncate(slots);
   cache_.lay_out(slots);
-  const int64_t count = std::min(std::ssize(tokens_), slots) - cache_.size();
+  const int64_t count = std::min(known_count(), slots) - cache_.size();
   if (count > 0) cache_.append(pending_.entries, pending_.width, count);
 }
 
-Logits Decoder::run(BoundMethod& bound, std::span<const Token> tokens, bool needs_logits) {
+/// Feeds the tokens that the recurrent state lacks, if they leave no room for a new one.
+void Decoder::catch_up() {
+  if (known_count() == std::ssize(tokens_) || std::ssize(tokens_) == capacity_ || widest_step() > 0) return;
+  lagging_.assign(tokens_.begin() + known_count(), tokens_.end());
+  tokens_.resize(known_count());
+  for (std::span<const Token> rest = lagging_; !rest.empty();) {
+    BoundMethod& bound = method_for(std::ssize(rest));
+    const size_t count = std::min<size_t>(rest.size(), room_in(bound.method));
+    run(bound, rest.first(count), false);
+    rest = rest.subspan(count);
+  }
+}
+
+Logits Decoder::run(BoundMethod& bound, std::span<const Token> tokens, bool needs_logits, int64_t draft_count) {
   const Method& method = bound.method;
-  const int64_t past = std::min(std::ssize(tokens_), method.cache_slots());
+  const int64_t past = std::min(known_count(), method.cache_slots());
   const int64_t repeated = std::ssize(tokens_) - past;
   for (int64_t i = 0; i < method.width(); ++i) {
     Token token = 0;
@@ -141,6 +160,9 @@ Logits Decoder::run(BoundMethod& bound, std::span<const Token> tokens, bool need
     const int64_t position = std::min(cache_.order().position_of(past + i), options_.positions - 1);
     set_index(bound.positions, i, position / options_.streams);
   }
+  // No method could go on from a state that is ahead of its KV cache.
+  const int64_t kept = std::min(repeated + std::ssize(tokens) - draft_count, most_slots_ - past);
+  if (state_.exists()) set_index(bound.last_kept, 0, std::max<int64_t>(kept - 1, 0) / options_.streams);
   settle_cache(method.cache_slots());
   for (AttentionMask& mask : bound.masks) mask.update(past, cache_.order());
 
@@ -154,6 +176,7 @@ Logits Decoder::run(BoundMethod& bound, std::span<const Token> tokens, bool need
     }
   }();
   pending_ = {std::span(outputs).subspan(1), method.width()};
+  state_.advance(std::span(outputs).last(ports_.states), kept);
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   if (after_step_) after_step_();
   if (!needs_logits) return {};
@@ -167,7 +190,8 @@ void Decoder::show(const std::vector<Image>& images) const {
 }
 
 void Decoder::feed(std::span<const Token> tokens, const std::function<void(const Tensor&)>& take) {
-  make_positions_for(std::ssize(tokens));
+  prepare_for(std::ssize(tokens));
+  state_.take_snapshot();
   while (!tokens.empty()) {
     BoundMethod& bound = method_for(std::ssize(tokens));
     const size_t count = std::min<size_t>(tokens.size(), room_in(bound.method));
@@ -177,7 +201,8 @@ void Decoder::feed(std::span<const Token> tokens, const std::function<void(const
 }
 
 Logits Decoder::feed(std::span<const Token> tokens) {
-  make_positions_for(std::ssize(tokens));
+  prepare_for(std::ssize(tokens));
+  state_.take_snapshot();
   while (true) {
     BoundMethod& bound = method_for(std::ssize(tokens));
     const int64_t room = room_in(bound.method);
@@ -188,30 +213,32 @@ Logits Decoder::feed(std::span<const Token> tokens) {
 }
 
 Logits Decoder::step(std::span<const Token> tokens, bool is_speculating) {
-  make_positions_for(std::ssize(tokens));
+  prepare_for(std::ssize(tokens));
   BoundMethod& bound = method_for_step(std::ssize(tokens), is_speculating);
   if (std::ssize(tokens) > room_in(bound.method)) fail("internal error: no method takes {} tokens", tokens.size());
-  return run(bound, tokens, true);
+  return run(bound, tokens, true, std::ssize(tokens) - 1);
 }
 
 void Decoder::prepare_step(bool is_speculating) {
   if (widest_step() == 0) return;
   const int64_t slots = method_for_step(1, is_speculating).method.cache_slots();
   // An entry without a slot stays pending, as a step that comes before it may choose another method.
-  if (std::ssize(tokens_) <= slots) settle_cache(slots);
+  if (known_count() <= slots) settle_cache(slots);
 }
 
 void Decoder::rewind(size_t count) {
   tokens_.resize(std::min(count, tokens_.size()));
-  cache_.truncate(std::ssize(tokens_));
-  fixed_count_ = std::min(fixed_count_, std::ssize(tokens_));
-  if (std::ssize(tokens_) <= cache_.order().sink) close_gap();
+  state_.rewind(std::ssize(tokens_));
+  cache_.truncate(known_count());
+  fixed_count_ = std::min(fixed_count_, known_count());
+  if (known_count() <= cache_.order().sink) close_gap();
+  catch_up();
 }
 
 void Decoder::evict(int64_t sink, int64_t count) {
   if (count == 0) return;
   if (sink + count == std::ssize(tokens_)) return rewind(sink);
-  if (options_.ropes.empty()) {
+  if (options_.ropes.empty() || sink + count > known_count()) {
     const Tokens kept(tokens_.begin() + sink + count, tokens_.end());
     rewind(sink);
     feed(kept);
@@ -219,20 +246,21 @@ void Decoder::evict(int64_t sink, int64_t count) {
   }
   if (sink != cache_.order().sink) close_gap();
   // The last step's entries may not fit yet. If they can wait for the freed slots, the KV cache need not grow for them.
-  const int64_t size = std::ssize(tokens_);
-  if (sink + count > cache_.size()) settle_cache(std::max(cache_.slots(), size));
+  if (sink + count > cache_.size()) settle_cache(std::max(cache_.slots(), known_count()));
   cache_.evict(sink, count);
+  state_.evict(sink, count);
   // Wide and narrow methods have ring buffers of different sizes, and sums of floats would differ with their order.
   if (!options_.is_on_npu) cache_.straighten();
   tokens_.erase(tokens_.begin() + sink, tokens_.begin() + sink + count);
-  fixed_count_ = std::ssize(tokens_);
+  fixed_count_ = known_count();
+  catch_up();
 }
 
 void Decoder::close_gap() {
   if (cache_.order().gap == 0) return;
-  settle_cache(std::max(cache_.slots(), std::ssize(tokens_)));
+  settle_cache(std::max(cache_.slots(), known_count()));
   cache_.close_gap(options_.ropes);
-  fixed_count_ = std::ssize(tokens_);
+  fixed_count_ = known_count();
 }
 
 }  // namespace hexcast::generate

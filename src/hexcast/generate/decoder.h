@@ -4,10 +4,14 @@
 #include "hexcast/generate/images.h"
 #include "hexcast/generate/kv_cache.h"
 #include "hexcast/generate/logits.h"
+#include "hexcast/generate/recurrent_state.h"
 
 namespace hexcast::generate {
 
 /// Feeds tokens to a model, and keeps its KV cache. A step allocates nothing, and writes only its new entries.
+///
+/// A recurrent state takes only the tokens that are certain. It lags behind after a draft or a rewind, and the next
+/// step takes the missing tokens once more, ahead of the new ones.
 class Decoder {
  public:
   struct Options {
@@ -51,7 +55,7 @@ class Decoder {
   /// Whether any method takes several tokens.
   bool has_wide_method() const;
   /// Feeds the tokens in one call, and returns a row of logits for each. `is_speculating` tells that steps of several
-  /// tokens and of one will alternate.
+  /// tokens and of one will alternate. All tokens but the first are a draft, which `rewind` takes back cheaply.
   Logits step(std::span<const Token> tokens, bool is_speculating = false);
   /// Moves the KV cache now, if a next step of one token would have to.
   void prepare_step(bool is_speculating);
@@ -71,6 +75,7 @@ class Decoder {
     Method method;
     Tensor tokens = {};
     Tensor positions = {};
+    Tensor last_kept = {};
     std::vector<AttentionMask> masks = {};
     Method::Step run = nullptr;
   };
@@ -85,19 +90,28 @@ class Decoder {
   void bind_methods();
   void check_ropes() const;
   int64_t positions_left() const { return options_.positions - cache_.order().position_of(std::ssize(tokens_)); }
+  /// The number of tokens that a step need not take again.
+  int64_t known_count() const { return state_.exists() ? state_.count() : std::ssize(tokens_); }
   int64_t room_in(const Method& method) const;
   BoundMethod& method_for(int64_t count);
   BoundMethod& method_for_step(int64_t count, bool is_speculating);
-  void make_positions_for(int64_t count);
+  void prepare_for(int64_t count);
   void settle_cache(int64_t slots);
-  Logits run(BoundMethod& bound, std::span<const Token> tokens, bool needs_logits);
+  void catch_up();
+  Logits run(BoundMethod& bound, std::span<const Token> tokens, bool needs_logits, int64_t draft_count = 0);
 
   std::vector<BoundMethod> methods_;
   Options options_;
+  PortCounts ports_;
   int64_t capacity_ = 0;
+  /// The most slots that the KV cache of any method has.
+  int64_t most_slots_ = 0;
   KvCache cache_;
+  RecurrentState state_;
   Pending pending_;
   Tokens tokens_;
+  /// The memory for the tokens that `catch_up` feeds again.
+  Tokens lagging_;
   /// So many of the first tokens were fed before an eviction, and would get other entries if they were fed again.
   int64_t fixed_count_ = 0;
   std::function<void()> after_step_;

@@ -7,7 +7,8 @@
 namespace hexcast::generate {
 
 /// A method whose ports are bound once. An LLM's inputs are tokens, one or two masks, positions, and each block's keys
-/// and then values. Its outputs are logits, and the new keys and values.
+/// and then values. Its outputs are logits, and the new keys and values. With recurrent blocks, the inputs go on with
+/// the index of the last token that enters their state, and that state. The outputs then end with the new state.
 struct Method {
   /// Runs the method once. The outputs are valid until its next step. Without `needs_logits`, the first may be empty.
   using Step = std::function<const Tensors&(bool needs_logits)>;
@@ -26,7 +27,15 @@ struct Method {
   int64_t vocabulary() const { return outputs[0].shape.back(); }
 };
 
+/// How many of a language model's inputs are of each kind.
+struct PortCounts {
+  /// The tokens, the masks and the positions.
+  size_t leading = 0;
+  size_t caches = 0;
+  size_t states = 0;
+};
+
 /// Fails unless all methods have the ports of one language model, with so many masks.
-void check_methods(const std::vector<Method>& methods, size_t mask_count);
+PortCounts check_methods(const std::vector<Method>& methods, size_t mask_count);
 
 }  // namespace hexcast::generate

@@ -2,6 +2,7 @@
 
 #include "hexcast/base/text.h"
 #include "hexcast/generate/decoder.h"
+#include "hexcast/llm/embedding.h"
 
 namespace hexcast::llm {
 namespace {
@@ -15,58 +16,28 @@ Tensor causal_mask(int64_t length, int64_t window) {
   return Tensor::of({1, 1, length, length}, mask);
 }
 
-/// The ranges come from the tables, as calibration sees only some of the tokens. Images share the embeddings' range.
-void adjust_embedding(double largest_of_images, const quant::Calibrated& model, quant::Choices& choices) {
-  const ir::Graph& graph = model.graph();
-  double largest = 0;
-  for (size_t i = 0; i < choices.size(); ++i) {
-    const ir::Node& node = graph.nodes[i];
-    const std::string& name = graph.values[node.outputs[0]].name;
-    choices[i].scheme = quant::find_scheme(name == kEmbeddingRows ? "8a8w" : "16a8w");
-    if (name == kEmbeddingRows) choices[i].range = {-1, 1};
-    if (name != kEmbedded && name != kPositioned) continue;
-    // The second operand comes from the table of scales, or from that of positions.
-    const double of_table = model.ranges().wide[model.sharing().source[node.inputs[1]]].magnitude();
-    largest = std::max(largest + of_table, largest_of_images);
-    choices[i].range = {-largest, largest};
-  }
-}
-
 void adjust_head(const quant::Calibrated& /*model*/, quant::Choices& choices) {
   for (quant::Choice& choice : choices) choice.scheme = quant::find_scheme("16a8w");
-}
-
-std::string rope_name(size_t rope, bool holds_sines) {
-  return format("{}_{}", holds_sines ? "sines" : "cosines", rope);
 }
 
 }  // namespace
 
 pipeline::BlockModel blocks_of(const Config& config, const Weights& weights, int64_t tokens) {
-  pipeline::BlockModel model = {
-      whole_graph(config, weights_without_data(), {tokens, tokens}), {}, analysis::Rows::Alike};
-  pipeline::Block embedding = {.graph = [&, tokens] { return embedding_stage(config, weights, tokens); },
-                               .inputs = {"tokens", "positions"},
-                               .outputs = {kEmbedded},
-                               .adjust = std::bind_front(adjust_embedding, 0)};
-  for (size_t i = 0; i < 2 * config.ropes.size(); ++i) embedding.outputs.push_back(rope_name(i / 2, i % 2 == 1));
-  model.blocks.push_back(embedding);
-
+  const Weights shapes_only = weights_without_data(config);
+  pipeline::BlockModel model = {whole_graph(config, shapes_only, {tokens, tokens}), {}, analysis::Rows::Alike};
+  const auto add = [&](const std::function<Stage(const Weights&)>& build) -> pipeline::Block& {
+    const Stage outline = build(shapes_only);
+    pipeline::Block block = {.graph = [build, &weights] { return build(weights).graph; }, .outputs = outline.outputs};
+    for (const ir::ValueId id : outline.graph.inputs) block.inputs.push_back(outline.graph.values[id].name);
+    return model.blocks.emplace_back(block);
+  };
+  add([&config, tokens](const Weights& own) { return embedding_stage(config, own, tokens); }).adjust =
+      std::bind_front(adjust_embedding, 0);
   for (size_t i = 0; i < config.blocks.size(); ++i) {
-    pipeline::Block block = {
-        .graph = [&, i, tokens] { return block_stage(config, weights, i, tokens); },
-        .inputs = {model.blocks.back().outputs[0], config.blocks[i].has_sliding_window ? "window_mask" : "mask"},
-        .outputs = {tensor_name(i, "output")},
-        .module = format("model.layers.{}", i)};
-    if (const std::optional<size_t> rope = config.blocks[i].rope)
-      block.inputs.insert(block.inputs.end(), {rope_name(*rope, false), rope_name(*rope, true)});
-    model.blocks.push_back(block);
+    add([&config, i, tokens](const Weights& own) { return block_stage(config, own, i, tokens); }).module =
+        format("model.layers.{}", i);
   }
-
-  model.blocks.push_back({.graph = [&, tokens] { return head_stage(config, weights, tokens); },
-                          .inputs = {model.blocks.back().outputs[0]},
-                          .outputs = {kLogits},
-                          .adjust = adjust_head});
+  add([&config, tokens](const Weights& own) { return head_stage(config, own, tokens); }).adjust = adjust_head;
   return model;
 }
 

@@ -111,8 +111,9 @@ Tensor generate_calibration(const Weights& weights, const Config& config, const 
       divide_up(token_count, window_length(config)) * divide_up(window_length(config), length);
   const int64_t rounds = divide_up(documents_needed, kStreams);
   const GraphMaker graphs = [&](Extent extent) { return whole_graph(config, compact_weights(weights), extent); };
-  generate::Decoder decoder({host_method(graphs, {kStreams, kStreams * length}, images)},
-                            {.window = config.window, .streams = kStreams, .images = images});
+  generate::Decoder decoder(
+      {host_method(graphs, {.tokens = kStreams, .slots = kStreams * length, .has_streams = true}, images)},
+      {.window = config.window, .streams = kStreams, .images = images});
 
   generate::Sampler sampler(1, 0.95, 0);
   std::vector<Tokens> documents;

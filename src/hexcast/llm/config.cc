@@ -10,7 +10,6 @@ namespace hexcast::llm {
 namespace {
 
 constexpr int64_t kMostLayers = 1000;
-constexpr int64_t kLargestHead = 16384;
 
 /// Other model types differ in ways that no key shows, so they are refused.
 Family family_of(const std::string& model_type) {
@@ -23,8 +22,14 @@ Family family_of(const std::string& model_type) {
   fail("has the model_type \"{}\", and hexcast implements {}", model_type, join(known, ", "));
 }
 
+/// Whether the model has further modalities, of which hexcast takes only the text.
+bool wraps_text_model(const Json& given) {
+  const std::string type = given.value("model_type", "");
+  return type == "gemma3" || type == "gemma4" || type == "qwen3_5";
+}
+
 const Json& text_model_of(const Json& given) {
-  return given.value("model_type", "") == "gemma3" || has_images(given) ? given.at("text_config") : given;
+  return wraps_text_model(given) || has_images(given) ? given.at("text_config") : given;
 }
 
 void refuse_unless_implemented(const Family& family, const std::string& key) {
@@ -38,6 +43,7 @@ Json completed(const Json& given, const Family& family) {
   Json json = Json::parse(family.defaults.at(own.at("model_type")));
   json.merge_patch(own);
   if (has_images(given)) json["tie_word_embeddings"] = given.value("tie_word_embeddings", false);
+  if (given.value("tie_word_embeddings", Json()) == true) json["tie_word_embeddings"] = true;
   for (const char* key :
        {"attn_logit_softcapping", "final_logit_softcapping", "use_bidirectional_attention", "rope_interleaved",
         "quantization_config", "per_layer_config", "scale_attn_by_inverse_layer_idx", "add_cross_attention"}) {
@@ -56,8 +62,17 @@ Json rope_parameters(const Json& json, const Family& family, int64_t layer, bool
   if (json.contains("original_max_position_embeddings"))
     parameters["original_max_position_embeddings"] = json["original_max_position_embeddings"];
   parameters["rope_type"] = parameters.value("rope_type", parameters.value("type", "default"));
-  if (parameters.value("partial_rotary_factor", 1.0) != 1) refuse_unless_implemented(family, "partial_rotary_factor");
+  if (parameters.value("partial_rotary_factor", 1.0) != 1 && parameters["rope_type"] != "proportional")
+    refuse_unless_implemented(family, "partial_rotary_factor");
   return parameters;
+}
+
+void check_heads(const Config& config, const Config::Block& block) {
+  if (config.heads % block.kv_heads != 0) fail("its num_attention_heads is not a multiple of num_key_value_heads");
+  if (!block.kv_source) return;
+  const Config::Block& source = config.blocks[*block.kv_source];
+  if (source.head_size != block.head_size || source.kv_heads != block.kv_heads)
+    fail("its per_layer_config gives other sizes to blocks that share a KV cache");
 }
 
 void add_blocks(const Json& json, const Family& family, Config& config) {
@@ -69,14 +84,19 @@ void add_blocks(const Json& json, const Family& family, Config& config) {
   // By default an answer is no longer than the context. No token may be farther from another than in training.
   int64_t positions = config.learned_positions > 0 ? config.context : 2 * config.context;
   for (int64_t layer = 0; layer < layers; ++layer) {
-    Config::Block& block = config.blocks.emplace_back();
+    Config::Block& block =
+        config.blocks.emplace_back(Config::Block{config.kv_heads, config.head_size, config.mlp_width});
+    if (family.describe_block != nullptr) family.describe_block(json, layer, block);
+    if (block.has_experts) block.mlp_width = config.experts.count * config.experts.width;
+    if (block.is_recurrent) continue;
+    check_heads(config, block);
     const bool is_sliding = family.has_sliding_window != nullptr && family.has_sliding_window(json, layer);
     block.has_sliding_window = is_sliding && size_at(json, "sliding_window") < config.context;
     if (block.has_sliding_window) config.window = size_at(json, "sliding_window");
     if (is_sliding && !block.has_sliding_window) positions = std::min(positions, size_at(json, "sliding_window"));
     const Json parameters = rope_parameters(json, family, layer, is_sliding);
     if (parameters.is_null()) continue;
-    const Rope rope = parse_rope(parameters, config.head_size, longest, config.context);
+    const Rope rope = parse_rope(parameters, block.head_size, longest, config.context);
     block.rope = std::ranges::find(config.ropes, rope) - config.ropes.begin();
     if (block.rope == config.ropes.size()) config.ropes.push_back(rope);
     positions = std::min(positions, rope.trained_positions);
@@ -88,10 +108,9 @@ Config parse_text_model(const Json& given, int64_t context) {
   const Family family = family_of(text_model_of(given).value("model_type", ""));
   const Json json = completed(given, family);
   Config config = {context, size_at(json, "vocab_size"), size_at(json, "hidden_size"),
-                   size_at(json, "intermediate_size"), size_at(json, "num_attention_heads")};
+                   size_at(json, "num_attention_heads"), size_at(json, "intermediate_size")};
   config.kv_heads = size_at(json, "num_key_value_heads", config.heads);
   config.head_size = size_at(json, "head_dim", config.width / config.heads, kLargestHead);
-  if (config.heads % config.kv_heads != 0) fail("its num_attention_heads is not a multiple of num_key_value_heads");
   config.epsilon = json.value("rms_norm_eps", 1e-6);
   config.score_scale = 1 / std::sqrt(config.head_size);
   config.ties_embeddings = json.value("tie_word_embeddings", false);
@@ -106,59 +125,20 @@ Config parse_text_model(const Json& given, int64_t context) {
 
 }  // namespace
 
+std::vector<size_t> Config::blocks_with_kv_cache() const {
+  std::vector<size_t> layers;
+  for (size_t layer = 0; layer < blocks.size(); ++layer) {
+    if (!blocks[layer].is_recurrent && !blocks[layer].kv_source) layers.push_back(layer);
+  }
+  return layers;
+}
+
 std::vector<std::vector<float>> Config::rope_frequencies() const {
   std::vector<std::vector<float>> all;
   if (learned_positions > 0) return all;
-  for (const Block& block : blocks) all.push_back(block.rope ? ropes[*block.rope].frequencies : std::vector<float>());
+  for (const size_t layer : blocks_with_kv_cache())
+    all.push_back(blocks[layer].rope ? ropes[*blocks[layer].rope].frequencies : std::vector<float>());
   return all;
-}
-
-std::string Config::module_of(Role role) const {
-  using enum Role;
-  switch (role) {
-    case Embedding:
-    case EmbeddingScales: return "embed_tokens";
-    case Positions: return "embed_positions";
-    case AttentionNorm: return "input_layernorm";
-    case Query: return "self_attn.q_proj";
-    case Key: return "self_attn.k_proj";
-    case Value: return "self_attn.v_proj";
-    case QueryNorm: return "self_attn.q_norm";
-    case KeyNorm: return "self_attn.k_norm";
-    case AttentionOutput: return "self_attn.o_proj";
-    case AttentionBranchNorm: return "post_attention_layernorm";
-    case MlpNorm: return has_branch_norms ? "pre_feedforward_layernorm" : "post_attention_layernorm";
-    case Gate: return "mlp.gate_proj";
-    case Up: return "mlp.up_proj";
-    case Down: return "mlp.down_proj";
-    case MlpBranchNorm: return "post_feedforward_layernorm";
-    case FinalNorm: return "norm";
-    case Head: break;
-  }
-  return "lm_head";
-}
-
-Shape Config::shape_of(const WeightId& id) const {
-  using enum Role;
-  const auto linear = [&](int64_t outputs, int64_t inputs) {
-    return id.is_bias ? Shape{outputs} : Shape{outputs, inputs};
-  };
-  switch (id.role) {
-    case Embedding:
-    case Head: return linear(vocabulary, width);
-    case EmbeddingScales: return {vocabulary, 1};
-    case Positions: return {learned_positions, width};
-    case Query: return linear(heads * head_size, width);
-    case Key:
-    case Value: return linear(kv_heads * head_size, width);
-    case QueryNorm:
-    case KeyNorm: return {head_size};
-    case AttentionOutput: return linear(width, heads * head_size);
-    case Gate:
-    case Up: return linear(mlp_width, width);
-    case Down: return linear(width, mlp_width);
-    default: return {width};
-  }
 }
 
 void check_tokens(const Config& config, std::span<const int32_t> tokens) {

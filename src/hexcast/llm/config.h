@@ -14,6 +14,7 @@ namespace hexcast::llm {
 /// further elements stay unchanged.
 struct Rope {
   std::vector<float> frequencies;
+  int64_t head_size = 0;
   float amplitude = 1;
   /// The number of positions for which the model was trained with these frequencies.
   int64_t trained_positions = 0;
@@ -24,16 +25,43 @@ struct Rope {
 /// Everything that defines a decoder's computation, at one context length.
 struct Config {
   struct Block {
+    int64_t kv_heads;
+    int64_t head_size;
+    int64_t mlp_width;
     /// An index into `ropes`, or nothing for a block without RoPE.
-    std::optional<size_t> rope;
+    std::optional<size_t> rope = std::nullopt;
     bool has_sliding_window = false;
+    /// The earlier block whose keys and values this one reads, if it has none of its own.
+    std::optional<size_t> kv_source = std::nullopt;
+    /// Whether the values come from the keys' linear layer.
+    bool has_keys_as_values = false;
+    /// Whether a short convolution or a delta net stands in place of attention.
+    bool is_recurrent = false;
+    bool has_experts = false;
+  };
+
+  struct DeltaNet {
+    int64_t key_heads = 0;
+    int64_t key_size = 0;
+    int64_t value_heads = 0;
+    int64_t value_size = 0;
+  };
+
+  struct Experts {
+    int64_t count = 0;
+    /// How many of them each token takes.
+    int64_t chosen = 0;
+    int64_t width = 0;
+    /// Whether the weights of the chosen experts add up to 1.
+    bool has_normalized_weights = false;
   };
 
   int64_t context = 0;
   int64_t vocabulary = 0;
   int64_t width = 0;
-  int64_t mlp_width = 0;
   int64_t heads = 0;
+  /// A block may have other sizes than these three.
+  int64_t mlp_width = 0;
   int64_t kv_heads = 0;
   int64_t head_size = 0;
   /// The size of the sliding window. It is 0 if no block has one, or if the window holds the whole context.
@@ -67,16 +95,32 @@ struct Config {
 
   // Attention and the MLP
   bool has_qk_norms = false;
+  bool has_value_norm = false;
+  /// Whether a sigmoid gate multiplies attention's result, before its output layer.
+  bool has_attention_gate = false;
   bool uses_gelu = false;
   bool has_gate = true;
+  Experts experts;
   /// The linear layers that may have a bias.
   std::set<Role> biased_layers;
+
+  // The recurrent blocks. Without the sizes of a delta net, they have only the convolution.
+  int64_t convolution_taps = 0;
+  DeltaNet delta_net;
+
+  /// The width of each block's per-layer embedding, or 0, and the rows of their table.
+  int64_t per_layer_width = 0;
+  int64_t per_layer_vocabulary = 0;
+  /// Whether the embedding tables are too large for the NPU. The CPU then reads their rows from the mapped file.
+  bool has_tables_on_cpu = false;
 
   // The factors on the embeddings, on attention's scores, on the results of both branches, and on the logits
   double embedding_scale = 1;
   double score_scale = 1;
   double branch_scale = 1;
   double logit_scale = 1;
+  /// Whether each block multiplies its result by a learned factor.
+  bool has_block_scales = false;
   /// A soft cap c turns x into c * tanh(x / c).
   std::optional<double> score_cap;
   std::optional<double> logit_cap;
@@ -86,13 +130,17 @@ struct Config {
 
   /// The window of a .pte's second mask, or 0 if it has none.
   int64_t compiled_window() const { return window == 0 && always_has_window_mask ? context : window; }
-  /// For each block, the frequencies of its RoPE, if it has one. The list is empty with learned positions, as no
+  bool has_recurrent_state() const { return std::ranges::any_of(blocks, &Block::is_recurrent); }
+  bool has_delta_nets() const { return delta_net.key_heads > 0; }
+  std::vector<size_t> blocks_with_kv_cache() const;
+  /// For each of those, the frequencies of its RoPE, if it has one. The list is empty with learned positions, as no
   /// rotation then moves a key to another position.
   std::vector<std::vector<float>> rope_frequencies() const;
   /// Whether the residual stream starts as the tokens' embeddings alone, so that an image's can stand in for them.
   bool has_plain_embeddings() const { return learned_positions == 0 && !has_layer_norms && embedding_scale == 1; }
 
-  /// The name that transformers' Llama or Gemma gives a module, within its block. Graphs and recipes use these names.
+  /// The name that transformers gives a module within its block: in Llama, or else in the family that has the module.
+  /// Graphs and recipes use these names.
   std::string module_of(Role role) const;
   Shape shape_of(const WeightId& id) const;
 };

@@ -16,11 +16,19 @@ double factor_at(const Json& settings, const char* key) {
   return factor;
 }
 
-std::optional<bool> is_listed_as_sliding(const Json& settings, int64_t layer) {
+int64_t taps_at(const Json& settings, const char* key) {
+  constexpr int64_t kMostTaps = 64;
+  const int64_t taps = size_at(settings, key, 0, kMostTaps);
+  if (taps < 2) fail("has a {} of 1, which hexcast does not implement", key);
+  return taps;
+}
+
+std::optional<bool> is_listed_as(const Json& settings, int64_t layer, const std::string& type) {
   if (!settings.contains("layer_types")) return std::nullopt;
-  const std::string type = settings.at("layer_types").at(layer);
-  if (type != "full_attention" && type != "sliding_attention") fail("hexcast does not implement {}", type);
-  return type == "sliding_attention";
+  const std::string listed = settings.at("layer_types").at(layer);
+  if (listed != "full_attention" && listed != type)
+    fail("has {} in its layer_types, which hexcast does not implement for this model_type", listed);
+  return listed == type;
 }
 
 Json usual_rope(const Json& settings) {
@@ -29,7 +37,7 @@ Json usual_rope(const Json& settings) {
     parameters["partial_rotary_factor"] = settings["partial_rotary_factor"];
   const Json given = settings.value("rope_parameters", Json::object());
   if (given.contains("full_attention") || given.contains("sliding_attention"))
-    fail("has rope_parameters for each layer type, which only gemma3_text can have");
+    fail("has rope_parameters for each layer type, which only Gemma 3 and 4 can have");
   const Json scaling = settings.value("rope_scaling", Json::object());
   parameters.merge_patch(scaling.empty() ? given : scaling);
   return parameters;

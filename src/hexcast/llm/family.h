@@ -16,6 +16,8 @@ struct Family {
   void (*translate)(Json& settings) = nullptr;
   /// Amends the configuration that Llama's keys give. It has its sizes, but no blocks yet.
   void (*describe)(const Json& settings, Config& config) = nullptr;
+  /// Amends a block, which has the configuration's sizes.
+  void (*describe_block)(const Json& settings, int64_t layer, Config::Block& block) = nullptr;
   /// If this is null, no block has one.
   bool (*has_sliding_window)(const Json& settings, int64_t layer) = nullptr;
   /// Returns a block's RoPE parameters, or null for a block without RoPE. If this is null, all have `usual_rope`.
@@ -24,13 +26,21 @@ struct Family {
   std::vector<std::string> implements = {};
 };
 
+inline constexpr int64_t kLargestHead = 16384;
+
 /// Fails unless the key has a size from 1 to `largest`. A `fallback` of 0 means that the key is needed.
 int64_t size_at(const Json& settings, const char* key, int64_t fallback = 0, int64_t largest = 1 << 24);
 /// Fails unless the key has a positive number.
 double factor_at(const Json& settings, const char* key);
 
-/// Returns whether a block has a sliding window, if the settings have layer_types.
-std::optional<bool> is_listed_as_sliding(const Json& settings, int64_t layer);
+/// Fails unless the key has the length of a convolution's kernel that reaches an earlier token.
+int64_t taps_at(const Json& settings, const char* key);
+
+/// Returns whether a block has this type and not full attention, if the settings have layer_types.
+std::optional<bool> is_listed_as(const Json& settings, int64_t layer, const std::string& type);
+inline std::optional<bool> is_listed_as_sliding(const Json& settings, int64_t layer) {
+  return is_listed_as(settings, layer, "sliding_attention");
+}
 
 /// Collects the RoPE parameters, which older files keep under several keys.
 Json usual_rope(const Json& settings);

@@ -1,263 +1,218 @@
 #include "hexcast/llm/graph.h"
 
-#include <cmath>
+#include <utility>
 
 #include "hexcast/base/text.h"
-#include "hexcast/ir/compose.h"
+#include "hexcast/llm/attention.h"
+#include "hexcast/llm/embedding.h"
+#include "hexcast/llm/mlp.h"
+#include "hexcast/llm/recurrent.h"
 
 namespace hexcast::llm {
 namespace {
 
 using namespace ir;
 
-/// One block's keys [1, heads, size, slots] and values [1, heads, slots, size].
-struct KvCache {
-  Var keys;
-  Var values;
-};
+constexpr const char* kPerLayerInput = "per_layer_input";
 
-/// Builds a RoPE table. The sines of a head's first half are negated, so that RoPE is x * cos + swapped(x) * sin.
-Tensor rope_table(const Config& config, const Rope& rope, bool holds_sines) {
-  const int64_t half = std::ssize(rope.frequencies);
-  std::vector<float> table(config.positions * config.head_size, holds_sines ? 0 : 1);
-  for (int64_t position = 0; position < config.positions; ++position) {
-    for (int64_t i = 0; i < half; ++i) {
-      const float angle = static_cast<float>(position) * rope.frequencies[i];
-      const float value = rope.amplitude * (holds_sines ? std::sin(angle) : std::cos(angle));
-      table[position * config.head_size + i] = holds_sines ? -value : value;
-      table[position * config.head_size + half + i] = value;
-    }
-  }
-  return Tensor::of({config.positions, config.head_size}, table);
+std::string rope_name(size_t rope, bool holds_sines) {
+  return format("{}_{}", holds_sines ? "sines" : "cosines", rope);
 }
 
+/// The name of the hidden state that a block reads. The LM head comes after the last block.
+std::string hidden_name(size_t layer) { return layer == 0 ? kEmbedded : tensor_name(layer - 1, "output"); }
+
+/// Builds all of a decoder, or one stage. What a stage needs and does not compute becomes its input.
 class DecoderBuilder {
  public:
-  DecoderBuilder(const Config& config, const Weights& weights, int64_t tokens)
-      : config_(config), weights_(weights), tokens_(tokens) {}
+  DecoderBuilder(const Config& config, const Weights& weights, Extent extent)
+      : config_(config), extent_(extent), layers_(config, weights, extent.tokens) {}
 
-  Builder& builder() { return builder_; }
-  Var integers(const std::string& name) { return builder_.input(name, {DType::I32, {1, tokens_}}); }
-  Var floats(const std::string& name, const Shape& shape) { return builder_.input(name, {DType::F32, shape}); }
-  Var hidden_input() { return floats("hidden", {1, tokens_, config_.width}); }
-
-  Var embed(Var tokens) {
-    enter("model.embed_tokens", "embedding.default");
-    const Var indices = reshape(tokens, {tokens_});
-    const Var rows = named(gather(weight(Role::Embedding), 0, indices), kEmbeddingRows);
-    const Var scales = named(gather(weight(Role::EmbeddingScales), 0, indices), "embedding_scales");
-    return unsqueeze(named(rows * scales, kEmbedded), 0);
-  }
-
-  Var with_learned_positions(Var embedded, Var positions) {
-    if (config_.learned_positions == 0) return embedded;
-    enter("model.embed_positions", "embedding.default");
-    const Var table = builder_.add_value(weights_({Role::Positions}, {config_.positions, config_.width}).value());
-    const Var rows = named(gather(table, 0, reshape(positions, {tokens_})), "position_rows");
-    return named(embedded + unsqueeze(rows, 0), kPositioned);
-  }
-
-  /// Returns each RoPE's cosines and sines, as [1, 1, tokens, head size].
-  Vars rope_tables(Var positions) {
-    enter("model.rotary_emb", "index_select.default");
-    Vars result;
-    for (size_t i = 0; i < 2 * config_.ropes.size(); ++i) {
-      const Var table =
-          builder_.constant(rope_table(config_, config_.ropes[i / 2], i % 2 == 1), format("rope_table_{}", i));
-      result.push_back(with_rank(named(gather(table, 0, reshape(positions, {tokens_})), format("rope_{}", i)), 4));
+  Graph whole() {
+    const bool takes_tokens = extent_.part != Part::AfterTokenEmbedding;
+    const Var first = takes_tokens ? indices("tokens") : floats(kEmbeddingsInput, {1, extent_.tokens, config_.width});
+    if (extent_.part == Part::TokenEmbedding) return layers_.builder().finish({embed(layers_, first)});
+    mask(false);
+    if (config_.window > 0 || extent_.has_second_mask) mask(true);
+    indices("positions");
+    if (extent_.slots > extent_.tokens) {
+      add_kv_cache();
+      add_states();
     }
-    return result;
+
+    begin(takes_tokens ? embed(layers_, first) : first);
+    for (size_t layer = 0; layer < config_.blocks.size(); ++layer) block(layer);
+    Vars outputs = {head()};
+    for (const auto& [layer, fresh] : caches_) outputs.push_back(fresh.keys);
+    for (const auto& [layer, fresh] : caches_) outputs.push_back(fresh.values);
+    for (const auto& [layer, state] : states_) std::ranges::copy(state.tensors, std::back_inserter(outputs));
+    return layers_.builder().finish(outputs);
   }
 
-  /// Builds one decoder block. On return, `cache` holds only the new tokens' keys and values.
-  Var block(size_t layer, Var hidden, Var mask, const Vars& cos_and_sin, std::optional<KvCache>& cache) {
-    layer_ = layer;
-    Var normed = norm(Role::AttentionNorm, hidden);
-    Var branch = attend(normed, mask, cos_and_sin, cache);
-    if (config_.has_branch_norms) branch = norm(Role::AttentionBranchNorm, branch);
-    enter(module(""), "add.Tensor");
-    hidden = part(hidden + branch, "attended");
-
-    if (!config_.has_parallel_branches) normed = norm(Role::MlpNorm, hidden);
-    branch = mlp(normed);
-    if (config_.has_branch_norms) branch = norm(Role::MlpBranchNorm, branch);
-    enter(module(""), "add.Tensor");
-    return part(hidden + branch, "output");
+  Stage embedding() {
+    begin(embed(layers_, indices("tokens")));
+    return stage();
   }
 
-  Var head(Var hidden) {
-    layer_.reset();
-    const Var logits = project(Role::Head, norm(Role::FinalNorm, hidden));
-    return config_.logit_cap ? named(capped(named(logits, "uncapped_logits"), *config_.logit_cap), kLogits) : logits;
+  Stage one_block(size_t layer) {
+    block(layer);
+    // The hidden state comes last, but a stage lists it first.
+    std::rotate(provided_.begin(), provided_.end() - 1, provided_.end());
+    return stage();
+  }
+
+  Stage lm_head() {
+    provide(kLogits, head());
+    return stage();
   }
 
  private:
-  std::string path(const std::string& name) const { return layer_ ? format("layers.{}.{}", *layer_, name) : name; }
-
-  /// Returns the module's path, as transformers names it.
-  std::string module(const std::string& name) const {
-    if (name == "lm_head") return name;
-    return name.empty() ? format("model.layers.{}", *layer_) : "model." + path(name);
+  Var value(const std::string& name, const Type& type) {
+    if (!known_.contains(name)) known_.emplace(name, layers_.builder().input(name, type));
+    return known_.at(name);
   }
 
-  void enter(const std::string& module, std::string_view op) { builder_.set_origin(origin_in_module(module, op)); }
-
-  Var named(Var x, const std::string& name) {
-    builder_.set_name(x, name);
-    return x;
+  void provide(const std::string& name, Var x) {
+    known_.emplace(name, x);
+    provided_.push_back(name);
   }
 
-  Var part(Var x, std::string name) {
-    name.erase(0, name.find('.') + 1);
-    return named(x, layer_ ? tensor_name(*layer_, name) : name);
+  Stage stage() {
+    Vars outputs;
+    for (const std::string& name : provided_) outputs.push_back(known_.at(name));
+    return {layers_.builder().finish(outputs), provided_};
   }
 
-  WeightId id_of(Role role, bool is_bias) const { return {role, layer_.value_or(0), is_bias}; }
-
-  Var weight(Role role) {
-    return builder_.add_value(weights_(id_of(role, false), config_.shape_of(id_of(role, false))).value());
+  Var floats(const std::string& name, const Shape& shape) { return value(name, {DType::F32, shape}); }
+  Var indices(const std::string& name) { return value(name, {DType::I32, {1, extent_.tokens}}); }
+  Var hidden_before(size_t layer) { return floats(hidden_name(layer), {1, extent_.tokens, config_.width}); }
+  Var mask(bool has_window) {
+    return floats(has_window ? "window_mask" : "mask", {1, 1, extent_.tokens, extent_.slots});
   }
 
-  Var norm(Role role, Var x) {
-    enter(module(config_.module_of(role)), "rms_norm.default");
-    return part(builder_.add(RmsNorm{config_.epsilon}, {x, weight(role)}), config_.module_of(role));
+  Var keys(const std::string& name, const Config::Block& block, int64_t slots) {
+    return floats(name, {1, block.kv_heads, block.head_size, slots});
   }
 
-  Var project(Role role, Var x) {
-    enter(module(config_.module_of(role)), "linear.default");
-    Vars inputs = {x, weight(role)};
-    if (const auto bias = weights_(id_of(role, true), config_.shape_of(id_of(role, true))))
-      inputs.push_back(builder_.add_value(*bias));
-    return part(builder_.add(MatMul{true}, inputs), config_.module_of(role));
+  Var values(const std::string& name, const Config::Block& block, int64_t slots) {
+    return floats(name, {1, block.kv_heads, slots, block.head_size});
   }
 
-  /// Finishes a soft cap. The weights have divided x by the cap already.
-  Var capped(Var x, double cap) {
-    return part(apply(kTanh, x), "tanh") * builder_.constant(Tensor::full(DType::F32, Shape(x.rank(), 1), cap));
+  void add_kv_cache() {
+    const int64_t past = extent_.slots - extent_.tokens;
+    const auto keys_of = [&](size_t layer) { return keys(format("keys_{}", layer), config_.blocks[layer], past); };
+    // All keys come before all values.
+    std::ranges::for_each(config_.blocks_with_kv_cache(), keys_of);
+    for (const size_t layer : config_.blocks_with_kv_cache())
+      caches_.insert({layer, {keys_of(layer), values(format("values_{}", layer), config_.blocks[layer], past)}});
   }
 
-  /// [1, heads, tokens, size]
-  Var heads_of(Role role, Var x) {
-    x = reshape(project(role, x), {1, tokens_, -1, config_.head_size});
-    if (config_.has_qk_norms && role != Role::Value) x = norm(role == Role::Query ? Role::QueryNorm : Role::KeyNorm, x);
-    return swap_axes(x, 1, 2);
+  void add_states() {
+    for (size_t layer = 0; layer < config_.blocks.size(); ++layer) {
+      if (!config_.blocks[layer].is_recurrent) continue;
+      RecurrentState state = {value("last_kept", {DType::I32, {1}}), {}};
+      for (const Shape& shape : state_shapes(config_, extent_.has_streams ? extent_.tokens : 1))
+        state.tensors.push_back(floats(format("state_{}_{}", layer, state.tensors.size()), shape));
+      states_.emplace(layer, state);
+    }
   }
 
-  Var with_rope(const std::string& letter, Var x, const Vars& cos_and_sin) {
-    if (cos_and_sin.empty()) return x;
-    enter(module("self_attn"), "mul.Tensor");
-    const int64_t half = std::ssize(config_.ropes[*config_.blocks[*layer_].rope].frequencies);
-    Vars pieces = {narrow(x, 3, half, half), narrow(x, 3, 0, half)};
-    if (2 * half < x.size(3)) pieces.push_back(narrow(x, 3, 2 * half, x.size(3) - 2 * half));
-    const Var swapped = part(concat(pieces, 3), letter + "_swapped");
-    const Var along = part(x * cos_and_sin[0], letter + "_cos");
-    return part(along + part(swapped * cos_and_sin[1], letter + "_sin"), letter + "_turned");
+  void begin(Var embedded) {
+    const Var positions = indices("positions");
+    provide(hidden_name(0), with_learned_positions(layers_, embedded, positions));
+    if (config_.per_layer_width > 0) provide(kPerLayerInput, per_layer_inputs(layers_, indices("tokens"), embedded));
+    const Vars tables = rope_tables(layers_, positions);
+    for (size_t i = 0; i < tables.size(); ++i) provide(rope_name(i / 2, i % 2 == 1), tables[i]);
   }
 
-  Var attend(Var x, Var mask, const Vars& cos_and_sin, std::optional<KvCache>& cache) {
-    const Var queries = with_rope("q", heads_of(Role::Query, x), cos_and_sin);
-    const KvCache fresh = {swap_axes(with_rope("k", heads_of(Role::Key, x), cos_and_sin), 2, 3),
-                           heads_of(Role::Value, x)};
-    enter(module("self_attn"), "scaled_dot_product_attention.default");
-    const KvCache all =
-        cache ? KvCache{concat({cache->keys, fresh.keys}, 3), concat({cache->values, fresh.values}, 2)} : fresh;
-    cache = fresh;
+  void block(size_t layer) {
+    layers_.enter_block(layer);
+    Var hidden = hidden_before(layer);
+    const auto add_branch = [&](Var branch, Role norm) {
+      if (config_.has_branch_norms) branch = layers_.norm(norm, branch);
+      layers_.enter("", "add.Tensor");
+      hidden = hidden + branch;
+    };
+    Var normed = layers_.norm(Role::AttentionNorm, hidden);
+    RecurrentState* const state = states_.contains(layer) ? &states_.at(layer) : nullptr;
+    add_branch(layers_.block().is_recurrent ? mix_recurrently(layers_, normed, state) : attention(layer, normed),
+               Role::AttentionBranchNorm);
+    layers_.named(hidden, "attended");
 
-    // In grouped-query attention, the query heads that share a KV head form one matrix, so that no key is copied.
-    const auto grouped = [&](Var each) { return reshape(each, {1, config_.kv_heads, -1, each.size(3)}); };
-    const auto apart = [&](Var each) { return reshape(each, {1, config_.heads, tokens_, each.size(3)}); };
-    Var scores = part(builder_.add(MatMul{}, {grouped(queries), all.keys}), "scores");
-    if (config_.score_cap) scores = part(capped(scores, *config_.score_cap), "capped");
-    const Var shares = part(builder_.add(Softmax{}, {part(apart(scores) + mask, "masked")}), "shares");
-    const Var mixed = part(builder_.add(MatMul{}, {grouped(shares), all.values}), "mixed");
-    return project(Role::AttentionOutput, reshape(swap_axes(apart(mixed), 1, 2), {1, tokens_, -1}));
+    if (!config_.has_parallel_branches) normed = layers_.norm(Role::MlpNorm, hidden);
+    add_branch(mlp(layers_, normed), Role::MlpBranchNorm);
+    if (config_.per_layer_width > 0)
+      add_branch(per_layer_branch(layer, layers_.named(hidden, "after_mlp")), Role::PerLayerBranchNorm);
+    if (config_.has_block_scales)
+      hidden = layers_.named(hidden, "unscaled") * layers_.weight(Role::BlockScale, {1, 1, 1});
+    provide(hidden_name(layer + 1), layers_.named(hidden, "output"));
   }
 
-  Var activated(Var x) {
-    enter(module("mlp.act_fn"), config_.uses_gelu ? "gelu.default" : "silu.default");
-    return part(config_.uses_gelu ? apply(kGeluTanh, x) : x * part(apply(kSigmoid, x), "sigmoid"), "opened");
+  Var attention(size_t layer, Var x) {
+    const Config::Block& block = layers_.block();
+    const Var own_mask = mask(block.has_sliding_window);
+    Vars cos_and_sin;
+    for (const bool holds_sines : {false, true}) {
+      if (block.rope)
+        cos_and_sin.push_back(floats(rope_name(*block.rope, holds_sines), {1, 1, extent_.tokens, block.head_size}));
+    }
+    const Var queries = queries_of(layers_, x, cos_and_sin);
+    if (const std::optional<size_t> source = block.kv_source) {
+      const KeysAndValues shared = {keys(tensor_name(*source, "shared_keys"), block, extent_.slots),
+                                    values(tensor_name(*source, "shared_values"), block, extent_.slots)};
+      return attend(layers_, x, queries, shared, own_mask);
+    }
+
+    KeysAndValues all = keys_and_values(layers_, x, cos_and_sin);
+    if (caches_.contains(layer)) all = appended(layers_, std::exchange(caches_.at(layer), all), all);
+    if (std::ranges::count(config_.blocks, layer, &Config::Block::kv_source) > 0) {
+      provide(tensor_name(layer, "shared_keys"), all.keys);
+      provide(tensor_name(layer, "shared_values"), all.values);
+    }
+    return attend(layers_, x, queries, all, own_mask);
   }
 
-  Var mlp(Var x) {
-    if (!config_.has_gate) return project(Role::Down, activated(project(Role::Up, x)));
-    const Var gate = project(Role::Gate, x);
-    const Var up = project(Role::Up, x);
-    const Var opened = activated(gate);
-    enter(module("mlp"), "mul.Tensor");
-    return project(Role::Down, part(opened * up, "gated"));
+  Var per_layer_branch(size_t layer, Var hidden) {
+    const Var all = floats(kPerLayerInput, {extent_.tokens, std::ssize(config_.blocks), config_.per_layer_width});
+    const Var gate = layers_.activated(layers_.project(Role::PerLayerGate, hidden), "per_layer_");
+    const Var own = reshape(narrow(all, 1, static_cast<int64_t>(layer), 1), gate.shape());
+    return layers_.project(Role::PerLayerOutput, layers_.named(gate * own, "per_layer_gated"));
+  }
+
+  Var head() {
+    layers_.enter_block(std::nullopt);
+    const Var logits = layers_.project(Role::Head, layers_.norm(Role::FinalNorm, hidden_before(config_.blocks.size())));
+    if (!config_.logit_cap) return logits;
+    return layers_.named(layers_.capped(layers_.named(logits, "uncapped_logits"), *config_.logit_cap), kLogits);
   }
 
   const Config& config_;
-  const Weights& weights_;
-  int64_t tokens_;
-  Builder builder_;
-  std::optional<size_t> layer_;
+  Extent extent_;
+  Layers layers_;
+  /// The inputs, and the results that later stages may read.
+  std::map<std::string, Var> known_;
+  std::vector<std::string> provided_;
+  /// These two hold the graph's inputs, until their block replaces them with its outputs.
+  std::map<size_t, KeysAndValues> caches_;
+  std::map<size_t, RecurrentState> states_;
 };
 
 }  // namespace
 
-std::string tensor_name(size_t layer, std::string_view part) { return format("block{}_{}", layer, part); }
-
 Graph whole_graph(const Config& config, const Weights& weights, Extent extent) {
-  DecoderBuilder decoder(config, weights, extent.tokens);
-  const bool takes_tokens = extent.part != Part::AfterTokenEmbedding;
-  const Var first_input =
-      takes_tokens ? decoder.integers("tokens") : decoder.floats(kEmbeddingsInput, {1, extent.tokens, config.width});
-  if (extent.part == Part::TokenEmbedding) return decoder.builder().finish({decoder.embed(first_input)});
-  const Shape mask_shape = {1, 1, extent.tokens, extent.slots};
-  const Var mask = decoder.floats("mask", mask_shape);
-  const Var window_mask =
-      config.window > 0 || extent.has_second_mask ? decoder.floats("window_mask", mask_shape) : mask;
-  const Var positions = decoder.integers("positions");
-  const size_t count = config.blocks.size();
-  const int64_t past = extent.slots - extent.tokens;
-  Vars caches;
-  for (size_t i = 0; i < count && past > 0; ++i)
-    caches.push_back(decoder.floats(format("keys_{}", i), {1, config.kv_heads, config.head_size, past}));
-  for (size_t i = 0; i < count && past > 0; ++i)
-    caches.push_back(decoder.floats(format("values_{}", i), {1, config.kv_heads, past, config.head_size}));
-
-  Var hidden = decoder.with_learned_positions(takes_tokens ? decoder.embed(first_input) : first_input, positions);
-  const Vars tables = decoder.rope_tables(positions);
-  for (size_t i = 0; i < count; ++i) {
-    const Config::Block& block = config.blocks[i];
-    std::optional<KvCache> cache;
-    if (past > 0) cache = {caches[i], caches[count + i]};
-    const Vars cos_and_sin = block.rope ? Vars{tables[2 * *block.rope], tables[2 * *block.rope + 1]} : Vars();
-    hidden = decoder.block(i, hidden, block.has_sliding_window ? window_mask : mask, cos_and_sin, cache);
-    if (past == 0) continue;
-    caches[i] = cache->keys;
-    caches[count + i] = cache->values;
-  }
-  caches.insert(caches.begin(), decoder.head(hidden));
-  return decoder.builder().finish(caches);
+  return DecoderBuilder(config, weights, extent).whole();
 }
 
-Graph embedding_stage(const Config& config, const Weights& weights, int64_t tokens) {
-  DecoderBuilder decoder(config, weights, tokens);
-  const Var embedded = decoder.embed(decoder.integers("tokens"));
-  const Var positions = decoder.integers("positions");
-  const Var hidden = decoder.with_learned_positions(embedded, positions);
-  Vars outputs = decoder.rope_tables(positions);
-  outputs.insert(outputs.begin(), hidden);
-  return decoder.builder().finish(outputs);
+Stage embedding_stage(const Config& config, const Weights& weights, int64_t tokens) {
+  return DecoderBuilder(config, weights, {tokens, tokens}).embedding();
 }
 
-Graph block_stage(const Config& config, const Weights& weights, size_t layer, int64_t tokens) {
-  DecoderBuilder decoder(config, weights, tokens);
-  const Var hidden = decoder.hidden_input();
-  const Var mask = decoder.floats("mask", {1, 1, tokens, tokens});
-  Vars cos_and_sin;
-  for (const char* name : {"cosines", "sines"}) {
-    if (config.blocks[layer].rope) cos_and_sin.push_back(decoder.floats(name, {1, 1, tokens, config.head_size}));
-  }
-  std::optional<KvCache> none;
-  return decoder.builder().finish({decoder.block(layer, hidden, mask, cos_and_sin, none)});
+Stage block_stage(const Config& config, const Weights& weights, size_t layer, int64_t tokens) {
+  return DecoderBuilder(config, weights, {tokens, tokens}).one_block(layer);
 }
 
-Graph head_stage(const Config& config, const Weights& weights, int64_t tokens) {
-  DecoderBuilder decoder(config, weights, tokens);
-  return decoder.builder().finish({decoder.head(decoder.hidden_input())});
+Stage head_stage(const Config& config, const Weights& weights, int64_t tokens) {
+  return DecoderBuilder(config, weights, {tokens, tokens}).lm_head();
 }
 
 }  // namespace hexcast::llm

@@ -30,12 +30,13 @@ std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNode
   constexpr double kForEachChannel = 8;
   constexpr double kForEachNode = 4000;
   const auto copies = static_cast<double>(methods.count());
-  const auto bytes_of = [&](const ir::Graph& stage) {
+  const auto bytes_of = [&](const Stage& built) {
+    const ir::Graph& stage = built.graph;
     double weights = 0;
     double rest = kForEachNode * static_cast<double>(stage.nodes.size());
     for (const ir::Node& node : stage.nodes) {
       const auto entry = nodes.entries().find(stage.values[node.outputs[0]].name);
-      if (entry == nodes.entries().end()) continue;
+      if (entry == nodes.entries().end() || node.placement == ir::Unit::Cpu) continue;
       for (const ir::Value& operand : entry->second.operands) weights += operand.data ? stored_bytes(operand) : 0;
       if (weight_channel_axis(stage, node))
         rest += kForEachChannel * static_cast<double>(stage.type(node.outputs[0]).shape.back());
@@ -44,9 +45,14 @@ std::vector<double> stage_bytes(const Config& config, const quant::QuantizedNode
     // The methods of further contexts share most of the rest too.
     return weights + rest * (std::min(copies, 2.0) + std::max(copies - 2, 0.0) / 4);
   };
-  const Weights shapes_only = weights_without_data();
+  const Weights shapes_only = weights_without_data(config);
   std::vector<double> sizes = {config.has_images ? 0 : bytes_of(embedding_stage(config, shapes_only, 1))};
-  for (size_t i = 0; i < config.blocks.size(); ++i) sizes.push_back(bytes_of(block_stage(config, shapes_only, i, 1)));
+  for (size_t i = 0; i < config.blocks.size(); ++i) {
+    sizes.push_back(bytes_of(block_stage(config, shapes_only, i, 1)));
+    // A decode step has its own tables of the experts' weights, with a byte for each.
+    if (config.blocks[i].has_experts && methods.share_weights)
+      sizes.back() += 3 * static_cast<double>(config.width * config.blocks[i].mlp_width);
+  }
   sizes.push_back(bytes_of(head_stage(config, shapes_only, 1)));
   return sizes;
 }
@@ -57,13 +63,24 @@ double sum_of(const std::vector<double>& sizes) {
   return total;
 }
 
-double count_weights(const quant::QuantizedNodes& nodes) {
-  double count = 0;
+struct WeightCounts {
+  double on_npu = 0;
+  double bytes_on_cpu = 0;
+};
+
+WeightCounts count_weights(const quant::QuantizedNodes& nodes) {
+  WeightCounts counts;
   for (const auto& [name, entry] : nodes.entries()) {
-    for (const ir::Value& operand : entry.operands)
-      count += operand.data ? static_cast<double>(operand.data->size()) : 0;
+    for (const ir::Value& operand : entry.operands) {
+      if (!operand.data) continue;
+      if (entry.placement == ir::Unit::Cpu) {
+        counts.bytes_on_cpu += static_cast<double>(bytes_for(operand.type.dtype, operand.type.shape));
+      } else {
+        counts.on_npu += static_cast<double>(operand.data->size());
+      }
+    }
   }
-  return count;
+  return counts;
 }
 
 /// The blocks after which a shard ends, for shards of about equal size.
@@ -90,26 +107,33 @@ void check_ports(const ir::Graph& source, const ir::Graph& compiled) {
 
 void add_conventions(const Config& config, const ir::Graph& graph, pte::Program& program) {
   const ir::Encoding& logits = *graph.type(graph.outputs[0]).encoding;
-  std::vector<std::pair<std::string, int64_t>> numbers = {
-      {"get_ar_len", 1},
-      {"get_dim", config.width},
-      {"get_head_dim", config.head_size},
-      {"get_max_batch_size", 1},
-      {"get_max_seq_len", config.context},
-      {"get_max_context_len", config.context},
-      {"get_n_bos", 1},
-      {"get_n_eos", 1},
-      {"get_n_kv_heads", config.kv_heads},
-      {"get_n_layers", std::ssize(config.blocks)},
-      {"get_vocab_size", config.vocabulary},
-      {"get_kv_io_bit_width", graph.type(graph.outputs[1]).encoding->grid.bits()},
-      {"get_logits_zero_point", logits.zero_point()}};
+  std::vector<std::pair<std::string, int64_t>> numbers = {{"get_ar_len", 1},
+                                                          {"get_dim", config.width},
+                                                          {"get_head_dim", config.head_size},
+                                                          {"get_max_batch_size", 1},
+                                                          {"get_max_seq_len", config.context},
+                                                          {"get_max_context_len", config.context},
+                                                          {"get_n_bos", 1},
+                                                          {"get_n_eos", 1},
+                                                          {"get_n_kv_heads", config.kv_heads},
+                                                          {"get_n_layers", std::ssize(config.blocks)},
+                                                          {"get_vocab_size", config.vocabulary},
+                                                          {"get_logits_zero_point", logits.zero_point()}};
+  const size_t cached_blocks = config.blocks_with_kv_cache().size();
+  if (cached_blocks > 0)
+    numbers.emplace_back("get_kv_io_bit_width", graph.type(graph.outputs[1]).encoding->grid.bits());
+  if (config.has_recurrent_state()) numbers.emplace_back(generate::kStateFormat, generate::kStateFormatVersion);
+  if (config.has_tables_on_cpu) {
+    numbers.emplace_back("get_n_self_layers", cached_blocks);
+    numbers.emplace_back("get_num_kv_shared_layers", config.blocks.size() - cached_blocks);
+    numbers.emplace_back("get_global_head_dim", config.blocks.back().head_size);
+  }
   if (config.compiled_window() > 0) numbers.emplace_back("get_sliding_window", config.compiled_window());
   for (const auto& [name, number] : numbers) add_constants(name, {{Kind::Int, number}}, program);
   generate::add_rope_facts(config.rope_frequencies(), config.positions, program);
   add_constants("get_use_kv_cache", {{Kind::Bool, 1}}, program);
   add_constants("get_logits_scale", {{.kind = Kind::Double, .real = logits.scale()}}, program);
-  for (size_t i = 1; i < graph.outputs.size(); ++i) {
+  for (size_t i = 1; i <= 2 * cached_blocks; ++i) {
     const ir::Encoding& cache = *graph.type(graph.outputs[i]).encoding;
     add_constants(format("get_kv_output_{}_quant_attr", i - 1),
                   {{.kind = Kind::Double, .real = cache.scale()},
@@ -141,10 +165,11 @@ pte::Program compile_token_embedding(const Config& config, const quant::Quantize
 SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
   const std::vector<double> sizes = stage_bytes(config, nodes, methods);
   const auto needed = static_cast<int64_t>(std::ceil(sum_of(sizes) / kLargestShard));
-  const double weights = count_weights(nodes) * static_cast<double>(methods.contexts.size());
+  const WeightCounts counts = count_weights(nodes);
+  const double weights = counts.on_npu * static_cast<double>(methods.contexts.size());
   const int64_t wanted =
       methods.shards > 0 ? methods.shards : static_cast<int64_t>(std::ceil(weights / kMostWeightsAtOnce));
-  return {static_cast<uint64_t>(sum_of(sizes)), find_cuts(sizes, std::max(wanted, needed))};
+  return {static_cast<uint64_t>(sum_of(sizes) + counts.bytes_on_cpu), find_cuts(sizes, std::max(wanted, needed))};
 }
 
 ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {
@@ -189,6 +214,10 @@ CompiledProgram compile_program(const Config& config, const quant::QuantizedNode
   compiler::CompiledModule compiled = compiler::compile(module, options);
   CompiledProgram result = {.sdk_version = compiled.sdk_version(),
                             .coverage = coverage_of(*compiled.methods.back().kept.placement)};
+  for (NodeNote& note : result.coverage.on_cpu) {
+    if (config.has_tables_on_cpu && note.module.starts_with("model.embed_tokens"))
+      note.reason = "the table is large, so the CPU reads its rows from the mapped file";
+  }
   for (size_t i = 0; i < compiled.methods.size(); ++i) {
     const compiler::CompiledMethod& method = compiled.methods[i];
     check_ports(module.methods[i].graph, method.kept.placement->graph);

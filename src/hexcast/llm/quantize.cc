@@ -30,7 +30,7 @@ std::pair<Tensor, Tensor> split_windows(const Tensor& windows, const QuantizeSet
 }  // namespace
 
 void check_rules(const Config& config, const quant::Recipe& recipe) {
-  const ir::Graph outline = whole_graph(config, weights_without_data(), {1, 1});
+  const ir::Graph outline = whole_graph(config, weights_without_data(config), {1, 1});
   quant::Choices choices;
   try {
     choices = choices_of(outline, recipe);
@@ -40,7 +40,8 @@ void check_rules(const Config& config, const quant::Recipe& recipe) {
                 "model.layers.0.mlp.up_proj and lm_head");
   }
 
-  const std::vector<quant::Rule> rules = {{.tensors = {"block*_scores", "block*_masked", "block*_mixed", kLogits}}};
+  std::vector<quant::Rule> rules = {{.tensors = {"block*_scores", "block*_masked", "block*_mixed", kLogits}}};
+  if (config.blocks_with_kv_cache().empty()) rules[0].tensors = {kLogits};
   const std::vector<std::vector<const quant::Rule*>> matches = match_rules(outline, rules);
   for (size_t i = 0; i < choices.size(); ++i) {
     if (matches[i].empty() || (!choices[i].on_cpu && choices[i].scheme.activations == ir::kUnsigned16)) continue;
@@ -57,7 +58,8 @@ Quantized quantize(const Config& config, const Weights& weights, const Weights& 
   const auto [windows, held_out] = split_windows(job.windows, job.recipe.options.settings);
 
   job.memo.source.add(windows.shape(), windows.bytes());
-  pipeline::BlockModel model = blocks_of(config, weights, length);
+  const Weights stored = with_byte_tables(config, weights);
+  pipeline::BlockModel model = blocks_of(config, stored, length);
   if (job.images) {
     add_images(windows, *job.images, model);
     for (const auto& [first_token, embeddings] : job.images->all()) job.memo.source.add(embeddings.bytes());

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,23 +11,49 @@ namespace hexcast::llm {
 /// What a module of a decoder does, whatever a checkpoint calls it.
 enum class Role : uint8_t {
   Embedding,
-  /// Each row of the embedding table is normalized to magnitude 1, so that one encoding suits all rows. This column
-  /// holds the scales that restore the rows.
+  /// Each row of the embedding table is normalized, so that one encoding suits all rows. This column holds the scales
+  /// that restore the rows.
   EmbeddingScales,
   Positions,
+  // The per-layer embeddings, which have a scale for each token and block
+  PerLayerEmbedding,
+  PerLayerScales,
+  PerLayerProjection,
+  PerLayerNorm,
+
+  /// The norm before a block's token mixer, even if that is recurrent.
   AttentionNorm,
   Query,
   Key,
   Value,
   QueryNorm,
   KeyNorm,
+  AttentionGate,
   AttentionOutput,
+  // A recurrent token mixer. A short convolution has only the first three.
+  MixerInput,
+  Convolution,
+  MixerOutput,
+  MixerGate,
+  MixerStrength,
+  MixerDecay,
+  DecayBias,
+  DecayRates,
+  MixerNorm,
   AttentionBranchNorm,
+  // The MLP. The layers of a mixture of experts have the channels of all experts, one after the other.
   MlpNorm,
+  Router,
   Gate,
   Up,
   Down,
   MlpBranchNorm,
+  // The branch that adds a block's per-layer embedding
+  PerLayerGate,
+  PerLayerOutput,
+  PerLayerBranchNorm,
+  BlockScale,
+
   FinalNorm,
   Head,
 };
@@ -40,22 +68,39 @@ struct WeightId {
   auto operator<=>(const WeightId&) const = default;
 };
 
-inline bool is_in_block(Role role) { return role >= Role::AttentionNorm && role <= Role::MlpBranchNorm; }
+inline bool is_among(Role role, std::initializer_list<Role> roles) { return std::ranges::count(roles, role) > 0; }
+
+inline bool is_in_block(Role role) { return role >= Role::AttentionNorm && role <= Role::BlockScale; }
+
+inline bool is_of_mlp(Role role) { return role >= Role::MlpNorm && role <= Role::MlpBranchNorm; }
 
 /// Whether it is a linear layer that reads the residual stream, through a norm.
 inline bool reads_stream(Role role) {
   using enum Role;
-  return role == Query || role == Key || role == Value || role == Gate || role == Up || role == Head;
+  return is_among(role, {Query, Key, Value, AttentionGate, MixerInput, MixerGate, MixerStrength, MixerDecay, Router,
+                         Gate, Up, Head});
 }
 
-/// Whether it is a linear layer whose result is added to the residual stream.
-inline bool writes_stream(Role role) { return role == Role::AttentionOutput || role == Role::Down; }
+/// Whether it is the last linear layer of a token mixer or an MLP, whose result is added to the residual stream.
+inline bool writes_stream(Role role) { return is_among(role, {Role::AttentionOutput, Role::MixerOutput, Role::Down}); }
 
-inline bool is_linear(Role role) { return reads_stream(role) || writes_stream(role); }
+inline bool is_linear(Role role) {
+  using enum Role;
+  return reads_stream(role) || writes_stream(role) ||
+         is_among(role, {PerLayerProjection, PerLayerGate, PerLayerOutput});
+}
 
 /// Whether it is a norm between the residual stream and the layers that read it.
-inline bool is_stream_norm(Role role) {
-  return role == Role::AttentionNorm || role == Role::MlpNorm || role == Role::FinalNorm;
+inline bool is_stream_norm(Role role) { return is_among(role, {Role::AttentionNorm, Role::MlpNorm, Role::FinalNorm}); }
+
+inline bool is_branch_norm(Role role) {
+  return is_among(role, {Role::AttentionBranchNorm, Role::MlpBranchNorm, Role::PerLayerBranchNorm});
+}
+
+/// Returns the table that these are the scales of, or nothing for another role.
+inline std::optional<Role> table_scaled_by(Role role) {
+  if (role == Role::EmbeddingScales) return Role::Embedding;
+  return role == Role::PerLayerScales ? std::optional(Role::PerLayerEmbedding) : std::nullopt;
 }
 
 /// Where a family's checkpoints keep their tensors, as far as that differs from Llama's.

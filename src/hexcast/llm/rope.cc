@@ -45,21 +45,26 @@ void require_within(int64_t limit, int64_t context, const std::string& type) {
 }  // namespace
 
 Rope parse_rope(const Json& parameters, int64_t head_size, int64_t longest, int64_t context) {
-  const auto size =
-      static_cast<int64_t>(static_cast<double>(head_size) * parameters.value("partial_rotary_factor", 1.0));
+  const std::string type = parameters.at("rope_type");
+  const double share = std::clamp(parameters.value("partial_rotary_factor", 1.0), 0.0, 2.0);
+  const auto rotated = static_cast<int64_t>(static_cast<double>(head_size) * share);
+  // A proportional RoPE pairs the halves of the whole head, and leaves its slowest pairs as they are.
+  const int64_t size = type == "proportional" ? std::max(head_size, rotated) : rotated;
   if (size < 2 || size > head_size || size % 2 != 0)
     fail("its rotary dimension of {} must be even, and from 2 to the head size of {}", size, head_size);
-  Rope rope = {.frequencies = {}, .trained_positions = longest};
+  Rope rope = {.frequencies = {}, .head_size = head_size, .trained_positions = longest};
   const double base = parameters.at("rope_theta");
   for (int64_t i = 0; i < size; i += 2)
     rope.frequencies.push_back(static_cast<float>(std::pow(base, -static_cast<double>(i) / static_cast<double>(size))));
 
-  const std::string type = parameters.at("rope_type");
   const int64_t original = parameters.value("original_max_position_embeddings", longest);
   const auto length = static_cast<double>(original);
   const double factor = parameters.value("factor", static_cast<double>(longest) / length);
   if (type == "linear") {
     scale_frequencies(rope, factor, [](size_t) { return 0; });
+  } else if (type == "proportional") {
+    scale_frequencies(rope, parameters.value("factor", 1.0), [](size_t) { return 0; });
+    std::fill(rope.frequencies.begin() + rotated / 2, rope.frequencies.end(), 0);
   } else if (type == "llama3") {
     const double low = parameters.at("low_freq_factor");
     const double high = parameters.at("high_freq_factor");

@@ -23,7 +23,10 @@ Weights float_weights(const Checkpoint& checkpoint, const Config& config, bool r
 /// Quantizes the linear layers' weights to 8 bits, which takes a quarter of the memory.
 Weights compact_weights(const Weights& floats);
 
+/// Turns the tables that the CPU reads into int8, and their scales into the steps of those integers.
+Weights with_byte_tables(const Config& config, const Weights& floats);
+
 /// Shapes without data, for a graph whose constants are replaced.
-Weights weights_without_data();
+Weights weights_without_data(const Config& config);
 
 }  // namespace hexcast::llm

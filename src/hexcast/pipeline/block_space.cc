@@ -135,6 +135,8 @@ quant::Choices BlockSpace::choices_for(const Block& block, const quant::Calibrat
   if (block.adjust) block.adjust(model, choices);
   for (size_t i = 0; i < choices.size(); ++i) {
     const std::string& name = result_name(floats, floats.nodes[i]);
+    if (floats.nodes[i].placement == Unit::Fp16) choices[i].scheme = quant::find_scheme("fp16");
+    if (floats.nodes[i].placement == Unit::Cpu) choices[i].on_cpu = true;
     if (widened.contains(name)) choices[i].scheme = quant::find_scheme("16a8w");
     const auto rules = rules_.find({floats.nodes[i].origin->module, name});
     if (rules == rules_.end()) continue;

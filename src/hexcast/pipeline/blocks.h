@@ -8,7 +8,7 @@ namespace hexcast::pipeline {
 
 /// A part of a model that is calibrated by itself.
 struct Block {
-  /// Builds the float graph. A front end loads the block's weights only now.
+  /// Builds the float graph. A front end loads the block's weights only now. A node that it places stays in floats.
   std::function<ir::Graph()> graph;
   /// The names of the graph's inputs and outputs within the model. Each input is one of the model's, or an output of an
   /// earlier block.

@@ -13,8 +13,21 @@ bool is_plain_move(const Graph& graph, const Node& node) {
   return flow_of(node.op) == Flow::Moves && !graph.is_constant(node.inputs[0]);
 }
 
+bool needs_no_entry(const Graph& graph, const Node& node) {
+  const auto lacks_data = [&](ValueId id) { return graph.is_constant(id) && graph.values[id].data->size() == 0; };
+  return node.placement != Unit::Any && std::ranges::none_of(node.inputs, lacks_data);
+}
+
+bool is_cat_of_quantized_input(Var x) {
+  if (x.made_by<Concat>() == nullptr) return false;
+  const Var first = x.operand(0);
+  return first.producer() == nullptr && !first.is_constant() && first.encoding();
+}
+
 /// Matmuls, convolutions and cats need their operands' exact encodings. For other nodes, any on the same grid will do.
 Var suited(Var x, const Node& node, const std::optional<Encoding>& wanted) {
+  // Several blocks may read one KV cache, and a conversion would copy all of it.
+  if (is_cat_of_quantized_input(x)) return x;
   const bool is_close = x.encoding() && wanted && x.encoding()->grid == wanted->grid;
   return is_close && !node.is_matmul_or_conv() && flow_of(node.op) != Flow::Joins ? x : requantize(x, wanted);
 }
@@ -50,9 +63,14 @@ const QuantizedNodes::Entry& QuantizedNodes::at(const std::string& name) const {
   return entries_.at(name);
 }
 
-Graph QuantizedNodes::put_into(const Graph& graph, const std::vector<Encoding>& last_outputs) const {
+Graph QuantizedNodes::put_into(const Graph& graph, const std::map<size_t, Encoding>& outputs) const {
   const Uses uses(graph);
   Graph result = rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    if (node.as<Requantize>() != nullptr) return {};
+    if (needs_no_entry(graph, node)) {
+      for (Var& input : inputs) input = input.is_constant() ? input : requantize(input, std::nullopt);
+      return inputs[0].builder().add_node(node.op, inputs);
+    }
     if (is_plain_move(graph, node)) return {};
     if (node.as<Concat>() == nullptr || uses.producer(node.inputs[0]) != nullptr)
       return quantized_node(node, inputs, at(graph.values[node.outputs[0]].name));
@@ -63,11 +81,11 @@ Graph QuantizedNodes::put_into(const Graph& graph, const std::vector<Encoding>& 
   });
   const Uses made(result);
   std::vector<Node> conversions;
-  for (size_t i = 0; i < last_outputs.size(); ++i) {
-    ValueId& id = result.outputs[result.outputs.size() - last_outputs.size() + i];
-    if (result.type(id).encoding == last_outputs[i]) continue;
+  for (const auto& [position, encoding] : outputs) {
+    ValueId& id = result.outputs.at(position);
+    if (result.type(id).encoding == encoding) continue;
     conversions.push_back({Requantize{}, {id}, {result.values.size()}, made.producer(id)->origin});
-    result.values.push_back({"", {DType::F32, result.type(id).shape, last_outputs[i]}});
+    result.values.push_back({"", {DType::F32, result.type(id).shape, encoding}});
     id = conversions.back().outputs[0];
   }
   result.nodes.insert(result.nodes.end(), conversions.begin(), conversions.end());

@@ -21,9 +21,12 @@ class QuantizedNodes {
   const Entry& at(const std::string& name) const;
   const std::map<std::string, Entry>& entries() const { return entries_; }
 
-  /// Quantizes `graph` with these entries, and does not read its own constants. Its inputs may have encodings. A cat of
-  /// such an input takes the input's encoding, and needs no entry. The last outputs are converted to `last_outputs`.
-  ir::Graph put_into(const ir::Graph& graph, const std::vector<ir::Encoding>& last_outputs = {}) const;
+  /// Quantizes `graph` with these entries, which have the constants too. A node that the graph places in fp16 or on the
+  /// CPU needs an entry only if one of its constants has no data.
+  ///
+  /// The graph's inputs may have encodings. A cat of such an input needs no entry, and its readers take the input's
+  /// encoding. The outputs at the positions in `outputs` are converted to those encodings.
+  ir::Graph put_into(const ir::Graph& graph, const std::map<size_t, ir::Encoding>& outputs = {}) const;
 
  private:
   std::map<std::string, Entry> entries_;

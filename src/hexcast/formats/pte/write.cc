@@ -88,13 +88,21 @@ class Writer {
     return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
   }
 
+  /// Methods that share a constant share its bytes in the file.
+  uint32_t add_constant(const Bytes& data) {
+    const auto [known, is_new] = constants_.try_emplace({data.data(), data.size()});
+    if (is_new) known->second = segments_[kConstantSegment].add(data);
+    return known->second;
+  }
+
   Offset<wire::Tensor> add_tensor(const Value& value) {
     const std::vector<int32_t> sizes(value.shape.begin(), value.shape.end());
     const Ints axes = sequence(0, std::ssize(sizes));
     const std::vector<uint8_t> order(axes.begin(), axes.end());
     Offset<wire::Placement> placement;
     if (value.offset) placement = wire::CreatePlacement(builder_, 1, *value.offset, *value.offset >> 32);
-    const uint32_t data = value.data ? segments_[value.offset ? kStateSegment : kConstantSegment].add(*value.data) : 0;
+    uint32_t data = 0;
+    if (value.data) data = value.offset ? segments_[kStateSegment].add(*value.data) : add_constant(*value.data);
     return wire::CreateTensorDirect(builder_, scalar_type_of(value.dtype), 0, &sizes, &order, false, data, placement);
   }
 
@@ -170,6 +178,7 @@ class Writer {
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<Segment> segments_ = std::vector<Segment>(2);
   std::map<const std::byte*, size_t> payload_segments_;
+  std::map<std::pair<const std::byte*, size_t>, uint32_t> constants_;
 };
 
 }  // namespace

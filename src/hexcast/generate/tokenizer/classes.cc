@@ -13,6 +13,11 @@ using Stages = nlohmann::json;
 
 constexpr const char* kQwenWords = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
                                    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+/// Qwen3.5 keeps combining marks with their letters.
+constexpr const char* kQwen35Words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+                                     R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr const char* kQwenTokens =
+    R"({"unk_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})";
 constexpr const char* kMistralWords = R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
                                       R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
                                       R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
@@ -26,7 +31,8 @@ const std::map<std::string, const char*> kDefaultTokens = {
                                "middle_token": "▁<MID>", "suffix_token": "▁<SUF>", "eot_token": "▁<EOT>"})"},
     {"GemmaTokenizer", R"({"unk_token": "<unk>", "bos_token": "<bos>", "eos_token": "<eos>", "pad_token": "<pad>",
                            "mask_token": "<mask>"})"},
-    {"Qwen2Tokenizer", R"({"unk_token": "<|endoftext|>", "eos_token": "<|endoftext|>", "pad_token": "<|endoftext|>"})"},
+    {"Qwen2Tokenizer", kQwenTokens},
+    {"Qwen3_5Tokenizer", kQwenTokens},
     {"GPT2Tokenizer", R"({"unk_token": "<|endoftext|>", "bos_token": "<|endoftext|>", "eos_token": "<|endoftext|>"})"},
     {"BertTokenizer", R"({"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]",
                           "mask_token": "[MASK]"})"},
@@ -66,8 +72,10 @@ std::string choose_class(const std::string& model_type, std::string declared, bo
   if (takes_file.contains(model_type)) return "";
   if (declared == "CodeGenTokenizer" || (declared.empty() && (model_type == "gpt2" || model_type == "codegen")))
     return "GPT2Tokenizer";
-  if (model_type == "qwen2" || (model_type == "qwen3" && declared.empty())) return "Qwen2Tokenizer";
-  if (model_type.starts_with("gemma") && declared.empty()) declared = "GemmaTokenizer";
+  if (model_type == "qwen3_5" || (model_type == "qwen3_5_text" && declared.empty())) return "Qwen3_5Tokenizer";
+  if (model_type == "qwen2" || (model_type.starts_with("qwen3") && declared.empty())) return "Qwen2Tokenizer";
+  if (model_type.starts_with("gemma") && !model_type.starts_with("gemma4") && declared.empty())
+    declared = "GemmaTokenizer";
   // These two classes cannot encode text with a byte-level vocabulary.
   if (is_byte_level && (declared == "LlamaTokenizer" || declared == "GemmaTokenizer")) return "";
   if (declared == "PreTrainedTokenizer" || declared == "TokenizersBackend" || declared == "PythonBackend") return "";
@@ -93,12 +101,13 @@ Stages replace_step(const char* pattern, const char* content) {
 }
 
 void use_byte_level_steps(const std::string& name, const Json& settings, Stages& stages) {
-  const bool is_qwen = name == "Qwen2Tokenizer";
+  const bool is_qwen = name.starts_with("Qwen");
   stages["pre_tokenizer"] = byte_level_step(flag_at(settings, "add_prefix_space", false), !is_qwen);
   stages["decoder"] = byte_level_step(true, true);
   if (!is_qwen) return;
   stages["normalizer"] = {{"type", "NFC"}};
-  const Stages steps = Stages::array({split_step("Regex", kQwenWords, "Isolated"), stages["pre_tokenizer"]});
+  const char* words = name == "Qwen2Tokenizer" ? kQwenWords : kQwen35Words;
+  const Stages steps = Stages::array({split_step("Regex", words, "Isolated"), stages["pre_tokenizer"]});
   stages["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", steps}};
 }
 
@@ -156,7 +165,7 @@ void use_bpe_steps(const std::string& name, const Json& settings, Stages& stages
                              {"fuse_unk", false},
                              {"byte_fallback", false},
                              {"ignore_merges", false}});
-  if (name == "Qwen2Tokenizer" || name == "GPT2Tokenizer" || name == "RobertaTokenizer") {
+  if (name.starts_with("Qwen") || name == "GPT2Tokenizer" || name == "RobertaTokenizer") {
     use_byte_level_steps(name, settings, stages);
   } else {
     use_sentencepiece_steps(name, settings, stages);

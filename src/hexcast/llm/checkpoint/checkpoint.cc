@@ -87,8 +87,12 @@ std::string plain_name(std::string name) {
   for (const std::string_view prefix : {"base_model.model.", "model.", "language_model.", "text_model.", "model."}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   }
-  const bool is_foreign = name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector.");
-  return is_foreign || name.ends_with("rotary_emb.inv_freq") ? "" : name;
+  // These are the encoders of other modalities, and Qwen3.5's head for multi-token prediction.
+  for (const std::string_view foreign : {"vision_tower.", "multi_modal_projector.", "embed_vision.", "audio_tower.",
+                                         "embed_audio.", "visual.", "mtp."}) {
+    if (name.starts_with(foreign)) return "";
+  }
+  return name.ends_with("rotary_emb.inv_freq") ? "" : name;
 }
 
 Checkpoint open_hugging_face(const Path& folder) {

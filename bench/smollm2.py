@@ -27,7 +27,7 @@ class Bars:
     seconds_with_sqnr: float = math.inf
 
 
-BARS = {"16a8w": Bars(24, 1, 180, 300, 3000, 600), "16a4w_block": Bars(7, 12, 140)}
+BARS = {"16a8w": Bars(24, 1, 180, 300, 3000, 600), "16a4w_block": Bars(11, 4.5, 126)}
 
 
 @cache

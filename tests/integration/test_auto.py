@@ -116,7 +116,9 @@ def test_refining_lowers_the_error_on_unseen_samples(save, stock, scheme, gain):
     assert sqnr(run_in_pytorch(refined, unseen), stock.run(pte, unseen)) > 38
 
 
-@pytest.mark.parametrize(("inputs", "outputs", "count"), [(64, 48, 64), (128, 48, 8), (96, 100, 5), (48, 64, 5)])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "count"), [(64, 48, 64), (128, 48, 8), (96, 100, 5), (48, 64, 5), (64, 2100, 1)]
+)
 def test_the_npu_computes_blockwise_weights_at_any_size(save, inputs, outputs, count):
     case = save(nn.Linear(inputs, outputs), (randn(count, inputs),))
     pte = case.compile("16a4w_block")

@@ -282,7 +282,7 @@ def test_a_bundle_knows_its_float_model_and_its_version(saved, shared, tmp_path,
     torch.manual_seed(1)
     write_version_1(Saved.of(tmp_path / "other", random_model("qwen2")).folder)
     assert "has changed since" in failure("llm", "eval", "-a", bundle)
-    (bundle / "bundle.json").write_text(json.dumps(description | {"format_version": 6}))
+    (bundle / "bundle.json").write_text(json.dumps(description | {"format_version": 7}))
     assert "upgrade hexcast" in failure("llm", "run", "-a", bundle, "--prompt", "a")
     assert "holds a model" in failure("llm", "build", "-a", saved.folder, "-o", saved.folder, *BUILD_FLAGS)
 

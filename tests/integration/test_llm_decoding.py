@@ -43,7 +43,7 @@ def test_each_context_has_its_methods_and_is_checked(saved, built, tmp_path):
         for suffix, context in (("", 64), ("_32", 32), ("_16", 16))
     }
     assert built["contexts"] == [16, 32, 64] and built["check"]["ran_on"] == "emulator"
-    assert json.loads(Path(built["bundle"], "bundle.json").read_text())["format_version"] == 5
+    assert json.loads(Path(built["bundle"], "bundle.json").read_text())["format_version"] == 6
     words = ["llm", "build", "-a", saved.folder, "-m", "SM8650", "-o", tmp_path, "--shorter_contexts"]
     for lengths in ("512", "32", "128,0"):
         assert "at least 33 and below the 512 of --max_seq_len" in failure(*words, lengths, status=2)

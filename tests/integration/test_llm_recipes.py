@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed  # registers the quantize operators
 from decoders import BUILD_FLAGS, TEXT, Saved, random_model
 from harness import failure, hexcast
 
@@ -55,6 +56,24 @@ def test_a_size_gets_the_most_8_bit_layers_that_fit(saved, tmp_path):
     mixed = hexcast(*words, limit / 1e6)
     assert mixed["pte_bytes"] <= limit and 1 < mixed["layers_by_bits"]["8"] < 15
     assert mixed["held_out_sqnr_db"]["quantized"] > smallest["held_out_sqnr_db"]["quantized"]
+
+
+def test_a_4_bit_model_spends_its_8_bit_layers_where_they_matter(tmp_path):
+    torch.manual_seed(0)
+    model = random_model(num_hidden_layers=3)
+    # The errors of these two blocks hardly reach the logits, however large they are within their blocks.
+    for block in (model.model.layers[0], model.model.layers[2]):
+        block.self_attn.o_proj.weight *= 1e-3
+        block.mlp.down_proj.weight *= 1e-3
+    built = Saved.of(tmp_path / "model", model).build(tmp_path / "out", "--ptq", "16a4w_block", "--emulate", 0)
+    nodes = torch.export.load(built["quantized"]).graph.nodes
+    weights = [node for node in nodes if "dequantize_per_channel" in str(node.target) and "bias" not in node.name]
+    wide = [node.name for node in weights if node.args[5] == 127 and "embed" not in node.name]
+    in_blocks = [name for name in wide if name.startswith("layers_")]
+    elsewhere = [name for name in in_blocks if not name.startswith("layers_1_")]
+    assert len(in_blocks) - len(elsewhere) >= 4
+    assert all("k_proj" in name or "v_proj" in name for name in elsewhere), "only small layers take the bytes left over"
+    assert len(wide) > len(in_blocks), "the LM head's common tokens keep 8 bits"
 
 
 def test_a_target_beyond_8_bit_weights_is_missed(saved, tmp_path):

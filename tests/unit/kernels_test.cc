@@ -1,5 +1,6 @@
 // Each kernel by itself, on every instruction set of this processor, against plain loops in doubles.
 
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -266,6 +267,33 @@ TEST_P(Kernels, RoundingSaturatesAndTiesToEven) {
   Floats x = {0.25F, 0.75F, -0.25F, 1.3F, 3e38F, -kInfinite, kNotANumber};
   kernels::round_to_grid(x.data(), std::ssize(x), 0.5F, -4, 9, x.data());
   EXPECT_EQ(x, (Floats{0, 1, 0, 1.5F, 4.5F, -2, 0}));
+}
+
+TEST_P(Kernels, RoundingErrorCountsEachValueByItsImportance) {
+  for (const int64_t count : {1, 7, 32, 45}) {
+    const Floats x = floats(count);
+    const Floats importance = floats(count);
+    double expected = 0;
+    for (int64_t i = 0; i < count; ++i)
+      expected += importance[i] * std::pow(x[i] - std::clamp(std::rint(x[i] * 8), -8.0F, 7.0F) / 8, 2);
+    EXPECT_NEAR(kernels::rounding_error(x, importance, 0.125F, -8, 7), expected, 1e-4) << count;
+  }
+}
+
+TEST_P(Kernels, HadamardTransformIsAProductWithSylvestersMatrix) {
+  for (const unsigned size : {1, 2, 8, 16, 128}) {
+    const Floats x = floats(3 * int64_t{size});
+    Floats found = x;
+    kernels::hadamard_transform(found, size);
+    for (unsigned at = 0; at < x.size(); ++at) {
+      double sum = 0;
+      for (unsigned i = 0; i < size; ++i) {
+        const float value = x[at - at % size + i];
+        sum += std::popcount(i & at) % 2 == 0 ? value : -value;
+      }
+      ASSERT_NEAR(found[at], sum, 1e-4) << size << " at " << at;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Kernels, testing::ValuesIn(kernels::supported_instruction_sets()),

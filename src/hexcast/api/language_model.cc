@@ -179,7 +179,11 @@ generate::Language LanguageModel::language() {
 
 const llm::Config& LanguageModel::config() {
   if (!config_) config_ = llm::parse_config(bundle_ ? bundle_->config : checkpoint().config, context_);
-  if (bundle_) config_->positions = bundle_->positions;
+  if (!bundle_) return *config_;
+  if (bundle_->common_tokens < 0 || bundle_->common_tokens >= config_->vocabulary)
+    fail("{}: its common_tokens must be fewer than its vocabulary", bundle_->description().string());
+  config_->positions = bundle_->positions;
+  config_->common_tokens = bundle_->common_tokens;
   return *config_;
 }
 

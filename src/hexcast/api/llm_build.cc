@@ -119,6 +119,7 @@ class BundleBuild {
     methods.repairs = plan_.recipe.repairs;
     config_ = llm::parse_config(checkpoint.config, options_.context);
     check_tensors(checkpoint, config_);
+    config_.common_tokens = common_tokens_for(config_, plan_.recipe);
     if (!config_.has_images) api::refuse_changed(options_, "calibration_images", "for a model that takes no images");
     const bool needs_fp16 = config_.has_recurrent_state() || config_.experts.count > 0;
     if (const qnn::Chip& chip = target_.options.chip; needs_fp16 && !chip.has_fp16)
@@ -137,6 +138,7 @@ class BundleBuild {
                .config = checkpoint.config,
                .context = options_.context,
                .positions = config_.positions,
+               .common_tokens = config_.common_tokens,
                .scheme = plan_.target.is_given() ? "auto" : plan_.recipe.options.scheme.name,
                .kv_bits = plan_.kv_bits(),
                .is_rotated = can_rotate(config_),

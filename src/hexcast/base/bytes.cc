@@ -33,6 +33,10 @@ void Bytes::copy_from(const Bytes& source) {
   if (size_ > 0 && source.data() != data()) std::memmove(mutable_data(), source.data(), size_);
 }
 
+void Bytes::release_pages() const {
+  if (std::get_deleter<os::Unmapper>(data_) != nullptr) os::release_pages(data(), size_);
+}
+
 Bytes Bytes::slice(size_t offset, size_t size) const {
   if (offset > size_ || size > size_ - offset) {
     fail("the data is cut short or damaged: it has {} bytes, and refers to more", size_);

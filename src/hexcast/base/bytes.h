@@ -32,6 +32,9 @@ class Bytes {
   size_t size() const { return size_; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data()), size_}; }
 
+  /// If the bytes are a mapped file's, takes them out of the process's memory until they are read again.
+  void release_pages() const;
+
   /// Fails if the range is out of bounds, so a parser is safe even with an offset from a damaged file.
   Bytes slice(size_t offset, size_t size) const;
   Bytes slice(size_t offset) const { return slice(offset, size_ - offset); }

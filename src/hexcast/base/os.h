@@ -18,6 +18,13 @@ std::string last_error();
 // Files. A function that returns a descriptor returns -1 if it fails.
 
 Bytes map_read_only(const Path& path);
+/// The deleter of a mapped file's bytes.
+struct Unmapper {
+  size_t size;
+  void operator()(std::byte* data) const;
+};
+/// Call this only on a part of a mapped file.
+void release_pages(const std::byte* data, size_t size);
 /// Creates or empties a file, and does not follow a link.
 int create_file(const Path& path);
 bool write_at(int file, uint64_t offset, std::string_view data);

@@ -33,6 +33,12 @@ struct GraphJob {
     for (const ir::ValueId id : segment->outputs) lowering.add_output(id, name_of(id));
     for (const ir::Node* node : segment->nodes) lowering.lower(*node);
     qnn::Graph graph = lowering.finish();
+    // Most weights have a copy in the NPU's layout now.
+    for (const ir::Node* node : segment->nodes) {
+      for (const ir::ValueId id : node->inputs) {
+        if (placement.graph.is_constant(id)) placement.graph.values[id].data->bytes().release_pages();
+      }
+    }
     graph.optimization_level = candidate.form.optimization_level;
     return graph;
   }

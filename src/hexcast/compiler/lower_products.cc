@@ -1,6 +1,7 @@
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
 #include "hexcast/compiler/operand.h"
+#include "hexcast/ir/constant_rows.h"
 #include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
@@ -83,15 +84,29 @@ void lower_linear_as_convolution(Lowering& lowering, const Node& node) {
     type.shape = {1, 1, element_count(type.shape, 0, type.rank() - 1), type.shape.back()};
     return type;
   };
-  Value weights = graph.values[node.inputs[1]];
-  weights.type.shape = {1, 1, weights.type.shape[1], weights.type.shape[0]};
-  weights.data = weights.data->transposed({1, 0}).reshaped(weights.type.shape);
-  weights.type.encoding->axis = 3;
-  std::vector<TensorId> inputs = {lowering.reshaped(lowering.tensor(node.inputs[0]), as_image(node.inputs[0])),
-                                  lowering.constant(weights)};
-  if (node.inputs.size() == 3) inputs.push_back(lowering.tensor(node.inputs[2]));
-  const TensorId product = lowering.temporary(as_image(node.outputs[0]));
-  lowering.add("Conv2d", inputs, {product}, {list_parameter("stride", {1, 1}), padding_parameter({0, 0}, {0, 0})});
+  const TensorId image = lowering.reshaped(lowering.tensor(node.inputs[0]), as_image(node.inputs[0]));
+  // For a single row, the NPU spills a wider layer's unpacked weights to main memory.
+  constexpr int64_t kMostOutputs = 2048;
+  const Type all = as_image(node.outputs[0]);
+  std::vector<TensorId> parts;
+  for (int64_t first = 0; first < all.shape[3]; first += kMostOutputs) {
+    const int64_t count = std::min(kMostOutputs, all.shape[3] - first);
+    Value weights = rows_of_constant(graph.values[node.inputs[1]], first, count);
+    weights.type.shape = {1, 1, weights.type.shape[1], count};
+    weights.data = weights.data->transposed({1, 0}).reshaped(weights.type.shape);
+    weights.type.encoding->axis = 3;
+    std::vector<TensorId> inputs = {image, lowering.constant(weights)};
+    if (node.inputs.size() == 3) {
+      const bool is_whole = count == all.shape[3];
+      inputs.push_back(is_whole ? lowering.tensor(node.inputs[2])
+                                : lowering.constant(rows_of_constant(graph.values[node.inputs[2]], first, count)));
+    }
+    parts.push_back(lowering.temporary({all.dtype, with_item(all.shape, 3, count), all.encoding}));
+    lowering.add("Conv2d", inputs, {parts.back()},
+                 {list_parameter("stride", {1, 1}), padding_parameter({0, 0}, {0, 0})});
+  }
+  const TensorId product = parts.size() == 1 ? parts[0] : lowering.temporary(all);
+  if (parts.size() > 1) lowering.add("Concat", parts, {product}, {number_parameter("axis", 3)});
   lowering.add("Reshape", {product}, {lowering.tensor(node.outputs[0])});
 }
 

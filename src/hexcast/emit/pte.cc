@@ -3,6 +3,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/emit/method_builder.h"
 #include "hexcast/formats/pte/qnn_delegate.h"
+#include "hexcast/qnn/large_binaries.h"
 
 namespace hexcast::emit {
 namespace {
@@ -50,6 +51,18 @@ std::vector<std::vector<pte::Delegate>> pack_binaries(compiler::CompiledModule& 
   return delegates;
 }
 
+void move_payloads_off_the_heap(pte::Program& program) {
+  // All old payloads existed at once, so no two have the same address.
+  std::map<const std::byte*, Bytes> moved;
+  for (pte::Method& method : program.methods) {
+    for (pte::Delegate& delegate : method.delegates) {
+      const auto [known, is_new] = moved.try_emplace(delegate.payload.data());
+      if (is_new) known->second = qnn::off_the_heap(delegate.payload);
+      delegate.payload = known->second;
+    }
+  }
+}
+
 std::vector<pte::PortEncoding> port_encodings(const ir::Graph& graph, std::span<const ir::ValueId> ports) {
   std::vector<pte::PortEncoding> encodings;
   for (const ir::ValueId id : ports) {
@@ -88,7 +101,7 @@ pte::Facts facts_of(const compiler::CompiledMethod& method) {
 }
 
 pte::Program to_pte(compiler::CompiledModule module, const compiler::Options& options, PortMemory memory) {
-  const std::vector<std::vector<pte::Delegate>> delegates = pack_binaries(module, options);
+  std::vector<std::vector<pte::Delegate>> delegates = pack_binaries(module, options);
   const bool uses_callers_memory = memory == PortMemory::Callers || options.settings.shared_buffer;
   pte::Program program;
   std::vector<pte::Facts> facts;
@@ -99,7 +112,7 @@ pte::Program to_pte(compiler::CompiledModule module, const compiler::Options& op
       if (segment.on_cpu) {
         builder.add_kernels(segment);
       } else {
-        builder.add_delegate(segment, *delegate++);
+        builder.add_delegate(segment, std::exchange(*delegate++, {}));
       }
     }
     const ir::Method& source = method.source;
@@ -115,6 +128,7 @@ pte::Program to_pte(compiler::CompiledModule module, const compiler::Options& op
   facts.front().shares_weights = module.shares_weights;
   add_facts(facts, program);
   sign_delegates(program);
+  move_payloads_off_the_heap(program);
   return program;
 }
 

@@ -200,6 +200,43 @@ void normalize_row(const float* x, int64_t count, const float* gain, const float
   }
 }
 
+float error_of_rounding(const float* x, const float* importance, int64_t count, float step, float lowest,
+                        float highest) {
+  Vector total = splat(0);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector exact = load(x + i, count - i);
+    const Vector level = clamp(hn::Round(hn::Mul(exact, splat(1 / step))), splat(lowest), splat(highest));
+    const Vector error = hn::NegMulAdd(level, splat(step), exact);
+    total = hn::MulAdd(hn::Mul(error, error), load(importance + i, count - i), total);
+  }
+  return hn::ReduceSum(kFloats, total);
+}
+
+void transform_runs(float* x, int64_t count, int64_t size) {
+  const hn::RebindToSigned<Floats> integers;
+  const auto lanes = hn::Iota(integers, 0);
+  // At first, the two elements of a butterfly are in the same vector.
+  for (int32_t half = 1; half < std::min(size, kLanes); half *= 2) {
+    const auto partners = hn::IndicesFromVec(kFloats, hn::Xor(lanes, hn::Set(integers, half)));
+    const auto is_second = hn::RebindMask(kFloats, hn::TestBit(lanes, hn::Set(integers, half)));
+    const Vector signs = hn::IfThenElse(is_second, splat(-1), splat(1));
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const Vector own = load(x + i, count - i);
+      store(hn::MulAdd(own, signs, hn::TableLookupLanes(own, partners)), x + i, count - i);
+    }
+  }
+  for (int64_t half = kLanes; half < size; half *= 2) {
+    for (float* run = x; run < x + count; run += 2 * half) {
+      for (float* first = run; first < run + half; first += kLanes) {
+        const Vector one = hn::LoadU(kFloats, first);
+        const Vector other = hn::LoadU(kFloats, first + half);
+        hn::StoreU(hn::Add(one, other), kFloats, first);
+        hn::StoreU(hn::Sub(one, other), kFloats, first + half);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace hexcast::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -217,6 +254,16 @@ void clamp(const float* x, int64_t count, float min, float max, float* y) {
 
 void round_to_grid(const float* x, int64_t count, float scale, float lowest, float highest, float* y) {
   HEXCAST_DISPATCH(round_all)(x, count, scale, lowest, highest, y);
+}
+
+float rounding_error(std::span<const float> values, std::span<const float> importance, float step, float lowest,
+                     float highest) {
+  return HEXCAST_DISPATCH(error_of_rounding)(values.data(), importance.data(), std::ssize(values), step, lowest,
+                                             highest);
+}
+
+void hadamard_transform(std::span<float> values, int64_t size) {
+  HEXCAST_DISPATCH(transform_runs)(values.data(), std::ssize(values), size);
 }
 
 Extremes find_extremes(std::span<const float> values, float limit) {

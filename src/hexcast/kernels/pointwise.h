@@ -22,6 +22,13 @@ void clamp(const float* x, int64_t count, float min, float max, float* y);
 /// Rounds to the nearest multiple of `scale`, clamped between `lowest * scale` and `highest * scale`.
 void round_to_grid(const float* x, int64_t count, float scale, float lowest, float highest, float* y);
 
+/// Returns the sum of the squared errors of that rounding, each times its value's importance.
+float rounding_error(std::span<const float> values, std::span<const float> importance, float step, float lowest,
+                     float highest);
+
+/// Transforms each run of `size` values in place, without normalizing. The size is a power of two.
+void hadamard_transform(std::span<float> values, int64_t size);
+
 struct Extremes {
   float min;
   float max;

@@ -16,8 +16,11 @@ Tensor causal_mask(int64_t length, int64_t window) {
   return Tensor::of({1, 1, length, length}, mask);
 }
 
-void adjust_head(const quant::Calibrated& /*model*/, quant::Choices& choices) {
-  for (quant::Choice& choice : choices) choice.scheme = quant::find_scheme("16a8w");
+void adjust_head(const quant::Calibrated& model, quant::Choices& choices) {
+  const ir::Graph& graph = model.graph();
+  for (size_t i = 0; i < choices.size(); ++i) {
+    if (graph.values[graph.nodes[i].outputs[0]].name != kRareLogits) choices[i].scheme = quant::find_scheme("16a8w");
+  }
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 
 namespace hexcast::llm {
 
-/// Version 3 adds repairs, version 4 shorter contexts and images, and version 5 positions.
-inline constexpr int kBundleVersion = 5;
+/// Version 3 adds repairs, version 4 shorter contexts and images, version 5 positions, and version 6 a split LM head.
+inline constexpr int kBundleVersion = 6;
 
 /// A bundle has one of the two tokenizer files. Only a model with images has the last four files.
 inline const std::vector<std::string> kBundleFiles = {"bundle.json",
@@ -35,6 +35,8 @@ struct Bundle {
   int64_t context;
   /// The number of rows of the RoPE tables.
   int64_t positions;
+  /// As in the model's `Config`.
+  int64_t common_tokens;
   std::string scheme;
   int kv_bits;
   bool is_rotated;

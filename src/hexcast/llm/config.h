@@ -125,6 +125,9 @@ struct Config {
   std::optional<double> score_cap;
   std::optional<double> logit_cap;
 
+  /// If this is not 0, the LM head is two layers: one for so many of the first tokens, and one for the rest. A
+  /// tokenizer lists its tokens roughly by their frequency, so the second layer can do with fewer bits.
+  int64_t common_tokens = 0;
   bool ties_embeddings = false;
   Layout layout;
 

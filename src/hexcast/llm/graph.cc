@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "hexcast/base/text.h"
+#include "hexcast/ir/constant_rows.h"
 #include "hexcast/llm/attention.h"
 #include "hexcast/llm/embedding.h"
 #include "hexcast/llm/mlp.h"
@@ -179,9 +180,25 @@ class DecoderBuilder {
     return layers_.project(Role::PerLayerOutput, layers_.named(gate * own, "per_layer_gated"));
   }
 
+  Var split_head(Var x) {
+    const Value weights = layers_.find(Role::Head).value();
+    const std::optional<Value> bias = layers_.find(Role::Head, true);
+    const auto part = [&](int64_t first, int64_t count, const char* name) {
+      const auto rows = [&](const Value& all) {
+        return layers_.builder().add_value(rows_of_constant(all, first, count));
+      };
+      return layers_.named(linear(x, rows(weights), bias ? std::optional(rows(*bias)) : std::nullopt), name);
+    };
+    layers_.enter(config_.module_of(Role::Head), "linear.default");
+    const int64_t common = config_.common_tokens;
+    const Vars parts = {part(0, common, "common_logits"), part(common, config_.vocabulary - common, kRareLogits)};
+    return layers_.named(concat(parts, 2), kLogits);
+  }
+
   Var head() {
     layers_.enter_block(std::nullopt);
-    const Var logits = layers_.project(Role::Head, layers_.norm(Role::FinalNorm, hidden_before(config_.blocks.size())));
+    const Var normed = layers_.norm(Role::FinalNorm, hidden_before(config_.blocks.size()));
+    const Var logits = config_.common_tokens > 0 ? split_head(normed) : layers_.project(Role::Head, normed);
     if (!config_.logit_cap) return logits;
     return layers_.named(layers_.capped(layers_.named(logits, "uncapped_logits"), *config_.logit_cap), kLogits);
   }

@@ -38,5 +38,6 @@ Stage head_stage(const Config& config, const Weights& weights, int64_t tokens);
 
 inline constexpr const char* kEmbeddingsInput = "embeddings";
 inline constexpr const char* kLogits = "lm_head";
+inline constexpr const char* kRareLogits = "rare_logits";
 
 }  // namespace hexcast::llm

@@ -5,6 +5,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/emit/pte.h"
 #include "hexcast/pipeline/repair.h"
+#include "hexcast/pipeline/stored_graph.h"
 
 namespace hexcast::llm {
 namespace {
@@ -16,6 +17,9 @@ constexpr double kLargestShard = 2e9;
 /// Qualcomm's compiler takes up to 8 bytes of memory for each weight of a binary, and as much again for each further
 /// context. This many weights fit a laptop.
 constexpr double kMostWeightsAtOnce = 6e8;
+/// Smaller shards take less memory, and compile side by side. But each is one more call of the NPU for every token.
+constexpr double kUsualWeightsAtOnce = 2.6e8;
+constexpr double kUsualShards = 6;
 
 double stored_bytes(const ir::Value& constant) {
   const auto count = static_cast<double>(element_count(constant.type.shape));
@@ -167,8 +171,9 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
   const auto needed = static_cast<int64_t>(std::ceil(sum_of(sizes) / kLargestShard));
   const WeightCounts counts = count_weights(nodes);
   const double weights = counts.on_npu * static_cast<double>(methods.contexts.size());
-  const int64_t wanted =
-      methods.shards > 0 ? methods.shards : static_cast<int64_t>(std::ceil(weights / kMostWeightsAtOnce));
+  const double usual =
+      std::max(std::min(counts.on_npu / kUsualWeightsAtOnce, kUsualShards), weights / kMostWeightsAtOnce);
+  const int64_t wanted = methods.shards > 0 ? methods.shards : static_cast<int64_t>(std::ceil(usual));
   return {static_cast<uint64_t>(sum_of(sizes) + counts.bytes_on_cpu), find_cuts(sizes, std::max(wanted, needed))};
 }
 
@@ -211,6 +216,7 @@ CompiledProgram compile_program(const Config& config, const quant::QuantizedNode
   options.share_weights = methods.share_weights;
   ir::Module module = module_of(config, nodes, methods);
   for (ir::Method& method : module.methods) method.graph = pipeline::with_repairs(method.graph, methods.repairs);
+  pipeline::release_constants(module.methods.front().graph);
   compiler::CompiledModule compiled = compiler::compile(module, options);
   CompiledProgram result = {.sdk_version = compiled.sdk_version(),
                             .coverage = coverage_of(*compiled.methods.back().kept.placement)};

@@ -3,6 +3,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/llm/blocks.h"
+#include "hexcast/llm/sensitivity.h"
 #include "hexcast/pipeline/block_space.h"
 
 namespace hexcast::llm {
@@ -28,6 +29,12 @@ std::pair<Tensor, Tensor> split_windows(const Tensor& windows, const QuantizeSet
 }
 
 }  // namespace
+
+int64_t common_tokens_for(const Config& config, const quant::Recipe& recipe) {
+  const bool has_blocks = recipe.options.scheme.weights == ir::kBlockwise4 || recipe.options.settings.mixed;
+  const int64_t count = config.vocabulary / 4 / ir::kBlockSize * ir::kBlockSize;
+  return has_blocks && config.width % ir::kBlockSize == 0 ? count : 0;
+}
 
 void check_rules(const Config& config, const quant::Recipe& recipe) {
   const ir::Graph outline = whole_graph(config, weights_without_data(config), {1, 1});
@@ -64,8 +71,17 @@ Quantized quantize(const Config& config, const Weights& weights, const Weights& 
     add_images(windows, *job.images, model);
     for (const auto& [first_token, embeddings] : job.images->all()) job.memo.source.add(embeddings.bytes());
   }
-  const pipeline::BlockSpace space(std::move(model), samples_of(config, windows), job.recipe,
-                                   {job.memo, job.scratch, true});
+  const quant::Samples samples = samples_of(config, windows);
+  job.memo.source.add(config.common_tokens);
+  pipeline::BlockOptions options = {job.memo, job.scratch};
+  const bool is_mixed = job.recipe.options.settings.mixed;
+  if (job.target.is_given() || (job.recipe.options.scheme.has_narrow_weights() && !is_mixed)) {
+    options.noises =
+        job.memo.remember(Digest("noises"), [&] { return noises_of_layers(config, stored, model, samples); });
+  }
+  // A search, and the recipe that it writes, name the wide layers themselves.
+  if (!is_mixed) options.wide_layers = choose_wide_layers(options.noises);
+  const pipeline::BlockSpace space(std::move(model), samples, job.recipe, options);
   Quantized result = {.recipe = job.recipe, .calibration_tokens = windows.size()};
   if (!job.target.is_given()) {
     result.nodes = quant::QuantizedNodes::of(space.quantize(choices_of(space.graph(), job.recipe)));

@@ -31,6 +31,9 @@ struct Quantized {
   std::optional<TargetResult> target = std::nullopt;
 };
 
+/// Returns how many tokens keep 8 bits in the LM head, if the others get blockwise weights, and else 0.
+int64_t common_tokens_for(const Config& config, const quant::Recipe& recipe);
+
 /// Fails unless each rule matches a node, and keeps the tensors that a runner exchanges with the model at 16 bits.
 void check_rules(const Config& config, const quant::Recipe& recipe);
 

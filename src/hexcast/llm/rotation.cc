@@ -6,6 +6,8 @@
 #include <random>
 
 #include "hexcast/base/parallel.h"
+#include "hexcast/kernels/pointwise.h"
+#include "hexcast/kernels/sparse_product.h"
 
 namespace hexcast::llm {
 
@@ -13,31 +15,18 @@ Rotation::Rotation(int64_t size) : size_(size), odd_(size >> std::countr_zero(st
   std::mt19937 random;
   const float unit = 1 / std::sqrt(static_cast<float>(size));
   for (int64_t i = 0; i < size; ++i) signs_.push_back(random() % 2 == 0 ? unit : -unit);
-  for (int64_t i = 0; i < odd_; ++i) {
-    const double angle = 2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(odd_);
+  for (int64_t i = 0; i < odd_ * odd_; ++i) {
+    const double angle =
+        2 * std::numbers::pi * static_cast<double>(i / odd_ * (i % odd_) % odd_) / static_cast<double>(odd_);
     hartley_.push_back(static_cast<float>(std::cos(angle) + std::sin(angle)));
   }
 }
 
 void Rotation::rotate_vector(float* values, std::vector<float>& scratch) const {
   const int64_t even = size_ / odd_;
-  for (int64_t i = 0; i < size_; ++i) scratch[i] = values[i] * signs_[i];
-  for (int64_t half = 1; half < even; half *= 2) {
-    for (int64_t first = 0; first < size_; first += 2 * half) {
-      for (int64_t i = first; i < first + half; ++i) {
-        const float other = scratch[i + half];
-        scratch[i + half] = scratch[i] - other;
-        scratch[i] += other;
-      }
-    }
-  }
-  std::fill_n(values, size_, 0.0F);
-  for (int64_t to = 0; to < odd_; ++to) {
-    for (int64_t from = 0; from < odd_; ++from) {
-      const float factor = hartley_[to * from % odd_];
-      for (int64_t i = 0; i < even; ++i) values[to * even + i] += factor * scratch[from * even + i];
-    }
-  }
+  kernels::find_binary("mul")(values, 1, signs_.data(), 1, size_, scratch.data());
+  kernels::hadamard_transform(scratch, even);
+  kernels::multiply_skipping_zeros(hartley_.data(), scratch.data(), odd_, odd_, even, values);
 }
 
 void Rotation::apply(Tensor& tensor) const {

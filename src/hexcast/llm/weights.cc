@@ -65,6 +65,7 @@ void for_each_run(const Tensor& table, int64_t size, const Take& take) {
       const kernels::Extremes extremes = kernels::find_extremes(run.values<float>(), ir::kInfinity);
       take(index, run.values<float>(), std::max({-extremes.min, extremes.max, 1e-30F}) / ir::kSigned8.max);
     }
+    table.bytes().slice(begin * bytes, (end - begin) * bytes).release_pages();
   });
 }
 

@@ -64,6 +64,7 @@ BlockSpace::QuantizedBlock BlockSpace::load_or_quantize(size_t position, BlockRu
     while (runner.position() < position) {
       const QuantizedBlock& before = blocks_[runner.position()];
       runner.advance(before.wide ? *before.wide : before.narrow);
+      release_constants(before.wide ? *before.wide : before.narrow);
     }
     return fresh ? *fresh : fresh.emplace(quantize_block(model_.blocks[position], runner));
   };
@@ -71,14 +72,16 @@ BlockSpace::QuantizedBlock BlockSpace::load_or_quantize(size_t position, BlockRu
   // A method with shared weights depends on the methods before it, and the later ones depend on its calibration.
   const Cache cache = options_.memo.shared != nullptr ? Cache() : options_.memo.cache;
   const auto key_of = [&](std::string_view part) {
-    return Digest(part).add(options_.memo.source.text(), digest_of(recipe_).text(), options_.widens_noisy_layers,
-                            position);
+    Digest key = Digest(part).add(options_.memo.source.text(), digest_of(recipe_).text(), position);
+    for (const std::string& layer : options_.wide_layers) key.add(layer);
+    return key;
   };
   const auto stored = [&](std::string_view part, const std::function<const Graph&()>& make) {
     const Path file = options_.scratch / "block.tmp";
     cache.remember_file(key_of(part), file, [&] { save_graph(file, make()); });
     Graph mapped = load_graph(file);
     remove(file);
+    release_constants(mapped);
     return mapped;
   };
 
@@ -99,37 +102,15 @@ BlockSpace::QuantizedBlock BlockSpace::quantize_block(const Block& block, const 
   }
   const quant::Samples samples = runner.inputs();
   const quant::Calibrated model(block.graph(), samples, options, {.shared = options_.memo.shared});
-  const auto quantize_at = [&](const quant::Scheme& scheme, const std::set<std::string>& widened) {
-    return quant::quantize(model, choices_for(block, model, scheme, widened));
-  };
-
-  QuantizedBlock result = {quantize_at(recipe_.options.scheme, {})};
-  if (lets_search_choose()) {
-    result.wide = quantize_at(quant::find_scheme("16a8w"), {});
-    result.noises = measure_noises(model, result.narrow, samples.read(0));
-  } else if (options_.widens_noisy_layers) {
-    const std::set<std::string> noisy = noisy_layers(measure_noises(model, result.narrow, samples.read(0)));
-    if (!noisy.empty()) result.narrow = quantize_at(recipe_.options.scheme, noisy);
-  }
+  QuantizedBlock result = {quant::quantize(model, choices_for(block, model, recipe_.options.scheme))};
+  if (!lets_search_choose()) return result;
+  result.wide = quant::quantize(model, choices_for(block, model, quant::find_scheme("16a8w")));
+  if (options_.noises.empty()) result.noises = measure_noises(model, result.narrow, samples.read(0));
   return result;
 }
 
-std::set<std::string> BlockSpace::noisy_layers(const std::vector<LayerNoise>& layers) {
-  constexpr double kFarMore = 2;
-  LayerNoise total;
-  for (const LayerNoise& layer : layers) {
-    total.noise += layer.noise;
-    total.weight_count += layer.weight_count;
-  }
-  std::set<std::string> noisy;
-  for (const LayerNoise& layer : layers) {
-    if (layer.per_weight() > kFarMore * total.per_weight()) noisy.insert(layer.tensor);
-  }
-  return noisy;
-}
-
-quant::Choices BlockSpace::choices_for(const Block& block, const quant::Calibrated& model, const quant::Scheme& scheme,
-                                       const std::set<std::string>& widened) const {
+quant::Choices BlockSpace::choices_for(const Block& block, const quant::Calibrated& model,
+                                       const quant::Scheme& scheme) const {
   const Graph& floats = model.graph();
   quant::Choices choices(floats.nodes.size(), {scheme});
   if (block.adjust) block.adjust(model, choices);
@@ -137,7 +118,7 @@ quant::Choices BlockSpace::choices_for(const Block& block, const quant::Calibrat
     const std::string& name = result_name(floats, floats.nodes[i]);
     if (floats.nodes[i].placement == Unit::Fp16) choices[i].scheme = quant::find_scheme("fp16");
     if (floats.nodes[i].placement == Unit::Cpu) choices[i].on_cpu = true;
-    if (widened.contains(name)) choices[i].scheme = quant::find_scheme("16a8w");
+    if (options_.wide_layers.contains(name)) choices[i].scheme = quant::find_scheme("16a8w");
     const auto rules = rules_.find({floats.nodes[i].origin->module, name});
     if (rules == rules_.end()) continue;
     for (const quant::Rule* rule : rules->second) rule->apply_to(choices[i]);
@@ -145,8 +126,8 @@ quant::Choices BlockSpace::choices_for(const Block& block, const quant::Calibrat
   return choices;
 }
 
-std::vector<BlockSpace::LayerNoise> BlockSpace::measure_noises(const quant::Calibrated& model, const Graph& quantized,
-                                                               const Tensors& sample) const {
+std::vector<LayerNoise> BlockSpace::measure_noises(const quant::Calibrated& model, const Graph& quantized,
+                                                   const Tensors& sample) const {
   std::map<std::string, double> weight_counts;
   for (const Node& node : quantized.nodes) {
     if (has_narrow_weights(quantized, node))
@@ -179,9 +160,9 @@ search::Steps BlockSpace::steps_to_16a8w(const Graph& /*quantized*/, const quant
   std::map<std::string, size_t> positions;
   for (size_t i = 0; i < graph().nodes.size(); ++i) positions[result_name(graph(), graph().nodes[i])] = i;
   std::multimap<double, size_t, std::greater<>> by_worth;
-  for (const QuantizedBlock& block : blocks_) {
-    for (const LayerNoise& layer : block.noises) by_worth.emplace(layer.per_weight(), positions.at(layer.tensor));
-  }
+  std::vector<LayerNoise> noises = options_.noises;
+  for (const QuantizedBlock& block : blocks_) std::ranges::copy(block.noises, std::back_inserter(noises));
+  for (const LayerNoise& layer : noises) by_worth.emplace(layer.per_weight(), positions.at(layer.tensor));
   search::Steps steps;
   for (const auto& [worth, position] : by_worth) steps.push_back({{position}, &quant::find_scheme("16a8w")});
   return steps;

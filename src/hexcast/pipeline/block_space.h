@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "hexcast/pipeline/blocks.h"
+#include "hexcast/pipeline/block_gradients.h"
 #include "hexcast/quant/recipe.h"
 #include "hexcast/search/space.h"
 
@@ -16,8 +16,10 @@ struct BlockOptions {
   quant::Memo memo;
   /// A folder for temporary files. A finished block is mapped from one, so it takes no memory.
   Path scratch;
-  /// Whether a layer gets 8 bits if its narrow weights make far more than their share of its block's noise.
-  bool widens_noisy_layers = false;
+  /// These layers get 8-bit weights, whatever the scheme.
+  std::set<std::string> wide_layers = {};
+  /// The search widens layers by these. Without them, it goes by each layer's noise at the end of its own block.
+  std::vector<LayerNoise> noises = {};
 };
 
 /// A model that is calibrated and quantized one block at a time, each on the results of the quantized blocks before it.
@@ -33,16 +35,6 @@ class BlockSpace : public search::Space {
   search::Steps steps_to_16a8w(const ir::Graph& quantized, const quant::Samples& samples) const override;
 
  private:
-  /// The noise that a layer's narrow weights add to the outputs of its block.
-  struct LayerNoise {
-    std::string tensor;
-    double noise = 0;
-    double weight_count = 0;
-
-    double per_weight() const { return noise / weight_count; }
-    friend auto fields(Is<LayerNoise> auto& x) { return std::tie(x.tensor, x.noise, x.weight_count); }
-  };
-
   struct QuantizedBlock {
     ir::Graph narrow;
     /// These two are set only if the search may choose.
@@ -50,12 +42,10 @@ class BlockSpace : public search::Space {
     std::vector<LayerNoise> noises = {};
   };
 
-  static std::set<std::string> noisy_layers(const std::vector<LayerNoise>& layers);
   bool lets_search_choose() const;
   QuantizedBlock load_or_quantize(size_t position, BlockRunner& runner) const;
   QuantizedBlock quantize_block(const Block& block, const BlockRunner& runner) const;
-  quant::Choices choices_for(const Block& block, const quant::Calibrated& model, const quant::Scheme& scheme,
-                             const std::set<std::string>& widened) const;
+  quant::Choices choices_for(const Block& block, const quant::Calibrated& model, const quant::Scheme& scheme) const;
   std::vector<LayerNoise> measure_noises(const quant::Calibrated& model, const ir::Graph& quantized,
                                          const Tensors& sample) const;
 

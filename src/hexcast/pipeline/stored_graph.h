@@ -9,5 +9,7 @@ namespace hexcast::pipeline {
 void save_graph(const Path& path, const ir::Graph& graph);
 /// The graph's weights stay in the mapped file.
 ir::Graph load_graph(const Path& path);
+/// Takes a loaded graph's constants out of memory, until they are read again.
+void release_constants(const ir::Graph& graph);
 
 }  // namespace hexcast::pipeline

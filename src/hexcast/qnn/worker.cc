@@ -6,6 +6,7 @@
 
 #include "hexcast/base/error.h"
 #include "hexcast/base/os.h"
+#include "hexcast/qnn/large_binaries.h"
 #include "hexcast/qnn/wire.h"
 
 namespace hexcast::qnn {
@@ -16,6 +17,7 @@ class Emulated : public LoadedBinary {
   Emulated(Settings settings, Chip chip, Bytes binary, LoadOptions options)
       : settings_(std::move(settings)), chip_(std::move(chip)), binary_(std::move(binary)), options_(options) {
     info_ = start();
+    if (!stays_loaded()) worker_.reset();
   }
 
   ~Emulated() override { disown_after_fork(); }
@@ -43,9 +45,12 @@ class Emulated : public LoadedBinary {
     // A failed or interrupted call destroys the worker, as its late reply would be taken for the next call's.
     std::unique_ptr<Worker> busy = std::move(worker_);
     std::vector<Bytes> outputs = busy->execute(graph, inputs);
-    worker_ = std::move(busy);
+    if (stays_loaded()) worker_ = std::move(busy);
     return outputs;
   }
+
+  /// Loading a large binary again takes far less time than emulating it.
+  bool stays_loaded() const { return kHostHasNpu || options_.profile || !is_large(binary_); }
 
   /// A forked child must neither talk to its parent's worker nor end it, as the Worker's destructor would.
   void disown_after_fork() {
@@ -55,6 +60,7 @@ class Emulated : public LoadedBinary {
   BinaryInfo start() {
     auto worker = std::make_unique<Worker>(settings_, chip_, kHostHasNpu ? "runtime" : "emulator");
     BinaryInfo info = worker->load(binary_, options_);
+    binary_.release_pages();
     worker_ = std::move(worker);
     return info;
   }
@@ -128,6 +134,7 @@ std::vector<Costs> Worker::estimate(std::vector<Graph> graphs, bool share_weight
 Compiled Worker::compile(std::vector<Graph> graphs, bool share_weights) {
   std::vector<Costs> costs = estimate(std::move(graphs), share_weights);
   auto compiled = ask<Compiled>(Request::FinishBinary);
+  compiled.binary = off_the_heap(std::move(compiled.binary));
   compiled.costs = std::move(costs);
   return compiled;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "hexcast/base/parallel.h"
+#include "hexcast/kernels/pointwise.h"
 #include "hexcast/quant/exact_weights.h"
 #include "hexcast/quant/gptq.h"
 #include "hexcast/quant/weights.h"
@@ -25,11 +26,8 @@ struct Run {
     float least = std::numeric_limits<float>::infinity();
     for (int multiple = most; multiple >= fewest; --multiple) {
       const float step = unit * static_cast<float>(multiple);
-      float total = 0;
-      for (size_t i = 0; i < weights.size(); ++i) {
-        const float error = weights[i] - step * std::clamp<float>(std::rint(weights[i] / step), levels.min, levels.max);
-        total += importance[i] * error * error;
-      }
+      const float total = kernels::rounding_error(weights, importance, step, static_cast<float>(levels.min),
+                                                  static_cast<float>(levels.max));
       if (multiple == most || total < least) {
         least = total;
         best = step;

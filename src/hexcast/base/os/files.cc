@@ -31,8 +31,14 @@ Bytes map_read_only(const Path& path) {
   if (size == 0) return {};
   void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (memory == MAP_FAILED) fail("cannot read {}: {}", path.string(), last_error());
-  const auto unmap = [size](std::byte* data) { munmap(data, size); };
-  return {std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), unmap), size};
+  return {std::shared_ptr<std::byte>(static_cast<std::byte*>(memory), Unmapper{size}), size};
+}
+
+void Unmapper::operator()(std::byte* data) const { munmap(data, size); }
+
+void release_pages(const std::byte* data, size_t size) {
+  const size_t into_page = reinterpret_cast<uintptr_t>(data) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(data - into_page), size + into_page, MADV_DONTNEED);
 }
 
 int create_file(const Path& path) {

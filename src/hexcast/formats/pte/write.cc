@@ -60,6 +60,7 @@ class Writer {
     for (const Segment& segment : segments_) {
       for (size_t i = 0; i < segment.parts.size(); ++i) {
         file.write_at(segments_start + segment.start + segment.offsets[i], segment.parts[i].text());
+        segment.parts[i].release_pages();
       }
     }
     file.commit();

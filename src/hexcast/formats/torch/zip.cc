@@ -61,6 +61,7 @@ void write_entries(const Sink& sink, const std::string& folder, const ZipEntries
     const std::string extra = alignment_field(zip.m_archive_size + kLocalHeaderSize + path.size());
     check(mz_zip_writer_add_mem_ex_v2(&zip, path.c_str(), data.data(), data.size(), nullptr, 0, MZ_NO_COMPRESSION, 0, 0,
                                       &date, extra.data(), extra.size(), nullptr, 0));
+    data.release_pages();
   }
   check(mz_zip_writer_finalize_archive(&zip));
 }

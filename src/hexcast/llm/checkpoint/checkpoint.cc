@@ -128,6 +128,7 @@ Checkpoint open_checkpoint(const Source& given) {
 Tensor Checkpoint::floats(const std::string& name) const {
   Tensor result(DType::F32, tensors.at(name).shape());
   result.assign(tensors.at(name));
+  tensors.at(name).bytes().release_pages();
   if (!adapters.contains(name)) return result;
   const Adapter& adapter = adapters.at(name);
   std::vector<float> up = adapter.up.to_vector<float>();
@@ -153,6 +154,7 @@ std::string Checkpoint::hash() const {
   for (const auto& [name, tensor] : tensors) {
     add(name);
     add(tensor.bytes().text());
+    tensor.bytes().release_pages();
   }
   for (const auto& [name, adapter] : adapters) {
     add(format("{} {}", name, adapter.scale));

@@ -44,6 +44,9 @@ class WholeNumberFinder {
   }
 
   static std::optional<WholeNumbers> of_constant(const Tensor& data) {
+    // An embedding table of bytes may have gigabytes, and its dtype bounds it well enough.
+    constexpr int64_t kLargeTable = 1 << 20;
+    if (size_of(data.dtype()) == 1 && data.size() > kLargeTable) return of_dtype(data.dtype());
     const auto is_whole = [](float value) { return std::abs(value) < 0x1p31F && value == std::rint(value); };
     if (data.dtype() == DType::F32 && !std::ranges::all_of(data.values<float>(), is_whole)) return std::nullopt;
     WholeNumbers result;

@@ -1,6 +1,7 @@
 """Tokenizers and chat templates, against Hugging Face's own."""
 
 import base64
+import itertools
 import json
 import random
 
@@ -277,6 +278,25 @@ def test_a_tokenizers_settings_give_the_ids_of_transformers(tmp_path, name):
     chat = judge.apply_chat_template([{"role": "user", "content": prompt}], add_generation_prompt=True)
     for flags, wanted in (([], chat.input_ids), (["--raw"], judge(prompt).input_ids)):
         assert run(tmp_path, len(wanted) + 20, "--prompt", prompt, *flags)["answers"][0]["prompt_tokens"] == wanted
+
+
+def test_the_markers_of_thinking_stay_in_an_answer_so_that_the_template_can_drop_it(tmp_path):
+    tokenizer = byte_tokenizer()
+    tokenizer.add_special_tokens(["<|channel>", "<channel|>"])
+    script = [tokenizer.token_to_id(text) for text in ("?", "<|channel>", "a", "<channel|>", "b", "<|im_end|>")]
+    # This model's blocks add nothing, and its LM head answers each token of the script with the next.
+    model = random_model(num_hidden_layers=1, vocab_size=tokenizer.get_vocab_size())
+    for weight in model.model.layers.parameters():
+        weight.zero_()
+    for token, following in itertools.pairwise(script):
+        model.lm_head.weight[following] = 10 * model.model.embed_tokens.weight[token]
+    model.save_pretrained(tmp_path)
+    template = "{% for message in messages %}{{ message.content.split('<channel|>')[-1] }}{% endfor %}"
+    save_tokenizer(tmp_path, tokenizer, template)
+    words = ["-a", tmp_path, "--on", "float", "--temperature", 0, "--max_seq_len", 64]
+    first, second = hexcast("llm", "run", *words, "--prompt", "x?", "--prompt", "y?")["answers"]
+    assert first["text"] == "<|channel>a<channel|>b"
+    assert tokenizer.decode(second["prompt_tokens"]) == "x?by?"
 
 
 def test_an_unknown_tokenizer_class_is_refused(folder):

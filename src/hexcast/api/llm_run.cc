@@ -121,7 +121,7 @@ Backend open_backend(api::LanguageModel& model, const generate::Language& langua
 
 std::vector<generate::Image> prepare_images(const std::vector<Tensor>& photos, const generate::Language& language) {
   if (!photos.empty() && !language.images)
-    throw UsageError(format("the model takes no images; leave {} out", spelled("image")));
+    throw UsageError(format("hexcast takes no images for this model; leave {} out", spelled("image")));
   std::vector<generate::Image> images;
   for (const Tensor& photo : photos) images.push_back(language.images->prepare(photo, std::ssize(images)));
   return images;

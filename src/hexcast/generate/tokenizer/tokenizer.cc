@@ -154,7 +154,11 @@ TextStream::TextStream(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
 const std::string& TextStream::add(Token token) {
   piece_.clear();
   // A model may have more outputs than its tokenizer has tokens.
-  if (token >= std::ssize(tokenizer_.bytes) || tokenizer_.special.contains(token)) return piece_;
+  if (token >= std::ssize(tokenizer_.bytes)) return piece_;
+  // A reader and the chat template need these to tell a model's thinking from its answer.
+  constexpr std::array<std::string_view, 4> kThinkingMarkers = {"<think>", "</think>", "<|channel>", "<channel|>"};
+  if (tokenizer_.special.contains(token) && std::ranges::count(kThinkingMarkers, tokenizer_.bytes[token]) == 0)
+    return piece_;
   std::string_view bytes = tokenizer_.bytes[token];
   if (!has_started_ && tokenizer_.strips_first_space && bytes.starts_with(' ')) bytes.remove_prefix(1);
   has_started_ = true;

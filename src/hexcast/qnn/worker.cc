@@ -92,6 +92,19 @@ std::vector<std::string> environment_with(const Path& libraries, const Temporary
   return {tunables, format("LD_LIBRARY_PATH={}{}{}", own, own.empty() ? "" : ":", more_libraries->path().string())};
 }
 
+template <class... Args>
+void send_request(ChildProcess& worker, double timeout_seconds, Request request, const Args&... arguments) {
+  worker.set_time_limit(std::chrono::duration<double>(timeout_seconds));
+  send(worker, request);
+  (send(worker, arguments), ...);
+}
+
+template <class Result>
+Result receive_reply(ChildProcess& worker) {
+  if (const auto error = receive<std::string>(worker); !error.empty()) throw Error(error);
+  return receive<Result>(worker);
+}
+
 }  // namespace
 
 // A program that links the library and lives elsewhere names the worker in the environment.
@@ -102,11 +115,8 @@ Path worker_program() {
 
 template <class Result, class... Args>
 Result Worker::ask(Request request, const Args&... arguments) {
-  process_.set_time_limit(std::chrono::duration<double>(timeout_seconds_));
-  send(process_, request);
-  (send(process_, arguments), ...);
-  if (const auto error = receive<std::string>(process_); !error.empty()) throw Error(error);
-  return receive<Result>(process_);
+  send_request(process_, timeout_seconds_, request, arguments...);
+  return receive_reply<Result>(process_);
 }
 
 Worker::Worker(const Settings& settings, const std::optional<Chip>& chip, std::string_view role)
@@ -127,7 +137,13 @@ std::vector<std::string> Worker::validate(const Graph& graph) {
 std::vector<Costs> Worker::estimate(std::vector<Graph> graphs, bool share_weights) {
   ask<bool>(Request::BeginBinary, share_weights);
   std::vector<Costs> costs;
-  for (Graph& graph : graphs) costs.push_back(ask<Costs>(Request::AddGraph, std::exchange(graph, {})));
+  for (Graph& graph : graphs) {
+    send_request(process_, timeout_seconds_, Request::AddGraph, graph);
+    // The graph's weights leave this process before the compiler's memory peaks.
+    for (const TensorSpec& tensor : graph.tensors) tensor.data.release_pages();
+    graph = {};
+    costs.push_back(receive_reply<Costs>(process_));
+  }
   return costs;
 }
 

@@ -81,6 +81,14 @@ def test_four_bits_on_text_that_the_model_writes_itself(tmp_path, name):
     assert built["check"]["ran_on"] == "emulator" and not built["check"]["npu_faults"]
 
 
+def test_gemma_4_is_cut_into_shards_after_blocks_whose_scale_is_1(tmp_path):
+    model = random_model("gemma4_text", **GEMMA4)
+    for block in model.model.layers:
+        block.layer_scalar.fill_(1)
+    built = Saved.of(tmp_path / "model", model).build(tmp_path / "bundle", "--emulate", 0, "--num_sharding", 2)
+    assert built["shards"] == 2
+
+
 def test_gemma_4_keeps_one_copy_of_its_tables_off_the_npu(tmp_path):
     rows = 30_000
     saved = Saved.of(tmp_path / "model", random_model("gemma4_text", **GEMMA4 | {"vocab_size_per_layer_input": rows}))

@@ -88,14 +88,16 @@ WeightCounts count_weights(const quant::QuantizedNodes& nodes) {
 }
 
 /// The blocks after which a shard ends, for shards of about equal size.
-std::vector<std::string> find_cuts(const std::vector<double>& sizes, int64_t shards) {
+std::vector<std::string> find_cuts(const Config& config, const std::vector<double>& sizes, int64_t shards) {
+  // The compiler drops a block's scale if that is 1.
+  const char* last_tensor = config.has_block_scales ? "unscaled" : "output";
   std::vector<std::string> cuts;
   double done = sizes.front();
   for (size_t block = 0; block + 2 < sizes.size() && std::ssize(cuts) + 1 < shards; ++block) {
     done += sizes[block + 1];
     const double due = sum_of(sizes) * static_cast<double>(cuts.size() + 1) / static_cast<double>(shards);
     const bool is_last_chance = std::ssize(sizes) - 2 - static_cast<int64_t>(block) <= shards - 1 - std::ssize(cuts);
-    if (done + sizes[block + 2] / 2 >= due || is_last_chance) cuts.push_back(tensor_name(block, "output"));
+    if (done + sizes[block + 2] / 2 >= due || is_last_chance) cuts.push_back(tensor_name(block, last_tensor));
   }
   return cuts;
 }
@@ -174,7 +176,8 @@ SizePlan plan_size(const Config& config, const quant::QuantizedNodes& nodes, con
   const double usual =
       std::max(std::min(counts.on_npu / kUsualWeightsAtOnce, kUsualShards), weights / kMostWeightsAtOnce);
   const int64_t wanted = methods.shards > 0 ? methods.shards : static_cast<int64_t>(std::ceil(usual));
-  return {static_cast<uint64_t>(sum_of(sizes) + counts.bytes_on_cpu), find_cuts(sizes, std::max(wanted, needed))};
+  return {static_cast<uint64_t>(sum_of(sizes) + counts.bytes_on_cpu),
+          find_cuts(config, sizes, std::max(wanted, needed))};
 }
 
 ir::Module module_of(const Config& config, const quant::QuantizedNodes& nodes, const Methods& methods) {

@@ -28,7 +28,7 @@ bool wraps_text_model(const Json& given) {
   return type == "gemma3" || type == "gemma4" || type == "qwen3_5";
 }
 
-const Json& text_model_of(const Json& given) {
+Json text_model_of(const Json& given) {
   return wraps_text_model(given) || has_images(given) ? given.at("text_config") : given;
 }
 
@@ -39,7 +39,7 @@ void refuse_unless_implemented(const Family& family, const std::string& key) {
 
 /// Returns the settings with the family's defaults filled in, and without nulls.
 Json completed(const Json& given, const Family& family) {
-  const Json& own = text_model_of(given);
+  const Json own = text_model_of(given);
   Json json = Json::parse(family.defaults.at(own.at("model_type")));
   json.merge_patch(own);
   if (has_images(given)) json["tie_word_embeddings"] = given.value("tie_word_embeddings", false);

@@ -70,6 +70,11 @@ def save_random_model(shape: Shape, folder: Path) -> None:
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(shape.model_type, **shape.settings)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    if shape.model_type == "gemma4_text":
+        # Gemma 4 does not scale its attention scores. With gains of 1, any rounding changes what a token attends to.
+        for name, gains in model.state_dict().items():
+            if name.endswith("k_norm.weight"):
+                gains /= math.sqrt(len(gains))
     model.save_pretrained(folder, max_shard_size="2GB")
     transformers.AutoTokenizer.from_pretrained(TOKENIZER).save_pretrained(folder)
 

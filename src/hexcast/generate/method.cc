@@ -27,7 +27,7 @@ bool has_leading_ports(const Method& method, size_t mask_count) {
          element_count(method.outputs[0].shape) == method.width() * method.vocabulary();
 }
 
-/// A recurrent state has one more input than outputs: the index that stands before it.
+/// A recurrent state adds one input that has no output: the index of the last token that enters the state.
 PortCounts count_ports(const Method& method, size_t mask_count) {
   PortCounts counts = {mask_count + 2};
   const auto fail_on_ports = [] {

@@ -15,7 +15,7 @@ class RecurrentState {
   /// The number of tokens that the state has seen, without the evicted ones.
   int64_t count() const { return count_; }
 
-  /// Takes a step's new state, which has seen so many more tokens.
+  /// Copies in a step's new state, which has seen `tokens` more tokens.
   void advance(std::span<const Tensor> fresh, int64_t tokens);
   void take_snapshot();
   /// Goes back to the latest state that has seen at most `count` tokens.

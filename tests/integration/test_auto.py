@@ -125,6 +125,34 @@ def test_the_npu_computes_blockwise_weights_at_any_size(save, inputs, outputs, c
     assert sqnr(case.execute(pte.with_suffix(".pt2")), case.execute(pte)) > 45
 
 
+def test_4_bit_weights_leave_8_bits_to_the_small_layer_that_matters(save):
+    class Branches(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.faint, self.loud, self.large = nn.Linear(32, 8), nn.Linear(32, 8), nn.Linear(32, 96)
+            for layer in (self.faint, self.large):
+                layer.weight.data *= 0.02
+
+        def forward(self, x):
+            return torch.cat([self.faint(x), self.loud(x), self.large(x)], 1)
+
+    def wide_layers(file):
+        nodes = torch.export.load(file).graph.nodes
+        return [node.name for node in nodes if "dequantize_per_channel" in str(node.target) and node.args[5] == 127]
+
+    case = save(Branches(), *[(randn(64, 32),) for _ in range(4)])
+    mixed = case.quantize("16a4w")
+    (wide,) = wide_layers(mixed)
+    assert "loud" in wide
+    mixed_db = sqnr(case.expected(), case.execute(mixed))
+
+    recipe = case.folder / "all.toml"
+    recipe.write_text('version = 1\nscheme = "16a4w"\n[[rule]]\nmodule = "*"\nscheme = "16a4w"\n')
+    narrow = case.quantize("16a4w", "--recipe", recipe)
+    assert wide_layers(narrow) == []
+    assert mixed_db > sqnr(case.expected(), case.execute(narrow)) + 10
+
+
 def test_refining_evens_out_channels(save):
     first, second = nn.Conv2d(8, 16, 1), nn.Conv2d(16, 16, 3, groups=16)
     sizes = torch.logspace(0, 2, 16)

@@ -38,8 +38,10 @@ std::vector<ScalableTensor> find_scalable_tensors(const Graph& graph) {
     const bool is_norm = node.traits().is_norm;
     if (!(is_norm || weight_channel_axis(graph, node) == 0) || !has_plain_constants(node)) continue;
     ValueId value = node.outputs[0];
-    if (const Node* next = uses.sole_reader(value); next != nullptr && next->op == Op(Clamp{0}))
-      value = next->outputs[0];
+    const Node* next = uses.sole_reader(value);
+    const bool is_gated = next != nullptr && !is_norm && next->applies(kMul) && next->inputs[0] != value &&
+                          graph.type(next->outputs[0]).shape == graph.type(value).shape;
+    if (is_gated || (next != nullptr && next->op == Op(Clamp{0}))) value = next->outputs[0];
     const bool is_conv = node.as<Conv>() != nullptr;
     const auto can_undo = [&](const Node* reader) {
       return weight_channel_axis(graph, *reader) == 0 && has_plain_constants(*reader) &&
@@ -48,7 +50,7 @@ std::vector<ScalableTensor> find_scalable_tensors(const Graph& graph) {
     // A quantized tensor is skipped: its encoding would clip the scaled channels at other values.
     if (graph.type(node.outputs[0]).encoding || graph.type(value).encoding) continue;
     if (uses.is_output(value) || !std::ranges::all_of(uses.readers(value), can_undo)) continue;
-    found.push_back({&node, value, is_conv ? 1 : graph.type(value).rank() - 1, uses.readers(value)});
+    found.push_back({&node, value, is_conv ? 1 : graph.type(value).rank() - 1, uses.readers(value), is_gated});
   }
   return found;
 }

@@ -10,10 +10,11 @@ namespace hexcast::passes {
 /// take the inverse.
 struct ScalableTensor {
   const ir::Node* producer;
-  /// The producer's output, or that of a ReLU after it.
+  /// The producer's output, or that of a ReLU after it, or its product with the gate of a gated MLP.
   ir::ValueId value;
   int64_t channel_axis;
   std::vector<const ir::Node*> readers;
+  bool is_gated = false;
 };
 
 std::vector<ScalableTensor> find_scalable_tensors(const ir::Graph& graph);

@@ -2,13 +2,14 @@
 
 #include <cmath>
 #include <set>
-#include "hexcast/base/context.h"
 
 #include "hexcast/aten/export.h"
+#include "hexcast/base/context.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/pipeline/block_space.h"
 #include "hexcast/pipeline/trade_off.h"
 #include "hexcast/search/whole_space.h"
+#include "hexcast/search/wide_layers.h"
 
 namespace hexcast::pipeline {
 namespace {
@@ -122,6 +123,15 @@ std::unique_ptr<search::Space> Quantizer::calibrate() {
                                       BlockOptions{memo_, scratch_});
 }
 
+quant::Choices Quantizer::fixed_choices(const search::Space& space) const {
+  const quant::Options& options = recipe_.options;
+  // Blocks cannot be quantized again, and methods that share weights would not all choose the same layers.
+  const bool is_free = recipe_.rules.empty() && options.settings.blocks == 1 && memo_.shared == nullptr;
+  if (is_free && options.refine && options.scheme.has_narrow_weights())
+    return with_sensitive_layers_widened(space, options.scheme, samples_);
+  return choices_of(space.graph(), recipe_);
+}
+
 torch::Program Quantizer::exported(const ir::Graph& graph) const {
   return aten::export_program({graph, model_.signature});
 }
@@ -139,7 +149,7 @@ Quantized Quantizer::checked(torch::Program program, quant::Recipe recipe, const
 Quantized Quantizer::run(const Check& check) {
   if (model_.graph.is_quantized()) return adopt(exported(model_.graph), check);
   std::unique_ptr<search::Space> space = calibrate();
-  torch::Program program = exported(space->quantize(choices_of(space->graph(), recipe_)));
+  torch::Program program = exported(space->quantize(fixed_choices(*space)));
   // Its memory is better spent on the check.
   space.reset();
   return adopt(std::move(program), check);

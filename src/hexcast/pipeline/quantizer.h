@@ -68,6 +68,7 @@ class Quantizer {
 
  private:
   std::unique_ptr<search::Space> calibrate();
+  quant::Choices fixed_choices(const search::Space& space) const;
   torch::Program exported(const ir::Graph& graph) const;
   Quantized checked(torch::Program program, quant::Recipe recipe, const Check& check) const;
 

@@ -154,6 +154,28 @@ double best_strength(const Graph& graph, const passes::ScalableTensor& tensor, c
   return best;
 }
 
+/// Gives the reader's weights finer steps where their channel varies most (AWQ: Lin and others, 2024). The factors go
+/// by the variance, as the peaks of a gated MLP belong to a few tokens.
+std::vector<float> factors_by_variance(const Channels& channels) {
+  constexpr double kStrength = 0.15;
+  constexpr double kLeastShare = 0.01;
+  double mean = 0;
+  for (const Channel& channel : channels) mean += channel.variance() / static_cast<double>(channels.size());
+  if (!(mean > 0) || std::isinf(mean)) return {};
+  std::vector<float> factors;
+  for (const Channel& channel : channels)
+    factors.push_back(static_cast<float>(std::pow(channel.variance() / mean + kLeastShare, -kStrength)));
+  return factors;
+}
+
+/// Returns no factors if scaling does not pay.
+std::vector<float> choose_factors(const Graph& graph, const passes::ScalableTensor& tensor, const Halves& halves,
+                                  const Options& options) {
+  if (tensor.is_gated) return factors_by_variance(merged(halves));
+  const double strength = best_strength(graph, tensor, halves, options);
+  return strength > 0 ? factors_for(merged(halves), strength) : std::vector<float>();
+}
+
 std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passes::ScalableTensor>& tensors,
                                      const Samples& samples) {
   constexpr size_t kEnoughSamples = 16;
@@ -172,6 +194,9 @@ std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passe
 
 Graph balance_channels(const Graph& graph, const Samples& samples, const Options& options, const Memo& memo) {
   std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
+  // Only narrow weights gain from scaling a gated tensor, and only 16 bits have room for its producer's scaled output.
+  const bool scales_gated = options.scheme.has_narrow_weights() && options.scheme.activations == kUnsigned16;
+  if (!scales_gated) std::erase_if(tensors, std::mem_fn(&passes::ScalableTensor::is_gated));
   // Scaling a layer's inputs would move weights that are already quantized off their grid.
   std::erase_if(tensors, [&](const passes::ScalableTensor& tensor) {
     return std::ranges::any_of(tensor.readers, [&](const Node* reader) {
@@ -179,14 +204,14 @@ Graph balance_channels(const Graph& graph, const Samples& samples, const Options
     });
   });
   const std::vector<Halves> halves =
-      memo.remember(Digest("channels"), [&] { return measure_channels(graph, tensors, samples); });
+      memo.remember(Digest("channels").add(scales_gated), [&] { return measure_channels(graph, tensors, samples); });
   passes::ChannelScales scales;
   std::map<ValueId, std::string> keys;
   if (memo.shared != nullptr) keys = keys_of_layers(graph);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const ValueId output = tensors[i].producer->outputs[0];
-    const double strength = samples.count > 1 ? best_strength(graph, tensors[i], halves[i], options) : 0;
-    std::vector<float> factors = strength > 0 ? factors_for(merged(halves[i]), strength) : std::vector<float>();
+    std::vector<float> factors;
+    if (samples.count > 1) factors = choose_factors(graph, tensors[i], halves[i], options);
     if (keys.contains(output))
       factors = memo.shared->channel_scales.try_emplace(keys.at(output), factors).first->second;
     if (!factors.empty()) scales[graph.values[output].name] = std::move(factors);

@@ -6,20 +6,34 @@
 #include "hexcast/kernels/gemm.h"
 #include "hexcast/kernels/substitution.h"
 #include "hexcast/kernels/symmetric.h"
+#include "hexcast/quant/weights.h"
 
 namespace hexcast::quant {
 namespace {
 
+struct Damping {
+  /// The share that is added to each variance, if there are as many samples as inputs.
+  double doubt_by_scarcity;
+  /// An inactive input is damped as if it had this share of the mean variance.
+  double least_share;
+};
+
+/// Narrow weights pass much larger errors on, which other data need not cancel as the samples do.
+Damping damping_for(const ir::Grid& grid) {
+  if (grid.has_blocks()) return {1.5, 0.05};
+  return grid.is_narrow() ? Damping{0.8, 0.5} : Damping{0.2, 0.05};
+}
+
 /// Returns the damped covariance matrix in the given order. The bias corrects for the mean. If there are few samples
 /// for the matrix's size, most off-diagonal entries are noise, so the diagonal gets more weight.
-std::vector<float> damped_covariance(const Moments& moments, const Ints& order, bool is_coarse) {
+std::vector<float> damped_covariance(const Moments& moments, const Ints& order, const ir::Grid& grid) {
   const int64_t size = moments.size;
   double average = 0;
   for (int64_t i = 0; i < size; ++i) average += std::max(moments.covariance(i, i), 0.0) / static_cast<double>(size);
   const double scarcity = std::min(static_cast<double>(size) / static_cast<double>(moments.count), 5.0);
-  // Coarse weights pass much larger errors on, which other data need not cancel as the samples do.
-  const double doubt = 0.01 + (is_coarse ? 0.8 : 0.2) * scarcity;
-  const double least = (is_coarse ? 0.5 : 0.05) * average;
+  const auto [doubt_by_scarcity, least_share] = damping_for(grid);
+  const double doubt = 0.01 + doubt_by_scarcity * scarcity;
+  const double least = least_share * average;
   std::vector<double> means;
   for (const int64_t i : order) means.push_back(moments.mean(i));
   std::vector<float> matrix(size * size);
@@ -38,24 +52,64 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order, 
   return matrix;
 }
 
-/// Replaces weights [channels, size] by their rounding errors E. With covariance L Lᵀ, the error at the output is
-/// ‖E L‖². Its term k holds only the errors from k on. So, going from the last input to the first, each rounding can
-/// cancel the error that earlier roundings left in its term.
-void find_errors(std::span<const float> factor, std::span<const float> steps, const ir::Grid& levels, Tensor& weights) {
+/// Returns the inputs by rising variance. The last are rounded first, while most others can still make up for their
+/// errors. The inputs of one block of blockwise weights stay together.
+Ints order_of_inputs(const Moments& moments, const ir::Grid& grid) {
+  const int64_t block = grid.has_blocks() ? grid.block_size : 1;
+  std::vector<double> of_blocks(moments.size / block);
+  for (int64_t i = 0; i < moments.size; ++i) of_blocks[i / block] += moments.covariance(i, i);
+  Ints order = sequence(0, moments.size);
+  std::ranges::stable_sort(
+      order, {}, [&](int64_t i) { return std::tuple(of_blocks[i / block], i / block, moments.covariance(i, i)); });
+  return order;
+}
+
+/// Chooses the steps of a channel's next blocks. The search sees each weight as it will be once it has paid its debt.
+void choose_block_steps(const kernels::Triangle& factor, const float* weights, const float* debts, float scale,
+                        float* steps) {
+  for (int64_t first = 0; first < factor.size; first += ir::kBlockSize) {
+    std::array<float, ir::kBlockSize> wanted;
+    std::array<float, ir::kBlockSize> importance;
+    for (int64_t i = 0; i < ir::kBlockSize; ++i) {
+      const float diagonal = factor.at(first + i, first + i);
+      wanted[i] = weights[first + i] + debts[first + i] / diagonal;
+      importance[i] = diagonal * diagonal;
+    }
+    std::fill_n(steps + first, ir::kBlockSize, WeightRun{wanted, importance}.best_block_step(scale));
+  }
+}
+
+/// Replaces weights [channels, size] by their rounding errors E, and returns each weight's step. With covariance L Lᵀ,
+/// the error at the output is ‖E L‖². Its term k holds only the errors from k on. So, going from the last input to the
+/// first, each rounding can cancel the error that earlier roundings left in its term.
+std::vector<float> find_errors(std::span<const float> factor, std::span<const float> scales, const ir::Grid& grid,
+                               Tensor& weights) {
   const int64_t channels = weights.shape()[0];
   const int64_t size = weights.shape()[1];
+  const ir::Grid levels = levels_of(grid);
   float* errors = weights.mutable_values<float>().data();
-  constexpr int64_t kBlock = kernels::Triangle::kLargest;
-  std::vector<float> debts(channels * std::min(kBlock, size));
-  for (int64_t end = size; end > 0; end -= kBlock) {
-    const int64_t first = std::max<int64_t>(end - kBlock, 0);
+  constexpr int64_t kTile = kernels::Triangle::kLargest;
+  static_assert(kTile % ir::kBlockSize == 0);
+  std::vector<float> debts(channels * std::min(kTile, size));
+  std::vector<float> steps(channels * size);
+  for (int64_t end = size; end > 0; end -= kTile) {
+    const int64_t first = std::max<int64_t>(end - kTile, 0);
     const int64_t width = end - first;
     if (end < size) {
       kernels::PackedMatrix below(size - end, width);
       below.pack(&factor[end * size + first], size, 1);
       kernels::gemm({.data = errors + end, .count = channels, .stride = size}, below, {}, debts.data(), width);
     }
+    const kernels::Triangle triangle = {&factor[first * size + first], size, width};
     parallel_for(channels, kernels::RowTile::kRows, [&](int64_t begin_channel, int64_t end_channel) {
+      for (int64_t channel = begin_channel; channel < end_channel; ++channel) {
+        const int64_t at = channel * size + first;
+        if (grid.has_blocks()) {
+          choose_block_steps(triangle, errors + at, &debts[channel * width], scales[channel], &steps[at]);
+        } else {
+          std::fill_n(&steps[at], width, scales[channel]);
+        }
+      }
       const int64_t rows = end_channel - begin_channel;
       kernels::RowTile own_steps;
       kernels::RowTile own_debts;
@@ -63,42 +117,36 @@ void find_errors(std::span<const float> factor, std::span<const float> steps, co
       own_steps.load(&steps[begin_channel * size + first], size, rows, width);
       own_debts.load(&debts[begin_channel * width], width, rows, width);
       own_weights.load(errors + begin_channel * size + first, size, rows, width);
-      kernels::round_backward({&factor[first * size + first], size, width}, own_steps, static_cast<float>(levels.min),
-                              static_cast<float>(levels.max), own_debts, own_weights);
+      kernels::round_backward(triangle, own_steps, static_cast<float>(levels.min), static_cast<float>(levels.max),
+                              own_debts, own_weights);
       own_weights.store(errors + begin_channel * size + first, size, rows, width);
     });
   }
+  return steps;
 }
 
 }  // namespace
 
-bool round_with_feedback(std::span<float> weights, std::span<float> steps, const ir::Grid& grid,
+bool round_with_feedback(std::span<float> weights, std::span<const float> scales, const ir::Grid& grid,
                          const Moments& moments) {
   const int64_t size = moments.size;
-  const int64_t channels = std::ssize(weights) / size;
+  const int64_t channels = std::ssize(scales);
   for (int64_t i = 0; i < size; ++i) {
     if (!std::isfinite(moments.covariance(i, i))) return false;
   }
-  // The inputs with the most variance are rounded first, while most others can still make up for their errors.
-  Ints order = sequence(0, size);
-  std::ranges::stable_sort(order, {}, [&](int64_t i) { return moments.covariance(i, i); });
-  std::vector<float> factor = damped_covariance(moments, order, grid.is_narrow() && !grid.has_blocks());
+  const Ints order = order_of_inputs(moments, grid);
+  std::vector<float> factor = damped_covariance(moments, order, grid);
   if (!kernels::factor_cholesky(factor, size)) return false;
 
   // These hold each channel's weights in `order`, until their errors replace them.
   Tensor in_order(DType::F32, {channels, size});
   float* errors = in_order.mutable_values<float>().data();
   parallel_for(channels, grain_for(size), [&](int64_t begin, int64_t end) {
-    std::vector<float> own_steps(size);
     for (int64_t row = begin * size; row < end * size; row += size) {
-      std::copy_n(&steps[row], size, own_steps.begin());
-      for (int64_t k = 0; k < size; ++k) {
-        errors[row + k] = weights[row + order[k]];
-        steps[row + k] = own_steps[order[k]];
-      }
+      for (int64_t k = 0; k < size; ++k) errors[row + k] = weights[row + order[k]];
     }
   });
-  find_errors(factor, steps, levels_of(grid), in_order);
+  const std::vector<float> steps = find_errors(factor, scales, grid, in_order);
   parallel_for(channels, grain_for(size), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin * size; row < end * size; row += size) {
       for (int64_t k = 0; k < size; ++k) {

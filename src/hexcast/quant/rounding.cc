@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "hexcast/base/parallel.h"
-#include "hexcast/kernels/pointwise.h"
 #include "hexcast/quant/exact_weights.h"
 #include "hexcast/quant/gptq.h"
 #include "hexcast/quant/weights.h"
@@ -14,28 +13,6 @@ namespace hexcast::quant {
 namespace {
 
 using namespace ir;
-
-/// Some weights of one channel, and how much an error in each matters.
-struct Run {
-  std::span<const float> weights;
-  std::span<const float> importance;
-
-  /// Tries the steps from `fewest` to `most` times `unit`, and returns the step with the least error.
-  float best_step(float unit, int fewest, int most, const Grid& levels) const {
-    float best = 0;
-    float least = std::numeric_limits<float>::infinity();
-    for (int multiple = most; multiple >= fewest; --multiple) {
-      const float step = unit * static_cast<float>(multiple);
-      const float total = kernels::rounding_error(weights, importance, step, static_cast<float>(levels.min),
-                                                  static_cast<float>(levels.max));
-      if (multiple == most || total < least) {
-        least = total;
-        best = step;
-      }
-    }
-    return best;
-  }
-};
 
 std::vector<float> importance_of(const Moments* moments, int64_t size) {
   std::vector<float> importance(size, 1);
@@ -50,7 +27,7 @@ std::vector<float> importance_of(const Moments* moments, int64_t size) {
 
 /// Returns the run's importances, raised for its large weights. A rare input that excites a channel has the pattern of
 /// those, so clipping them shrinks the very peaks that decide a prediction. Few samples hold such an input.
-std::vector<float> stress_large_weights(const Run& run) {
+std::vector<float> stress_large_weights(const WeightRun& run) {
   // An error counts twice in a weight whose square is this many times the mean square.
   constexpr float kLargeByMeanSquare = 12;
   const float squares = std::inner_product(run.weights.begin(), run.weights.end(), run.weights.begin(), 0.0F);
@@ -61,30 +38,34 @@ std::vector<float> stress_large_weights(const Run& run) {
   return importance;
 }
 
-/// Returns each weight's step, for the channels of one group. With `may_clip`, it may also reduce their scales.
-std::vector<float> choose_steps(std::span<const float> weights, std::span<float> scales, const Grid& grid,
-                                int64_t block, bool may_clip, const Moments* moments) {
+/// Reduces the scales of one group's channels, as far as clipping costs less than it saves in rounding.
+void clip_scales(std::span<const float> weights, std::span<float> scales, const Grid& grid, const Moments* moments) {
   const int64_t size = std::ssize(weights) / std::ssize(scales);
   const std::vector<float> importance = importance_of(moments, size);
-  std::vector<float> steps(weights.size());
   parallel_for(std::ssize(scales), grain_for(16 * size), [&](int64_t begin, int64_t end) {
     for (int64_t channel = begin; channel < end; ++channel) {
-      for (int64_t first = 0; first < size; first += block) {
-        const Run run = {weights.subspan(channel * size + first, block), std::span(importance).subspan(first, block)};
-        float step = scales[channel];
-        if (grid.has_blocks()) {
-          step = run.best_step(step, 1, kMostBlockMultiple, kSigned4);
-        } else if (may_clip) {
-          constexpr int kFinest = 24;
-          const std::vector<float> stressed = stress_large_weights(run);
-          step = scales[channel] =
-              Run{run.weights, stressed}.best_step(step / kFinest, grid.bits() > 2 ? 8 : 3, kFinest, grid);
-        }
-        std::fill_n(&steps[channel * size + first], block, step);
-      }
+      constexpr int kFinest = 24;
+      const std::span<const float> own = weights.subspan(channel * size, size);
+      const std::vector<float> stressed = stress_large_weights({own, importance});
+      scales[channel] =
+          WeightRun{own, stressed}.best_step(scales[channel] / kFinest, grid.bits() > 2 ? 8 : 3, kFinest, grid);
     }
   });
-  return steps;
+}
+
+void round_to_nearest(std::span<float> weights, std::span<const float> scales, const Grid& grid) {
+  const int64_t size = std::ssize(weights) / std::ssize(scales);
+  const int64_t block = grid.has_blocks() ? grid.block_size : size;
+  const std::vector<float> importance(block, 1);
+  const Grid levels = levels_of(grid);
+  parallel_for(std::ssize(weights) / block, grain_for(16 * block), [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * block; first < end * block; first += block) {
+      const std::span<float> run = weights.subspan(first, block);
+      const float scale = scales[first / size];
+      const float step = grid.has_blocks() ? WeightRun{run, importance}.best_block_step(scale) : scale;
+      for (float& weight : run) weight = step * std::clamp<float>(std::rint(weight / step), levels.min, levels.max);
+    }
+  });
 }
 
 /// Rounds to whole numbers, but rounds the values nearest a tie the other way until the errors sum to at most a half.
@@ -151,18 +132,15 @@ RoundedWeights choose_reals(const Graph& graph, const Node& layer, Grid grid, bo
   // Channels are rounded independently, so a language model's huge head is rounded in parts, to save memory.
   constexpr int64_t kMostWeightsAtOnce = 1 << 25;
   const int64_t per_part = divide_up(kMostWeightsAtOnce, size);
-  const Grid levels = levels_of(grid);
   std::vector<float> scales = axis ? result.encoding.scales : std::vector(channels, result.encoding.scale());
   for (int64_t first = 0, count = 0; first < channels; first += count) {
     const Moments* own = moments != nullptr ? &(*moments)[first / per_group] : nullptr;
     count = std::min(per_part, per_group - first % per_group);
     const std::span<float> weights = result.reals.mutable_values<float>().subspan(first * size, count * size);
-    std::vector<float> steps = choose_steps(weights, std::span(scales).subspan(first, count), grid,
-                                            grid.has_blocks() ? grid.block_size : size, axis && grid.bits() < 8, own);
-    const bool is_rounded = own != nullptr && round_with_feedback(weights, steps, grid, *own);
-    for (size_t i = 0; i < weights.size() && !is_rounded; ++i) {
-      weights[i] = steps[i] * std::clamp<float>(std::rint(weights[i] / steps[i]), levels.min, levels.max);
-    }
+    const std::span<float> own_scales = std::span(scales).subspan(first, count);
+    if (axis && grid.is_narrow() && !grid.has_blocks()) clip_scales(weights, own_scales, grid, own);
+    const bool is_rounded = own != nullptr && round_with_feedback(weights, own_scales, grid, *own);
+    if (!is_rounded) round_to_nearest(weights, own_scales, grid);
     const std::span<const float> before = given.values<float>().subspan(first * size);
     for (int64_t channel = 0; channel < count && own != nullptr; ++channel) {
       double shift = 0;

@@ -27,6 +27,21 @@ ir::Encoding encode_weights(const Tensor& weights, std::optional<int64_t> axis, 
   return encoding;
 }
 
+float WeightRun::best_step(float unit, int fewest, int most, const ir::Grid& levels) const {
+  float best = 0;
+  float least = std::numeric_limits<float>::infinity();
+  for (int multiple = most; multiple >= fewest; --multiple) {
+    const float step = unit * static_cast<float>(multiple);
+    const float total = kernels::rounding_error(weights, importance, step, static_cast<float>(levels.min),
+                                                static_cast<float>(levels.max));
+    if (multiple == most || total < least) {
+      least = total;
+      best = step;
+    }
+  }
+  return best;
+}
+
 void make_room_for_bias(ir::Encoding& weights, const Tensor& bias, double input_scale) {
   // Half of the range is left for the products that are added to the bias.
   constexpr double kLargestBias = ir::kSigned32.max / 2.0;

@@ -120,6 +120,18 @@ def test_a_family_gives_the_logits_of_transformers(tmp_path, name):
     assert_same_logits(Saved.of(tmp_path, random_model(family, **settings)).model, tmp_path, "--max_seq_len", 64)
 
 
+def test_codegen2_has_eight_groups_in_its_fused_qkv_layer(tmp_path):
+    settings = {"hidden_size": 1024, "num_attention_heads": 8, "num_hidden_layers": 1, "rotary_dim": 64, "n_inner": 32}
+    model = Saved.of(tmp_path, random_model("codegen", **settings)).model
+    tensors = {name: each.clone() for name, each in load_file(tmp_path / "model.safetensors").items()}
+    # transformers' own class always has four groups.
+    name = "transformer.h.0.attn.qkv_proj.weight"
+    tensors[name] = tensors[name].view(4, 3, 2, 128, 1024).transpose(1, 2).reshape(-1, 1024)
+    save_file(tensors, tmp_path / "model.safetensors")
+    edit_config(tmp_path, head_dim=128, auto_map={"AutoModelForCausalLM": "modeling_codegen.CodeGenForCausalLM"})
+    assert_same_logits(model, tmp_path, "--max_seq_len", 64)
+
+
 def test_gpt2_as_on_the_hub_has_no_prefix_and_stores_its_masks(tmp_path):
     model = Saved.of(tmp_path, random_model("gpt2", max_position_embeddings=512)).model
     file = tmp_path / "model.safetensors"

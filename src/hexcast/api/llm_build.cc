@@ -179,9 +179,15 @@ class BundleBuild {
     const Tensor with_images = remembered_windows(key, count, [&] {
       return generate_calibration(weights, config_, vision_->calibration_prompts(), vision_->embeddings(), count);
     });
-    generate::Tokens tokens = with_images.to_vector<generate::Token>();
-    std::ranges::copy(text_windows(weights, count).to_vector<generate::Token>(), std::back_inserter(tokens));
-    return Tensor::of({std::ssize(tokens) / window_length(config_), window_length(config_)}, tokens);
+    return llm::join_windows(with_images, text_windows(weights, count));
+  }
+
+  std::optional<Tensor> varied_windows(const llm::Weights& weights) const {
+    if (!llm::needs_varied_text(plan_.recipe)) return std::nullopt;
+    constexpr int64_t kEnoughTokens = 2048;
+    const int64_t count = std::min(divide_up(options_.calibration_tokens, 4), kEnoughTokens);
+    return remembered_windows(Digest("varied text").add(digest_of(bundle_).text()), count,
+                              [&] { return generate_varied_text(weights, config_, *language_, count); });
   }
 
   llm::Quantized quantize(const llm::Checkpoint& checkpoint, const OutputFolder& folder) const {
@@ -191,6 +197,7 @@ class BundleBuild {
         {plan_.recipe,
          plan_.target,
          calibration_windows(weights),
+         varied_windows(weights),
          {target_.options.cache, digest_of(bundle_)},
          folder.staging(),
          vision_ ? vision_->embeddings() : nullptr,

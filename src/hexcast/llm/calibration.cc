@@ -84,6 +84,12 @@ Tensor fill_windows(std::vector<Tokens> documents, const Config& config, int64_t
 
 }  // namespace
 
+Tensor join_windows(const Tensor& first, const Tensor& second) {
+  Tokens tokens = first.to_vector<generate::Token>();
+  append(tokens, second.values<generate::Token>());
+  return Tensor::of({first.shape()[0] + second.shape()[0], first.shape()[1]}, tokens);
+}
+
 Tensor read_calibration(const Path& path, const Config& config, const Language& language, int64_t token_count) {
   const int64_t length = window_length(config);
   const auto read = holds_records(path) ? read_chats : cut_text;
@@ -98,6 +104,22 @@ Tensor generate_calibration(const Weights& weights, const Config& config, const 
   for (const Tokens& opening : openings) check_tokens(config, opening);
   std::erase_if(openings, [](const Tokens& each) { return each.empty(); });
   if (openings.empty()) fail("the tokenizer cannot begin a text; give one with {}", spelled("calibration"));
+  return generate_calibration(weights, config, openings, nullptr, token_count);
+}
+
+Tensor generate_varied_text(const Weights& weights, const Config& config, const Language& language,
+                            int64_t token_count) {
+  const std::vector<std::string> starts = {
+      "import os\n\n\nclass",        "Dear",   "#include <stdio.h>\n\n", "Problem: Solve for x.",
+      "import numpy as np\n\n\ndef", "Il y a", "export function",        "I saw this film",
+      "<!DOCTYPE html>\n<html",      "Die",    "public class",           "{\n  \"name\":",
+      "# Installation\n\n",          "今天"};
+  std::vector<Tokens> openings;
+  for (const std::string& start : starts) openings.push_back(language.tokenizer.encode_whole(start));
+  for (const char* request : {"Tell me a story.", "How can I sleep better?"})
+    openings.push_back(language.encode({{"user", request}}, true));
+  std::erase_if(openings, [](const Tokens& each) { return each.empty(); });
+  for (const Tokens& opening : openings) check_tokens(config, opening);
   return generate_calibration(weights, config, openings, nullptr, token_count);
 }
 

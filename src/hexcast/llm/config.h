@@ -133,6 +133,9 @@ struct Config {
 
   /// The window of a .pte's second mask, or 0 if it has none.
   int64_t compiled_window() const { return window == 0 && always_has_window_mask ? context : window; }
+  bool is_of_experts(const WeightId& id) const {
+    return blocks[id.layer].has_experts && is_among(id.role, {Role::Gate, Role::Up, Role::Down});
+  }
   bool has_recurrent_state() const { return std::ranges::any_of(blocks, &Block::is_recurrent); }
   bool has_delta_nets() const { return delta_net.key_heads > 0; }
   std::vector<size_t> blocks_with_kv_cache() const;

@@ -111,7 +111,7 @@ class DecoderBuilder {
   void add_states() {
     for (size_t layer = 0; layer < config_.blocks.size(); ++layer) {
       if (!config_.blocks[layer].is_recurrent) continue;
-      RecurrentState state = {value("last_kept", {DType::I32, {1}}), {}};
+      StateVars state = {value("last_kept", {DType::I32, {1}}), {}};
       for (const Shape& shape : state_shapes(config_, extent_.has_streams ? extent_.tokens : 1))
         state.tensors.push_back(floats(format("state_{}_{}", layer, state.tensors.size()), shape));
       states_.emplace(layer, state);
@@ -135,7 +135,7 @@ class DecoderBuilder {
       hidden = hidden + branch;
     };
     Var normed = layers_.norm(Role::AttentionNorm, hidden);
-    RecurrentState* const state = states_.contains(layer) ? &states_.at(layer) : nullptr;
+    StateVars* const state = states_.contains(layer) ? &states_.at(layer) : nullptr;
     add_branch(layers_.block().is_recurrent ? mix_recurrently(layers_, normed, state) : attention(layer, normed),
                Role::AttentionBranchNorm);
     layers_.named(hidden, "attended");
@@ -211,7 +211,7 @@ class DecoderBuilder {
   std::vector<std::string> provided_;
   /// These two hold the graph's inputs, until their block replaces them with its outputs.
   std::map<size_t, KeysAndValues> caches_;
-  std::map<size_t, RecurrentState> states_;
+  std::map<size_t, StateVars> states_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "hexcast/base/error.h"
 #include "hexcast/base/progress.h"
 #include "hexcast/llm/blocks.h"
+#include "hexcast/llm/calibration.h"
 #include "hexcast/llm/sensitivity.h"
 #include "hexcast/pipeline/block_space.h"
 
@@ -29,6 +30,10 @@ std::pair<Tensor, Tensor> split_windows(const Tensor& windows, const QuantizeSet
 }
 
 }  // namespace
+
+bool needs_varied_text(const quant::Recipe& recipe) {
+  return recipe.options.refine && (recipe.options.scheme.has_narrow_weights() || recipe.options.settings.mixed);
+}
 
 int64_t common_tokens_for(const Config& config, const quant::Recipe& recipe) {
   const bool has_blocks = recipe.options.scheme.weights == ir::kBlockwise4 || recipe.options.settings.mixed;
@@ -62,7 +67,8 @@ void check_rules(const Config& config, const quant::Recipe& recipe) {
 
 Quantized quantize(const Config& config, const Weights& weights, const Weights& reference, QuantizeJob job) {
   const int64_t length = job.windows.shape()[1];
-  const auto [windows, held_out] = split_windows(job.windows, job.recipe.options.settings);
+  const auto [seen, held_out] = split_windows(job.windows, job.recipe.options.settings);
+  const Tensor windows = job.varied_windows ? join_windows(*job.varied_windows, seen) : seen;
 
   job.memo.source.add(windows.shape(), windows.bytes());
   const Weights stored = with_byte_tables(config, weights);
@@ -82,7 +88,7 @@ Quantized quantize(const Config& config, const Weights& weights, const Weights& 
   // A search, and the recipe that it writes, name the wide layers themselves.
   if (!is_mixed) options.wide_layers = choose_wide_layers(options.noises);
   const pipeline::BlockSpace space(std::move(model), samples, job.recipe, options);
-  Quantized result = {.recipe = job.recipe, .calibration_tokens = windows.size()};
+  Quantized result = {.recipe = job.recipe, .calibration_tokens = seen.size()};
   if (!job.target.is_given()) {
     result.nodes = quant::QuantizedNodes::of(space.quantize(choices_of(space.graph(), job.recipe)));
     return result;

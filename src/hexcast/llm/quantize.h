@@ -13,6 +13,8 @@ struct QuantizeJob {
   Target target;
   /// The calibration tokens, as [count, length]. The recipe says which windows are held out.
   Tensor windows;
+  /// More windows of that length, which are never held out.
+  std::optional<Tensor> varied_windows;
   /// Its `source` identifies the float model.
   quant::Memo memo;
   /// A folder for temporary files.
@@ -30,6 +32,9 @@ struct Quantized {
   int64_t calibration_tokens = 0;
   std::optional<TargetResult> target = std::nullopt;
 };
+
+/// Whether any weights may get under 8 bits, which fit themselves to the kind of the calibration text.
+bool needs_varied_text(const quant::Recipe& recipe);
 
 /// Returns how many tokens keep 8 bits in the LM head, if the others get blockwise weights, and else 0.
 int64_t common_tokens_for(const Config& config, const quant::Recipe& recipe);

@@ -20,8 +20,7 @@ ir::Encoding mask_encoding(const Config& config, const quant::QuantizedNodes& no
 /// Only the experts have data, from which a decode step makes its tables.
 Weights weights_of_experts(const Config& config, const quant::QuantizedNodes& nodes) {
   return [&](const WeightId& id, const Shape& shape) -> std::optional<ir::Value> {
-    if (!config.blocks[id.layer].has_experts || !is_among(id.role, {Role::Gate, Role::Up, Role::Down}))
-      return weights_without_data(config)(id, shape);
+    if (!config.is_of_experts(id)) return weights_without_data(config)(id, shape);
     const std::string layer = tensor_name(id.layer, replaced(config.module_of(id.role), "mlp.", ""));
     const std::vector<ir::Value>& operands = nodes.at(layer).operands;
     if (!id.is_bias) return operands.at(1);

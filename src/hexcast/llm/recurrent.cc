@@ -23,7 +23,7 @@ Var softplus(Var x) {
 }
 
 /// Takes and returns [streams, tokens, channels].
-Var causal_convolution(Layers& layers, Var x, RecurrentState* state) {
+Var causal_convolution(Layers& layers, Var x, StateVars* state) {
   const int64_t past = layers.config().convolution_taps - 1;
   const int64_t channels = x.size(2);
   Builder& builder = layers.builder();
@@ -42,7 +42,7 @@ Var causal_convolution(Layers& layers, Var x, RecurrentState* state) {
   return reshape(transpose(layers.named(builder.add(depthwise, inputs), "convolved"), {0, 2, 3, 1}), x.shape());
 }
 
-Var short_convolution(Layers& layers, Var x, int64_t streams, RecurrentState* state) {
+Var short_convolution(Layers& layers, Var x, int64_t streams, StateVars* state) {
   const int64_t width = layers.config().width;
   const Var projected = reshape(layers.project(Role::MixerInput, x), {streams, -1, 3 * width});
   layers.place(Unit::Fp16);
@@ -64,7 +64,7 @@ Var log_decays(Layers& layers, Var x) {
   return clamp(layers.named(steps * layers.weight(Role::DecayRates, each_head), "log_decay"), kStrongest, 0);
 }
 
-Var gated_delta_net(Layers& layers, Var x, int64_t streams, RecurrentState* state) {
+Var gated_delta_net(Layers& layers, Var x, int64_t streams, StateVars* state) {
   const Config::DeltaNet& net = layers.config().delta_net;
   const int64_t length = layers.tokens() / streams;
   const Var projected = reshape(layers.project(Role::MixerInput, x), {streams, length, -1});
@@ -108,7 +108,7 @@ std::vector<Shape> state_shapes(const Config& config, int64_t streams) {
   return shapes;
 }
 
-Var mix_recurrently(Layers& layers, Var x, RecurrentState* state) {
+Var mix_recurrently(Layers& layers, Var x, StateVars* state) {
   const int64_t streams = state != nullptr ? state->tensors[0].size(0) : 1;
   const auto mix = layers.config().has_delta_nets() ? gated_delta_net : short_convolution;
   const Var mixed = reshape(mix(layers, x, streams, state), {1, layers.tokens(), -1});

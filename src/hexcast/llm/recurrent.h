@@ -7,7 +7,7 @@
 
 namespace hexcast::llm {
 
-struct RecurrentState {
+struct StateVars {
   /// The index [1] of the last token that enters the state. Padding and draft tokens may follow it.
   ir::Var last_kept;
   /// The convolution's last inputs [streams, taps - 1, channels]. For a delta net, also the memory of each head,
@@ -19,6 +19,6 @@ struct RecurrentState {
 std::vector<Shape> state_shapes(const Config& config, int64_t streams);
 
 /// Returns the mixer's result, after its output layer, and updates the state. Without a state, the text begins here.
-ir::Var mix_recurrently(Layers& layers, ir::Var x, RecurrentState* state);
+ir::Var mix_recurrently(Layers& layers, ir::Var x, StateVars* state);
 
 }  // namespace hexcast::llm

@@ -87,6 +87,16 @@ class HeadGradients {
   double noise_of_rare_tokens_ = 0;
 };
 
+/// Returns how many weights may have 8 bits. `in_head` counts the blockwise weights of a split LM head. With those, a
+/// decode step reads up to a tenth more than it does with llama.cpp's Q4_0.
+double count_of_wide_weights(double in_blocks, double in_head) {
+  constexpr double kShareWithPlainWeights = 0.05;
+  if (in_head == 0) return kShareWithPlainWeights * in_blocks;
+  // A small model loses more at 4 bits, and its bytes matter less.
+  const double share = std::clamp(0.28 - 0.09 * std::log10(in_blocks / 1e8), 0.17, 0.28);
+  return std::max(share * in_blocks, kShareWithPlainWeights * in_blocks + in_head);
+}
+
 }  // namespace
 
 std::vector<pipeline::LayerNoise> noises_of_layers(const Config& config, const Weights& weights,
@@ -103,6 +113,11 @@ std::vector<pipeline::LayerNoise> noises_of_layers(const Config& config, const W
         head.noise = gradient_for.noise_of_rare_tokens();
         return gradients;
       });
+  // GPTQ halves the noise of most layers, but hardly that of a down projection, whose inputs are nearly uncorrelated.
+  constexpr double kUncancelledNoise = 1.7;
+  for (pipeline::LayerNoise& layer : noises) {
+    if (layer.tensor.ends_with("_down_proj")) layer.noise *= kUncancelledNoise;
+  }
   if (config.common_tokens > 0) noises.push_back(head);
   return noises;
 }
@@ -112,10 +127,7 @@ std::set<std::string> choose_wide_layers(std::vector<pipeline::LayerNoise> noise
   double in_head = 0;
   for (const pipeline::LayerNoise& layer : noises)
     (layer.tensor == kRareLogits ? in_head : in_blocks) += layer.weight_count;
-  // The blocks get the bytes that a split head saves, and at least about those of llama.cpp's Q4_K_M.
-  constexpr double kOwnShare = 0.05;
-  constexpr double kLeastShare = 0.17;
-  double budget = std::max(kOwnShare * in_blocks + in_head, in_head > 0 ? kLeastShare * in_blocks : 0);
+  double budget = count_of_wide_weights(in_blocks, in_head);
 
   std::ranges::stable_sort(noises, std::greater{}, &pipeline::LayerNoise::per_weight);
   std::set<std::string> chosen;

@@ -47,10 +47,6 @@ Tensor part_of_fused(const Tensor& fused, const Config& config, const WeightId& 
   return part;
 }
 
-bool is_of_experts(const Config& config, const WeightId& id) {
-  return config.blocks[id.layer].has_experts && is_among(id.role, {Role::Gate, Role::Up, Role::Down}) && !id.is_bias;
-}
-
 /// The tensors that hold one layer of all experts. The hub's files have one for each expert, and transformers may also
 /// save them stacked, with the gate's rows before those of the up projection.
 struct StoredExperts {
@@ -114,7 +110,7 @@ std::string stored_name(const Checkpoint& checkpoint, const Config& config, cons
 }
 
 std::optional<Tensor> read_weight(const Checkpoint& checkpoint, const Config& config, const WeightId& id) {
-  if (is_of_experts(config, id)) return read_experts(checkpoint, config, id);
+  if (config.is_of_experts(id) && !id.is_bias) return read_experts(checkpoint, config, id);
   const std::string name = stored_name(checkpoint, config, id);
   if (!checkpoint.tensors.contains(name)) return std::nullopt;
   Tensor tensor = checkpoint.floats(name);
@@ -125,7 +121,7 @@ std::optional<Tensor> read_weight(const Checkpoint& checkpoint, const Config& co
 void check_tensors(const Checkpoint& checkpoint, const Config& config) {
   std::set<std::string> used;
   const auto check = [&](const WeightId& id) {
-    if (is_of_experts(config, id)) {
+    if (config.is_of_experts(id) && !id.is_bias) {
       const StoredExperts stored(checkpoint, config, id);
       for (const std::string& name : stored.names) require_tensor(checkpoint, name, stored.shape);
       used.insert(stored.names.begin(), stored.names.end());

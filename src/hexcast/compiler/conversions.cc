@@ -82,11 +82,20 @@ class Converter {
     if (output.encoding && (!results[0].encoding() || !workarounds_.avoid(Fault::kMoveCopiesIntegers))) {
       results[0].builder().set_encoding(results[0], computed_encoding(node, *first, *output.encoding));
     }
-    results[0] = requantize(results[0], output.encoding);
+    results[0] = in_wanted_encoding(node, results[0], output.encoding);
     return results;
   }
 
  private:
+  /// A plain conversion between an average pool and a convolution gives wrong values, so a clamp does the converting.
+  Var in_wanted_encoding(const Node& node, Var result, const std::optional<Encoding>& wanted) const {
+    const bool is_average = node.as<Pool>() != nullptr && node.as<Pool>()->kind == Pool::Kind::Average;
+    if (!is_average || result.encoding() == wanted) return requantize(result, wanted);
+    const Var clamped = result.builder().add(Clamp{wanted->lowest(), wanted->highest()}, {result});
+    result.builder().set_encoding(clamped, wanted);
+    return clamped;
+  }
+
   /// Qualcomm's compiler may drop a conversion between encodings of the same bit width,
   /// so the clamp does the converting.
   Var with_implied_clamp(Var x, const Clamp& op) const {

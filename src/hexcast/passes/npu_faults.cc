@@ -34,7 +34,7 @@ constexpr FaultRow kRows[] = {
      "Computes in one that does, and converts afterwards"},
     {kFineAveragePool, "fine_average", "PoolAvg2d, ResizeBilinear",
      "16 bits, into a finer encoding than the input's; for a resize, a far finer one",
-     "Uses the input's, and converts afterwards"},
+     "Uses the input's, and converts afterwards; behind a pool, with a clamp"},
     {kFineSoftmaxInput, "fine_softmax_input", "Softmax", "16 bits, with an input scale below 2⁻¹⁸",
      "Converts the input to that scale"},
     {kSoftmaxZeroPoint, "softmax_zero_point", "LogSoftmax, Softmax",

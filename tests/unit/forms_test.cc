@@ -140,6 +140,24 @@ TEST_F(Forms, AFoldedStemAgreesOnTheEmulator) {
   EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
 }
 
+TEST_F(Forms, AnUpsamplingByMatmulsAgreesOnTheEmulator) {
+  const auto upsampled = [&](const Shape& shape, const Shape& size, bool align_corners = false) {
+    const Var y = builder_.add(Conv{{1, 1}, {0, 0}, {1, 1}}, {input(shape), constant({5, shape[1], 1, 1})});
+    return builder_.add(Resize{Resize::Mode::Linear, size, align_corners}, {y});
+  };
+  // 8 bits do not hold the blends of the last two exactly.
+  const Graph graph = at_16_bits({upsampled({1, 4, 7, 5}, {112, 20}), upsampled({2, 4, 9, 33}, {18, 66}),
+                                  upsampled({1, 4, 6, 6}, {18, 18}), upsampled({1, 4, 6, 6}, {24, 24}, true)});
+  EXPECT_EQ(count_after(graph, passes::resize_by_matmuls(compiler::with_cheap_layouts(graph)), "resize"), 2);
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
+}
+
+TEST_F(Forms, AConvolutionAfterAnAveragePoolAgreesOnTheEmulator) {
+  const Var pooled = builder_.add(Pool{Pool::Kind::Average, {2, 2}, {2, 2}, {0, 0}}, {input({1, 8, 16, 16})});
+  const Graph graph = at_16_bits({builder_.add(Conv{{1, 1}, {1, 1}, {1, 1}}, {pooled, constant({16, 8, 3, 3})})});
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
+}
+
 TEST_F(Forms, SiluAfterAConvolutionKeepsTheAccuracyOfFp16) {
   const Var y = builder_.add(Conv{{1, 1}, {0, 0}, {1, 1}}, {input({1, 32, 16, 16}), constant({64, 32, 1, 1})});
   const Var silu = y * apply(kSigmoid, y);

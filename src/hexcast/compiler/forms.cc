@@ -61,7 +61,10 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   const bool chooses = form.is_adaptive && !has_large_kv_cache(graph, 0);
   const bool is_tiled = chooses && !graph.is_quantized() && has_attention(graph);
   const bool splits_all = form.splits_heads || is_tiled || has_large_kv_cache(graph, form.vtcm_mb);
-  if (chooses) list.push_back({"fold_strides", fold_strides});
+  if (chooses) {
+    list.push_back({"fold_strides", fold_strides});
+    list.push_back({"resize_by_matmuls", resize_by_matmuls});
+  }
   if (splits_all || chooses) {
     const int64_t widest = splits_all ? INT64_MAX : kNarrowHead;
     // A short sequence gains no time, and the further ops make its binary larger.

@@ -1,5 +1,7 @@
 // These passes choose shapes for which Qualcomm's compiler estimates a lower cost. docs/performance.md has the trials.
 
+#include <cmath>
+
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/parts.h"
@@ -28,7 +30,46 @@ std::optional<Var> as_image(Var x) {
   return reshape(x, {1, kHeight, x.size(-2) / kHeight, x.size(-1)});
 }
 
+/// Returns the weights [output size, input size] of a resize along one axis, if 8 bits hold them exactly.
+std::optional<Var> blend_weights(Builder& builder, const Resize& op, int64_t input_size, int64_t output_size) {
+  constexpr float kStep = 1.0F / 64;
+  std::vector<float> weights(output_size * input_size);
+  float* row = weights.data();
+  for (const Resize::Blend& blend : op.blends(input_size, output_size)) {
+    if (std::fmod(blend.weight, kStep) != 0) return std::nullopt;
+    row[blend.low] += 1 - blend.weight;
+    row[blend.high] += blend.weight;
+    row += input_size;
+  }
+  return builder.constant(Tensor::of({output_size, input_size}, weights), Encoding{kSigned8, {kStep}, {0}}, "blends");
+}
+
 }  // namespace
+
+Graph resize_by_matmuls(const Graph& graph) {
+  const Uses uses(graph);
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const Resize* op = inputs[0].made_by<Resize>();
+    if (node.op != Op(Transpose{{0, 3, 1, 2}}) || op == nullptr || op->mode != Resize::Mode::Linear ||
+        !op->channels_last || uses.sole_reader(node.inputs[0]) == nullptr || !is_rearrangement(graph, node))
+      return {};
+    const Var image = inputs[0].operand(0);
+    const auto has_16_bits = [](Var x) { return x.encoding() && x.encoding()->grid == kUnsigned16; };
+    if (!has_16_bits(image) || !has_16_bits(inputs[0]) || inputs[0].producer()->placement != Unit::Any) return {};
+    if (op->size[0] < 2 * image.size(1) || op->size[1] < 2 * image.size(2)) return {};
+
+    Builder& builder = image.builder();
+    const std::optional<Var> down = blend_weights(builder, *op, image.size(1), op->size[0]);
+    const std::optional<Var> across = blend_weights(builder, *op, image.size(2), op->size[1]);
+    if (!down || !across) return {};
+    builder.inherit_from(*inputs[0].producer());
+    const Var columns = linear(transpose(image, {0, 3, 2, 1}), *down, {});
+    builder.set_encoding(columns, image.encoding());
+    const Var resized = linear(swap_axes(columns, 2, 3), *across, {});
+    builder.set_encoding(resized, inputs[0].encoding());
+    return resized;
+  });
+}
 
 Graph defer_row_factors(const Graph& graph) {
   const Uses uses(graph);

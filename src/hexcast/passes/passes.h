@@ -95,6 +95,8 @@ ir::Graph merge_batches(const ir::Graph& graph);
 
 /// In fp16, a convolution with both stride and dilation takes thousands of times as long as one with either.
 ir::Graph undilate_strided_floats(const ir::Graph& graph);
+/// Computes a 16-bit bilinear upsampling as two matmuls, where its result would be transposed to channels-first.
+ir::Graph resize_by_matmuls(const ir::Graph& graph);
 /// Reshapes a sequence's rows into an image for layer norms and GELUs.
 ir::Graph stack_rows(const ir::Graph& graph);
 /// The ops that `tile_rows` begins an image for: long 1-D convolutions, or matmuls, norms and softmaxes too.

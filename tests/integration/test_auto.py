@@ -146,9 +146,13 @@ def test_4_bit_weights_leave_8_bits_to_the_small_layer_that_matters(save):
     assert "loud" in wide
     mixed_db = sqnr(case.expected(), case.execute(mixed))
 
-    recipe = case.folder / "all.toml"
-    recipe.write_text('version = 1\nscheme = "16a4w"\n[[rule]]\nmodule = "*"\nscheme = "16a4w"\n')
-    narrow = case.quantize("16a4w", "--recipe", recipe)
+    def with_rule(module, scheme):
+        recipe = case.folder / "rule.toml"
+        recipe.write_text(f'version = 1\n[[rule]]\nmodule = "{module}"\nscheme = "{scheme}"\n')
+        return case.quantize("16a4w", "--recipe", recipe)
+
+    assert len(wide_layers(with_rule("faint", "16a8w"))) == 2
+    narrow = with_rule("*", "16a4w")
     assert wide_layers(narrow) == []
     assert mixed_db > sqnr(case.expected(), case.execute(narrow)) + 10
 

@@ -126,9 +126,9 @@ std::unique_ptr<search::Space> Quantizer::calibrate() {
 quant::Choices Quantizer::fixed_choices(const search::Space& space) const {
   const quant::Options& options = recipe_.options;
   // Blocks cannot be quantized again, and methods that share weights would not all choose the same layers.
-  const bool is_free = recipe_.rules.empty() && options.settings.blocks == 1 && memo_.shared == nullptr;
+  const bool is_free = !options.settings.mixed && options.settings.blocks == 1 && memo_.shared == nullptr;
   if (is_free && options.refine && options.scheme.has_narrow_weights())
-    return with_sensitive_layers_widened(space, options.scheme, samples_);
+    return with_sensitive_layers_widened(space, recipe_, samples_);
   return choices_of(space.graph(), recipe_);
 }
 

@@ -16,12 +16,16 @@ const quant::Scheme& with_8_bit_weights(const quant::Scheme& scheme) {
   return quant::find_scheme(scheme.activations == ir::kUnsigned8 ? "8a8w" : "16a8w");
 }
 
+bool sets_precision(const quant::Rule* rule) { return rule->scheme || rule->on_cpu.value_or(false); }
+
 }  // namespace
 
-quant::Choices with_sensitive_layers_widened(const Space& space, const quant::Scheme& scheme,
+quant::Choices with_sensitive_layers_widened(const Space& space, const quant::Recipe& recipe,
                                              const quant::Samples& samples) {
   const ir::Graph& graph = space.graph();
-  quant::Choices choices(graph.nodes.size(), {scheme});
+  const quant::Scheme& scheme = recipe.options.scheme;
+  const std::vector<std::vector<const quant::Rule*>> rules = match_rules(graph, recipe.rules);
+  quant::Choices choices = choices_of(graph, recipe);
   std::map<std::string, double> noises;
   for (const analysis::Layer& layer : find_effects(graph, space.quantize(choices), samples.spread(kEnoughSamples).all(),
                                                    analysis::Depth::SeparateEffects)) {
@@ -35,7 +39,7 @@ quant::Choices with_sensitive_layers_widened(const Space& space, const quant::Sc
     const auto count = static_cast<double>(weight_count(graph, graph.nodes[i]));
     const double noise = noises[graph.values[graph.nodes[i].outputs[0]].name];
     affordable_weights += kMostAddedShare * count * bits / (8 - bits);
-    if (count > 0 && noise > 0) by_worth.emplace(noise / count, i);
+    if (count > 0 && noise > 0 && std::ranges::none_of(rules[i], sets_precision)) by_worth.emplace(noise / count, i);
   }
   for (const auto& [worth, position] : by_worth) {
     const auto count = static_cast<double>(weight_count(graph, graph.nodes[position]));

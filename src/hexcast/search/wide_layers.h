@@ -5,9 +5,9 @@
 
 namespace hexcast::search {
 
-/// Returns the choices for a scheme with narrow weights, in which the layers that remove the most noise for their bytes
-/// have 8-bit weights. They add at most a tenth to the bytes of the weights.
-quant::Choices with_sensitive_layers_widened(const Space& space, const quant::Scheme& scheme,
+/// Returns the choices of a recipe whose scheme has narrow weights. Of the layers that no rule sets, those that remove
+/// the most noise for their bytes get 8-bit weights. They add at most a tenth to the bytes of the weights.
+quant::Choices with_sensitive_layers_widened(const Space& space, const quant::Recipe& recipe,
                                              const quant::Samples& samples);
 
 }  // namespace hexcast::search

@@ -17,8 +17,8 @@ std::pair<Tensor, Tensor> split_windows(const Tensor& windows, const QuantizeSet
   // Without an interval, a search holds out the last window.
   const int64_t interval = std::min(settings.hold_out.value_or(settings.mixed ? count : 0), count);
   if (interval == 1)
-    fail("a target needs a window of {} tokens that calibration has not seen, so give at least {} tokens of text",
-         length, 2 * length);
+    fail("a target needs a window of {} tokens that calibration has not seen, so the text and {} must have at least {}",
+         length, spelled("calibration_tokens"), 2 * length);
   generate::Tokens seen;
   generate::Tokens held_out;
   for (int64_t i = 0; i < count; ++i) {

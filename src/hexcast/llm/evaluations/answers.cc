@@ -98,6 +98,10 @@ void evaluate_answers(const Subject& subject, analysis::Report& report) {
     }
     if (report.answers.size() > earlier) predictions.report(kind.name, report);
   }
+  if (report.answers.empty()) {
+    report.notes.emplace_back("No answers were compared, as hexcast's own prompts do not fit the context.");
+    return;
+  }
   report.notes.emplace_back(
       "The figures for prose, chat and code are on the float model's answers to hexcast's own prompts, on the host "
       "engine.");

@@ -35,8 +35,8 @@ void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
   check_tokens(subject.config, prompt);
   const int64_t count = std::ssize(prompt);
   if (count < 2 || count + kFurther > subject.config.context) {
-    fail("the prompt has {}, but must have from 2 to {} to fit the context", count_of(count, "token"),
-         subject.config.context - kFurther);
+    fail("the prompt has {} in the chat format, but must have from 2 to {} to fit the context; give another with {}",
+         count_of(count, "token"), subject.config.context - kFurther, spelled("prompt"));
   }
   Tokens further;
   std::vector<std::pair<std::string, Tensor>> forms;

@@ -68,6 +68,8 @@ std::vector<std::vector<size_t>> group_unlike_parts(const std::vector<Energy>& p
 
 double decibels_of(double noise_share) { return -10 * std::log10(noise_share); }
 
+double noise_share_of(std::optional<double> decibels) { return decibels ? std::pow(10, -*decibels / 10) : 0; }
+
 std::string describe_sqnr(double decibels) {
   if (std::isinf(decibels)) return decibels > 0 ? "exact" : "no signal";
   return format("{:.1f} dB", decibels);

@@ -33,6 +33,8 @@ class Agreement {
 std::vector<std::vector<size_t>> group_unlike_parts(const std::vector<Energy>& parts);
 
 double decibels_of(double noise_share);
+/// The inverse of `decibels_of`. A figure that was not measured counts as no noise.
+double noise_share_of(std::optional<double> decibels);
 
 /// JSON has no infinity, so ±999 dB stands for it.
 inline double finite_decibels(double decibels) { return std::clamp(decibels, -999.0, 999.0); }

@@ -1,7 +1,6 @@
 #include "hexcast/api/timing.h"
 
-#include <cmath>
-
+#include "hexcast/analysis/sqnr.h"
 #include "hexcast/base/text.h"
 
 namespace hexcast::api {
@@ -20,8 +19,10 @@ Overhead overhead_of(const ir::Node& node) {
 }
 
 double noise_share_of(const analysis::Layer& layer) {
-  const auto share = [](const std::optional<double>& decibels) { return decibels ? std::pow(10, -*decibels / 10) : 0; };
-  return std::min(share(layer.effect) + share(layer.weight_effect) + share(layer.activation_effect), 1e30);
+  double sum = 0;
+  for (const auto& effect : {layer.effect, layer.weight_effect, layer.activation_effect})
+    sum += analysis::noise_share_of(effect);
+  return std::min(sum, 1e30);
 }
 
 }  // namespace

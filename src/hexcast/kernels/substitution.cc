@@ -44,16 +44,16 @@ void substitute(const Triangle& factor, RowTile& rows) {
 }
 
 void round_columns(const Triangle& factor, const RowTile& steps, float lowest_level, float highest_level,
-                   const RowTile& debts, RowTile& weights) {
+                   const RowTile& feedback, RowTile& weights) {
   for (int64_t k = factor.size - 1; k >= 0; --k) {
-    Vector owed[kVectors];
-    load_column(debts, k, owed);
-    for (int64_t j = factor.size - 1; j > k; --j) add_column(factor.at(j, k), weights, j, owed);
+    Vector fed_back[kVectors];
+    load_column(feedback, k, fed_back);
+    for (int64_t j = factor.size - 1; j > k; --j) add_column(factor.at(j, k), weights, j, fed_back);
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
       const Vector weight = vector_at(weights, k, v);
       const Vector step = vector_at(steps, k, v);
-      const Vector wanted = hn::Add(weight, hn::Div(owed[v], splat(factor.at(k, k))));
+      const Vector wanted = hn::Add(weight, hn::Div(fed_back[v], splat(factor.at(k, k))));
       const Vector level = clamp(hn::Round(hn::Div(wanted, step)), splat(lowest_level), splat(highest_level));
       set_vector(weights, k, v, hn::NegMulAdd(level, step, weight));
     }
@@ -80,8 +80,8 @@ void RowTile::store(float* first, int64_t stride, int64_t rows, int64_t columns)
 void substitute_forward(const Triangle& factor, RowTile& rows) { HEXCAST_DISPATCH(substitute)(factor, rows); }
 
 void round_backward(const Triangle& factor, const RowTile& steps, float lowest_level, float highest_level,
-                    const RowTile& debts, RowTile& weights) {
-  HEXCAST_DISPATCH(round_columns)(factor, steps, lowest_level, highest_level, debts, weights);
+                    const RowTile& feedback, RowTile& weights) {
+  HEXCAST_DISPATCH(round_columns)(factor, steps, lowest_level, highest_level, feedback, weights);
 }
 
 }  // namespace hexcast::kernels

@@ -34,8 +34,8 @@ struct RowTile {
 void substitute_forward(const Triangle& factor, RowTile& rows);
 
 /// Rounds each row's weights to whole steps, from the last column to the first. Each rounding tries to cancel its term
-/// of `debts` + errors · L. The errors replace the weights.
+/// of `feedback` + errors · L. The errors replace the weights.
 void round_backward(const Triangle& factor, const RowTile& steps, float lowest_level, float highest_level,
-                    const RowTile& debts, RowTile& weights);
+                    const RowTile& feedback, RowTile& weights);
 
 }  // namespace hexcast::kernels

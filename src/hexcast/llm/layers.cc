@@ -8,6 +8,11 @@ using namespace ir;
 
 std::string tensor_name(size_t layer, std::string_view part) { return format("block{}_{}", layer, part); }
 
+std::string output_name(const Config& config, Role role) {
+  const std::string module = config.module_of(role);
+  return module.substr(module.find('.') + 1);
+}
+
 void Layers::enter(const std::string& module, std::string_view op) {
   std::string path = layer_ ? format("model.layers.{}", *layer_) : "model";
   if (!module.empty()) path += "." + module;
@@ -35,9 +40,8 @@ Var Layers::weight(Role role, const Shape& shape) {
 }
 
 Var Layers::add_layer(Role role, std::string_view op_name, Op op, const Vars& inputs) {
-  const std::string module = config_.module_of(role);
-  enter(module, op_name);
-  return named(builder_.add(std::move(op), inputs), module.substr(module.find('.') + 1));
+  enter(config_.module_of(role), op_name);
+  return named(builder_.add(std::move(op), inputs), output_name(config_, role));
 }
 
 Var Layers::norm(Role role, Var x) {

@@ -55,5 +55,7 @@ class Layers {
 
 /// Returns the name of a block's tensor, such as its "scores", "masked" scores, "mixed" values or "output".
 std::string tensor_name(size_t layer, std::string_view part);
+/// Returns the `part` of that name for the output of the layer with this role.
+std::string output_name(const Config& config, Role role);
 
 }  // namespace hexcast::llm

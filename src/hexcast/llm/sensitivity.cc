@@ -115,8 +115,11 @@ std::vector<pipeline::LayerNoise> noises_of_layers(const Config& config, const W
       });
   // GPTQ halves the noise of most layers, but hardly that of a down projection, whose inputs are nearly uncorrelated.
   constexpr double kUncancelledNoise = 1.7;
+  std::set<std::string> down_projections;
+  for (size_t block = 0; block < config.blocks.size(); ++block)
+    down_projections.insert(tensor_name(block, output_name(config, Role::Down)));
   for (pipeline::LayerNoise& layer : noises) {
-    if (layer.tensor.ends_with("_down_proj")) layer.noise *= kUncancelledNoise;
+    if (down_projections.contains(layer.tensor)) layer.noise *= kUncancelledNoise;
   }
   if (config.common_tokens > 0) noises.push_back(head);
   return noises;
@@ -127,16 +130,7 @@ std::set<std::string> choose_wide_layers(std::vector<pipeline::LayerNoise> noise
   double in_head = 0;
   for (const pipeline::LayerNoise& layer : noises)
     (layer.tensor == kRareLogits ? in_head : in_blocks) += layer.weight_count;
-  double budget = count_of_wide_weights(in_blocks, in_head);
-
-  std::ranges::stable_sort(noises, std::greater{}, &pipeline::LayerNoise::per_weight);
-  std::set<std::string> chosen;
-  for (const pipeline::LayerNoise& layer : noises) {
-    if (layer.weight_count > budget) continue;
-    budget -= layer.weight_count;
-    chosen.insert(layer.tensor);
-  }
-  return chosen;
+  return search::most_sensitive_layers(std::move(noises), count_of_wide_weights(in_blocks, in_head));
 }
 
 }  // namespace hexcast::llm

@@ -1,19 +1,11 @@
 #pragma once
 
 #include "hexcast/pipeline/blocks.h"
+#include "hexcast/search/wide_layers.h"
 
 namespace hexcast::pipeline {
 
-/// How much a layer's narrow weights harm the model. Only the ratios between layers have a meaning.
-struct LayerNoise {
-  std::string tensor;
-  double noise = 0;
-  double weight_count = 0;
-
-  double per_weight() const { return noise / weight_count; }
-};
-
-auto fields(Is<LayerNoise> auto& x) { return std::tie(x.tensor, x.noise, x.weight_count); }
+using search::LayerNoise;
 
 /// Returns the noise of a linear layer whose weights are rounded in proportion to their size. For each row of its input
 /// `x`, `gains` has the sum over the output channels of gradient² × the channel's mean squared weight.

@@ -140,7 +140,7 @@ std::vector<LayerNoise> BlockSpace::measure_noises(const quant::Calibrated& mode
   for (const analysis::Layer& layer :
        probe_layers(model.graph(), quantized, {sample}, analysis::Depth::WeightEffects, model_.rows)) {
     if (weight_counts.contains(layer.tensor) && layer.weight_effect)
-      noises.push_back({layer.tensor, std::pow(10, -*layer.weight_effect / 10), weight_counts.at(layer.tensor)});
+      noises.push_back({layer.tensor, analysis::noise_share_of(layer.weight_effect), weight_counts.at(layer.tensor)});
   }
   return noises;
 }

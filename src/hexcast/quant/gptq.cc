@@ -13,7 +13,7 @@ namespace {
 
 struct Damping {
   /// The share that is added to each variance, if there are as many samples as inputs.
-  double doubt_by_scarcity;
+  double share_by_scarcity;
   /// An inactive input is damped as if it had this share of the mean variance.
   double least_share;
 };
@@ -31,8 +31,8 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order, 
   double average = 0;
   for (int64_t i = 0; i < size; ++i) average += std::max(moments.covariance(i, i), 0.0) / static_cast<double>(size);
   const double scarcity = std::min(static_cast<double>(size) / static_cast<double>(moments.count), 5.0);
-  const auto [doubt_by_scarcity, least_share] = damping_for(grid);
-  const double doubt = 0.01 + doubt_by_scarcity * scarcity;
+  const auto [share_by_scarcity, least_share] = damping_for(grid);
+  const double damping = 0.01 + share_by_scarcity * scarcity;
   const double least = least_share * average;
   std::vector<double> means;
   for (const int64_t i : order) means.push_back(moments.mean(i));
@@ -46,7 +46,7 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order, 
       const double own = std::max(moments.covariance(i, i), 0.0);
       // The last term covers the cancellation in a covariance that is taken from float sums.
       matrix[row * size + row] =
-          static_cast<float>(own + doubt * (own + least) + 1e-3 * moments.mean_product(i, i) + 1e-30);
+          static_cast<float>(own + damping * (own + least) + 1e-3 * moments.mean_product(i, i) + 1e-30);
     }
   });
   return matrix;
@@ -64,15 +64,16 @@ Ints order_of_inputs(const Moments& moments, const ir::Grid& grid) {
   return order;
 }
 
-/// Chooses the steps of a channel's next blocks. The search sees each weight as it will be once it has paid its debt.
-void choose_block_steps(const kernels::Triangle& factor, const float* weights, const float* debts, float scale,
+/// Chooses the steps of a channel's next blocks. The search sees each weight as it will be once earlier errors are fed
+/// back.
+void choose_block_steps(const kernels::Triangle& factor, const float* weights, const float* feedback, float scale,
                         float* steps) {
   for (int64_t first = 0; first < factor.size; first += ir::kBlockSize) {
     std::array<float, ir::kBlockSize> wanted;
     std::array<float, ir::kBlockSize> importance;
     for (int64_t i = 0; i < ir::kBlockSize; ++i) {
       const float diagonal = factor.at(first + i, first + i);
-      wanted[i] = weights[first + i] + debts[first + i] / diagonal;
+      wanted[i] = weights[first + i] + feedback[first + i] / diagonal;
       importance[i] = diagonal * diagonal;
     }
     std::fill_n(steps + first, ir::kBlockSize, WeightRun{wanted, importance}.best_block_step(scale));
@@ -90,7 +91,7 @@ std::vector<float> find_errors(std::span<const float> factor, std::span<const fl
   float* errors = weights.mutable_values<float>().data();
   constexpr int64_t kTile = kernels::Triangle::kLargest;
   static_assert(kTile % ir::kBlockSize == 0);
-  std::vector<float> debts(channels * std::min(kTile, size));
+  std::vector<float> feedback(channels * std::min(kTile, size));
   std::vector<float> steps(channels * size);
   for (int64_t end = size; end > 0; end -= kTile) {
     const int64_t first = std::max<int64_t>(end - kTile, 0);
@@ -98,27 +99,27 @@ std::vector<float> find_errors(std::span<const float> factor, std::span<const fl
     if (end < size) {
       kernels::PackedMatrix below(size - end, width);
       below.pack(&factor[end * size + first], size, 1);
-      kernels::gemm({.data = errors + end, .count = channels, .stride = size}, below, {}, debts.data(), width);
+      kernels::gemm({.data = errors + end, .count = channels, .stride = size}, below, {}, feedback.data(), width);
     }
     const kernels::Triangle triangle = {&factor[first * size + first], size, width};
     parallel_for(channels, kernels::RowTile::kRows, [&](int64_t begin_channel, int64_t end_channel) {
       for (int64_t channel = begin_channel; channel < end_channel; ++channel) {
         const int64_t at = channel * size + first;
         if (grid.has_blocks()) {
-          choose_block_steps(triangle, errors + at, &debts[channel * width], scales[channel], &steps[at]);
+          choose_block_steps(triangle, errors + at, &feedback[channel * width], scales[channel], &steps[at]);
         } else {
           std::fill_n(&steps[at], width, scales[channel]);
         }
       }
       const int64_t rows = end_channel - begin_channel;
       kernels::RowTile own_steps;
-      kernels::RowTile own_debts;
+      kernels::RowTile own_feedback;
       kernels::RowTile own_weights;
       own_steps.load(&steps[begin_channel * size + first], size, rows, width);
-      own_debts.load(&debts[begin_channel * width], width, rows, width);
+      own_feedback.load(&feedback[begin_channel * width], width, rows, width);
       own_weights.load(errors + begin_channel * size + first, size, rows, width);
       kernels::round_backward(triangle, own_steps, static_cast<float>(levels.min), static_cast<float>(levels.max),
-                              own_debts, own_weights);
+                              own_feedback, own_weights);
       own_weights.store(errors + begin_channel * size + first, size, rows, width);
     });
   }

@@ -1,8 +1,9 @@
 #include "hexcast/search/steps.h"
 
-#include <cmath>
 #include <map>
 #include <set>
+
+#include "hexcast/analysis/sqnr.h"
 
 namespace hexcast::search {
 namespace {
@@ -16,8 +17,6 @@ struct Group {
   /// The group's noise at the model's outputs, as a share of their signal.
   double noise = 0;
 };
-
-double share_of(const std::optional<double>& decibels) { return decibels ? std::pow(10, -*decibels / 10) : 0; }
 
 double elements_of(const Graph& graph, ValueId id) { return static_cast<double>(element_count(graph.type(id).shape)); }
 
@@ -60,7 +59,8 @@ std::vector<Group> find_groups(const quant::Calibrated& model, const Graph& quan
   }
   const std::map<std::string, ValueId> ids = trace_names(graph, quantized);
   for (const analysis::Layer& layer : layers) {
-    if (ids.contains(layer.tensor)) by_head[head_of(ids.at(layer.tensor))].noise += share_of(layer.activation_effect);
+    if (ids.contains(layer.tensor))
+      by_head[head_of(ids.at(layer.tensor))].noise += analysis::noise_share_of(layer.activation_effect);
   }
   std::vector<Group> groups;
   for (auto& [head, group] : by_head) groups.push_back(std::move(group));
@@ -174,7 +174,8 @@ Steps widen_further(const quant::Calibrated& model, const Graph& quantized,
   std::multimap<double, Step, std::greater<>> by_worth;
 
   std::map<std::string, double> weight_noise;
-  for (const analysis::Layer& layer : layers) weight_noise[layer.tensor] = share_of(layer.weight_effect);
+  for (const analysis::Layer& layer : layers)
+    weight_noise[layer.tensor] = analysis::noise_share_of(layer.weight_effect);
   for (size_t i = 0; i < graph.nodes.size() && (options.has_16x16 || options.has_fp16); ++i) {
     const Node& node = graph.nodes[i];
     if (weight_bytes(node) == 0) continue;

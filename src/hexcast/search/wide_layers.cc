@@ -1,9 +1,9 @@
 #include "hexcast/search/wide_layers.h"
 
-#include <cmath>
 #include <map>
 
 #include "hexcast/analysis/sensitivity.h"
+#include "hexcast/analysis/sqnr.h"
 #include "hexcast/quant/weights.h"
 
 namespace hexcast::search {
@@ -20,6 +20,17 @@ bool sets_precision(const quant::Rule* rule) { return rule->scheme || rule->on_c
 
 }  // namespace
 
+std::set<std::string> most_sensitive_layers(std::vector<LayerNoise> layers, double weight_budget) {
+  std::ranges::stable_sort(layers, std::greater{}, &LayerNoise::per_weight);
+  std::set<std::string> chosen;
+  for (const LayerNoise& layer : layers) {
+    if (layer.weight_count > weight_budget) continue;
+    weight_budget -= layer.weight_count;
+    chosen.insert(layer.tensor);
+  }
+  return chosen;
+}
+
 quant::Choices with_sensitive_layers_widened(const Space& space, const quant::Recipe& recipe,
                                              const quant::Samples& samples) {
   const ir::Graph& graph = space.graph();
@@ -28,24 +39,23 @@ quant::Choices with_sensitive_layers_widened(const Space& space, const quant::Re
   quant::Choices choices = choices_of(graph, recipe);
   std::map<std::string, double> noises;
   for (const analysis::Layer& layer : find_effects(graph, space.quantize(choices), samples.spread(kEnoughSamples).all(),
-                                                   analysis::Depth::SeparateEffects)) {
-    if (layer.weight_effect) noises[layer.tensor] = std::pow(10, -*layer.weight_effect / 10);
-  }
+                                                   analysis::Depth::SeparateEffects))
+    noises[layer.tensor] = analysis::noise_share_of(layer.weight_effect);
 
-  const int bits = quant::levels_of(*scheme.weights).bits();
-  double affordable_weights = 0;
-  std::multimap<double, size_t, std::greater<>> by_worth;
+  const auto name_of = [&](size_t node) { return graph.values[graph.nodes[node].outputs[0]].name; };
+  double all_weights = 0;
+  std::vector<LayerNoise> candidates;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const auto count = static_cast<double>(weight_count(graph, graph.nodes[i]));
-    const double noise = noises[graph.values[graph.nodes[i].outputs[0]].name];
-    affordable_weights += kMostAddedShare * count * bits / (8 - bits);
-    if (count > 0 && noise > 0 && std::ranges::none_of(rules[i], sets_precision)) by_worth.emplace(noise / count, i);
+    const LayerNoise layer = {name_of(i), noises[name_of(i)], static_cast<double>(weight_count(graph, graph.nodes[i]))};
+    all_weights += layer.weight_count;
+    if (layer.weight_count > 0 && layer.noise > 0 && std::ranges::none_of(rules[i], sets_precision))
+      candidates.push_back(layer);
   }
-  for (const auto& [worth, position] : by_worth) {
-    const auto count = static_cast<double>(weight_count(graph, graph.nodes[position]));
-    if (count > affordable_weights) continue;
-    affordable_weights -= count;
-    choices[position].scheme = with_8_bit_weights(scheme);
+  const int bits = quant::levels_of(*scheme.weights).bits();
+  const std::set<std::string> wide =
+      most_sensitive_layers(std::move(candidates), kMostAddedShare * all_weights * bits / (8 - bits));
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (wide.contains(name_of(i))) choices[i].scheme = with_8_bit_weights(scheme);
   }
   return choices;
 }

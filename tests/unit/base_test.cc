@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "hexcast/base/arena.h"
+#include "hexcast/base/background_task.h"
 #include "hexcast/base/child_process.h"
 #include "hexcast/base/interrupt.h"
 #include "hexcast/base/parallel.h"
@@ -52,6 +53,23 @@ TEST(SideBySide, CtrlCEndsAllJobs) {
     work_until_interrupted();
   };
   EXPECT_THROW(run_side_by_side("Working", 3, 2, job), Interrupted);
+}
+
+TEST(BackgroundTask, TheCallerHearsItOnlyWhileWaiting) {
+  std::vector<std::string> heard;
+  const ContextScope scope({.on_progress = [&](const std::string& task, size_t, size_t) { heard.push_back(task); },
+                            .on_warning = [&](const std::string& text) { heard.push_back(text); }});
+  std::latch has_spoken(1);
+  BackgroundTask task([&] {
+    const Progress progress("Working", 1);
+    warn("careful");
+    has_spoken.count_down();
+    fail("the cause");
+  });
+  has_spoken.wait();
+  EXPECT_THAT(heard, testing::IsEmpty());
+  EXPECT_THAT([&] { task.wait(); }, fails_with("the cause"));
+  EXPECT_THAT(heard, testing::ElementsAre("Working", "careful"));
 }
 
 TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {

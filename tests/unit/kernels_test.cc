@@ -6,6 +6,7 @@
 
 #include "hexcast/base/parallel.h"
 #include "hexcast/kernels/gemm.h"
+#include "hexcast/kernels/histogram.h"
 #include "hexcast/kernels/instruction_set.h"
 #include "hexcast/kernels/integer_linear.h"
 #include "hexcast/kernels/pointwise.h"
@@ -128,12 +129,24 @@ TEST_P(Kernels, GemmKeepsNanAndInfinityInTheirRows) {
   for (size_t at = 0; at < c.size(); ++at) EXPECT_THAT(c[at], NanSensitiveFloatNear(clamped[at / kColumns], 1e-40F));
 }
 
+TEST_P(Kernels, AHistogramCountsAllButZerosAndHugeValues) {
+  Floats values = {0, kNotANumber, kInfinite, -1e30F, -4, std::nextafter(4.0F, 0.0F)};
+  std::vector<int32_t> wanted = {1, 0, 0, 0, 0, 0, 0, 1};
+  for (int i = 0; i < 1001; ++i) {
+    values.insert(values.end(), {static_cast<float>(i % 7) - 3.5F, 0});
+    ++wanted[i % 7];
+  }
+  std::vector<int32_t> counts(8);
+  kernels::count_bins(values, 4, 1e30F, counts);
+  EXPECT_EQ(counts, wanted);
+}
+
 TEST_P(Kernels, CholeskyFactorsAGramMatrixAcrossItsBlocks) {
   constexpr int64_t kDepth = 400;
   for (const int64_t size : {1, 9, 64, 65, 163}) {
     const Floats x = floats(size * kDepth);
     Floats factor(size * size);
-    kernels::add_gram(factor.data(), size, x.data(), kDepth);
+    kernels::add_gram(factor.data(), size, size, x.data(), kDepth);
     ASSERT_TRUE(kernels::factor_cholesky(factor, size));
     for (int64_t i = 0; i < size; ++i) {
       for (int64_t j = 0; j <= i; ++j) {

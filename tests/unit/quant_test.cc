@@ -1,5 +1,6 @@
 #include "emulate.h"
 #include "hexcast/ir/reference.h"
+#include "hexcast/quant/gptq.h"
 #include "hexcast/quant/statistics.h"
 #include "hexcast/quant/weights.h"
 #include "support.h"
@@ -79,6 +80,42 @@ TEST(Weights, EachChannelFillsItsGrid) {
   const Tensor weights = Tensor::of({2, 2}, std::vector<float>{100, -25, 0.004F, -0.01F});
   const Encoding encoding = quant::encode_weights(weights, 0, kSigned8);
   EXPECT_THAT(quantize(weights, encoding).to_vector<int64_t>(), testing::ElementsAre(127, -32, 51, -127));
+}
+
+TEST(Moments, AConvolutionsBlocksHoldTheProductsOfItsWindows) {
+  // The 131 channels make two unequal blocks, and the one window covers the image and its padding.
+  constexpr int64_t kChannels = 131;
+  Random random(1);
+  Builder builder;
+  const Var x = builder.input("x", {DType::F32, {1, kChannels, 2, 2}});
+  const Conv op = {.stride = {2, 2}, .padding = {1, 1}, .dilation = {1, 1}};
+  const Graph graph = builder.finish({builder.add(op, {x, builder.constant(random.tensor({4, kChannels, 3, 3}))})});
+  const Tensor image = random.tensor({1, kChannels, 2, 2});
+  const quant::Samples samples = {1, [&](size_t) { return Tensors{image}; }};
+  const quant::LayerMoments all = quant::MomentsMeter(graph, samples, quant::MomentsMeter::Effort::Quick).finish({});
+  const quant::Moments& moments = all.at(graph.outputs[0])->front();
+
+  const auto input_at = [&](int64_t i) {
+    const int64_t row = i % 9 / 3 - 1;
+    const int64_t column = i % 3 - 1;
+    return row < 0 || column < 0 ? 0 : image.values<float>()[i / 9 * 4 + row * 2 + column];
+  };
+  ASSERT_EQ(moments.block_size, 66 * 9);
+  for (int64_t i = 0; i < moments.size; ++i) {
+    const int64_t first = i - i % moments.block_size;
+    ASSERT_EQ(moments.mean(i), input_at(i));
+    for (int64_t j = first; j <= i; ++j)
+      ASSERT_NEAR(moments.mean_product(i, j, first), input_at(i) * input_at(j), 1e-5);
+  }
+}
+
+TEST(Gptq, EachBlockCancelsItsOwnErrors) {
+  // All inputs of a block are equal, so only the sum of its weights matters.
+  const quant::Moments moments = {7, 4, 1000, std::vector<double>(7), std::vector<float>(28, 1000)};
+  std::vector<float> weights = {0.25F, 0.25F, 0.25F, 0.25F, 1.65F, 1.65F, 1.65F};
+  ASSERT_TRUE(quant::round_with_feedback(weights, std::vector<float>{1}, kSigned8, moments));
+  EXPECT_THAT(std::span(weights).first(4), testing::UnorderedElementsAre(0, 0, 0, 1));
+  EXPECT_THAT(std::span(weights).last(3), testing::UnorderedElementsAre(1, 2, 2));
 }
 
 TEST(Ranges, LargeCoordinatesStayWholeAt8Bits) {

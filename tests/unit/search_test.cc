@@ -67,6 +67,31 @@ TEST(Search, TakesTheFewestStepsAndStartsAHigherTargetFromWhatItHasMeasured) {
   EXPECT_LT(most_steps, 15);
 }
 
+TEST(RecentRuns, KnowsOnlyAGraphThatComputesTheSame) {
+  struct Variant {
+    std::string name = "x";
+    float weight = 2;
+    double reach = 4;
+    bool swaps_inputs = false;
+    const ir::BinaryFunction* function = &ir::kSub;
+  };
+  const auto graph_of = [](const Variant& variant) {
+    ir::Builder builder;
+    ir::Var x = builder.input(variant.name, {DType::F32, {4}});
+    ir::Var y = builder.input("y", {DType::F32, {4}});
+    if (variant.swaps_inputs) std::swap(x, y);
+    const ir::Var result = apply(*variant.function, x * variant.weight, y);
+    return std::move(builder).finish({requantize(result, ir::fit_range({0, variant.reach}, ir::kUnsigned8))});
+  };
+  for (const Variant& other :
+       {Variant{.weight = 3}, Variant{.reach = 5}, Variant{.swaps_inputs = true}, Variant{.function = &ir::kAdd}}) {
+    RecentRuns runs;
+    runs.outputs_of(graph_of({}), 1)->emplace(0, Tensors());
+    EXPECT_TRUE(runs.outputs_of(graph_of(other), 1)->empty());
+    EXPECT_TRUE(runs.outputs_of(graph_of({.name = "renamed"}), 1)->contains(0));
+  }
+}
+
 TEST(Search, OffersFp16ThroughoutOnlyForAMixThatHasSome) {
   const Measure measure = [](const ir::Graph& quantized, const Target& /*target*/) {
     return Judgement{.margin_db = std::stod(quantized.values[0].name) - 29};

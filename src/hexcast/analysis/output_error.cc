@@ -29,17 +29,24 @@ class PartLabels {
 struct OrdinaryValues {
   explicit OrdinaryValues(Values values) {
     double lowest = ir::kInfinity;
+    double highest = 0;
     for (const double value : values) {
-      if (std::isfinite(value)) lowest = std::min(lowest, value);
+      if (!std::isfinite(value)) continue;
+      lowest = std::min(lowest, value);
+      highest = std::max(highest, value);
+    }
+    constexpr double kHighestFiller = -1e4;
+    if (lowest > kHighestFiller) {
+      range = {std::min(lowest, 0.0), highest};
+      return;
     }
     for (const double value : values) {
       if (std::isfinite(value) && value > lowest / 2) range = ir::hull(range, {value, value});
     }
-    constexpr double kHighestFiller = -1e4;
-    const bool is_huge = lowest <= kHighestFiller && range.magnitude() > 0 && range.magnitude() < -lowest / 100;
+    const bool is_huge = range.magnitude() > 0 && range.magnitude() < -lowest / 100;
     const bool has_fillers = is_huge && is_filler(lowest, values);
     if (is_huge && !has_fillers) lowest_beside_huge = range.min;
-    if (!has_fillers && std::isfinite(lowest)) range = ir::hull(range, {lowest, lowest});
+    if (!has_fillers) range = ir::hull(range, {lowest, lowest});
   }
 
   /// A real value, such as a large loss in money, is neither round nor shared by another element. Nor is a single

@@ -154,6 +154,7 @@ void Engine::run_steps(size_t first, const Observer& observer) {
     BoundStep& bound = steps_[current_];
     if (bound.is_skipped) continue;
     check_interrupt();
+    if (layer_observer_ && bound.step.layer) layer_observer_(slots_[*bound.step.layer].name, bound.inputs.front());
     try {
       if (bound.step.kernel && bound.outputs.front().size() > 0) bound.step.kernel(bound.inputs, bound.outputs);
     } catch (const Error& error) {

@@ -25,6 +25,9 @@ class Engine {
   /// Like `run`, but skips the steps that only `output` needs, and returns an empty tensor for that output.
   Tensors run_without(size_t output, const Tensors& inputs);
 
+  /// From now on, each run shows the input of each layer with packed weights, under the name of the layer's result.
+  void show_layer_inputs(Observer observer) { layer_observer_ = std::move(observer); }
+
   const Tensors& state() const { return state_; }
 
   // An observer may call these three about the node whose result it is being shown. None of them disturbs the run.
@@ -73,6 +76,7 @@ class Engine {
   std::vector<ir::ValueId> outputs_;
   Tensors state_;
   std::vector<Buffer> buffers_;
+  Observer layer_observer_;
   std::optional<size_t> skipped_output_;
   /// The step that is running.
   size_t current_ = 0;

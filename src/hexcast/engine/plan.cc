@@ -34,6 +34,7 @@ class Planner {
     if (has_gemm_kernel(node)) {
       const Tail tail = fuse_epilogue(node, step.outputs[0]);
       step.watch = watch_for(step.outputs[0]);
+      step.layer = node.outputs[0];
       prepare_product(graph_, node, tail, step);
     } else if (node.as<ir::Reshape>() == nullptr || step.needs_rounding || graph_.is_constant(node.inputs[0])) {
       step.watch = watch_for(step.outputs[0]);

@@ -22,6 +22,8 @@ struct Step {
   bool needs_rounding = true;
   /// Gathers the extremes of a watched output that is not rounded. Most kernels show it their result.
   std::shared_ptr<kernels::Watch> watch = nullptr;
+  /// The result of the step's matmul or convolution, before anything that is fused into it.
+  std::optional<ir::ValueId> layer = std::nullopt;
 };
 
 /// Packed weights are fastest for many rows. Weights that are read in place take no extra memory, and several engines

@@ -27,14 +27,14 @@ bool factor_corner(float* corner, int64_t stride, int64_t size) {
 
 }  // namespace
 
-void add_gram(float* matrix, int64_t size, const float* x, int64_t depth) {
+void add_gram(float* matrix, int64_t stride, int64_t size, const float* x, int64_t depth) {
   // A strip also computes a triangle above the diagonal in vain, but a narrow strip reads x more often.
   const int64_t strip = size <= 1024 ? 64 : 128;
   for (int64_t first = 0; first < size; first += strip) {
     PackedMatrix packed(depth, std::min(strip, size - first));
     packed.pack(x + first * depth, 1, depth);
-    float* corner = matrix + first * size + first;
-    gemm({x + first * depth, size - first}, packed, {.residual = corner}, corner, size);
+    float* corner = matrix + first * stride + first;
+    gemm({x + first * depth, size - first}, packed, {.residual = corner}, corner, stride);
   }
 }
 

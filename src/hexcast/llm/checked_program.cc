@@ -113,7 +113,8 @@ class EmulatorCheck {
     const Tensors inputs = inputs_of_last_step(config_, nodes_, method.graph, check_.tokens());
     const pipeline::NpuTest test =
         pipeline::NpuTest::of_graph(method.graph, {1, [&](size_t) -> const Tensors& { return inputs; }});
-    const pipeline::Compiled compiled = compile_and_repair(method, options, methods_.repairs, &test, target_.run);
+    const pipeline::Compiled compiled =
+        pipeline::compile_and_repair(method, options, methods_.repairs, [&] { return test; }, target_.run);
     methods_.repairs = compiled.repairs;
     std::ranges::copy(compiled.faults, std::back_inserter(faults_));
     std::ranges::copy(compiled.cases, std::back_inserter(result_.cases));

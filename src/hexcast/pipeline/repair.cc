@@ -3,7 +3,9 @@
 #include <chrono>
 
 #include "hexcast/analysis/sqnr.h"
+#include "hexcast/base/background_task.h"
 #include "hexcast/base/error.h"
+#include "hexcast/base/parallel.h"
 #include "hexcast/compiler/conversions.h"
 #include "hexcast/compiler/prefix.h"
 #include "hexcast/emit/onnx.h"
@@ -22,6 +24,32 @@ ir::Method repaired_method(ir::Method method, const Repairs& repairs) {
 void compile_into(Compiled& compiled, const compiler::Options& options) {
   compiled.module = compiler::compile({{compiled.model}}, with_form_of(options, compiled.repairs));
   compiled.program = emit::program_to_check(compiled.module, options);
+}
+
+/// A compiled model, or why there is none.
+struct Attempt {
+  Compiled compiled;
+  std::exception_ptr failure = nullptr;
+  /// The test's excess for each sample.
+  std::vector<double> excesses = {};
+
+  bool is_clean() const { return !failure && std::ranges::max(excesses) <= 1; }
+  size_t worst_sample() const { return std::ranges::max_element(excesses) - excesses.begin(); }
+};
+
+Attempt try_to_compile(const ir::Method& model, const compiler::Options& options, const Repairs& repairs) {
+  Attempt result = {{.model = repaired_method(model, repairs), .repairs = repairs}};
+  result.failure = repairable_failure_of(options, [&] { compile_into(result.compiled, options); });
+  return result;
+}
+
+/// The compiler and the host engine each hold a copy of the weights, so a large model takes them in turn.
+bool compiles_in_background(const Graph& graph) {
+  constexpr int64_t kMostWeights = 100'000'000;
+  int64_t weights = 0;
+  for (const Value& value : graph.values) weights += value.data ? value.data->size() : 0;
+  // The passes are shown in their order, and on the caller's thread.
+  return weights <= kMostWeights && thread_count() > 1 && !context().on_pass;
 }
 
 /// Returns the names of the node, of its inputs' producers and of its readers. Qualcomm's compiler may have fused them.
@@ -46,9 +74,9 @@ class Repairer {
            const RunProgram& run)
       : model_(model), options_(std::move(options)), known_(known), test_(test), run_(run) {}
 
-  Compiled run() {
+  Compiled run(Attempt first) {
     constexpr int kMostRounds = 40;
-    Attempt current = attempt(known_);
+    Attempt current = tested(std::move(first));
     for (int round = 0; round < kMostRounds && !current.is_clean(); ++round) {
       const std::optional<Blame> blame = find_blame(current);
       if (blame && blame->is_ours) problems_.emplace_back(kOurBug);
@@ -73,16 +101,6 @@ class Repairer {
   static constexpr const char* kOurBug =
       "a bug in hexcast: the graph that it gives to Qualcomm's compiler computes other outputs; please report it";
 
-  struct Attempt {
-    Compiled compiled;
-    std::exception_ptr failure = nullptr;
-    /// The test's excess for each sample.
-    std::vector<double> excesses = {};
-
-    bool is_clean() const { return !failure && std::ranges::max(excesses) <= 1; }
-    size_t worst_sample() const { return std::ranges::max_element(excesses) - excesses.begin(); }
-  };
-
   struct Suspect {
     const Node* node;
     std::string symptom;
@@ -92,15 +110,17 @@ class Repairer {
     std::optional<quant::Repair> repair = std::nullopt;
   };
 
-  Attempt attempt(const Repairs& repairs) const {
-    Attempt result = {{.model = repaired_method(model_, repairs), .repairs = repairs}};
+  Attempt attempt(const Repairs& repairs) const { return tested(try_to_compile(model_, options_, repairs)); }
+
+  Attempt tested(Attempt result) const {
     Compiled& compiled = result.compiled;
-    result.failure = repairable_failure_of(options_, [&] {
-      compile_into(compiled, options_);
-      compiled.outputs = run_(compiled.program, test_.samples());
-      result.excesses = test_.excesses(compiled.outputs);
-    });
-    if (result.failure && !is_runnable(repairs)) std::rethrow_exception(result.failure);
+    if (!result.failure) {
+      result.failure = repairable_failure_of(options_, [&] {
+        compiled.outputs = run_(compiled.program, test_.samples());
+        result.excesses = test_.excesses(compiled.outputs);
+      });
+    }
+    if (result.failure && !is_runnable(compiled.repairs)) std::rethrow_exception(result.failure);
     return result;
   }
 
@@ -270,11 +290,16 @@ Graph with_repairs(const Graph& graph, const Repairs& repairs) {
 }
 
 Compiled compile_and_repair(const ir::Method& model, const compiler::Options& options, const Repairs& known,
-                            const NpuTest* test, const RunProgram& run) {
-  if (test != nullptr) return Repairer(model, options, known, *test, run).run();
-  Compiled compiled = {.model = repaired_method(model, known), .repairs = known};
-  compile_into(compiled, options);
-  return compiled;
+                            const MakeTest& make_test, const RunProgram& run) {
+  Attempt first;
+  const auto compile = [&] { first = try_to_compile(model, options, known); };
+  std::optional<BackgroundTask> compiler;
+  if (compiles_in_background(model.graph)) compiler.emplace(compile);
+  const std::optional<NpuTest> test = make_test();
+  compiler ? compiler->wait() : compile();
+  if (test) return Repairer(model, options, known, *test, run).run(std::move(first));
+  if (first.failure) std::rethrow_exception(first.failure);
+  return std::move(first.compiled);
 }
 
 }  // namespace hexcast::pipeline

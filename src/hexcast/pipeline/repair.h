@@ -34,9 +34,12 @@ struct Compiled {
   std::vector<std::string> problems = {};
 };
 
+/// Qualcomm's compiler may be at work while this function runs.
+using MakeTest = std::function<std::optional<NpuTest>()>;
+
 /// Compiles with the known repairs, and runs the test if there is one. While the test fails, it finds the guilty node
 /// and tries another form of the graph, then fp16, then the CPU.
 Compiled compile_and_repair(const ir::Method& model, const compiler::Options& options,
-                            const std::vector<quant::Repair>& known, const NpuTest* test, const RunProgram& run);
+                            const std::vector<quant::Repair>& known, const MakeTest& make_test, const RunProgram& run);
 
 }  // namespace hexcast::pipeline

@@ -32,11 +32,11 @@ void add_comparison(const NpuTest& test, const std::string& compiled_on, Built& 
 Built compile_and_check(const ir::Method& model, const std::string& host_form, const Target& target,
                         const Checker& checker) {
   const ir::Graph graph = with_repairs(model.graph, target.repairs);
-  search::Results on_host = checker.run_on_host(graph);
-  const std::optional<NpuTest> test = checker.npu_test(graph, on_host);
-  Compiled compiled = compile_and_repair(model, target.options, target.repairs, test ? &*test : nullptr, target.run);
+  std::optional<search::Results> on_host;
+  const auto make_test = [&] { return checker.npu_test(graph, on_host.emplace(checker.run_on_host(graph))); };
+  Compiled compiled = compile_and_repair(model, target.options, target.repairs, make_test, target.run);
   if (compiled.repairs != target.repairs) on_host = checker.run_on_host(compiled.model.graph);
-  Checked checked = checker.check(host_form, on_host, &compiled);
+  Checked checked = checker.check(host_form, *on_host, &compiled);
   return {std::move(checked), std::move(compiled)};
 }
 
@@ -63,8 +63,8 @@ Built compile_and_check(const Model& model, const Tensors& example, const Target
         "the model gives NaN or fails on all inputs that were derived from it, so it could not be checked; give "
         "samples to `hexcast build`");
   }
-  Compiled compiled = compile_and_repair(model.rewritten.as_method(), target.options, target.repairs,
-                                         test ? &*test : nullptr, target.run);
+  Compiled compiled =
+      compile_and_repair(model.rewritten.as_method(), target.options, target.repairs, [&] { return test; }, target.run);
   add_findings(compiled, verdict);
   Built built = {{{.verdict = std::move(verdict)}}, std::move(compiled)};
   if (test) add_comparison(*test, compiled_on, built);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "hexcast/base/parallel.h"
 #include "hexcast/passes/channel_scales.h"
 #include "hexcast/quant/exact_weights.h"
 #include "hexcast/quant/shared_weights.h"
@@ -205,13 +206,16 @@ Graph balance_channels(const Graph& graph, const Samples& samples, const Options
   });
   const std::vector<Halves> halves =
       memo.remember(Digest("channels").add(scales_gated), [&] { return measure_channels(graph, tensors, samples); });
+  std::vector<std::vector<float>> chosen(tensors.size());
+  parallel_for(samples.count > 1 ? std::ssize(tensors) : 0, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) chosen[i] = choose_factors(graph, tensors[i], halves[i], options);
+  });
   passes::ChannelScales scales;
   std::map<ValueId, std::string> keys;
   if (memo.shared != nullptr) keys = keys_of_layers(graph);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const ValueId output = tensors[i].producer->outputs[0];
-    std::vector<float> factors;
-    if (samples.count > 1) factors = choose_factors(graph, tensors[i], halves[i], options);
+    std::vector<float>& factors = chosen[i];
     if (keys.contains(output))
       factors = memo.shared->channel_scales.try_emplace(keys.at(output), factors).first->second;
     if (!factors.empty()) scales[graph.values[output].name] = std::move(factors);

@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "hexcast/engine/engine.h"
-#include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/masks.h"
 #include "hexcast/passes/passes.h"
@@ -97,9 +96,8 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
     if (wanted.magnitudes.contains(id)) by_name[value.name].magnitudes.emplace();
     if (has_tails) by_name[value.name].tails.emplace();
   }
-  std::vector<ValueId> outputs = listener.ids;
-  outputs.insert(outputs.end(), graph.outputs.begin(), graph.outputs.end() - std::ssize(graph.initial_state));
-  engine::Engine engine(passes::lay_out(with_outputs(graph, outputs)), watched);
+  engine::Engine engine(passes::lay_out(graph), watched);
+  engine.show_layer_inputs(listener.take_input);
   const auto observe = [&](const std::string& name, const Tensor& tensor) {
     Observation& seen = by_name.at(name);
     const std::span<const float> values = tensor.values<float>();
@@ -111,8 +109,8 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
     seen.was_masked = std::ranges::any_of(values, [](float value) { return value < passes::Masks::kThreshold; });
   };
   samples.for_each("Calibrating", [&](const Tensors& sample) {
-    const Tensors results = engine.run(sample, observe);
-    listener.take(std::span(results).first(listener.ids.size()));
+    engine.run(sample, observe);
+    listener.end_sample();
   });
 
   std::vector<Observation> observations;

@@ -27,9 +27,11 @@ Damping damping_for(const ir::Grid& grid) {
 /// Returns the damped covariance matrix in the given order. The bias corrects for the mean. If there are few samples
 /// for the matrix's size, most off-diagonal entries are noise, so the diagonal gets more weight.
 std::vector<float> damped_covariance(const Moments& moments, const Ints& order, const ir::Grid& grid) {
-  const int64_t size = moments.size;
+  const int64_t size = std::ssize(order);
+  const int64_t first = std::ranges::min(order);
   double average = 0;
-  for (int64_t i = 0; i < size; ++i) average += std::max(moments.covariance(i, i), 0.0) / static_cast<double>(size);
+  for (int64_t i = first; i < first + size; ++i)
+    average += std::max(moments.variance(i), 0.0) / static_cast<double>(size);
   const double scarcity = std::min(static_cast<double>(size) / static_cast<double>(moments.count), 5.0);
   const auto [share_by_scarcity, least_share] = damping_for(grid);
   const double damping = 0.01 + share_by_scarcity * scarcity;
@@ -42,25 +44,25 @@ std::vector<float> damped_covariance(const Moments& moments, const Ints& order, 
       const int64_t i = order[row];
       for (int64_t column = 0; column < row; ++column)
         matrix[row * size + column] =
-            static_cast<float>(moments.mean_product(i, order[column]) - means[row] * means[column]);
-      const double own = std::max(moments.covariance(i, i), 0.0);
+            static_cast<float>(moments.mean_product(i, order[column], first) - means[row] * means[column]);
+      const double own = std::max(moments.variance(i), 0.0);
       // The last term covers the cancellation in a covariance that is taken from float sums.
       matrix[row * size + row] =
-          static_cast<float>(own + damping * (own + least) + 1e-3 * moments.mean_product(i, i) + 1e-30);
+          static_cast<float>(own + damping * (own + least) + 1e-3 * moments.mean_square(i) + 1e-30);
     }
   });
   return matrix;
 }
 
-/// Returns the inputs by rising variance. The last are rounded first, while most others can still make up for their
-/// errors. The inputs of one block of blockwise weights stay together.
-Ints order_of_inputs(const Moments& moments, const ir::Grid& grid) {
+/// Returns the inputs from `first` up to `end` by rising variance. The last are rounded first, while most others can
+/// still make up for their errors. The inputs of one block of blockwise weights stay together.
+Ints order_of_inputs(const Moments& moments, int64_t first, int64_t end, const ir::Grid& grid) {
   const int64_t block = grid.has_blocks() ? grid.block_size : 1;
   std::vector<double> of_blocks(moments.size / block);
-  for (int64_t i = 0; i < moments.size; ++i) of_blocks[i / block] += moments.covariance(i, i);
-  Ints order = sequence(0, moments.size);
-  std::ranges::stable_sort(
-      order, {}, [&](int64_t i) { return std::tuple(of_blocks[i / block], i / block, moments.covariance(i, i)); });
+  for (int64_t i = first; i < end; ++i) of_blocks[i / block] += moments.variance(i);
+  Ints order = sequence(first, end);
+  std::ranges::stable_sort(order, {},
+                           [&](int64_t i) { return std::tuple(of_blocks[i / block], i / block, moments.variance(i)); });
   return order;
 }
 
@@ -126,36 +128,47 @@ std::vector<float> find_errors(std::span<const float> factor, std::span<const fl
   return steps;
 }
 
-}  // namespace
-
-bool round_with_feedback(std::span<float> weights, std::span<const float> scales, const ir::Grid& grid,
-                         const Moments& moments) {
-  const int64_t size = moments.size;
+/// Rounds each channel's weights for the inputs in `order`, whose covariance has this Cholesky factor.
+void round_inputs(std::span<float> weights, std::span<const float> scales, const ir::Grid& grid, const Ints& order,
+                  std::span<const float> factor) {
+  const int64_t size = std::ssize(order);
   const int64_t channels = std::ssize(scales);
-  for (int64_t i = 0; i < size; ++i) {
-    if (!std::isfinite(moments.covariance(i, i))) return false;
-  }
-  const Ints order = order_of_inputs(moments, grid);
-  std::vector<float> factor = damped_covariance(moments, order, grid);
-  if (!kernels::factor_cholesky(factor, size)) return false;
-
+  const int64_t stride = std::ssize(weights) / channels;
   // These hold each channel's weights in `order`, until their errors replace them.
   Tensor in_order(DType::F32, {channels, size});
   float* errors = in_order.mutable_values<float>().data();
   parallel_for(channels, grain_for(size), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin * size; row < end * size; row += size) {
-      for (int64_t k = 0; k < size; ++k) errors[row + k] = weights[row + order[k]];
+    for (int64_t channel = begin; channel < end; ++channel) {
+      for (int64_t k = 0; k < size; ++k) errors[channel * size + k] = weights[channel * stride + order[k]];
     }
   });
   const std::vector<float> steps = find_errors(factor, scales, grid, in_order);
   parallel_for(channels, grain_for(size), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin * size; row < end * size; row += size) {
+    for (int64_t channel = begin; channel < end; ++channel) {
       for (int64_t k = 0; k < size; ++k) {
-        float& weight = weights[row + order[k]];
-        weight = std::rint((weight - errors[row + k]) / steps[row + k]) * steps[row + k];
+        const int64_t at = channel * size + k;
+        float& weight = weights[channel * stride + order[k]];
+        weight = std::rint((weight - errors[at]) / steps[at]) * steps[at];
       }
     }
   });
+}
+
+}  // namespace
+
+bool round_with_feedback(std::span<float> weights, std::span<const float> scales, const ir::Grid& grid,
+                         const Moments& moments) {
+  for (int64_t i = 0; i < moments.size; ++i) {
+    if (!std::isfinite(moments.variance(i))) return false;
+  }
+  std::vector<std::pair<Ints, std::vector<float>>> orders_and_factors;
+  for (int64_t first = 0; first < moments.size; first += moments.block_size) {
+    const Ints order = order_of_inputs(moments, first, std::min(first + moments.block_size, moments.size), grid);
+    std::vector<float> factor = damped_covariance(moments, order, grid);
+    if (!kernels::factor_cholesky(factor, std::ssize(order))) return false;
+    orders_and_factors.emplace_back(order, std::move(factor));
+  }
+  for (const auto& [order, factor] : orders_and_factors) round_inputs(weights, scales, grid, order, factor);
   return true;
 }
 

@@ -18,10 +18,10 @@ std::vector<float> importance_of(const Moments* moments, int64_t size) {
   std::vector<float> importance(size, 1);
   if (moments == nullptr) return importance;
   double average = 0;
-  for (int64_t i = 0; i < size; ++i) average += moments->covariance(i, i) / static_cast<double>(size);
+  for (int64_t i = 0; i < size; ++i) average += moments->variance(i) / static_cast<double>(size);
   // An input that is inactive on the samples may be active on other data, so each keeps some importance.
   for (int64_t i = 0; i < size && average > 0; ++i)
-    importance[i] = static_cast<float>(moments->covariance(i, i) / average + 0.1);
+    importance[i] = static_cast<float>(moments->variance(i) / average + 0.1);
   return importance;
 }
 

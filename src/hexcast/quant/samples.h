@@ -23,10 +23,11 @@ struct Samples {
   void for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const;
 };
 
-/// Takes part in another's run of the float graph: gets each sample's tensors for the listed values.
+/// Takes part in another's run of the float graph.
 struct Listener {
-  std::vector<ir::ValueId> ids = {};
-  std::function<void(std::span<const Tensor>)> take = [](std::span<const Tensor>) {};
+  /// Gets each layer's input, under the name of the layer's result. A convolution's input is channels-last.
+  std::function<void(const std::string& layer, const Tensor& input)> take_input = nullptr;
+  std::function<void()> end_sample = [] {};
 };
 
 /// Runs the float graph, and hands over each sample's tensors for the listed values, in PyTorch's layout.

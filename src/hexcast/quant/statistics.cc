@@ -1,12 +1,12 @@
 #include "hexcast/quant/statistics.h"
 
 #include <array>
-#include <bit>
 #include <cmath>
 #include <mutex>
 #include <numeric>
 
 #include "hexcast/base/parallel.h"
+#include "hexcast/kernels/histogram.h"
 
 namespace hexcast::quant {
 namespace {
@@ -25,38 +25,6 @@ ir::Range range_below(float limit, std::span<const float> values, const std::opt
     range = hull(range, {part.min, part.max});
   });
   return range;
-}
-
-/// The bins after the real ones take the values that do not count. There are several, so that a run of zeros does not
-/// wait for one counter.
-constexpr int32_t kSpareBins = 8;
-using BinCounts = std::array<int32_t, kBins + kSpareBins>;
-
-/// The loops have no branches, as it is anyone's guess whether the next value behind a ReLU is zero.
-BinCounts count_bins(std::span<const float> values, double reach, float limit) {
-  constexpr int32_t kBatch = 256;
-  constexpr auto kMiddle = static_cast<float>(kBins) / 2;
-  // The factor can exceed the range of floats, and its root cannot.
-  const double bins_per_unit = kMiddle / reach;
-  const auto first_factor = static_cast<float>(std::exp2(std::floor(std::log2(bins_per_unit) / 2)));
-  const auto second_factor = static_cast<float>(bins_per_unit / first_factor);
-  BinCounts counts = {};
-  std::array<float, kBatch> batch;
-  std::array<int32_t, kBatch> bins;
-  for (size_t first = 0; first < values.size(); first += kBatch) {
-    const size_t size = std::min<size_t>(kBatch, values.size() - first);
-    std::fill(std::copy_n(&values[first], size, batch.begin()), batch.end(), 0.0F);
-    for (int32_t i = 0; i < kBatch; ++i) {
-      // Zero is exact in every encoding.
-      const int32_t mask = -(static_cast<int32_t>(batch[i] != 0) & static_cast<int32_t>(std::abs(batch[i]) < limit));
-      const auto value = std::bit_cast<float>(std::bit_cast<int32_t>(batch[i]) & mask);
-      const auto bin = static_cast<int32_t>(value * first_factor * second_factor + kMiddle);
-      bins[i] =
-          ((bin - bin / static_cast<int32_t>(kBins)) & mask) | (static_cast<int32_t>(kBins + i % kSpareBins) & ~mask);
-    }
-    for (size_t i = 0; i < size; ++i) ++counts[bins[i]];
-  }
-  return counts;
 }
 
 /// Returns the mean excess of the highest few peaks over the next one. An exponential tail falls to 1/e over this
@@ -114,12 +82,15 @@ void Statistics::add_to_histogram(std::span<const float> values, double magnitud
     for (int64_t bin = 0; bin < kBins; ++bin) merged[kBins / 4 + bin / 2] += counts_[bin];
     counts_ = std::move(merged);
   }
-  constexpr int64_t kGrain = 1 << 17;
+  // Each range has its own counts, so there are no more ranges than threads.
+  const int64_t grain = std::max<int64_t>(divide_up(std::ssize(values), thread_count()), 4 * kBins);
   std::mutex mutex;
-  parallel_for(std::ssize(values), kGrain, [&](int64_t begin, int64_t end) {
-    const BinCounts part = count_bins(values.subspan(begin, end - begin), reach_, limit_);
+  parallel_for(std::ssize(values), grain, [&](int64_t begin, int64_t end) {
+    // Zero is exact in every encoding, so it need not count.
+    std::array<int32_t, kBins> part = {};
+    kernels::count_bins(values.subspan(begin, end - begin), reach_, limit_, part);
     const std::scoped_lock lock(mutex);
-    for (int64_t bin = 0; bin < kBins; ++bin) counts_[bin] += part[bin] * weight;
+    for (int64_t bin = 0; bin < kBins; ++bin) counts_[bin] += static_cast<double>(part[bin]) * weight;
   });
 }
 

@@ -56,11 +56,24 @@ Judge Judge::thinned(size_t most_measured, size_t most_others) const {
     if (tests_[i].is_compiled || std::ranges::binary_search(tests_[i].is_measured ? measured : others, i))
       tests.push_back(tests_[i]);
   }
-  return {traits_, samples_, std::move(tests), {}};
+  Judge thin(traits_, samples_, std::move(tests), {});
+  thin.recent_runs_ = recent_runs_;
+  return thin;
 }
 
 Results Judge::run(const ir::Graph& graph) const {
-  engine::Engine engine(passes::lay_out(passes::hoist_slices(graph)), {}, engine::Engine::Halves::Rounded);
+  RecentRuns::Outputs* known = recent_runs_->outputs_of(graph, tests_.size());
+  std::optional<engine::Engine> engine;
+  const auto outputs_for = [&](size_t number, const Tensors& inputs) {
+    if (known != nullptr && known->contains(number)) return known->at(number);
+    if (!engine) {
+      engine.emplace(passes::lay_out(passes::hoist_slices(graph)), std::set<std::string>(),
+                     engine::Engine::Halves::Rounded);
+    }
+    Tensors outputs = engine->run(inputs);
+    if (known != nullptr) known->emplace(number, outputs);
+    return outputs;
+  };
   Results results = {first_errors_.value_or(analysis::Errors(traits_)),
                      std::vector<std::vector<Score>>(scorers_.size())};
   std::vector<size_t> numbers;
@@ -68,7 +81,7 @@ Results Judge::run(const ir::Graph& graph) const {
   size_t position = 0;
   samples_.picked(numbers).for_each("Judging", [&](const Tensors& inputs) {
     const TestSample& test = tests_[position];
-    const Tensors outputs = engine.run(inputs);
+    const Tensors outputs = outputs_for(test.number, inputs);
     if (first_errors_) {
       results.errors.replace(position, test.reference, outputs);
     } else {

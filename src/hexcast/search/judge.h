@@ -5,6 +5,7 @@
 #include "hexcast/analysis/detections.h"
 #include "hexcast/analysis/errors.h"
 #include "hexcast/quant/samples.h"
+#include "hexcast/search/recent_runs.h"
 
 namespace hexcast::search {
 
@@ -83,6 +84,8 @@ class Judge {
   std::vector<std::vector<Score>> reference_scores_;
   /// The errors of the first run. Later runs take over what these know of the reference, which is most of the work.
   mutable std::optional<analysis::Errors> first_errors_;
+  /// A judge shares these with its thinned copies.
+  std::shared_ptr<RecentRuns> recent_runs_ = std::make_shared<RecentRuns>();
 };
 
 }  // namespace hexcast::search

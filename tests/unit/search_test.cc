@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
+
 #include "hexcast/ir/builder.h"
 
 namespace hexcast::test::known_noise {
@@ -28,7 +30,7 @@ class HalvingSpace : public Space {
   /// The graph's noise is in the name of its input.
   ir::Graph quantize(const quant::Choices& choices) const override {
     double noise = 0x1p-60;
-    for (size_t i = 0; i < kLayers; ++i) noise += choices[i].scheme.name == finer_.name ? 0 : noise_of(i);
+    for (size_t i = 0; i < kLayers; ++i) noise += is_exact(choices[i].scheme) ? 0 : noise_of(i);
     ir::Graph quantized = graph_;
     quantized.values[0].name = std::to_string(-10 * std::log10(noise));
     return quantized;
@@ -42,7 +44,14 @@ class HalvingSpace : public Space {
     return steps;
   }
 
+  std::optional<Step> step_to_fp16() const override {
+    Step step = {std::vector<size_t>(kLayers), &quant::find_scheme("fp16")};
+    std::iota(step.nodes.begin(), step.nodes.end(), 0);
+    return step;
+  }
+
  private:
+  bool is_exact(const quant::Scheme& scheme) const { return scheme.name == finer_.name || !scheme.activations; }
   static double noise_of(size_t layer) { return std::exp2(-static_cast<double>(layer)); }
 
   const quant::Scheme& finer_;
@@ -92,7 +101,7 @@ TEST(RecentRuns, KnowsOnlyAGraphThatComputesTheSame) {
   }
 }
 
-TEST(Search, OffersFp16ThroughoutOnlyForAMixThatHasSome) {
+TEST(Search, OffersFp16IfItMayBeFasterOrTheMixHasSome) {
   const Measure measure = [](const ir::Graph& quantized, const Target& /*target*/) {
     return Judgement{.margin_db = std::stod(quantized.values[0].name) - 29};
   };
@@ -100,9 +109,10 @@ TEST(Search, OffersFp16ThroughoutOnlyForAMixThatHasSome) {
   recipe.options.scheme = quant::find_scheme("8a8w");
   for (const std::string_view finer : {"fp16", "16a16w"}) {
     const HalvingSpace space(finer);
-    Search search(space, recipe, {.measure = measure, .confirm = measure});
-    const std::optional<Outcome> other = search.in_fp16_throughout(search.run({}), {});
-    EXPECT_EQ(other ? other->steps.size() : 0, finer == "fp16" ? kLayers : 0);
+    Search search(space, recipe, {.measure = measure, .confirm = measure, .time = [](const ir::Graph&) { return 2; }});
+    const Outcome found = search.run({});
+    EXPECT_TRUE(search.rival_in_fp16(found, 3, {}).has_value());
+    EXPECT_EQ(search.rival_in_fp16(found, 1, {}).has_value(), finer == "fp16");
   }
 }
 

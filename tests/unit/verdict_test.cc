@@ -79,6 +79,18 @@ double sqnr_beside(float huge, float factor_of_scores, float factor_of_huge) {
   return errors.figures().at(0).sqnr_db();
 }
 
+TEST(Advice, GivesATensorOneScheme) {
+  analysis::Layer layer = {.tensor = "conv", .module = "", .op = "conv", .source_line = "", .activation_type = "u8"};
+  layer.effect = 10;
+  analysis::Layer conversion = layer;
+  conversion.tensor = "conv_converted";
+  conversion.rule_tensor = "conv";
+  conversion.activation_type = "u16";
+  analysis::Report report;
+  report.layers = {layer, conversion};
+  EXPECT_THAT(advice_for(report), testing::ElementsAre(testing::EndsWith(R"("conv", give it scheme = "16a8w".)")));
+}
+
 TEST(Errors, AHugeValueAndTheOthersAreEachJudged) {
   for (const float huge : {-10000.F, -10000.3F, -35712.4F}) {
     EXPECT_NEAR(sqnr_beside(huge, 1.1F, 1), 20, 0.01) << huge;

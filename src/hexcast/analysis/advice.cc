@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "hexcast/analysis/report.h"
 #include "hexcast/analysis/sqnr.h"
@@ -26,9 +27,13 @@ std::string finer_scheme(const Layer& layer, const Report& report) {
   return layer.activation_type == "u8" ? "8a8w" : "16a8w";
 }
 
+const std::string& tensor_of_rule(const Layer& layer) {
+  return layer.rule_tensor.empty() ? layer.tensor : layer.rule_tensor;
+}
+
 /// Suggests a rule for a recipe, or other calibration samples if only those can help.
 std::string remedy_for(const Layer& layer, const Report& report) {
-  const std::string& tensor = layer.rule_tensor.empty() ? layer.tensor : layer.rule_tensor;
+  const std::string& tensor = tensor_of_rule(layer);
   const std::string rule = format(R"(a recipe's rule for tensor = "{}", give it)", tensor);
   if (!layer.is_npu_fault && (layer.has_bad_range() || (clips(layer) && !weights_dominate(layer)))) {
     if (tensor != layer.tensor) return "Calibrate on samples like these";
@@ -95,11 +100,14 @@ std::vector<std::string> advice_for(const Report& report) {
   const bool has_failed = report.verdict && !report.verdict->has_passed();
   const bool is_close = headline != nullptr && headline->sqnr_db() >= kGoodEnough && !has_failed;
   const bool has_npu_fault = std::ranges::any_of(report.layers, &Layer::is_npu_fault);
+  std::set<std::string> advised;
   for (const size_t position : rank_layers(report.layers)) {
     const Layer& layer = report.layers[position];
     if (advice.size() == kNamed || (is_close && !layer.has_bad_range() && !layer.is_npu_fault)) break;
     // If the NPU has a fault, the other layers' rounding errors are not worth naming.
     if (!advice.empty() && has_npu_fault && !layer.is_npu_fault) break;
+    // A layer and the conversion beside it have one rule, which can hold only one scheme.
+    if (!advised.insert(tensor_of_rule(layer)).second) continue;
     advice.push_back(format("{} ({}): {}. {}.", layer.title(), layer.op, cause_of(layer), remedy_for(layer, report)));
   }
   if (is_close) {

@@ -268,11 +268,15 @@ OutputFigures Errors::figures_of(size_t output) const {
     beside_huge.add(error.beside_huge_value);
     figures.agreement.add(error.agreement);
     figures.rare_agreement.add(error.rare_agreement);
-    figures.has_nan_in_reference = figures.has_nan_in_reference || error.has_nan_in_reference;
+    if (error.has_nan_in_reference && !std::exchange(figures.has_nan_in_reference, true))
+      figures.worst_sample = entries_[position].sample;
   }
   if (fillers.count > 0) figures.part_sqnr_db.push_back(fillers.sqnr_db());
   if (beside_huge.count > 0 && often_has_huge_value(output)) figures.part_sqnr_db.push_back(beside_huge.sqnr_db());
-  if (figures.has_nan_in_reference) figures.part_sqnr_db = {-OutputFigures::kExact};
+  if (figures.has_nan_in_reference) {
+    figures.part_sqnr_db = {-OutputFigures::kExact};
+    figures.bound_db.reset();
+  }
   return figures;
 }
 

@@ -120,6 +120,17 @@ pipeline::Model load_for_calibration(const InputFile& file, const InputShapes& s
   return load_legalized(file, shapes, true);
 }
 
+std::map<int, size_t> count_layers_by_bits(const ir::Graph& graph) {
+  std::map<int, size_t> counts;
+  for (const ir::Node& node : graph.nodes) {
+    if (!weight_channel_axis(graph, node)) continue;
+    const std::optional<ir::Encoding>& encoding = graph.type(node.inputs[1]).encoding;
+    const int float_bits = node.placement == ir::Unit::Cpu ? 32 : 16;
+    ++counts[!encoding ? float_bits : (encoding->grid.has_blocks() ? 4 : encoding->grid.bits())];
+  }
+  return counts;
+}
+
 std::vector<formats::InputSpec> input_specs(const ir::Graph& graph) {
   std::vector<formats::InputSpec> specs;
   for (size_t i = 0; i < graph.user_input_count(); ++i) {

@@ -42,6 +42,9 @@ pipeline::Model load_for_npu(const InputFile& file, const InputShapes& shapes);
 /// has encodings for activations, which calibration must not replace.
 pipeline::Model load_for_calibration(const InputFile& file, const InputShapes& shapes);
 
+/// Counts the linear layers and convolutions by the bit width of their weights.
+std::map<int, size_t> count_layers_by_bits(const ir::Graph& graph);
+
 std::vector<formats::InputSpec> input_specs(const ir::Graph& graph);
 
 /// Where the nodes would run, without samples. On a chip that lacks fp16, a float graph is judged as a quantized one.

@@ -47,6 +47,8 @@ struct QuantizeResult {
   Path recipe = {};
   /// With the verdict. In a BuildResult it is empty, as that has one report for all.
   std::optional<analysis::Report> report = std::nullopt;
+  /// With a scheme under 8 bits: the number of layers for each bit width, as the most sensitive ones keep 8.
+  std::map<int, size_t> layers_by_bits = {};
 };
 
 QuantizeResult quantize(const QuantizeOptions& options);

@@ -35,17 +35,6 @@ Manifest manifest_of_old_bundle(const Path& folder) {
   return manifest;
 }
 
-std::map<int, size_t> count_layers_by_bits(const ir::Graph& graph) {
-  std::map<int, size_t> counts;
-  for (const ir::Node& node : graph.nodes) {
-    if (!weight_channel_axis(graph, node)) continue;
-    const std::optional<ir::Encoding>& encoding = graph.type(node.inputs[1]).encoding;
-    const int float_bits = node.placement == ir::Unit::Cpu ? 32 : 16;
-    ++counts[!encoding ? float_bits : (encoding->grid.has_blocks() ? 4 : encoding->grid.bits())];
-  }
-  return counts;
-}
-
 /// Takes a checkpoint to a bundle. Nothing appears in the output folder until the bundle has been checked.
 class BundleBuild {
  public:
@@ -243,7 +232,7 @@ class BundleBuild {
   void save_quantized(const llm::Quantized& quantized, OutputFolder& folder) {
     const ir::Graph whole = quantized_graph(config_, quantized.nodes, {window_length(config_), window_length(config_)});
     pipeline::save_graph(folder.stage(bundle_.quantized().filename()), whole);
-    result_.layers_by_bits = count_layers_by_bits(whole);
+    result_.layers_by_bits = api::count_layers_by_bits(whole);
     result_.calibration_tokens = quantized.calibration_tokens;
     if (!quantized.target) return;
     quant::Recipe recipe = quantized.recipe;

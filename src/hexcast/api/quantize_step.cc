@@ -119,6 +119,8 @@ QuantizeResult QuantizeStep::save(const pipeline::Quantized& quantized) {
 
   result.scheme = quantized.search ? "auto" : quantized.recipe.options.scheme.name;
   result.sample_count = sample_count_;
+  if (!quantized.search && quantized.recipe.options.scheme.has_narrow_weights())
+    result.layers_by_bits = count_layers_by_bits(passes::simplify(aten::import_program(quantized.program).graph));
   if (quantized.search || quantized.recipe.repairs != plan_.recipe.repairs)
     result.recipe = save_recipe(quantized.recipe, names_.recipe(options_), result.quantized, folder_);
   if (quantized.search) result.search = describe_search(quantized, *plan_.target, result.recipe);

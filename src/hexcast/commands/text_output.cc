@@ -57,11 +57,18 @@ std::string text_of(const SearchResult& result) {
          layer_lines("In the way", result.obstacles);
 }
 
+std::string describe_bits(const std::map<int, size_t>& layers_by_bits) {
+  std::vector<std::string> layers;
+  for (const auto& [bits, count] : layers_by_bits) layers.push_back(format("{} at {} bits", count_of(count, "layer"), bits));
+  return join(layers, ", ");
+}
+
 std::string text_of(const QuantizeResult& result) {
   const std::string calibration =
       result.sample_count > 0 ? ", calibrated on " + count_of(result.sample_count, "sample") : "";
   return line("Quantized", format("{} ({}, {}{})", result.quantized.string(), result.scheme,
                                   describe_bytes(result.size), calibration)) +
+         (result.layers_by_bits.empty() ? "" : line("Weights", describe_bits(result.layers_by_bits))) +
          (result.search ? text_of(*result.search) : "") + (result.report ? report_text(*result.report) : "");
 }
 
@@ -91,7 +98,7 @@ std::string text_of(const CompileResult& result) {
     text += line("NPU", format("{} of {} nodes, in {}", result.node_count - result.on_cpu.size(), result.node_count,
                                count_of(result.delegate_count, "piece")));
   }
-  text += notes("CPU", "that the NPU cannot run", result.on_cpu) +
+  text += notes("CPU", "outside the NPU", result.on_cpu) +
           notes("fp16", "that cannot be quantized", result.in_fp16);
   if (result.buffer_count > 0)
     text += line("Buffers", format("the file keeps {} between calls", count_of(result.buffer_count, "changed buffer")));
@@ -221,12 +228,9 @@ std::string text_of(const LlmBuildResult& result) {
                 format("{}: T5, for prompts and answers of up to {} tokens", result.bundle.string(), result.context)) +
            bundle_lines(*result.encoder_and_decoder);
   }
-  std::vector<std::string> layers;
-  for (const auto& [bits, count] : result.layers_by_bits)
-    layers.push_back(format("{} at {} bits", count_of(count, "layer"), bits));
   std::string text = line("Bundle", result.bundle.string());
   text += line("Quantized",
-               format("{} ({}), {}-bit KV cache of {} tokens, calibrated on {}", result.scheme, join(layers, ", "),
+               format("{} ({}), {}-bit KV cache of {} tokens, calibrated on {}", result.scheme, describe_bits(result.layers_by_bits),
                       result.kv_bits, result.context, count_of(result.calibration_tokens, "token")));
   if (!result.recipe.empty()) text += line("Recipe", result.recipe.string());
   text += line("Compiled", format("{} ({} in {}; {} predicted)", result.pte.string(), describe_bytes(result.size),

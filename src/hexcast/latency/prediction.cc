@@ -101,6 +101,7 @@ Prediction predict(const Schedule& schedule, const qnn::Chip& chip) {
     spread *= kUnmeasuredSpread;
     notes.push_back(format("{} has no measurements, so it is that of {} with a wider interval", chip.name, rates.chip));
   }
+  if (!basis.estimate_ms) notes.emplace_back("it rests on counted work, which is rougher than the compiler's estimate");
   if (!schedule.on_cpu.empty()) notes.emplace_back("the time on the CPU is a rough guess");
   const double fitted_ms = npu_ms + result.call_ms;
   result.latency.predicted = fitted_ms + cpu_ms;

@@ -62,6 +62,12 @@ void drop_rewritten_tensors(const Model& model, std::vector<quant::Rule>& rules)
   rules = std::move(kept);
 }
 
+bool has_nan_in_reference(const Quantized& model) {
+  return std::ranges::any_of(model.built.checked.report.comparisons, [](const analysis::Comparison& comparison) {
+    return std::ranges::any_of(comparison.outputs, &analysis::OutputFigures::has_nan_in_reference);
+  });
+}
+
 /// Returns the predicted latency of a model that passes its check, if the compiler's estimate is behind it.
 std::optional<double> estimated_latency(const Quantized& model) {
   if (!model.built.compiled || !model.built.checked.report.verdict->has_passed()) return std::nullopt;
@@ -69,11 +75,11 @@ std::optional<double> estimated_latency(const Quantized& model) {
   return latency.basis && latency.basis->estimate_ms ? std::optional(latency.predicted) : std::nullopt;
 }
 
-/// Counted work understates the conversions between fp16 and integers, so the compiler decides between the two.
+/// Conversions and some ops make a quantized model slower than its counted work, so the compiler decides between the two.
 Choice mix_or_fp16(Choice mix, const search::Target& target, const search::Search& search, const Build& build) {
   const auto& [found, built] = mix;
   const std::optional<double> mixed_ms = estimated_latency(built);
-  std::optional<search::Outcome> in_fp16 = mixed_ms ? search.in_fp16_throughout(found, target) : std::nullopt;
+  std::optional<search::Outcome> in_fp16 = mixed_ms ? search.rival_in_fp16(found, *mixed_ms, target) : std::nullopt;
   if (!in_fp16) return mix;
   Quantized other = build(*in_fp16);
   if (estimated_latency(other).value_or(ir::kInfinity) >= *mixed_ms) return mix;
@@ -184,8 +190,8 @@ Quantized Quantizer::search(const Checker& checker, const Check& check, const Ai
   if (aim.wants_frontier) best.frontier = find_frontier(best, search, target, build);
 
   SearchSummary summary = {found.judgement, judge.positions_where(&search::TestSample::is_measured).size()};
-  // Where the host engine meets the target, no layer's rounding is to blame.
-  if (!best.built.checked.is_met_on_host) summary.obstacles = search.find_obstacles(found);
+  // Where the host engine meets the target, or the reference has NaN, no layer's rounding is to blame.
+  if (!best.built.checked.is_met_on_host && !has_nan_in_reference(best)) summary.obstacles = search.find_obstacles(found);
   if (!best.built.checked.is_met_on_host && recipe_.options.settings.blocks > 1) {
     best.built.checked.report.verdict->problems.push_back(
         format("in blocks, the search goes no further than 16a8w; leave {} out", spelled("blocks")));

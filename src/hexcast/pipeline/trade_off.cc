@@ -13,6 +13,33 @@ size_t finest_within(const std::vector<search::Mix>& mixes, double milliseconds)
   return std::max<ptrdiff_t>(beyond - mixes.begin() - 1, 0);
 }
 
+/// Compiles mixes until it has the finest within the time. Returns by what factor the last one missed its rough time.
+double find_finest_that_fits(const std::vector<search::Mix>& mixes, double milliseconds,
+                             const std::function<double(const search::Mix&)>& compiled_time_of) {
+  constexpr int kRoundsOfGuesses = 3;
+  constexpr double kErrorOfGuess = 1.1;
+  // The mixes from `first` up to `end` may still be the finest that fits.
+  size_t first = 0;
+  size_t end = mixes.size();
+  double correction = 1;
+  for (int round = 0; first < end; ++round) {
+    const size_t guess = std::clamp(finest_within(mixes, milliseconds / correction), first, end - 1);
+    const size_t index = round < kRoundsOfGuesses ? guess : (first + end) / 2;
+    const double time = compiled_time_of(mixes[index]);
+    // A compiled model's prediction rests on the compiler's estimate, so it corrects the rough ones of its neighbours.
+    correction = time / mixes[index].milliseconds;
+    if (time > milliseconds) {
+      end = index;
+      continue;
+    }
+    first = index + 1;
+    if (finest_within(mixes, kErrorOfGuess * milliseconds / correction) < first) break;
+  }
+  return correction;
+}
+
+bool has_passed(const Quantized& model) { return model.built.checked.report.verdict->has_passed(); }
+
 bool is_usable(const Quantized& model) {
   const Checked& checked = model.built.checked;
   const analysis::Comparison* compiled = checked.report.find("float_vs_compiled");
@@ -23,40 +50,39 @@ bool is_usable(const Quantized& model) {
 }  // namespace
 
 void require_latency(const Compiled& compiled, double milliseconds, analysis::Verdict& verdict) {
-  verdict.requirement += format(", within a predicted {:.3g} ms", milliseconds);
   const double predicted = compiled.module.methods.at(0).prediction.latency.predicted;
-  if (predicted <= milliseconds) return;
-  verdict.problems.push_back(format(
-      "the fastest model has a predicted latency of {:.3g} ms, where {:.3g} ms are allowed", predicted, milliseconds));
+  const bool fits = predicted <= milliseconds;
+  const std::string limit = format("a predicted latency of {} ms", milliseconds);
+  verdict.requirement = !fits && verdict.has_passed() ? limit : format("{} and {}", verdict.requirement, limit);
+  if (fits) return;
+  verdict.problems.push_back(
+      format("the fastest model has a predicted latency of {:.5g} ms, where {} ms are allowed", predicted, milliseconds));
 }
 
 Choice most_accurate_within(double milliseconds, search::Search& search, const search::Target& target,
                             const Build& build) {
-  constexpr int kMostCompiles = 5;
-  const std::vector<search::Mix> mixes = search.trade_offs(target);
   const auto merit_of = [&](const Quantized& model) {
     const bool fits = model.latency().predicted <= milliseconds;
-    return std::pair(fits, fits ? model.sqnr_db() : -model.latency().predicted);
+    return std::tuple(fits, fits && has_passed(model), fits ? model.sqnr_db() : -model.latency().predicted);
   };
   std::optional<Choice> best;
-  // The mixes from `first` up to `end` may still be the finest that fits.
-  size_t first = 0;
-  size_t end = mixes.size();
-  double correction = 1;
-  for (int round = 1; round <= kMostCompiles && first < end; ++round) {
-    const bool is_last_chance = round == kMostCompiles && first == 0;
-    const size_t index =
-        is_last_chance ? 0 : std::clamp(finest_within(mixes, milliseconds / correction), first, end - 1);
-    search::Outcome outcome = search.attempt(mixes[index], target);
+  const auto compiled_time_of = [&](search::Outcome outcome) {
     Quantized model = build(outcome);
-    // The compiled model's prediction rests on the compiler's estimate, so it corrects the rough ones of its
-    // neighbours.
-    correction = model.latency().predicted / mixes[index].milliseconds;
-    const bool fits = model.latency().predicted <= milliseconds;
-    (fits ? first : end) = fits ? index + 1 : index;
+    const double time = model.latency().predicted;
     if (!best || merit_of(model) > merit_of(best->quantized)) best = {std::move(outcome), std::move(model)};
-    if (fits && finest_within(mixes, milliseconds / correction) < first) break;
-  }
+    return time;
+  };
+  const auto time_of_mix = [&](const search::Mix& mix) { return compiled_time_of(search.attempt(mix, target)); };
+  const double correction = find_finest_that_fits(search.trade_offs(target), milliseconds, time_of_mix);
+
+  // Neither fp16 nor the default build's model need lie on the path of those mixes.
+  constexpr double kErrorOfCountedWork = 1.6;
+  const std::optional<search::Mix> in_fp16 = search.in_fp16(quant::find_scheme("16a8w"));
+  if (in_fp16 && in_fp16->milliseconds * std::min(correction, 1.0) <= kErrorOfCountedWork * milliseconds)
+    time_of_mix(*in_fp16);
+  if (best->quantized.latency().predicted <= milliseconds && !has_passed(best->quantized))
+    compiled_time_of(search.run(target));
+
   Built& built = best->quantized.built;
   require_latency(*built.compiled, milliseconds, *built.checked.report.verdict);
   return std::move(*best);
@@ -71,12 +97,15 @@ std::vector<Quantized> find_frontier(const Quantized& chosen, search::Search& se
     return search.attempt(mix, target).judgement.sqnr_db < analysis::kFloor.sqnr_db;
   };
   const size_t first = std::ranges::partition_point(mixes, is_ruined) - mixes.begin();
-  const size_t count = std::min(kMostModels, mixes.size() - first);
+  std::vector<search::Mix> tried;
+  if (std::optional<search::Mix> in_fp16 = search.in_fp16(quant::find_scheme("16a8w"))) tried.push_back(*in_fp16);
+  const size_t count = std::min(kMostModels - tried.size(), mixes.size() - first);
+  for (size_t i = 0; i < count; ++i)
+    tried.push_back(mixes[first + i * (mixes.size() - first - 1) / std::max<size_t>(count - 1, 1)]);
 
   std::vector<Quantized> models = {{{}, chosen.recipe, chosen.built}};
-  for (size_t i = 0; i < count; ++i) {
-    const size_t index = first + i * (mixes.size() - first - 1) / std::max<size_t>(count - 1, 1);
-    models.push_back(build(search.attempt(mixes[index], target)));
+  for (const search::Mix& mix : tried) {
+    models.push_back(build(search.attempt(mix, target)));
     models.back().program = {};
   }
   std::ranges::stable_sort(models, {},

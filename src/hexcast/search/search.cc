@@ -50,13 +50,11 @@ bool is_cnn(const ir::Graph& graph) {
   return in_convolutions > all_weights(graph) / 2;
 }
 
-/// More bits for an embedding table make the file much larger, and nothing faster.
 bool widens_table(const ir::Graph& graph, const Step& step) {
-  return std::ranges::any_of(step.nodes, [&](size_t index) {
-    const ir::Node& node = graph.nodes[index];
-    return node.as<ir::Gather>() != nullptr && graph.is_constant(node.inputs[0]);
-  });
+  return std::ranges::any_of(step.nodes, [&](size_t index) { return reads_table(graph, graph.nodes[index]); });
 }
+
+bool is_fp16(const Step& step) { return step.scheme != nullptr && !step.scheme->activations; }
 
 /// If the NPU's fp16 missed the target, no higher aim could help. So a mix with more fp16 must keep room, or lose none.
 Target with_room_for_fp16(Target target, const Judgement& before) {
@@ -191,7 +189,6 @@ Outcome Search::with_fewer_conversions(Outcome found, const Target& target) cons
 
 /// Returns the steps to fp16 that an outcome lacks, if it has any of them.
 Steps Search::further_fp16(const Outcome& found) const {
-  const auto is_fp16 = [](const Step& step) { return step.scheme != nullptr && !step.scheme->activations; };
   if (std::ranges::none_of(found.steps, is_fp16)) return {};
   Steps further = *further_;
   std::erase_if(further, [&](const Step& step) {
@@ -208,11 +205,19 @@ Outcome Search::with_more_fp16(Outcome found, const Target& target) const {
   return fastest_extension(std::move(found), further, with_room);
 }
 
-std::optional<Outcome> Search::in_fp16_throughout(const Outcome& found, const Target& target) const {
-  Steps steps = further_fp16(found);
-  if (steps.empty()) return std::nullopt;
-  steps.insert(steps.begin(), found.steps.begin(), found.steps.end());
-  Outcome outcome = attempt(found.recipe.options.scheme, steps, target);
+std::optional<Mix> Search::in_fp16(const quant::Scheme& base) const {
+  const std::optional<Step> step = space_.step_to_fp16();
+  if (!step || !meters_.time) return std::nullopt;
+  return Mix{&base, {*step}, meters_.time(quantized(base, {&*step, 1}).graph)};
+}
+
+std::optional<Outcome> Search::rival_in_fp16(const Outcome& found, double milliseconds, const Target& target) const {
+  std::optional<Mix> mix = in_fp16(found.recipe.options.scheme);
+  // Counted work understates the conversions between fp16 and integers, so it cannot tell that such a mix is faster.
+  if (!mix || (mix->milliseconds >= milliseconds && std::ranges::none_of(found.steps, is_fp16))) return std::nullopt;
+  if (!found.steps.empty() && is_fp16(found.steps.back()) && further_fp16(found).empty()) return std::nullopt;
+  mix->steps.insert(mix->steps.begin(), found.steps.begin(), found.steps.end());
+  Outcome outcome = attempt(*mix, target);
   if (!outcome.judgement.meets(with_room_for_fp16(target, found.judgement))) return std::nullopt;
   return outcome;
 }

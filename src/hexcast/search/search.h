@@ -54,8 +54,10 @@ class Search {
   std::vector<Mix> trade_offs(const Target& target);
   Outcome attempt(const Mix& mix, const Target& target) const { return attempt(*mix.base, mix.steps, target); }
 
-  /// For a mix with some layers in fp16: returns the model with all of them in fp16, if that meets the target too.
-  std::optional<Outcome> in_fp16_throughout(const Outcome& found, const Target& target) const;
+  /// Returns the mix with all layers in fp16, if the space has one. Embedding tables keep the base scheme.
+  std::optional<Mix> in_fp16(const quant::Scheme& base) const;
+  /// Returns that model if it meets the target too, and may beat the `milliseconds` of the compiled outcome.
+  std::optional<Outcome> rival_in_fp16(const Outcome& found, double milliseconds, const Target& target) const;
 
   /// Returns the layers that keep an outcome from being better, the worst first.
   std::vector<analysis::Layer> find_obstacles(const Outcome& outcome) const;

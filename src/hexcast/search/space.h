@@ -20,6 +20,8 @@ class Space {
   virtual Steps steps_beyond_16a8w(const ir::Graph& /*quantized*/, const quant::Samples& /*samples*/) const {
     return {};
   }
+  /// Returns the step from any mix to fp16 throughout, if there is one.
+  virtual std::optional<Step> step_to_fp16() const { return std::nullopt; }
   /// Estimates the effect of each layer's weights and activations on the outputs, if that is quick.
   virtual std::vector<analysis::Layer> effects(const ir::Graph& /*quantized*/, const Tensors& /*sample*/) const {
     return {};

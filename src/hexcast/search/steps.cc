@@ -160,6 +160,10 @@ int64_t weight_count(const Graph& graph, const Node& node) {
   return weight_channel_axis(graph, node) ? element_count(graph.type(node.inputs[1]).shape) : 0;
 }
 
+bool reads_table(const Graph& graph, const Node& node) {
+  return node.as<Gather>() != nullptr && graph.is_constant(node.inputs[0]);
+}
+
 Steps widen_activations(const quant::Calibrated& model, const Graph& quantized,
                         const std::vector<analysis::Layer>& layers) {
   return Widener(model.graph(), find_groups(model, quantized, layers)).run();
@@ -193,6 +197,17 @@ Steps widen_further(const quant::Calibrated& model, const Graph& quantized,
   Steps steps;
   for (auto& [worth, step] : by_worth) steps.push_back(std::move(step));
   return steps;
+}
+
+std::optional<Step> widen_all_to_fp16(const quant::Calibrated& model) {
+  if (!model.options().has_fp16 || !model.options().allows_floats) return std::nullopt;
+  const Graph& graph = model.graph();
+  Step step = {{}, &quant::find_scheme("fp16")};
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (!reads_table(graph, node) && !model.float_regions().beyond_fp16.contains(&node)) step.nodes.push_back(i);
+  }
+  return step;
 }
 
 Steps with_cpu_for_fp16(const Graph& graph, const Steps& steps) {

@@ -24,6 +24,9 @@ using Steps = std::vector<Step>;
 /// Returns the number of a layer's weights, or 0 for a node that has none.
 int64_t weight_count(const ir::Graph& graph, const ir::Node& node);
 
+/// More bits for an embedding table make the file much larger, and nothing faster.
+bool reads_table(const ir::Graph& graph, const ir::Node& node);
+
 /// Returns the steps from 8a8w to 16a8w, given the probed layers of the 8a8w graph.
 Steps widen_activations(const quant::Calibrated& model, const ir::Graph& quantized,
                         const std::vector<analysis::Layer>& layers);
@@ -31,6 +34,9 @@ Steps widen_activations(const quant::Calibrated& model, const ir::Graph& quantiz
 /// Returns the steps from 16a8w to 16-bit weights and fp16, given the probed layers of the 16a8w graph.
 Steps widen_further(const quant::Calibrated& model, const ir::Graph& quantized,
                     const std::vector<analysis::Layer>& layers);
+
+/// Returns the step that puts all nodes in fp16 whose values it holds, or nothing if the chip has no fp16.
+std::optional<Step> widen_all_to_fp16(const quant::Calibrated& model);
 
 /// Returns the steps with the CPU in place of fp16, for all nodes but matmuls, convolutions and pools.
 Steps with_cpu_for_fp16(const ir::Graph& graph, const Steps& steps);

@@ -26,6 +26,8 @@ class WholeSpace : public Space {
                          find_effects(graph(), quantized, samples.all(), analysis::Depth::SeparateEffects));
   }
 
+  std::optional<Step> step_to_fp16() const override { return widen_all_to_fp16(model_); }
+
   std::vector<analysis::Layer> effects(const ir::Graph& quantized, const Tensors& sample) const override {
     return estimate_effects(graph(), quantized, {sample}, analysis::Depth::SeparateEffects)
         .value_or(std::vector<analysis::Layer>());

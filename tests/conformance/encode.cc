@@ -86,7 +86,8 @@ class Encoder {
   Var operand(const Node& node, size_t index, const Vars& inputs, const Encoding& result) {
     const ValueId id = node.inputs[index];
     const Var x = inputs[index];
-    const bool has_factor = node.is_matmul_or_conv() || node.as<LayerNorm>() != nullptr;
+    const bool has_factor =
+        node.is_matmul_or_conv() || node.as<LayerNorm>() != nullptr || node.as<GroupNorm>() != nullptr;
     if (has_factor && index == 2 && x.is_constant()) {
       if (choice("bias") == "float" || !node.is_matmul_or_conv()) return x;
       // Only the bias gets the coarser scales that it needs.

@@ -47,7 +47,8 @@ void include(Interval& all, const Tensor& one) {
 }
 
 bool is_normalization(const Node& node) {
-  return node.as<Softmax>() != nullptr || node.as<LayerNorm>() != nullptr || node.as<RmsNorm>() != nullptr;
+  return node.as<Softmax>() != nullptr || node.as<LayerNorm>() != nullptr || node.as<RmsNorm>() != nullptr ||
+         node.as<GroupNorm>() != nullptr;
 }
 
 bool may_run_in_fp16(const Graph& graph, const Node& node) {

@@ -64,6 +64,25 @@ Vars norms(Draft& draft) {
   return {draft.builder.add(LayerNorm{epsilon}, {x, constant(0.5, 2), constant(-1, 1)})};
 }
 
+Vars group_norms(Draft& draft) {
+  const int64_t groups = draft.number("groups");
+  const int64_t channels = groups * draft.number("channels_of_group");
+  const Shape shape = joined({draft.number("batch"), channels}, draft.shape("size"));
+  if (element_count(shape) > 3'000'000) fail("is too large");
+  const Var x = draft.input(shape);
+  // The groups differ in magnitude, so that a wrong grouping shows.
+  const std::span<float> values = draft.sample.back().mutable_values<float>();
+  const int64_t group_size = element_count(shape, 1, 4) / groups;
+  if (draft.is("groups_are", "unlike")) {
+    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] *= static_cast<float>(i / group_size * 7 % 11 + 1) / 11;
+  }
+  const auto constant = [&](double low, double high) {
+    return draft.builder.constant(draft.random.tensor({channels}, low, high));
+  };
+  const GroupNorm op = {groups, std::stod(draft.text("epsilon"))};
+  return {draft.builder.add(op, {x, constant(draft.is("gains", "signed") ? -2 : 0.5, 2), constant(-1, 1)})};
+}
+
 }  // namespace
 
 std::vector<Family> reduction_families() {
@@ -93,6 +112,17 @@ std::vector<Family> reduction_families() {
        23},
       {"softmax", {{"op", "softmax log_softmax"}, rows, values_knob()}, softmaxes, 46},
       {"norm", {{"op", "layer_norm rms_norm"}, rows, {"epsilon", "1e-5 1e-12 0.01"}, values_knob()}, norms, 46},
+      {"group_norm",
+       {{"groups", "4 1 3 8 32 40"},
+        {"channels_of_group", "4 1 2 3 10 16 33"},
+        {"batch", "1 2"},
+        {"size", "8x8 3x5 7x7 14x14 33x31 64x64 1x100 1x3000 65x1 128x128 224x224"},
+        {"groups_are", "unlike alike"},
+        {"gains", "positive signed"},
+        {"epsilon", "1e-5 1e-6 0.01"},
+        values_knob()},
+       group_norms,
+       46},
   };
 }
 

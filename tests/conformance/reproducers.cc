@@ -76,6 +76,7 @@ std::string_view text_of(passes::Fault fault) {
     case kCumSum: return "reduce op=cumsum shape=1x8000 values=positive";
     case kRmsNormOfRank4: return "norm op=rms_norm shape=4x17x2x32";
     case kRmsNormWidth: return "norm precision=16 op=rms_norm shape=1x1025";
+    case kWideGroupNorm: return "group_norm precision=16 groups=32 channels_of_group=33";
     case kInputBeyondFp16: return "binary_fp16 op=lt";
     case kPadBeforeTranspose: return "pad shape=1x5x3x5 axis=last_two widths=0x1 then=transpose";
     case kEdgePad: return "pad mode=edge";

@@ -144,6 +144,7 @@ def test_4_bit_weights_leave_8_bits_to_the_small_layer_that_matters(save):
     mixed = case.quantize("16a4w")
     (wide,) = wide_layers(mixed)
     assert "loud" in wide
+    assert quantize(case, "-c", "16a4w")["layers_by_bits"] == {"4": 2, "8": 1}
     mixed_db = sqnr(case.expected(), case.execute(mixed))
 
     def with_rule(module, scheme):

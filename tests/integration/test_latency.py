@@ -70,6 +70,19 @@ def test_the_frontier_and_a_target_for_latency(case, tmp_path):
     assert "0.01 ms are allowed" in str(missed["check"]["problems"])
 
 
+def test_a_group_norm_costs_little_beside_its_convolution(save, stock, tmp_path):
+    def estimate_and_sqnr(norm):
+        case = save(nn.Sequential(nn.Conv2d(8, 32, 3), norm, nn.Conv2d(32, 8, 3)), (randn(1, 8, 40, 40),))
+        result = hexcast("compile", "-a", case.quantize("16a8w"), "-m", "SA8255", *UNCHECKED, "-o", tmp_path)
+        return result["estimate"]["microseconds"], sqnr(case.expected(), stock.run(case.compile("16a8w"), case.samples))
+
+    norm = nn.GroupNorm(8, 32)
+    nn.init.uniform_(norm.weight, -2, 2)
+    nn.init.normal_(norm.bias)
+    with_norm, decibels = estimate_and_sqnr(norm)
+    assert decibels > 35 and with_norm < 1.5 * estimate_and_sqnr(nn.ReLU())[0]
+
+
 @pytest.mark.slow
 def test_a_model_of_the_frontier_runs_and_its_recipe_repeats_it(case, tmp_path, stock):
     model = build(case, tmp_path, "--frontier")["frontier"][1]

@@ -238,6 +238,7 @@ def test_a_nan_is_never_exact(save):
     model[0].weight.data[0, 0] = torch.nan
     status, result = judged("build", save(model, *one_by_one(randn(32, 16))))
     assert status == 3 and result["sqnr_db"]["float_vs_compiled"] == -999 and "NaN" in problems_of(result)
+    assert "line " in problems_of(result)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ namespace {
 
 using namespace ir;
 
+Graph with_cheap_layouts(const Graph& graph) { return compiler::with_cheap_layouts(graph, qnn::find_chip("SM8750")); }
+
 class Forms : public testing::Test {
  protected:
   static constexpr int64_t kTokens = 32;
@@ -65,6 +67,26 @@ TEST_F(Forms, QueriesKeysAndValuesGetALayerEach) {
   }
 }
 
+TEST_F(Forms, TheGroupNormOfAnImageIsOneOpWithItsGainAndBias) {
+  const Conv pointwise = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}};
+  const auto standardized = [&](Var x, int64_t groups, double epsilon) {
+    const Var rows = reshape(x, {x.size(0), groups, -1});
+    const auto filled = [&](double value) { return full(builder_, DType::F32, {rows.size(2)}, value); };
+    return reshape(builder_.add(LayerNorm{epsilon}, {rows, filled(1), filled(0)}), x.shape());
+  };
+  const Var image = builder_.add(pointwise, {input({2, 3, 5, 7}), constant({12, 3, 1, 1})});
+  const Var affine = standardized(image, 4, 1e-5) * constant({1, 12, 1, 1}) + constant({1, 12, 1, 1});
+  const Var shared = standardized(image, 12, 1e-5);
+  const Graph graph = at_16_bits({affine, shared * constant({1, 12, 1, 1}), -shared, standardized(image, 2, 1e-12),
+                                  standardized(input({2, 12, 5, 7}), 12, 1e-5)});
+  const Graph found = passes::find_group_norms(graph, 16);
+  EXPECT_EQ(count_after(graph, found, "group_norm"), 2);
+  EXPECT_EQ(count_after(graph, found, "layer_norm"), 2);
+  EXPECT_EQ(count_after(graph, found, "mul"), 1);
+  EXPECT_EQ(count_after(graph, found, "add"), 0);
+  EXPECT_EQ(count_after(graph, passes::find_group_norms(graph, 8), "mul"), 2);
+}
+
 TEST_F(Forms, ALayerThatIsAlsoReadWholeStaysOne) {
   const Var y = project(input({kTokens, kWidth}), kWidth);
   const Graph graph = at_16_bits({narrow(y, 1, 0, 32), -y});
@@ -104,7 +126,7 @@ TEST_F(Forms, AFactorStaysWhereTheLayerBeforeItClips) {
 
 TEST_F(Forms, EachFormHasItsOwnOps) {
   const Graph graph = at_16_bits({transformer_block(1)});
-  const Graph laid_out = compiler::with_cheap_layouts(graph);
+  const Graph laid_out = with_cheap_layouts(graph);
   for (const compiler::Form& form : compiler::forms_to_try()) {
     SCOPED_TRACE(form.name);
     const Graph formed = in_form(laid_out, form);
@@ -116,7 +138,7 @@ TEST_F(Forms, EachFormHasItsOwnOps) {
 }
 
 TEST_F(Forms, WideQuantizedHeadsStayTogether) {
-  const Graph graph = compiler::with_cheap_layouts(at_16_bits({transformer_block(1)}));
+  const Graph graph = with_cheap_layouts(at_16_bits({transformer_block(1)}));
   EXPECT_EQ(count_after(graph, passes::split_heads(graph, kWidth / 2), "softmax"), 2);
   EXPECT_EQ(count_after(graph, passes::split_heads(graph, kWidth / 2 - 1), "softmax"), 1);
   EXPECT_EQ(count_after(graph, passes::split_heads(graph, kWidth / 2, kTokens + 1), "softmax"), 1);
@@ -129,14 +151,14 @@ TEST_F(Forms, TiledAttentionAgreesOnTheEmulator) {
   const Var normed = builder_.add(LayerNorm{1e-12}, {x, constant({kWidth}), constant({kWidth})});
   const Var shares = builder_.add(Softmax{}, {matmul(heads_of(normed) * 0.2, swap_axes(heads_of(normed), 2, 3))});
   const Graph graph = builder_.finish({x + reshape(swap_axes(matmul(shares, heads_of(normed)), 1, 2), x.shape())});
-  EXPECT_THAT(op_names(compiler::in_form(compiler::with_cheap_layouts(graph), {})), testing::Contains("pad"));
+  EXPECT_THAT(op_names(compiler::in_form(with_cheap_layouts(graph), {})), testing::Contains("pad"));
   EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 50);
 }
 
 TEST_F(Forms, AFoldedStemAgreesOnTheEmulator) {
   const Var y = builder_.add(Conv{{2, 2}, {3, 3}, {1, 1}}, {input({1, 3, 96, 100}, -0.2), constant({8, 3, 7, 7})});
   const Graph graph = at_16_bits({y});
-  EXPECT_EQ(count_after(graph, passes::fold_strides(compiler::with_cheap_layouts(graph)), "pad"), 1);
+  EXPECT_EQ(count_after(graph, passes::fold_strides(with_cheap_layouts(graph)), "pad"), 1);
   EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
 }
 
@@ -148,7 +170,7 @@ TEST_F(Forms, AnUpsamplingByMatmulsAgreesOnTheEmulator) {
   // 8 bits do not hold the blends of the last two exactly.
   const Graph graph = at_16_bits({upsampled({1, 4, 7, 5}, {112, 20}), upsampled({2, 4, 9, 33}, {18, 66}),
                                   upsampled({1, 4, 6, 6}, {18, 18}), upsampled({1, 4, 6, 6}, {24, 24}, true)});
-  EXPECT_EQ(count_after(graph, passes::resize_by_matmuls(compiler::with_cheap_layouts(graph)), "resize"), 2);
+  EXPECT_EQ(count_after(graph, passes::resize_by_matmuls(with_cheap_layouts(graph)), "resize"), 2);
   EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
 }
 

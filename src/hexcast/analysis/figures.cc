@@ -86,7 +86,8 @@ std::vector<Margin> margins_of(const std::vector<OutputFigures>& outputs, const 
     const OutputFigures& figures = outputs[i];
     const std::string name = outputs.size() > 1 ? format("output {}", i) : "the output";
     if (figures.has_nan_in_reference) {
-      margins.push_back({-OutputFigures::kExact, format("{} of the reference has NaN, so it proves nothing", name), figures.worst_sample});
+      margins.push_back({-OutputFigures::kExact, format("{} of the reference has NaN, so it proves nothing", name),
+                         figures.worst_sample});
       continue;
     }
     MarginList list(requirement, margins, name);

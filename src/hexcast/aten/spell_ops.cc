@@ -177,6 +177,7 @@ class OpSpeller {
   }
 
   Term operator()(const Requantize&) { fail("internal error: Speller spells a requantize itself"); }
+  Term operator()(const GroupNorm&) { fail("internal error: a group norm never leaves the compiler"); }
   Term operator()(const TopK&) { fail("internal error: Speller spells a top-k itself"); }
 
   Term permuted_term(const Term& x, const Ints& order) {

@@ -75,10 +75,10 @@ Json json_of(const SearchResult& result) {
 
 Json json_of(const QuantizeResult& result) {
   Json json = {{"quantized", result.quantized},
-                     {"quantized_bytes", result.size},
-                     {"scheme", result.scheme},
-                     {"calibration_samples", result.sample_count},
-                     {"search", result.search ? json_of(*result.search) : Json()}};
+               {"quantized_bytes", result.size},
+               {"scheme", result.scheme},
+               {"calibration_samples", result.sample_count},
+               {"search", result.search ? json_of(*result.search) : Json()}};
   for (const auto& [bits, count] : result.layers_by_bits) json["layers_by_bits"][std::to_string(bits)] = count;
   return with_report(json, result.report);
 }

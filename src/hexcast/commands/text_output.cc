@@ -59,7 +59,8 @@ std::string text_of(const SearchResult& result) {
 
 std::string describe_bits(const std::map<int, size_t>& layers_by_bits) {
   std::vector<std::string> layers;
-  for (const auto& [bits, count] : layers_by_bits) layers.push_back(format("{} at {} bits", count_of(count, "layer"), bits));
+  for (const auto& [bits, count] : layers_by_bits)
+    layers.push_back(format("{} at {} bits", count_of(count, "layer"), bits));
   return join(layers, ", ");
 }
 
@@ -98,8 +99,7 @@ std::string text_of(const CompileResult& result) {
     text += line("NPU", format("{} of {} nodes, in {}", result.node_count - result.on_cpu.size(), result.node_count,
                                count_of(result.delegate_count, "piece")));
   }
-  text += notes("CPU", "outside the NPU", result.on_cpu) +
-          notes("fp16", "that cannot be quantized", result.in_fp16);
+  text += notes("CPU", "outside the NPU", result.on_cpu) + notes("fp16", "that cannot be quantized", result.in_fp16);
   if (result.buffer_count > 0)
     text += line("Buffers", format("the file keeps {} between calls", count_of(result.buffer_count, "changed buffer")));
   text += tuning_lines(result.trials);
@@ -229,9 +229,9 @@ std::string text_of(const LlmBuildResult& result) {
            bundle_lines(*result.encoder_and_decoder);
   }
   std::string text = line("Bundle", result.bundle.string());
-  text += line("Quantized",
-               format("{} ({}), {}-bit KV cache of {} tokens, calibrated on {}", result.scheme, describe_bits(result.layers_by_bits),
-                      result.kv_bits, result.context, count_of(result.calibration_tokens, "token")));
+  text += line("Quantized", format("{} ({}), {}-bit KV cache of {} tokens, calibrated on {}", result.scheme,
+                                   describe_bits(result.layers_by_bits), result.kv_bits, result.context,
+                                   count_of(result.calibration_tokens, "token")));
   if (!result.recipe.empty()) text += line("Recipe", result.recipe.string());
   text += line("Compiled", format("{} ({} in {}; {} predicted)", result.pte.string(), describe_bytes(result.size),
                                   count_of(result.shards, "shard"), describe_bytes(result.predicted_size)));

@@ -133,7 +133,7 @@ double rough_latency(const ir::Graph& graph, const qnn::Chip& chip) {
   unseen.on_pass = nullptr;
   const ContextScope scope(unseen);
   const ir::Graph formed =
-      in_form(make_conversions_explicit(with_cheap_layouts(graph), chip), {.vtcm_mb = chip.vtcm_mb});
+      in_form(make_conversions_explicit(with_cheap_layouts(graph, chip), chip), {.vtcm_mb = chip.vtcm_mb});
   latency::Schedule schedule = {formed};
   for (size_t i = 0; i < formed.nodes.size(); ++i) {
     if (formed.nodes[i].placement == ir::Unit::Cpu) schedule.on_cpu.insert(i);

@@ -193,7 +193,8 @@ class Converter {
 
   Var operand(const Node& node, size_t index, Var x, const Encoding& first) const {
     const std::optional<Encoding>& output = graph_.type(node.outputs[0]).encoding;
-    const bool has_factor = node.is_matmul_or_conv() || node.as<LayerNorm>() != nullptr;
+    const bool has_factor =
+        node.is_matmul_or_conv() || node.as<LayerNorm>() != nullptr || node.as<GroupNorm>() != nullptr;
     if (has_factor && index == 2) {
       const bool is_ready = x.encoding() && x.encoding()->grid.storage == DType::I32;
       return is_ready ? x : converted(x, fit_symmetric(range_of(x).magnitude(), kSigned32, 1 << 24));

@@ -42,9 +42,13 @@ std::span<const Form> forms_to_try() {
   return kForms;
 }
 
-ir::Graph with_cheap_layouts(const ir::Graph& graph) {
+ir::Graph with_cheap_layouts(const ir::Graph& graph, const qnn::Chip& chip) {
   using namespace passes;
-  std::vector<Pass> list = {{"split_linears", split_linears}, {"fold_factors", fold_factors}};
+  const int gain_bits = chip.has_16x16() ? 16 : 8;
+  std::vector<Pass> list = {
+      {"split_linears", split_linears},
+      {"fold_factors", fold_factors},
+      {"find_group_norms", [=](const ir::Graph& each) { return find_group_norms(each, gain_bits); }}};
   std::ranges::copy(layout_passes(), std::back_inserter(list));
   list.push_back({"lower_ranks", lower_ranks});
   list.push_back({"remove_no_ops", remove_no_ops});

@@ -4,6 +4,7 @@
 
 #include "hexcast/ir/graph.h"
 #include "hexcast/passes/npu_faults.h"
+#include "hexcast/qnn/chips.h"
 
 namespace hexcast::compiler {
 
@@ -32,7 +33,7 @@ bool has_large_kv_cache(const ir::Graph& graph, uint32_t vtcm_mb);
 std::span<const Form> forms_to_try();
 
 /// Runs the passes that all forms share on a legalized graph, up to the choice of layouts.
-ir::Graph with_cheap_layouts(const ir::Graph& graph);
+ir::Graph with_cheap_layouts(const ir::Graph& graph, const qnn::Chip& chip);
 
 /// Runs the form's own passes. The graph's conversions must already be explicit.
 ir::Graph in_form(ir::Graph graph, const Form& form);

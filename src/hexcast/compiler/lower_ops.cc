@@ -214,6 +214,12 @@ class OpLowerer {
     add("LayerNorm", norm_parameters(x_, op.epsilon));
   }
 
+  void operator()(const GroupNorm& op) {
+    if (x_.encoding && x_.shape.back() > 1024 && lowering_.avoids(Fault::kWideGroupNorm))
+      qnn::refuse("the NPU's quantized group norm is wrong on so many channels");
+    add("GroupNorm", {real_parameter("epsilon", op.epsilon), number_parameter("group", op.groups)});
+  }
+
   void operator()(const RmsNorm& op) {
     const int64_t width = x_.shape.back();
     require_short_sum(width);

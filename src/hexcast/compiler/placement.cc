@@ -176,6 +176,7 @@ class Placer {
     const Graph& graph = placement_.graph;
     if (touches(graph, node, exceeds_fp16) && !is_sent_to_cpu(node)) inputs[0].builder().set_placement(Unit::Cpu);
     if (touches(graph, node, has_encoding)) return compute_in_floats(graph, node, inputs);
+    if (node.as<GroupNorm>() != nullptr) return as_layer_norm(*node.as<GroupNorm>(), inputs);
     Replacement on_npu = needs_cpu ? Replacement() : substitute_for_npu(node, inputs);
     return !on_npu.outputs.empty() || placement_.runtime->has_cpu_kernels(graph, node)
                ? on_npu
@@ -209,7 +210,8 @@ class Placer {
 Placement place(const Graph& source, const qnn::Chip& chip, const RuntimeRules& runtime, Toolchain& toolchain,
                 const Form& form) {
   const auto convert = [&](const Graph& each) { return make_conversions_explicit(each, chip, form.workarounds); };
-  Graph graph = in_form(passes::run_pass(with_cheap_layouts(source), {"make_conversions_explicit", convert}), form);
+  Graph graph =
+      in_form(passes::run_pass(with_cheap_layouts(source, chip), {"make_conversions_explicit", convert}), form);
   return Placer(std::move(graph), runtime, toolchain, form).run(source.is_quantized());
 }
 

@@ -57,6 +57,15 @@ Replacement substitute_for_npu(const Node& node, const Vars& inputs) {
   return small_integers_as_floats(node, inputs);
 }
 
+Var as_layer_norm(const GroupNorm& op, const Vars& inputs) {
+  Builder& builder = inputs[0].builder();
+  const Var planes = transpose(inputs[0], {0, 3, 1, 2});
+  const Var rows = reshape(planes, {planes.size(0), op.groups, -1});
+  const auto filled = [&](double value) { return full(builder, DType::F32, {rows.size(2)}, value); };
+  const Var normed = reshape(builder.add(LayerNorm{op.epsilon}, {rows, filled(1), filled(0)}), planes.shape());
+  return transpose(normed, {0, 2, 3, 1}) * reshape(inputs[1], {1, 1, 1, -1}) + reshape(inputs[2], {1, 1, 1, -1});
+}
+
 Replacement substitute_for_cpu(const Node& node, const Vars& inputs) {
   const Var x = inputs[0];
   x.builder().set_placement(Unit::Cpu);

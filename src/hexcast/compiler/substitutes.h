@@ -12,4 +12,7 @@ ir::Replacement substitute_for_npu(const ir::Node& node, const ir::Vars& inputs)
 /// Replaces a node that the runtime has no CPU kernel for. The new nodes are bound to the CPU.
 ir::Replacement substitute_for_cpu(const ir::Node& node, const ir::Vars& inputs);
 
+/// Computes a channels-last group norm as a layer norm of each group's values.
+ir::Var as_layer_norm(const ir::GroupNorm& op, const ir::Vars& inputs);
+
 }  // namespace hexcast::compiler

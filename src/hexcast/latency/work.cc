@@ -87,7 +87,7 @@ class WorkCounter {
     if (const auto* op = node_.as<Conv>()) return add_convolution(*op);
     if (node_.as<MatMul>() != nullptr) return add_matmul();
     if (node_.as<Softmax>() != nullptr) return add("softmax", elements_of(y_));
-    if (node_.traits().is_norm) return add("norm", elements_of(y_));
+    if (node_.traits().is_norm || node_.as<GroupNorm>() != nullptr) return add("norm", elements_of(y_));
     // Hardswish is part of the op before it, and costs no more than an addition.
     if (node_.as<Unary>() != nullptr && !node_.applies(kHardSwish)) return add("function", lanes_of(y_));
     if (node_.as<Requantize>() != nullptr || node_.as<Cast>() != nullptr) {

@@ -6,17 +6,13 @@
 #include "hexcast/base/progress.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
 
 namespace hexcast::passes {
 namespace {
 
 using namespace ir;
-
-Var before_reshapes(Var x) {
-  while (x.made_by<Reshape>() != nullptr) x = x.operand(0);
-  return x;
-}
 
 bool is_from_bytes(Var x) { return x.made_by<Cast>() != nullptr && size_of(x.operand(0).dtype()) == 1; }
 

@@ -156,6 +156,8 @@ constexpr FaultRow kRows[] = {
     {kRmsNormOfRank4, "rms_norm_of_rank_4", "RmsNorm", "Rank 4, at many shapes", "Makes all rows one matrix"},
     {kRmsNormWidth, "rms_norm_width", "RmsNorm",
      "Quantized, on one channel, or on over 1024 that are no multiple of 32: the compiler fails", "Computes in floats"},
+    {kWideGroupNorm, "wide_group_norm", "GroupNorm", "Quantized, on over 1024 channels, at many counts",
+     "Computes in floats"},
     {kInputBeyondFp16, "input_beyond_fp16", "Comparisons, HardSwish, Log, Prelu, Sign",
      "A float32 input beyond ±65504 counts as NaN", "Clamps it first"},
 

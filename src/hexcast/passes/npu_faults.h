@@ -78,6 +78,7 @@ enum class Fault : uint8_t {
   kCumSum,
   kRmsNormOfRank4,
   kRmsNormWidth,
+  kWideGroupNorm,
   kInputBeyondFp16,
   // Moves and integers
   kPadBeforeTranspose,

@@ -32,6 +32,11 @@ std::optional<Part> sliced_part(const Graph& graph, const Node& node) {
   return std::nullopt;
 }
 
+Var before_reshapes(Var x) {
+  while (x.made_by<Reshape>() != nullptr && is_rearrangement(x)) x = x.operand(0);
+  return x;
+}
+
 Var merged_reshape(Var x, const Shape& shape) {
   return reshape(x.made_by<Reshape>() != nullptr && is_rearrangement(x) ? x.operand(0) : x, shape);
 }

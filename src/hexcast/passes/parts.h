@@ -21,6 +21,9 @@ bool is_rearrangement(ir::Var result);
 /// Returns the part that a slice takes; empty unless the node slices one contiguous range of one axis.
 std::optional<Part> sliced_part(const ir::Graph& graph, const ir::Node& node);
 
+/// Follows a value back through the reshapes that keep its encoding.
+ir::Var before_reshapes(ir::Var x);
+
 /// Reshapes x. If a reshape made x, the new reshape replaces it.
 ir::Var merged_reshape(ir::Var x, const Shape& shape);
 

@@ -88,6 +88,8 @@ ir::Graph hoist_slices(const ir::Graph& graph);
 ir::Graph split_linears(const ir::Graph& graph);
 /// Folds a constant factor on a quantized tensor, such as attention's, into the scales of the layer before it.
 ir::Graph fold_factors(const ir::Graph& graph);
+/// Finds the group norms and instance norms of images, with their bias, and their gain if it has at most `gain_bits`.
+ir::Graph find_group_norms(const ir::Graph& graph, int gain_bits);
 /// Multiplies the rows of attention's result by their factors only once its heads are joined.
 ir::Graph defer_row_factors(const ir::Graph& graph);
 /// Merges the two batch axes of batched matmuls and softmaxes into one.

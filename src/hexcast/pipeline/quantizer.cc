@@ -75,7 +75,8 @@ std::optional<double> estimated_latency(const Quantized& model) {
   return latency.basis && latency.basis->estimate_ms ? std::optional(latency.predicted) : std::nullopt;
 }
 
-/// Conversions and some ops make a quantized model slower than its counted work, so the compiler decides between the two.
+/// Conversions and some ops make a quantized model slower than its counted work, so the compiler decides between the
+/// two.
 Choice mix_or_fp16(Choice mix, const search::Target& target, const search::Search& search, const Build& build) {
   const auto& [found, built] = mix;
   const std::optional<double> mixed_ms = estimated_latency(built);
@@ -191,7 +192,8 @@ Quantized Quantizer::search(const Checker& checker, const Check& check, const Ai
 
   SearchSummary summary = {found.judgement, judge.positions_where(&search::TestSample::is_measured).size()};
   // Where the host engine meets the target, or the reference has NaN, no layer's rounding is to blame.
-  if (!best.built.checked.is_met_on_host && !has_nan_in_reference(best)) summary.obstacles = search.find_obstacles(found);
+  if (!best.built.checked.is_met_on_host && !has_nan_in_reference(best))
+    summary.obstacles = search.find_obstacles(found);
   if (!best.built.checked.is_met_on_host && recipe_.options.settings.blocks > 1) {
     best.built.checked.report.verdict->problems.push_back(
         format("in blocks, the search goes no further than 16a8w; leave {} out", spelled("blocks")));

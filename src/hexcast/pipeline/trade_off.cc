@@ -55,8 +55,8 @@ void require_latency(const Compiled& compiled, double milliseconds, analysis::Ve
   const std::string limit = format("a predicted latency of {} ms", milliseconds);
   verdict.requirement = !fits && verdict.has_passed() ? limit : format("{} and {}", verdict.requirement, limit);
   if (fits) return;
-  verdict.problems.push_back(
-      format("the fastest model has a predicted latency of {:.5g} ms, where {} ms are allowed", predicted, milliseconds));
+  verdict.problems.push_back(format("the fastest model has a predicted latency of {:.5g} ms, where {} ms are allowed",
+                                    predicted, milliseconds));
 }
 
 Choice most_accurate_within(double milliseconds, search::Search& search, const search::Target& target,

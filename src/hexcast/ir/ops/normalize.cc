@@ -64,4 +64,28 @@ void RmsNorm::evaluate(const Tensors& inputs, Tensors& outputs) const {
   change_rows(inputs[0], outputs[0], [&](Row row) { scale_to_unit_rms(row, epsilon, inputs[1]); });
 }
 
+Types GroupNorm::infer(const Types& inputs) const {
+  require_inputs(inputs, 3, 3);
+  require_floats(inputs);
+  const Shape& shape = inputs[0].shape;
+  require(shape.size() == 4 && groups > 0 && shape[1] % groups == 0, "an image whose channels divide by the groups");
+  require(inputs[1].shape == Shape{shape[1]} && inputs[2].shape == Shape{shape[1]},
+          "a gain and a bias for each channel");
+  return {{DType::F32, shape}};
+}
+
+void GroupNorm::evaluate(const Tensors& inputs, Tensors& outputs) const {
+  const Shape& shape = inputs[0].shape();
+  const int64_t pixels = shape[2] * shape[3];
+  const int64_t size = shape[1] / groups * pixels;
+  const Tensor ones = Tensor::full(DType::F32, {size}, 1);
+  LayerNorm{epsilon}.evaluate(
+      {inputs[0].reshaped({shape[0] * groups, size}), ones, Tensor::full(DType::F32, {size}, 0)}, outputs);
+  const std::span<float> values = outputs[0].mutable_values<float>();
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const int64_t channel = i / pixels % shape[1];
+    values[i] = values[i] * inputs[1].values<float>()[channel] + inputs[2].values<float>()[channel];
+  }
+}
+
 }  // namespace hexcast::ir

@@ -2,7 +2,8 @@
 
 #include "hexcast/ir/type.h"
 
-// These ops work along the last axis, the only one that the NPU accepts. Import transposes any other axis to the end.
+// But for GroupNorm, these ops work along the last axis, the only one that the NPU accepts. Import transposes any other
+// axis to the end.
 
 namespace hexcast::ir {
 
@@ -41,6 +42,20 @@ struct RmsNorm {
   bool operator==(const RmsNorm&) const = default;
 };
 
-using NormOps = OpList<Softmax, LayerNorm, RmsNorm>;
+/// Normalizes each group of an image's channels over all its pixels. Inputs: x, and a gain and a bias for each channel.
+/// Import spells this op as a layer norm, and only the compiler finds it again.
+struct GroupNorm {
+  int64_t groups;
+  double epsilon;
+  bool channels_last = false;
+
+  static std::string_view name() { return "group_norm"; }
+  static Flow flow() { return Flow::Computes; }
+  Types infer(const Types& inputs) const;
+  void evaluate(const Tensors& inputs, Tensors& outputs) const;
+  bool operator==(const GroupNorm&) const = default;
+};
+
+using NormOps = OpList<Softmax, LayerNorm, RmsNorm, GroupNorm>;
 
 }  // namespace hexcast::ir

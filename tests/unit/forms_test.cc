@@ -87,6 +87,34 @@ TEST_F(Forms, TheGroupNormOfAnImageIsOneOpWithItsGainAndBias) {
   EXPECT_EQ(count_after(graph, passes::find_group_norms(graph, 8), "mul"), 2);
 }
 
+TEST_F(Forms, AWeightedSumOfTapsIsAMatmul) {
+  const Var x = input({2, 3, 5, 4});
+  const auto resampled = [&](const Shape& factors) {
+    const Var taps = gather(x, 2, builder_.constant(Tensor::of({6}, std::vector<int64_t>{0, 0, 1, 2, 3, 4})));
+    return reduce(Reduce::Kind::Sum, reshape(taps, {6, 2, 3, 4}) * constant(factors), {2});
+  };
+  // Factors that differ from channel to channel make no one matrix.
+  const Graph graph = at_16_bits({resampled({1, 2, 3, 1}), resampled({1, 1, 3, 1}), resampled({6, 2, 3, 1})});
+  EXPECT_EQ(count_after(graph, passes::resample_by_matmuls(graph, 16), "matmul"), 2);
+  EXPECT_EQ(count_after(graph, passes::resample_by_matmuls(graph, 8), "matmul"), 0);
+}
+
+TEST_F(Forms, SlowFormsOfImageOpsAreReplaced) {
+  const Conv pointwise = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}};
+  const Var image = builder_.add(pointwise, {input({2, 3, 12, 9}), constant({6, 3, 1, 1})});
+  const auto pooled = [&](const Ints& kernel, const Ints& stride) {
+    return builder_.add(Pool{Pool::Kind::Average, kernel, stride, {0, 0}}, {image});
+  };
+  const Var shuffled = reshape(swap_axes(reshape(image, {2, 2, 3, 12, 9}), 1, 2), image.shape());
+  const Var mirrored = builder_.add(Pad{{0, 0, 2, 1}, {0, 0, 0, 3}, Pad::Mode::Reflect}, {image});
+  const Graph graph =
+      builder_.finish({pooled({4, 3}, {4, 3}), pooled({6, 3}, {3, 2}), pooled({2, 1}, {2, 1}), -shuffled, mirrored});
+  const Graph formed = compiler::in_form(with_cheap_layouts(graph), {});
+  EXPECT_EQ(count_after(graph, formed, "avg_pool"), 1);
+  EXPECT_EQ(count_after(graph, formed, "channel_shuffle"), 1);
+  EXPECT_EQ(count_after(graph, formed, "pad"), 0);
+}
+
 TEST_F(Forms, ALayerThatIsAlsoReadWholeStaysOne) {
   const Var y = project(input({kTokens, kWidth}), kWidth);
   const Graph graph = at_16_bits({narrow(y, 1, 0, 32), -y});

@@ -44,11 +44,14 @@ std::span<const Form> forms_to_try() {
 
 ir::Graph with_cheap_layouts(const ir::Graph& graph, const qnn::Chip& chip) {
   using namespace passes;
-  const int gain_bits = chip.has_16x16() ? 16 : 8;
+  const int bits = chip.has_16x16() ? 16 : 8;
   std::vector<Pass> list = {
       {"split_linears", split_linears},
       {"fold_factors", fold_factors},
-      {"find_group_norms", [=](const ir::Graph& each) { return find_group_norms(each, gain_bits); }}};
+      {"find_group_norms", [=](const ir::Graph& each) { return find_group_norms(each, bits); }},
+      {"find_channel_shuffles", find_channel_shuffles},
+      {"resample_by_matmuls", [=](const ir::Graph& each) { return resample_by_matmuls(each, bits); }},
+      {"remove_no_ops", remove_no_ops}};
   std::ranges::copy(layout_passes(), std::back_inserter(list));
   list.push_back({"lower_ranks", lower_ranks});
   list.push_back({"remove_no_ops", remove_no_ops});
@@ -67,6 +70,8 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   const bool splits_all = form.splits_heads || is_tiled || has_large_kv_cache(graph, form.vtcm_mb);
   if (chooses) {
     list.push_back({"fold_strides", fold_strides});
+    list.push_back({"replace_strided_float_pools", replace_strided_float_pools});
+    list.push_back({"reflect_by_cats", reflect_by_cats});
     list.push_back({"resize_by_matmuls", resize_by_matmuls});
   }
   if (splits_all || chooses) {

@@ -16,21 +16,6 @@ bool is_filled_with(Var x, float wanted) {
   return std::ranges::all_of(reals.values<float>(), [=](float value) { return std::abs(value - wanted) < 1e-6F; });
 }
 
-bool has_same_channels(Var a, Var b) {
-  return a.rank() >= 3 && b.rank() >= 3 && a.size(0) == b.size(0) && a.size(1) == b.size(1);
-}
-
-/// Whether axis 1 holds the channels of a convolution or of another spatial op, which the NPU has channels-last.
-bool is_image(Var x, int depth = 6) {
-  if (x.producer() == nullptr || depth == 0) return false;
-  Op op = x.producer()->op;
-  if (set_channels_last(op, true)) return true;
-  const bool keeps_channels = is_elementwise(op) || x.made_by<Concat>() != nullptr || x.made_by<Pad>() != nullptr ||
-                              x.made_by<Requantize>() != nullptr ||
-                              (x.made_by<Reshape>() != nullptr && has_same_channels(x, x.operand(0)));
-  return keeps_channels && std::ranges::any_of(x.operands(), [&](Var each) { return is_image(each, depth - 1); });
-}
-
 class GroupNormFinder {
  public:
   GroupNormFinder(const Graph& graph, int gain_bits) : graph_(graph), uses_(graph), gain_bits_(gain_bits) {}

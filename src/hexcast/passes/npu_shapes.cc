@@ -6,7 +6,6 @@
 #include "hexcast/passes/encoding_limits.h"
 #include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
-#include "hexcast/passes/windows.h"
 
 namespace hexcast::passes {
 namespace {
@@ -99,13 +98,19 @@ Graph defer_row_factors(const Graph& graph) {
   });
 }
 
-Graph undilate_strided_floats(const Graph& graph) {
-  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
-    if (node.as<Conv>() == nullptr || inputs[0].encoding()) return {};
-    Conv op = *node.as<Conv>();
-    if (!is_dilated(op) || std::ranges::max(op.stride) == 1) return {};
-    undilate_cheaply(op, inputs[0], inputs[1]);
-    return computed_as(graph, node, op, inputs);
+Graph find_channel_shuffles(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const Var swapped = inputs[0];
+    if (node.as<Reshape>() == nullptr || !is_rearrangement(graph, node) || !is_rearrangement(swapped) ||
+        swapped.producer()->op != Op(Transpose{{0, 2, 1, 3, 4}}) || node.placement == Unit::Cpu)
+      return {};
+    const Var grouped = swapped.operand(0);
+    const Var image = before_reshapes(grouped);
+    const Shape shape = {grouped.size(0), grouped.size(1) * grouped.size(2), grouped.size(3), grouped.size(4)};
+    if (image.shape() != shape || graph.type(node.outputs[0]).shape != shape || shape[2] * shape[3] == 1 ||
+        !is_image(image))
+      return {};
+    return image.builder().add(ChannelShuffle{grouped.size(1)}, {image});
   });
 }
 

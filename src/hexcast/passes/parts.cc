@@ -37,6 +37,20 @@ Var before_reshapes(Var x) {
   return x;
 }
 
+bool has_same_channels(Var a, Var b) {
+  return a.rank() >= 3 && b.rank() >= 3 && a.size(0) == b.size(0) && a.size(1) == b.size(1);
+}
+
+bool is_image(Var x, int depth) {
+  if (x.producer() == nullptr || depth == 0) return false;
+  Op op = x.producer()->op;
+  if (set_channels_last(op, true)) return true;
+  const bool keeps_channels = is_elementwise(op) || x.made_by<Concat>() != nullptr || x.made_by<Pad>() != nullptr ||
+                              x.made_by<Requantize>() != nullptr ||
+                              (x.made_by<Reshape>() != nullptr && has_same_channels(x, x.operand(0)));
+  return keeps_channels && std::ranges::any_of(x.operands(), [&](Var each) { return is_image(each, depth - 1); });
+}
+
 Var merged_reshape(Var x, const Shape& shape) {
   return reshape(x.made_by<Reshape>() != nullptr && is_rearrangement(x) ? x.operand(0) : x, shape);
 }

@@ -24,6 +24,13 @@ std::optional<Part> sliced_part(const ir::Graph& graph, const ir::Node& node);
 /// Follows a value back through the reshapes that keep its encoding.
 ir::Var before_reshapes(ir::Var x);
 
+/// Whether both have a batch, channels and further axes, with the same sizes for the first two.
+bool has_same_channels(ir::Var a, ir::Var b);
+
+/// Whether axis 1 holds the channels of a convolution or of another spatial op, which the NPU has channels-last.
+/// It looks back through at most `depth` nodes.
+bool is_image(ir::Var x, int depth = 6);
+
 /// Reshapes x. If a reshape made x, the new reshape replaces it.
 ir::Var merged_reshape(ir::Var x, const Shape& shape);
 

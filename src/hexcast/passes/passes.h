@@ -90,6 +90,10 @@ ir::Graph split_linears(const ir::Graph& graph);
 ir::Graph fold_factors(const ir::Graph& graph);
 /// Finds the group norms and instance norms of images, with their bias, and their gain if it has at most `gain_bits`.
 ir::Graph find_group_norms(const ir::Graph& graph, int gain_bits);
+/// Finds the channel shuffles of images that are spelled as a transpose between two reshapes.
+ir::Graph find_channel_shuffles(const ir::Graph& graph);
+/// Computes a weighted sum of gathered taps as a matmul, if weights of `weight_bits` are as fine as its activations.
+ir::Graph resample_by_matmuls(const ir::Graph& graph, int weight_bits);
 /// Multiplies the rows of attention's result by their factors only once its heads are joined.
 ir::Graph defer_row_factors(const ir::Graph& graph);
 /// Merges the two batch axes of batched matmuls and softmaxes into one.
@@ -97,6 +101,10 @@ ir::Graph merge_batches(const ir::Graph& graph);
 
 /// In fp16, a convolution with both stride and dilation takes thousands of times as long as one with either.
 ir::Graph undilate_strided_floats(const ir::Graph& graph);
+/// In fp16, an average pool can take thousands of times as long if its stride is no power of two.
+ir::Graph replace_strided_float_pools(const ir::Graph& graph);
+/// In fp16, joining a few mirrored rows on is faster than the NPU's reflection padding.
+ir::Graph reflect_by_cats(const ir::Graph& graph);
 /// Computes a 16-bit bilinear upsampling as two matmuls, where its result would be transposed to channels-first.
 ir::Graph resize_by_matmuls(const ir::Graph& graph);
 /// Reshapes a sequence's rows into an image for layer norms and GELUs.

@@ -95,7 +95,8 @@ class NodeBounds {
 
   Interval from_inputs() const {
     if (node_.is_matmul_or_conv()) return of_product();
-    if (is_normalization(node_)) return by_trials();
+    if (node_.as<GroupNorm>() != nullptr) return by_trials(with_one_more_rounding(inputs_[0]));
+    if (is_normalization(node_)) return by_trials(inputs_[0]);
     if (is_elementwise(node_.op) || node_.as<GridSample>() != nullptr) return from_corners();
     // All other ops grow with each of their inputs.
     return {result_of(each_input([](const Interval& x) { return x.low; })),
@@ -148,21 +149,31 @@ class NodeBounds {
     return around(result_of(each_input(centre_of)), combined(from_first, from_second, std::plus{}));
   }
 
+  /// A group norm rounds its mean as its input is rounded, which moves each difference from the mean by as much.
+  Interval with_one_more_rounding(const Interval& x) const {
+    const std::optional<Encoding>& encoding = graph_.type(node_.inputs[0]).encoding;
+    const auto half_step = [&](double value) {
+      return (encoding ? encoding->scale() : std::abs(value) * kUnitInLastPlace) / 2;
+    };
+    return {combined(x.low, x.low, [&](double a, double) { return a - half_step(a); }),
+            combined(x.high, x.high, [&](double a, double) { return a + half_step(a); })};
+  }
+
   /// Twice the largest change that some random corners cause.
-  Interval by_trials() const {
+  Interval by_trials(const Interval& x) const {
     constexpr int kTrials = 8;
     test::Random random(1);
     Tensors inputs = each_input(centre_of);
     const Tensor centre = result_of(inputs);
     Interval all = {centre, centre};
     for (int trial = 0; trial < kTrials; ++trial) {
-      inputs[0] = combined(inputs_[0].low, inputs_[0].high, [&](double a, double b) { return random.flip() ? a : b; });
+      inputs[0] = combined(x.low, x.high, [&](double a, double b) { return random.flip() ? a : b; });
       include(all, result_of(inputs));
     }
     // An input that may not have been clipped is at the same end of its interval in all elements.
     for (const double sign : {-1, 1}) {
       const auto pick = [&](double a, double b) { return sign * (std::abs(a) - std::abs(b)) > 0 ? a : b; };
-      inputs[0] = combined(inputs_[0].low, inputs_[0].high, pick);
+      inputs[0] = combined(x.low, x.high, pick);
       include(all, result_of(inputs));
     }
     return around(centre, combined(all.high, all.low, std::minus{}));

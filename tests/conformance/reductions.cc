@@ -68,6 +68,7 @@ Vars group_norms(Draft& draft) {
   const int64_t groups = draft.number("groups");
   const int64_t channels = groups * draft.number("channels_of_group");
   const Shape shape = joined({draft.number("batch"), channels}, draft.shape("size"));
+  if (channels == 1) fail("has one channel");
   if (element_count(shape) > 3'000'000) fail("is too large");
   const Var x = draft.input(shape);
   // The groups differ in magnitude, so that a wrong grouping shows.

@@ -59,6 +59,7 @@ std::string_view text_of(passes::Fault fault) {
     case kTransposedConv: return "conv precision=16 op=transposed inputs=8 groups=2";
     case kAddAfterTransposedConv: return "conv precision=16 op=transposed bias=input";
     case kUnevenAveragePool: return "pool op=average size=7x9 stride=2 rounding=ceil";
+    case kPaddedPoolOfBatch: return "pool batch=2 inputs=32 stride=2 padding=1";
     case kWideMaxPool: return "pool precision=8 size=1x1024 inputs=8";
     case kThinGridSample: return "grid_sample precision=16 size=1x8 align=corners";
     case kShuffleOfOnePixel: return "channel_shuffle precision=16 groups=2 shape=1x513x1x1";

@@ -39,8 +39,10 @@ class GroupNormFinder {
     const Var rows = inputs[0];
     const Var x = before_reshapes(rows);
     if (rows.rank() != 3 || x.rank() < 3 || x.size(0) != rows.size(0) || x.size(1) % rows.size(1) != 0) return {};
+    // One channel needs no transpose, and the NPU's op is less exact on it.
     const int64_t channels = x.size(1);
-    if (rows.size(2) < channels || !is_image(x) || !is_filled_with(inputs[1], 1) || !is_filled_with(inputs[2], 0))
+    if (channels == 1 || rows.size(2) < channels || !is_image(x) || !is_filled_with(inputs[1], 1) ||
+        !is_filled_with(inputs[2], 0))
       return {};
     const Var image = reshape(x, {x.size(0), channels, -1, x.size(-1)});
     const GroupNorm op = {rows.size(1), epsilon};

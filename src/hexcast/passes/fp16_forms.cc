@@ -1,6 +1,4 @@
-// In fp16, the NPU has a fast path for only some forms of an op. These passes avoid the others.
-
-#include <bit>
+// In fp16, the NPU is fast and right for only some forms of an op. These passes avoid the others.
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/passes.h"
@@ -41,11 +39,31 @@ Graph replace_strided_float_pools(const Graph& graph) {
         !is_in_fp16(graph, node) || op->padding != Ints{0, 0} || op->ceil_mode)
       return {};
     const Shape& result = graph.type(node.outputs[0]).shape;
-    const auto is_fast = [](int64_t stride) { return std::has_single_bit(static_cast<uint64_t>(stride)); };
-    if (std::ranges::all_of(op->stride, is_fast) || result[1] * result[2] == 1) return {};
+    if (std::ranges::max(op->stride) <= 2 || result[1] * result[2] == 1) return {};
     const bool tiles =
         op->kernel == op->stride && result[1] * op->kernel[0] == x.size(1) && result[2] * op->kernel[1] == x.size(2);
     return tiles ? mean_of_tiles(x, op->kernel, result) : mean_by_convolution(x, *op);
+  });
+}
+
+Graph pad_float_max_pools(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const auto* op = node.as<Pool>();
+    Var x = inputs[0];
+    if (op == nullptr || op->kind != Pool::Kind::Max || !op->channels_last || x.rank() != 4 || x.size(0) == 1 ||
+        !is_in_fp16(graph, node) || std::ranges::max(op->padding) == 0 || std::ranges::max(op->stride) == 1)
+      return {};
+    // Each window that reaches into the padding holds the edge too, so copies of the edge change no maximum.
+    for (int64_t axis = 1; axis < 3; ++axis) {
+      const int64_t before = op->padding[axis - 1];
+      const int64_t outputs = graph.type(node.outputs[0]).shape[axis];
+      const int64_t reach = (outputs - 1) * op->stride[axis - 1] + op->kernel[axis - 1] - before;
+      Vars rows(before, narrow(x, axis, 0, 1));
+      rows.push_back(narrow(x, axis, 0, std::min(reach, x.size(axis))));
+      rows.insert(rows.end(), std::max<int64_t>(reach - x.size(axis), 0), narrow(x, axis, x.size(axis) - 1, 1));
+      x = concat(rows, axis);
+    }
+    return x.builder().add(Pool{op->kind, op->kernel, op->stride, {0, 0}, false, false, true}, {x});
   });
 }
 

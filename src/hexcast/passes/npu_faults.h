@@ -61,6 +61,7 @@ enum class Fault : uint8_t {
   kAddAfterTransposedConv,
   kUnevenAveragePool,
   kWideMaxPool,
+  kPaddedPoolOfBatch,
   kThinGridSample,
   kShuffleOfOnePixel,
   // Functions in fp16

@@ -99,9 +99,11 @@ ir::Graph defer_row_factors(const ir::Graph& graph);
 /// Merges the two batch axes of batched matmuls and softmaxes into one.
 ir::Graph merge_batches(const ir::Graph& graph);
 
+/// Pads before a strided fp16 max pool of a batch, as the NPU's own padding is wrong after the first image.
+ir::Graph pad_float_max_pools(const ir::Graph& graph);
 /// In fp16, a convolution with both stride and dilation takes thousands of times as long as one with either.
 ir::Graph undilate_strided_floats(const ir::Graph& graph);
-/// In fp16, an average pool can take thousands of times as long if its stride is no power of two.
+/// In fp16, an average pool takes up to thousands of times as long with most strides over 2.
 ir::Graph replace_strided_float_pools(const ir::Graph& graph);
 /// In fp16, joining a few mirrored rows on is faster than the NPU's reflection padding.
 ir::Graph reflect_by_cats(const ir::Graph& graph);

@@ -103,8 +103,9 @@ Var as_plain_convolution(const Conv& op, Vars inputs) {
   Conv plain = {Ints(axes, 1), Ints(axes, 0), Ints(axes, 1), op.groups};
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     const int64_t margin = weights.size(axis) - 1 - op.padding[axis - 2];
-    // With the channels last, the NPU moves whole vectors.
-    x = move_axis(spread(move_axis(x, 1, -1), axis - 1, op.stride[axis - 2]), -1, 1);
+    // With the channels last, the NPU moves whole vectors. But it then gets a crop at the start wrong.
+    const int64_t gap = op.stride[axis - 2];
+    x = margin < 0 ? spread(x, axis, gap) : move_axis(spread(move_axis(x, 1, -1), axis - 1, gap), -1, 1);
     const Ints none(x.rank(), 0);
     x = pad(x, {with_item(none, axis, std::max<int64_t>(margin, 0)),
                 with_item(none, axis, std::max<int64_t>(margin, 0) + op.output_padding[axis - 2])});

@@ -50,8 +50,7 @@ ir::Graph with_cheap_layouts(const ir::Graph& graph, const qnn::Chip& chip) {
       {"fold_factors", fold_factors},
       {"find_group_norms", [=](const ir::Graph& each) { return find_group_norms(each, bits); }},
       {"find_channel_shuffles", find_channel_shuffles},
-      {"resample_by_matmuls", [=](const ir::Graph& each) { return resample_by_matmuls(each, bits); }},
-      {"remove_no_ops", remove_no_ops}};
+      {"resample_by_matmuls", [=](const ir::Graph& each) { return resample_by_matmuls(each, bits); }}};
   std::ranges::copy(layout_passes(), std::back_inserter(list));
   list.push_back({"lower_ranks", lower_ranks});
   list.push_back({"remove_no_ops", remove_no_ops});

@@ -39,7 +39,8 @@ std::optional<Tensor> matrix_of_taps(Var taps, Var product, int64_t summed_axis)
 }  // namespace
 
 Graph resample_by_matmuls(const Graph& graph, int weight_bits) {
-  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+  bool has_changed = false;
+  const Graph result = rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const auto* sum = node.as<Reduce>();
     const Var product = inputs[0];
     if (sum == nullptr || sum->kind != Reduce::Kind::Sum || sum->axes.size() != 1 || !product.is_made_by(kMul) ||
@@ -56,6 +57,7 @@ Graph resample_by_matmuls(const Graph& graph, int weight_bits) {
     if (bits_of(x.encoding()) != bits || bits_of(product.encoding()) != bits || bits > weight_bits) return {};
     const std::optional<Tensor> matrix = matrix_of_taps(taps, product, sum->axes[0]);
     if (!matrix) return {};
+    has_changed = true;
 
     std::optional<Encoding> encoding;
     if (bits > 0) {
@@ -68,6 +70,8 @@ Graph resample_by_matmuls(const Graph& graph, int weight_bits) {
     x.builder().set_encoding(resampled, type.encoding);
     return reshape(swap_axes(resampled, axis, -1), type.shape);
   });
+  // The reshapes around the taps would keep the transposes from cancelling.
+  return has_changed ? remove_no_ops(result) : result;
 }
 
 }  // namespace hexcast::passes

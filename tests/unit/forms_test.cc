@@ -107,8 +107,8 @@ TEST_F(Forms, SlowFormsOfImageOpsAreReplaced) {
   };
   const Var shuffled = reshape(swap_axes(reshape(image, {2, 2, 3, 12, 9}), 1, 2), image.shape());
   const Var mirrored = builder_.add(Pad{{0, 0, 2, 1}, {0, 0, 0, 3}, Pad::Mode::Reflect}, {image});
-  const Graph graph =
-      builder_.finish({pooled({4, 3}, {4, 3}), pooled({6, 3}, {3, 2}), pooled({2, 1}, {2, 1}), -shuffled, mirrored});
+  const Graph graph = builder_.finish({pooled({4, 3}, {4, 3}), pooled({6, 3}, {3, 2}), pooled({3, 1}, {3, 4}),
+                                       pooled({2, 1}, {2, 1}), -shuffled, mirrored});
   const Graph formed = compiler::in_form(with_cheap_layouts(graph), {});
   EXPECT_EQ(count_after(graph, formed, "avg_pool"), 1);
   EXPECT_EQ(count_after(graph, formed, "channel_shuffle"), 1);

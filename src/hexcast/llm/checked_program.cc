@@ -111,7 +111,7 @@ class EmulatorCheck {
 
   void find_repairs(const ir::Method& method, const compiler::Options& options) {
     const Tensors inputs = inputs_of_last_step(config_, nodes_, method.graph, check_.tokens());
-    const pipeline::NpuTest test =
+    pipeline::NpuTest test =
         pipeline::NpuTest::of_graph(method.graph, {1, [&](size_t) -> const Tensors& { return inputs; }});
     const pipeline::Compiled compiled =
         pipeline::compile_and_repair(method, options, methods_.repairs, [&] { return test; }, target_.run);

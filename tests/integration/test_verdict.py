@@ -1,6 +1,7 @@
 """Exit status 0 means that the written model was shown to be right."""
 
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -380,6 +381,20 @@ def test_a_fault_without_a_repair_fails_and_is_named(tmp_path):
     status, result = judged("build", case, "-c", "fp16", "--no_fallback")
     assert status == 3 and "module large" in result["check"]["problems"][0]
     assert "line 18" in result["check"]["worst_samples"][0]["sample"]
+
+
+def test_an_overflow_fails_without_the_emulator_too(tmp_path):
+    case, _ = overflowing_case(tmp_path)
+    status, result = judged("build", case, "-c", "fp16", "--emulate", 0)
+    assert status == 3 and re.search("module large.*overflow", result["check"]["problems"][-1])
+
+
+def test_an_overflow_that_saturates_anyway_passes_without_the_emulator(tmp_path, stock):
+    model = Lambda(lambda m, x: m.large(x).tanh(), large=nn.Linear(8, 8))
+    model.large.weight.data *= 3000
+    case = Case.export(tmp_path, model, one_by_one(randn(16, 8) * 50))
+    status, result = judged("build", case, "-c", "fp16", "--emulate", 0)
+    assert status == 0 and sqnr(case.expected(), stock.run(result["pte"], case.samples)) > 40
 
 
 def test_a_model_remembers_its_chip_and_its_preprocessing(tmp_path):

@@ -2,8 +2,10 @@
 
 #include "hexcast/analysis/sqnr.h"
 #include "hexcast/base/text.h"
+#include "hexcast/compiler/prefix.h"
 #include "hexcast/pipeline/audit.h"
 #include "hexcast/pipeline/derived_inputs.h"
+#include "hexcast/pipeline/overflow.h"
 
 namespace hexcast::pipeline {
 namespace {
@@ -27,6 +29,36 @@ void add_comparison(const NpuTest& test, const std::string& compiled_on, Built& 
         "one input, which may be made up, can mislead; `hexcast build` checks on real samples");
 }
 
+/// Whether saturation leaves a sample under 30 dB, and is the main cause of that.
+bool is_spoiled(const analysis::Errors& saturated, const analysis::Errors& unlimited) {
+  constexpr double kHarmlessShare = 1e-3;
+  const std::vector<std::vector<double>> after = saturated.noise_shares();
+  const std::vector<std::vector<double>> before = unlimited.noise_shares();
+  for (size_t sample = 0; sample < after.size(); ++sample) {
+    for (size_t output = 0; output < after[sample].size(); ++output) {
+      if (after[sample][output] > std::max(kHarmlessShare, 2 * before[sample][output])) return true;
+    }
+  }
+  return false;
+}
+
+/// The host engine's fp16 has no upper limit, so without the emulator, only this check sees an overflow.
+Checked check_with_overflows(const Compiled& compiled, const search::Results& on_host, const std::string& host_form,
+                             const Target& target, const Checker& checker) {
+  const compiler::Options options = with_form_of(target.options, compiled.repairs);
+  const std::optional<Overflow> overflow =
+      find_overflow(compiler::place_as_compiled(compiled.model.graph, options), checker.judge().samples());
+  if (!overflow) return checker.check(host_form, on_host, &compiled);
+  const search::Results saturated = checker.run_on_host(overflow->saturating);
+  Checked checked = checker.check(host_form, saturated, &compiled);
+  if (is_spoiled(saturated.errors, on_host.errors)) {
+    checked.report.verdict->problems.push_back(
+        format("{}: {}; with the emulator, the build moves such nodes to the CPU", overflow->first.place(),
+               overflow->first.reason));
+  }
+  return checked;
+}
+
 }  // namespace
 
 Built compile_and_check(const ir::Method& model, const std::string& host_form, const Target& target,
@@ -36,7 +68,9 @@ Built compile_and_check(const ir::Method& model, const std::string& host_form, c
   const auto make_test = [&] { return checker.npu_test(graph, on_host.emplace(checker.run_on_host(graph))); };
   Compiled compiled = compile_and_repair(model, target.options, target.repairs, make_test, target.run);
   if (compiled.repairs != target.repairs) on_host = checker.run_on_host(compiled.model.graph);
-  Checked checked = checker.check(host_form, *on_host, &compiled);
+  const bool may_hide_overflow = compiled.outputs.empty() && !graph.is_quantized();
+  Checked checked = may_hide_overflow ? check_with_overflows(compiled, *on_host, host_form, target, checker)
+                                      : checker.check(host_form, *on_host, &compiled);
   return {std::move(checked), std::move(compiled)};
 }
 

@@ -39,6 +39,12 @@ std::vector<size_t> Judge::positions_where(bool TestSample::* flag) const {
   return positions;
 }
 
+quant::Samples Judge::samples() const {
+  std::vector<size_t> numbers;
+  for (const TestSample& test : tests_) numbers.push_back(test.number);
+  return samples_.picked(numbers);
+}
+
 quant::Samples Judge::samples_at(const std::vector<size_t>& positions) const {
   std::vector<size_t> numbers;
   for (const size_t position : positions) numbers.push_back(tests_[position].number);
@@ -76,10 +82,8 @@ Results Judge::run(const ir::Graph& graph) const {
   };
   Results results = {first_errors_.value_or(analysis::Errors(traits_)),
                      std::vector<std::vector<Score>>(scorers_.size())};
-  std::vector<size_t> numbers;
-  for (const TestSample& test : tests_) numbers.push_back(test.number);
   size_t position = 0;
-  samples_.picked(numbers).for_each("Judging", [&](const Tensors& inputs) {
+  samples().for_each("Judging", [&](const Tensors& inputs) {
     const TestSample& test = tests_[position];
     const Tensors outputs = outputs_for(test.number, inputs);
     if (first_errors_) {

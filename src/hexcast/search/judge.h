@@ -58,6 +58,8 @@ class Judge {
   const std::vector<std::vector<Score>>& reference_scores() const { return reference_scores_; }
 
   std::vector<size_t> positions_where(bool TestSample::* flag) const;
+  /// Returns the inputs of all the tests, in their order.
+  quant::Samples samples() const;
   quant::Samples samples_at(const std::vector<size_t>& positions) const;
   /// Returns a judge without scorers that keeps at most so many of the measured samples and of the others, and all that
   /// the compiled model runs on.

@@ -23,7 +23,7 @@ SearchResult describe_search(const pipeline::Quantized& quantized, const Accurac
   const pipeline::SearchSummary& found = *quantized.search;
   return {.recipe = recipe,
           .target = target,
-          .is_met = quantized.built.checked.report.verdict->has_passed(),
+          .is_met = quantized.has_passed(),
           .sample_count = found.sample_count,
           .sqnr_db = found.judgement.sqnr_db,
           .drop = found.judgement.drop,

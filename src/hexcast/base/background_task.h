@@ -15,13 +15,15 @@ class BackgroundTask {
  public:
   explicit BackgroundTask(std::function<void()> work);
   /// Cancels the work if it still runs, and waits for it to end.
-  ~BackgroundTask() { is_cancelled_ = true; }
+  ~BackgroundTask() { cancel(); }
   BackgroundTask(const BackgroundTask&) = delete;
   BackgroundTask& operator=(const BackgroundTask&) = delete;
 
   /// Returns whether the work has ended within that time, and rethrows what it threw.
   bool wait_for(std::chrono::milliseconds time);
   void wait();
+  /// Asks the work to stop, and returns at once.
+  void cancel() { is_cancelled_ = true; }
 
   /// A caller waits no longer than this at a time, so that it can check for Ctrl-C.
   static constexpr std::chrono::milliseconds kBriefly{50};

@@ -27,11 +27,17 @@ void run_side_by_side(const std::string& task, size_t count, size_t width, const
   std::list<BackgroundTask> workers;
   while (workers.size() < worker_count) workers.emplace_back(take_jobs);
 
-  for (size_t shown = 0; !workers.empty();) {
-    const std::chrono::milliseconds time = BackgroundTask::kBriefly / workers.size();
-    for (auto worker = workers.begin(); worker != workers.end();)
-      worker = worker->wait_for(time) ? workers.erase(worker) : std::next(worker);
-    for (; shown < finished; ++shown) progress.step();
+  try {
+    for (size_t shown = 0; !workers.empty();) {
+      const std::chrono::milliseconds time = BackgroundTask::kBriefly / workers.size();
+      for (auto worker = workers.begin(); worker != workers.end();)
+        worker = worker->wait_for(time) ? workers.erase(worker) : std::next(worker);
+      for (; shown < finished; ++shown) progress.step();
+    }
+  } catch (...) {
+    // Each destructor waits for its worker, so all must hear first.
+    for (BackgroundTask& worker : workers) worker.cancel();
+    throw;
   }
 }
 

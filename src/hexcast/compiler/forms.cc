@@ -69,7 +69,8 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   const bool splits_all = form.splits_heads || is_tiled || has_large_kv_cache(graph, form.vtcm_mb);
   if (chooses) {
     list.push_back({"fold_strides", fold_strides});
-    list.push_back({"replace_strided_float_pools", replace_strided_float_pools});
+    list.push_back({"replace_strided_float_pools",
+                    [&](const ir::Graph& each) { return replace_strided_float_pools(each, form.workarounds); }});
     list.push_back({"reflect_by_cats", reflect_by_cats});
     list.push_back({"resize_by_matmuls", resize_by_matmuls});
   }

@@ -17,7 +17,6 @@ bool is_same_source(const Graph& a, ValueId in_a, const Graph& b, ValueId in_b) 
 }  // namespace
 
 bool computes_the_same(const Graph& a, const Graph& b) {
-  if (!a.initial_state.empty() || !b.initial_state.empty()) return false;
   std::vector<std::pair<ValueId, ValueId>> pending;
   std::set<std::pair<ValueId, ValueId>> seen;
   const auto pair_up = [&](const std::vector<ValueId>& in_a, const std::vector<ValueId>& in_b) {

@@ -4,8 +4,8 @@
 
 namespace hexcast::ir {
 
-/// Whether two graphs without state apply the same ops to the same inputs and constants. Their names and the order of
-/// their nodes may differ.
+/// Whether two graphs apply the same ops to the same inputs and constants. Their names and the order of their nodes may
+/// differ. State counts as an input, so its initial values are not compared.
 bool computes_the_same(const Graph& a, const Graph& b);
 
 }  // namespace hexcast::ir

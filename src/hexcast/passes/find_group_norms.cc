@@ -46,7 +46,7 @@ class GroupNormFinder {
       return {};
     const Var image = reshape(x, {x.size(0), channels, -1, x.size(-1)});
     const GroupNorm op = {rows.size(1), epsilon};
-    return as_result_of(node, op, {image, first_of(inputs[1], channels), first_of(inputs[2], channels)});
+    return computed_as(graph_, node, op, {image, first_of(inputs[1], channels), first_of(inputs[2], channels)});
   }
 
   Replacement with_gain_or_bias(const Node& node, const Vars& inputs) const {
@@ -61,7 +61,7 @@ class GroupNormFinder {
     Vars operands = norm.operands();
     if (!is_filled_with(operands[2], 0) || (node.applies(kMul) && !is_filled_with(operands[1], 1))) return {};
     operands[node.applies(kMul) ? 1 : 2] = first_of(constant, norm.size(1));
-    return as_result_of(node, norm.producer()->op, operands);
+    return computed_as(graph_, node, norm.producer()->op, operands);
   }
 
   /// Whether the norm can compute the node's result in the node's precision, and no clipping acts as a ReLU between
@@ -81,13 +81,6 @@ class GroupNormFinder {
     const DType storage = value.data->dtype();
     value.data = Tensor(storage, {count}, value.data->bytes().slice(0, bytes_for(storage, {count})));
     return constant.builder().add_value(value);
-  }
-
-  Var as_result_of(const Node& node, Op op, const Vars& operands) const {
-    const Type& type = graph_.type(node.outputs[0]);
-    const Var result = operands[0].builder().add(std::move(op), operands);
-    result.builder().set_encoding(result, type.encoding);
-    return reshape(result, type.shape);
   }
 
   const Graph& graph_;

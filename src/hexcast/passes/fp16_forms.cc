@@ -21,25 +21,24 @@ Var mean_of_tiles(Var x, const Ints& kernel, const Shape& result) {
   return reshape(x, result);
 }
 
-Var mean_by_convolution(Var x, const Pool& op, const Shape& result) {
+Var mean_by_convolution(Var x, const Pool& op, const Shape& result, Workarounds workarounds) {
   const int64_t channels = x.size(3);
-  // The NPU's depthwise convolution is wrong if its stride skips inputs, so a slice then takes the stride.
-  const bool skips_inputs = op.stride[0] > op.kernel[0] || op.stride[1] > op.kernel[1];
-  const Conv depthwise = {.stride = skips_inputs ? Ints{1, 1} : op.stride,
+  const bool is_sliced = skips_inputs(op.stride, op.kernel) && workarounds.avoid(Fault::kDepthwiseStride);
+  const Conv depthwise = {.stride = is_sliced ? Ints{1, 1} : op.stride,
                           .padding = {0, 0},
                           .dilation = {1, 1},
                           .groups = channels,
                           .channels_last = true};
   const double share = 1 / static_cast<double>(element_count(op.kernel));
   Var means = x.builder().add(depthwise, {x, full(x.builder(), DType::F32, joined({channels, 1}, op.kernel), share)});
-  if (!skips_inputs) return means;
+  if (!is_sliced) return means;
   for (int64_t axis = 1; axis < 3; ++axis) means = narrow(means, axis, 0, result[axis], op.stride[axis - 1]);
   return means;
 }
 
 }  // namespace
 
-Graph replace_strided_float_pools(const Graph& graph) {
+Graph replace_strided_float_pools(const Graph& graph, Workarounds workarounds) {
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const auto* op = node.as<Pool>();
     const Var x = inputs[0];
@@ -50,7 +49,7 @@ Graph replace_strided_float_pools(const Graph& graph) {
     if (std::ranges::max(op->stride) <= 2 || result[1] * result[2] == 1) return {};
     const bool tiles =
         op->kernel == op->stride && result[1] * op->kernel[0] == x.size(1) && result[2] * op->kernel[1] == x.size(2);
-    return tiles ? mean_of_tiles(x, op->kernel, result) : mean_by_convolution(x, *op, result);
+    return tiles ? mean_of_tiles(x, op->kernel, result) : mean_by_convolution(x, *op, result, workarounds);
   });
 }
 

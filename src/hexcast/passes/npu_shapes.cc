@@ -12,14 +12,6 @@ namespace {
 
 using namespace ir;
 
-/// Computes the node's result with an op on other shapes, and reshapes it back.
-Var computed_as(const Graph& graph, const Node& node, const Op& op, const Vars& inputs) {
-  const Type& type = graph.type(node.outputs[0]);
-  const Var result = inputs[0].builder().add(op, inputs);
-  result.builder().set_encoding(result, type.encoding);
-  return reshape(result, type.shape);
-}
-
 /// Reshapes a quantized sequence to an image that is 8 high, like the NPU's tiles. Empty if its rows do not fill one.
 std::optional<Var> as_image(Var x) {
   constexpr int64_t kHeight = 8;

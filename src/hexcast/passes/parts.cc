@@ -91,4 +91,11 @@ Var repeat_with(Var model, const Vars& inputs) {
   return result;
 }
 
+Var computed_as(const Graph& graph, const Node& node, const Op& op, const Vars& inputs) {
+  const Type& type = graph.type(node.outputs[0]);
+  const Var result = inputs[0].builder().add(op, inputs);
+  result.builder().set_encoding(result, type.encoding);
+  return reshape(result, type.shape);
+}
+
 }  // namespace hexcast::passes

@@ -47,4 +47,7 @@ ir::Var rearranged_part(ir::Var result, Part part, ir::Var input_part);
 /// Adds the node that made `model` once more, with its origin and encoding, but with other inputs.
 ir::Var repeat_with(ir::Var model, const ir::Vars& inputs);
 
+/// Computes the node's result with an op on other shapes, and reshapes it back.
+ir::Var computed_as(const ir::Graph& graph, const ir::Node& node, const ir::Op& op, const ir::Vars& inputs);
+
 }  // namespace hexcast::passes

@@ -104,7 +104,7 @@ ir::Graph pad_float_max_pools(const ir::Graph& graph);
 /// In fp16, a convolution with both stride and dilation takes thousands of times as long as one with either.
 ir::Graph undilate_strided_floats(const ir::Graph& graph);
 /// In fp16, an average pool takes up to thousands of times as long with most strides over 2.
-ir::Graph replace_strided_float_pools(const ir::Graph& graph);
+ir::Graph replace_strided_float_pools(const ir::Graph& graph, Workarounds workarounds);
 /// In fp16, joining a few mirrored rows on is faster than the NPU's reflection padding.
 ir::Graph reflect_by_cats(const ir::Graph& graph);
 /// Computes a 16-bit bilinear upsampling as two matmuls, where its result would be transposed to channels-first.

@@ -123,10 +123,9 @@ Var as_plain_convolution(const Conv& op, Vars inputs) {
 /// if a strided one multiplies channels.
 bool is_unsafe_depthwise(const Conv& op, Var weights, Workarounds workarounds) {
   if (op.groups == 1 || weights.size(1) != 1 || weights.rank() != 4 || op.stride == Ints{1, 1}) return false;
-  const bool skips_inputs = op.stride[0] > weights.size(2) || op.stride[1] > weights.size(3);
+  const bool skips = skips_inputs(op.stride, {weights.size(2), weights.size(3)});
   const bool multiplies_channels = weights.size(0) > op.groups;
-  return op.dilation != Ints{1, 1} ||
-         ((skips_inputs || multiplies_channels) && workarounds.avoid(Fault::kDepthwiseStride));
+  return op.dilation != Ints{1, 1} || ((skips || multiplies_channels) && workarounds.avoid(Fault::kDepthwiseStride));
 }
 
 bool has_unsafe_padding(const Conv& op, Var x, Var weights, Workarounds workarounds) {

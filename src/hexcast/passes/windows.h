@@ -8,6 +8,11 @@ namespace hexcast::passes {
 
 inline bool is_dilated(const ir::Conv& op) { return std::ranges::max(op.dilation) > 1; }
 
+/// The NPU's depthwise convolution is wrong if this holds. With a stride of 1, a slice can then take the stride.
+inline bool skips_inputs(const Ints& stride, const Ints& kernel) {
+  return stride[0] > kernel[0] || stride[1] > kernel[1];
+}
+
 /// Replaces the convolution's dilation with zeros between the taps of its weights.
 void undilate(ir::Conv& op, ir::Var& weights);
 

@@ -70,8 +70,8 @@ bool has_nan_in_reference(const Quantized& model) {
 
 /// Returns the predicted latency of a model that passes its check, if the compiler's estimate is behind it.
 std::optional<double> estimated_latency(const Quantized& model) {
-  if (!model.built.compiled || !model.built.checked.report.verdict->has_passed()) return std::nullopt;
-  const Latency& latency = model.built.compiled->module.methods.at(0).prediction.latency;
+  if (!model.built.compiled || !model.has_passed()) return std::nullopt;
+  const Latency& latency = model.latency();
   return latency.basis && latency.basis->estimate_ms ? std::optional(latency.predicted) : std::nullopt;
 }
 

@@ -43,6 +43,7 @@ struct Quantized {
 
   /// The model must have been compiled.
   const Latency& latency() const { return built.compiled->module.methods.at(0).prediction.latency; }
+  bool has_passed() const { return built.checked.report.verdict->has_passed(); }
   /// On the host engine.
   double sqnr_db() const { return built.checked.report.find("float_vs_quantized")->sqnr_db(); }
 };

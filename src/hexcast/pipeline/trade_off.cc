@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "hexcast/base/text.h"
+#include "hexcast/latency/parameters.h"
 
 namespace hexcast::pipeline {
 namespace {
@@ -38,8 +39,6 @@ double find_finest_that_fits(const std::vector<search::Mix>& mixes, double milli
   return correction;
 }
 
-bool has_passed(const Quantized& model) { return model.built.checked.report.verdict->has_passed(); }
-
 bool is_usable(const Quantized& model) {
   const Checked& checked = model.built.checked;
   const analysis::Comparison* compiled = checked.report.find("float_vs_compiled");
@@ -63,7 +62,7 @@ Choice most_accurate_within(double milliseconds, search::Search& search, const s
                             const Build& build) {
   const auto merit_of = [&](const Quantized& model) {
     const bool fits = model.latency().predicted <= milliseconds;
-    return std::tuple(fits, fits && has_passed(model), fits ? model.sqnr_db() : -model.latency().predicted);
+    return std::tuple(fits, fits && model.has_passed(), fits ? model.sqnr_db() : -model.latency().predicted);
   };
   std::optional<Choice> best;
   const auto compiled_time_of = [&](search::Outcome outcome) {
@@ -76,11 +75,10 @@ Choice most_accurate_within(double milliseconds, search::Search& search, const s
   const double correction = find_finest_that_fits(search.trade_offs(target), milliseconds, time_of_mix);
 
   // Neither fp16 nor the default build's model need lie on the path of those mixes.
-  constexpr double kErrorOfCountedWork = 1.6;
   const std::optional<search::Mix> in_fp16 = search.in_fp16(quant::find_scheme("16a8w"));
-  if (in_fp16 && in_fp16->milliseconds * std::min(correction, 1.0) <= kErrorOfCountedWork * milliseconds)
+  if (in_fp16 && in_fp16->milliseconds * std::min(correction, 1.0) <= latency::spread_without_estimate() * milliseconds)
     time_of_mix(*in_fp16);
-  if (best->quantized.latency().predicted <= milliseconds && !has_passed(best->quantized))
+  if (best->quantized.latency().predicted <= milliseconds && !best->quantized.has_passed())
     compiled_time_of(search.run(target));
 
   Built& built = best->quantized.built;

@@ -2,8 +2,8 @@
 
 #include "hexcast/ir/type.h"
 
-// But for GroupNorm, these ops work along the last axis, the only one that the NPU accepts. Import transposes any other
-// axis to the end.
+// Except for GroupNorm, these ops work along the last axis, the only one that the NPU accepts. Import transposes any
+// other axis to the end.
 
 namespace hexcast::ir {
 

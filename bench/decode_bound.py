@@ -21,7 +21,7 @@ BLOCKS, VOCABULARY, PREFILL_TOKENS = 16, 128256, 32
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder for the model and the bundle")
-    parser.add_argument("--step_gb", type=float, default=0.81, help="a decode step's traffic, from real_shapes.py")
+    parser.add_argument("--step_gb", type=float, default=0.83, help="a decode step's traffic, from real_shapes.py")
     options = parser.parse_args()
     torch.manual_seed(0)
     small = {"num_hidden_layers": 1, "intermediate_size": 256, "vocab_size": 512, "bos_token_id": 1, "eos_token_id": 2}

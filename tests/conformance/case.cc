@@ -96,10 +96,22 @@ ir::Range Draft::range(const std::string& knob) const {
 
 ir::Var Draft::input(const Tensor& values) {
   sample.push_back(values);
-  return builder.input(format("x{}", sample.size()), {values.dtype(), values.shape()});
+  return convolved_if_asked(builder.input(format("x{}", sample.size()), {values.dtype(), values.shape()}));
 }
 
-ir::Var Draft::input(const Shape& shape) { return input(test::hard_values(random, text("values"), shape)); }
+ir::Var Draft::convolved_if_asked(ir::Var x) {
+  constexpr int64_t kMostChannels = 256;
+  if (!is_among_convolutions() || x.rank() != 4 || x.dtype() != DType::F32 || x.size(1) > kMostChannels) return x;
+  const int64_t channels = x.size(1);
+  std::vector<float> identity(channels * channels);
+  for (int64_t i = 0; i < channels; ++i) identity[i * channels + i] = 1;
+  const ir::Var weights = builder.constant(Tensor::of({channels, channels, 1, 1}, identity));
+  return builder.add(ir::Conv{{1, 1}, {0, 0}, {1, 1}}, {x, weights});
+}
+
+ir::Var Draft::input(const Shape& shape) {
+  return input(test::hard_values(random, is_among_convolutions() ? "unit" : text("values"), shape));
+}
 
 ir::Var Draft::input_or_constant(const std::string& knob, const Tensor& values) {
   return is(knob, "input") ? input(values) : builder.constant(values);
@@ -118,8 +130,8 @@ std::vector<Knob> Family::all_knobs() const {
 const std::vector<Family>& families() {
   static const std::vector<Family> all = [] {
     std::vector<Family> list;
-    for (const auto group :
-         {elementwise_families, move_families, reduction_families, product_families, pair_families, mask_families})
+    for (const auto group : {elementwise_families, move_families, reduction_families, product_families, pair_families,
+                             chain_families, mask_families})
       std::ranges::copy(group(), std::back_inserter(list));
     return list;
   }();
@@ -131,6 +143,8 @@ const Family& family_of(const Case& chosen) {
   if (found == families().end()) throw UsageError(format("there is no family {}", chosen.family));
   return *found;
 }
+
+Knob among_knob() { return {"among", "nothing convs"}; }
 
 Knob values_knob() { return {"values", join(test::kinds_of_hard_values(), " ")}; }
 

@@ -38,12 +38,16 @@ class Draft {
   ir::Var input(const Shape& shape);
   /// The knob says "input" or "constant".
   ir::Var input_or_constant(const std::string& knob, const Tensor& values);
+  /// With `among=convs`, an image goes through a convolution that changes nothing. The NPU then keeps it in tiles.
+  ir::Var convolved_if_asked(ir::Var x);
 
   ir::Builder builder;
   test::Random random{1};
   Tensors sample;
 
  private:
+  bool is_among_convolutions() const { return case_.knobs.contains("among"); }
+
   Case case_;
 };
 
@@ -73,6 +77,7 @@ std::vector<Family> move_families();
 std::vector<Family> reduction_families();
 std::vector<Family> product_families();
 std::vector<Family> pair_families();
+std::vector<Family> chain_families();
 std::vector<Family> mask_families();
 
 const std::vector<Family>& families();
@@ -83,6 +88,7 @@ inline constexpr const char* kShapes =
     "4x8 7 1x9 3x31 2x32 2x33 5x64 63x65 1x1023 2x1024 1x1025 1025x3 1x65535 1x65536 1x65537 65537x1 2x3x8 2x3x5x7 "
     "1x32x8x8 2x33x9x7 2x3x2x5x8";
 Knob values_knob();
+Knob among_knob();
 
 /// Whether the choices go together.
 bool is_valid(const Case& chosen);

@@ -64,7 +64,9 @@ qnn::Chip chip_of(const Case& chosen) {
 
 std::pair<ir::Graph, Tensors> prepare(const Case& chosen, passes::Workarounds workarounds) {
   Draft draft(chosen);
-  const ir::Graph drawn = draft.builder.finish(family_of(chosen).build(draft));
+  ir::Vars outputs = family_of(chosen).build(draft);
+  for (ir::Var& output : outputs) output = draft.convolved_if_asked(output);
+  const ir::Graph drawn = draft.builder.finish(outputs);
   // As in hexcast, what legalizing adds gets encodings too. In floats, it must stay within the op's own allowance.
   const bool is_quantized = chosen.get("precision") != "fp16";
   ir::Graph graph =

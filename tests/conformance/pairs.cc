@@ -1,6 +1,7 @@
 // Two ops in a row, which Qualcomm's compiler may fuse or reorder.
 
 #include "case.h"
+#include "hexcast/base/error.h"
 
 namespace hexcast::conformance {
 namespace {
@@ -69,6 +70,14 @@ Vars implied_clamp(Draft& draft) {
   return {step(draft, step(draft, x, draft.text("clamp")), draft.text("then"))};
 }
 
+/// Qualcomm's compiler cuts an image into tiles by rules of its own, which a fused activation may not expect.
+Vars activation_of_image(Draft& draft) {
+  const Shape shape = {draft.number("batch"), draft.number("channels"), draft.number("height"), draft.number("width")};
+  if (element_count(shape) > 60'000) fail("is too slow");
+  const Var x = step(draft, draft.input(shape), draft.text("after"));
+  return {step(draft, step(draft, x, draft.text("op")), draft.text("then"))};
+}
+
 /// An ELU with another slope, as import spells it. The workaround for exp adds the second clamp.
 Vars clamp_twice(Draft& draft) {
   const Var x = draft.input(draft.shape());
@@ -110,7 +119,8 @@ std::vector<Family> pair_families() {
        {{"op", "linear conv depthwise transposed add"},
         {"then", activations + " prelu add scale channel_add channel_mul flatten"},
         {"shape", "1x32x4x32"},
-        {"values", "unit"}},
+        {"values", "unit"},
+        among_knob()},
        pair},
       {"pair",
        {{"op", others + activations}, {"then", others + activations}, shape, {"inner", "1 0.25", "16 8"}, values},
@@ -131,6 +141,17 @@ std::vector<Family> pair_families() {
         {"shape", "1x1x8x8 1x1x1x64 2x1x7x9 1x4x8x8"},
         {"values", "unit"}},
        pair},
+      {"activation_of_image",
+       {{"op", "silu gelu hardswish sigmoid tanh prelu square"},
+        {"after", "pointwise depthwise conv linear add layer_norm rms_norm"},
+        {"then", "pointwise depthwise mean abs"},
+        {"batch", "1 2"},
+        {"channels", "32 3 16 40 96"},
+        {"height", "8 1 5 9 10 11 12 13 17 18 20 24 33 40"},
+        {"width", "8 1 2 4 7 9 10 12 20 33 40"},
+        {"values", "unit"}},
+       activation_of_image,
+       100},
       {"clamp_twice", {{"shape", "2x5x1x3 1x32x4x32"}, {"values", "unit"}}, clamp_twice},
       {"after_floats", {{"op", "sub rsub sub_tensor mul"}, {"shape", "1x17x33 1x32x4x32"}}, after_floats, 0, "16 8"},
       {"volume", {{"op", "relu sigmoid gelu tanh"}, {"values", "unit"}}, volumes},

@@ -26,7 +26,7 @@ std::string_view text_of(passes::Fault fault) {
     case kLayerNormAt8Bits: return "norm precision=8 shape=3x31 epsilon=1e-12 values=uniform";
     case kQuantizedLogSoftmax: return "softmax precision=16 op=log_softmax shape=63x65";
     case kGeluBelowZero: return "unary precision=16 op=gelu range=-100:2";
-    case kSiluBeforeDequantize: return "fused precision=16 then=silu";
+    case kSiluRows: return "fused precision=16 then=silu";
     case kWideFunctionInput: return "unary precision=16 op=exp range=-30000:1";
     case kNarrowFunctionInput: return "unary precision=16 op=elu range=-0.001:0.001";
     case kQuantizedLog: return "unary precision=16 op=log range=0:1";
@@ -55,6 +55,7 @@ std::string_view text_of(passes::Fault fault) {
     case kConv1dPadding: return "conv size=1x8 kernel=5 padding=2";
     case kPaddingBeyondKernel: return "conv precision=16 size=1x1024 kernel=1 padding=2";
     case kDepthwiseStride: return "conv size=20x20 inputs=64 groups=depthwise stride=4";
+    case kNarrowDepthwise: return "conv precision=8 inputs=3 groups=depthwise kernel=2 stride=2";
     case kDilatedDepthwise: return "conv size=16x8 inputs=2 groups=depthwise multiplier=8 padding=0x2 dilation=2";
     case kTransposedConv: return "conv precision=16 op=transposed inputs=8 groups=2";
     case kAddAfterTransposedConv: return "conv precision=16 op=transposed bias=input";
@@ -80,6 +81,12 @@ std::string_view text_of(passes::Fault fault) {
     case kWideGroupNorm: return "group_norm precision=16 groups=32 channels_of_group=33";
     case kInputBeyondFp16: return "binary_fp16 op=lt";
     case kPadBeforeTranspose: return "pad shape=1x5x3x5 axis=last_two widths=0x1 then=transpose";
+    case kMergedPad: return "padded_window widths=3x3";
+    case kMergedCrop: return "padded_window mode=crop";
+    case kMergedCat: return "chain precision=16 op=cat axes=2 shape=1x32x14x14 after=conv then=conv";
+    case kCropOfCat: return "chain op=roll second=crop_start axes=1x2";
+    case kTileBeforeCat: return "sequence_chain precision=16 encoding=1.5 second=repeat third=cat after=linear";
+    case kReshapeOfOneRow: return "chain op=repeat axes=2 layout=channels_last shape=1x3x1x16 after=conv";
     case kEdgePad: return "pad mode=edge";
     case kGatherRowBytes: return "index precision=16 shape=16x40x16 axis=1 count=46 indices=constant";
     case kGatherFromOddRows: return "index precision=8 shape=3x31 count=1025";

@@ -45,14 +45,6 @@ void gather_with_axis_behind(Lowering& lowering, const Node& node, const AxisVie
   lowering.add("Reshape", {picked}, {lowering.tensor(node.outputs[0])});
 }
 
-/// Whether a convolution or a pool reads the value, perhaps after reshapes.
-bool feeds_window(const Uses& uses, ValueId id) {
-  return std::ranges::any_of(uses.readers(id), [&](const Node* reader) {
-    if (reader->as<Reshape>() != nullptr) return feeds_window(uses, reader->outputs[0]);
-    return reader->as<Conv>() != nullptr || reader->as<Pool>() != nullptr;
-  });
-}
-
 bool is_uniform_integer_constant(const Value& value) {
   if (!value.data || is_float(value.type.dtype)) return false;
   const Ints elements = value.data->to_vector<int64_t>();
@@ -110,12 +102,7 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   const TensorId wide = lowering.temporary({y.dtype, {rows, y.shape[last], 1}, y.encoding});
   add_pad(lowering.reshaped(input, {y.dtype, {rows, x.shape[last], 1}, y.encoding}), wide, {0, op.before[last], 0},
           {0, op.after[last], 0});
-  Operand padded = {&lowering, wide, {y.dtype, {rows, y.shape[last], 1}, y.encoding}};
-  // Qualcomm's compiler would merge this pad into a following convolution or pool,
-  // and mistake its axes for the image's.
-  if (is_float(y.dtype) && !y.encoding && feeds_window(lowering.uses(), node.outputs[0]))
-    padded = clamped(padded, -kLargestHalf, kLargestHalf);
-  lowering.add("Reshape", {padded.id}, {lowering.tensor(node.outputs[0])});
+  lowering.add("Reshape", {wide}, {lowering.tensor(node.outputs[0])});
 }
 
 void lower_gather(Lowering& lowering, const Gather& op, const Node& node) {

@@ -54,8 +54,8 @@ class UnaryLowerer {
     if (!kUnaryTypes.contains(function_)) qnn::refuse("the NPU has no {}", function_->name);
     if (x.type.encoding) require_good_encoding(*x.type.encoding);
     Operand y = x.type.encoding || !is_float(x.type.dtype) ? native(x) : in_fp16(x);
-    if (meets(Fault::kSiluBeforeDequantize, {&kSigmoid}) && x.type.encoding && x.type.encoding->grid.bits() > 8 &&
-        is_dequantized_silu())
+    if (meets(Fault::kSiluRows, {&kSigmoid}) && x.type.encoding && x.type.encoding->grid.bits() > 8 &&
+        is_silu_of_uncut_rows())
       return emit("ElementWiseMaximum", {y, number_like(y, 0)});
     if (!meets(Fault::kPoleAtZero, {&kLog, &kRsqrt})) return y;
     return choose(compare("ElementWiseLessEqual", x, 0), number_like(y, value_at_pole()), y);
@@ -137,14 +137,6 @@ class UnaryLowerer {
     return emit("Dequantize", {y}, result_);
   }
 
-  bool is_dequantized(ValueId id) const {
-    return std::ranges::any_of(lowering_.uses().readers(id), [&](const Node* reader) {
-      const ValueId result = reader->outputs[0];
-      if (reader->as<Requantize>() != nullptr && !lowering_.graph().type(result).encoding) return true;
-      return (reader->as<Requantize>() != nullptr || reader->as<Reshape>() != nullptr) && is_dequantized(result);
-    });
-  }
-
   /// Whether the node is the sigmoid of x * sigmoid(x), and nothing else reads x.
   bool is_silu() const {
     const Uses& uses = lowering_.uses();
@@ -154,11 +146,25 @@ class UnaryLowerer {
            std::ranges::count(product->inputs, x) > 0 && uses.readers(x).size() == 2 && !uses.is_output(x);
   }
 
-  bool is_dequantized_silu() const {
-    return std::ranges::any_of(lowering_.uses().readers(node_.outputs[0]), [&](const Node* reader) {
-      return reader->applies(kMul) && std::ranges::count(reader->inputs, node_.inputs[0]) > 0 &&
-             is_dequantized(reader->outputs[0]);
-    });
+  /// The compiler's fused 16-bit SiLU is right on at most 8 rows. The compiler cuts a taller image into such parts,
+  /// unless it has at most 12 rows, or is no wider and no deeper than one tile.
+  bool is_silu_of_uncut_rows() const {
+    constexpr int64_t kTileSide = 8;
+    constexpr int64_t kTileDepth = 32;
+    constexpr int64_t kMostUncutRows = 12;
+    const ValueId x = node_.inputs[0];
+    const auto multiplies_by_x = [&](const Node* reader) {
+      return reader->applies(kMul) && std::ranges::count(reader->inputs, x) > 0;
+    };
+    const Shape& shape = result_.shape;
+    const int64_t rank = result_.rank();
+    if (rank < 3 || std::ranges::none_of(lowering_.uses().readers(node_.outputs[0]), multiplies_by_x)) return false;
+    const int64_t rows = shape[rank - 3];
+    const bool is_shallow = shape.back() <= kTileDepth;
+    // After a layer norm, the compiler sees all rows as one column.
+    const Node* producer = lowering_.uses().producer(x);
+    if (is_shallow && producer != nullptr && producer->traits().is_rowwise) return true;
+    return rows > kTileSide && (rows <= kMostUncutRows || (is_shallow && shape[rank - 2] <= kTileSide));
   }
 
   Lowering& lowering_;

@@ -136,6 +136,7 @@ void Lowering::add(std::string_view type, std::vector<TensorId> inputs, std::vec
 void Lowering::lower(const ir::Node& node) {
   stem_ = graph_.values[node.outputs[0]].name;
   lower_op(*this, node);
+  add_barrier_if_needed(*this, node);
 }
 
 qnn::Graph Lowering::finish() {

@@ -74,6 +74,9 @@ void lower_cast(Lowering& lowering, const ir::Node& node);
 void lower_unary(Lowering& lowering, const ir::Node& node);
 void lower_binary(Lowering& lowering, const ir::Node& node);
 
+/// Keeps Qualcomm's compiler from merging a lowered node with the next op, where it would do so wrongly.
+void add_barrier_if_needed(Lowering& lowering, const ir::Node& node);
+
 /// Splits blockwise weights into their 4-bit levels and each block's multiple. Other weights stay as they are.
 void factor_into_blocks(qnn::TensorSpec& weights);
 

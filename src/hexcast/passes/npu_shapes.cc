@@ -116,7 +116,9 @@ Graph merge_batches(const Graph& graph) {
     }
     if (shape.size() != 4 || shape[0] == 1) return {};
     // With one head, the ops between the matmuls can do without that axis too.
-    const bool is_of_one_head = shape[1] == 1 && (node.as<Binary>() != nullptr || node.as<Requantize>() != nullptr);
+    // A reshape of a graph input would round it to fp16, so its quantization stays as it is.
+    const bool converts = node.as<Requantize>() != nullptr && inputs[0].producer() != nullptr;
+    const bool is_of_one_head = shape[1] == 1 && (node.as<Binary>() != nullptr || converts);
     if (node.as<MatMul>() == nullptr && node.as<Softmax>() == nullptr && !is_of_one_head) return {};
     const auto has_the_batch = [&](Var x) {
       return x.rank() == 4 && (is_of_one_head || (x.size(0) == shape[0] && x.size(1) == shape[1]));

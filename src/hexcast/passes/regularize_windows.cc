@@ -80,9 +80,9 @@ void drop_taps_in_padding(Conv& op, Var x, Var& weights, const Shape& result) {
       taps -= 2;
       padding -= dilation;
     }
+    if (taps == 1) dilation = 1;
     if (taps == weights.size(axis)) continue;
     weights = rearranged(weights, [&](Var all) { return narrow(all, axis, (all.size(axis) - taps) / 2, taps); });
-    if (taps == 1) dilation = 1;
   }
 }
 
@@ -119,11 +119,14 @@ Var as_plain_convolution(const Conv& op, Vars inputs) {
   return x.builder().add(plain, inputs);
 }
 
-/// The NPU refuses a depthwise convolution that has both stride and dilation, and is wrong if a stride skips inputs or
-/// if a strided one multiplies channels.
+/// The NPU refuses a depthwise convolution that has both stride and dilation. A strided one is wrong if it skips
+/// inputs, multiplies channels, or has few channels and an unusual kernel.
 bool is_unsafe_depthwise(const Conv& op, Var weights, Workarounds workarounds) {
   if (op.groups == 1 || weights.size(1) != 1 || weights.rank() != 4 || op.stride == Ints{1, 1}) return false;
-  const bool skips = skips_inputs(op.stride, {weights.size(2), weights.size(3)});
+  const Ints kernel = {weights.size(2), weights.size(3)};
+  const bool has_unusual_kernel = std::ranges::any_of(kernel, [](int64_t taps) { return taps == 2 || taps > 7; });
+  if (op.groups <= 4 && has_unusual_kernel && workarounds.avoid(Fault::kNarrowDepthwise)) return true;
+  const bool skips = skips_inputs(op.stride, kernel);
   const bool multiplies_channels = weights.size(0) > op.groups;
   return op.dilation != Ints{1, 1} || ((skips || multiplies_channels) && workarounds.avoid(Fault::kDepthwiseStride));
 }

@@ -153,7 +153,7 @@ std::vector<Family> product_families() {
         outputs,
         {"groups", "1 depthwise 2"},
         {"multiplier", "1 2"},
-        {"kernel", "3 1 2 5 7 19"},
+        {"kernel", "3 1 2 5 7 9 19"},
         stride,
         {"padding", "0 1 2 3 9"},
         {"dilation", "1 2 3"},

@@ -74,6 +74,8 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
     list.push_back({"reflect_by_cats", reflect_by_cats});
     list.push_back({"resize_by_matmuls", resize_by_matmuls});
   }
+  list.push_back({"widen_depthwise_kernels",
+                  [&](const ir::Graph& each) { return widen_depthwise_kernels(each, form.workarounds); }});
   if (form.workarounds.avoid(Fault::kPaddedPoolOfBatch)) list.push_back({"pad_float_max_pools", pad_float_max_pools});
   if (splits_all || chooses) {
     const int64_t widest = splits_all ? INT64_MAX : kNarrowHead;

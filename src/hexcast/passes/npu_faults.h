@@ -57,6 +57,8 @@ enum class Fault : uint8_t {
   kPaddingBeyondKernel,
   kDepthwiseStride,
   kNarrowDepthwise,
+  kNineRowDepthwise,
+  kOneTapDepthwise,
   kDilatedDepthwise,
   kTransposedConv,
   kAddAfterTransposedConv,

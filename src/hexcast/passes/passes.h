@@ -99,6 +99,8 @@ ir::Graph defer_row_factors(const ir::Graph& graph);
 /// Merges the two batch axes of batched matmuls and softmaxes into one.
 ir::Graph merge_batches(const ir::Graph& graph);
 
+/// Puts zero taps around the kernels of depthwise convolutions, where the NPU fails on their size.
+ir::Graph widen_depthwise_kernels(const ir::Graph& graph, Workarounds workarounds);
 /// Pads before a strided fp16 max pool of a batch, as the NPU's own padding is wrong after the first image.
 ir::Graph pad_float_max_pools(const ir::Graph& graph);
 /// In fp16, a convolution with both stride and dilation takes thousands of times as long as one with either.

@@ -61,7 +61,7 @@ Var spread(Var x, int64_t axis, int64_t gap) {
 
 /// Applies moves to the weights. Quantized weights keep their scales: they are dequantized, moved, and quantized again.
 Var rearranged(Var weights, const std::function<Var(Var)>& move) {
-  if (!weights.is_constant() || !weights.encoding()) return move(weights);
+  if (!weights.is_constant()) return move(weights);
   const Var reals = move(weights.builder().constant(weights.value().reals()));
   return weights.builder().constant(*try_evaluate(reals), weights.encoding(), weights.value().name);
 }
@@ -201,6 +201,28 @@ void undilate_cheaply(Conv& op, Var& image, Var& weights) {
   image.builder().set_encoding(image, encoding);
   weights = rearranged(weights, [](Var all) { return reshape(move_axis(all, 1, 3), {all.size(0), -1, 1, 1}); });
   op = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}, .channels_last = true};
+}
+
+Graph widen_depthwise_kernels(const Graph& graph, Workarounds workarounds) {
+  return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
+    const auto* given = node.as<Conv>();
+    if (given == nullptr || given->groups == 1 || given->transposed || node.placement == Unit::Cpu) return {};
+    const Var weights = inputs[1];
+    if (weights.rank() != 4 || weights.size(1) != 1 || !weights.is_constant()) return {};
+    const std::optional<Encoding>& encoding = inputs[0].encoding();
+    const bool has_nine_rows = !encoding && weights.size(2) == 9 && given->stride[0] == 2;
+    const bool has_one_tap = encoding && encoding->grid.bits() > 8 && weights.size(2) * weights.size(3) == 1;
+    if (!(has_nine_rows && workarounds.avoid(Fault::kNineRowDepthwise)) &&
+        !(has_one_tap && workarounds.avoid(Fault::kOneTapDepthwise)))
+      return {};
+
+    const int64_t axis = has_nine_rows ? 2 : 3;
+    const Ints zeros = with_item(Ints(4, 0), axis, 1);
+    inputs[1] = rearranged(weights, [&](Var taps) { return pad(taps, {zeros, zeros}); });
+    Conv op = *given;
+    op.padding[axis - 2] += op.dilation[axis - 2];
+    return weights.builder().add(op, inputs);
+  });
 }
 
 Graph regularize_windows(const Graph& graph, Workarounds workarounds) {

@@ -2,6 +2,8 @@
 
 #include "hexcast/engine/engine.h"
 
+#include <cmath>
+
 #include "hexcast/base/parallel.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/kernels/instruction_set.h"
@@ -63,6 +65,23 @@ TEST_P(Convolutions, AgreeWithTheReference) {
   expect_agreement(builder.finish({clamp(y + skipped, 0, 6)}), {random.tensor(layer.image), random.tensor(y.shape())});
 }
 
+TEST_P(Convolutions, AgreeWithTheReferenceInIntegers) {
+  const Layer& layer = GetParam();
+  Random random(1);
+  const Tensor weights = random.tensor(layer.weights);
+  const int64_t axis = layer.op.transposed ? 1 : 0;
+  const Grid signed_8 = {DType::I8, -128, 127};
+  for (const Encoding& input : {fit_range({-0.5, 2}, kUnsigned8), fit_range({-1, 1}, signed_8),
+                                fit_range({0, 3}, kUnsigned16), fit_range({-2, 0.1}, kUnsigned16)}) {
+    SCOPED_TRACE(to_string(input));
+    Builder builder;
+    const Var y =
+        builder.add(layer.op, {requantize(builder.input("x", {DType::F32, layer.image}), input),
+                               builder.constant(weights, quant::encode_weights(weights, axis, kSigned8), "weights")});
+    expect_agreement(builder.finish({clamp(y + 0.5, -6, 6)}), {random.tensor(layer.image)});
+  }
+}
+
 TEST_P(Convolutions, ShowTheirWholeResultToAnObserver) {
   const Layer& layer = GetParam();
   Random random(1);
@@ -116,6 +135,70 @@ TEST(Engine, WeightsInPlaceAgreeAtEveryRemainder) {
       expect_agreement(graph, {random.tensor(x.shape())}, engine::Weights::InPlace);
     }
   }
+}
+
+TEST(Engine, IntegerSumsStayExactBesideTheZeroPointAndBeyond32Bits) {
+  constexpr int64_t kDepth = 5001;
+  const Encoding whole_numbers = {kUnsigned16, {1}, {0}};
+  Tensor rows = Tensor::full(DType::F32, {3, kDepth}, 0);
+  rows.mutable_values<float>()[kDepth + 7] = 1;
+  std::ranges::fill(rows.mutable_values<float>().last(kDepth), 65535);
+  Builder builder;
+  const Var weights = builder.constant(Tensor::full(DType::F32, {70, kDepth}, -128),
+                                       Encoding{{DType::I8, -128, 127}, {1}, {0}}, "weights");
+  const Graph graph = builder.finish(
+      {linear(requantize(builder.input("x", {DType::F32, rows.shape()}), whole_numbers), weights, std::nullopt)});
+  for (const kernels::InstructionSet set : kernels::supported_instruction_sets()) {
+    kernels::use_instruction_set(set);
+    const std::vector<float> sums = engine::Engine(graph).run({rows})[0].to_vector<float>();
+    EXPECT_THAT(std::span(sums).first(70), testing::Each(0.0F)) << name_of(set);
+    EXPECT_THAT(std::span(sums).subspan(70, 70), testing::Each(-128.0F)) << name_of(set);
+    EXPECT_THAT(std::span(sums).last(70), testing::Each(testing::FloatNear(-128.0F * 65535 * kDepth, 5e6F)))
+        << name_of(set);
+  }
+}
+
+/// Returns the SQNR of a linear layer with approximate weights, on each instruction set.
+std::vector<double> approximate_sqnrs(const Tensor& x, const Tensor& weights, const Tensor& gains) {
+  Builder builder;
+  const Var y = linear(builder.input("x", {DType::F32, x.shape()}), builder.constant(weights), std::nullopt);
+  const Graph graph = builder.finish({y * builder.constant(gains)});
+  const Tensors expected = run_reference(graph, {x});
+  std::vector<double> sqnrs;
+  for (const kernels::InstructionSet set : kernels::supported_instruction_sets()) {
+    kernels::use_instruction_set(set);
+    engine::Engine engine(graph, {}, engine::Engine::Halves::Exact, engine::Weights::Approximate);
+    sqnrs.push_back(sqnr_db(expected, engine.run({x})));
+  }
+  return sqnrs;
+}
+
+TEST(Engine, ApproximateWeightsAreCloseAtAnyScaleOfARow) {
+  Random random(1);
+  Tensor x = random.tensor({101, 601});
+  Tensor gains(DType::F32, {101, 1});
+  for (int64_t row = 0; row < 101; ++row) {
+    const float size = row == 0 ? 0 : std::exp2(static_cast<float>(row - 50) / 2);
+    for (float& value : x.mutable_values<float>().subspan(row * 601, 601)) value *= size;
+    gains.mutable_values<float>()[row] = row == 0 ? 1 : 1 / size;
+  }
+  EXPECT_THAT(approximate_sqnrs(x, random.tensor({99, 601}), gains), testing::Each(testing::Gt(65)));
+}
+
+TEST(Engine, ApproximateWeightsGiveWayToFloatsWhereSmallOutputsWouldSuffer) {
+  // As with the mel bands of a spectrum, some outputs read only the inputs that are 100 dB below the others.
+  constexpr int64_t kSize = 256;
+  Random random(1);
+  Tensor x = random.tensor({100, kSize});
+  Tensor weights = Tensor::full(DType::F32, {kSize, kSize}, 0);
+  Tensor gains(DType::F32, {kSize});
+  for (int64_t i = 0; i < kSize; ++i) {
+    const float size = i < 200 ? 1 : 1e-5F;
+    for (int64_t row = 0; row < 100; ++row) x.mutable_values<float>()[row * kSize + i] *= size;
+    weights.mutable_values<float>()[i * kSize + i] = 1;
+    gains.mutable_values<float>()[i] = 1 / size;
+  }
+  EXPECT_THAT(approximate_sqnrs(x, weights, gains), testing::Each(testing::Gt(100)));
 }
 
 TEST(Engine, QuantizedInputsTakeTheIntegerKernel) {

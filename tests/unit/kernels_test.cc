@@ -160,6 +160,20 @@ TEST_P(Kernels, CholeskyFactorsAGramMatrixAcrossItsBlocks) {
   EXPECT_FALSE(kernels::factor_cholesky(indefinite, 2));
 }
 
+TEST_P(Kernels, AnApproximateGramMatrixIsCloseForInputsOfAnySize) {
+  constexpr int64_t kSize = 163;
+  constexpr int64_t kDepth = 255;
+  Floats x = floats(kSize * kDepth);
+  for (int64_t i = 0; i < kSize * kDepth; ++i) x[i] = std::ldexp(x[i] + 3, static_cast<int>(i / kDepth % 30));
+  Floats exact(kSize * kSize, 1);
+  Floats approximate = exact;
+  kernels::add_gram(exact.data(), kSize, kSize, x.data(), kDepth);
+  kernels::add_approximate_gram(approximate.data(), kSize, kSize, x.data(), kDepth);
+  for (int64_t i = 0; i < kSize; ++i) {
+    for (int64_t at = i * kSize; at <= i * kSize + i; ++at) ASSERT_NEAR(approximate[at] / exact[at], 1, 1e-4);
+  }
+}
+
 TEST_P(Kernels, RoundingBackwardLeavesAtMostHalfAStepInEachTerm) {
   constexpr int64_t kSize = 37;
   constexpr int64_t kRows = 21;

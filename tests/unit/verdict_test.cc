@@ -146,7 +146,7 @@ TEST_P(PlantedFault, IsRepairedAndNoOtherLayerIsBlamed) {
 
 // A move, a fused pair, a weight, a failure of the compiler, a function in fp16, and indices.
 INSTANTIATE_TEST_SUITE_P(Audit, PlantedFault,
-                         testing::Values(passes::Fault::kUniformCatConstant, passes::Fault::kSiluBeforeDequantize,
+                         testing::Values(passes::Fault::kUniformCatConstant, passes::Fault::kSiluRows,
                                          passes::Fault::kBiasScale, passes::Fault::kLinearBetweenReshapes,
                                          passes::Fault::kExpRange, passes::Fault::kCastToInteger),
                          [](const auto& info) { return std::string(passes::row_of(info.param).name); });

@@ -1,7 +1,9 @@
 #include "hexcast/analysis/output_error.h"
 
+#include <array>
 #include <map>
 #include <random>
+#include <utility>
 
 #include "hexcast/analysis/top_k_rows.h"
 #include "hexcast/base/error.h"
@@ -170,11 +172,14 @@ Share compare_order(Values wanted, Values found, double tolerance) {
     }
     return share;
   }
-  std::minstd_rand random;
-  for (size_t pair = 0; pair < kMostPairs; ++pair) {
-    const size_t first = random() % wanted.size();
-    compare(first, random() % wanted.size());
+  // Drawing takes longer than comparing, and the rows of an output are equally long.
+  thread_local size_t drawn_for = 0;
+  thread_local std::array<size_t, 2 * kMostPairs> drawn;
+  if (std::exchange(drawn_for, wanted.size()) != wanted.size()) {
+    std::minstd_rand random;
+    for (size_t& index : drawn) index = random() % wanted.size();
   }
+  for (size_t i = 0; i < drawn.size(); i += 2) compare(drawn[i], drawn[i + 1]);
   return share;
 }
 

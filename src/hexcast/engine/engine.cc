@@ -85,16 +85,16 @@ void Engine::place_values(const ir::Graph& graph, const std::vector<Step>& steps
   for (const ir::ValueId id : outputs_) use(id, steps.size());
 
   const ArenaPlan plan = plan_arena(buffers);
-  const Bytes arena = Bytes::allocate(plan.size);
+  arena_ = Bytes::allocate(plan.size);
   for (size_t i = 0; i < buffers.size(); ++i) {
     const auto [size, first_step, last_step] = buffers[i];
-    const Tensor bytes = {DType::U8, {static_cast<int64_t>(size)}, arena.slice(plan.offsets[i], size)};
+    const Tensor bytes = {DType::U8, {static_cast<int64_t>(size)}, arena_.slice(plan.offsets[i], size)};
     buffers_.push_back({bytes, first_step, last_step});
   }
   for (ir::ValueId id = 0; id < slots_.size(); ++id) {
     if (!buffer_of[id]) continue;
     const ir::Type& type = graph.type(id);
-    const Bytes place = arena.slice(plan.offsets[*buffer_of[id]], bytes_for(type.dtype, type.shape));
+    const Bytes place = arena_.slice(plan.offsets[*buffer_of[id]], bytes_for(type.dtype, type.shape));
     slots_[id].tensor = {type.dtype, type.shape, place};
   }
 }
@@ -124,6 +124,23 @@ void Engine::skip_steps_for(std::optional<size_t> output) {
 
 Tensors Engine::run(const Tensors& inputs, const Observer& observer) {
   return run_all_but(std::nullopt, inputs, observer);
+}
+
+Engine Engine::with_own_arena() const {
+  Engine copy = *this;
+  copy.arena_ = Bytes::allocate(arena_.size());
+  const auto move_over = [&](Tensor& tensor) {
+    const Bytes& bytes = tensor.bytes();
+    if (std::less_equal{}(arena_.data(), bytes.data()) && std::less{}(bytes.data(), arena_.data() + arena_.size()))
+      tensor = {tensor.dtype(), tensor.shape(), copy.arena_.slice(bytes.data() - arena_.data(), bytes.size())};
+  };
+  for (Slot& slot : copy.slots_) move_over(slot.tensor);
+  for (Buffer& buffer : copy.buffers_) move_over(buffer.bytes);
+  for (BoundStep& bound : copy.steps_) {
+    std::ranges::for_each(bound.inputs, move_over);
+    std::ranges::for_each(bound.outputs, move_over);
+  }
+  return copy;
 }
 
 Tensors Engine::run_without(size_t output, const Tensors& inputs) { return run_all_but(output, inputs, nullptr); }

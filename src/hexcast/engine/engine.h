@@ -30,6 +30,10 @@ class Engine {
 
   const Tensors& state() const { return state_; }
 
+  /// Returns a copy that may run beside this engine, if no value is watched. The two share their packed weights.
+  Engine with_own_arena() const;
+  size_t arena_size() const { return arena_.size(); }
+
   // An observer may call these three about the node whose result it is being shown. None of them disturbs the run.
   /// Returns the minimum and maximum of the result's finite values, if the node's kernel gathered them.
   const std::optional<kernels::Extremes>& extremes() const { return extremes_; }
@@ -75,6 +79,7 @@ class Engine {
   std::vector<ir::ValueId> inputs_;
   std::vector<ir::ValueId> outputs_;
   Tensors state_;
+  Bytes arena_;
   std::vector<Buffer> buffers_;
   Observer layer_observer_;
   std::optional<size_t> skipped_output_;

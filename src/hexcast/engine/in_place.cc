@@ -10,11 +10,7 @@ Kernel linear_kernel(const std::optional<ir::Encoding>& input, const ir::Value& 
   // The kernel points into the weights and the bias, so it must keep them alive.
   const auto owned = std::make_shared<std::pair<ir::Value, std::optional<Tensor>>>(weights, bias);
   const std::optional<ir::Encoding>& encoding = owned->first.type.encoding;
-  const auto is_offset = [](int32_t zero_point) { return zero_point != 0; };
-  if (encoding && (encoding->grid.storage != DType::I8 || encoding->axis != 0 ||
-                   std::ranges::any_of(encoding->zero_points, is_offset))) {
-    return nullptr;
-  }
+  if (encoding && (!is_symmetric_int8(*encoding) || encoding->axis != 0)) return nullptr;
   kernels::LinearWeights view = {weights.type.shape[0], weights.type.shape[1]};
   if (encoding) {
     view.integers = weights.data->values<int8_t>().data();

@@ -35,7 +35,7 @@ class Planner {
       const Tail tail = fuse_epilogue(node, step.outputs[0]);
       step.watch = watch_for(step.outputs[0]);
       step.layer = node.outputs[0];
-      prepare_product(graph_, node, tail, step);
+      prepare_product(graph_, node, tail, step, bind_integers(graph_, node, weights_));
     } else if (node.as<ir::Reshape>() == nullptr || step.needs_rounding || graph_.is_constant(node.inputs[0])) {
       step.watch = watch_for(step.outputs[0]);
       step.kernel = prepare_kernel(graph_, node, step.watch.get());

@@ -8,21 +8,10 @@
 namespace hexcast::engine {
 namespace {
 
-/// A matmul or convolution with its weights bound, which computes y from x.
-using Product = std::function<void(const float* x, const kernels::Epilogue& epilogue, float* y)>;
-
 Shape batch_of(const Shape& shape) { return sub_list(shape, 0, std::ssize(shape) - 2); }
 
 Product bind_convolution(const ir::Conv& conv, const Shape& x, const Tensor& weights, const Shape& y) {
-  const auto rank = std::ssize(x);
-  const kernels::WindowShape shape = {x[0],
-                                      x.back(),
-                                      sub_list(x, 1, rank - 1),
-                                      sub_list(y, 1, rank - 1),
-                                      sub_list(weights.shape(), 2, rank),
-                                      conv.stride,
-                                      conv.padding,
-                                      conv.dilation};
+  const kernels::WindowShape shape = windows_of(conv, x, weights.shape(), y);
   if (conv.transposed) return kernels::prepare_transposed_convolution(shape, weights, conv.groups);
   return kernels::prepare_convolution(shape, weights, conv.groups);
 }
@@ -71,7 +60,9 @@ bool is_product_of_rounded_batches(const ir::Graph& graph, const ir::Node& node)
   if (node.op != ir::Op(ir::MatMul{}) || node.inputs.size() != 2 || graph.is_constant(node.inputs[1])) return false;
   const ir::Type& a = graph.type(node.inputs[0]);
   const ir::Type& b = graph.type(node.inputs[1]);
-  return a.encoding && b.encoding && batch_of(a.shape) == batch_of(b.shape);
+  // With more rows, packing the second operand repays more than skipping the empty part of a KV cache does.
+  constexpr int64_t kMostRows = 128;
+  return a.encoding && b.encoding && batch_of(a.shape) == batch_of(b.shape) && a.shape[a.rank() - 2] <= kMostRows;
 }
 
 void multiply_rounded_batches(const Tensors& inputs, Tensors& outputs) {
@@ -92,7 +83,19 @@ void multiply_rounded_batches(const Tensors& inputs, Tensors& outputs) {
 
 }  // namespace
 
-void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& tail, Step& step) {
+kernels::WindowShape windows_of(const ir::Conv& conv, const Shape& x, const Shape& weights, const Shape& y) {
+  const auto rank = std::ssize(x);
+  return {x[0],
+          x.back(),
+          sub_list(x, 1, rank - 1),
+          sub_list(y, 1, rank - 1),
+          sub_list(weights, 2, rank),
+          conv.stride,
+          conv.padding,
+          conv.dilation};
+}
+
+void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& tail, Step& step, Product bound) {
   const bool has_tail = step.outputs != node.outputs;
   if (!has_tail && step.watch == nullptr && is_product_of_rounded_batches(graph, node)) {
     step.kernel = multiply_rounded_batches;
@@ -110,8 +113,7 @@ void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& t
 
   const Shape& x_shape = graph.type(node.inputs[0]).shape;
   const Shape& y_shape = graph.type(node.outputs[0]).shape;
-  const Product bound =
-      weights == 0 ? bind_weights(node.op, x_shape, graph.values[node.inputs[1]].reals(), y_shape) : nullptr;
+  if (!bound && weights == 0) bound = bind_weights(node.op, x_shape, graph.values[node.inputs[1]].reals(), y_shape);
   step.kernel = [=, op = node.op, watch = step.watch.get()](const Tensors& inputs, Tensors& outputs) {
     const auto optional = [&](size_t index) { return index == 0 ? nullptr : floats(inputs[index]); };
     const kernels::Epilogue epilogue = {optional(bias), optional(residual), static_cast<float>(tail.clamp.min),

@@ -5,10 +5,14 @@
 
 #include "hexcast/ir/graph.h"
 #include "hexcast/kernels/epilogue.h"
+#include "hexcast/kernels/windows.h"
 
 namespace hexcast::engine {
 
 using Kernel = std::function<void(const Tensors& inputs, Tensors& outputs)>;
+
+/// A matmul or convolution with its weights bound, which computes y from x.
+using Product = std::function<void(const float* x, const kernels::Epilogue& epilogue, float* y)>;
 
 /// One node, or a matmul or convolution together with the nodes that were fused into it.
 struct Step {
@@ -26,9 +30,14 @@ struct Step {
   std::optional<ir::ValueId> layer = std::nullopt;
 };
 
-/// Packed weights are fastest for many rows. Weights that are read in place take no extra memory, and several engines
-/// can share them.
-enum class Weights : uint8_t { Packed, InPlace };
+enum class Weights : uint8_t {
+  /// These are the fastest for many rows.
+  Packed,
+  /// These take no extra memory, and several engines can share them.
+  InPlace,
+  /// These are packed too, but large float layers are only right to about 65 dB. That is enough for statistics.
+  Approximate
+};
 
 std::vector<Step> plan_steps(const ir::Graph& graph, const std::set<std::string>& watched, Weights weights);
 
@@ -41,8 +50,17 @@ struct Tail {
   ir::Clamp clamp;
 };
 
-/// Sets the step's inputs and kernel for a channels-last convolution or a matmul.
-void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& tail, Step& step);
+/// Sets the step's inputs and kernel for a channels-last convolution or a matmul. If `bound` is null, the kernel
+/// computes in floats.
+void prepare_product(const ir::Graph& graph, const ir::Node& node, const Tail& tail, Step& step,
+                     Product bound = nullptr);
+
+/// Returns a layer that computes in integers, or null if floats suit it better. The layer rounds its input.
+Product bind_integers(const ir::Graph& graph, const ir::Node& node, Weights kind);
+
+bool is_symmetric_int8(const ir::Encoding& encoding);
+
+kernels::WindowShape windows_of(const ir::Conv& conv, const Shape& x, const Shape& weights, const Shape& y);
 
 /// Returns the fastest kernel for a node that the functions above do not take. The kernel takes the node's inputs.
 Kernel prepare_kernel(const ir::Graph& graph, const ir::Node& node, kernels::Watch* watch = nullptr);

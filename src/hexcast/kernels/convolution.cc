@@ -39,10 +39,7 @@ Convolution prepare_product(const WindowShape& shape, const Tensor& weights, int
   }
 
   Windows windows(shape);
-  const int64_t adjacent_taps = groups == 1 && shape.dilation.back() == 1 ? shape.kernel.back() : 1;
-  Ints segments;
-  for (int64_t tap = 0; tap < taps; tap += adjacent_taps) segments.push_back(windows.taps()[tap]);
-
+  const Ints segments = windows.segments(groups);
   return [=, windows = std::move(windows)](const float* x, const Epilogue& epilogue, float* y) {
     const float* padded = windows.pad(x, 0);
     parallel_for(groups, 1, [&](int64_t group, int64_t) {

@@ -23,6 +23,8 @@ namespace {
 // This much of a panel's depth stays in a cache near the core while all rows of a block pass over it. Up to twice this
 // depth still runs as one pass, because a single pass stores no partial sums.
 constexpr int64_t kPassDepth = 512;
+// A pass of pairs sums in 32 bits.
+constexpr int64_t kMostPairs = 252;
 // These limits keep a block's rows of one pass, and its partial sums, in the L2 cache.
 constexpr int64_t kMostBlockRows = 12 * kTileRows;
 constexpr int64_t kMostBlockSums = (kMostBlockRows + kTileRows) * 1024;
@@ -37,8 +39,9 @@ struct Block {
 
 class BlockProduct {
  public:
-  BlockProduct(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride, Block block)
-      : a_(a), b_(b), epilogue_(epilogue), c_(c), c_stride_(c_stride), block_(block) {
+  BlockProduct(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, const Dequantization& integers, float* c,
+               int64_t c_stride, Block block)
+      : a_(a), b_(b), epilogue_(epilogue), integers_(integers), c_(c), c_stride_(c_stride), block_(block) {
     const int64_t stride = a.stride != 0 ? a.stride : b.depth();
     for (int64_t i = 0; i < block.rows + kTileRows; ++i) {
       const int64_t row = block.first_row + std::min(i, block.rows - 1);
@@ -50,9 +53,11 @@ class BlockProduct {
     static constexpr std::array<int64_t, 1> kWholeRow = {0};
     const std::span<const int64_t> segments = a_.segments.empty() ? kWholeRow : a_.segments;
     const int64_t segment_length = b_.depth() / std::ssize(segments);
-    const int64_t pieces = b_.depth() <= 2 * kPassDepth ? 1 : divide_up(segment_length, kPassDepth);
+    const bool has_pairs = integers_.elements == Elements::Pairs;
+    const int64_t pass_depth = has_pairs ? kMostPairs : kPassDepth;
+    const int64_t pieces = b_.depth() <= (has_pairs ? 1 : 2) * pass_depth ? 1 : divide_up(segment_length, pass_depth);
     const int64_t piece_length = round_up(divide_up(segment_length, pieces), kRun);
-    const size_t segments_per_pass = std::max<int64_t>(1, kPassDepth / std::max<int64_t>(1, segment_length));
+    const size_t segments_per_pass = std::max<int64_t>(1, pass_depth / std::max<int64_t>(1, segment_length));
 
     int64_t done = 0;
     for (size_t segment = 0; segment < segments.size(); segment += segments_per_pass) {
@@ -83,9 +88,10 @@ class BlockProduct {
   /// Runs one pass, which covers the depth from `begin` up to `end`.
   void run_pass(const Pass& pass, int64_t begin, int64_t end) const {
     thread_local Scratch scratch;
-    float* partial = scratch.floats(kMostBlockSums);
+    float* partial = scratch.floats(2 * kMostBlockSums);
     const int64_t ahead_step = divide_up(kPanelWidth * sizeof(float), divide_up(block_.rows, kTileRows));
     const int64_t end_column = block_.first_column + block_.columns;
+    const auto multiply_strip = strip_kernel_for(integers_.elements);
     for (int64_t column = block_.first_column; column < end_column; column += kPanelWidth) {
       const int64_t next_column = column + kPanelWidth;
       const float* next = weights_at(block_.first_column, end);
@@ -96,7 +102,9 @@ class BlockProduct {
       Strip strip = {.weights = weights_at(column, begin),
                      .columns = std::min(kPanelWidth, end_column - column),
                      .partial = partial,
+                     .wrapped = reinterpret_cast<int32_t*>(partial + kMostBlockSums),
                      .epilogue = epilogue,
+                     .integers = integers_.from(block_.first_row, column),
                      .c = c_ + block_.first_row * c_stride_ + column,
                      .c_stride = c_stride_,
                      .ahead = reinterpret_cast<const char*>(next),
@@ -109,6 +117,7 @@ class BlockProduct {
   const Rows& a_;
   const PackedMatrix& b_;
   const Epilogue& epilogue_;
+  const Dequantization& integers_;
   float* c_;
   int64_t c_stride_;
   Block block_;
@@ -119,7 +128,8 @@ int64_t lane_count() { return kLanes; }
 int64_t panel_width() { return kPanelWidth; }
 
 /// Each element is summed in the same order, however the result is cut into blocks.
-void multiply(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride) {
+void multiply(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride,
+              const Dequantization& integers) {
   const int64_t tiles = divide_up(a.count, kTileRows);
   const int64_t panels = divide_up(b.columns(), kPanelWidth);
   int64_t down = divide_up(a.count, kMostBlockRows);
@@ -142,7 +152,7 @@ void multiply(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, fl
       const int64_t column = panels * x / across * kPanelWidth;
       const int64_t end_row = std::min(tiles * (y + 1) / down * kTileRows, a.count);
       const int64_t end_column = std::min(panels * (x + 1) / across * kPanelWidth, b.columns());
-      BlockProduct(a, b, epilogue, c, c_stride, {row, end_row - row, column, end_column - column}).run();
+      BlockProduct(a, b, epilogue, integers, c, c_stride, {row, end_row - row, column, end_column - column}).run();
     }
   });
 }
@@ -177,8 +187,13 @@ void PackedMatrix::pack(const float* source, int64_t depth_stride, int64_t colum
   });
 }
 
-void gemm(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride) {
-  if (a.count > 0 && b.columns() > 0) HEXCAST_DISPATCH(multiply)(a, b, epilogue, c, c_stride);
+bool has_integer_gemm() {
+  return active_instruction_set() != InstructionSet::Baseline && active_instruction_set() != InstructionSet::NeonDot;
+}
+
+void gemm(const Rows& a, const PackedMatrix& b, const Epilogue& epilogue, float* c, int64_t c_stride,
+          const Dequantization& integers) {
+  if (a.count > 0 && b.columns() > 0) HEXCAST_DISPATCH(multiply)(a, b, epilogue, c, c_stride, integers);
 }
 
 }  // namespace hexcast::kernels

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "hexcast/base/parallel.h"
+#include "hexcast/kernels/approximate_products.h"
 #include "hexcast/kernels/gemm.h"
 #include "hexcast/kernels/substitution.h"
 
@@ -25,17 +26,28 @@ bool factor_corner(float* corner, int64_t stride, int64_t size) {
   return true;
 }
 
-}  // namespace
-
-void add_gram(float* matrix, int64_t stride, int64_t size, const float* x, int64_t depth) {
+void add_strips(float* matrix, int64_t stride, int64_t size, const float* x, int64_t depth,
+                const Dequantization& integers) {
   // A strip also computes a triangle above the diagonal in vain, but a narrow strip reads x more often.
   const int64_t strip = size <= 1024 ? 64 : 128;
   for (int64_t first = 0; first < size; first += strip) {
     PackedMatrix packed(depth, std::min(strip, size - first));
     packed.pack(x + first * depth, 1, depth);
     float* corner = matrix + first * stride + first;
-    gemm({x + first * depth, size - first}, packed, {.residual = corner}, corner, stride);
+    gemm({x + first * depth, size - first}, packed, {.residual = corner}, corner, stride, integers.from(first, first));
   }
+}
+
+}  // namespace
+
+void add_gram(float* matrix, int64_t stride, int64_t size, const float* x, int64_t depth) {
+  add_strips(matrix, stride, size, x, depth, {});
+}
+
+void add_approximate_gram(float* matrix, int64_t stride, int64_t size, const float* x, int64_t depth) {
+  if (!has_integer_gemm()) return add_gram(matrix, stride, size, x, depth);
+  const ScaledRows scaled = scale_rows(x, size, depth);
+  add_strips(matrix, stride, size, scaled.pairs, scaled.pairs_in_row, {Elements::Pairs, scaled.scales, scaled.scales});
 }
 
 bool factor_cholesky(std::span<float> matrix, int64_t size) {

@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include "hexcast/base/shape.h"
 #include "hexcast/kernels/epilogue.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,6 +35,21 @@ HWY_INLINE void store(Vector value, float* to, int64_t remaining) {
   } else {
     hn::StoreN(value, kFloats, to, remaining);
   }
+}
+
+/// Rounds x * factor + shift to integers, and stores them in whole 32-bit elements.
+template <class Integer>
+void store_levels(const float* x, int64_t count, float factor, float shift, float* elements) {
+  const hn::Rebind<Integer, Floats> narrow;
+  auto* const levels = reinterpret_cast<Integer*>(elements);
+  const auto levels_of = [&](Vector reals) HWY_ATTR {
+    return hn::DemoteTo(narrow, hn::NearestInt(hn::MulAdd(reals, splat(factor), splat(shift))));
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) hn::StoreU(levels_of(hn::LoadU(kFloats, x + i)), narrow, levels + i);
+  if (i < count)
+    hn::StoreN(levels_of(load(x + i, count - i)), narrow, levels + i,
+               round_up(count - i, sizeof(float) / sizeof(Integer)));
 }
 
 /// Propagates NaN, as PyTorch does.

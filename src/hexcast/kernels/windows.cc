@@ -43,6 +43,13 @@ Windows::Windows(WindowShape shape) : shape_(std::move(shape)), padded_shape_{sh
   taps_ = offsets_of(shape_.kernel, tap_steps);
 }
 
+Ints Windows::segments(int64_t groups) const {
+  const int64_t adjacent_taps = groups == 1 && shape_.dilation.back() == 1 ? shape_.kernel.back() : 1;
+  Ints offsets;
+  for (size_t tap = 0; tap < taps_.size(); tap += adjacent_taps) offsets.push_back(taps_[tap]);
+  return offsets;
+}
+
 const float* Windows::pad(const float* x, float value) const {
   const auto axes = std::ssize(shape_.kernel);
   if (sub_list(padded_shape_, 1, axes + 1) == shape_.input_size) return x;

@@ -28,6 +28,8 @@ class Windows {
   /// The offset at which each window starts, and the offset of each tap from that start, both in elements.
   const Ints& starts() const { return starts_; }
   const Ints& taps() const { return taps_; }
+  /// Returns the offsets of the parts of a window in which a group's inputs are adjacent. All are equally long.
+  Ints segments(int64_t groups) const;
   /// The distance between neighbours along a spatial axis.
   int64_t step(int64_t axis) const { return padded_strides_[axis + 1]; }
 

@@ -10,6 +10,7 @@
 #include "hexcast/pipeline/audit.h"
 #include "hexcast/pipeline/state_growth.h"
 #include "hexcast/pipeline/survey.h"
+#include "hexcast/quant/sample_runs.h"
 
 namespace hexcast::pipeline {
 namespace {
@@ -84,19 +85,28 @@ Checker::Checker(const Model& model, Dataset dataset, CheckOptions options)
 }
 
 void Checker::find_answers(const Model& model, std::vector<TestSample>& tests) const {
-  std::optional<engine::Engine> imported;
-  Progress progress("Running the float model", tests.size());
+  std::vector<TestSample*> unanswered;
+  std::vector<size_t> numbers;
+  Progress asking("Reading the right answers", options_.reference.outputs ? tests.size() : 0);
   for (TestSample& test : tests) {
-    const Tensors inputs = dataset_.samples.read(test.number);
-    with_context(dataset_.describe(test.number), [&] {
-      const auto& outputs = options_.reference.outputs;
-      test.reference = (outputs ? outputs(test.number, inputs) : std::nullopt).value_or(Tensors());
-      // A framework does not return the new values of the inputs that a model changes.
-      if (test.reference.size() >= model.imported.user_output_count()) return;
-      if (!imported) imported.emplace(analysis::plain_engine(model.imported));
-      const Tensors own = imported->run(inputs);
-      test.reference.insert(test.reference.end(), own.begin() + std::ssize(test.reference), own.end());
-    });
+    if (const auto& outputs = options_.reference.outputs) {
+      const Tensors inputs = dataset_.samples.read(test.number);
+      with_context(dataset_.describe(test.number),
+                   [&] { test.reference = outputs(test.number, inputs).value_or(Tensors()); });
+      asking.step();
+    }
+    // A framework does not return the new values of the inputs that a model changes.
+    if (test.reference.size() >= model.imported.user_output_count()) continue;
+    unanswered.push_back(&test);
+    numbers.push_back(test.number);
+  }
+  if (unanswered.empty()) return;
+
+  Progress progress("Running the float model", unanswered.size());
+  quant::SampleRuns runs(analysis::plain_engine(model.imported), dataset_.samples.picked(numbers));
+  for (TestSample* test : unanswered) {
+    const Tensors own = with_context(dataset_.describe(test->number), [&] { return runs.next(); });
+    test->reference.insert(test->reference.end(), own.begin() + std::ssize(test->reference), own.end());
     progress.step();
   }
 }

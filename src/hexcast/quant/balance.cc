@@ -3,7 +3,11 @@
 #include <cmath>
 
 #include "hexcast/base/parallel.h"
+#include "hexcast/base/progress.h"
+#include "hexcast/engine/engine.h"
+#include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/channel_scales.h"
+#include "hexcast/passes/passes.h"
 #include "hexcast/quant/exact_weights.h"
 #include "hexcast/quant/shared_weights.h"
 
@@ -178,16 +182,21 @@ std::vector<float> choose_factors(const Graph& graph, const passes::ScalableTens
 }
 
 std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passes::ScalableTensor>& tensors,
-                                     const Samples& samples) {
+                                     const Samples& samples, engine::Weights weights) {
   constexpr size_t kEnoughSamples = 16;
   std::vector<ValueId> ids;
   for (const passes::ScalableTensor& tensor : tensors) ids.push_back(tensor.value);
   std::vector<Halves> halves(ids.size());
-  size_t sample = 0;
-  collect_values(graph, ids, samples.spread(kEnoughSamples), "Measuring channels", [&](const Tensors& values) {
-    for (size_t i = 0; i < values.size(); ++i) observe(values[i], tensors[i].channel_axis, halves[i][sample % 2]);
-    ++sample;
-  });
+  if (ids.empty()) return halves;
+  const Samples some = samples.spread(kEnoughSamples);
+  Progress progress("Measuring channels", some.count);
+  engine::Engine engine(passes::lay_out(with_outputs(graph, ids)), {}, engine::Engine::Halves::Exact, weights);
+  for (size_t sample = 0; sample < some.count; ++sample) {
+    const Tensors values = engine.run(some.read(sample));
+    parallel_for(std::ssize(values), 1,
+                 [&](int64_t i, int64_t) { observe(values[i], tensors[i].channel_axis, halves[i][sample % 2]); });
+    progress.step();
+  }
   return halves;
 }
 
@@ -204,8 +213,9 @@ Graph balance_channels(const Graph& graph, const Samples& samples, const Options
       return exact_encoding(*graph.values[reader->inputs[1]].data, 0, kSigned8).has_value();
     });
   });
-  const std::vector<Halves> halves =
-      memo.remember(Digest("channels").add(scales_gated), [&] { return measure_channels(graph, tensors, samples); });
+  const engine::Weights weights = weights_for_statistics(options);
+  const std::vector<Halves> halves = memo.remember(Digest("channels").add(scales_gated, weights),
+                                                   [&] { return measure_channels(graph, tensors, samples, weights); });
   std::vector<std::vector<float>> chosen(tensors.size());
   parallel_for(samples.count > 1 ? std::ssize(tensors) : 0, 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) chosen[i] = choose_factors(graph, tensors[i], halves[i], options);

@@ -79,7 +79,7 @@ auto fields(Is<Observation> auto& x) {
 /// Runs the samples, and returns the observations sorted by tensor name.
 std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& sharing, const Samples& samples,
                                          const passes::Masks& masks, Observer observer, bool is_for_search,
-                                         const Listener& listener) {
+                                         engine::Weights weights, const Listener& listener) {
   const Uses uses(graph);
   std::map<std::string, Observation> by_name;
   std::set<std::string> watched;
@@ -96,7 +96,7 @@ std::vector<Observation> observe_tensors(const Graph& graph, const Sharing& shar
     if (wanted.magnitudes.contains(id)) by_name[value.name].magnitudes.emplace();
     if (has_tails) by_name[value.name].tails.emplace();
   }
-  engine::Engine engine(passes::lay_out(graph), watched);
+  engine::Engine engine(passes::lay_out(graph), watched, engine::Engine::Halves::Exact, weights);
   engine.show_layer_inputs(listener.take_input);
   const auto observe = [&](const std::string& name, const Tensor& tensor) {
     Observation& seen = by_name.at(name);
@@ -141,9 +141,10 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   const Observer observer =
       options.observer.value_or(options.refine && has_8_bits ? Observer::Histogram : Observer::MinMax);
   const bool is_for_search = options.settings.mixed && !options.observer;
-  const std::vector<Observation> observations =
-      memo.remember(Digest("observations").add(observer).add(is_for_search),
-                    [&] { return observe_tensors(graph, sharing, samples, masks, observer, is_for_search, listener); });
+  const engine::Weights weights = weights_for_statistics(options);
+  const std::vector<Observation> observations = memo.remember(
+      Digest("observations").add(observer).add(is_for_search, weights),
+      [&] { return observe_tensors(graph, sharing, samples, masks, observer, is_for_search, weights, listener); });
 
   Ranges ranges = ranges_of_constants(graph, uses, sharing, masks);
   const std::vector<bool> is_peaked = find_peaked_scores(graph);

@@ -31,7 +31,10 @@ int64_t block_size_for(const Shape& weights, MomentsMeter::Effort effort) {
 class MomentsMeter::Gatherer {
  public:
   Gatherer(const Graph& graph, const Node& node, size_t sample_count, Effort effort)
-      : conv_(node.as<Conv>()), weights_(graph.type(node.inputs[1]).shape), output_(graph.type(node.outputs[0]).shape) {
+      : conv_(node.as<Conv>()),
+        add_gram_(effort == Effort::Quick ? kernels::add_approximate_gram : kernels::add_gram),
+        weights_(graph.type(node.inputs[1]).shape),
+        output_(graph.type(node.outputs[0]).shape) {
     size_ = element_count(weights_) / weights_[0];
     block_size_ = block_size_for(weights_, effort);
     groups_ = conv_ != nullptr ? conv_->groups : 1;
@@ -79,8 +82,8 @@ class MomentsMeter::Gatherer {
         Moments& moments = (*moments_)[group];
         const float* x = columns.values<float>().data() + group * size_ * rows;
         for (int64_t first = 0; first < size_; first += block_size_) {
-          kernels::add_gram(&moments.products[first * block_size_], block_size_, std::min(block_size_, size_ - first),
-                            x + first * rows, rows);
+          add_gram_(&moments.products[first * block_size_], block_size_, std::min(block_size_, size_ - first),
+                    x + first * rows, rows);
         }
         for (int64_t i = 0; i < size_; ++i) moments.sums[i] += std::reduce(x + i * rows, x + (i + 1) * rows, 0.0);
         moments.count += rows;
@@ -130,6 +133,7 @@ class MomentsMeter::Gatherer {
   }
 
   const Conv* conv_;
+  decltype(&kernels::add_gram) add_gram_;
   Shape weights_;
   Shape output_;
   int64_t size_;
@@ -141,8 +145,8 @@ class MomentsMeter::Gatherer {
   std::shared_ptr<std::vector<Moments>> moments_ = std::make_shared<std::vector<Moments>>();
 };
 
-MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples, Effort effort)
-    : graph_(graph), samples_(samples), effort_(effort) {
+MomentsMeter::MomentsMeter(const Graph& graph, const Samples& samples, Effort effort, engine::Weights weights)
+    : graph_(graph), samples_(samples), effort_(effort), weights_(weights) {
   std::vector<const Node*> readers;
   const auto window_of = [&](const Node& node) { return with_item(graph.type(node.inputs[1]).shape, 0, 1); };
   for (const Node& node : graph.nodes) {
@@ -180,7 +184,7 @@ Listener MomentsMeter::listener() {
 
 void MomentsMeter::run_samples() {
   const Listener own = listener();
-  engine::Engine engine(passes::lay_out(graph_));
+  engine::Engine engine(passes::lay_out(graph_), {}, engine::Engine::Halves::Exact, weights_);
   engine.show_layer_inputs(own.take_input);
   samples_.for_each("Measuring layers' inputs", [&](const Tensors& sample) {
     engine.run(sample);
@@ -189,7 +193,7 @@ void MomentsMeter::run_samples() {
 }
 
 LayerMoments MomentsMeter::finish(const Memo& memo) {
-  std::vector<std::vector<Moments>> all = memo.remember(Digest("moments").add(effort_), [&] {
+  std::vector<std::vector<Moments>> all = memo.remember(Digest("moments").add(effort_, weights_), [&] {
     if (!has_heard_ && !gatherers_.empty()) run_samples();
     std::vector<std::vector<Moments>> gathered;
     for (Gatherer& gatherer : gatherers_) {

@@ -35,11 +35,12 @@ using LayerMoments = std::map<ir::ValueId, std::shared_ptr<const std::vector<Mom
 /// Measures the input moments of the linear layers and plain convolutions that have constant weights.
 class MomentsMeter {
  public:
-  /// A quick meter takes half as many rows, and splits a large convolution's inputs into blocks. That is enough for
-  /// weights of 8 bits.
+  /// A quick meter takes half as many rows, rounds them to 16 bits, and splits a large convolution's inputs into
+  /// blocks. That is enough for weights of 8 bits.
   enum class Effort : uint8_t { Full, Quick };
 
-  MomentsMeter(const ir::Graph& graph, const Samples& samples, Effort effort);
+  MomentsMeter(const ir::Graph& graph, const Samples& samples, Effort effort,
+               engine::Weights weights = engine::Weights::Packed);
   ~MomentsMeter();
 
   /// Saves a run of the graph, if it hears all samples in calibration's run.
@@ -55,6 +56,7 @@ class MomentsMeter {
   const ir::Graph& graph_;
   const Samples& samples_;
   Effort effort_;
+  engine::Weights weights_;
   LayerMoments result_;
   /// There is a gatherer for each distinct way in which layers read a tensor. It hears the first of those layers.
   std::vector<Gatherer> gatherers_;

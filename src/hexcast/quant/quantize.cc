@@ -180,7 +180,7 @@ Calibrated::Calibrated(const Graph& graph, const Samples& samples, Options optio
   if (!expected.empty() && !options_.refine && thread_count() > 1)
     rounder = std::jthread([&](const std::stop_token& stop) { round_ahead(expected, stop); });
   std::optional<MomentsMeter> meter;
-  if (options_.refine) meter.emplace(graph_, samples, effort_for(options_, expected));
+  if (options_.refine) meter.emplace(graph_, samples, effort_for(options_, expected), weights_for_statistics(options_));
   ranges_ = calibrate(graph_, sharing_, samples, options_, memo, meter ? meter->listener() : Listener());
   if (options_.allows_floats) float_regions_ = find_float_regions(graph_, sharing_, ranges_, options_);
   if (!float_regions_.picks.empty()) sharing_ = find_sharing(graph_, float_regions_.picks);

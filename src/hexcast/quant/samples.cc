@@ -4,9 +4,6 @@
 #include <numeric>
 
 #include "hexcast/base/progress.h"
-#include "hexcast/engine/engine.h"
-#include "hexcast/ir/rewrite.h"
-#include "hexcast/passes/passes.h"
 
 namespace hexcast::quant {
 
@@ -48,11 +45,8 @@ void Samples::for_each(const std::string& task, const std::function<void(const T
   }
 }
 
-void collect_values(const ir::Graph& graph, const std::vector<ir::ValueId>& ids, const Samples& samples,
-                    const std::string& task, const std::function<void(const Tensors&)>& take) {
-  if (ids.empty()) return;
-  engine::Engine engine(passes::lay_out(ir::with_outputs(graph, ids)));
-  samples.for_each(task, [&](const Tensors& sample) { take(engine.run(sample)); });
+engine::Weights weights_for_statistics(const Options& options) {
+  return options.mixes_activations() ? engine::Weights::Approximate : engine::Weights::Packed;
 }
 
 }  // namespace hexcast::quant

@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "hexcast/ir/graph.h"
+#include "hexcast/engine/step.h"
+#include "hexcast/quant/scheme.h"
 
 namespace hexcast::quant {
 
@@ -23,15 +24,15 @@ struct Samples {
   void for_each(const std::string& task, const std::function<void(const Tensors&)>& take) const;
 };
 
+/// Returns how the host engine holds the weights while it gathers statistics. The search for a target checks all that
+/// follows from those, so there they need not be exact.
+engine::Weights weights_for_statistics(const Options& options);
+
 /// Takes part in another's run of the float graph.
 struct Listener {
   /// Gets each layer's input, under the name of the layer's result. A convolution's input is channels-last.
   std::function<void(const std::string& layer, const Tensor& input)> take_input = nullptr;
   std::function<void()> end_sample = [] {};
 };
-
-/// Runs the float graph, and hands over each sample's tensors for the listed values, in PyTorch's layout.
-void collect_values(const ir::Graph& graph, const std::vector<ir::ValueId>& ids, const Samples& samples,
-                    const std::string& task, const std::function<void(const Tensors&)>& take);
 
 }  // namespace hexcast::quant

@@ -2,8 +2,8 @@
 
 #include "hexcast/analysis/statistics.h"
 #include "hexcast/base/progress.h"
-#include "hexcast/engine/engine.h"
 #include "hexcast/passes/passes.h"
+#include "hexcast/quant/sample_runs.h"
 
 namespace hexcast::search {
 
@@ -69,23 +69,23 @@ Judge Judge::thinned(size_t most_measured, size_t most_others) const {
 
 Results Judge::run(const ir::Graph& graph) const {
   RecentRuns::Outputs* known = recent_runs_->outputs_of(graph, tests_.size());
-  std::optional<engine::Engine> engine;
-  const auto outputs_for = [&](size_t number, const Tensors& inputs) {
-    if (known != nullptr && known->contains(number)) return known->at(number);
-    if (!engine) {
-      engine.emplace(passes::lay_out(passes::hoist_slices(graph)), std::set<std::string>(),
-                     engine::Engine::Halves::Rounded);
-    }
-    Tensors outputs = engine->run(inputs);
-    if (known != nullptr) known->emplace(number, outputs);
-    return outputs;
-  };
+  const auto is_known = [&](const TestSample& test) { return known != nullptr && known->contains(test.number); };
+  std::vector<size_t> unknown;
+  for (const TestSample& test : tests_) {
+    if (!is_known(test)) unknown.push_back(test.number);
+  }
+  std::optional<quant::SampleRuns> runs;
+  if (!unknown.empty()) {
+    runs.emplace(engine::Engine(passes::lay_out(passes::hoist_slices(graph)), {}, engine::Engine::Halves::Rounded),
+                 samples_.picked(unknown));
+  }
   Results results = {first_errors_.value_or(analysis::Errors(traits_)),
                      std::vector<std::vector<Score>>(scorers_.size())};
-  size_t position = 0;
-  samples().for_each("Judging", [&](const Tensors& inputs) {
+  Progress progress("Judging", tests_.size());
+  for (size_t position = 0; position < tests_.size(); ++position) {
     const TestSample& test = tests_[position];
-    const Tensors outputs = outputs_for(test.number, inputs);
+    const Tensors outputs = is_known(test) ? known->at(test.number) : runs->next();
+    if (known != nullptr) known->emplace(test.number, outputs);
     if (first_errors_) {
       results.errors.replace(position, test.reference, outputs);
     } else {
@@ -93,8 +93,8 @@ Results Judge::run(const ir::Graph& graph) const {
     }
     for (size_t i = 0; i < scorers_.size(); ++i) results.scores[i].push_back(score(scorers_[i], position, outputs));
     if (test.is_compiled) results.outputs.push_back(outputs);
-    ++position;
-  });
+    progress.step();
+  }
   if (!first_errors_) first_errors_ = results.errors;
   return results;
 }

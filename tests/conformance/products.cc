@@ -63,6 +63,37 @@ Vars convolutions(Draft& draft) {
   return {y};
 }
 
+Var convolved_image(Draft& draft, const Conv& op, const Shape& weights) {
+  const Var x = draft.input(joined({draft.number("batch"), weights[1] * op.groups}, draft.shape("size")));
+  return draft.builder.add(op, {x, draft.builder.constant(draft.random.tensor(weights, -0.3, 0.3)),
+                                draft.builder.constant(draft.random.tensor({weights[0]}))});
+}
+
+/// The compiler has forms of its own for the first convolution of a large image.
+Vars stems(Draft& draft) {
+  const int64_t kernel = draft.number("kernel");
+  const Conv op = {per_axis(draft, "stride", 1), Ints(2, draft.is("padding", "half") ? kernel / 2 : 0), {1, 1}};
+  const Var y = convolved_image(draft, op, {draft.number("outputs"), draft.number("inputs"), kernel, kernel});
+  return {draft.is("then", "max_pool") ? draft.builder.add(Pool{Pool::Kind::Max, {3, 3}, {2, 2}, {1, 1}}, {y}) : y};
+}
+
+Vars upscaling_heads(Draft& draft) {
+  const int64_t block = draft.number("block");
+  const Conv pointwise = {{1, 1}, {0, 0}, {1, 1}};
+  return {draft.builder.add(DepthToSpace{block}, {convolved_image(draft, pointwise, {3 * block * block, 8, 1, 1})})};
+}
+
+/// The compiler has forms of its own for a stride of 2 and for a dilation of 2.
+Vars sparse_windows(Draft& draft) {
+  const int64_t kernel = draft.number("kernel");
+  const int64_t channels = draft.number("inputs");
+  const int64_t groups = draft.is("groups", "depthwise") ? channels : 1;
+  const Conv strided = {{2, 2}, Ints(2, kernel / 2), {1, 1}, groups};
+  const Conv dilated = {{1, 1}, Ints(2, kernel - 1), {2, 2}, groups};
+  return {convolved_image(draft, draft.is("op", "strided") ? strided : dilated,
+                          {channels, channels / groups, kernel, kernel})};
+}
+
 Vars linear_layers(Draft& draft) {
   const Var x = draft.input(joined(draft.shape("rows"), {draft.number("inputs")}));
   const int64_t outputs = draft.number("outputs");
@@ -166,6 +197,33 @@ std::vector<Family> product_families() {
         among_knob()},
        convolutions,
        72},
+      {"stem",
+       {{"size", "96x96 96x100 112x128 100x130 66x75 134x136 160x224 240x236"},
+        batch,
+        {"inputs", "3 1 4"},
+        {"outputs", "8 32 33"},
+        {"kernel", "7 3 4 5"},
+        {"stride", "2 1"},
+        {"padding", "half none"},
+        {"then", "nothing max_pool"},
+        values_knob()},
+       stems,
+       12},
+      {"upscaling_head",
+       {{"size", "16x16 17x33 8x40 50x64"}, batch, {"block", "2 3 4"}, values_knob()},
+       upscaling_heads,
+       6},
+      {"sparse_window",
+       {{"op", "strided dilated"},
+        {"size", "14x14 16x10 12x16 7x8 28x27 56x56"},
+        batch,
+        {"inputs", "32 3 8 72"},
+        {"groups", "depthwise 1"},
+        {"kernel", "3 5"},
+        values_knob(),
+        among_knob()},
+       sparse_windows,
+       18},
       {"linear", {rows, depth, outputs, operand, bias, weights, channel, values_knob()}, linear_layers, 36},
       {"matmul",
        {rows,

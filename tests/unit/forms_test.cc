@@ -190,6 +190,81 @@ TEST_F(Forms, AFoldedStemAgreesOnTheEmulator) {
   EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
 }
 
+TEST_F(Forms, APixelShuffleIntoAnRgbImageIsReordered) {
+  const auto upscaled = [&](int64_t colours, int64_t block) {
+    const int64_t channels = colours * block * block;
+    const Var y = builder_.add(Conv{{1, 1}, {0, 0}, {1, 1}},
+                               {input({1, 4, 16, 17}), constant({channels, 4, 1, 1}), constant({channels})});
+    return builder_.add(DepthToSpace{block}, {y});
+  };
+  const Graph graph = at_16_bits({upscaled(3, 2), upscaled(3, 3), upscaled(8, 2)});
+  EXPECT_EQ(count_after(graph, passes::reorder_pixel_shuffles(with_cheap_layouts(graph)), "depth_to_space"), 1);
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
+}
+
+TEST_F(Forms, ASkipConnectionTakesTheEncodingOfItsCatUnlessItIsMuchSmaller) {
+  const auto joined_with_skip = [&](double factor) {
+    const Conv pointwise = {{1, 1}, {0, 0}, {1, 1}};
+    const Var skip = clamp(builder_.add(pointwise, {input({1, 4, 9, 9}), constant({8, 4, 1, 1})}), 0, kInfinity);
+    const Var other = builder_.add(pointwise, {skip, constant({8, 8, 1, 1}) * factor});
+    return builder_.add(pointwise, {concat({other, skip}, 1), constant({4, 16, 1, 1})});
+  };
+  const Graph graph = at_16_bits({joined_with_skip(1), joined_with_skip(50)});
+  const auto converts = [&](const Node& node) {
+    return node.as<Requantize>() != nullptr && graph.type(node.inputs[0]).encoding &&
+           graph.type(node.outputs[0]).encoding;
+  };
+  EXPECT_EQ(std::ranges::count_if(graph.nodes, converts), 1);
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
+}
+
+TEST_F(Forms, TheMovesBeforeAShiftedWindowAreOneGather) {
+  Var image = -input({1, 6, 6, 256});
+  for (const int64_t axis : {1, 2}) image = concat({narrow(image, axis, 1, 5), narrow(image, axis, 0, 1)}, axis);
+  const Var windows = reshape(swap_axes(reshape(image, {2, 3, 2, -1}), 1, 2), {4, 9, 256});
+  const Var mixed_channels = reshape(swap_axes(reshape(-input({1, 4, 256}), {4, 2, 128}), 0, 1), {1, 4, 256});
+  const Graph graph = at_16_bits({-windows, -mixed_channels, transformer_block(1)});
+  const Graph gathered = passes::gather_rows(graph);
+  EXPECT_EQ(count_after(graph, gathered, "gather"), 1);
+  EXPECT_EQ(count_after(graph, gathered, "concat"), 0);
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 50);
+}
+
+struct AttentionShape {
+  int64_t batch;
+  int64_t heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t head_size;
+  int64_t softmaxes_after;
+};
+
+class FormsOfAttention : public Forms, public testing::WithParamInterface<AttentionShape> {};
+
+TEST_P(FormsOfAttention, RegroupedHeadsAgreeOnTheEmulator) {
+  const AttentionShape shape = GetParam();
+  const auto heads_of = [&](Var x) {
+    return swap_axes(reshape(project(x, shape.heads * shape.head_size), {shape.batch, x.size(1), shape.heads, -1}), 1,
+                     2);
+  };
+  const Var memory = input({shape.batch, shape.keys, kWidth});
+  Var scores = matmul(heads_of(input({shape.batch, shape.queries, kWidth})) * 0.2, swap_axes(heads_of(memory), 2, 3));
+  // As in Swin, a bias for each head comes before a mask for each window, which is added in another shape.
+  const Var biased =
+      reshape(scores + constant({1, shape.heads, shape.queries, shape.keys}), {shape.batch, shape.heads, -1});
+  scores = reshape(biased + constant({shape.batch, 1, biased.size(2)}) * 9, scores.shape());
+  scores = scores + input({shape.batch, 1, shape.queries, shape.keys});
+  const Var mixed =
+      matmul(builder_.add(Softmax{}, {scores + input({shape.batch, 1, 1, shape.keys})}), heads_of(memory));
+  const Graph graph = at_16_bits({-merge_axes(swap_axes(mixed, 1, 2), 2, 4)});
+  EXPECT_EQ(count_after(graph, passes::regroup_heads(graph), "softmax"), shape.softmaxes_after);
+  EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 45);
+}
+
+INSTANTIATE_TEST_SUITE_P(Shapes, FormsOfAttention,
+                         testing::Values(AttentionShape{2, 3, 35, 20, 32, 2}, AttentionShape{16, 3, 33, 33, 32, 2},
+                                         AttentionShape{1, 4, 40, 40, 32, 1}, AttentionShape{1, 4, 35, 35, 16, 1}));
+
 TEST_F(Forms, AnUpsamplingByMatmulsAgreesOnTheEmulator) {
   const auto upsampled = [&](const Shape& shape, const Shape& size, bool align_corners = false) {
     const Var y = builder_.add(Conv{{1, 1}, {0, 0}, {1, 1}}, {input(shape), constant({5, shape[1], 1, 1})});

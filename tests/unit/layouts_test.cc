@@ -42,6 +42,15 @@ TEST(NearMisses, TiledRows) {
         });
 }
 
+TEST(NearMisses, LongSequencesInOneLine) {
+  check([](const Graph& graph) { return passes::tile_rows(graph, passes::Tiled::InOneLine); }, changes,
+        {
+            {Fires, "a part of a tile", GRAPH(relu(s.dense(sequence_of(s, 1025))))},
+            {Stays, "whole tiles", GRAPH(s.dense(sequence_of(s, 1032)))},
+            {Stays, "a shorter sequence", GRAPH(s.dense(sequence_of(s, 1001)))},
+        });
+}
+
 /// A channels-last convolution with a square kernel, or with one row of taps for an image of one row.
 Var convolved(Sketch& s, Var image, int64_t outputs, int64_t kernel, const Conv& sizes) {
   Conv op = sizes;
@@ -73,14 +82,11 @@ Var stem(Sketch& s, const Shape& image, int64_t kernel, const Conv& op, bool is_
 TEST(NearMisses, FoldedStrides) {
   check(passes::fold_strides, changes,
         {
-            {Fires, "an odd padding and height", GRAPH(stem(s, {1, 97, 98, 2}, 3, {{2, 2}, {1, 1}, {1, 1}}))},
+            {Fires, "an odd padding", GRAPH(stem(s, {1, 96, 98, 2}, 3, {{2, 2}, {1, 1}, {1, 1}}))},
             {Fires, "an even kernel and a batch", GRAPH(stem(s, {2, 96, 96, 1}, 4, {{2, 2}, {0, 2}, {1, 1}}))},
             {Fires, "a large float kernel", GRAPH(stem(s, {1, 96, 96, 1}, 7, {{2, 2}, {3, 3}, {1, 1}}, false))},
-            {Fires, "a normalized image",
-             GRAPH(convolved(s, (s.input({1, 96, 96, 2}) - s.weights({2})) * 0.5, 2, 7, {{2, 2}, {3, 3}, {1, 1}}))},
-            {Stays, "a factor for each column",
-             GRAPH(convolved(s, s.input({1, 96, 96, 1}) * s.weights({96, 1}), 2, 7, {{2, 2}, {3, 3}, {1, 1}}))},
-            {Stays, "a small float kernel", GRAPH(stem(s, {1, 96, 96, 1}, 3, {{2, 2}, {1, 1}, {1, 1}}, false))},
+            {Stays, "a kernel of 2", GRAPH(stem(s, {1, 96, 96, 1}, 2, {{2, 2}, {0, 0}, {1, 1}}))},
+            {Stays, "an odd height", GRAPH(stem(s, {1, 97, 96, 1}, 3, {{2, 2}, {1, 1}, {1, 1}}))},
             {Stays, "an odd width", GRAPH(stem(s, {1, 96, 97, 1}, 3, {{2, 2}, {1, 1}, {1, 1}}))},
             {Stays, "a dilation", GRAPH(stem(s, {1, 96, 96, 1}, 3, {{2, 2}, {2, 2}, {2, 2}}))},
             {Stays, "many channels", GRAPH(stem(s, {1, 96, 96, 5}, 3, {{2, 2}, {1, 1}, {1, 1}}))},

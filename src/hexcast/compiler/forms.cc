@@ -68,6 +68,9 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   const bool is_tiled = chooses && !graph.is_quantized() && has_attention(graph);
   const bool splits_all = form.splits_heads || is_tiled || has_large_kv_cache(graph, form.vtcm_mb);
   if (chooses) {
+    list.push_back({"hoist_slices", hoist_slices});
+    list.push_back({"gather_rows", gather_rows});
+    list.push_back({"reorder_pixel_shuffles", reorder_pixel_shuffles});
     list.push_back({"fold_strides", fold_strides});
     list.push_back({"replace_strided_float_pools",
                     [&](const ir::Graph& each) { return replace_strided_float_pools(each, form.workarounds); }});
@@ -77,6 +80,10 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   list.push_back({"widen_depthwise_kernels",
                   [&](const ir::Graph& each) { return widen_depthwise_kernels(each, form.workarounds); }});
   if (form.workarounds.avoid(Fault::kPaddedPoolOfBatch)) list.push_back({"pad_float_max_pools", pad_float_max_pools});
+  if (chooses && !splits_all) {
+    list.push_back({"regroup_heads", regroup_heads});
+    list.push_back({"remove_no_ops", remove_no_ops});
+  }
   if (splits_all || chooses) {
     const int64_t widest = splits_all ? INT64_MAX : kNarrowHead;
     // A short sequence gains no time, and the further ops make its binary larger.
@@ -89,6 +96,10 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
     const Tiled tiled = is_tiled ? Tiled::All : Tiled::Convolutions;
     list.push_back({"remove_no_ops", remove_no_ops});
     list.push_back({"tile_rows", [=](const ir::Graph& each) { return tile_rows(each, tiled); }});
+    if (!is_tiled && has_attention(graph)) {
+      list.push_back({"remove_no_ops", remove_no_ops});
+      list.push_back({"tile_rows", [](const ir::Graph& each) { return tile_rows(each, Tiled::InOneLine); }});
+    }
     list.push_back({"fold_constants", fold_constants});
   }
   if (form.stacks_rows) list.push_back({"stack_rows", stack_rows});

@@ -67,12 +67,28 @@ class OpLowerer {
     return !limits.empty();
   }
 
+  /// Qualcomm's compiler fuses a 16-bit PReLU into the convolution before it, but not a ReLU whose encoding has
+  /// negative values.
+  bool is_faster_as_prelu() const {
+    const Node* source = lowering_.uses().producer(node_.inputs[0]);
+    return y_.encoding && y_.encoding->grid == kUnsigned16 && y_.encoding->zero_point() > 0 &&
+           x_.encoding == y_.encoding && y_.rank() == 4 && source != nullptr && source->as<Conv>() != nullptr;
+  }
+
+  void add_relu_as_prelu() {
+    const Shape channels = {y_.shape.back()};
+    const Encoding encoding = fit_range({0, 1}, kUnsigned16);
+    const TensorId slopes =
+        lowering_.constant({"slopes", {DType::F32, channels, encoding}, Tensor::full(DType::U16, channels, 0)});
+    lowering_.add("Prelu", {inputs()[0], slopes}, {output()});
+  }
+
   void operator()(const Clamp& op) {
     if (y_.encoding && x_.encoding->scale() > 0x1p14 * y_.encoding->scale() && lowering_.avoids(Fault::kClampRescaling))
       qnn::refuse("the NPU's clamp overflows into so fine an encoding");
     if (y_.encoding && !op.is_relu() && lowering_.avoids(Fault::kClampIgnoresBounds) && clamp_within_encoding(op))
       return;
-    if (op.is_relu()) return add("Relu");
+    if (op.is_relu()) return is_faster_as_prelu() ? add_relu_as_prelu() : add("Relu");
     const double largest = y_.encoding ? std::numeric_limits<float>::max() : kLargestHalf;
     const double min = std::clamp(op.min, -largest, largest);
     const double max = std::clamp(op.max, -largest, largest);
@@ -89,7 +105,7 @@ class OpLowerer {
   }
 
   void operator()(const Reshape&) { add("Reshape"); }
-  void operator()(const Transpose& op) { add("Transpose", {list_parameter("perm", op.order)}); }
+  void operator()(const Transpose& op) { lower_transpose(lowering_, op, node_); }
   void operator()(const Tile& op) { add("Tile", {list_parameter("multiples", op.repeats)}); }
   void operator()(const Concat& op) { lower_concat(lowering_, op, node_); }
 

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "hexcast/base/progress.h"
 #include "hexcast/base/text.h"
 #include "hexcast/compiler/operand.h"
@@ -54,6 +56,41 @@ TensorId convolution_weights(Lowering& lowering, const Conv& op, ValueId id) {
   return lowering.constant(weights);
 }
 
+/// A strided 3 x 3 convolution is faster without the padding that none of its windows reaches.
+Ints padding_after(const Graph& graph, const Conv& op, const Node& node) {
+  const Shape& image = graph.type(node.inputs[0]).shape;
+  const Shape& weights = graph.type(node.inputs[1]).shape;
+  if (op.transposed || sub_list(weights, 2, std::ssize(weights)) != Shape{3, 3} || op.stride != Ints{2, 2} ||
+      op.padding != Ints{1, 1} || op.dilation != Ints{1, 1})
+    return op.padding;
+  return {image[1] % 2, image[2] % 2};
+}
+
+/// Whether a dilation of 2 leaves a 16-bit depthwise convolution four images that each fit one of the NPU's tiles.
+bool is_faster_as_batch(const Graph& graph, const Conv& op, const Node& node) {
+  constexpr int64_t kTileSize = 8;
+  const Type& x = graph.type(node.inputs[0]);
+  const auto fits = [&](int64_t size) { return size % 2 == 0 && size > kTileSize && size <= 2 * kTileSize; };
+  return x.encoding && x.encoding->grid == kUnsigned16 && op.dilation == Ints{2, 2} && op.stride == Ints{1, 1} &&
+         graph.type(node.outputs[0]).shape == x.shape && x.shape[0] == 1 && fits(x.shape[1]) && fits(x.shape[2]) &&
+         op.padding[0] % 2 == 0 && op.padding[1] % 2 == 0;
+}
+
+void convolve_as_batch(Lowering& lowering, const Conv& op, const Node& node, std::vector<TensorId> inputs) {
+  const auto batch_for = [&](ValueId id) {
+    const Type& image = lowering.graph().type(id);
+    return lowering.temporary(
+        {image.dtype, {4, image.shape[1] / 2, image.shape[2] / 2, image.shape[3]}, image.encoding});
+  };
+  const TensorId batch = batch_for(node.inputs[0]);
+  const TensorId results = batch_for(node.outputs[0]);
+  const Ints padding = {op.padding[0] / 2, op.padding[1] / 2};
+  lowering.add("SpaceToBatch", {std::exchange(inputs[0], batch)}, {batch}, {list_parameter("block_size", {2, 2})});
+  lowering.add("DepthWiseConv2d", inputs, {results},
+               {list_parameter("stride", op.stride), padding_parameter(padding, padding)});
+  lowering.add("BatchToSpace", {results}, {lowering.tensor(node.outputs[0])}, {list_parameter("block_size", {2, 2})});
+}
+
 void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
   const Graph& graph = lowering.graph();
   const std::optional<Encoding>& weights = graph.type(node.inputs[1]).encoding;
@@ -63,12 +100,13 @@ void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
   std::vector<TensorId> inputs = {lowering.tensor(node.inputs[0]), convolution_weights(lowering, op, node.inputs[1])};
   if (node.inputs.size() == 3) inputs.push_back(lowering.tensor(node.inputs[2]));
   std::vector<qnn::Parameter> parameters = {list_parameter("stride", op.stride),
-                                            padding_parameter(op.padding, op.padding)};
+                                            padding_parameter(op.padding, padding_after(graph, op, node))};
   parameters.push_back(op.transposed ? list_parameter("output_padding", op.output_padding)
                                      : list_parameter("dilation", op.dilation));
 
   std::string type = format("{}Conv{}d", op.transposed ? "Transpose" : "", op.stride.size());
   if (type == "Conv2d" && op.groups > 1 && op.groups == graph.type(node.inputs[0]).shape.back()) {
+    if (is_faster_as_batch(graph, op, node)) return convolve_as_batch(lowering, op, node, inputs);
     type = "DepthWiseConv2d";
   } else {
     parameters.push_back(number_parameter("group", op.groups));

@@ -1,6 +1,5 @@
-// The NPU multiplies 32 channels at once, so a convolution of an RGB image wastes most of it. If each two pixels of a
-// row are one with twice the channels, a kernel with a stride of 2 has half the taps. That takes only a reshape.
-// Folding the rows too would take a transpose, after which the NPU's 16-bit convolution is wrong at many image sizes.
+// The NPU multiplies 32 channels at once, so a convolution of an RGB image wastes most of it. If each 2 x 2 pixels are
+// one with four times the channels (space to depth), a kernel with a stride of 2 has about a quarter of the taps.
 
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/passes.h"
@@ -10,52 +9,43 @@ namespace {
 
 using namespace ir;
 
-/// Puts `shift` zero taps before each row of the kernel, and pairs the taps. Quantized weights keep their integers.
-Var folded_weights(Var old, int64_t shift, int64_t taps) {
+/// How one axis of the convolution looks once its pixels are in pairs.
+struct FoldedAxis {
+  FoldedAxis(int64_t size, int64_t kernel, int64_t padding, int64_t result_size)
+      : before(divide_up(padding, 2)),
+        zero_taps(2 * before - padding),
+        taps(divide_up(zero_taps + kernel, 2)),
+        after(result_size - 1 + taps - before - size / 2) {}
+
+  int64_t before;
+  /// These precede the kernel's own taps.
+  int64_t zero_taps;
+  int64_t taps;
+  int64_t after;
+};
+
+/// Quantized weights keep their integers.
+Var folded_weights(Var old, const FoldedAxis& rows, const FoldedAxis& columns) {
   const Shape& shape = old.shape();
-  const Pad zeros = {{0, 0, 0, shift}, {0, 0, 0, 2 * taps - shift - shape[3]}};
+  const Pad zeros = {
+      {0, 0, rows.zero_taps, columns.zero_taps},
+      {0, 0, 2 * rows.taps - rows.zero_taps - shape[2], 2 * columns.taps - columns.zero_taps - shape[3]}};
   Value weights = old.value();
-  Tensors padded = {{weights.data->dtype(), with_item(shape, 3, 2 * taps)}};
+  Tensors padded = {{weights.data->dtype(), {shape[0], shape[1], 2 * rows.taps, 2 * columns.taps}}};
   zeros.evaluate({*weights.data}, padded);
-  weights.type.shape = {shape[0], 2 * shape[1], shape[2], taps};
+  weights.type.shape = {shape[0], 4 * shape[1], rows.taps, columns.taps};
   weights.data = padded[0]
-                     .reshaped({shape[0], shape[1], shape[2], taps, 2})
-                     .transposed({0, 4, 1, 2, 3})
+                     .reshaped({shape[0], shape[1], rows.taps, 2, columns.taps, 2})
+                     .transposed({0, 3, 5, 1, 2, 4})
                      .reshaped(weights.type.shape);
   return old.builder().add_value(weights);
 }
 
-/// Repeats a constant that has one value for each channel.
-Value twice(Value constant) {
-  constant.type.shape.back() *= 2;
-  Tensors repeated = {{constant.data->dtype(), constant.type.shape}};
-  Tile{{1, 1, 1, 2}}.evaluate({*constant.data}, repeated);
-  constant.data = repeated[0];
-  return constant;
-}
-
-/// Returns the image with its pixels in pairs, if it is an input or comes from one by arithmetic on each channel. That
-/// arithmetic is repeated on the pairs, as a reshape after it would take longer than the convolution.
-std::optional<Var> in_pairs(Var image) {
-  const Node* source = image.producer();
-  if (source == nullptr || source->as<Transpose>() != nullptr)
-    return reshape(image, {image.size(0), image.size(1), image.size(2) / 2, -1});
-  if (!is_elementwise(source->op) || source->placement != Unit::Any) return std::nullopt;
-  Vars operands = image.operands();
-  for (Var& operand : operands) {
-    const bool has_one_scale = !operand.encoding() || operand.encoding()->scales.size() == 1;
-    if (operand.is_constant() && has_one_scale && element_count(operand.shape()) == operand.size(3)) {
-      if (operand.size(3) > 1) operand = operand.builder().add_value(twice(operand.value()));
-      continue;
-    }
-    const bool is_image = !operand.is_constant() && operand.shape() == image.shape();
-    const std::optional<Var> paired = is_image ? in_pairs(operand) : std::nullopt;
-    if (!paired) return std::nullopt;
-    operand = *paired;
-  }
-  const Var result = image.builder().add(image.producer()->op, operands);
-  result.builder().set_encoding(result, image.encoding());
-  return result;
+/// The compiler gives this transpose to the NPU's own op.
+Var folded_image(Var image) {
+  const Shape& shape = image.shape();
+  const Var pairs = reshape(image, {shape[0] * shape[1] / 2, 2, shape[2] / 2, -1});
+  return reshape(swap_axes(pairs, 1, 2), {shape[0], shape[1] / 2, shape[2] / 2, -1});
 }
 
 bool is_strided_stem(const Node& node, const Vars& inputs) {
@@ -64,38 +54,30 @@ bool is_strided_stem(const Node& node, const Vars& inputs) {
   const auto* op = node.as<Conv>();
   if (op == nullptr || !op->channels_last || op->transposed || op->groups > 1 || node.placement == Unit::Cpu)
     return false;
+  if (op->stride != Ints{2, 2} || op->dilation != Ints{1, 1} || !inputs[1].is_constant()) return false;
   const Var x = inputs[0];
+  const bool suits_image =
+      x.size(3) <= kMostChannels && x.size(1) % 2 == 0 && x.size(2) % 2 == 0 && x.size(1) * x.size(2) >= kFewestPixels;
   const std::optional<Encoding>& encoding = inputs[1].encoding();
-  return op->stride == Ints{2, 2} && op->dilation == Ints{1, 1} && x.size(3) <= kMostChannels && x.size(2) % 2 == 0 &&
-         x.size(1) * x.size(2) >= kFewestPixels && inputs[1].is_constant() &&
+  return suits_image && std::min(inputs[1].size(2), inputs[1].size(3)) >= 3 &&
          (!encoding || std::ranges::all_of(encoding->zero_points, std::logical_not()));
-}
-
-/// At 8 bits, Qualcomm's compiler has a faster way of its own. In fp16, only a large kernel pays for the reshape.
-bool gains(Var image, Var weights) {
-  return image.encoding() ? image.encoding()->grid.bits() > 8 && weights.size(3) >= 3 : weights.size(3) >= 7;
 }
 
 }  // namespace
 
 Graph fold_strides(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
-    if (!is_strided_stem(node, inputs) || !gains(inputs[0], inputs[1])) return {};
+    if (!is_strided_stem(node, inputs)) return {};
     const Ints& padding = node.as<Conv>()->padding;
-    const Shape image = inputs[0].shape();
     const Shape& result = graph.type(node.outputs[0]).shape;
-    const int64_t left = divide_up(padding[1], 2);
-    const int64_t shift = 2 * left - padding[1];
-    const int64_t taps = divide_up(shift + inputs[1].size(3), 2);
-    const int64_t right = result[2] - 1 + taps - left - image[2] / 2;
-    const int64_t bottom = 2 * (result[1] - 1) + inputs[1].size(2) - padding[0] - image[1];
-    const std::optional<Var> paired = right >= 0 && bottom >= 0 ? in_pairs(inputs[0]) : std::nullopt;
-    if (!paired) return {};
+    const FoldedAxis rows(inputs[0].size(1), inputs[1].size(2), padding[0], result[1]);
+    const FoldedAxis columns(inputs[0].size(2), inputs[1].size(3), padding[1], result[2]);
+    if (rows.after < 0 || columns.after < 0) return {};
 
-    inputs[0] = pad(*paired, {{0, padding[0], left, 0}, {0, bottom, right, 0}});
-    inputs[1] = folded_weights(inputs[1], shift, taps);
-    const Conv folded = {.stride = {2, 1}, .padding = {0, 0}, .dilation = {1, 1}, .channels_last = true};
-    return paired->builder().add(folded, inputs);
+    inputs[0] = pad(folded_image(inputs[0]), {{0, rows.before, columns.before, 0}, {0, rows.after, columns.after, 0}});
+    inputs[1] = folded_weights(inputs[1], rows, columns);
+    const Conv folded = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}, .channels_last = true};
+    return inputs[0].builder().add(folded, inputs);
   });
 }
 

@@ -106,6 +106,31 @@ Graph find_channel_shuffles(const Graph& graph) {
   });
 }
 
+Graph reorder_pixel_shuffles(const Graph& graph) {
+  const Uses uses(graph);
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const auto* op = node.as<DepthToSpace>();
+    const Var x = inputs[0];
+    const Conv* conv = x.made_by<Conv>();
+    if (op == nullptr || !op->channels_last || conv == nullptr || conv->transposed || conv->groups > 1) return {};
+    const Type& result = graph.type(node.outputs[0]);
+    const int64_t colours = result.shape[3];
+    Vars operands = x.operands();
+    if (colours != 3 || !x.encoding() || x.encoding() != result.encoding || node.placement != Unit::Any ||
+        uses.sole_reader(node.inputs[0]) == nullptr || !operands[1].is_constant() || !operands.back().is_constant())
+      return {};
+
+    Ints channels;
+    for (int64_t i = 0; i < x.size(3); ++i) channels.push_back(i % colours * op->block * op->block + i / colours);
+    for (Var& constant : std::span(operands).subspan(1)) constant = with_output_channels(constant, channels);
+    const Var by_pixel = repeat_with(x, operands);
+    x.builder().inherit_from(node);
+    // The compiler gives this transpose to the NPU's own op.
+    const Var blocks = reshape(by_pixel, {x.size(0) * x.size(1), x.size(2), op->block, -1});
+    return reshape(swap_axes(blocks, 1, 2), result.shape);
+  });
+}
+
 Graph merge_batches(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
     const Shape& shape = graph.type(node.outputs[0]).shape;
@@ -115,6 +140,8 @@ Graph merge_batches(const Graph& graph) {
       return computed_as(graph, node, node.op, inputs);
     }
     if (shape.size() != 4 || shape[0] == 1) return {};
+    // These are the lines of an image, and no matrices.
+    if (node.as<Softmax>() != nullptr && shape[2] == 4) return {};
     // With one head, the ops between the matmuls can do without that axis too.
     // A reshape of a graph input would round it to fp16, so its quantization stays as it is.
     const bool converts = node.as<Requantize>() != nullptr && inputs[0].producer() != nullptr;

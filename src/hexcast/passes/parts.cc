@@ -83,6 +83,23 @@ Var rearranged_part(Var result, Part part, Var input_part) {
   return reshape(input_part, with_item(result.shape(), part.axis, part.size));
 }
 
+Var with_output_channels(Var constant, const Ints& channels) {
+  Value value = constant.value();
+  value.type.shape[0] = std::ssize(channels);
+  Tensors picked = {{value.data->dtype(), value.type.shape}};
+  Gather{0}.evaluate({*value.data, Tensor::of({std::ssize(channels)}, channels)}, picked);
+  value.data = picked[0];
+  if (std::optional<Encoding>& encoding = value.type.encoding; encoding && encoding->axis == 0) {
+    encoding->scales.clear();
+    encoding->zero_points.clear();
+    for (const int64_t channel : channels) {
+      encoding->scales.push_back(constant.encoding()->scales[channel]);
+      encoding->zero_points.push_back(constant.encoding()->zero_points[channel]);
+    }
+  }
+  return constant.builder().add_value(value);
+}
+
 Var repeat_with(Var model, const Vars& inputs) {
   Builder& builder = model.builder();
   builder.inherit_from(*model.producer());

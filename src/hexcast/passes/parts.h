@@ -44,6 +44,9 @@ std::optional<Part> part_of_input(ir::Var result, Part part);
 /// Builds a part of a reshape's or transpose's result from the matching part of its input.
 ir::Var rearranged_part(ir::Var result, Part part, ir::Var input_part);
 
+/// Returns a layer's weights or bias with the listed output channels. Quantized ones keep their integers.
+ir::Var with_output_channels(ir::Var constant, const Ints& channels);
+
 /// Adds the node that made `model` once more, with its origin and encoding, but with other inputs.
 ir::Var repeat_with(ir::Var model, const ir::Vars& inputs);
 

@@ -79,7 +79,7 @@ ir::Graph lower_ranks(const ir::Graph& graph);
 ir::Graph choose_layouts(const ir::Graph& graph);
 
 /// Computes only the rows that a slice keeps, such as a classifier's first token. The tensors before the slice shrink
-/// and lose their names, so this is for runs that read nothing but the outputs.
+/// and lose their names, so this is for graphs of which nothing but the outputs is read.
 ir::Graph hoist_slices(const ir::Graph& graph);
 
 // Only the compiler uses the passes below, to make a graph cheaper on the NPU.
@@ -113,16 +113,25 @@ ir::Graph reflect_by_cats(const ir::Graph& graph);
 ir::Graph resize_by_matmuls(const ir::Graph& graph);
 /// Reshapes a sequence's rows into an image for layer norms and GELUs.
 ir::Graph stack_rows(const ir::Graph& graph);
-/// The ops that `tile_rows` begins an image for: long 1-D convolutions, or matmuls, norms and softmaxes too.
-enum class Tiled : uint8_t { Convolutions, All };
+/// From this many tokens on, 16-bit attention is faster head by head.
+inline constexpr int64_t kLongSequence = 1024;
+/// The ops that `tile_rows` begins an image for: long 1-D convolutions, or matmuls, norms and softmaxes too. The last
+/// choice only pads long sequences to whole tiles for those ops, in one line.
+enum class Tiled : uint8_t { Convolutions, All, InOneLine };
 /// Breaks a sequence into the lines of an image, which the elementwise ops after those ops keep.
 ir::Graph tile_rows(const ir::Graph& graph, Tiled tiled);
-/// Pairs neighbouring pixels as channels, for a 16-bit convolution that has a stride of 2 and few input channels.
+/// Makes channels of each 2 x 2 pixels, for a convolution that has a stride of 2 and few input channels.
 ir::Graph fold_strides(const ir::Graph& graph);
 /// Rewrites linear layers as 1 x 1 convolutions, with the sequence's rows reshaped into an image.
 ir::Graph convolve_linears(const ir::Graph& graph);
 /// Computes attention for each head by itself, unless the heads are wider than `widest` or have too few queries.
 ir::Graph split_heads(const ir::Graph& graph, int64_t widest, int64_t fewest_queries = 0);
+/// Computes 16-bit attention for two narrow heads at a time if the sequence is short, and head by head if it is long.
+ir::Graph regroup_heads(const ir::Graph& graph);
+/// Replaces the moves that roll a small 16-bit image, and cut it into attention's windows, by one gather.
+ir::Graph gather_rows(const ir::Graph& graph);
+/// Reorders the channels of a convolution before a pixel shuffle into an RGB image, for the NPU's faster shuffle.
+ir::Graph reorder_pixel_shuffles(const ir::Graph& graph);
 /// Whether `split_heads` finds attention with several heads.
 bool has_attention(const ir::Graph& graph);
 

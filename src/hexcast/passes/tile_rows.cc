@@ -31,6 +31,14 @@ Var in_lines(Var x, int64_t before, int64_t height, int64_t width) {
   return reshape(pad(rows, {{before, 0}, {height * width - before - count, 0}}), {1, height, width, x.size(-1)});
 }
 
+/// Fills the line up with the first rows. After a pad, Qualcomm's compiler would spill a transformer's tensors.
+Var in_one_line(Var x, int64_t width) {
+  const Var rows = reshape(x, {-1, x.size(-1)});
+  const Var line = concat({rows, narrow(rows, 0, 0, width - rows.size(0))}, 0);
+  x.builder().set_encoding(line, x.encoding());
+  return with_rank(line, 4);
+}
+
 bool is_long_conv1d(const Node& node, const Vars& inputs, int64_t rows) {
   const auto* op = node.as<Conv>();
   if (op == nullptr || !op->channels_last || op->transposed || inputs[0].rank() != 4 || !inputs[1].is_constant() ||
@@ -70,6 +78,7 @@ class RowTiler {
     const Type& type = graph_.type(node.outputs[0]);
     const int64_t rows = row_count(type.shape);
     if (rows < kFewestRows || type.dtype != DType::F32 || node.placement == Unit::Cpu) return {};
+    if (tiled_ == Tiled::InOneLine && (rows < kLongSequence || rows % kTileWidth == 0)) return {};
     const std::optional<Var> image = computed_as_image(node, inputs, rows);
     if (!image) return {};
     if (!image->encoding()) image->builder().set_encoding(*image, type.encoding);
@@ -85,15 +94,18 @@ class RowTiler {
     if (known != images_.end() && known->second.size(2) == width) return known->second;
     const int64_t rows = row_count(x.shape());
     if (rows == 1) return reshape(x, {1, 1, 1, x.size(-1)});
-    return images_.insert_or_assign(id, in_lines(x, 0, divide_up(rows, width), width)).first->second;
+    const Var image =
+        tiled_ == Tiled::InOneLine ? in_one_line(x, width) : in_lines(x, 0, divide_up(rows, width), width);
+    return images_.insert_or_assign(id, image).first->second;
   }
 
   std::optional<Var> computed_as_image(const Node& node, Vars inputs, int64_t rows) {
     if (is_long_conv1d(node, inputs, rows)) return conv1d_in_lines(*node.as<Conv>(), inputs, rows);
     Builder& builder = inputs[0].builder();
     const auto given = std::ranges::find_if(node.inputs, [&](ValueId id) { return images_.contains(id); });
-    const bool may_begin = tiled_ == Tiled::All && (node.as<MatMul>() != nullptr || node.traits().is_rowwise);
-    const int64_t width = given == node.inputs.end() || may_begin ? kTileWidth : images_.at(*given).size(2);
+    const bool may_begin = tiled_ != Tiled::Convolutions && (node.as<MatMul>() != nullptr || node.traits().is_rowwise);
+    const int64_t first_width = tiled_ == Tiled::InOneLine ? round_up(rows, kTileWidth) : kTileWidth;
+    const int64_t width = given == node.inputs.end() || may_begin ? first_width : images_.at(*given).size(2);
     const auto first = [&] { return image_of(node.inputs[0], inputs[0], width); };
     const auto take_all = [&] {
       for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = image_of(node.inputs[i], inputs[i], width);
@@ -111,7 +123,8 @@ class RowTiler {
     }
     // Qualcomm's compiler would keep the lines for a quantized transformer's residual stream, and spill its attention.
     const auto is_rowwise = [](const Node* reader) { return reader->traits().is_rowwise; };
-    if (tiled_ != Tiled::All && std::ranges::any_of(uses_.readers(node.outputs[0]), is_rowwise)) return std::nullopt;
+    if (tiled_ == Tiled::Convolutions && std::ranges::any_of(uses_.readers(node.outputs[0]), is_rowwise))
+      return std::nullopt;
     // The other ops only carry an image on.
     if (given == node.inputs.end()) return std::nullopt;
     if (is_rearrangement(graph_, node) && node.as<Reshape>() != nullptr && row_count(inputs[0].shape()) == rows)
@@ -122,6 +135,8 @@ class RowTiler {
       take_all();
       return concat(inputs, -1);
     }
+    // The NPU would round the dequantized values to fp16 as it cuts the padding off.
+    if (node.as<Requantize>() != nullptr && !graph_.type(node.outputs[0]).encoding) return std::nullopt;
     if (!is_elementwise(node.op) || !std::ranges::all_of(inputs, [](Var x) { return x.dtype() == DType::F32; }))
       return std::nullopt;
     take_all();

@@ -115,6 +115,22 @@ std::optional<Grid> Encodings::own_grid(ValueId source) const {
   return sharing_.consumers[source].empty() ? options_.scheme.activations : finest;
 }
 
+/// Whether an image with other readers can take the encoding of a cat, as for a skip connection, which saves the NPU a
+/// conversion. It must keep at least 14 bits and its whole range.
+bool Encodings::loses_little(ValueId source, const Node& join) const {
+  const Encoding& own = *own_encodings_[source];
+  const Encoding& shared = *own_encodings_[join.outputs[0]];
+  if (join.op != Op(Concat{1}) || graph_.type(source).rank() != 4 || uses_.producer(source) == nullptr) return false;
+  if (own.grid != kUnsigned16 || sharing_.keeps_whole_numbers[source] || uses_.is_output(source)) return false;
+  // With several cats, as in DenseNet, the others would still need their conversions.
+  const auto is_cat = [](const Node* consumer) { return consumer->as<Concat>() != nullptr; };
+  if (std::ranges::count_if(sharing_.consumers[source], is_cat) > 1) return false;
+  const Range range = range_of(source, own.grid);
+  const double width = range.max - range.min;
+  return shared.highest() - shared.lowest() <= 4 * width && shared.lowest() <= own.lowest() + shared.scale() &&
+         shared.highest() >= own.highest() - shared.scale();
+}
+
 void Encodings::choose_own_encoding(ValueId source) {
   if (graph_.type(source).dtype != DType::F32 || sharing_.source[source] != source) return;
   const std::optional<Grid> grid = own_grid(source);
@@ -122,15 +138,19 @@ void Encodings::choose_own_encoding(ValueId source) {
   own_encodings_[source] = on(source, *grid);
   if (fixed_ranges_.contains(source)) return;
   const bool is_join = uses_.producer(source) != nullptr && flow_of(uses_.producer(source)->op) == Flow::Joins;
+  // The queries lose at most one of their 16 bits, and the keys and values need no conversion.
+  const bool is_fused_qkv = grid == kUnsigned16 && uses_.producer(source) != nullptr &&
+                            is_linear_layer(graph_, *uses_.producer(source)) && sharing_.consumers[source].size() == 3;
   for (const Node* consumer : sharing_.consumers[source]) {
     const std::optional<Encoding>& next = own_encodings_[consumer->outputs[0]];
     if (!next || next->grid != grid) continue;
     const bool is_sole = sharing_.sole_consumer[source] == consumer;
-    const bool joins = flow_of(consumer->op) == Flow::Joins && choice(*consumer).shares.value_or(is_sole);
+    const bool joins = flow_of(consumer->op) == Flow::Joins &&
+                       choice(*consumer).shares.value_or(is_sole || loses_little(source, *consumer));
     if (joins || (sharing_.is_clamped(source) && !is_join)) {
       own_encodings_[source] = next;
-    } else if (is_sole && consumer->is_matmul_or_conv() && sharing_.source[consumer->inputs[1]] == source &&
-               options_.has_16_bit_operands()) {
+    } else if ((is_sole || is_fused_qkv) && consumer->is_matmul_or_conv() &&
+               sharing_.source[consumer->inputs[1]] == source && options_.has_16_bit_operands()) {
       own_encodings_[source] = as_second_operand(range_of(source, *grid), *grid);
     }
   }

@@ -27,6 +27,7 @@ class Encodings {
   ir::Encoding as_activation(ir::Range range, const ir::Grid& grid, double least_scale = 0) const;
   ir::Encoding fit(ir::ValueId source, const ir::Grid& grid) const;
   std::optional<ir::Grid> own_grid(ir::ValueId source) const;
+  bool loses_little(ir::ValueId source, const ir::Node& join) const;
   void choose_own_encoding(ir::ValueId source);
   void keep_floats(const ir::Node& node, const FloatRegions& regions);
   bool handles_coordinates(const ir::Node& node) const;

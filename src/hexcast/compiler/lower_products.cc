@@ -91,12 +91,28 @@ void convolve_as_batch(Lowering& lowering, const Conv& op, const Node& node, std
   lowering.add("BatchToSpace", {results}, {lowering.tensor(node.outputs[0])}, {list_parameter("block_size", {2, 2})});
 }
 
+/// The NPU fills the gaps of a dilated depthwise kernel, and cuts a dense kernel with a large stride into short ones.
+bool has_long_kernel(const Graph& graph, const Conv& op, const Node& node) {
+  constexpr int64_t kLongest = 8;
+  const Shape& weights = graph.type(node.inputs[1]).shape;
+  const bool is_depthwise = op.groups > 1 && weights[1] == 1;
+  for (size_t axis = 0; axis < op.stride.size(); ++axis) {
+    const int64_t taps = weights[axis + 2];
+    const int64_t span = is_depthwise ? (taps - 1) * op.dilation[axis] + 1 : taps;
+    if (span > kLongest && (is_depthwise || taps > kLongest / 2 * op.stride[axis])) return true;
+  }
+  return false;
+}
+
 void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
   const Graph& graph = lowering.graph();
   const std::optional<Encoding>& weights = graph.type(node.inputs[1]).encoding;
   if (!graph.is_constant(node.inputs[1]) && weights && weights->grid.bits() > 8 &&
       lowering.avoids(passes::Fault::kRunTimeConvWeights))
     qnn::refuse("the NPU keeps only 8 bits of a convolution's weights that are given at run time");
+  if (weights && weights->grid.bits() > 8 && has_long_kernel(graph, op, node) &&
+      lowering.avoids(passes::Fault::kLongKernel))
+    qnn::refuse("the NPU keeps only about 8 bits of the weights of so long a kernel");
   std::vector<TensorId> inputs = {lowering.tensor(node.inputs[0]), convolution_weights(lowering, op, node.inputs[1])};
   if (node.inputs.size() == 3) inputs.push_back(lowering.tensor(node.inputs[2]));
   std::vector<qnn::Parameter> parameters = {list_parameter("stride", op.stride),

@@ -41,11 +41,42 @@ Var folded_weights(Var old, const FoldedAxis& rows, const FoldedAxis& columns) {
   return old.builder().add_value(weights);
 }
 
-/// The compiler gives this transpose to the NPU's own op.
-Var folded_image(Var image) {
-  const Shape& shape = image.shape();
-  const Var pairs = reshape(image, {shape[0] * shape[1] / 2, 2, shape[2] / 2, -1});
-  return reshape(swap_axes(pairs, 1, 2), {shape[0], shape[1] / 2, shape[2] / 2, -1});
+/// Repeats a constant that has one value for each channel.
+Value for_four_pixels(Value constant) {
+  constant.type.shape.back() *= 4;
+  Tensors repeated = {{constant.data->dtype(), constant.type.shape}};
+  Tile{{1, 1, 1, 4}}.evaluate({*constant.data}, repeated);
+  constant.data = repeated[0];
+  return constant;
+}
+
+/// Returns the folded image, if it is an input or comes from one by arithmetic on each channel. That arithmetic is
+/// repeated on the blocks, as folding after it would take longer than the convolution.
+std::optional<Var> folded_image(Var image) {
+  const Node* source = image.producer();
+  const bool is_quantized_input = image.made_by<Requantize>() != nullptr && !image.operand(0).encoding();
+  if (source == nullptr || source->as<Transpose>() != nullptr || is_quantized_input) {
+    // The compiler gives this transpose to the NPU's own op.
+    const Shape shape = image.shape();
+    const Var pairs = reshape(image, {shape[0] * shape[1] / 2, 2, shape[2] / 2, -1});
+    return reshape(swap_axes(pairs, 1, 2), {shape[0], shape[1] / 2, shape[2] / 2, -1});
+  }
+  if (!is_elementwise(source->op) || source->placement != Unit::Any) return std::nullopt;
+  Vars operands = image.operands();
+  for (Var& operand : operands) {
+    const bool has_one_scale = !operand.encoding() || operand.encoding()->scales.size() == 1;
+    if (operand.is_constant() && has_one_scale && element_count(operand.shape()) == operand.size(3)) {
+      if (operand.size(3) > 1) operand = operand.builder().add_value(for_four_pixels(operand.value()));
+      continue;
+    }
+    const bool is_image = !operand.is_constant() && operand.shape() == image.shape();
+    const std::optional<Var> folded = is_image ? folded_image(operand) : std::nullopt;
+    if (!folded) return std::nullopt;
+    operand = *folded;
+  }
+  const Var result = image.builder().add(image.producer()->op, operands);
+  result.builder().set_encoding(result, image.encoding());
+  return result;
 }
 
 bool is_strided_stem(const Node& node, const Vars& inputs) {
@@ -72,9 +103,10 @@ Graph fold_strides(const Graph& graph) {
     const Shape& result = graph.type(node.outputs[0]).shape;
     const FoldedAxis rows(inputs[0].size(1), inputs[1].size(2), padding[0], result[1]);
     const FoldedAxis columns(inputs[0].size(2), inputs[1].size(3), padding[1], result[2]);
-    if (rows.after < 0 || columns.after < 0) return {};
+    const std::optional<Var> image = rows.after >= 0 && columns.after >= 0 ? folded_image(inputs[0]) : std::nullopt;
+    if (!image) return {};
 
-    inputs[0] = pad(folded_image(inputs[0]), {{0, rows.before, columns.before, 0}, {0, rows.after, columns.after, 0}});
+    inputs[0] = pad(*image, {{0, rows.before, columns.before, 0}, {0, rows.after, columns.after, 0}});
     inputs[1] = folded_weights(inputs[1], rows, columns);
     const Conv folded = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}, .channels_last = true};
     return inputs[0].builder().add(folded, inputs);

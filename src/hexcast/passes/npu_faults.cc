@@ -120,6 +120,10 @@ constexpr FaultRow kRows[] = {
      "Zero taps around the kernel", "v73 v79"},
     {kOneTapDepthwise, "one_tap_depthwise", "DepthWiseConv2d", "16 bits, with a 1 x 1 kernel, at some shapes",
      "Zero taps around the kernel"},
+    {kLongKernel, "long_kernel", "Conv2d, DepthWiseConv2d",
+     "16-bit weights, with a kernel over 8 and a small stride; a depthwise kernel's dilation counts: about 8 bits "
+     "remain",
+     "Computes in floats", "v73 v79"},
     {kDilatedDepthwise, "dilated_depthwise", "DepthWiseConv2d", "It is dilated, and multiplies channels",
      "Zeros between the taps"},
     {kTransposedConv, "transposed_conv", "TransposeConv2d",

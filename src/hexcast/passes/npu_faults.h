@@ -59,6 +59,7 @@ enum class Fault : uint8_t {
   kNarrowDepthwise,
   kNineRowDepthwise,
   kOneTapDepthwise,
+  kLongKernel,
   kDilatedDepthwise,
   kTransposedConv,
   kAddAfterTransposedConv,

@@ -89,7 +89,7 @@ Var without_unit_axis(Var x) {
 
 /// Returns [batch, tokens, channels] for [batch, heads, tokens, head size]. That usually undoes the model's transposes.
 Var with_heads_joined(Var x, bool is_transposed = false) {
-  if (x.made_by<Requantize>() != nullptr && x.operand(0).producer() != nullptr)
+  if (x.made_by<Requantize>() != nullptr && x.operand(0).encoding())
     return repeat_with(x, {with_heads_joined(x.operand(0), is_transposed)});
   return merge_axes(transpose(without_unit_axis(x), is_transposed ? Ints{0, 3, 1, 2} : Ints{0, 2, 1, 3}), 2, 4);
 }

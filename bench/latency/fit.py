@@ -79,10 +79,12 @@ def load_of(basis: Any, work_rates: dict[str, float], has_estimate: bool) -> Loa
     times = {kind: amount * work_rates[kind] for kind, amount in work.items()}
     counted_ms = sum(times.values())
     vector_share = sum(time for kind, time in times.items() if kind.startswith(VECTOR_WORK)) / counted_ms
-    longer_share = max(vector_share, 1 - vector_share)
+    by_precision = {name: sum(time for kind, time in times.items() if kind.endswith(f"_{name}")) for name in PRECISIONS}
+    fp16_share = by_precision["fp16"] / sum(by_precision.values())
+    after_overlap = 1 - fp16_share * min(vector_share, 1 - vector_share)
     if has_estimate:
-        return Load(basis["calls"], basis["estimate_ms"] * longer_share, basis["moved_bytes"] / 1e6)
-    return Load(basis["calls"], counted_ms * longer_share, (work["weights"] + work["ports"] + 2 * work["spill"]) / 1e6)
+        return Load(basis["calls"], basis["estimate_ms"] * after_overlap, basis["moved_bytes"] / 1e6)
+    return Load(basis["calls"], counted_ms * after_overlap, (work["weights"] + work["ports"] + 2 * work["spill"]) / 1e6)
 
 
 def fit_in_logarithms(errors_of: Any, guesses: list[float], weight_of_guess: float) -> Any:

@@ -7,59 +7,59 @@ namespace hexcast::latency {
 
 const std::map<std::string, double>& work_rates() {
   static const std::map<std::string, double> rates = {
-      {"node", 0.000116},              //
-      {"conversion", 3.91e-08},        //
-      {"transpose", 5.28e-08},         //
-      {"copy", 8.16e-09},              //
-      {"weights", 1.7e-09},            //
-      {"spill", 8.62e-09},             //
-      {"ports", 6.1e-08},              //
-      {"product_8", 9.91e-11},         //
-      {"product_16", 1.05e-10},        //
-      {"product_fp16", 3.15e-10},      //
-      {"attention_8", 3.64e-09},       //
-      {"attention_16", 6.84e-11},      //
-      {"attention_fp16", 1.56e-09},    //
-      {"matrix_8", 0.00194},           //
-      {"matrix_16", 0.00279},          //
-      {"matrix_fp16", 0.0034},         //
-      {"depthwise_8", 5.32e-09},       //
-      {"depthwise_16", 7.77e-09},      //
-      {"depthwise_fp16", 1.46e-08},    //
-      {"softmax_8", 5e-08},            //
-      {"softmax_16", 3.5e-08},         //
-      {"softmax_fp16", 6.47e-08},      //
-      {"norm_8", 1.94e-08},            //
-      {"norm_16", 8.05e-08},           //
-      {"norm_fp16", 6.32e-08},         //
-      {"function_8", 3.35e-09},        //
-      {"function_16", 1.38e-08},       //
-      {"function_fp16", 2.3e-07},      //
-      {"elementwise_8", 5.78e-08},     //
-      {"elementwise_16", 6.54e-08},    //
-      {"elementwise_fp16", 1.37e-07},  //
-      {"reduction_8", 2.35e-08},       //
-      {"reduction_16", 8.13e-09},      //
-      {"reduction_fp16", 1.99e-08},    //
+      {"node", 9.63e-05},             //
+      {"conversion", 7.24e-09},       //
+      {"transpose", 1.62e-08},        //
+      {"copy", 1.82e-08},             //
+      {"weights", 4.55e-09},          //
+      {"spill", 1.11e-08},            //
+      {"ports", 5.48e-08},            //
+      {"product_8", 8.04e-11},        //
+      {"product_16", 7.65e-11},       //
+      {"product_fp16", 2.91e-10},     //
+      {"attention_8", 3.89e-09},      //
+      {"attention_16", 9.59e-11},     //
+      {"attention_fp16", 1.48e-09},   //
+      {"matrix_8", 0.00187},          //
+      {"matrix_16", 0.00265},         //
+      {"matrix_fp16", 0.0032},        //
+      {"depthwise_8", 3.68e-09},      //
+      {"depthwise_16", 5.6e-09},      //
+      {"depthwise_fp16", 1.64e-08},   //
+      {"softmax_8", 5e-08},           //
+      {"softmax_16", 5.34e-08},       //
+      {"softmax_fp16", 8.08e-08},     //
+      {"norm_8", 1.33e-07},           //
+      {"norm_16", 1.79e-07},          //
+      {"norm_fp16", 4.9e-07},         //
+      {"function_8", 3.88e-09},       //
+      {"function_16", 2.77e-08},      //
+      {"function_fp16", 2.65e-08},    //
+      {"elementwise_8", 2.19e-08},    //
+      {"elementwise_16", 4.99e-08},   //
+      {"elementwise_fp16", 8.5e-08},  //
+      {"reduction_8", 8.37e-09},      //
+      {"reduction_16", 6.57e-09},     //
+      {"reduction_fp16", 1.84e-08},   //
   };
   return rates;
 }
 
 const std::vector<ChipRates>& chip_rates() {
   static const std::vector<ChipRates> rates = {
-      {"QCM6490", 0.517, 3.88, 0.0166},   //
-      {"QCS9100", 0.321, 1.18, 0.0166},   //
-      {"SA8255", 0.493, 1.18, 0.0166},    //
-      {"SC8380XP", 0.331, 1.1, 0.0166},   //
-      {"SM8550", 0.244, 1.08, 0.0166},    //
-      {"SM8650", 0.168, 0.772, 0.0179},   //
-      {"SM8750", 0.102, 0.621, 0.016},    //
-      {"SM8850", 0.0827, 0.489, 0.0164},  //
+      {"QCM6490", 0.597, 3.24, 0.0158},    //
+      {"QCS9100", 0.326, 1.11, 0.0158},    //
+      {"SA8255", 0.489, 0.951, 0.0158},    //
+      {"SC8380XP", 0.364, 0.978, 0.0158},  //
+      {"SM8550", 0.266, 0.98, 0.0158},     //
+      {"SM8650", 0.189, 0.71, 0.0158},     //
+      {"SM8750", 0.113, 0.573, 0.0152},    //
+      {"SM8850", 0.0915, 0.458, 0.0162},   //
   };
   return rates;
 }
 
-double spread_with_estimate() { return 1.52; }
-double spread_without_estimate() { return 1.61; }
+double spread_with_estimate() { return 1.47; }
+double spread_without_estimate() { return 1.62; }
 
 }  // namespace hexcast::latency

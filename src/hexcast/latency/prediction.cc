@@ -1,5 +1,7 @@
 #include "hexcast/latency/prediction.h"
 
+#include <functional>
+
 #include "hexcast/base/text.h"
 #include "hexcast/latency/parameters.h"
 
@@ -29,14 +31,20 @@ double milliseconds_for(const Work& work) {
   return total;
 }
 
-/// The measurements fit best if activations, norms and elementwise ops run beside the other work. This returns the
-/// share of the counted time that the longer of the two takes.
-double longer_share(const Work& work) {
-  Work on_vector_unit = work;
-  std::erase_if(on_vector_unit, [](const auto& entry) { return !is_vector_work(entry.first); });
-  const double total = milliseconds_for(work);
-  const double share = total > 0 ? milliseconds_for(on_vector_unit) / total : 0;
-  return std::max(share, 1 - share);
+double milliseconds_where(Work work, const std::function<bool(const std::string& kind)>& counts) {
+  std::erase_if(work, [&](const auto& entry) { return !counts(entry.first); });
+  return milliseconds_for(work);
+}
+
+/// The measurements fit best if, in fp16, activations, norms and elementwise ops run beside the other work. This
+/// returns the share of the counted time that is left then.
+double share_after_overlap(const Work& work) {
+  const double in_fp16 = milliseconds_where(work, [](const std::string& kind) { return kind.ends_with("_fp16"); });
+  if (in_fp16 == 0) return 1;
+  const double in_integers =
+      milliseconds_where(work, [](const std::string& kind) { return kind.ends_with("_8") || kind.ends_with("_16"); });
+  const double vector_share = milliseconds_where(work, is_vector_work) / milliseconds_for(work);
+  return 1 - in_fp16 / (in_fp16 + in_integers) * std::min(vector_share, 1 - vector_share);
 }
 
 double cpu_milliseconds(const ir::Graph& graph, const ir::Node& node) {
@@ -83,7 +91,7 @@ Prediction predict(const Schedule& schedule, const qnn::Chip& chip) {
   const double on_reference = count_work(schedule, chip.vtcm_mb, result);
   const LatencyBasis& basis = *result.latency.basis;
   const ChipRates& rates = rates_for(chip);
-  const double npu_ms = std::max(rates.compute_factor * on_reference * longer_share(basis.work),
+  const double npu_ms = std::max(rates.compute_factor * on_reference * share_after_overlap(basis.work),
                                  rates.ms_per_megabyte * basis.moved_bytes / 1e6);
   result.call_ms = rates.call_ms * static_cast<double>(schedule.calls);
 

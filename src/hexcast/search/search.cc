@@ -156,11 +156,11 @@ Outcome Search::fewest_steps(const quant::Scheme& base, const Steps& steps, cons
 }
 
 /// Times the mixes that take a third, two thirds and all of the further steps too. The fastest replaces `found` if it
-/// meets the target, and is faster.
-Outcome Search::fastest_extension(Outcome found, const Steps& further, const Target& target) const {
+/// meets the target, and its time is below that ratio to the time of `found`.
+Outcome Search::fastest_extension(Outcome found, const Steps& further, double most_time_ratio,
+                                  const Target& target) const {
   if (!meters_.time || !is_large(space_.graph())) return found;
-  // A gain of less than 1% is within the error of the prediction.
-  double least = meters_.time(found.graph) * 0.99;
+  double least = meters_.time(found.graph) * most_time_ratio;
   std::optional<Outcome> fastest;
   for (const size_t count : std::set{further.size() / 3, 2 * further.size() / 3, further.size()}) {
     Steps steps = found.steps;
@@ -184,7 +184,9 @@ Outcome Search::with_fewer_conversions(Outcome found, const Target& target) cons
   if (is_cnn(space_.graph())) return found;
   Steps further(to_16a8w_->begin() + std::ssize(found.steps), to_16a8w_->end());
   std::erase_if(further, [&](const Step& step) { return widens_table(space_.graph(), step); });
-  return fastest_extension(std::move(found), further, target);
+  // The counted work understates conversions, so a near tie goes to the model with fewer, which is more accurate too.
+  constexpr double kNearTie = 1.03;
+  return fastest_extension(std::move(found), further, kNearTie, target);
 }
 
 /// Returns the steps to fp16 that an outcome lacks, if it has any of them.
@@ -202,7 +204,9 @@ Outcome Search::with_more_fp16(Outcome found, const Target& target) const {
   const Steps further = further_fp16(found);
   if (further.empty()) return found;
   const Target with_room = with_room_for_fp16(target, found.judgement);
-  return fastest_extension(std::move(found), further, with_room);
+  // fp16 makes the file larger, and a gain of less than 1% is within the error of the prediction.
+  constexpr double kClearGain = 0.99;
+  return fastest_extension(std::move(found), further, kClearGain, with_room);
 }
 
 std::optional<Mix> Search::in_fp16(const quant::Scheme& base) const {

@@ -69,7 +69,7 @@ class Search {
   Outcome measured_in_full(Outcome outcome, const Target& target) const;
   Outcome fewest_steps(const quant::Scheme& base, const Steps& steps, const Judgement& without, Outcome with_all,
                        const Target& target) const;
-  Outcome fastest_extension(Outcome found, const Steps& further, const Target& target) const;
+  Outcome fastest_extension(Outcome found, const Steps& further, double most_time_ratio, const Target& target) const;
   Outcome with_fewer_conversions(Outcome found, const Target& target) const;
   Steps further_fp16(const Outcome& found) const;
   Outcome with_more_fp16(Outcome found, const Target& target) const;

@@ -110,7 +110,7 @@ void lower_convolution(Lowering& lowering, const Conv& op, const Node& node) {
   if (!graph.is_constant(node.inputs[1]) && weights && weights->grid.bits() > 8 &&
       lowering.avoids(passes::Fault::kRunTimeConvWeights))
     qnn::refuse("the NPU keeps only 8 bits of a convolution's weights that are given at run time");
-  if (weights && weights->grid.bits() > 8 && has_long_kernel(graph, op, node) &&
+  if (graph.is_constant(node.inputs[1]) && weights && weights->grid.bits() > 8 && has_long_kernel(graph, op, node) &&
       lowering.avoids(passes::Fault::kLongKernel))
     qnn::refuse("the NPU keeps only about 8 bits of the weights of so long a kernel");
   std::vector<TensorId> inputs = {lowering.tensor(node.inputs[0]), convolution_weights(lowering, op, node.inputs[1])};

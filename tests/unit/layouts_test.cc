@@ -11,6 +11,8 @@ TEST(NearMisses, HoistedSlices) {
             {Fires, "rows of a layer and a norm", GRAPH(narrow(s.layer_norm(s.dense(x)), 2, 3, 2))},
             {Fires, "an operand that broadcasts", GRAPH(narrow(x * s.input({2, 4, 1, 8}), 2, 3, 2))},
             {Fires, "an encoding on the way", GRAPH(narrow(-encoded(relu(x), 1), 2, 3, 2))},
+            {Stays, "a quantization", GRAPH(narrow(requantize(x, fit_range({-1, 1}, kUnsigned16)), 2, 3, 2))},
+            {Stays, "a cast", GRAPH(narrow(cast(x, DType::I32), 2, 3, 2))},
             {Stays, "columns of a softmax", GRAPH(narrow(softmax(x), 3, 3, 2))},
             {Stays, "columns of a norm", GRAPH(narrow(s.layer_norm(x), 3, 3, 2))},
             {Stays, "rows of a convolution", GRAPH(narrow(s.conv(x), 2, 3, 2))},

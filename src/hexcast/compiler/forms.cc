@@ -68,7 +68,7 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   const bool is_tiled = chooses && !graph.is_quantized() && has_attention(graph);
   const bool splits_all = form.splits_heads || is_tiled || has_large_kv_cache(graph, form.vtcm_mb);
   if (chooses) {
-    list.push_back({"hoist_slices", hoist_slices});
+    if (has_attention(graph)) list.push_back({"hoist_slices", hoist_slices});
     list.push_back({"gather_rows", gather_rows});
     list.push_back({"reorder_pixel_shuffles", reorder_pixel_shuffles});
     list.push_back({"fold_strides", fold_strides});

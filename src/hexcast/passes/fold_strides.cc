@@ -57,7 +57,7 @@ std::optional<Var> folded_image(Var image) {
   const bool is_quantized_input = image.made_by<Requantize>() != nullptr && !image.operand(0).encoding();
   if (source == nullptr || source->as<Transpose>() != nullptr || is_quantized_input) {
     // The compiler gives this transpose to the NPU's own op.
-    const Shape shape = image.shape();
+    const Shape& shape = image.shape();
     const Var pairs = reshape(image, {shape[0] * shape[1] / 2, 2, shape[2] / 2, -1});
     return reshape(swap_axes(pairs, 1, 2), {shape[0], shape[1] / 2, shape[2] / 2, -1});
   }

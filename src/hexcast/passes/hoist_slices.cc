@@ -12,6 +12,9 @@ using namespace ir;
 
 /// Whether a part of the node's result can be computed without the rest.
 bool is_separable(const Graph& graph, const Node& node, Part part) {
+  // The NPU rounds float32 to fp16 in a slice, so no slice goes before a cast or a quantization, which read it exactly.
+  if (node.as<Cast>() != nullptr || (node.as<Requantize>() != nullptr && !graph.type(node.inputs[0]).encoding))
+    return false;
   if (is_elementwise(node.op)) return true;
   const bool works_on_rows = is_linear_layer(graph, node) || (node.traits().is_rowwise && node.outputs.size() == 1);
   return works_on_rows && part.axis < graph.type(node.outputs[0]).rank() - 1;

@@ -50,7 +50,7 @@ std::vector<Link> with_constants_merged(const std::vector<Link>& links) {
 
 /// Follows the probabilities back to the matmul of queries and keys. A constant may be added in another shape.
 std::optional<Attention> find_attention(Var probabilities) {
-  const Shape shape = probabilities.shape();
+  const Shape& shape = probabilities.shape();
   std::vector<Link> links;
   Var x = before_reshapes(probabilities);
   for (; x.made_by<MatMul>() == nullptr; x = before_reshapes(x.operand(0))) {

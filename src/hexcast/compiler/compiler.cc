@@ -66,7 +66,7 @@ CompiledMethod plan_method(const ir::Method& method, const Options& options, Too
 /// The calls are most of a tiny model's time. A second compile of a huge model would take too much memory, or much
 /// longer than the first.
 bool is_worth_an_estimate(const Candidate& candidate, const qnn::Chip& chip) {
-  // Counted work can be several times too low, as for a GELU in fp16.
+  // Counted work can be several times too low.
   constexpr double kLeastMs = 0.03;
   constexpr double kMostWeightBytes = 1e9;
   constexpr size_t kMostNodes = 4000;

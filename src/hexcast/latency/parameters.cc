@@ -7,40 +7,40 @@ namespace hexcast::latency {
 
 const std::map<std::string, double>& work_rates() {
   static const std::map<std::string, double> rates = {
-      {"node", 9.63e-05},             //
-      {"conversion", 7.24e-09},       //
-      {"transpose", 1.62e-08},        //
-      {"copy", 1.82e-08},             //
-      {"weights", 4.55e-09},          //
-      {"spill", 1.11e-08},            //
-      {"ports", 5.48e-08},            //
-      {"product_8", 8.04e-11},        //
-      {"product_16", 7.65e-11},       //
-      {"product_fp16", 2.91e-10},     //
-      {"attention_8", 3.89e-09},      //
-      {"attention_16", 9.59e-11},     //
-      {"attention_fp16", 1.48e-09},   //
-      {"matrix_8", 0.00187},          //
-      {"matrix_16", 0.00265},         //
-      {"matrix_fp16", 0.0032},        //
-      {"depthwise_8", 3.68e-09},      //
-      {"depthwise_16", 5.6e-09},      //
-      {"depthwise_fp16", 1.64e-08},   //
-      {"softmax_8", 5e-08},           //
-      {"softmax_16", 5.34e-08},       //
-      {"softmax_fp16", 8.08e-08},     //
-      {"norm_8", 1.33e-07},           //
-      {"norm_16", 1.79e-07},          //
-      {"norm_fp16", 4.9e-07},         //
-      {"function_8", 3.88e-09},       //
-      {"function_16", 2.77e-08},      //
-      {"function_fp16", 2.65e-08},    //
-      {"elementwise_8", 2.19e-08},    //
-      {"elementwise_16", 4.99e-08},   //
-      {"elementwise_fp16", 8.5e-08},  //
-      {"reduction_8", 8.37e-09},      //
-      {"reduction_16", 6.57e-09},     //
-      {"reduction_fp16", 1.84e-08},   //
+      {"node", 9.77e-05},              //
+      {"conversion", 7.28e-09},        //
+      {"transpose", 1.62e-08},         //
+      {"copy", 1.83e-08},              //
+      {"weights", 4.49e-09},           //
+      {"spill", 1.11e-08},             //
+      {"ports", 5.43e-08},             //
+      {"product_8", 8.06e-11},         //
+      {"product_16", 7.68e-11},        //
+      {"product_fp16", 2.9e-10},       //
+      {"attention_8", 3.89e-09},       //
+      {"attention_16", 9.97e-11},      //
+      {"attention_fp16", 1.48e-09},    //
+      {"matrix_8", 0.00187},           //
+      {"matrix_16", 0.00265},          //
+      {"matrix_fp16", 0.00341},        //
+      {"depthwise_8", 3.69e-09},       //
+      {"depthwise_16", 5.61e-09},      //
+      {"depthwise_fp16", 1.6e-08},     //
+      {"softmax_8", 5e-08},            //
+      {"softmax_16", 5.29e-08},        //
+      {"softmax_fp16", 8.51e-08},      //
+      {"norm_8", 1.33e-07},            //
+      {"norm_16", 1.78e-07},           //
+      {"norm_fp16", 1.64e-07},         //
+      {"function_8", 3.87e-09},        //
+      {"function_16", 2.77e-08},       //
+      {"function_fp16", 2.06e-08},     //
+      {"elementwise_8", 2.19e-08},     //
+      {"elementwise_16", 4.98e-08},    //
+      {"elementwise_fp16", 8.96e-08},  //
+      {"reduction_8", 8.29e-09},       //
+      {"reduction_16", 6.52e-09},      //
+      {"reduction_fp16", 1.77e-08},    //
   };
   return rates;
 }
@@ -48,18 +48,18 @@ const std::map<std::string, double>& work_rates() {
 const std::vector<ChipRates>& chip_rates() {
   static const std::vector<ChipRates> rates = {
       {"QCM6490", 0.597, 3.24, 0.0158},    //
-      {"QCS9100", 0.326, 1.11, 0.0158},    //
-      {"SA8255", 0.489, 0.951, 0.0158},    //
-      {"SC8380XP", 0.364, 0.978, 0.0158},  //
-      {"SM8550", 0.266, 0.98, 0.0158},     //
-      {"SM8650", 0.189, 0.71, 0.0158},     //
-      {"SM8750", 0.113, 0.573, 0.0152},    //
-      {"SM8850", 0.0915, 0.458, 0.0162},   //
+      {"QCS9100", 0.327, 1.11, 0.0158},    //
+      {"SA8255", 0.494, 0.944, 0.0158},    //
+      {"SC8380XP", 0.366, 0.976, 0.0158},  //
+      {"SM8550", 0.269, 0.978, 0.0158},    //
+      {"SM8650", 0.19, 0.709, 0.0158},     //
+      {"SM8750", 0.115, 0.572, 0.0152},    //
+      {"SM8850", 0.0921, 0.457, 0.0162},   //
   };
   return rates;
 }
 
-double spread_with_estimate() { return 1.47; }
-double spread_without_estimate() { return 1.62; }
+double spread_with_estimate() { return 1.49; }
+double spread_without_estimate() { return 1.63; }
 
 }  // namespace hexcast::latency

@@ -88,6 +88,10 @@ class WorkCounter {
     if (node_.as<MatMul>() != nullptr) return add_matmul();
     if (node_.as<Softmax>() != nullptr) return add("softmax", elements_of(y_));
     if (node_.traits().is_norm || node_.as<GroupNorm>() != nullptr) return add("norm", elements_of(y_));
+    // In fp16, the compiler's estimate for a GELU is this many times that for a sigmoid.
+    constexpr double kFunctionsInGelu = 8;
+    if (!y_.encoding && (node_.applies(kGelu) || node_.applies(kGeluTanh)))
+      return add("function", kFunctionsInGelu * lanes_of(y_));
     // Hardswish is part of the op before it, and costs no more than an addition.
     if (node_.as<Unary>() != nullptr && !node_.applies(kHardSwish)) return add("function", lanes_of(y_));
     if (node_.as<Requantize>() != nullptr || node_.as<Cast>() != nullptr) {

@@ -65,11 +65,14 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
   // neither.
   constexpr int64_t kNarrowHead = 32;
   const bool chooses = form.is_adaptive && !has_large_kv_cache(graph, 0);
-  const bool is_tiled = chooses && !graph.is_quantized() && has_attention(graph);
+  const bool attends = has_attention(graph);
+  const bool is_tiled = chooses && attends && !graph.is_quantized();
   const bool splits_all = form.splits_heads || is_tiled || has_large_kv_cache(graph, form.vtcm_mb);
   if (chooses) {
-    if (has_attention(graph)) list.push_back({"hoist_slices", hoist_slices});
-    list.push_back({"gather_rows", gather_rows});
+    if (attends) {
+      list.push_back({"hoist_slices", hoist_slices});
+      list.push_back({"gather_rows", gather_rows});
+    }
     list.push_back({"reorder_pixel_shuffles", reorder_pixel_shuffles});
     list.push_back({"fold_strides", fold_strides});
     list.push_back({"replace_strided_float_pools",
@@ -96,7 +99,7 @@ ir::Graph in_form(ir::Graph graph, const Form& form) {
     const Tiled tiled = is_tiled ? Tiled::All : Tiled::Convolutions;
     list.push_back({"remove_no_ops", remove_no_ops});
     list.push_back({"tile_rows", [=](const ir::Graph& each) { return tile_rows(each, tiled); }});
-    if (!is_tiled && has_attention(graph)) {
+    if (attends && !is_tiled) {
       list.push_back({"remove_no_ops", remove_no_ops});
       list.push_back({"tile_rows", [](const ir::Graph& each) { return tile_rows(each, Tiled::InOneLine); }});
     }

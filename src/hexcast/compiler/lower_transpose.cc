@@ -7,7 +7,7 @@ namespace {
 
 using namespace ir;
 
-/// Along each side of the image.
+/// The NPU's space to depth is used for an image that is at least this many blocks high and wide.
 constexpr int64_t kFewestBlocks = 16;
 
 Operand with_shape(const Operand& x, const Shape& shape) {

@@ -11,8 +11,7 @@ namespace hexcast::engine {
 
 using Kernel = std::function<void(const Tensors& inputs, Tensors& outputs)>;
 
-/// A matmul or convolution with its weights bound, which computes y from x.
-using Product = std::function<void(const float* x, const kernels::Epilogue& epilogue, float* y)>;
+using kernels::Product;
 
 /// One node, or a matmul or convolution together with the nodes that were fused into it.
 struct Step {

@@ -18,7 +18,7 @@ bool suits_winograd(const WindowShape& shape, int64_t outputs, int64_t groups) {
   return groups == 1 && tiles >= kFewestTiles && std::min(shape.channels, outputs) >= kFewestChannels;
 }
 
-Convolution prepare_depthwise(const WindowShape& shape, const Tensor& weights) {
+Product prepare_depthwise(const WindowShape& shape, const Tensor& weights) {
   const Tensor by_tap = weights.reshaped({shape.channels, element_count(shape.kernel)}).transposed({1, 0});
   return [shape, by_tap](const float* x, const Epilogue& epilogue, float* y) {
     convolve_depthwise(shape, x, by_tap.values<float>().data(), epilogue, y);
@@ -26,7 +26,7 @@ Convolution prepare_depthwise(const WindowShape& shape, const Tensor& weights) {
 }
 
 /// Runs the convolution as a matmul in which each window is a row, read in place (implicit im2col).
-Convolution prepare_product(const WindowShape& shape, const Tensor& weights, int64_t groups) {
+Product prepare_product(const WindowShape& shape, const Tensor& weights, int64_t groups) {
   const int64_t outputs = weights.shape()[0];
   const int64_t group_inputs = shape.channels / groups;
   const int64_t group_outputs = outputs / groups;
@@ -69,14 +69,14 @@ std::vector<Ints> transposed_sources(const WindowShape& shape) {
 
 }  // namespace
 
-Convolution prepare_convolution(const WindowShape& shape, const Tensor& weights, int64_t groups) {
+Product prepare_convolution(const WindowShape& shape, const Tensor& weights, int64_t groups) {
   const int64_t outputs = weights.shape()[0];
   if (groups == shape.channels && groups == outputs) return prepare_depthwise(shape, weights);
   if (suits_winograd(shape, outputs, groups)) return prepare_winograd(shape, weights);
   return prepare_product(shape, weights, groups);
 }
 
-Convolution prepare_transposed_convolution(const WindowShape& shape, const Tensor& weights, int64_t groups) {
+Product prepare_transposed_convolution(const WindowShape& shape, const Tensor& weights, int64_t groups) {
   // A matmul computes what each input pixel adds through each tap. Each output pixel then sums its contributions.
   const int64_t group_inputs = shape.channels / groups;
   const int64_t group_outputs = weights.shape()[1];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 
 #include "hexcast/kernels/watch.h"
@@ -27,5 +28,8 @@ struct Epilogue {
     if (watch != nullptr) watch->see(y, length, rows, stride);
   }
 };
+
+/// A matmul or convolution with its weights packed, which computes y from x. Images are channels-last.
+using Product = std::function<void(const float* x, const Epilogue& epilogue, float* y)>;
 
 }  // namespace hexcast::kernels

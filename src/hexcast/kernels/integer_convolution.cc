@@ -130,8 +130,8 @@ class IntegerConvolution {
 
 }  // namespace
 
-Convolution prepare_integer_convolution(const WindowShape& shape, const Tensor& weights, std::span<const float> scales,
-                                        int64_t groups, InputLevels input) {
+Product prepare_integer_convolution(const WindowShape& shape, const Tensor& weights, std::span<const float> scales,
+                                    int64_t groups, InputLevels input) {
   return IntegerConvolution(shape, weights, scales, groups, input);
 }
 

@@ -13,7 +13,7 @@ struct InputLevels {
 
 /// Computes a quantized convolution in integers. The weights are int8 [out, in / groups, kernel...], with a scale for
 /// each output channel. The input has up to 16 bits, and its levels include 0. This needs `has_integer_gemm`.
-Convolution prepare_integer_convolution(const WindowShape& shape, const Tensor& weights, std::span<const float> scales,
-                                        int64_t groups, InputLevels input);
+Product prepare_integer_convolution(const WindowShape& shape, const Tensor& weights, std::span<const float> scales,
+                                    int64_t groups, InputLevels input);
 
 }  // namespace hexcast::kernels

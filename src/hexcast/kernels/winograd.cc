@@ -206,7 +206,7 @@ class Winograd {
 
 }  // namespace
 
-Convolution prepare_winograd(const WindowShape& shape, const Tensor& weights) { return Winograd(shape, weights); }
+Product prepare_winograd(const WindowShape& shape, const Tensor& weights) { return Winograd(shape, weights); }
 
 }  // namespace hexcast::kernels
 #endif

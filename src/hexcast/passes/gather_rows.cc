@@ -102,6 +102,6 @@ class RowGatherer {
 
 }  // namespace
 
-Graph gather_rows(const Graph& graph) { return has_attention(graph) ? rewrite(graph, RowGatherer(graph)) : graph; }
+Graph gather_rows(const Graph& graph) { return rewrite(graph, RowGatherer(graph)); }
 
 }  // namespace hexcast::passes

@@ -140,8 +140,8 @@ Graph merge_batches(const Graph& graph) {
       return computed_as(graph, node, node.op, inputs);
     }
     if (shape.size() != 4 || shape[0] == 1) return {};
-    // These are the lines of an image, and no matrices.
-    if (node.as<Softmax>() != nullptr && shape[2] == 4) return {};
+    // The scores that `regroup_heads` has laid out as an image stay one.
+    if (node.as<Softmax>() != nullptr && shape[2] == kQueriesInLine) return {};
     // With one head, the ops between the matmuls can do without that axis too.
     // A reshape of a graph input would round it to fp16, so its quantization stays as it is.
     const bool converts = node.as<Requantize>() != nullptr && inputs[0].producer() != nullptr;

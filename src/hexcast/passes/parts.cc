@@ -55,6 +55,12 @@ Var merged_reshape(Var x, const Shape& shape) {
   return reshape(x.made_by<Reshape>() != nullptr && is_rearrangement(x) ? x.operand(0) : x, shape);
 }
 
+Var concat_encoded(const Vars& parts, int64_t axis) {
+  const Var all = concat(parts, axis);
+  if (parts.size() > 1) all.builder().set_encoding(all, parts[0].encoding());
+  return all;
+}
+
 const Node* private_source(const Graph& graph, const Uses& uses, ValueId id) {
   const Node* node = uses.producer(id);
   while (node != nullptr && is_rearrangement(graph, *node)) {

@@ -34,6 +34,9 @@ bool is_image(ir::Var x, int depth = 6);
 /// Reshapes x. If a reshape made x, the new reshape replaces it.
 ir::Var merged_reshape(ir::Var x, const Shape& shape);
 
+/// Concatenates parts that share an encoding, which the result keeps.
+ir::Var concat_encoded(const ir::Vars& parts, int64_t axis);
+
 /// Returns the node that computes a value's elements, looking back through reshapes and transposes that keep the
 /// encoding. Returns null if any of their inputs has another reader.
 const ir::Node* private_source(const ir::Graph& graph, const ir::Uses& uses, ir::ValueId id);

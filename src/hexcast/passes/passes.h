@@ -126,6 +126,8 @@ ir::Graph fold_strides(const ir::Graph& graph);
 ir::Graph convolve_linears(const ir::Graph& graph);
 /// Computes attention for each head by itself, unless the heads are wider than `widest` or have too few queries.
 ir::Graph split_heads(const ir::Graph& graph, int64_t widest, int64_t fewest_queries = 0);
+/// For a large batch, `regroup_heads` makes each matrix of queries an image whose lines are this long.
+inline constexpr int64_t kQueriesInLine = 4;
 /// Computes 16-bit attention for two narrow heads at a time if the sequence is short, and head by head if it is long.
 ir::Graph regroup_heads(const ir::Graph& graph);
 /// Replaces the moves that roll a small 16-bit image, and cut it into attention's windows, by one gather.

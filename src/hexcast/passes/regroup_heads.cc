@@ -70,12 +70,6 @@ std::optional<Attention> find_attention(Var probabilities) {
   return Attention{x, with_constants_merged(links)};
 }
 
-Var joined_like(const Vars& parts, int64_t axis) {
-  const Var all = concat(parts, axis);
-  if (parts.size() > 1) all.builder().set_encoding(all, parts[0].encoding());
-  return all;
-}
-
 /// The transpose behind a fused QKV layer has a further axis in front. Without it, that transpose merges with the next.
 Var without_unit_axis(Var x) {
   const Var source = before_reshapes(x);
@@ -98,7 +92,7 @@ Var with_heads_joined(Var x, bool is_transposed = false) {
 Var among_zeros(Var head, int64_t position, int64_t count) {
   Vars parts(count, head.builder().constant(Tensor::full(DType::F32, head.shape(), 0), head.encoding(), "zeros"));
   parts[position] = head;
-  return joined_like(parts, 2);
+  return concat_encoded(parts, 2);
 }
 
 /// How the heads go to the NPU.
@@ -134,7 +128,7 @@ class HeadGrouper {
       for (int64_t i = 0; i < count; ++i)
         heads.push_back(narrow(narrow(mixed, 2, i * head_size_, head_size_), 1, i * rows_, query_count_));
     }
-    return swap_axes(reshape(joined_like(heads, 2), {result_.shape[0], query_count_, head_count, -1}), 1, 2);
+    return swap_axes(reshape(concat_encoded(heads, 2), {result_.shape[0], query_count_, head_count, -1}), 1, 2);
   }
 
  private:
@@ -144,7 +138,7 @@ class HeadGrouper {
 
   /// Any rows will do as padding, and a cat is cheaper than a pad.
   Var padded(Var x) const {
-    return rows_ == query_count_ ? x : joined_like({x, narrow(x, 1, 0, rows_ - query_count_)}, 1);
+    return rows_ == query_count_ ? x : concat_encoded({x, narrow(x, 1, 0, rows_ - query_count_)}, 1);
   }
 
   /// Returns an operand's rows for some heads, one head below the other.
@@ -156,7 +150,7 @@ class HeadGrouper {
       const Var rows = broadcast_to(own, {own.size(0), query_count_, own.size(2)});
       heads.push_back(padded(rows));
     }
-    return as_rows(joined_like(heads, 1));
+    return as_rows(concat_encoded(heads, 1));
   }
 
   /// Returns [batch, count * rows, count * head size], whose diagonal blocks are the heads' results.
@@ -167,7 +161,7 @@ class HeadGrouper {
     for (int64_t i = 0; i < count; ++i)
       queries.push_back(among_zeros(narrow(queries_, 2, (first + i) * head_size_, head_size_), i, count));
     const Var keys = narrow(keys_, 1, first * head_size_, count * head_size_);
-    Var x = builder.add(MatMul{}, {as_rows(joined_like(queries, 1)), as_matrix(keys)});
+    Var x = builder.add(MatMul{}, {as_rows(concat_encoded(queries, 1)), as_matrix(keys)});
     builder.set_encoding(x, attention_.scores.encoding());
     for (const Link& link : attention_.links)
       x = repeat_with(link.result, link.other ? Vars{x, stacked(*link.other, first, count)} : Vars{x});
@@ -204,8 +198,7 @@ std::optional<Plan> plan_for(const Type& result, int64_t key_count) {
   const bool is_short = queries > 32 && queries < 128 && queries % 8 != 0;
   if (!is_short || result.shape[3] != 32) return std::nullopt;
   constexpr int64_t kLargeBatch = 16;
-  constexpr int64_t kTileWidth = 4;
-  return result.shape[0] >= kLargeBatch ? Plan{2, kTileWidth, true} : Plan{2};
+  return result.shape[0] >= kLargeBatch ? Plan{2, kQueriesInLine, true} : Plan{2};
 }
 
 }  // namespace

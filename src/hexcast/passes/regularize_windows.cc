@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "hexcast/ir/rewrite.h"
+#include "hexcast/passes/parts.h"
 #include "hexcast/passes/passes.h"
 #include "hexcast/passes/windows.h"
 
@@ -196,9 +197,7 @@ void undilate_cheaply(Conv& op, Var& image, Var& weights) {
     for (int64_t column = 0; column < weights.size(3); ++column)
       taps.push_back(narrow(rows, 2, column * op.dilation[1], result[2], op.stride[1]));
   }
-  const std::optional<Encoding> encoding = image.encoding();
-  image = concat(taps, 3);
-  image.builder().set_encoding(image, encoding);
+  image = concat_encoded(taps, 3);
   weights = rearranged(weights, [](Var all) { return reshape(move_axis(all, 1, 3), {all.size(0), -1, 1, 1}); });
   op = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}, .channels_last = true};
 }

@@ -10,17 +10,19 @@ namespace {
 
 using namespace ir;
 
-bool follows_softmax(Var x) {
-  while (x.producer() != nullptr && (is_elementwise(x.producer()->op) || x.made_by<Reshape>() != nullptr))
-    x = x.operand(0);
-  return x.made_by<Softmax>() != nullptr;
+bool follows_softmax(const Uses& uses, ValueId id) {
+  const Node* node = uses.producer(id);
+  while (node != nullptr && (is_elementwise(node->op) || node->as<Reshape>() != nullptr))
+    node = uses.producer(node->inputs[0]);
+  return node != nullptr && node->as<Softmax>() != nullptr;
 }
 
 /// Whether the node multiplies attention's probabilities with its values, for several heads.
-bool mixes_heads(const Node& node, const Vars& inputs) {
-  const Var x = inputs[0];
-  return node.as<MatMul>() != nullptr && inputs.size() == 2 && x.rank() >= 3 && inputs[1].rank() == x.rank() &&
-         x.size(-3) > 1 && follows_softmax(x);
+bool mixes_heads(const Graph& graph, const Uses& uses, const Node& node) {
+  if (node.as<MatMul>() == nullptr || node.inputs.size() != 2) return false;
+  const Type& x = graph.type(node.inputs[0]);
+  return x.rank() >= 3 && graph.type(node.inputs[1]).rank() == x.rank() && x.shape[x.rank() - 3] > 1 &&
+         follows_softmax(uses, node.inputs[0]);
 }
 
 /// Like `part_of_input`. In grouped-query attention, a reshape also merges the query heads of one KV head into an axis.
@@ -39,13 +41,13 @@ std::optional<Part> heads_in_input(Var result, Part part) {
 class HeadSplitter {
  public:
   HeadSplitter(const Graph& graph, int64_t widest, int64_t fewest_queries)
-      : graph_(graph), widest_(widest), fewest_queries_(fewest_queries) {}
+      : graph_(graph), uses_(graph), widest_(widest), fewest_queries_(fewest_queries) {}
 
   Replacement operator()(const Node& node, const Vars& inputs) {
     const Var x = inputs[0];
     // Far more heads than this are the windows or the batch of a model that has merged their axis with its heads'.
     constexpr int64_t kMostHeads = 64;
-    if (mixes_heads(node, inputs) && x.size(-3) <= kMostHeads && x.size(-2) >= fewest_queries_ &&
+    if (mixes_heads(graph_, uses_, node) && x.size(-3) <= kMostHeads && x.size(-2) >= fewest_queries_ &&
         graph_.type(node.outputs[0]).shape.back() <= widest_)
       return mix_by_head(node, inputs);
     return joins_.contains(x.id()) && is_rearrangement(graph_, node) ? rearrange_by_head(node, x) : Replacement();
@@ -83,8 +85,7 @@ class HeadSplitter {
   }
 
   Var join(const Vars& heads, int64_t axis) {
-    const Var all = concat(heads, axis);
-    all.builder().set_encoding(all, heads[0].encoding());
+    const Var all = concat_encoded(heads, axis);
     joins_.insert(all.id());
     return all;
   }
@@ -114,6 +115,7 @@ class HeadSplitter {
   }
 
   const Graph& graph_;
+  Uses uses_;
   int64_t widest_;
   int64_t fewest_queries_;
   std::map<std::pair<ValueId, Part>, Var> known_;
@@ -127,12 +129,8 @@ Graph split_heads(const Graph& graph, int64_t widest, int64_t fewest_queries) {
 }
 
 bool has_attention(const Graph& graph) {
-  bool is_found = false;
-  rewrite(graph, [&](const Node& node, const Vars& inputs) {
-    is_found = is_found || mixes_heads(node, inputs);
-    return Replacement();
-  });
-  return is_found;
+  const Uses uses(graph);
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) { return mixes_heads(graph, uses, node); });
 }
 
 }  // namespace hexcast::passes

@@ -34,9 +34,7 @@ Var in_lines(Var x, int64_t before, int64_t height, int64_t width) {
 /// Fills the line up with the first rows. After a pad, Qualcomm's compiler would spill a transformer's tensors.
 Var in_one_line(Var x, int64_t width) {
   const Var rows = reshape(x, {-1, x.size(-1)});
-  const Var line = concat({rows, narrow(rows, 0, 0, width - rows.size(0))}, 0);
-  x.builder().set_encoding(line, x.encoding());
-  return with_rank(line, 4);
+  return with_rank(concat_encoded({rows, narrow(rows, 0, 0, width - rows.size(0))}, 0), 4);
 }
 
 bool is_long_conv1d(const Node& node, const Vars& inputs, int64_t rows) {
@@ -60,10 +58,7 @@ Var conv1d_in_lines(Conv op, Vars inputs, int64_t rows) {
   const int64_t height = divide_up(rows, width);
   const Var lines = in_lines(inputs[0], op.padding[1], height + (overlap > 0 ? 1 : 0), width * stride);
   inputs[0] = narrow(narrow(lines, 1, 0, height), 2, 0, width * stride + std::min<int64_t>(overlap, 0));
-  if (overlap > 0) {
-    inputs[0] = concat({inputs[0], narrow(narrow(lines, 1, 1, height), 2, 0, overlap)}, 2);
-    lines.builder().set_encoding(inputs[0], lines.encoding());
-  }
+  if (overlap > 0) inputs[0] = concat_encoded({inputs[0], narrow(narrow(lines, 1, 1, height), 2, 0, overlap)}, 2);
   op.stride[0] = 1;
   op.padding[1] = 0;
   return lines.builder().add(op, inputs);

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "hexcast/base/parallel.h"
-#include "hexcast/base/progress.h"
 #include "hexcast/engine/engine.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/passes/channel_scales.h"
@@ -188,15 +187,14 @@ std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passe
   for (const passes::ScalableTensor& tensor : tensors) ids.push_back(tensor.value);
   std::vector<Halves> halves(ids.size());
   if (ids.empty()) return halves;
-  const Samples some = samples.spread(kEnoughSamples);
-  Progress progress("Measuring channels", some.count);
   engine::Engine engine(passes::lay_out(with_outputs(graph, ids)), {}, engine::Engine::Halves::Exact, weights);
-  for (size_t sample = 0; sample < some.count; ++sample) {
-    const Tensors values = engine.run(some.read(sample));
+  size_t half = 0;
+  samples.spread(kEnoughSamples).for_each("Measuring channels", [&](const Tensors& sample) {
+    const Tensors values = engine.run(sample);
     parallel_for(std::ssize(values), 1,
-                 [&](int64_t i, int64_t) { observe(values[i], tensors[i].channel_axis, halves[i][sample % 2]); });
-    progress.step();
-  }
+                 [&](int64_t i, int64_t) { observe(values[i], tensors[i].channel_axis, halves[i][half]); });
+    half = 1 - half;
+  });
   return halves;
 }
 

@@ -169,6 +169,28 @@ def test_refining_evens_out_channels(save):
     assert sqnr(case.expected(), case.execute(case.quantize("8a8w", "--refine"))) > plain + 8
 
 
+def test_refining_evens_out_the_channels_of_a_residual_stream(save):
+    def network(m, x):
+        x = nn.functional.max_pool2d(m.stem(x).relu(), 2)
+        return m.head((x + m.up(m.down(x).relu())).relu())
+
+    sizes = torch.logspace(0, 1.5, 16)
+    layers = {name: nn.Conv2d(16, 16, 1) for name in ("stem", "down", "up", "head")}
+    for producer, reader in (("stem", "down"), ("up", "head")):
+        layers[producer].weight.data *= sizes.view(-1, 1, 1, 1)
+        layers[producer].bias.data *= sizes
+        layers[reader].weight.data /= sizes.view(1, -1, 1, 1)
+    case = save(Lambda(network, **layers), *[(randn(1, 16, 24, 24),) for _ in range(8)])
+    plain = sqnr(case.expected(), case.execute(case.quantize("8a8w")))
+    refined = case.quantize("8a8w", "--refine")
+    assert sqnr(case.expected(), run_in_pytorch(refined, case.samples)) > plain + 8
+
+    # The report compares each scaled tensor with a float one that is scaled alike.
+    words = ["-i", case.list, "--float", case.model, "--quantized", refined, "-o", case.folder]
+    layers = hexcast("compare", *words, "--per_layer")["layers"]
+    assert len(layers) > 4 and min(layer["sqnr_db"]["accumulated"] for layer in layers) > 25
+
+
 @pytest.mark.slow
 def test_fewer_bits_give_a_smaller_file(tmp_path, stock):
     case = Case.export(tmp_path, nn.Linear(512, 512), rows(1, 512))

@@ -228,12 +228,13 @@ TEST(NearMisses, FactorsInFloatWeights) {
 Graph scale_all_channels(const Graph& graph) {
   Random random(3);
   passes::ChannelScales scales;
-  for (const passes::ScalableTensor& tensor : passes::find_scalable_tensors(graph)) {
-    const int64_t channels = graph.type(tensor.value).shape[tensor.channel_axis];
-    scales[graph.values[tensor.producer->outputs[0]].name] = random.tensor({channels}, 0.1, 10).to_vector<float>();
-  }
+  for (const passes::ScalableChannels& channels : passes::find_scalable_channels(graph))
+    scales[graph.values[channels.id()].name] = random.tensor({channels.count}, 0.1, 10).to_vector<float>();
   return passes::scale_channels(graph, scales);
 }
+
+Var max_pooled(Var y) { return y.builder().add(Pool{Pool::Kind::Max, {2, 2}, {2, 2}, {0, 0}}, {y}); }
+Var doubled(Var y) { return y.builder().add(Resize{Resize::Mode::Linear, {2 * y.size(2), 2 * y.size(3)}}, {y}); }
 
 bool records_scales(const Graph& /*before*/, const Graph& after) {
   return std::ranges::any_of(after.nodes, [](const Node& node) { return !node.origin->channel_scales.empty(); });
@@ -253,7 +254,24 @@ TEST(NearMisses, ChannelScales) {
             {Stays, "a layer that gates itself", WITH(s.dense(x), s.dense(apply(kSigmoid, y) * y))},
             {Stays, "through ReLU6", GRAPH(s.conv(clamp(s.conv(x), 0, 6)))},
             {Stays, "a reader of another axis", GRAPH(s.dense(s.conv(x)))},
-            {Stays, "a residual", WITH(s.conv(x), s.conv(y) + y)},
+            {Fires, "a residual stream", WITH(relu(s.conv(x)), s.conv(relu(s.conv(relu(s.conv(y))) + y)))},
+            {Fires, "a layer that reads and writes the stream", WITH(s.dense(x), s.dense(y - s.dense(y)))},
+            {Fires, "a leaky ReLU", GRAPH(s.conv(apply(kPrelu, s.conv(x), 0.1)))},
+            {Fires, "a pad, a pool and a resize",
+             GRAPH(s.conv(doubled(max_pooled(pad(s.conv(x), {{0, 0, 1, 0}, {0, 0, 1, 2}})))))},
+            {Fires, "a classifier", GRAPH(s.dense(reshape(mean(s.conv(x), {2, 3}), {2, 4})))},
+            {Stays, "a flattened image", GRAPH(s.dense(reshape(s.conv(x), {2, -1})))},
+            {Stays, "a mean over the channels", GRAPH(s.dense(mean(s.conv(x), {1})))},
+            {Stays, "a pool over a linear layer's outputs", GRAPH(s.dense(max_pooled(s.dense(x))))},
+            {Stays, "a pad with ones",
+             GRAPH(s.conv(pad(s.conv(x), {{0, 0, 1, 1}, {0, 0, 1, 1}, Pad::Mode::Constant, 1})))},
+            {Stays, "a pad that shifts the channels",
+             GRAPH(s.conv(pad(narrow(s.conv(x), 1, 0, 3), {{0, 1, 0, 0}, {0, 0, 0, 0}})))},
+            {Stays, "a stream that is an output", WITH(s.conv(x), s.conv(y) + y)},
+            {Stays, "a stream that begins at an input", GRAPH(s.conv(s.conv(x) + x))},
+            {Stays, "an added constant", GRAPH(s.conv(s.conv(x) + s.constant({2, 4, 8, 8})))},
+            {Stays, "a sum of unlike layers", GRAPH(s.conv(s.conv(x) + s.dense(x)))},
+            {Stays, "a sum that broadcasts", GRAPH(s.dense(s.dense(x) + s.dense(x, 1)))},
             {Stays, "a tensor that is an output too", WITH(s.conv(x), s.conv(y), y)},
             {Stays, "an output before the ReLU", WITH(s.conv(x), s.conv(relu(y)), y)},
             {Stays, "quantized weights", GRAPH(linear(s.dense(x), s.per_channel({8, 8}, 0), {}))},

@@ -6,20 +6,30 @@
 
 namespace hexcast::passes {
 
-/// A tensor whose channels can be scaled for free: its producer's constants take a factor, and its readers' weights
-/// take the inverse.
 struct ScalableTensor {
-  const ir::Node* producer;
-  /// The producer's output, or that of a ReLU after it, or its product with the gate of a gated MLP.
   ir::ValueId value;
   int64_t channel_axis;
+  /// The layers that read the tensor.
   std::vector<const ir::Node*> readers;
-  bool is_gated = false;
 };
 
-std::vector<ScalableTensor> find_scalable_tensors(const ir::Graph& graph);
+/// Channels that can be scaled for free: their producers' constants take a factor, and their readers' weights take the
+/// inverse. They may pass through ReLUs, pools and the additions of a residual stream, or through a gated MLP's
+/// product.
+struct ScalableChannels {
+  /// Both lists are in the graph's order. The tensors lack those that only a ReLU or a gate reads.
+  std::vector<const ir::Node*> producers;
+  std::vector<ScalableTensor> tensors;
+  int64_t count = 0;
+  bool is_gated = false;
 
-/// A positive factor for each channel, keyed by the name of the producer's output.
+  /// The first producer's output, which stands for the channels.
+  ir::ValueId id() const { return producers[0]->outputs[0]; }
+};
+
+std::vector<ScalableChannels> find_scalable_channels(const ir::Graph& graph);
+
+/// A positive factor for each channel, keyed by the name of the first producer's output.
 using ChannelScales = std::map<std::string, std::vector<float>>;
 
 /// Scales the channels without changing the graph's outputs, and records the factors in each producer's origin.

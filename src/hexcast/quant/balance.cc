@@ -27,15 +27,17 @@ struct Channel {
 auto fields(Is<Channel> auto& x) { return std::tie(x.range, x.sum, x.squares, x.count); }
 
 using Channels = std::vector<Channel>;
-/// The channels' statistics over the even samples, and over the odd samples.
-using Halves = std::array<Channels, 2>;
+/// The statistics of each tensor that has the same channels: over the even samples, and over the odd samples.
+using Halves = std::array<std::vector<Channels>, 2>;
 
-Channels merged(const Halves& halves) {
-  Channels channels;
-  std::ranges::transform(halves[0], halves[1], std::back_inserter(channels), [](const Channel& a, const Channel& b) {
+std::vector<Channels> merged(const Halves& halves) {
+  const auto both = [](const Channel& a, const Channel& b) {
     return Channel{hull(a.range, b.range), a.sum + b.sum, a.squares + b.squares, a.count + b.count};
-  });
-  return channels;
+  };
+  std::vector<Channels> tensors(halves[0].size());
+  for (size_t i = 0; i < tensors.size(); ++i)
+    std::ranges::transform(halves[0][i], halves[1][i], std::back_inserter(tensors[i]), both);
+  return tensors;
 }
 
 void observe(const Tensor& tensor, int64_t axis, Channels& channels) {
@@ -54,15 +56,23 @@ void observe(const Tensor& tensor, int64_t axis, Channels& channels) {
   }
 }
 
-std::vector<float> factors_for(const Channels& channels, double strength) {
-  double largest = 0;
-  for (const Channel& channel : channels) largest = std::max(largest, channel.range.magnitude());
-  std::vector<float> factors;
-  for (const Channel& channel : channels) {
-    // A channel that is nearly inactive on the samples may be active on other inputs, so its factor is bounded.
-    const double magnitude = std::max(channel.range.magnitude(), largest / 32);
-    factors.push_back(largest > 0 ? static_cast<float>(std::pow(largest / magnitude, strength)) : 1);
+double peak_of(const Channels& channels, const std::vector<float>& factors) {
+  double peak = 0;
+  for (size_t i = 0; i < channels.size(); ++i) peak = std::max(peak, channels[i].range.magnitude() * factors[i]);
+  return peak;
+}
+
+/// A channel's peak counts as a share of its tensor's, in the tensor where that is largest. So no range grows.
+std::vector<float> factors_for(const std::vector<Channels>& tensors, double strength) {
+  // A channel that is nearly inactive on the samples may be active on other inputs, so its factor is bounded.
+  std::vector<double> shares(tensors[0].size(), 1.0 / 32);
+  for (const Channels& channels : tensors) {
+    const double largest = peak_of(channels, std::vector<float>(shares.size(), 1));
+    for (size_t i = 0; i < shares.size(); ++i)
+      shares[i] = std::max(shares[i], largest > 0 ? channels[i].range.magnitude() / largest : 1);
   }
+  std::vector<float> factors;
+  for (const double share : shares) factors.push_back(static_cast<float>(std::pow(share, -strength)));
   return factors;
 }
 
@@ -76,55 +86,70 @@ struct Noise {
   }
 };
 
-Noise predict_noise(const Graph& graph, const passes::ScalableTensor& tensor, const Channels& channels,
-                    const std::vector<float>& factors) {
+double squared_span(const Channels& channels, const std::vector<float>& factors) {
   Range range;
-  Range gains;
-  for (size_t i = 0; i < channels.size(); ++i) {
+  for (size_t i = 0; i < channels.size(); ++i)
     range = hull(range, {channels[i].range.min * factors[i], channels[i].range.max * factors[i]});
-    if (tensor.producer->is_matmul_or_conv()) continue;
-    // A norm's gain has one scale too, and multiplies values of variance 1.
-    const double gain = graph.values[tensor.producer->inputs[1]].data->values<float>()[i] * factors[i];
-    gains = hull(gains, {gain, gain});
-  }
-  const double span_squared = std::pow(range.max - range.min, 2) + std::pow(gains.max - gains.min, 2);
+  return std::pow(range.max - range.min, 2);
+}
+
+/// A norm's gain has one scale too, and multiplies values of variance 1.
+double squared_span_of_gain(const Graph& graph, const Node& norm, const std::vector<float>& factors) {
+  const std::span<const float> gains = graph.values[norm.inputs[1]].data->values<float>();
+  Range range;
+  for (size_t i = 0; i < factors.size(); ++i) range = hull(range, {gains[i] * factors[i], gains[i] * factors[i]});
+  return std::pow(range.max - range.min, 2);
+}
+
+void add_noise_of_reader(const Tensor& weights, const Channels& channels, const std::vector<float>& factors,
+                         double span_squared, Noise& noise) {
   std::vector<double> variances;
   for (size_t i = 0; i < channels.size(); ++i) variances.push_back(channels[i].variance() * factors[i] * factors[i]);
-
-  Noise noise;
-  for (const Node* reader : tensor.readers) {
-    const Tensor& weights = *graph.values[reader->inputs[1]].data;
-    const AxisView view(weights.shape(), 1);
-    const int64_t outputs_per_group = view.outer * view.size / std::ssize(channels);
-    const float* weight = weights.values<float>().data();
-    for (int64_t output = 0; output < view.outer; ++output) {
-      float largest = 0;
-      double variance = 0;
-      const int64_t first = output / outputs_per_group * view.size;
-      for (int64_t input = first; input < first + view.size; ++input) {
-        for (const float* end = weight + view.inner; weight < end; ++weight) {
-          const float scaled = std::abs(*weight) / factors[input];
-          largest = std::max(largest, scaled);
-          noise.activations += span_squared * scaled * scaled;
-          variance += variances[input];
-        }
+  const AxisView view(weights.shape(), 1);
+  const int64_t outputs_per_group = view.outer * view.size / std::ssize(channels);
+  const float* weight = weights.values<float>().data();
+  for (int64_t output = 0; output < view.outer; ++output) {
+    float largest = 0;
+    double variance = 0;
+    const int64_t first = output / outputs_per_group * view.size;
+    for (int64_t input = first; input < first + view.size; ++input) {
+      for (const float* end = weight + view.inner; weight < end; ++weight) {
+        const float scaled = std::abs(*weight) / factors[input];
+        largest = std::max(largest, scaled);
+        noise.activations += span_squared * scaled * scaled;
+        variance += variances[input];
       }
-      noise.weights += 4 * variance * largest * largest;
     }
+    noise.weights += 4 * variance * largest * largest;
+  }
+}
+
+/// In a residual stream, a reader also gets the rounding noise of all earlier tensors.
+Noise predict_noise(const Graph& graph, const passes::ScalableChannels& scalable, const std::vector<Channels>& tensors,
+                    const std::vector<float>& factors) {
+  double span_squared = 0;
+  for (const Node* producer : scalable.producers) {
+    if (producer->traits().is_norm) span_squared += squared_span_of_gain(graph, *producer, factors);
+  }
+  Noise noise;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    span_squared += squared_span(tensors[i], factors);
+    for (const Node* reader : scalable.tensors[i].readers)
+      add_noise_of_reader(*graph.values[reader->inputs[1]].data, tensors[i], factors, span_squared, noise);
   }
   return noise;
 }
 
-/// Returns how far one half of the samples exceeds the other half's range, if the latter alone chose the factors.
-double overshoot(const Channels& chooser, const Channels& other, double strength) {
+/// Returns how far one half of the samples exceeds the other half's ranges, if the latter alone chose the factors.
+double overshoot(const std::vector<Channels>& chooser, const std::vector<Channels>& other, double strength) {
   const std::vector<float> factors = factors_for(chooser, strength);
-  double expected = 0;
-  double found = 0;
+  double most = 1;
   for (size_t i = 0; i < other.size(); ++i) {
-    expected = std::max(expected, chooser[i].range.magnitude() * factors[i]);
-    found = std::max(found, other[i].range.magnitude() * factors[i]);
+    const double expected = peak_of(chooser[i], factors);
+    const double found = peak_of(other[i], factors);
+    if (found > expected) most = std::max(most, found / expected);
   }
-  return found > expected ? found / expected : 1;
+  return most;
 }
 
 double loss_of(const Noise& noise, const Options& options) {
@@ -134,11 +159,11 @@ double loss_of(const Noise& noise, const Options& options) {
   return noise.with_bits(scheme.activations.value_or(kUnsigned16).bits(), weight_bits);
 }
 
-double best_strength(const Graph& graph, const passes::ScalableTensor& tensor, const Halves& halves,
+double best_strength(const Graph& graph, const passes::ScalableChannels& scalable, const Halves& halves,
                      const Options& options) {
-  const Channels channels = merged(halves);
+  const std::vector<Channels> tensors = merged(halves);
   const auto loss_at = [&](double strength) {
-    return loss_of(predict_noise(graph, tensor, channels, factors_for(channels, strength)), options);
+    return loss_of(predict_noise(graph, scalable, tensors, factors_for(tensors, strength)), options);
   };
   const auto risk_at = [&](double strength) {
     return std::max(overshoot(halves[0], halves[1], strength), overshoot(halves[1], halves[0], strength));
@@ -173,56 +198,69 @@ std::vector<float> factors_by_variance(const Channels& channels) {
 }
 
 /// Returns no factors if scaling does not pay.
-std::vector<float> choose_factors(const Graph& graph, const passes::ScalableTensor& tensor, const Halves& halves,
+std::vector<float> choose_factors(const Graph& graph, const passes::ScalableChannels& scalable, const Halves& halves,
                                   const Options& options) {
-  if (tensor.is_gated) return factors_by_variance(merged(halves));
-  const double strength = best_strength(graph, tensor, halves, options);
+  if (scalable.is_gated) return factors_by_variance(merged(halves)[0]);
+  const double strength = best_strength(graph, scalable, halves, options);
   return strength > 0 ? factors_for(merged(halves), strength) : std::vector<float>();
 }
 
-std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passes::ScalableTensor>& tensors,
+std::vector<Halves> measure_channels(const Graph& graph, const std::vector<passes::ScalableChannels>& all,
                                      const Samples& samples, engine::Weights weights) {
   constexpr size_t kEnoughSamples = 16;
+  std::vector<Halves> halves(all.size());
   std::vector<ValueId> ids;
-  for (const passes::ScalableTensor& tensor : tensors) ids.push_back(tensor.value);
-  std::vector<Halves> halves(ids.size());
+  std::vector<std::pair<size_t, size_t>> places;
+  for (size_t i = 0; i < all.size(); ++i) {
+    halves[i].fill(std::vector<Channels>(all[i].tensors.size()));
+    for (size_t k = 0; k < all[i].tensors.size(); ++k) {
+      ids.push_back(all[i].tensors[k].value);
+      places.emplace_back(i, k);
+    }
+  }
   if (ids.empty()) return halves;
   engine::Engine engine(passes::lay_out(with_outputs(graph, ids)), {}, engine::Engine::Halves::Exact, weights);
   size_t half = 0;
   samples.spread(kEnoughSamples).for_each("Measuring channels", [&](const Tensors& sample) {
     const Tensors values = engine.run(sample);
-    parallel_for(std::ssize(values), 1,
-                 [&](int64_t i, int64_t) { observe(values[i], tensors[i].channel_axis, halves[i][half]); });
+    parallel_for(std::ssize(values), 1, [&](int64_t output, int64_t) {
+      const auto [i, k] = places[output];
+      observe(values[output], all[i].tensors[k].channel_axis, halves[i][half][k]);
+    });
     half = 1 - half;
   });
   return halves;
 }
 
-}  // namespace
-
-Graph balance_channels(const Graph& graph, const Samples& samples, const Options& options, const Memo& memo) {
-  std::vector<passes::ScalableTensor> tensors = passes::find_scalable_tensors(graph);
-  // Only narrow weights gain from scaling a gated tensor, and only 16 bits have room for its producer's scaled output.
-  const bool scales_gated = options.scheme.has_narrow_weights() && options.scheme.activations == kUnsigned16;
-  if (!scales_gated) std::erase_if(tensors, std::mem_fn(&passes::ScalableTensor::is_gated));
-  // Scaling a layer's inputs would move weights that are already quantized off their grid.
-  std::erase_if(tensors, [&](const passes::ScalableTensor& tensor) {
+/// Scaling a layer's inputs would move weights that are already quantized off their grid.
+bool has_quantized_reader(const Graph& graph, const passes::ScalableChannels& scalable) {
+  return std::ranges::any_of(scalable.tensors, [&](const passes::ScalableTensor& tensor) {
     return std::ranges::any_of(tensor.readers, [&](const Node* reader) {
       return exact_encoding(*graph.values[reader->inputs[1]].data, 0, kSigned8).has_value();
     });
   });
+}
+
+}  // namespace
+
+Graph balance_channels(const Graph& graph, const Samples& samples, const Options& options, const Memo& memo) {
+  std::vector<passes::ScalableChannels> all = passes::find_scalable_channels(graph);
+  // Only narrow weights gain from scaling a gated tensor, and only 16 bits have room for its producer's scaled output.
+  const bool scales_gated = options.scheme.has_narrow_weights() && options.scheme.activations == kUnsigned16;
+  if (!scales_gated) std::erase_if(all, std::mem_fn(&passes::ScalableChannels::is_gated));
+  std::erase_if(all, std::bind_front(has_quantized_reader, std::cref(graph)));
   const engine::Weights weights = weights_for_statistics(options);
   const std::vector<Halves> halves = memo.remember(Digest("channels").add(scales_gated, weights),
-                                                   [&] { return measure_channels(graph, tensors, samples, weights); });
-  std::vector<std::vector<float>> chosen(tensors.size());
-  parallel_for(samples.count > 1 ? std::ssize(tensors) : 0, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) chosen[i] = choose_factors(graph, tensors[i], halves[i], options);
+                                                   [&] { return measure_channels(graph, all, samples, weights); });
+  std::vector<std::vector<float>> chosen(all.size());
+  parallel_for(samples.count > 1 ? std::ssize(all) : 0, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) chosen[i] = choose_factors(graph, all[i], halves[i], options);
   });
   passes::ChannelScales scales;
   std::map<ValueId, std::string> keys;
   if (memo.shared != nullptr) keys = keys_of_layers(graph);
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const ValueId output = tensors[i].producer->outputs[0];
+  for (size_t i = 0; i < all.size(); ++i) {
+    const ValueId output = all[i].id();
     std::vector<float>& factors = chosen[i];
     if (keys.contains(output))
       factors = memo.shared->channel_scales.try_emplace(keys.at(output), factors).first->second;

@@ -19,13 +19,23 @@ using namespace ir;
 
 std::span<const float> floats(const Tensor& tensor) { return tensor.values<float>(); }
 
-/// Returns the bounds beyond which the node's only reader, a clamp or a gate, gives the same result for all values.
-Clamp following_clamp(const Uses& uses, const Node& node) {
-  const Node* next = uses.sole_reader(node.outputs[0]);
-  while (next != nullptr && (flow_of(next->op) == Flow::Moves || next->as<Requantize>() != nullptr))
-    next = uses.sole_reader(next->outputs[0]);
-  if (next != nullptr && passes::is_gate(*next)) return {passes::kLowestGated, kInfinity};
-  return next != nullptr && next->as<Clamp>() != nullptr ? *next->as<Clamp>() : Clamp();
+/// Returns the bounds beyond which the node's only reader gives the same result for all values.
+/// That reader may be a clamp, a gate, or a sum that saturates.
+Clamp following_clamp(const Graph& graph, const Uses& uses, const Node& node) {
+  ValueId id = node.outputs[0];
+  const Node* next = uses.sole_reader(id);
+  while (next != nullptr && (flow_of(next->op) == Flow::Moves || next->as<Requantize>() != nullptr)) {
+    id = next->outputs[0];
+    next = uses.sole_reader(id);
+  }
+  if (next == nullptr) return {};
+  if (passes::is_gate(*next)) return {passes::kLowestGated, kInfinity};
+  if (next->applies(kAdd)) {
+    const std::optional<Encoding>& sum = graph.type(next->outputs[0]).encoding;
+    const std::optional<Encoding>& other = graph.type(next->inputs[next->inputs[0] == id ? 1 : 0]).encoding;
+    if (sum && other) return {sum->lowest() - other->highest(), kInfinity};
+  }
+  return next->as<Clamp>() != nullptr ? *next->as<Clamp>() : Clamp();
 }
 
 /// Masked scores saturate on purpose, so values below this floor are left out of a layer's figures.
@@ -104,7 +114,7 @@ class Prober {
           node->inputs, [&](ValueId id) { return graph_.is_constant(id) && graph_.type(id).dtype == DType::F32; });
       names.insert(output.name);
       positions_[output.name] = tallies_.size();
-      tallies_.push_back({node, following_clamp(uses, *node), floor_of(masks, *node), has_weights,
+      tallies_.push_back({node, following_clamp(graph_, uses, *node), floor_of(masks, *node), has_weights,
                           describe_layer(graph_, *node), agreement});
       tallies_.back().layer.rule_tensor = name_in_model(graph_, uses, *node, model_names);
     }

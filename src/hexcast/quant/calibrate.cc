@@ -46,8 +46,17 @@ void make_room_for_masks(const Graph& graph, const Sharing& sharing, const std::
   }
 }
 
-bool is_gated(const Sharing& sharing, ValueId id) {
-  return sharing.sole_consumer[id] != nullptr && passes::is_gate(*sharing.sole_consumer[id]);
+/// Returns the value below which a tensor's only reader gives the same result, or else minus infinity. That reader may
+/// be a gate, or a sum before a ReLU, which the other addend can lift by no more than its peak.
+double lowest_that_matters(const Sharing& sharing, ValueId id, const std::vector<Range>& ranges,
+                           const std::vector<Range>& seen) {
+  const Node* reader = sharing.sole_consumer[id];
+  if (reader == nullptr) return -kInfinity;
+  if (passes::is_gate(*reader)) return passes::kLowestGated;
+  if (!reader->applies(kAdd) || !sharing.is_clamped(reader->outputs[0])) return -kInfinity;
+  const ValueId other = sharing.source[reader->inputs[sharing.source[reader->inputs[0]] == id ? 1 : 0]];
+  const double peak = std::max(ranges[other].max, seen[other].max);
+  return std::min(sharing.sole_consumer[reader->outputs[0]]->as<Clamp>()->min - peak, 0.0);
 }
 
 float limit_of(const passes::Masks& masks, ValueId id) {
@@ -166,8 +175,8 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   make_room_for_peaks(graph, sharing, seen, all_tails, samples.count, kUnsigned16, ranges.wide);
   for (const Observation& observation : observations) {
     const ValueId id = observation.id;
-    if (!is_gated(sharing, id)) continue;
-    for (Range* range : {&ranges.narrow[id], &ranges.wide[id]}) range->min = std::max(range->min, passes::kLowestGated);
+    for (std::vector<Range>* all : {&ranges.narrow, &ranges.wide})
+      (*all)[id].min = std::max((*all)[id].min, lowest_that_matters(sharing, id, *all, seen));
   }
   make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned8, ranges.narrow);
   make_room_for_masks(graph, sharing, masks.may_be_masked, kUnsigned16, ranges.wide);
@@ -177,7 +186,8 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
     for (const auto& [id, is_watched, statistics, was_masked, magnitudes, tails] : observations) {
       if (!is_watched || uses.producer(id) == nullptr || sharing.source[id] != id || sharing.keeps_whole_numbers[id])
         continue;
-      const bool keeps_its_minimum = masks.may_be_masked[id] || is_gated(sharing, id);
+      const bool is_cut = ranges.narrow[id].min <= lowest_that_matters(sharing, id, ranges.narrow, seen);
+      const bool keeps_its_minimum = masks.may_be_masked[id] || is_cut;
       tunable.push_back({id, &ranges.narrow[id], statistics.extremes(), keeps_its_minimum});
     }
     ranges.narrow = memo.remember(Digest("tuned ranges").add(ranges.narrow), [&] {

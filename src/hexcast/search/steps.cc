@@ -87,6 +87,10 @@ double widening_cost(const Graph& graph, const Node& node) {
 /// A conversion reads and writes its tensor once more.
 double conversion_cost(const Group& group) { return 3 * group.elements; }
 
+/// In a fit to the compiler's estimates for 200 mixes of five CNNs, a conversion between 8 and 16 bits costs this much
+/// more than its bytes, when set against `widening_cost`.
+constexpr double kSlownessOfConversions = 2.5;
+
 /// Widens one group at a time, and keeps count of the conversions between widened nodes and the others.
 class Widener {
  public:
@@ -141,7 +145,7 @@ class Widener {
       const Group& other = groups_[index];
       const size_t before = std::ranges::count_if(other.nodes, [&](size_t node) { return is_wide_[node]; });
       const bool is_complete = before + added == other.nodes.size();
-      offer.cost += conversion_cost(other) * ((is_complete ? 0 : 1) - (before > 0 ? 1 : 0));
+      offer.cost += kSlownessOfConversions * conversion_cost(other) * ((is_complete ? 0 : 1) - (before > 0 ? 1 : 0));
       if (is_complete) offer.noise += other.noise;
     }
     return offer;

@@ -17,7 +17,7 @@ struct LlmBuildOptions {
   std::string scheme = {};
   int kv_bits = 0;
   Path calibration = {};
-  int64_t calibration_tokens = 8192;
+  std::optional<int64_t> calibration_tokens = std::nullopt;
   std::string mode = "hybrid";
   int64_t prefill_tokens = 32;
   int64_t context = 512;
@@ -59,7 +59,8 @@ struct LlmBuildOptions {
     options.add(&recipe, "recipe", "A TOML file that sets the precision of single layers");
     options.add(&kv_bits, "kv_bits", "The KV cache's bits, 8 or 16").defaults_to("16, where the chip can");
     options.add(&calibration, "calibration", "Text, or chats in a .jsonl").defaults_to("text that the model writes");
-    options.add(&calibration_tokens, "calibration_tokens", "How many tokens of that text to use");
+    options.add(&calibration_tokens, "calibration_tokens", "How many tokens of that text to use")
+        .defaults_to("8192; 16384 for a small model with 4-bit weights");
     options.add(&calibration_images, "calibration_images", "Photos or their folders, for a model with images")
         .defaults_to("images that hexcast draws");
     options.add(&mode, "model_mode", "hybrid, with a method for prefill, or kv");

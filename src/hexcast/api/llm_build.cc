@@ -161,8 +161,9 @@ class BundleBuild {
   /// With images, the model's answers about them make up half of the tokens. The text comes last, as a target is
   /// measured on the last window.
   Tensor calibration_windows(const llm::Weights& weights) const {
-    if (!vision_) return text_windows(weights, options_.calibration_tokens);
-    const int64_t count = divide_up(options_.calibration_tokens, 2);
+    const int64_t in_all = options_.calibration_tokens.value_or(llm::default_calibration_tokens(config_, plan_.recipe));
+    if (!vision_) return text_windows(weights, in_all);
+    const int64_t count = divide_up(in_all, 2);
     Digest key = digest_of(bundle_);
     for (const auto& [first_token, rows] : vision_->embeddings()->all()) key.add(rows.bytes());
     const Tensor with_images = remembered_windows(key, count, [&] {
@@ -171,22 +172,22 @@ class BundleBuild {
     return llm::join_windows(with_images, text_windows(weights, count));
   }
 
-  std::optional<Tensor> varied_windows(const llm::Weights& weights) const {
-    if (!llm::needs_varied_text(plan_.recipe)) return std::nullopt;
-    constexpr int64_t kEnoughTokens = 2048;
-    const int64_t count = std::min(divide_up(options_.calibration_tokens, 4), kEnoughTokens);
+  std::optional<Tensor> varied_windows(const llm::Weights& weights, int64_t calibration_tokens) const {
+    const int64_t count = llm::varied_token_count(config_, plan_.recipe, calibration_tokens);
+    if (count == 0) return std::nullopt;
     return remembered_windows(Digest("varied text").add(digest_of(bundle_).text()), count,
                               [&] { return generate_varied_text(weights, config_, *language_, count); });
   }
 
   llm::Quantized quantize(const llm::Checkpoint& checkpoint, const OutputFolder& folder) const {
     const llm::Weights weights = float_weights(checkpoint, config_, bundle_.is_rotated);
+    const Tensor windows = calibration_windows(weights);
     return llm::quantize(
         config_, weights, float_weights(checkpoint, config_, false),
         {plan_.recipe,
          plan_.target,
-         calibration_windows(weights),
-         varied_windows(weights),
+         windows,
+         varied_windows(weights, windows.size()),
          {target_.options.cache, digest_of(bundle_)},
          folder.staging(),
          vision_ ? vision_->embeddings() : nullptr,

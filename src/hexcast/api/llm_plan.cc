@@ -58,7 +58,7 @@ llm::Methods methods_of(const LlmBuildOptions& options) {
   constexpr int64_t kLongest = 1 << 17;
   if (options.context < 4 || options.context > kLongest)
     throw UsageError(format("{} must be from 4 to {}", spelled("max_seq_len"), kLongest));
-  if (options.calibration_tokens < 1) throw UsageError(spelled("calibration_tokens") + " must be positive");
+  if (options.calibration_tokens.value_or(1) < 1) throw UsageError(spelled("calibration_tokens") + " must be positive");
   const int64_t prefill_tokens = options.mode == "kv" ? 0 : options.prefill_tokens;
   if (options.mode == "hybrid" && (prefill_tokens < 1 || prefill_tokens >= options.context))
     throw UsageError(format("{} must be from 1 to {}, below {}", spelled("prefill_ar_len"), options.context - 1,

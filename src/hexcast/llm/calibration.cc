@@ -118,6 +118,12 @@ Tensor generate_varied_text(const Weights& weights, const Config& config, const 
   for (const std::string& start : starts) openings.push_back(language.tokenizer.encode_whole(start));
   for (const char* request : {"Tell me a story.", "How can I sleep better?"})
     openings.push_back(language.encode({{"user", request}}, true));
+  // Only a calibration with more than 2,048 such tokens gets to these.
+  for (const char* start :
+       {"SELECT", "#!/bin/bash\n", "    def __init__(self", "\\begin{theorem}", "Section 1. This Agreement",
+        "Ingredients:", "\"Where are you going?\" she", "Abstract\n\nWe", "The patient was", "Shares of",
+        "La historia de", "Q: How do I", "lol i just", "Once upon a time", "func main() {", "| Name |"})
+    openings.push_back(language.tokenizer.encode_whole(start));
   std::erase_if(openings, [](const Tokens& each) { return each.empty(); });
   for (const Tokens& opening : openings) check_tokens(config, opening);
   return generate_calibration(weights, config, openings, nullptr, token_count);
@@ -141,7 +147,7 @@ Tensor generate_calibration(const Weights& weights, const Config& config, const 
   std::vector<Tokens> documents;
   Progress progress("Writing text to calibrate on", rounds * length);
   for (int64_t round = 0; round < rounds; ++round) {
-    for (int64_t i = 0; i < kStreams; ++i) documents.push_back(openings[(i + round) % openings.size()]);
+    for (int64_t i = 0; i < kStreams; ++i) documents.push_back(openings[documents.size() % openings.size()]);
     const std::span<Tokens> texts = std::span(documents).last(kStreams);
     decoder.rewind(0);
     for (int64_t position = 0; position < length; ++position, progress.step()) {

@@ -29,10 +29,28 @@ std::pair<Tensor, Tensor> split_windows(const Tensor& windows, const QuantizeSet
           Tensor::of({std::ssize(held_out) / length, length}, held_out)};
 }
 
+/// GPTQ fits 4-bit weights so closely to its text that they are worse on other text.
+bool may_overfit(const quant::Recipe& recipe) {
+  return recipe.options.refine && (recipe.options.scheme.has_narrow_weights() || recipe.options.settings.mixed);
+}
+
+/// A small model loses the most at 4 bits, and more tokens cost it only a few minutes.
+bool is_small(const Config& config) {
+  constexpr int64_t kMostWeights = 500'000'000;
+  const ir::Graph outline = whole_graph(config, weights_without_data(config), {1, 1});
+  int64_t count = 0;
+  for (const ir::Value& value : outline.values) count += value.data ? element_count(value.type.shape) : 0;
+  return count <= kMostWeights;
+}
+
 }  // namespace
 
-bool needs_varied_text(const quant::Recipe& recipe) {
-  return recipe.options.refine && (recipe.options.scheme.has_narrow_weights() || recipe.options.settings.mixed);
+int64_t default_calibration_tokens(const Config& config, const quant::Recipe& recipe) {
+  return may_overfit(recipe) && is_small(config) ? 16384 : 8192;
+}
+
+int64_t varied_token_count(const Config& config, const quant::Recipe& recipe, int64_t calibration_tokens) {
+  return may_overfit(recipe) ? divide_up(calibration_tokens, is_small(config) ? 2 : 4) : 0;
 }
 
 int64_t common_tokens_for(const Config& config, const quant::Recipe& recipe) {

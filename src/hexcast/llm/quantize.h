@@ -33,8 +33,11 @@ struct Quantized {
   std::optional<TargetResult> target = std::nullopt;
 };
 
-/// Whether any weights may get under 8 bits, which fit themselves to the kind of the calibration text.
-bool needs_varied_text(const quant::Recipe& recipe);
+int64_t default_calibration_tokens(const Config& config, const quant::Recipe& recipe);
+
+/// Returns how many tokens of varied text the model should write, so that weights under 8 bits suit more than the kind
+/// of the calibration text. That is 0 for wider weights.
+int64_t varied_token_count(const Config& config, const quant::Recipe& recipe, int64_t calibration_tokens);
 
 /// Returns how many tokens keep 8 bits in the LM head, if the others get blockwise weights, and else 0.
 int64_t common_tokens_for(const Config& config, const quant::Recipe& recipe);

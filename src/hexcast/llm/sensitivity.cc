@@ -106,7 +106,7 @@ std::vector<pipeline::LayerNoise> noises_of_layers(const Config& config, const W
   pipeline::LayerNoise head = {kRareLogits, 0,
                                static_cast<double>((config.vocabulary - config.common_tokens) * config.width)};
   std::vector<pipeline::LayerNoise> noises =
-      estimate_noises(model, samples.spread(divide_up(kEnoughTokens, window)), [&](const Tensors& hidden) {
+      estimate_noises(model, samples, divide_up(kEnoughTokens, window), [&](const Tensors& hidden) {
         HeadGradients gradient_for(config, weights);
         Tensors gradients;
         for (const Tensor& each : hidden) gradients.push_back(gradient_for(each));

@@ -91,6 +91,18 @@ void accumulate_gradient(Tensors& sums, size_t sample, Tensor gradient) {
   std::ranges::transform(sum, gradient.values<float>(), sum.begin(), std::plus{});
 }
 
+/// A block that amends its outputs knows each sample by its number among all of them.
+quant::Samples keep_some_samples(BlockModel& model, const quant::Samples& samples, size_t most) {
+  std::vector<size_t> numbers(samples.count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  numbers = quant::spread(numbers, most);
+  for (Block& block : model.blocks) {
+    if (!block.amend) continue;
+    block.amend = [numbers, amend = block.amend](size_t sample, Tensors& outputs) { amend(numbers[sample], outputs); };
+  }
+  return samples.picked(numbers);
+}
+
 }  // namespace
 
 double noise_of_rounding(const Tensor& x, std::span<const float> gains) {
@@ -116,8 +128,9 @@ double noise_of_rounding(const Tensor& x, std::span<const float> gains) {
   return std::isfinite(noise) ? noise : 0;
 }
 
-std::vector<LayerNoise> estimate_noises(const BlockModel& model, const quant::Samples& samples,
+std::vector<LayerNoise> estimate_noises(BlockModel model, const quant::Samples& all_samples, size_t most_samples,
                                         const GradientSeed& seed) {
+  const quant::Samples samples = keep_some_samples(model, all_samples, most_samples);
   Progress progress("Finding the sensitive layers", 2 * model.blocks.size() - 3);
   const ContextScope quiet(without_progress());
   std::vector<std::vector<Tensors>> inputs;

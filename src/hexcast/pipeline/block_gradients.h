@@ -16,8 +16,8 @@ double noise_of_rounding(const Tensor& x, std::span<const float> gains);
 using GradientSeed = std::function<Tensors(const Tensors& inputs)>;
 
 /// Estimates the noise of the linear layers in all blocks but the first and the last, by one backward pass through the
-/// float model. Only one block's weights are in memory at a time.
-std::vector<LayerNoise> estimate_noises(const BlockModel& model, const quant::Samples& samples,
+/// float model, on at most so many of the samples. Only one block's weights are in memory at a time.
+std::vector<LayerNoise> estimate_noises(BlockModel model, const quant::Samples& all_samples, size_t most_samples,
                                         const GradientSeed& seed);
 
 }  // namespace hexcast::pipeline

@@ -38,8 +38,9 @@ class MomentsMeter::Gatherer {
     size_ = element_count(weights_) / weights_[0];
     block_size_ = block_size_for(weights_, effort);
     groups_ = conv_ != nullptr ? conv_->groups : 1;
-    // Neighbouring windows are much alike, so more windows than this add little.
-    const int64_t enough = (effort == Effort::Quick ? 4 : 8) * std::max<int64_t>(block_size_, groups_ > 1 ? 256 : 1024);
+    // Neighbouring windows of a convolution are much alike, so more of them add less than more tokens do.
+    const int64_t rows_for_each_input = effort == Effort::Quick ? 4 : (conv_ != nullptr ? 8 : 32);
+    const int64_t enough = rows_for_each_input * std::max<int64_t>(block_size_, groups_ > 1 ? 256 : 1024);
     rows_per_sample_ = divide_up(enough, static_cast<int64_t>(sample_count));
   }
 

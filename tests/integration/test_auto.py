@@ -191,6 +191,25 @@ def test_refining_evens_out_the_channels_of_a_residual_stream(save):
     assert len(layers) > 4 and min(layer["sqnr_db"]["accumulated"] for layer in layers) > 25
 
 
+def images_of_loudness(*factors):
+    return [(factor * torch.rand(1, 8, 32, 32),) for factor in factors]
+
+
+@pytest.mark.parametrize("target", [30, 42])
+def test_a_fresh_image_may_be_louder_than_all_samples(save, target):
+    factors = 1 + torch.log(32 / torch.arange(1, 33))
+    samples = images_of_loudness(*factors.flip(0).roll(1))
+    case = save(nn.Sequential(nn.Conv2d(8, 8, 1), nn.ReLU(), nn.Conv2d(8, 8, 1)), *samples)
+    quantized = quantize(case, "--target_sqnr", target)["quantized"]
+    assert unseen_sqnr(case, quantized, images_of_loudness(1.7 * factors.max())) > target - 3
+
+
+def test_tuned_ranges_do_not_give_up_a_loud_sample(save):
+    case = save(nn.Conv2d(8, 8, 1, bias=False), *images_of_loudness(1, 1, 60, *[1] * 45))
+    # The loud sample holds nearly all of the signal.
+    assert sqnr(case.expected(), case.execute(case.quantize("8a8w", "--refine", status=None))) > 15
+
+
 @pytest.mark.slow
 def test_fewer_bits_give_a_smaller_file(tmp_path, stock):
     case = Case.export(tmp_path, nn.Linear(512, 512), rows(1, 512))

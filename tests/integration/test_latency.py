@@ -59,6 +59,7 @@ def test_the_frontier_and_a_target_for_latency(case, tmp_path):
     for faster, finer in itertools.pairwise(models):
         assert faster["latency_ms"]["predicted"] < finer["latency_ms"]["predicted"]
         assert faster["sqnr_db"] < finer["sqnr_db"]
+    assert all(model["meets_target"] == (model["problems"] == []) for model in models)
 
     limit = (models[-2]["latency_ms"]["predicted"] + models[-1]["latency_ms"]["predicted"]) / 2
     within = build(case, tmp_path, "--target_latency", limit)

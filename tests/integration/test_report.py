@@ -38,6 +38,13 @@ def test_a_planted_bad_range_ranks_first(case, module, reach, cause):
     assert (worst["sqnr_db"]["clipping"] < worst["sqnr_db"]["rounding"]) == (cause == "narrow")
 
 
+def test_the_layers_figures_include_the_one_sample_that_is_clipped(save):
+    case = save(nn.Linear(32, 32), *[(randn(200, 32),) for _ in range(24)])
+    quantized = case.quantize("16a8w")
+    torch.save(10 * randn(200, 32), case.folder / "input_1_0.pt")
+    assert "narrow" in compare(case, "--quantized", quantized)["layers"][0]["cause"]
+
+
 def test_a_layers_figures_are_those_of_pytorch(save):
     case = save(nn.Sequential(nn.Linear(32, 32)), (randn(200, 32),))
     quantized = case.quantize("16a4w", "--no_refine")

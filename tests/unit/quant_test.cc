@@ -62,6 +62,23 @@ TEST(Observers, TheHistogramClipsARareOutlier) {
   EXPECT_THAT(observed(quant::Observer::Histogram, {values}).max, testing::AllOf(testing::Gt(1), testing::Lt(15)));
 }
 
+TEST(Observers, TheSearchLeavesRoomForALouderSampleButNotForAHigherSpike) {
+  const auto highest_with = [](size_t loud_count, bool is_for_search) {
+    quant::Statistics statistics(quant::Observer::Histogram, 1e30F, is_for_search);
+    Random random(1);
+    for (int sample = 1; sample <= 16; ++sample) {
+      std::vector<float> values = random.tensor({400'000}).to_vector<float>();
+      // The peaks have an exponential tail, and the highest is 4.8.
+      std::fill_n(values.begin(), loud_count, 2 + std::log(16.0F / static_cast<float>(sample)));
+      statistics.add_sample(values);
+    }
+    return statistics.range(kUnsigned8).max;
+  };
+  EXPECT_LT(highest_with(100'000, false), 4.8);
+  EXPECT_GT(highest_with(100'000, true), 8);
+  EXPECT_LT(highest_with(1, true), 2.5);
+}
+
 TEST(Observers, AThinnedHistogramFindsTheSameRangeAndKeepsALateOutlier) {
   quant::Statistics full(quant::Observer::Histogram, 1e30F);
   quant::Statistics thinned(quant::Observer::Histogram, 1e30F, true);
@@ -73,7 +90,8 @@ TEST(Observers, AThinnedHistogramFindsTheSameRangeAndKeepsALateOutlier) {
     thinned.add_sample(values);
   }
   EXPECT_GT(full.range(kUnsigned8).max, 8);
-  EXPECT_NEAR(thinned.range(kUnsigned8).max, full.range(kUnsigned8).max, 0.4);
+  // The thinned one is the search's, which leaves some room above the outlier.
+  EXPECT_NEAR(thinned.range(kUnsigned8).max, full.range(kUnsigned8).max + 1, 1);
   EXPECT_NEAR(thinned.range(kUnsigned8).min, full.range(kUnsigned8).min, 0.05);
 }
 

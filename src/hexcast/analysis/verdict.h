@@ -30,6 +30,8 @@ struct SampleFigure {
   std::string name;
   double sqnr_db = 0;
   std::string ran_on;
+  /// The sample's position in its dataset.
+  size_t number = 0;
 };
 
 inline constexpr const char* kFileNotChecked = "the compiled file, which did not run";

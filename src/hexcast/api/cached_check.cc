@@ -23,8 +23,8 @@ auto fields(Is<Comparison> auto& x) {
 }
 
 auto fields(Is<SampleFigure> auto& x) {
-  auto& [name, sqnr_db, ran_on] = x;
-  return std::tie(name, sqnr_db, ran_on);
+  auto& [name, sqnr_db, ran_on, number] = x;
+  return std::tie(name, sqnr_db, ran_on, number);
 }
 
 /// Only a compiled model has nodes on the CPU and faults.

@@ -218,7 +218,7 @@ class Comparer {
       add_problems(pair.errors.figures(), analysis::kFloor, tested.name, describe_sample, verdict);
       if (&tested != &last) continue;
       for (const auto& [sample, sqnr_db] : pair.errors.worst_samples())
-        verdict.worst_samples.push_back({describe_sample(sample), sqnr_db, verdict.ran_on});
+        verdict.worst_samples.push_back({describe_sample(sample), sqnr_db, verdict.ran_on, sample});
     }
     if (last.name != "compiled") verdict.not_checked.emplace_back("a compiled file");
     if (first.name != "float")
@@ -249,7 +249,7 @@ CompareResult compare(const CompareOptions& options) {
   const quant::Samples samples = comparer->samples();
   // The forms' memory is better spent on the layers.
   comparer.reset();
-  if (options.per_layer) api::add_layers(layer_sources(options, samples.read(0)), samples, report);
+  if (options.per_layer) api::add_layers(layer_sources(options, samples.read(0)), samples, samples.numbers(), report);
   CompareResult result = api::save_report(report, models, folder);
   result.is_binding = !options.scoring.expected.empty();
   folder.commit();

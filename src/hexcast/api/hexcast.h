@@ -189,6 +189,8 @@ struct FrontierModel {
   /// Of the quantized model, on the host engine.
   double sqnr_db = 0;
   bool meets_target = false;
+  /// Why it does not.
+  std::vector<std::string> problems = {};
 };
 
 struct BuildResult {

@@ -83,9 +83,15 @@ void add_compiled_layers(const LayerSources& sources, const ir::Graph& graph, co
 
 }  // namespace
 
-void add_layers(const LayerSources& sources, const quant::Samples& samples, analysis::Report& report) {
+void add_layers(const LayerSources& sources, const quant::Samples& samples, const std::vector<size_t>& measured,
+                analysis::Report& report) {
   constexpr size_t kMostProbed = 8;
-  const std::vector<Tensors> probed = samples.spread(kMostProbed).all();
+  std::vector<size_t> numbers = quant::spread(measured, kMostProbed);
+  if (numbers.size() < measured.size() && report.verdict && !report.verdict->worst_samples.empty()) {
+    const size_t worst = report.verdict->worst_samples.front().number;
+    if (std::ranges::count(numbers, worst) == 0) numbers.front() = worst;
+  }
+  const std::vector<Tensors> probed = samples.picked(numbers).all();
   report.layer_sample_count = probed.size();
   ir::Graph graph =
       load_at_shapes_of(sources.quantized.empty() ? sources.float_model : sources.quantized, probed.at(0));
@@ -94,7 +100,7 @@ void add_layers(const LayerSources& sources, const quant::Samples& samples, anal
     pipeline::SourceLines(float_model).add_to(graph);
     report.layers = analysis::probe_layers(float_model, graph, probed, analysis::Depth::Everything);
   }
-  if (sources.program) add_compiled_layers(sources, graph, samples, report);
+  if (sources.program) add_compiled_layers(sources, graph, samples.picked(measured), report);
 }
 
 }  // namespace hexcast::api

@@ -16,7 +16,9 @@ struct LayerSources {
   size_t most_emulated = SIZE_MAX;
 };
 
-/// Measures each layer on some of the samples, and adds the layers to the report.
-void add_layers(const LayerSources& sources, const quant::Samples& samples, analysis::Report& report);
+/// Measures each layer on some of the `measured` samples, and adds the layers to the report. The verdict's worst sample
+/// is among those, as it may hold most of the error.
+void add_layers(const LayerSources& sources, const quant::Samples& samples, const std::vector<size_t>& measured,
+                analysis::Report& report);
 
 }  // namespace hexcast::api

@@ -69,7 +69,8 @@ struct LlmBuildOptions {
     options.add(&shorter_contexts, "shorter_contexts",
                 "Further contexts, as in 512,1024, for a text that is still short");
     options.add(&share_weights, "no_weight_sharing", "Twice the size, but the emulator loads the file").inverted();
-    options.add(&shards, "num_sharding", "The least number of context binaries").defaults_to("one for 600M weights");
+    options.add(&shards, "num_sharding", "The least number of context binaries")
+        .defaults_to("one for each 260M weights, up to 6");
     options.add(&shared_buffer, "shared_buffer", "Pass inputs and outputs in memory that the app shares with the NPU")
         .defaults_to("on");
     options.add(&performance_mode, "htp_performance_mode", qnn::kPerformanceModeHelp)

@@ -203,7 +203,7 @@ BuildResult MethodBuild::finish(CompileResult file, const std::string& report_pr
     if (is_of_bundle_ && (form != "float" || Path(name).is_absolute())) name = Path(name).filename().string();
   }
   report.input_list = measured_list_of(quantization_).string();
-  if (options_.per_layer) add_layers(sources, lists_->dataset.samples.picked(lists_->dataset.measured), report);
+  if (options_.per_layer) add_layers(sources, lists_->dataset.samples, lists_->dataset.measured, report);
   report.timing = timing_of(method, report.layers.empty() ? effects_ : report.layers);
   report.has_16x16 = target_.options.chip.has_16x16();
   report.has_fp16 = target_.options.chip.has_fp16;

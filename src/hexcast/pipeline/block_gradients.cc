@@ -93,9 +93,7 @@ void accumulate_gradient(Tensors& sums, size_t sample, Tensor gradient) {
 
 /// A block that amends its outputs knows each sample by its number among all of them.
 quant::Samples keep_some_samples(BlockModel& model, const quant::Samples& samples, size_t most) {
-  std::vector<size_t> numbers(samples.count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  numbers = quant::spread(numbers, most);
+  const std::vector<size_t> numbers = quant::spread(samples.numbers(), most);
   for (Block& block : model.blocks) {
     if (!block.amend) continue;
     block.amend = [numbers, amend = block.amend](size_t sample, Tensors& outputs) { amend(numbers[sample], outputs); };

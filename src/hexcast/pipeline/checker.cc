@@ -264,7 +264,7 @@ void Checker::describe_results(const search::Results& results, bool has_run_comp
   for (const auto& [position, sqnr_db] : results.errors.worst_samples()) {
     const TestSample& test = judge_->tests()[position];
     verdict.worst_samples.push_back(
-        {dataset_.describe(test.number), sqnr_db, test.is_compiled ? verdict.ran_on : "host engine"});
+        {dataset_.describe(test.number), sqnr_db, test.is_compiled ? verdict.ran_on : "host engine", test.number});
   }
 }
 

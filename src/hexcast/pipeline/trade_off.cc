@@ -1,6 +1,7 @@
 #include "hexcast/pipeline/trade_off.h"
 
 #include <ranges>
+#include <set>
 
 #include "hexcast/base/text.h"
 #include "hexcast/latency/parameters.h"
@@ -23,10 +24,12 @@ double find_finest_that_fits(const std::vector<search::Mix>& mixes, double milli
   size_t first = 0;
   size_t end = mixes.size();
   double correction = 1;
+  std::set<size_t> tried;
   for (int round = 0; first < end; ++round) {
     const size_t guess = std::clamp(finest_within(mixes, milliseconds / correction), first, end - 1);
     const size_t index = round < kRoundsOfGuesses ? guess : (first + end) / 2;
     const double time = compiled_time_of(mixes[index]);
+    tried.insert(index);
     // A compiled model's prediction rests on the compiler's estimate, so it corrects the rough ones of its neighbours.
     correction = time / mixes[index].milliseconds;
     if (time > milliseconds) {
@@ -36,6 +39,9 @@ double find_finest_that_fits(const std::vector<search::Mix>& mixes, double milli
     first = index + 1;
     if (finest_within(mixes, kErrorOfGuess * milliseconds / correction) < first) break;
   }
+  // A near miss does not rule out a finer mix, which can be faster for having fewer conversions.
+  const size_t last_chance = finest_within(mixes, kErrorOfGuess * milliseconds / correction);
+  if (last_chance >= first && !tried.contains(last_chance)) compiled_time_of(mixes[last_chance]);
   return correction;
 }
 

@@ -167,6 +167,11 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
     ranges.narrow[id] = is_peaked[id] && !options.observer ? statistics.extremes() : statistics.range(kUnsigned8);
     ranges.wide[id] = options.refine && !options.observer ? with_headroom(statistics.extremes(), uses.producer(id))
                                                           : statistics.range(kUnsigned16);
+    if (!is_for_search || sharing.keeps_whole_numbers[id]) continue;
+    // Where the samples' peaks differ much, a fresh one goes beyond the usual headroom.
+    constexpr double kTailLengths = 12;
+    ranges.wide[id] = hull(ranges.wide[id], within_bounds(statistics.tails().reach(kTailLengths), uses.producer(id)));
+    ranges.narrow[id] = within_bounds(ranges.narrow[id], uses.producer(id));
   }
   if (is_for_search) make_room_for_tails(graph, sharing, seen, samples.count, kUnsigned8, ranges.narrow);
   if (options.refine && !options.observer)

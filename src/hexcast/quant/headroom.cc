@@ -129,11 +129,14 @@ class PeakFinder {
 }  // namespace
 
 Range with_headroom(Range range, const Node* producer) {
+  return within_bounds({range.min * kHeadroom, range.max * kHeadroom}, producer);
+}
+
+Range within_bounds(Range range, const Node* producer) {
   Clamp bounds;
   if (producer != nullptr && producer->as<Clamp>() != nullptr) bounds = *producer->as<Clamp>();
   if (producer != nullptr && (producer->op == Op(Softmax{}) || producer->applies(kSigmoid))) bounds = {0, 1};
-  return {std::max(range.min * kHeadroom, std::min(bounds.min, 0.0)),
-          std::min(range.max * kHeadroom, std::max(bounds.max, 0.0))};
+  return {std::max(range.min, std::min(bounds.min, 0.0)), std::min(range.max, std::max(bounds.max, 0.0))};
 }
 
 std::vector<bool> find_peaked_scores(const Graph& graph) {

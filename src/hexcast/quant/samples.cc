@@ -13,11 +13,13 @@ std::vector<size_t> spread(const std::vector<size_t>& numbers, size_t most) {
   return kept;
 }
 
-Samples Samples::spread(size_t most) const {
+std::vector<size_t> Samples::numbers() const {
   std::vector<size_t> all(count);
   std::iota(all.begin(), all.end(), 0);
-  return picked(quant::spread(all, most));
+  return all;
 }
+
+Samples Samples::spread(size_t most) const { return picked(quant::spread(numbers(), most)); }
 
 Samples Samples::picked(const std::vector<size_t>& indices) const {
   return {indices.size(), [indices, read = read](size_t index) { return read(indices.at(index)); }};

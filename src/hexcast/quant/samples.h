@@ -15,6 +15,8 @@ struct Samples {
   size_t count = 0;
   std::function<Tensors(size_t index)> read;
 
+  /// Returns 0, 1 and so on, one for each sample.
+  std::vector<size_t> numbers() const;
   /// Returns at most `most` samples, evenly spaced.
   Samples spread(size_t most) const;
   Samples picked(const std::vector<size_t>& indices) const;

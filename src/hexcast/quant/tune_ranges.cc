@@ -22,21 +22,30 @@ constexpr std::array kShares = {0.7, 0.45, 0.25, 0.12};
 
 struct Trial {
   Range range;
-  /// The noise at the model's outputs, as a share of their signal.
-  double noise = 0;
+  /// The noise at the model's outputs, as a share of their signal: its mean over the samples, and pooled. The
+  /// first alone would give up a loud sample, and the second all others.
+  double balanced = 0;
+  std::vector<Energy> pooled = {};
+
+  double noise() const {
+    double sum = balanced;
+    for (const Energy& output : pooled) sum += output.signal > 0 ? output.noise_share() : 0;
+    return sum / 2;
+  }
 };
 
 using Trials = std::map<std::string, std::vector<Trial>>;
 
-double noise_share(const Tensors& reference, const Tensors& tested) {
-  double share = 0;
+void add_sample(const Tensors& reference, const Tensors& tested, size_t sample_count, Trial& trial) {
+  trial.pooled.resize(reference.size());
   for (size_t i = 0; i < reference.size(); ++i) {
     if (reference[i].dtype() != DType::F32) continue;
     Energy energy;
     energy.add(reference[i].values<float>(), tested[i].values<float>());
-    if (energy.signal > 0) share += energy.noise_share();
+    if (energy.signal > 0) trial.balanced += energy.noise_share() / static_cast<double>(sample_count);
+    trial.pooled[i].signal += energy.signal;
+    trial.pooled[i].noise += energy.noise;
   }
-  return share;
 }
 
 /// Quantizes one tensor at a time in the float model, and measures the noise at the outputs.
@@ -52,7 +61,7 @@ void run_trials(const Graph& graph, const Samples& samples, Trials& trials) {
       for (Trial& trial : trials.at(name)) {
         Tensor rounded = exact.clone();
         engine::round_to_encoding(rounded, fit_range(trial.range, kUnsigned8));
-        trial.noise += noise_share(reference, engine.finish_with(rounded)) / static_cast<double>(samples.count);
+        add_sample(reference, engine.finish_with(rounded), samples.count, trial);
       }
       progress.step();
     });
@@ -70,7 +79,7 @@ class Tuner {
     Trials trials;
     for (const TunableRange& tensor : tensors) trials[name_of(tensor)] = {{*tensor.range}};
     run_trials(laid_out_, affordable(0.2, tensors.size(), 4), trials);
-    const auto noise_of = [&](const TunableRange& tensor) { return trials.at(name_of(tensor))[0].noise; };
+    const auto noise_of = [&](const TunableRange& tensor) { return trials.at(name_of(tensor))[0].noise(); };
     std::ranges::stable_sort(tensors, std::greater{}, noise_of);
     const double total = std::transform_reduce(tensors.begin(), tensors.end(), 0.0, std::plus{}, noise_of);
     size_t count = 0;
@@ -92,13 +101,13 @@ class Tuner {
       if (tensor.extremes.*end / (*tensor.range.*end) > 1.3) add(tensor.extremes.*end);
       for (const double share : kShares) add(*tensor.range.*end * share);
     }
-    run_trials(laid_out_, affordable(0.4, trials.size() * (kShares.size() + 1), 16), trials);
+    run_trials(laid_out_, affordable(0.4, trials.size() * (kShares.size() + 1), 64), trials);
     for (const TunableRange& tensor : tensors) {
       if (!trials.contains(name_of(tensor))) continue;
       const std::vector<Trial>& own = trials.at(name_of(tensor));
       const Trial& best = *std::ranges::min_element(own, {}, &Trial::noise);
       // A gain below 1 dB may be chance.
-      if (best.noise < 0.8 * own[0].noise) *tensor.range = best.range;
+      if (best.noise() < 0.8 * own[0].noise()) *tensor.range = best.range;
     }
   }
 

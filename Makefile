@@ -60,7 +60,7 @@ unit-tests: programs
 else
 # Qualcomm's libraries are not ours to check, so they run in the plain build's worker. The sweeps and the builds of whole
 # models would take three times as long under the sanitizers, so they run in the plain build.
-UNSANITIZED := ^(Differential|Conformance|Audit|CheckWithoutSamples|Errors|Library)
+UNSANITIZED := ^(Differential|Conformance|Audit|BlockGradients|CheckWithoutSamples|Errors|Library)
 unit-tests: programs
 	cmake --build $(BUILD) --parallel $(JOBS) --target hexcast-tests
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress -R '$(UNSANITIZED)'

@@ -82,13 +82,13 @@ def test_the_search_can_aim_at_top1(save):
     module = Lambda(
         lambda m, x: (m.layer(x)[:, :10] + m.offset).abs() - m.offset,
         layer=nn.Linear(32, 12),
-        offset=torch.rand(10) * 90 + 5,
+        offset=torch.rand(10) * 50 + 5,
     )
     case = save(module, *[(randn(1, 32),) for _ in range(80)])
     labels = case.folder / "labels.txt"
     labels.write_text("".join(f"{int(scores.argmax())}\n" for [scores] in case.expected()))
     lenient = quantize(case, "--target_top1_drop", 100, "--labels", labels)
-    assert "8a8w" in lenient["search"]["layers"]
+    assert set(lenient["search"]["layers"]) == {"8a8w"}
     result = build(case, "--target_top1_drop", 0, "--labels", labels)
     assert "16a8w" in result["search"]["layers"]
     # No error in 20 samples leaves room for one in seven.

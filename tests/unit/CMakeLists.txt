@@ -22,7 +22,7 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 set(tested hexcast_api hexcast_conformance)
 if(HEXCAST_SANITIZE)
   # These tests build whole models, and alone need a third of all code. `make unit-tests` runs them in the plain build.
-  list(FILTER sources EXCLUDE REGEX "/(api|conformance|verdict)_test.cc$")
+  list(FILTER sources EXCLUDE REGEX "/(api|block_gradients|conformance|verdict)_test.cc$")
   set(tested hexcast_emulate hexcast_formats hexcast_generate hexcast_search)
 endif()
 add_executable(hexcast-tests EXCLUDE_FROM_ALL ${sources} support.cc)

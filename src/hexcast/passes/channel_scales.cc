@@ -48,6 +48,8 @@ bool resamples(const Graph& graph, const Node& node) {
   const Shape& x = graph.type(node.inputs[0]).shape;
   const Shape& y = graph.type(node.outputs[0]).shape;
   if (node.outputs.size() > 1 || x.size() < 2 || y.size() < 2 || x[0] != y[0] || x[1] != y[1]) return false;
+  // After a global pool, a channel that is low on all samples may stand for a class that they lack.
+  if (element_count(y, 2, std::ssize(y)) == 1) return false;
   if (const auto* pad = node.as<Pad>()) return pad->value == 0 && pad->before[1] == 0;
   return node.as<Reshape>() != nullptr || node.as<Reduce>() != nullptr || node.as<Pool>() != nullptr ||
          node.as<Resize>() != nullptr;

@@ -169,5 +169,24 @@ TEST(Ranges, AnAddendSpendsNoLevelsWhereTheReluAfterItsSumIsOff) {
   EXPECT_GT(sqnr_with(-1000), 42);
 }
 
+TEST(Ranges, AnAddendIsNotCutIfTheOtherMayExceedItsCalibratedPeak) {
+  Builder builder;
+  const Var branch = -builder.input("x", {DType::F32, {4096}});
+  const Var stream = builder.input("stream", {DType::F32, {4096}});
+  const Graph graph = builder.finish({clamp(stream + branch, 0, kInfinity)});
+  const Tensors sample = {Random(1).tensor({4096}, -4, 200), Random(2).tensor({4096}, 0, 8)};
+  // On this sample, the branch keeps the ReLU off, although the stream is far beyond its peak.
+  const Tensors fresh = {Random(3).tensor({4096}, 100, 200), Random(4).tensor({4096}, 50, 90)};
+  const auto largest_output = [&](const quant::Options& options, std::string_view scheme_of_sum) {
+    const quant::Calibrated model(graph, {1, [&](size_t) -> const Tensors& { return sample; }}, options);
+    quant::Choices choices(graph.nodes.size(), {quant::find_scheme(scheme_of_sum)});
+    choices.front().scheme = options.scheme;
+    return std::ranges::max(run_reference(quant::quantize(model, choices), fresh)[0].to_vector<float>());
+  };
+  const quant::Scheme scheme = quant::find_scheme("16a8w");
+  EXPECT_EQ(largest_output({scheme}, "fp16"), 0);
+  EXPECT_EQ(largest_output({.scheme = scheme, .input_ranges = {{1, {0, 100}}}}, "16a8w"), 0);
+}
+
 }  // namespace
 }  // namespace hexcast::test

@@ -46,16 +46,22 @@ void make_room_for_masks(const Graph& graph, const Sharing& sharing, const std::
   }
 }
 
+/// If a tensor's only reader is a sum before a clamp, returns the source of the sum's other addend.
+std::optional<ValueId> other_addend(const Sharing& sharing, ValueId id) {
+  const Node* reader = sharing.sole_consumer[id];
+  if (reader == nullptr || !reader->applies(kAdd) || !sharing.is_clamped(reader->outputs[0])) return std::nullopt;
+  return sharing.source[reader->inputs[sharing.source[reader->inputs[0]] == id ? 1 : 0]];
+}
+
 /// Returns the value below which a tensor's only reader gives the same result, or else minus infinity. That reader may
 /// be a gate, or a sum before a ReLU, which the other addend can lift by no more than its peak.
 double lowest_that_matters(const Sharing& sharing, ValueId id, const std::vector<Range>& ranges,
                            const std::vector<Range>& seen) {
   const Node* reader = sharing.sole_consumer[id];
-  if (reader == nullptr) return -kInfinity;
-  if (passes::is_gate(*reader)) return passes::kLowestGated;
-  if (!reader->applies(kAdd) || !sharing.is_clamped(reader->outputs[0])) return -kInfinity;
-  const ValueId other = sharing.source[reader->inputs[sharing.source[reader->inputs[0]] == id ? 1 : 0]];
-  const double peak = std::max(ranges[other].max, seen[other].max);
+  if (reader != nullptr && passes::is_gate(*reader)) return passes::kLowestGated;
+  const std::optional<ValueId> other = other_addend(sharing, id);
+  if (!other) return -kInfinity;
+  const double peak = std::max(ranges[*other].max, seen[*other].max);
   return std::min(sharing.sole_consumer[reader->outputs[0]]->as<Clamp>()->min - peak, 0.0);
 }
 
@@ -180,6 +186,8 @@ Ranges calibrate(const Graph& graph, const Sharing& sharing, const Samples& samp
   make_room_for_peaks(graph, sharing, seen, all_tails, samples.count, kUnsigned16, ranges.wide);
   for (const Observation& observation : observations) {
     const ValueId id = observation.id;
+    if (const std::optional<ValueId> other = other_addend(sharing, id))
+      ranges.cut_addends[id] = {*other, ranges.wide[id].min};
     for (std::vector<Range>* all : {&ranges.narrow, &ranges.wide})
       (*all)[id].min = std::max((*all)[id].min, lowest_that_matters(sharing, id, *all, seen));
   }

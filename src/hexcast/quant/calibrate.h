@@ -9,12 +9,20 @@
 
 namespace hexcast::quant {
 
+/// An addend of a sum before a ReLU, whose range is cut at minus the peak of the `other` addend.
+struct CutAddend {
+  ir::ValueId other;
+  /// The lower end of its 16-bit range without the cut.
+  double uncut_min;
+};
+
 /// The range of each float constant that is not a weight, and of each source that needs one, indexed by value id.
 struct Ranges {
   std::vector<ir::Range> narrow;
   std::vector<ir::Range> wide;
   /// The magnitudes of the values that `watch_list` names.
   std::map<ir::ValueId, Magnitudes> magnitudes = {};
+  std::map<ir::ValueId, CutAddend> cut_addends = {};
 
   const std::vector<ir::Range>& on(const ir::Grid& grid) const { return grid.bits() > 8 ? wide : narrow; }
 };

@@ -24,6 +24,7 @@ Encodings::Encodings(const Calibrated& model, const Choices& choices)
   }
   for (const auto& [position, range] : options_.input_ranges) fixed_ranges_[graph_.inputs.at(position)] = range;
   for (const Node& node : graph_.nodes) keep_floats(node, model.float_regions());
+  undo_unsafe_cuts();
   // A source may take its consumer's encoding, so consumers come first.
   for (const Node& node : std::views::reverse(graph_.nodes)) choose_own_encoding(node.outputs[0]);
   for (const ValueId id : graph_.inputs) choose_own_encoding(id);
@@ -36,6 +37,15 @@ void Encodings::keep_floats(const Node& node, const FloatRegions& regions) {
   if (regions.in_fp16.contains(&node)) own.scheme = find_scheme("fp16");
   if (regions.on_cpu.contains(&node) || (!own.scheme.activations && regions.beyond_fp16.contains(&node)))
     own.on_cpu = true;
+}
+
+/// An addend's cut holds only if the other addend saturates at its calibrated peak. In floats, or with a range from the
+/// recipe, the other addend may go higher and lift lower values above zero.
+void Encodings::undo_unsafe_cuts() {
+  for (const auto& [id, cut] : ranges_.cut_addends) {
+    const bool stays_in_floats = !own_grid(cut.other) && !grid_of(*sharing_.sole_consumer[id]);
+    if (stays_in_floats || fixed_ranges_.contains(cut.other)) uncut_minimums_[id] = cut.uncut_min;
+  }
 }
 
 std::optional<Grid> Encodings::grid_of(const Node& node) const {
@@ -60,8 +70,11 @@ bool Encodings::handles_coordinates(const Node& node) const {
 }
 
 Range Encodings::range_of(ValueId id, const Grid& grid) const {
-  const auto fixed = fixed_ranges_.find(sharing_.source[id]);
-  return fixed != fixed_ranges_.end() ? fixed->second : ranges_.on(grid)[sharing_.source[id]];
+  const ValueId source = sharing_.source[id];
+  if (fixed_ranges_.contains(source)) return fixed_ranges_.at(source);
+  Range range = ranges_.on(grid)[source];
+  if (uncut_minimums_.contains(source)) range.min = std::min(range.min, uncut_minimums_.at(source));
+  return range;
 }
 
 Encoding Encodings::as_activation(Range range, const Grid& grid, double least_scale) const {

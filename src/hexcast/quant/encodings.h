@@ -31,6 +31,7 @@ class Encodings {
   void choose_own_encoding(ir::ValueId source);
   void keep_floats(const ir::Node& node, const FloatRegions& regions);
   bool handles_coordinates(const ir::Node& node) const;
+  void undo_unsafe_cuts();
 
   const ir::Graph& graph_;
   const Options& options_;
@@ -39,8 +40,9 @@ class Encodings {
   Choices choices_;
   ir::Uses uses_;
 
-  /// Both of these are indexed by source.
+  /// These are indexed by source.
   std::map<ir::ValueId, ir::Range> fixed_ranges_;
+  std::map<ir::ValueId, double> uncut_minimums_;
   std::vector<std::optional<ir::Encoding>> own_encodings_;
 };
 

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "hexcast/ir/builder.h"
+#include "hexcast/search/time_limit.h"
 
 namespace hexcast::test::known_noise {
 namespace {
@@ -114,6 +115,16 @@ TEST(Search, OffersFp16IfItMayBeFasterOrTheMixHasSome) {
     EXPECT_TRUE(search.rival_in_fp16(found, 3, {}).has_value());
     EXPECT_EQ(search.rival_in_fp16(found, 1, {}).has_value(), finer == "fp16");
   }
+}
+
+TEST(TimeLimit, ANearMissDoesNotRuleOutAFinerMixThatIsFaster) {
+  const std::map<double, double> compiled_times = {{1, 1}, {2, 2.1}, {2.05, 1.9}, {4, 4}};
+  std::vector<Mix> mixes;
+  for (const auto& [rough, compiled] : compiled_times) mixes.push_back({nullptr, {}, rough});
+  std::vector<double> tried;
+  find_finest_that_fits(mixes, 2,
+                        [&](const Mix& mix) { return compiled_times.at(tried.emplace_back(mix.milliseconds)); });
+  EXPECT_EQ(tried, (std::vector<double>{2, 1, 2.05}));
 }
 
 }  // namespace

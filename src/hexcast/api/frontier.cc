@@ -13,10 +13,10 @@ void save_frontier(const std::vector<pipeline::Quantized>& models, const compile
     const FileNames own = names.of_frontier(points.size() + 1);
     const CompileResult file = save_compiled(*model.built.compiled, options, provenance, own, {made_from}, folder);
     const Path recipe = save_recipe(model.recipe, own.recipe({}, {}), file.pte, folder);
-    const bool meets_target = model.has_passed();
-    result.frontier.push_back({file.pte, recipe, file.size, model.latency(), model.sqnr_db(), meets_target,
-                               model.built.checked.report.verdict->problems});
-    points.push_back({model.latency().predicted, static_cast<double>(file.size) / 1e6, model.sqnr_db(), meets_target});
+    result.frontier.push_back(
+        {file.pte, recipe, file.size, model.latency(), model.sqnr_db(), model.built.checked.report.verdict->problems});
+    points.push_back(
+        {model.latency().predicted, static_cast<double>(file.size) / 1e6, model.sqnr_db(), model.has_passed()});
   }
   write_file(folder.stage(names.frontier_plot(), {made_from}), plot_trade_offs(points, options.chip.name));
   result.frontier_plot = folder.path(names.frontier_plot());

@@ -188,9 +188,10 @@ struct FrontierModel {
   Latency latency = {};
   /// Of the quantized model, on the host engine.
   double sqnr_db = 0;
-  bool meets_target = false;
-  /// Why it does not.
+  /// The reasons why the model misses the accuracy target.
   std::vector<std::string> problems = {};
+
+  bool meets_target() const { return problems.empty(); }
 };
 
 struct BuildResult {

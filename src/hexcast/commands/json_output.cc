@@ -213,7 +213,7 @@ Json json_of(const BuildResult& result) {
                                 {result.compiled.format + "_bytes", model.size},
                                 {"latency_ms", analysis::to_json(model.latency)},
                                 {"sqnr_db", analysis::finite_decibels(model.sqnr_db)},
-                                {"meets_target", model.meets_target},
+                                {"meets_target", model.meets_target()},
                                 {"problems", model.problems}});
   }
   if (!result.frontier.empty()) json["frontier_plot"] = result.frontier_plot;

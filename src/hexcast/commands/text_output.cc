@@ -36,7 +36,7 @@ std::string frontier_lines(const BuildResult& result) {
   for (const FrontierModel& model : result.frontier) {
     text += line("", format("{}: {:.3g} ms, {}, {}{}", model.compiled.filename().string(), model.latency.predicted,
                             analysis::describe_sqnr(model.sqnr_db), describe_bytes(model.size),
-                            model.meets_target ? "" : "; it misses the target: " + model.problems.front()));
+                            model.meets_target() ? "" : "; it misses the target: " + model.problems.front()));
   }
   return text;
 }

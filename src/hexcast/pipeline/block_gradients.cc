@@ -91,16 +91,6 @@ void accumulate_gradient(Tensors& sums, size_t sample, Tensor gradient) {
   std::ranges::transform(sum, gradient.values<float>(), sum.begin(), std::plus{});
 }
 
-/// A block that amends its outputs knows each sample by its number among all of them.
-quant::Samples keep_some_samples(BlockModel& model, const quant::Samples& samples, size_t most) {
-  const std::vector<size_t> numbers = quant::spread(samples.numbers(), most);
-  for (Block& block : model.blocks) {
-    if (!block.amend) continue;
-    block.amend = [numbers, amend = block.amend](size_t sample, Tensors& outputs) { amend(numbers[sample], outputs); };
-  }
-  return samples.picked(numbers);
-}
-
 }  // namespace
 
 double noise_of_rounding(const Tensor& x, std::span<const float> gains) {
@@ -126,13 +116,13 @@ double noise_of_rounding(const Tensor& x, std::span<const float> gains) {
   return std::isfinite(noise) ? noise : 0;
 }
 
-std::vector<LayerNoise> estimate_noises(BlockModel model, const quant::Samples& all_samples, size_t most_samples,
+std::vector<LayerNoise> estimate_noises(const BlockModel& model, const quant::Samples& samples, size_t most_samples,
                                         const GradientSeed& seed) {
-  const quant::Samples samples = keep_some_samples(model, all_samples, most_samples);
+  const std::vector<size_t> numbers = quant::spread(samples.numbers(), most_samples);
   Progress progress("Finding the sensitive layers", 2 * model.blocks.size() - 3);
   const ContextScope quiet(without_progress());
   std::vector<std::vector<Tensors>> inputs;
-  BlockRunner runner(model, samples);
+  BlockRunner runner(model, samples, numbers);
   for (const Block& block : model.blocks) {
     inputs.push_back(runner.inputs().all());
     if (&block == &model.blocks.back()) break;
@@ -152,7 +142,7 @@ std::vector<LayerNoise> estimate_noises(BlockModel model, const quant::Samples& 
     const Block& block = model.blocks[position];
     BackwardPass pass(block.graph(), block, gradients, needs_gradient);
     engine::Engine engine(passes::lay_out(std::move(pass.graph)));
-    for (size_t sample = 0; sample < samples.count; ++sample) {
+    for (size_t sample = 0; sample < numbers.size(); ++sample) {
       Tensors given = std::move(inputs[position][sample]);
       for (const std::string& name : pass.seeds) given.push_back(std::move(gradients[name][sample]));
       const Tensors results = engine.run(given);

@@ -17,7 +17,7 @@ using GradientSeed = std::function<Tensors(const Tensors& inputs)>;
 
 /// Estimates the noise of the linear layers in all blocks but the first and the last, by one backward pass through the
 /// float model, on at most so many of the samples. Only one block's weights are in memory at a time.
-std::vector<LayerNoise> estimate_noises(BlockModel model, const quant::Samples& all_samples, size_t most_samples,
+std::vector<LayerNoise> estimate_noises(const BlockModel& model, const quant::Samples& samples, size_t most_samples,
                                         const GradientSeed& seed);
 
 }  // namespace hexcast::pipeline

@@ -111,8 +111,8 @@ Graph join_blocks(const BlockModel& model, const std::vector<Graph>& graphs) {
   return std::move(builder).finish(outputs);
 }
 
-BlockRunner::BlockRunner(const BlockModel& model, quant::Samples samples)
-    : model_(model), samples_(std::move(samples)) {}
+BlockRunner::BlockRunner(const BlockModel& model, const quant::Samples& samples, std::vector<size_t> numbers)
+    : model_(model), samples_(samples.picked(numbers)), numbers_(std::move(numbers)) {}
 
 quant::Samples BlockRunner::inputs() const {
   const auto read = [this, own = value_names(model_.outline, model_.outline.inputs)](size_t index) {
@@ -156,7 +156,7 @@ void BlockRunner::advance(const Graph& graph) {
   const quant::Samples samples = inputs();
   for (size_t index = 0; index < samples.count; ++index) {
     Tensors outputs = engine.run(samples.read(index));
-    if (const auto& amend = model_.blocks[position_].amend) amend(index, outputs);
+    if (const auto& amend = model_.blocks[position_].amend) amend(numbers_[index], outputs);
     for (size_t i = 0; i < names.size(); ++i) fresh[names[i]].samples.push_back(outputs[i]);
     for (auto& result : results_ | std::views::filter(is_spent)) result.second.samples[index] = {};
   }

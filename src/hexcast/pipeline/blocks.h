@@ -38,7 +38,10 @@ ir::Graph join_blocks(const BlockModel& model, const std::vector<ir::Graph>& gra
 /// Takes samples through a model's blocks in order. It keeps only the tensors that later blocks read.
 class BlockRunner {
  public:
-  BlockRunner(const BlockModel& model, quant::Samples samples);
+  BlockRunner(const BlockModel& model, const quant::Samples& samples)
+      : BlockRunner(model, samples, samples.numbers()) {}
+  /// Runs only the samples with these numbers.
+  BlockRunner(const BlockModel& model, const quant::Samples& samples, std::vector<size_t> numbers);
 
   /// The position of the next block.
   size_t position() const { return position_; }
@@ -58,6 +61,7 @@ class BlockRunner {
 
   const BlockModel& model_;
   quant::Samples samples_;
+  std::vector<size_t> numbers_;
   size_t position_ = 0;
   std::map<std::string, Result> results_;
 };

@@ -1,49 +1,13 @@
 #include "hexcast/pipeline/trade_off.h"
 
 #include <ranges>
-#include <set>
 
 #include "hexcast/base/text.h"
 #include "hexcast/latency/parameters.h"
+#include "hexcast/search/time_limit.h"
 
 namespace hexcast::pipeline {
 namespace {
-
-/// Returns the position of the finest mix within the time, or 0.
-size_t finest_within(const std::vector<search::Mix>& mixes, double milliseconds) {
-  const auto beyond = std::ranges::upper_bound(mixes, milliseconds, {}, &search::Mix::milliseconds);
-  return std::max<ptrdiff_t>(beyond - mixes.begin() - 1, 0);
-}
-
-/// Compiles mixes until it has the finest within the time. Returns by what factor the last one missed its rough time.
-double find_finest_that_fits(const std::vector<search::Mix>& mixes, double milliseconds,
-                             const std::function<double(const search::Mix&)>& compiled_time_of) {
-  constexpr int kRoundsOfGuesses = 3;
-  constexpr double kErrorOfGuess = 1.1;
-  // The mixes from `first` up to `end` may still be the finest that fits.
-  size_t first = 0;
-  size_t end = mixes.size();
-  double correction = 1;
-  std::set<size_t> tried;
-  for (int round = 0; first < end; ++round) {
-    const size_t guess = std::clamp(finest_within(mixes, milliseconds / correction), first, end - 1);
-    const size_t index = round < kRoundsOfGuesses ? guess : (first + end) / 2;
-    const double time = compiled_time_of(mixes[index]);
-    tried.insert(index);
-    // A compiled model's prediction rests on the compiler's estimate, so it corrects the rough ones of its neighbours.
-    correction = time / mixes[index].milliseconds;
-    if (time > milliseconds) {
-      end = index;
-      continue;
-    }
-    first = index + 1;
-    if (finest_within(mixes, kErrorOfGuess * milliseconds / correction) < first) break;
-  }
-  // A near miss does not rule out a finer mix, which can be faster for having fewer conversions.
-  const size_t last_chance = finest_within(mixes, kErrorOfGuess * milliseconds / correction);
-  if (last_chance >= first && !tried.contains(last_chance)) compiled_time_of(mixes[last_chance]);
-  return correction;
-}
 
 bool is_usable(const Quantized& model) {
   const Checked& checked = model.built.checked;
@@ -78,7 +42,7 @@ Choice most_accurate_within(double milliseconds, search::Search& search, const s
     return time;
   };
   const auto time_of_mix = [&](const search::Mix& mix) { return compiled_time_of(search.attempt(mix, target)); };
-  const double correction = find_finest_that_fits(search.trade_offs(target), milliseconds, time_of_mix);
+  const double correction = search::find_finest_that_fits(search.trade_offs(target), milliseconds, time_of_mix);
 
   // Neither fp16 nor the default build's model need lie on the path of those mixes.
   const std::optional<search::Mix> in_fp16 = search.in_fp16(quant::find_scheme("16a8w"));

@@ -18,7 +18,7 @@ inline constexpr int64_t kEnoughValues = 20'000;
 /// Multiplies both ends of the range by the headroom, within the bounds of what the producer can give.
 ir::Range with_headroom(ir::Range range, const ir::Node* producer);
 
-/// Cuts a range to what the producer can give, and zero.
+/// Cuts a range to the values that the producer can give. The result still holds zero, as every encoding does.
 ir::Range within_bounds(ir::Range range, const ir::Node* producer);
 
 /// Returns, for each value, whether it leads, past the last layer, to an op that looks for its highest elements. The

@@ -43,8 +43,7 @@ void add_sample(const Tensors& reference, const Tensors& tested, size_t sample_c
     Energy energy;
     energy.add(reference[i].values<float>(), tested[i].values<float>());
     if (energy.signal > 0) trial.balanced += energy.noise_share() / static_cast<double>(sample_count);
-    trial.pooled[i].signal += energy.signal;
-    trial.pooled[i].noise += energy.noise;
+    trial.pooled[i].add(energy);
   }
 }
 

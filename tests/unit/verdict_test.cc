@@ -3,9 +3,11 @@
 #include "hexcast/analysis/errors.h"
 #include "hexcast/api/checks.h"
 #include "hexcast/aten/plain_model.h"
+#include "hexcast/ir/reference.h"
 #include "hexcast/ir/rewrite.h"
 #include "hexcast/llm/evaluations/evaluations.h"
 #include "hexcast/pipeline/checker.h"
+#include "hexcast/pipeline/derived_inputs.h"
 #include "planted.h"
 #include "support.h"
 
@@ -65,6 +67,19 @@ TEST(CheckWithoutSamples, SaturationExcusesNoWrongOutput) {
   };
   EXPECT_TRUE(passes_with_factor(1));
   EXPECT_FALSE(passes_with_factor(-1));
+}
+
+TEST(CheckWithoutSamples, ADerivedImageDoesNotAverageOutInAGlobalPool) {
+  const auto global_pool = [](const std::optional<ir::Encoding>& encoding) {
+    ir::Builder builder;
+    const ir::Var image = requantize(builder.input("image", {DType::F32, {1, 3, 64, 64}}), encoding);
+    const ir::Var means = reduce(ir::Reduce::Kind::Mean, image, {2, 3});
+    builder.set_encoding(means, encoding);
+    return builder.finish({means});
+  };
+  const ir::Graph quantized = global_pool(ir::fit_range({-3, 3}, ir::kUnsigned8));
+  const Tensors sample = pipeline::derive_inputs(quantized, {}, {})->sample;
+  EXPECT_GT(sqnr_db(run_reference(global_pool(std::nullopt), sample), run_reference(quantized, sample)), 25);
 }
 
 /// Returns the SQNR of scores near 1 beside one huge value, where the scores and that value are off by these factors.

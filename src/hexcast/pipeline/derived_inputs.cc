@@ -102,15 +102,15 @@ bool gives_numbers(engine::Engine& engine, const Tensors& sample) {
   }
 }
 
-/// How far the outputs move if no tensor inside the graph saturates, as a share of their energy.
-double saturation_noise(const Graph& laid_out, const Tensors& sample) {
+/// How far the outputs differ between two forms of a graph, as a share of their energy.
+double noise_between(const Graph& reference, const Graph& tested, const Tensors& sample) {
   try {
-    const Tensors clipped = engine::Engine(without_rounding(laid_out, Saturation::Kept)).run(sample);
-    const Tensors unclipped = engine::Engine(without_rounding(laid_out, Saturation::OnlyOfOutputs)).run(sample);
+    const Tensors wanted = engine::Engine(reference).run(sample);
+    const Tensors found = engine::Engine(tested).run(sample);
     double worst = 0;
-    for (size_t i = 0; i < clipped.size(); ++i) {
+    for (size_t i = 0; i < wanted.size(); ++i) {
       Energy energy;
-      energy.add(clipped[i].to_vector<float>(), unclipped[i].to_vector<float>());
+      energy.add(wanted[i].to_vector<float>(), found[i].to_vector<float>());
       worst = std::max(worst, energy.noise_share());
     }
     return worst;
@@ -120,6 +120,58 @@ double saturation_noise(const Graph& laid_out, const Tensors& sample) {
   }
 }
 
+/// The NPU need not clip a tensor as the host engine does, so inputs that saturate less give a sharper check.
+std::optional<Tensors> least_saturating(const Graph& graph, const Graph& laid_out, engine::Engine& engine,
+                                        const std::vector<ImageInput>& images) {
+  constexpr double kHarmlessNoise = 1e-3;
+  std::optional<Tensors> best;
+  double least_noise = kInfinity;
+  for (const double spread : {1.0, 0.5, 0.25}) {
+    for (const Style style : {Style::Varied, Style::Positive}) {
+      Tensors sample = random_inputs(graph, images, style, spread);
+      if (!gives_numbers(engine, sample)) continue;
+      if (!graph.is_quantized()) return sample;
+      const double noise = noise_between(without_rounding(laid_out, Saturation::Kept),
+                                         without_rounding(laid_out, Saturation::OnlyOfOutputs), sample);
+      if (noise <= kHarmlessNoise) return sample;
+      if (!best || noise < least_noise) best = sample;
+      least_noise = std::min(least_noise, noise);
+      break;
+    }
+  }
+  return best;
+}
+
+/// Gives each channel of an image a mean of its own: three in four of its values repeat the one at `position`.
+Tensor tinted(const Tensor& image, int64_t position) {
+  if (image.shape().size() < 3 || !is_float(image.dtype())) return image;
+  const int64_t pixel_count = AxisView(image.shape(), 1).inner;
+  const std::vector<float> noise = image.to_vector<float>();
+  std::vector<float> values = noise;
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    if (i % 4 != 0) values[i] = noise[i - i % pixel_count + position % pixel_count];
+  }
+  return Tensor::of(image.shape(), values).to(image.dtype());
+}
+
+/// White noise averages out in a pool, which can leave outputs so small that a step of rounding swamps them. The check
+/// would then fail a sound model, so tinted forms of the sample are tried too.
+Tensors with_clear_outputs(const Graph& laid_out, const Tensors& sample) {
+  constexpr double kClearNoise = 3e-3;
+  constexpr int64_t kMostTints = 3;
+  const Graph exact = without_rounding(laid_out, Saturation::OnlyOfOutputs);
+  Tensors best = sample;
+  double least_noise = noise_between(exact, laid_out, sample);
+  for (int64_t tint = 0; tint < kMostTints && least_noise > kClearNoise; ++tint) {
+    Tensors other;
+    for (const Tensor& input : sample) other.push_back(tinted(input, tint));
+    const double noise = noise_between(exact, laid_out, other);
+    if (noise < least_noise) best = other;
+    least_noise = std::min(least_noise, noise);
+  }
+  return best;
+}
+
 }  // namespace
 
 std::optional<DerivedInputs> derive_inputs(const Graph& graph, const Tensors& example,
@@ -127,22 +179,11 @@ std::optional<DerivedInputs> derive_inputs(const Graph& graph, const Tensors& ex
   const Graph laid_out = passes::lay_out(graph);
   engine::Engine engine(laid_out);
   if (is_usable_example(graph, example, images) && gives_numbers(engine, example)) return DerivedInputs{example, true};
-  // The NPU need not clip a tensor as the host engine does, so inputs that saturate less give a sharper check.
-  constexpr double kHarmlessNoise = 1e-3;
-  std::optional<DerivedInputs> best;
-  double least_noise = kInfinity;
-  for (const double spread : {1.0, 0.5, 0.25}) {
-    for (const Style style : {Style::Varied, Style::Positive}) {
-      const Tensors sample = random_inputs(graph, images, style, spread);
-      if (!gives_numbers(engine, sample)) continue;
-      const double noise = graph.is_quantized() ? saturation_noise(laid_out, sample) : 0;
-      if (noise <= kHarmlessNoise) return DerivedInputs{sample};
-      if (!best || noise < least_noise) best = DerivedInputs{sample};
-      least_noise = std::min(least_noise, noise);
-      break;
-    }
-  }
-  return best;
+  const std::optional<Tensors> sample = least_saturating(graph, laid_out, engine, images);
+  if (!sample) return std::nullopt;
+  if (!graph.is_quantized()) return DerivedInputs{*sample};
+  const Tensors clearer = with_clear_outputs(laid_out, *sample);
+  return DerivedInputs{gives_numbers(engine, clearer) ? clearer : *sample};
 }
 
 }  // namespace hexcast::pipeline

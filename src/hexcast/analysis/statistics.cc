@@ -82,7 +82,10 @@ double few_values_bound(const std::vector<Energy>& samples, int64_t value_count)
   constexpr double kFewValues = 32;
   const auto count = static_cast<double>(value_count);
   const double share = std::min(effective_share(samples, &Energy::signal), effective_share(samples, &Energy::noise));
-  const double effective_count = std::max(std::min(count, kFewValues), count * share);
+  // A few samples understate how uneven the energies of a heavy tail are, so the share counts twice.
+  // The values of one sample also share much of their error.
+  constexpr double kIndependentShare = 0.5;
+  const double effective_count = std::max(std::min(count, kFewValues), kIndependentShare * count * share * share);
   // The logarithm of a sum of n squares has a variance of 2 / n, and both the noise and the signal are such sums.
   // That holds for independent normal values. A model's outputs are correlated, and their tails may be heavier.
   constexpr double kBeyondNormal = 1.5;

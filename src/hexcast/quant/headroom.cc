@@ -50,7 +50,7 @@ double width_of(const Range& range) { return range.max - range.min; }
 /// Returns by how many tail lengths each end moves out. If a tail is exponential, the logarithm leads to the highest of
 /// `kEnoughValues`. The factor allows for a heavier tail and for a length that few samples gave; 16 bits afford more.
 double tail_lengths(int64_t value_count, const Grid& grid) {
-  return std::log(kEnoughValues / static_cast<double>(value_count)) * (grid.bits() > 8 ? 6 : 2);
+  return std::log(kEnoughValues / static_cast<double>(value_count)) * (grid.bits() > 8 ? 12 : 2);
 }
 
 /// Returns how far a function of one tensor goes at the ends of that tensor's range. Other ops have no result.

@@ -37,7 +37,7 @@ def main() -> None:
         for layer in layers:
             if "far too" in layer["cause"]:
                 print(f"{layer['tensor']} competes with what is planted: {layer['cause']}")
-        tried = [layer for layer in layers if layer["op"] != "input"][:: options.every]
+        tried = [layer for layer in layers if layer["op"] not in ("input", "conversion")][:: options.every]
         found = 0
         for number, layer in enumerate(tried):
             factor = FACTORS[options.scheme][number % 2]

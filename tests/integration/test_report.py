@@ -9,7 +9,7 @@ from collections import OrderedDict
 
 import pytest
 import torch
-from harness import CHIP, Case, Lambda, failure, hexcast, run_in_pytorch, sqnr
+from harness import CHIP, Case, Lambda, failure, hexcast, run, run_in_pytorch, sqnr
 from models import Transformer
 from torch import nn, randn
 
@@ -98,6 +98,16 @@ def test_a_fault_of_the_back_end_ranks_first(save):
     case = save(module, (randn(16, 8),))
     worst = compare(case, "--compiled", case.compile("fp16", "--emulate", 0))["layers"][0]
     assert (worst["module"], worst["cause"]) == ("large", "the NPU computes it differently")
+
+
+def test_a_conversion_is_blamed_under_a_name_from_the_model(save):
+    case = save(Lambda(lambda _, x: (x * x).sin() + 1), (randn(16, 64),))
+    (case.folder / "mixed.toml").write_text('version = 1\n[[rule]]\ntensor = "sin"\nscheme = "8a8w"')
+    quantized = case.quantize("16a8w", "--recipe", case.folder / "mixed.toml", status=None)
+    done = run(
+        "compare", "-i", case.list, "--float", case.model, "--quantized", quantized, "--per_layer", "-o", case.folder
+    )
+    assert "sin (conversion)" in done.stdout and "_dq" not in done.stdout, done.stdout
 
 
 def test_a_quantized_pte_needs_its_pt2(case):

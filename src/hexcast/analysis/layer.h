@@ -55,8 +55,12 @@ struct Layer {
   /// The range of the layer's float values on the samples.
   std::pair<double, double> seen = {};
 
-  /// The module, or else the tensor.
-  const std::string& title() const { return module.empty() ? tensor : module; }
+  /// The module, or else the tensor. A conversion's own tensor is not in the user's model, so it is named as in a
+  /// recipe.
+  const std::string& title() const {
+    if (!module.empty()) return module;
+    return (op == "input" || op == "conversion") && !rule_tensor.empty() ? rule_tensor : tensor;
+  }
   /// Whether the output's encoding loses much, and far more than its bit width explains.
   bool has_bad_range() const {
     return activations && best_activations && *activations < 20 && *best_activations - *activations > 10;

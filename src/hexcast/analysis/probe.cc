@@ -56,6 +56,12 @@ std::string name_in_model(const Graph& graph, const Uses& uses, const Node& node
   return "";
 }
 
+/// Whether a value holds the elements of one of the graph's inputs.
+bool is_input(const Uses& uses, ValueId id) {
+  const Node* producer = uses.producer(id);
+  return producer == nullptr || (flow_of(producer->op) == Flow::Moves && is_input(uses, producer->inputs[0]));
+}
+
 size_t affordable_samples(const Graph& graph, size_t layer_count) {
   constexpr double kBudget = 4e12;
   const double samples = kBudget / (engine::work_of(graph) / 2 * static_cast<double>(std::max<size_t>(layer_count, 1)));
@@ -256,7 +262,7 @@ Layer describe_layer(const Graph& graph, const Node& node) {
                  type_of(node.outputs[0])};
   if (weight_channel_axis(graph, node)) layer.weight_type = type_of(node.inputs[1]);
   if (is_linear_layer(graph, node)) layer.op = "linear";
-  if (node.as<Requantize>() != nullptr) layer.op = "input";
+  if (node.as<Requantize>() != nullptr) layer.op = is_input(Uses(graph), node.inputs[0]) ? "input" : "conversion";
   if (const std::optional<Encoding>& encoding = output.type.encoding)
     layer.range = {encoding->lowest(), encoding->highest()};
   return layer;

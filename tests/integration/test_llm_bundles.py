@@ -80,6 +80,13 @@ def test_other_precisions_and_modes(saved, tmp_path, flags, floor):
     assert report["sqnr_db"]["quantized_vs_compiled"] > 28
 
 
+def test_the_only_prompt_is_also_the_worst_sample(shared, tmp_path):
+    hexcast("llm", "eval", "-a", shared["bundle"], "--eval_methods", "sqnr", "--prompt", "Hi", "-o", tmp_path)
+    report = json.loads((tmp_path / "report.json").read_text())
+    for comparison in report["comparisons"].values():
+        assert comparison["outputs"][0]["worst_sample_db"] == comparison["output_sqnr_db"][0]
+
+
 def test_perplexity_is_that_of_transformers(saved, shared):
     tokens = transformers.AutoTokenizer.from_pretrained(saved.folder)(TEXT.read_text()).input_ids
     windows = torch.tensor(tokens[: len(tokens) // CONTEXT * CONTEXT]).view(-1, CONTEXT)

@@ -52,7 +52,7 @@ def test_a_size_gets_the_most_8_bit_layers_that_fit(saved, tmp_path):
     words = [*build_words(saved, tmp_path), "--emulate", 0, "--target_size"]
     smallest = hexcast(*words, 0.1, status=3)
     assert "where 0.1 MB are allowed" in smallest["check"]["problems"][0] and smallest["layers_by_bits"]["8"] == 1
-    limit = smallest["predicted_bytes"] + 30_000
+    limit = smallest["pte_bytes"] + 15_000
     mixed = hexcast(*words, limit / 1e6)
     assert mixed["pte_bytes"] <= limit and 1 < mixed["layers_by_bits"]["8"] < 15
     assert mixed["held_out_sqnr_db"]["quantized"] > smallest["held_out_sqnr_db"]["quantized"]

@@ -90,8 +90,9 @@ std::vector<std::string> advice_for(const Report& report) {
     if (std::ranges::count(report.figures, "perplexity", &Figure::group) == 0)
       advice = {
           format("Judge a language model by its perplexity on text like yours, which {} names.", spelled("text"))};
-    advice.push_back(format("If the perplexity rises too much, calibrate on text like yours, or try {} and {}.",
-                            spelled("ptq", "16a8w"), spelled("kv_bits", "16")));
+    advice.push_back(format(
+        "If the perplexity rises too much, calibrate on text like yours. The most accurate settings are {} and {}.",
+        spelled("ptq", "16a8w"), spelled("kv_bits", "16")));
     return advice;
   }
   constexpr size_t kNamed = 3;

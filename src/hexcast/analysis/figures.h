@@ -49,6 +49,10 @@ struct OutputFigures {
 
   /// The SQNR of the worst part. For integers, it is the SQNR at which a target allows that many wrong ones.
   double sqnr_db() const;
+
+  static OutputFigures of_one_sample(double sqnr_db) {
+    return {.part_sqnr_db = {sqnr_db}, .balanced_db = sqnr_db, .worst_db = sqnr_db};
+  }
 };
 
 /// What the outputs of a model must reach. All limits follow from one SQNR.

@@ -14,6 +14,7 @@
 #include "hexcast/llm/float_source.h"
 #include "hexcast/llm/quantize.h"
 #include "hexcast/llm/stored_weights.h"
+#include "hexcast/pipeline/repair.h"
 #include "hexcast/pipeline/stored_graph.h"
 #include "hexcast/tasks/t5/t5_checkpoint.h"
 
@@ -182,16 +183,32 @@ class BundleBuild {
   llm::Quantized quantize(const llm::Checkpoint& checkpoint, const OutputFolder& folder) const {
     const llm::Weights weights = float_weights(checkpoint, config_, bundle_.is_rotated);
     const Tensor windows = calibration_windows(weights);
-    return llm::quantize(
-        config_, weights, float_weights(checkpoint, config_, false),
-        {plan_.recipe,
-         plan_.target,
-         windows,
-         varied_windows(weights, windows.size()),
-         {target_.options.cache, digest_of(bundle_)},
-         folder.staging(),
-         vision_ ? vision_->embeddings() : nullptr,
-         [&](const quant::QuantizedNodes& nodes) { return plan_size(config_, nodes, bundle_.methods).bytes; }});
+    return llm::quantize(config_, weights, float_weights(checkpoint, config_, false),
+                         {plan_.recipe,
+                          plan_.target,
+                          windows,
+                          varied_windows(weights, windows.size()),
+                          {target_.options.cache, digest_of(bundle_)},
+                          folder.staging(),
+                          vision_ ? vision_->embeddings() : nullptr,
+                          [&](const quant::QuantizedNodes& nodes) { return size_of(nodes, folder); }});
+  }
+
+  /// Much of a small .pte is the NPU's code, whose size is hard to predict. But such a model compiles in seconds.
+  uint64_t size_of(const quant::QuantizedNodes& nodes, const OutputFolder& folder) const {
+    constexpr uint64_t kLargestCompiled = 20'000'000;
+    uint64_t bytes = plan_size(config_, nodes, bundle_.methods).bytes;
+    if (bytes > kLargestCompiled) return bytes;
+    // After a failure, the prediction stands. The final compile meets that failure again, and repairs it.
+    pipeline::repairable_failure_of(target_.options, [&] {
+      pte::Program program = compile_program(config_, nodes, bundle_.methods, target_.options).programs.decoder;
+      llm::add_token_ids(*language_, program);
+      const Path file = folder.staging() / "candidate.pte";
+      pte::write_pte(file, program);
+      bytes = file_size(file);
+      remove(file);
+    });
+    return bytes;
   }
 
   void plan_shards(const quant::QuantizedNodes& nodes) {

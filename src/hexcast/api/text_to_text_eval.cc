@@ -104,7 +104,8 @@ class TextToTextEvaluation {
     for (size_t a = 0; a < forms.size(); ++a) {
       for (size_t b = a + 1; b < forms.size(); ++b) {
         const double sqnr_db = llm::centred_sqnr_db(forms[a].second, forms[b].second);
-        report_.comparisons.push_back({forms[a].first, forms[b].first, 1, {{.part_sqnr_db = {sqnr_db}}}, place});
+        report_.comparisons.push_back(
+            {forms[a].first, forms[b].first, 1, {analysis::OutputFigures::of_one_sample(sqnr_db)}, place});
       }
     }
   }

@@ -27,7 +27,7 @@ constexpr double kLeastSqnrDb = 5;
 void judge(const std::string& form, const Tensor& reference, const Tensor& tested, const std::string& ran_on,
            analysis::Report& report) {
   const double sqnr_db = centred_sqnr_db(reference, tested);
-  report.comparisons.push_back({"float", form, 1, {{.part_sqnr_db = {sqnr_db}}}, ran_on});
+  report.comparisons.push_back({"float", form, 1, {analysis::OutputFigures::of_one_sample(sqnr_db)}, ran_on});
   Predictions predictions;
   predictions.add(rows_of(reference, 0, tested.shape()[0]), tested);
   predictions.report(form, report);

@@ -225,7 +225,7 @@ CompiledProgram compile_program(const Config& config, const quant::QuantizedNode
                             .coverage = coverage_of(*compiled.methods.back().kept.placement)};
   for (NodeNote& note : result.coverage.on_cpu) {
     if (config.has_tables_on_cpu && note.module.starts_with("model.embed_tokens"))
-      note.reason = "the table is large, so the CPU reads its rows from the mapped file";
+      note.reason = "this family's tables stay in the mapped file, where the CPU reads their rows";
   }
   for (size_t i = 0; i < compiled.methods.size(); ++i) {
     const compiler::CompiledMethod& method = compiled.methods[i];

@@ -51,10 +51,12 @@ struct Distribution {
 /// of a few long runs of them (batch means).
 std::optional<double> error_bar_of(const std::vector<double>& values) {
   constexpr int64_t kShortestRun = 4;
+  // With fewer runs, the interval is wider than any figure that it could belong to.
+  constexpr int64_t kFewestRuns = 4;
   constexpr int64_t kMostRuns = 16;
   const int64_t count = std::ssize(values);
   const int64_t runs = std::min(count / kShortestRun, kMostRuns);
-  if (runs < 2) return std::nullopt;
+  if (runs < kFewestRuns) return std::nullopt;
   std::vector<double> means;
   for (int64_t run = 0; run < runs; ++run)
     means.push_back(

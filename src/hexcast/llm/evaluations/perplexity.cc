@@ -37,8 +37,9 @@ void evaluate_perplexity(const Subject& subject, analysis::Report& report) {
   }
   predictions.report_perplexity(report);
   predictions.report("text", report);
-  report.notes.push_back(format("Perplexity is per token, on the host engine, over {} of {} tokens.",
-                                count_of(windows, "window"), context));
+  report.notes.push_back(
+      format("Perplexity is per token, on the host engine, over {} of {} tokens. Its rise is in percent.",
+             count_of(windows, "window"), context));
 }
 
 }  // namespace hexcast::llm

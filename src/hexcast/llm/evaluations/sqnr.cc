@@ -55,8 +55,8 @@ void evaluate_sqnr(const Subject& subject, analysis::Report& report) {
       const auto sqnr_at = [&](int64_t first, int64_t rows) {
         return sqnr_of(rows_of(forms[a].second, first, rows), rows_of(forms[b].second, first, rows));
       };
-      report.comparisons.push_back(
-          {forms[a].first, forms[b].first, 1, {{.part_sqnr_db = {sqnr_at(0, count)}}}, subject.compiled_on});
+      const auto of_prompt = analysis::OutputFigures::of_one_sample(sqnr_at(0, count));
+      report.comparisons.push_back({forms[a].first, forms[b].first, 1, {of_prompt}, subject.compiled_on});
       report.figures.push_back({"decode_sqnr_db", report.comparisons.back().key(), sqnr_at(count, kFurther)});
     }
   }

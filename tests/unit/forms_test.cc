@@ -190,6 +190,24 @@ TEST_F(Forms, AFoldedStemAgreesOnTheEmulator) {
   EXPECT_GT(sqnr_db(run_reference(graph, sample_), emulate(graph, sample_).outputs), 60);
 }
 
+TEST(NarrowFeatureMap, KeepsItsAccuracyOnTheEmulatorAtAnyScale) {
+  const Shape shape = {1, 40, 6, 7};
+  Builder builder;
+  const Var weights = builder.constant(Random(1).tensor({8, 40, 3, 3}, -0.3, 0.3));
+  const Graph graph =
+      builder.finish({builder.add(Conv{{1, 1}, {1, 1}, {1, 1}}, {builder.input("x", {DType::F32, shape}), weights})});
+  for (const auto& [scheme, reach, least_db] :
+       {std::tuple("8a8w", 1.0, 35), {"8a8w", 1e6, 35}, {"8a8w", 1e-4, 35}, {"16a8w", 1.0, 78}}) {
+    std::vector<double> values = Random(2).tensor(shape).to_vector<double>();
+    // Most of these values then lie between those of fp16.
+    for (double& value : values) value *= 1.1 * reach;
+    const Tensors sample = {Tensor::of(shape, values).to(DType::F32)};
+    const Graph rounded = quantized(graph, sample, {quant::find_scheme(scheme)});
+    EXPECT_GT(sqnr_db(run_reference(rounded, sample), emulate(rounded, sample).outputs), least_db)
+        << scheme << " " << reach;
+  }
+}
+
 TEST_F(Forms, APixelShuffleIntoAnRgbImageIsReordered) {
   const auto upscaled = [&](int64_t colours, int64_t block) {
     const int64_t channels = colours * block * block;

@@ -99,11 +99,7 @@ class OpLowerer {
   void operator()(const Where&) { add("ElementWiseSelect"); }
   void operator()(const Cast&) { lower_cast(lowering_, node_); }
 
-  void operator()(const Requantize&) {
-    if (x_.encoding && y_.encoding) return add("Convert");
-    add(y_.encoding ? "Quantize" : "Dequantize");
-  }
-
+  void operator()(const Requantize&) { lower_requantize(lowering_, node_); }
   void operator()(const Reshape&) { add("Reshape"); }
   void operator()(const Transpose& op) { lower_transpose(lowering_, op, node_); }
   void operator()(const Tile& op) { add("Tile", {list_parameter("multiples", op.repeats)}); }

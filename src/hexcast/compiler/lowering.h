@@ -69,6 +69,7 @@ void lower_op(Lowering& lowering, const ir::Node& node);
 void lower_matmul_or_conv(Lowering& lowering, const ir::Node& node);
 void lower_concat(Lowering& lowering, const ir::Concat& op, const ir::Node& node);
 void lower_transpose(Lowering& lowering, const ir::Transpose& op, const ir::Node& node);
+void lower_requantize(Lowering& lowering, const ir::Node& node);
 void lower_pad(Lowering& lowering, const ir::Pad& op, const ir::Node& node);
 void lower_gather(Lowering& lowering, const ir::Gather& op, const ir::Node& node);
 void lower_cast(Lowering& lowering, const ir::Node& node);

@@ -153,6 +153,25 @@ TEST(Ranges, AGeluSpendsNoLevelsFarBelowZero) {
   EXPECT_GT(sqnr_db(run_reference(graph, sample), run_reference(rounded, sample)), 38);
 }
 
+TEST(Ranges, RoundingMovesNoValueAcrossAThreshold) {
+  for (const BinaryFunction* comparison : {&kGreater, &kGreaterEqual, &kLess, &kLessEqual}) {
+    for (const float threshold : {0.8F, -1.3F}) {
+      Builder builder;
+      const Var x = builder.input("x", {DType::F32, {9}});
+      const Graph graph = builder.finish({apply(*comparison, x, threshold), x * x});
+      const Graph rounded = quantized(graph, {Tensor::of({9}, std::vector<float>{-30, 40, 0, 1, 2, 3, 4, 5, 6})},
+                                      {.scheme = quant::find_scheme("16a8w"), .refine = true});
+      // These lie less than one level apart.
+      std::vector<float> near;
+      for (int i = -4; i <= 4; ++i) near.push_back(threshold + 2e-4F * static_cast<float>(i));
+      const Tensors sample = {Tensor::of({9}, near)};
+      const std::vector<int64_t> wanted = run_reference(graph, sample)[0].to_vector<int64_t>();
+      EXPECT_EQ(run_reference(rounded, sample)[0].to_vector<int64_t>(), wanted) << comparison->name << threshold;
+      EXPECT_EQ(emulate(rounded, sample).outputs[0].to_vector<int64_t>(), wanted) << comparison->name << threshold;
+    }
+  }
+}
+
 TEST(Ranges, AnAddendSpendsNoLevelsWhereTheReluAfterItsSumIsOff) {
   const auto sqnr_with = [](double lowest_output) {
     Builder builder;

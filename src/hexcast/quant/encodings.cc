@@ -5,8 +5,27 @@
 #include "hexcast/passes/encoding_limits.h"
 
 namespace hexcast::quant {
+namespace {
 
 using namespace ir;
+
+/// If the node compares a tensor with a number inside its range, returns a scale of at least `least` that puts this
+/// threshold halfway between two levels. Rounding then moves hardly any value across it.
+std::optional<double> scale_for_threshold(const Graph& graph, const Node& node, const Range& range, double least) {
+  const bool is_strictly_above = node.applies(kGreater) || node.applies(kLessEqual);
+  if (!is_strictly_above && !node.applies(kLess) && !node.applies(kGreaterEqual)) return std::nullopt;
+  const Value& constant = graph.values[node.inputs[1]];
+  if (!constant.data || constant.data->size() != 1) return std::nullopt;
+  const double threshold = constant.reals().to_vector<double>()[0];
+  constexpr double kFewestSteps = 8;
+  const double steps = std::abs(threshold) / least;
+  if (!(range.min < threshold && threshold < range.max) || steps < kFewestSteps) return std::nullopt;
+  // A value that equals the threshold must round to its own side.
+  const bool rounds_to_zero = is_strictly_above == (threshold > 0);
+  return std::abs(threshold) / (std::floor(steps - 1) + (rounds_to_zero ? 0.48 : 0.52));
+}
+
+}  // namespace
 
 Encodings::Encodings(const Calibrated& model, const Choices& choices)
     : graph_(model.graph()),
@@ -101,10 +120,16 @@ Encoding Encodings::fit(ValueId source, const Grid& grid) const {
   const auto is_softmax = [](const Node* node) { return node->op == Op(Softmax{}); };
   const bool is_scores = grid == kUnsigned16 && std::ranges::any_of(sharing_.consumers[source], is_softmax);
   Encoding finest = as_activation(range, grid, is_scores ? passes::kFinestSoftmaxInput : 0);
-  if (!sharing_.keeps_whole_numbers[source]) return finest;
   // The scale leaves one level to spare, as the zero point is rounded.
   const double least = finest.scale() * (1 + 1.0 / grid.max);
-  return as_activation(range, grid, std::exp2(std::ceil(std::log2(least))));
+  if (sharing_.keeps_whole_numbers[source]) return as_activation(range, grid, std::exp2(std::ceil(std::log2(least))));
+
+  if (!options_.refine || grid != kUnsigned16) return finest;
+  for (const Node* consumer : sharing_.consumers[source]) {
+    if (const std::optional<double> scale = scale_for_threshold(graph_, *consumer, range, least))
+      return as_activation(range, grid, *scale);
+  }
+  return finest;
 }
 
 Encoding Encodings::on(ValueId id, const Grid& grid) const {

@@ -32,6 +32,14 @@ double effective_share(const std::vector<Energy>& samples, double Energy::* ener
   return squares > 0 && std::isfinite(squares) ? sum * sum / squares / static_cast<double>(samples.size()) : 1;
 }
 
+/// Returns the standard deviation of the logarithm of noise / signal, for so many values.
+double deviation_of_ratio(double value_count) {
+  // The logarithm of a sum of n squares has a variance of 2 / n, and both the noise and the signal are such sums.
+  // That holds for independent normal values. A model's outputs are correlated, and their tails may be heavier.
+  constexpr double kBeyondNormal = 1.5;
+  return kBeyondNormal * std::sqrt(4 / std::max(value_count, 1.0));
+}
+
 }  // namespace
 
 double mean_of(const std::vector<double>& values) {
@@ -69,8 +77,11 @@ double noise_bound(const std::vector<Energy>& samples) {
   // squares, assuming that at most 50 in a sample are independent.
   const double independent = std::clamp(static_cast<double>(total.count), 1.0, 50 * count);
   // Among few values, the signal is as uncertain as the noise.
-  const double variance = std::max(2 / independent, 4 / std::max(static_cast<double>(total.count), 1.0));
-  return ratio + std::max(mean_bound(residuals), ratio * 2 * std::sqrt(variance));
+  const double deviation = std::max(std::sqrt(2 / independent), deviation_of_ratio(static_cast<double>(total.count)));
+  const double margin = std::max(mean_bound(residuals) / ratio, 2 * deviation);
+  // Noise is skewed, so its mean errs further upwards than a normal one. This is the next term of exp(margin).
+  const double skew = std::pow(std::min(margin, 1.0), 2) / 2;
+  return ratio * (1 + margin + skew);
 }
 
 double few_values_bound(const std::vector<Energy>& samples, int64_t value_count) {
@@ -82,16 +93,9 @@ double few_values_bound(const std::vector<Energy>& samples, int64_t value_count)
   constexpr double kFewValues = 32;
   const auto count = static_cast<double>(value_count);
   const double share = std::min(effective_share(samples, &Energy::signal), effective_share(samples, &Energy::noise));
-  // A few samples understate how uneven the energies of a heavy tail are, so the share counts twice.
-  // The values of one sample also share much of their error.
-  constexpr double kIndependentShare = 0.5;
-  const double effective_count = std::max(std::min(count, kFewValues), kIndependentShare * count * share * share);
-  // The logarithm of a sum of n squares has a variance of 2 / n, and both the noise and the signal are such sums.
-  // That holds for independent normal values. A model's outputs are correlated, and their tails may be heavier.
-  constexpr double kBeyondNormal = 1.5;
-  const double deviation = kBeyondNormal * std::sqrt(4 / effective_count);
+  const double effective_count = std::max(std::min(count, kFewValues), count * share);
   const auto degrees = static_cast<size_t>(std::max<int64_t>(value_count, 2));
-  return total.noise / total.signal * std::exp(student_t(degrees) * deviation);
+  return total.noise / total.signal * std::exp(student_t(degrees) * deviation_of_ratio(effective_count));
 }
 
 }  // namespace hexcast::analysis

@@ -76,8 +76,9 @@ double noise_bound(const std::vector<Energy>& samples) {
   // A few samples may be alike by chance. So the margin is at least two standard deviations of a mean of this many
   // squares, assuming that at most 50 in a sample are independent.
   const double independent = std::clamp(static_cast<double>(total.count), 1.0, 50 * count);
-  // Among few values, the signal is as uncertain as the noise.
-  const double deviation = std::max(std::sqrt(2 / independent), deviation_of_ratio(static_cast<double>(total.count)));
+  // Among few values, the signal is as uncertain as the noise. But the samples are independent of each other.
+  const double of_few_values = std::min(deviation_of_ratio(static_cast<double>(total.count)), std::sqrt(4 / count));
+  const double deviation = std::max(std::sqrt(2 / independent), of_few_values);
   const double margin = std::max(mean_bound(residuals) / ratio, 2 * deviation);
   // Noise is skewed, so its mean errs further upwards than a normal one. This is the next term of exp(margin).
   const double skew = std::pow(std::min(margin, 1.0), 2) / 2;

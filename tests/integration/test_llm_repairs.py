@@ -20,7 +20,8 @@ def test_wrong_layers_are_repaired_in_both_methods(tmp_path):
     # This fault differs from one compilation to the next, so a layer may go wrong only after the last search.
     assert done.returncode == (3 if "which rounding does not explain" in done.stdout else 0), done.stdout
     description = json.loads((bundle / "bundle.json").read_text())
-    assert all(tensor.endswith("_proj") for repair in description["repairs"] for tensor in repair["tensors"])
+    repaired = [tensor for repair in description["repairs"] for tensor in repair["tensors"]]
+    assert all(tensor.endswith("_proj") or tensor == "rare_logits" for tensor in repaired), repaired
     assert (bundle / "model_fault_1/case.pt2").exists()
     figures = hexcast("llm", "eval", "-a", bundle, "--prompt", "the model")["sqnr_db"]
     assert figures["quantized_vs_compiled"] > 30

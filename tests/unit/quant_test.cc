@@ -1,6 +1,7 @@
 #include "emulate.h"
 #include "hexcast/ir/reference.h"
 #include "hexcast/quant/gptq.h"
+#include "hexcast/quant/quantize.h"
 #include "hexcast/quant/statistics.h"
 #include "hexcast/quant/weights.h"
 #include "support.h"

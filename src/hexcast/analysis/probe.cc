@@ -121,7 +121,7 @@ class Prober {
       names.insert(output.name);
       positions_[output.name] = tallies_.size();
       tallies_.push_back({node, following_clamp(graph_, uses, *node), floor_of(masks, *node), has_weights,
-                          describe_layer(graph_, *node), agreement});
+                          describe_layer(graph_, uses, *node), agreement});
       tallies_.back().layer.rule_tensor = name_in_model(graph_, uses, *node, model_names);
     }
     exact_.emplace(twin, names);
@@ -253,7 +253,7 @@ std::vector<const Node*> find_layers(const Graph& graph) {
   return layers;
 }
 
-Layer describe_layer(const Graph& graph, const Node& node) {
+Layer describe_layer(const Graph& graph, const Uses& uses, const Node& node) {
   const auto type_of = [&](ValueId id) {
     return graph.type(id).encoding ? split(to_string(*graph.type(id).encoding), ' ')[0] : "fp16";
   };
@@ -262,7 +262,7 @@ Layer describe_layer(const Graph& graph, const Node& node) {
                  type_of(node.outputs[0])};
   if (weight_channel_axis(graph, node)) layer.weight_type = type_of(node.inputs[1]);
   if (is_linear_layer(graph, node)) layer.op = "linear";
-  if (node.as<Requantize>() != nullptr) layer.op = is_input(Uses(graph), node.inputs[0]) ? "input" : "conversion";
+  if (node.as<Requantize>() != nullptr) layer.op = is_input(uses, node.inputs[0]) ? "input" : "conversion";
   if (const std::optional<Encoding>& encoding = output.type.encoding)
     layer.range = {encoding->lowest(), encoding->highest()};
   return layer;

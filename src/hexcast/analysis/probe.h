@@ -18,7 +18,7 @@ enum class Depth : uint8_t {
 std::vector<const ir::Node*> find_layers(const ir::Graph& graph);
 
 /// Describes a layer, without measuring its figures.
-Layer describe_layer(const ir::Graph& graph, const ir::Node& node);
+Layer describe_layer(const ir::Graph& graph, const ir::Uses& uses, const ir::Node& node);
 
 /// Measures each layer's errors, given simplified, legalized graphs. The effects are measured on as many samples as a
 /// fixed amount of work allows. If the graph is too large even for one sample, a layer's own error stands in for them.

@@ -153,10 +153,11 @@ class EffectGraphBuilder {
       std::erase(positions, exact.as<Conv>() != nullptr ? 1 : y.rank() - 1);
       add(&Layer::weight_effect, reduce(Reduce::Kind::Sum, gradient * (builder_.add(exact.op, inputs) - y), positions));
     }
-    result_.layers.push_back(describe_layer(quantized_, layer));
+    result_.layers.push_back(describe_layer(quantized_, quantized_uses_, layer));
   }
 
   const Graph& quantized_;
+  const Uses quantized_uses_ = Uses(quantized_);
   Graph twin_;
   passes::Masks masks_;
   Depth depth_;

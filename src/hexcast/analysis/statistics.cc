@@ -80,7 +80,7 @@ double noise_bound(const std::vector<Energy>& samples) {
   const double of_few_values = std::min(deviation_of_ratio(static_cast<double>(total.count)), std::sqrt(4 / count));
   const double deviation = std::max(std::sqrt(2 / independent), of_few_values);
   const double margin = std::max(mean_bound(residuals) / ratio, 2 * deviation);
-  // Noise is skewed, so its mean errs further upwards than a normal one. This is the next term of exp(margin).
+  // The noise is skewed to the right, so a normal interval is too short. This adds the quadratic term of exp(margin).
   const double skew = std::pow(std::min(margin, 1.0), 2) / 2;
   return ratio * (1 + margin + skew);
 }

@@ -27,10 +27,11 @@ ir::Graph load_at_shapes_of(const InputFile& file, const Tensors& sample) {
 /// A .pte shows only its outputs. So the graph is compiled once more, with every layer as an output.
 Layers probe_on_emulator(const ir::Graph& model, const Tensors& sample, const compiler::Options& target) {
   const ir::Graph graph = passes::lay_out(model);
+  const ir::Uses uses(graph);
   Layers layers;
   std::vector<ir::ValueId> ids;
   for (const ir::Node* node : analysis::find_layers(graph)) {
-    layers.push_back(analysis::describe_layer(graph, *node));
+    layers.push_back(analysis::describe_layer(graph, uses, *node));
     ids.push_back(node->outputs[0]);
   }
   if (ids.empty()) return {};
@@ -78,7 +79,9 @@ void add_compiled_layers(const LayerSources& sources, const ir::Graph& graph, co
   if (guilty == nullptr) return;
   // A node that only moves or joins values is no layer, unless it is to blame.
   const auto found = std::ranges::find(layers, graph.values[guilty->outputs[0]].name, &analysis::Layer::tensor);
-  (found != layers.end() ? *found : layers.emplace_back(analysis::describe_layer(graph, *guilty))).is_npu_fault = true;
+  analysis::Layer& layer =
+      found != layers.end() ? *found : layers.emplace_back(analysis::describe_layer(graph, ir::Uses(graph), *guilty));
+  layer.is_npu_fault = true;
 }
 
 }  // namespace

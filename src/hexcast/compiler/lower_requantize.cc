@@ -18,7 +18,8 @@ bool is_narrow_feature_map(const Lowering& lowering, const Node& node) {
          std::ranges::all_of(lowering.uses().readers(node.outputs[0]), makes_channels_last);
 }
 
-/// The NPU reshapes floats in fp16, which only an 8-bit encoding well within its range does not feel.
+/// The NPU reshapes floats in fp16. That adds no error only before an 8-bit encoding that lies well within fp16's
+/// range.
 bool is_coarser_than_fp16(const Encoding& encoding) {
   return encoding.grid.bits() <= 8 && encoding.scale() > 1e-3 && encoding.scale() < 100;
 }
@@ -28,11 +29,11 @@ bool is_coarser_than_fp16(const Encoding& encoding) {
 void lower_requantize(Lowering& lowering, const Node& node) {
   const Operand x = operand_of(lowering, node.inputs[0]);
   const Type& y = lowering.graph().type(node.outputs[0]);
-  if (!x.type.encoding && is_coarser_than_fp16(*y.encoding) && is_narrow_feature_map(lowering, node)) {
+  const bool quantizes = !x.type.encoding && y.encoding;
+  if (quantizes && is_coarser_than_fp16(*y.encoding) && is_narrow_feature_map(lowering, node)) {
     const Shape in_pairs = {1, y.shape[1], y.shape[2] / 2, 2 * y.shape[3]};
-    const Operand rows = emit("Reshape", {x}, {x.type.dtype, in_pairs});
-    const Operand levels = emit("Quantize", {rows}, {y.dtype, in_pairs, y.encoding});
-    return store(emit("Reshape", {levels}, y), node.outputs[0]);
+    const Operand levels = emit("Quantize", {with_shape(x, in_pairs)}, {y.dtype, in_pairs, y.encoding});
+    return store(with_shape(levels, y.shape), node.outputs[0]);
   }
   const char* operation = x.type.encoding ? "Convert" : "Quantize";
   lowering.add(y.encoding ? operation : "Dequantize", {x.id}, {lowering.tensor(node.outputs[0])}, {});

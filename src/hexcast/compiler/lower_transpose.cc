@@ -10,10 +10,6 @@ using namespace ir;
 /// The NPU's space to depth is used for an image that is at least this many blocks high and wide.
 constexpr int64_t kFewestBlocks = 16;
 
-Operand with_shape(const Operand& x, const Shape& shape) {
-  return emit("Reshape", {x}, {x.type.dtype, shape, x.type.encoding});
-}
-
 Operand transposed(const Operand& x, const Ints& order) {
   return emit("Transpose", {x}, {x.type.dtype, permuted(x.type.shape, order), x.type.encoding},
               {list_parameter("perm", order)});

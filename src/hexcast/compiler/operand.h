@@ -25,6 +25,10 @@ Operand emit(std::string_view operation, const Operands& inputs, const ir::Type&
 /// The inputs broadcast, and the result has the dtype and the encoding of the first.
 Operand emit(std::string_view operation, const Operands& inputs);
 
+inline Operand with_shape(const Operand& x, const Shape& shape) {
+  return emit("Reshape", {x}, {x.type.dtype, shape, x.type.encoding});
+}
+
 /// A constant of one element, with the dtype, the encoding and the rank of `like`.
 Operand number_like(const Operand& like, double value);
 

@@ -142,9 +142,10 @@ std::optional<Tensors> least_saturating(const Graph& graph, const Graph& laid_ou
   return best;
 }
 
+bool is_image(const Tensor& input) { return input.shape().size() >= 3 && is_float(input.dtype()); }
+
 /// Gives each channel of an image a mean of its own: three in four of its values repeat the one at `position`.
 Tensor tinted(const Tensor& image, int64_t position) {
-  if (image.shape().size() < 3 || !is_float(image.dtype())) return image;
   const int64_t pixel_count = AxisView(image.shape(), 1).inner;
   const std::vector<float> noise = image.to_vector<float>();
   std::vector<float> values = noise;
@@ -154,8 +155,8 @@ Tensor tinted(const Tensor& image, int64_t position) {
   return Tensor::of(image.shape(), values).to(image.dtype());
 }
 
-/// White noise averages out in a pool, which can leave outputs so small that a step of rounding swamps them. The check
-/// would then fail a sound model, so tinted forms of the sample are tried too.
+/// White noise averages out in a pool, which can leave outputs so small that the quantization noise swamps them. The
+/// check would then fail a sound model, so tinted forms of the sample are tried too.
 Tensors with_clear_outputs(const Graph& laid_out, const Tensors& sample) {
   constexpr double kClearNoise = 3e-3;
   constexpr int64_t kMostTints = 3;
@@ -164,7 +165,7 @@ Tensors with_clear_outputs(const Graph& laid_out, const Tensors& sample) {
   double least_noise = noise_between(exact, laid_out, sample);
   for (int64_t tint = 0; tint < kMostTints && least_noise > kClearNoise; ++tint) {
     Tensors other;
-    for (const Tensor& input : sample) other.push_back(tinted(input, tint));
+    for (const Tensor& input : sample) other.push_back(is_image(input) ? tinted(input, tint) : input);
     const double noise = noise_between(exact, laid_out, other);
     if (noise < least_noise) best = other;
     least_noise = std::min(least_noise, noise);
@@ -181,7 +182,7 @@ std::optional<DerivedInputs> derive_inputs(const Graph& graph, const Tensors& ex
   if (is_usable_example(graph, example, images) && gives_numbers(engine, example)) return DerivedInputs{example, true};
   const std::optional<Tensors> sample = least_saturating(graph, laid_out, engine, images);
   if (!sample) return std::nullopt;
-  if (!graph.is_quantized()) return DerivedInputs{*sample};
+  if (!graph.is_quantized() || std::ranges::none_of(*sample, is_image)) return DerivedInputs{*sample};
   const Tensors clearer = with_clear_outputs(laid_out, *sample);
   return DerivedInputs{gives_numbers(engine, clearer) ? clearer : *sample};
 }

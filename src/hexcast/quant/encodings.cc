@@ -20,7 +20,7 @@ std::optional<double> scale_for_threshold(const Graph& graph, const Node& node, 
   constexpr double kFewestSteps = 8;
   const double steps = std::abs(threshold) / least;
   if (!(range.min < threshold && threshold < range.max) || steps < kFewestSteps) return std::nullopt;
-  // A value that equals the threshold must round to its own side.
+  // The threshold lies slightly off the middle, so that a value equal to it rounds to the level with the same answer.
   const bool rounds_to_zero = is_strictly_above == (threshold > 0);
   return std::abs(threshold) / (std::floor(steps - 1) + (rounds_to_zero ? 0.48 : 0.52));
 }

@@ -30,7 +30,7 @@ struct GraphJob {
     const std::string name = qnn::graph_name(owner.method, placement.runtime->keeps_names() ? position : 0);
     Lowering lowering(placement.graph, name, *placement.runtime, candidate.form.workarounds);
     for (const ir::ValueId id : segment->inputs) lowering.add_input(id, name_of(id));
-    for (const ir::ValueId id : segment->outputs) lowering.add_output(id, name_of(id));
+    for (const ir::ValueId id : segment->outputs) lowering.add_output(id, name_of(id), candidate.form.output_block);
     for (const ir::Node* node : segment->nodes) lowering.lower(*node);
     qnn::Graph graph = lowering.finish();
     // Most weights have a copy in the NPU's layout now.

@@ -30,13 +30,36 @@ Candidate candidate_in(const Form& form, const ir::Graph& graph, const ir::Metho
   return candidate;
 }
 
-/// Compiles each form that differs from the others and runs on the same processors, and keeps the cheapest.
+/// No rule tells which view of an output is the fastest, and the best one on one chip can be twice as slow on another.
+/// So views are tried where the compiler estimates this very chip, and where the model compiles quickly or is tuned.
+bool is_worth_a_view(const Candidate& usual, const Form& form, const Options& options) {
+  constexpr double kMsPerElement = 3e-7;
+  constexpr double kLeastShare = 0.05;
+  constexpr double kMostWeightBytes = 5e7;
+  constexpr size_t kMostNodes = 1000;
+  if (!options.chip.has_latency_estimate() || !options.runtime.get().hides_ports) return false;
+  const ir::Graph& graph = usual.placement->graph;
+  const int64_t size = viewed_output_size(graph, form.output_block);
+  if (size == 0 || options.settings.tune) return size > 0;
+  const latency::Prediction rough = usual.predict(options.chip);
+  return kMsPerElement * static_cast<double>(size) >= kLeastShare * (rough.latency.predicted - rough.call_ms) &&
+         rough.latency.basis->work.at("weights") <= kMostWeightBytes && graph.nodes.size() <= kMostNodes;
+}
+
+/// Compiles each form that differs from the others and runs on the same processors, and keeps the cheapest. Without the
+/// option to tune, those are only the views of large outputs.
 void tune(const ir::Graph& graph, const Options& options, Toolchain& toolchain, CompiledMethod& method) {
   std::vector<Candidate> candidates = {method.kept};
   for (const Form& form : forms_to_try().subspan(1)) {
-    Candidate next = candidate_in(with_options(form, options), graph, method.source, options, toolchain);
-    if (is_worth_trying(next, candidates)) candidates.push_back(std::move(next));
+    if (form.views_outputs()) {
+      if (is_worth_a_view(method.kept, form, options))
+        candidates.emplace_back(method.kept).form = with_options(form, options);
+    } else if (options.settings.tune) {
+      Candidate next = candidate_in(with_options(form, options), graph, method.source, options, toolchain);
+      if (is_worth_trying(next, candidates)) candidates.push_back(std::move(next));
+    }
   }
+  if (candidates.size() == 1 && !options.settings.tune) return;
   compile_candidates(toolchain, candidates, method.source.name);
   const Candidate& kept = cheapest(candidates);
   method.kept = kept;
@@ -59,7 +82,7 @@ CompiledMethod plan_method(const ir::Method& method, const Options& options, Too
                             candidate_in(form_for(options), graph, method, options, toolchain)};
   planned.source.graph = {};
   require_runnable(coverage_of(*planned.kept.placement), options);
-  if (options.settings.tune && options.form.empty()) tune(graph, options, toolchain, planned);
+  if (options.form.empty()) tune(graph, options, toolchain, planned);
   return planned;
 }
 

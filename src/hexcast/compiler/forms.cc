@@ -38,6 +38,8 @@ std::span<const Form> forms_to_try() {
       Form{.name = "linear layers as convolutions", .convolves_linears = true},
       Form{.name = "by head, with convolutions", .convolves_linears = true, .splits_heads = true},
       Form{.name = kLevel2Form, .optimization_level = 2},
+      Form{.name = "outputs in long rows", .output_block = {1, 1024}},
+      Form{.name = "outputs in short rows", .output_block = {4, 128}},
   };
   return kForms;
 }

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "hexcast/compiler/output_views.h"
 #include "hexcast/ir/graph.h"
 #include "hexcast/passes/npu_faults.h"
 #include "hexcast/qnn/chips.h"
@@ -17,10 +18,13 @@ struct Form {
   /// Whether heads are split, sequences are tiled and strides are folded wherever that is usually cheaper.
   bool is_adaptive = true;
   int optimization_level = 3;
+  OutputBlock output_block = {};
   /// These come from the options, and are the same in all forms.
   passes::Workarounds workarounds = {};
   bool has_quantized_ports = false;
   uint32_t vtcm_mb = 8;
+
+  bool views_outputs() const { return output_block.rows > 0; }
 };
 
 inline constexpr std::string_view kLevel2Form = "optimization level 2";

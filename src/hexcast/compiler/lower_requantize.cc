@@ -35,6 +35,8 @@ void lower_requantize(Lowering& lowering, const Node& node) {
     const Operand levels = emit("Quantize", {with_shape(x, in_pairs)}, {y.dtype, in_pairs, y.encoding});
     return store(with_shape(levels, y.shape), node.outputs[0]);
   }
+  if (const Shape* view = lowering.view_of(node.outputs[0]))
+    return lowering.add("Dequantize", {with_shape(x, *view).id}, {lowering.tensor(node.outputs[0])});
   const char* operation = x.type.encoding ? "Convert" : "Quantize";
   lowering.add(y.encoding ? operation : "Dequantize", {x.id}, {lowering.tensor(node.outputs[0])}, {});
 }

@@ -55,6 +55,11 @@ Lowering::TensorId Lowering::add_tensor(const std::string& name, Kind kind, cons
   return result_.tensors.size() - 1;
 }
 
+const Shape* Lowering::view_of(ir::ValueId id) const {
+  const auto found = views_.find(id);
+  return found == views_.end() ? nullptr : &found->second;
+}
+
 void Lowering::add_input(ir::ValueId id, const std::string& name) {
   const ir::Type& type = graph_.type(id);
   const std::string own = runtime_.keeps_names() ? name : runtime_.input_name(port_names_.size());
@@ -67,9 +72,14 @@ void Lowering::add_input(ir::ValueId id, const std::string& name) {
   tensors_[id] = reshaped(tensors_[id], type);
 }
 
-void Lowering::add_output(ir::ValueId id, const std::string& name) {
+void Lowering::add_output(ir::ValueId id, const std::string& name, OutputBlock block) {
   const std::string own = runtime_.keeps_names() ? name : runtime_.output_name(result_.tensors.size());
   port_names_.insert(own);
+  if (const std::optional<Shape> view = output_view(graph_, uses_, id, block); view && runtime_.hides_ports) {
+    views_[id] = *view;
+    tensors_[id] = add_tensor(own, Kind::Output, {graph_.type(id).dtype, *view});
+    return;
+  }
   const TensorId output = add_tensor(own, Kind::Output, as_graph_io(graph_.type(id)));
   if (narrowed(as_graph_io(graph_.type(id))) != graph_.type(id)) {
     late_outputs_.emplace_back(id, output);

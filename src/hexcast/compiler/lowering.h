@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "hexcast/compiler/output_views.h"
 #include "hexcast/compiler/runtime_rules.h"
 #include "hexcast/passes/npu_faults.h"
 #include "hexcast/qnn/graph.h"
@@ -20,7 +21,7 @@ class Lowering {
   /// Inputs and outputs must be added before all nodes. The binary keeps them in the order in which they were added.
   /// Each has the given name if the runtime keeps names.
   void add_input(ir::ValueId id, const std::string& name);
-  void add_output(ir::ValueId id, const std::string& name);
+  void add_output(ir::ValueId id, const std::string& name, OutputBlock block);
   /// Throws an Error with the reason if the NPU cannot run the node.
   void lower(const ir::Node& node);
   qnn::Graph finish();
@@ -34,6 +35,8 @@ class Lowering {
   /// Whether the values are those of a graph input, however they were moved.
   bool comes_from_input(ir::ValueId id) const;
   TensorId tensor(ir::ValueId id);
+  /// The shape of the value's tensor if that is the view of an output, or else null.
+  const Shape* view_of(ir::ValueId id) const;
   /// Binds a value to a temporary tensor, which the last operation must have just written.
   void define(ir::ValueId id, TensorId result);
   /// Lets the value's later readers take another tensor with the same contents.
@@ -59,6 +62,7 @@ class Lowering {
   std::map<ir::ValueId, TensorId> tensors_;
   /// The outputs that are widened or flattened at the end.
   std::vector<std::pair<ir::ValueId, TensorId>> late_outputs_;
+  std::map<ir::ValueId, Shape> views_;
   std::set<TensorId> clamped_;
   std::set<std::string> port_names_;
   std::string stem_ = "io";

@@ -11,6 +11,8 @@ struct RuntimeRules {
   /// The names of a binary's inputs and outputs. Without these two, they have the user's names.
   std::string (*input_name)(size_t position) = nullptr;
   std::string (*output_name)(size_t tensor) = nullptr;
+  /// Whether an app sees only the model's own shapes, so that the binary may declare views of its outputs.
+  bool hides_ports = true;
 
   bool keeps_names() const { return input_name == nullptr; }
 };

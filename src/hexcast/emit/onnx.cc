@@ -104,10 +104,9 @@ class ModelWriter {
 }  // namespace
 
 void require_fit(const qnn::TensorSpec& port, DType dtype, const Shape& shape) {
-  // The compiler flattens a port of a rank that the NPU lacks or computes wrongly.
-  const bool is_flattened = port.shape.size() != shape.size() && !port.shape.empty() &&
-                            port.shape[0] == element_count(shape) && port.shape[0] == element_count(port.shape);
-  if (storage_of(port.type) != dtype || (port.shape != shape && !is_flattened)) {
+  // The compiler gives a port another rank where the NPU lacks its own, or is wrong or slow with it.
+  const bool is_view = port.shape.size() != shape.size() && element_count(port.shape) == element_count(shape);
+  if (storage_of(port.type) != dtype || (port.shape != shape && !is_view)) {
     fail("its context binary has {} as {}, but the model has it as {}", port.name,
          describe(storage_of(port.type), port.shape), describe(dtype, shape));
   }

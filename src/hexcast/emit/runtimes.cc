@@ -10,7 +10,10 @@ namespace {
 constexpr compiler::RuntimeRules kOnnxRuntime = {.name = "ONNX Runtime", .has_cpu_kernels = aten::has_cpu_kernels};
 
 constexpr compiler::RuntimeRules kBareBinary = {
-    .name = "a bare context binary", .has_cpu_kernels = [](const ir::Graph&, const ir::Node&) { return false; }};
+    .name = "a bare context binary",
+    .has_cpu_kernels = [](const ir::Graph&, const ir::Node&) { return false; },
+    .hides_ports = false,
+};
 
 }  // namespace
 

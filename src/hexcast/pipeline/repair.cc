@@ -172,23 +172,23 @@ class Repairer {
         sample, repairs);
   }
 
-  /// Tries the other forms of the graph, except a lower optimization level, which slows the whole model down.
+  /// Tries the other forms of the graph, except a lower optimization level and views of the outputs, which can be slow.
   std::optional<Attempt> in_other_form(const Attempt& failed) const {
-    const auto ops_in = [&](const Repairs& repairs) {
+    const auto lowered_in = [&](const Repairs& repairs) {
       std::vector<Op> ops;
       const compiler::Options options = with_form_of(options_, repairs);
       for (const Node& node : compiler::place_as_compiled(failed.compiled.model.graph, options).graph.nodes)
         ops.push_back(node.op);
-      return ops;
+      return std::pair(ops, compiler::form_for(options).output_block);
     };
-    std::vector<std::vector<Op>> tried = {ops_in(known_)};
+    std::vector tried = {lowered_in(known_)};
     for (const compiler::Form& form : compiler::forms_to_try()) {
-      if (form.optimization_level < compiler::Form().optimization_level) continue;
+      if (form.optimization_level < compiler::Form().optimization_level || form.views_outputs()) continue;
       Repairs repairs = known_;
       repairs.push_back({{}, std::string(form.name)});
-      std::vector<Op> ops = ops_in(repairs);
-      if (std::ranges::count(tried, ops) > 0) continue;
-      tried.push_back(std::move(ops));
+      auto lowered = lowered_in(repairs);
+      if (std::ranges::count(tried, lowered) > 0) continue;
+      tried.push_back(std::move(lowered));
       if (Attempt other = attempt(repairs); other.is_clean()) return other;
     }
     return std::nullopt;

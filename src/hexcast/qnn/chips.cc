@@ -6,6 +6,11 @@
 
 namespace hexcast::qnn {
 
+bool Chip::has_latency_estimate() const {
+  const auto is_this = [&](const char* other) { return find_chip(other).soc_model == soc_model; };
+  return is_this("SA8255") || is_this("QCS9100") || is_this("SA8797");
+}
+
 std::string Chip::describe() const { return format("{} (HTP v{}, {} MB VTCM)", name, arch, vtcm_mb); }
 
 const std::vector<Chip>& known_chips() {

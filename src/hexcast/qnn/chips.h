@@ -15,6 +15,8 @@ struct Chip {
 
   /// Whether the chip multiplies two 16-bit tensors, as 16-bit weights, attention matmuls and a LayerNorm's gain need.
   bool has_16x16() const { return arch >= 73; }
+  /// Whether Qualcomm's compiler estimates a graph's latency on this chip.
+  bool has_latency_estimate() const;
   /// "SM8750 (HTP v79, 8 MB VTCM)"
   std::string describe() const;
 };

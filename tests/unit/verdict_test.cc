@@ -1,5 +1,7 @@
 // The verdict on a model that a pass has changed, and on one with a fault of the NPU whose workaround is left out.
 
+#include <set>
+
 #include "hexcast/analysis/errors.h"
 #include "hexcast/api/checks.h"
 #include "hexcast/aten/plain_model.h"
@@ -80,6 +82,9 @@ TEST(CheckWithoutSamples, ADerivedImageDoesNotAverageOutInAGlobalPool) {
   const ir::Graph quantized = global_pool(ir::fit_range({-3, 3}, ir::kUnsigned8));
   const Tensors sample = pipeline::derive_inputs(quantized, {}, {})->sample;
   EXPECT_GT(sqnr_db(run_reference(global_pool(std::nullopt), sample), run_reference(quantized, sample)), 25);
+  // Equal neighbours would hide an op that reads the wrong pixel.
+  const std::vector<float> pixels = sample[0].to_vector<float>();
+  EXPECT_GT(std::set(pixels.begin(), pixels.end()).size(), pixels.size() * 9 / 10);
 }
 
 /// Returns the SQNR of scores near 1 beside one huge value, where the scores and that value are off by these factors.

@@ -1,5 +1,6 @@
 #include "hexcast/pipeline/derived_inputs.h"
 
+#include <cmath>
 #include <random>
 
 #include "hexcast/base/energy.h"
@@ -103,10 +104,11 @@ bool gives_numbers(engine::Engine& engine, const Tensors& sample) {
 }
 
 /// How far the outputs differ between two forms of a graph, as a share of their energy.
-double noise_between(const Graph& reference, const Graph& tested, const Tensors& sample) {
+double noise_between(const engine::Engine& reference, const engine::Engine& tested, const Tensors& sample) {
   try {
-    const Tensors wanted = engine::Engine(reference).run(sample);
-    const Tensors found = engine::Engine(tested).run(sample);
+    // Copies run, so that each sample starts from the first state.
+    const Tensors wanted = reference.with_own_arena().run(sample);
+    const Tensors found = tested.with_own_arena().run(sample);
     double worst = 0;
     for (size_t i = 0; i < wanted.size(); ++i) {
       Energy energy;
@@ -131,8 +133,9 @@ std::optional<Tensors> least_saturating(const Graph& graph, const Graph& laid_ou
       Tensors sample = random_inputs(graph, images, style, spread);
       if (!gives_numbers(engine, sample)) continue;
       if (!graph.is_quantized()) return sample;
-      const double noise = noise_between(without_rounding(laid_out, Saturation::Kept),
-                                         without_rounding(laid_out, Saturation::OnlyOfOutputs), sample);
+      const engine::Engine saturating(without_rounding(laid_out, Saturation::Kept));
+      const engine::Engine unlimited(without_rounding(laid_out, Saturation::OnlyOfOutputs));
+      const double noise = noise_between(saturating, unlimited, sample);
       if (noise <= kHarmlessNoise) return sample;
       if (!best || noise < least_noise) best = sample;
       least_noise = std::min(least_noise, noise);
@@ -144,14 +147,15 @@ std::optional<Tensors> least_saturating(const Graph& graph, const Graph& laid_ou
 
 bool is_image(const Tensor& input) { return input.shape().size() >= 3 && is_float(input.dtype()); }
 
-/// Gives each channel of an image a mean of its own: three in four of its values repeat the one at `position`.
+/// Gives each channel of an image a mean of its own, as it moves all values towards the one at `position`. The pixels
+/// still differ, so an op that mixes them up still shows.
 Tensor tinted(const Tensor& image, int64_t position) {
+  constexpr float kTint = 0.75;
   const int64_t pixel_count = AxisView(image.shape(), 1).inner;
   const std::vector<float> noise = image.to_vector<float>();
   std::vector<float> values = noise;
-  for (int64_t i = 0; i < std::ssize(values); ++i) {
-    if (i % 4 != 0) values[i] = noise[i - i % pixel_count + position % pixel_count];
-  }
+  for (int64_t i = 0; i < std::ssize(values); ++i)
+    values[i] = std::lerp(noise[i], noise[i - i % pixel_count + position % pixel_count], kTint);
   return Tensor::of(image.shape(), values).to(image.dtype());
 }
 
@@ -160,13 +164,14 @@ Tensor tinted(const Tensor& image, int64_t position) {
 Tensors with_clear_outputs(const Graph& laid_out, const Tensors& sample) {
   constexpr double kClearNoise = 3e-3;
   constexpr int64_t kMostTints = 3;
-  const Graph exact = without_rounding(laid_out, Saturation::OnlyOfOutputs);
+  const engine::Engine exact(without_rounding(laid_out, Saturation::OnlyOfOutputs));
+  const engine::Engine rounding(laid_out);
   Tensors best = sample;
-  double least_noise = noise_between(exact, laid_out, sample);
+  double least_noise = noise_between(exact, rounding, sample);
   for (int64_t tint = 0; tint < kMostTints && least_noise > kClearNoise; ++tint) {
     Tensors other;
     for (const Tensor& input : sample) other.push_back(is_image(input) ? tinted(input, tint) : input);
-    const double noise = noise_between(exact, laid_out, other);
+    const double noise = noise_between(exact, rounding, other);
     if (noise < least_noise) best = other;
     least_noise = std::min(least_noise, noise);
   }

@@ -48,6 +48,17 @@ def test_outliers_do_not_hide_the_other_samples(save):
     assert status == 0 and sqnr(case.expected()[4:], case.execute(result["pte"])[4:]) > 30
 
 
+@pytest.mark.parametrize("words", [["quantize"], ["build", "--emulate", 0]])
+def test_calibration_samples_do_not_make_up_for_fresh_ones_below_the_floor(save, tmp_path, words):
+    model = function(lambda x: 2 * x)
+    case = save(model, *one_by_one(2 * rand(60, 256) - 1))
+    clipped = Case.export(tmp_path / "fresh", model, one_by_one(1.8 * (2 * rand(4, 256) - 1)))
+    status, result = judged(words[0], case, "-c", "8a8w", "--eval_list", clipped.list, *words[1:])
+    assert 5 < sqnr(clipped.expected(), clipped.execute(result["quantized"])) < 15
+    assert status == 3 and "on the 4 samples that it was measured on" in problems_of(result)
+    hexcast("compile", "-a", result["quantized"], "-m", CHIP, "--emulate", 0, "-o", tmp_path, status=3)
+
+
 @pytest.mark.parametrize("offset", [100, 100 * torch.arange(1, 11)])
 def test_an_offset_is_no_signal(save, offset):
     model = mlp()

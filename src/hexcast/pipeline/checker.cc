@@ -194,7 +194,9 @@ std::optional<NpuTest> Checker::npu_test(const ir::Graph& graph, const search::R
   return NpuTest(judge_->samples_at(positions), std::move(answers), on_host.errors, positions, good_enough_db);
 }
 
-double Checker::add_misses(const search::Results& results, const std::string& form, analysis::Verdict& verdict) const {
+double Checker::add_misses(const search::Results& results, const analysis::Comparison& shown,
+                           analysis::Verdict& verdict) const {
+  const std::string& form = shown.tested;
   double shortfall_db = add_problems(results.errors.figures(), options_.requirement, form, dataset_.describe, verdict);
   for (size_t i = 0; i < options_.scorers.size(); ++i) {
     const search::Scorer& scorer = options_.scorers[i];
@@ -208,7 +210,15 @@ double Checker::add_misses(const search::Results& results, const std::string& fo
     // Halving the noise, which is 3 dB, is a fair next step.
     shortfall_db = std::max(shortfall_db, 3.0);
   }
-  return shortfall_db;
+  // The figure that the user sees is of the fresh or the hardest samples. Easier ones must not make up for those.
+  const double below = options_.requirement.sqnr_db - shown.float_sqnr_db();
+  if (below > 0 && shortfall_db <= 0) {
+    verdict.problems.push_back(
+        format("the {} model has {} on the {} that it was measured on, where {:.3g} dB are needed", form,
+               analysis::describe_sqnr(shown.float_sqnr_db()), count_of(shown.sample_count, "sample"),
+               options_.requirement.sqnr_db));
+  }
+  return std::max(shortfall_db, below);
 }
 
 void Checker::add_scores(const std::string& form, const std::vector<std::vector<search::Score>>& scores,
@@ -241,17 +251,7 @@ double Checker::add_compiled(const std::string& host_form, const search::Results
     for (size_t i = 0; i < positions.size(); ++i) between.add(i, false, on_host.outputs[i], results.outputs[i]);
     report.comparisons.push_back({host_form, "compiled", positions.size(), between.figures(), options_.compiled_on});
   }
-
-  analysis::Verdict& verdict = *report.verdict;
-  const double shortfall_db = add_misses(results, "compiled", verdict);
-  // The samples that ran may be the hardest, but the figure that the user sees must reach the requirement too.
-  const double below = options_.requirement.sqnr_db - measured.float_sqnr_db();
-  if (below > 0 && shortfall_db <= 0) {
-    verdict.problems.push_back(format("the compiled model has {} on the {} that it ran on, where {:.3g} dB are needed",
-                                      analysis::describe_sqnr(measured.float_sqnr_db()),
-                                      count_of(positions.size(), "sample"), options_.requirement.sqnr_db));
-  }
-  return std::max(shortfall_db, below);
+  return add_misses(results, measured, *report.verdict);
 }
 
 void Checker::describe_results(const search::Results& results, bool has_run_compiled,
@@ -274,9 +274,10 @@ Checked Checker::check(const std::string& host_form, const search::Results& on_h
   const bool has_run_compiled = compiled != nullptr && !compiled->outputs.empty();
   if (compiled != nullptr) add_findings(*compiled, *report.verdict);
   add_scores("float", judge_->reference_scores(), false, report);
+  const std::vector<size_t> measured = judge_->positions_where(&TestSample::is_measured);
+  const analysis::Comparison shown = {"float", host_form, measured.size(), on_host.errors.picked(measured).figures()};
   if (host_form == "quantized" || !has_run_compiled) {
-    const std::vector<size_t> measured = judge_->positions_where(&TestSample::is_measured);
-    report.comparisons.push_back({"float", host_form, measured.size(), on_host.errors.picked(measured).figures()});
+    report.comparisons.push_back(shown);
     add_scores(host_form, on_host.scores, false, report);
   }
   const search::Results results = has_run_compiled ? judge_->with_compiled(on_host, compiled->outputs) : on_host;
@@ -285,8 +286,9 @@ Checked Checker::check(const std::string& host_form, const search::Results& on_h
   // run matches no written file, and lacks the compiler's numerically stable rewrites.
   const bool counts = !has_run_compiled || (host_form == "quantized" && checked.shortfall_db <= 0);
   analysis::Verdict unsaid;
-  const double on_host_db = add_misses(on_host, host_form, counts ? *report.verdict : unsaid);
-  checked.is_ruined = on_host_db > 0 && margins_of(on_host.errors.figures(), analysis::kFloor).front().decibels < 0;
+  const double on_host_db = add_misses(on_host, shown, counts ? *report.verdict : unsaid);
+  checked.is_ruined = on_host_db > 0 && (margins_of(on_host.errors.figures(), analysis::kFloor).front().decibels < 0 ||
+                                         shown.float_sqnr_db() < analysis::kFloor.sqnr_db);
   checked.is_met_on_host = on_host_db <= 0;
   checked.shortfall_db = std::max(checked.shortfall_db, on_host_db);
   describe_results(results, has_run_compiled, *report.verdict);

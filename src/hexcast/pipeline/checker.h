@@ -60,7 +60,8 @@ class Checker {
   void survey_answers(const std::vector<search::TestSample>& tests);
   void survey_state(const ir::Graph& graph, size_t call_count);
   void find_answers(const Model& model, std::vector<search::TestSample>& tests) const;
-  double add_misses(const search::Results& results, const std::string& form, analysis::Verdict& verdict) const;
+  double add_misses(const search::Results& results, const analysis::Comparison& shown,
+                    analysis::Verdict& verdict) const;
   void add_scores(const std::string& form, const std::vector<std::vector<search::Score>>& scores, bool only_compiled,
                   analysis::Report& report) const;
   double add_compiled(const std::string& host_form, const search::Results& on_host, const search::Results& results,

@@ -78,6 +78,21 @@ Vars activation_of_image(Draft& draft) {
   return {step(draft, step(draft, x, draft.text("op")), draft.text("then"))};
 }
 
+/// A sequence gets first tokens, such as a class token or the zeros of a token shift, before a residual sum.
+Vars shifted_sum(Draft& draft) {
+  const Shape shape = {1, draft.number("tokens"), draft.number("channels")};
+  const int64_t shift = draft.number("shift");
+  Var x = along_rows(draft, draft.input(shape), "linear");
+  if (draft.text("op").starts_with("pad")) {
+    x = pad(x, {{0, shift, 0}, {0, draft.is("op", "pad") ? 0 : 3, 0}});
+  } else {
+    x = concat({full(draft.builder, DType::F32, with_item(shape, 1, shift), draft.is("op", "zeros") ? 0 : 0.5), x}, 1);
+  }
+  if (draft.is("then", "positions")) x = x + constant(draft, x.shape(), 1);
+  if (draft.is("then", "gelu")) x = apply(kGelu, x);
+  return {x + along_rows(draft, draft.input(x.shape()), "linear")};
+}
+
 /// An ELU with another slope, as import spells it. The workaround for exp adds the second clamp.
 Vars clamp_twice(Draft& draft) {
   const Var x = draft.input(draft.shape());
@@ -152,6 +167,15 @@ std::vector<Family> pair_families() {
         {"values", "unit"}},
        activation_of_image,
        100},
+      {"shifted_sum",
+       {{"op", "pad pad_both_ends zeros number"},
+        {"then", "nothing positions gelu"},
+        {"shift", "1 2 4"},
+        {"tokens", "196 33 64"},
+        {"channels", "192 32"},
+        {"values", "unit"}},
+       shifted_sum,
+       24},
       {"clamp_twice", {{"shape", "2x5x1x3 1x32x4x32"}, {"values", "unit"}}, clamp_twice},
       {"after_floats", {{"op", "sub rsub sub_tensor mul"}, {"shape", "1x17x33 1x32x4x32"}}, after_floats, 0, "16 8"},
       {"volume", {{"op", "relu sigmoid gelu tanh"}, {"values", "unit"}}, volumes},

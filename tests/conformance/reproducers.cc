@@ -85,6 +85,7 @@ std::string_view text_of(passes::Fault fault) {
     case kInputBeyondFp16: return "binary_fp16 op=lt";
     case kPadBeforeTranspose: return "pad shape=1x5x3x5 axis=last_two widths=0x1 then=transpose";
     case kMergedPad: return "padded_window widths=3x3";
+    case kShiftBeforeSum: return "shifted_sum precision=16";
     case kMergedCrop: return "padded_window mode=crop";
     case kMergedCat: return "chain precision=16 op=cat axes=2 shape=1x32x14x14 after=conv then=conv";
     case kCropOfCat: return "chain op=roll second=crop_start axes=1x2";

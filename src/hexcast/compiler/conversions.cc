@@ -120,6 +120,12 @@ class Converter {
     if (node.as<Concat>() != nullptr && workarounds_.avoid(Fault::kUniformCatConstant) &&
         is_uniform_constant(inputs.back()))
       inputs.back() = in_own_encoding(inputs.back(), *output);
+    if (const auto* cat = node.as<Concat>(); cat != nullptr && workarounds_.avoid(Fault::kShiftBeforeSum) &&
+                                             is_token_axis_at_16_bits(graph_.type(node.outputs[0]), cat->axis) &&
+                                             is_uniform_constant(inputs[0])) {
+      const bool is_zero = range_of(inputs[0]).magnitude() == 0;
+      inputs[0] = is_zero ? converted(inputs[0], encoding_of_zeros(*output)) : in_own_encoding(inputs[0], *output);
+    }
     if (node.is_matmul_or_conv() && inputs.size() == 3 && inputs[1].is_constant() && inputs[2].is_constant())
       suit_bias(inputs);
     if (const auto* op = node.as<Binary>();

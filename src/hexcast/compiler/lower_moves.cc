@@ -1,6 +1,7 @@
 // Lowers cats, pads and gathers, with workarounds for the cases that the NPU's own ops get wrong.
 
 #include "hexcast/compiler/operand.h"
+#include "hexcast/compiler/operand_encodings.h"
 #include "hexcast/qnn/refusal.h"
 
 namespace hexcast::compiler {
@@ -8,6 +9,30 @@ namespace {
 
 using namespace ir;
 using TensorId = Lowering::TensorId;
+
+/// Whether the pad only puts zeros around a sequence's tokens, some of them first, for an elementwise op.
+bool shifts_tokens(const Lowering& lowering, const Pad& op, const Node& node) {
+  const Type& y = lowering.graph().type(node.outputs[0]);
+  const int64_t axis = y.rank() - 2;
+  const auto is_elementwise = [](const Node* reader) {
+    return reader->as<Binary>() != nullptr || reader->as<Unary>() != nullptr;
+  };
+  return op.mode == Pad::Mode::Constant && is_token_axis_at_16_bits(y, axis) && op.before[axis] > 0 &&
+         op.before.back() + op.after.back() == 0 &&
+         std::ranges::any_of(lowering.uses().readers(node.outputs[0]), is_elementwise);
+}
+
+void join_zeros_to_tokens(Lowering& lowering, const Pad& op, const Node& node) {
+  const Type& y = lowering.graph().type(node.outputs[0]);
+  const int64_t axis = y.rank() - 2;
+  const auto zeros = [&](int64_t count) {
+    const Type type = {y.dtype, with_item(y.shape, axis, count), encoding_of_zeros(*y.encoding)};
+    return lowering.constant({"", type, quantize(Tensor::full(y.dtype, type.shape, 0), *type.encoding)});
+  };
+  std::vector<TensorId> parts = {zeros(op.before[axis]), lowering.tensor(node.inputs[0])};
+  if (op.after[axis] > 0) parts.push_back(zeros(op.after[axis]));
+  lowering.add("Concat", parts, {lowering.tensor(node.outputs[0])}, {number_parameter("axis", axis)});
+}
 
 /// For some indices, the NPU gathers integer rows of 8, 16 or 32 bytes wrongly. So each row gets one more element.
 void gather_longer_rows(Lowering& lowering, const Node& node, const AxisView& view) {
@@ -78,6 +103,8 @@ void lower_pad(Lowering& lowering, const Pad& op, const Node& node) {
   constexpr int64_t kMirror = 2;
   constexpr int64_t kEdge = 3;
   if (op.flow() == Flow::Joins) qnn::refuse("the NPU pads with no constant but zero");
+  if (lowering.avoids(passes::Fault::kShiftBeforeSum) && shifts_tokens(lowering, op, node))
+    return join_zeros_to_tokens(lowering, op, node);
   const auto add_pad = [&](TensorId from, TensorId to, const Ints& before, const Ints& after) {
     const int64_t scheme = op.mode == Pad::Mode::Constant ? kZeros : (op.mode == Pad::Mode::Reflect ? kMirror : kEdge);
     lowering.add("Pad", {from}, {to}, {number_parameter("scheme", scheme), padding_parameter(before, after)});

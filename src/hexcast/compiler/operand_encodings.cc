@@ -74,6 +74,16 @@ Var in_own_encoding(Var constant, const Encoding& other) {
   return converted(constant, own != other ? own : fit_symmetric(size, other.grid, 32));
 }
 
+bool is_token_axis_at_16_bits(const Type& type, int64_t axis) {
+  return type.encoding && type.encoding->grid.bits() == 16 && axis >= 0 && axis == type.rank() - 2 &&
+         element_count(type.shape, 0, axis) == 1;
+}
+
+Encoding encoding_of_zeros(Encoding other) {
+  other.scales = {other.scale() / 2};
+  return other;
+}
+
 Var as_bias_by_channel(Var bias, const Encoding& input, const Encoding& weights) {
   const std::vector<float> values = bias.value().reals().to_vector<float>();
   Encoding encoding = {kSigned32, {}, std::vector<int32_t>(values.size(), 0), 0};

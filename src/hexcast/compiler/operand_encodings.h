@@ -31,6 +31,12 @@ bool is_uniform_constant(ir::Var x);
 /// Gives a uniform constant an encoding that holds its value exactly, and that differs from `other`.
 ir::Var in_own_encoding(ir::Var constant, const ir::Encoding& other);
 
+/// Whether the type is that of one sequence with 16 bits, and the axis that of its tokens.
+bool is_token_axis_at_16_bits(const ir::Type& type, int64_t axis);
+
+/// Returns an encoding for a constant of zeros, which Qualcomm's compiler then does not turn into padding.
+ir::Encoding encoding_of_zeros(ir::Encoding other);
+
 /// Gives a bias the accumulator's scale in each channel, or a coarser scale where 32 bits would not hold it.
 ir::Var as_bias_by_channel(ir::Var bias, const ir::Encoding& input, const ir::Encoding& weights);
 

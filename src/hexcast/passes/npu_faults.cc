@@ -181,6 +181,10 @@ constexpr FaultRow kRows[] = {
      "Before a pad, slice, mean, matmul, norm or transposed convolution, or too wide for the kernel of the next "
      "convolution or pool",
      "A barrier between them"},
+    {kShiftBeforeSum, "shift_before_sum", "Concat, Pad",
+     "16 bits: padding or a uniform constant comes before a sequence's tokens, to which a linear layer is then added: "
+     "the compiler fails",
+     "A cat with a constant in an encoding of its own"},
     {kMergedCrop, "merged_crop", "StridedSlice",
      "It drops an image's first rows or columns, before a convolution, a pool or a pad", "A barrier between them"},
     {kMergedCat, "merged_cat", "Concat", "Along an image's height, before a convolution or a pool, at some heights",

@@ -88,6 +88,7 @@ enum class Fault : uint8_t {
   // Moves and integers
   kPadBeforeTranspose,
   kMergedPad,
+  kShiftBeforeSum,
   kMergedCrop,
   kMergedCat,
   kCropOfCat,

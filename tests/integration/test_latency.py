@@ -67,7 +67,9 @@ def test_the_frontier_and_a_target_for_latency(case, tmp_path):
     assert within["sqnr_db"]["float_vs_quantized"] > models[-2]["sqnr_db"] - 0.5
     assert not list(tmp_path.glob("*frontier*"))
 
-    missed = build(case, tmp_path, "--target_latency", 0.01, status=3)
+    missed = build(case, tmp_path, "--target_latency", 0.01, "--frontier", status=3)
+    assert all("0.01 ms are allowed" in str(model["problems"]) for model in missed["frontier"])
+    assert missed["latency_ms"]["predicted"] <= models[0]["latency_ms"]["predicted"]
     assert "0.01 ms are allowed" in str(missed["check"]["problems"])
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import hexcast, run, sqnr
+from harness import failure, hexcast, run, sqnr
 from onnx_models import run_in_onnx_runtime
 from torch import nn
 
@@ -54,6 +54,7 @@ def test_stock_runtimes_get_the_same_answer_through_a_view_of_the_output(upscale
     bare = hexcast(*command, "--format", "bin")
     (graph,) = json.loads(Path(bare["bin"]).with_suffix(".json").read_text())["methods"]["forward"]["graphs"]
     assert [port["shape"] for port in graph["inputs"] + graph["outputs"]] == [[1, 8, 112, 112], [1, 3, 224, 224]]
+    assert "`hexcast compile` wraps it" in failure("execute", "-a", bare["bin"], "-i", upscaler.list, "-o", tmp_path)
 
     without_views = upscaler.execute(
         hexcast("compile", "-a", bare["bin"], "-m", "SA8255", "-o", tmp_path / "bare")["pte"]

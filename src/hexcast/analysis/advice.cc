@@ -113,7 +113,7 @@ std::vector<std::string> advice_for(const Report& report) {
   }
   if (is_close) {
     advice.push_back(format(
-        "Check the model on its own task, as with {}. If that has room to spare, a lower {} gives a cheaper model.",
+        "Check the model on its own task, as with {}. If that has room to spare, a build with a lower {} is cheaper.",
         spelled("labels"), spelled("target_sqnr")));
     return advice;
   }

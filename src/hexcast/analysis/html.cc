@@ -130,7 +130,11 @@ std::string first_screen(const Report& report) {
 
 std::string worst_samples(const Report& report) {
   if (!report.verdict || report.verdict->worst_samples.empty()) return "";
-  std::string html = "<h2>The worst samples</h2>\n<table>" + table_row("th", {"Sample", "SQNR", "Ran on"});
+  std::string html = format(R"(<h2>The worst samples</h2>
+<p class="note">A sample counts with its SQNR, or with {} dB more than its SQNR without the offset if that is lower.</p>
+<table>)",
+                            kOffsetAllowanceDb) +
+                     table_row("th", {"Sample", "SQNR", "Ran on"});
   for (const SampleFigure& sample : report.verdict->worst_samples)
     html += table_row("td", {sample.name, describe_sqnr(sample.sqnr_db), sample.ran_on});
   return html + "</table>\n";

@@ -7,6 +7,7 @@
 #include "hexcast/emit/onnx.h"
 #include "hexcast/emit/pte.h"
 #include "hexcast/formats/onnx/file.h"
+#include "hexcast/formats/torch/zip.h"
 
 namespace hexcast::api {
 namespace {
@@ -104,6 +105,8 @@ std::unique_ptr<sessions::MethodChooser> open_program(const InputFile& given, co
 std::unique_ptr<sessions::Session> open_session(const InputFile& file, const QnnOptions& qnn, device::Device* device,
                                                 const std::string& method) {
   if (is_program(file)) return open_program(file, qnn, device, {method});
+  if (file.path.extension() == ".bin" && !formats::is_zip(bytes_of(file)))
+    fail("{}: a bare context binary cannot run by itself; `hexcast compile` wraps it as a .pte", file.string());
   if (!method.empty())
     throw UsageError(format("{} has no effect on {}, which is not a .pte", spelled("method"), file.string()));
   return sessions::open_on_host(file);

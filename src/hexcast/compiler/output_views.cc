@@ -25,8 +25,9 @@ std::optional<Shape> output_view(const Graph& graph, const Uses& uses, ValueId i
   if (!is_dequantized || !uses.readers(id).empty() || count < kFewestElements || type.rank() < 3 || type.rank() > 4)
     return std::nullopt;
 
-  const int64_t row_length = largest_divisor(count, kFloatsInVector, block.row_length);
-  if (row_length == 0) return std::nullopt;
+  const int64_t in_whole_vectors = largest_divisor(count, kFloatsInVector, block.row_length);
+  const int64_t row_length = in_whole_vectors > 0 ? in_whole_vectors : largest_divisor(count, 1, block.row_length);
+  if (row_length < kFloatsInVector) return std::nullopt;
   const int64_t rows = largest_divisor(count / row_length, 1, block.rows);
   const Shape view = {count / row_length / rows, rows, row_length};
   // Where the ranks are equal, a runtime may pass the tensor's own shape to QNN.

@@ -188,7 +188,7 @@ Quantized Quantizer::search(const Checker& checker, const Check& check, const Ai
   const Build build = [&](const search::Outcome& each) { return checked(exported(each.graph), each.recipe, check); };
   auto [found, best] = aim.latency_ms ? most_accurate_within(*aim.latency_ms, search, target, build)
                                       : fastest_that_meets(target, search, build);
-  if (aim.wants_frontier) best.frontier = find_frontier(best, search, target, build);
+  if (aim.wants_frontier) best.frontier = find_frontier(best, search, target, build, aim.latency_ms);
 
   SearchSummary summary = {found.judgement, judge.positions_where(&search::TestSample::is_measured).size()};
   // Where the host engine meets the target, or the reference has NaN, no layer's rounding is to blame.

@@ -24,8 +24,8 @@ void require_latency(const Compiled& compiled, double milliseconds, analysis::Ve
   const std::string limit = format("a predicted latency of {} ms", milliseconds);
   verdict.requirement = !fits && verdict.has_passed() ? limit : format("{} and {}", verdict.requirement, limit);
   if (fits) return;
-  verdict.problems.push_back(format("the fastest model has a predicted latency of {:.5g} ms, where {} ms are allowed",
-                                    predicted, milliseconds));
+  verdict.problems.push_back(
+      format("the model has a predicted latency of {:.5g} ms, where {} ms are allowed", predicted, milliseconds));
 }
 
 Choice most_accurate_within(double milliseconds, search::Search& search, const search::Target& target,
@@ -42,14 +42,18 @@ Choice most_accurate_within(double milliseconds, search::Search& search, const s
     return time;
   };
   const auto time_of_mix = [&](const search::Mix& mix) { return compiled_time_of(search.attempt(mix, target)); };
-  const double correction = search::find_finest_that_fits(search.trade_offs(target), milliseconds, time_of_mix);
+  const std::vector<search::Mix> mixes = search.trade_offs(target);
+  const double correction = search::find_finest_that_fits(mixes, milliseconds, time_of_mix);
+  const auto fits = [&] { return best->quantized.latency().predicted <= milliseconds; };
+  // The counted work can rank the narrowest mix behind a finer one that the compiler finds slower.
+  const search::Mix narrowest = search.narrowest();
+  if (!fits() && (mixes.front().base != narrowest.base || !mixes.front().steps.empty())) time_of_mix(narrowest);
 
   // Neither fp16 nor the default build's model need lie on the path of those mixes.
   const std::optional<search::Mix> in_fp16 = search.in_fp16(quant::find_scheme("16a8w"));
   if (in_fp16 && in_fp16->milliseconds * std::min(correction, 1.0) <= latency::spread_without_estimate() * milliseconds)
     time_of_mix(*in_fp16);
-  if (best->quantized.latency().predicted <= milliseconds && !best->quantized.has_passed())
-    compiled_time_of(search.run(target));
+  if (fits() && !best->quantized.has_passed()) compiled_time_of(search.run(target));
 
   Built& built = best->quantized.built;
   require_latency(*built.compiled, milliseconds, *built.checked.report.verdict);
@@ -57,7 +61,7 @@ Choice most_accurate_within(double milliseconds, search::Search& search, const s
 }
 
 std::vector<Quantized> find_frontier(const Quantized& chosen, search::Search& search, const search::Target& target,
-                                     const Build& build) {
+                                     const Build& build, std::optional<double> most_milliseconds) {
   constexpr size_t kMostModels = 5;
   const std::vector<search::Mix> mixes = search.trade_offs(target);
   // A transformer's fastest mixes are often ruined, and are not worth compiling.
@@ -73,8 +77,10 @@ std::vector<Quantized> find_frontier(const Quantized& chosen, search::Search& se
 
   std::vector<Quantized> models = {{{}, chosen.recipe, chosen.built}};
   for (const search::Mix& mix : tried) {
-    models.push_back(build(search.attempt(mix, target)));
-    models.back().program = {};
+    Quantized& model = models.emplace_back(build(search.attempt(mix, target)));
+    model.program = {};
+    if (most_milliseconds)
+      require_latency(*model.built.compiled, *most_milliseconds, *model.built.checked.report.verdict);
   }
   std::ranges::stable_sort(models, {},
                            [](const Quantized& each) { return std::pair(each.latency().predicted, -each.sqnr_db()); });

@@ -23,8 +23,9 @@ Choice most_accurate_within(double milliseconds, search::Search& search, const s
 void require_latency(const Compiled& compiled, double milliseconds, analysis::Verdict& verdict);
 
 /// Returns a few models, each of which is slower and more accurate than the one before it. None is ruined, and none has
-/// a fault of the NPU without a repair. `chosen` is among them, unless another beats it in both.
+/// a fault of the NPU without a repair. `chosen` is among them, unless another beats it in both. A model beyond
+/// `most_milliseconds` has that problem in its verdict.
 std::vector<Quantized> find_frontier(const Quantized& chosen, search::Search& search, const search::Target& target,
-                                     const Build& build);
+                                     const Build& build, std::optional<double> most_milliseconds);
 
 }  // namespace hexcast::pipeline

@@ -54,6 +54,8 @@ class Search {
   std::vector<Mix> trade_offs(const Target& target);
   Outcome attempt(const Mix& mix, const Target& target) const { return attempt(*mix.base, mix.steps, target); }
 
+  /// Returns the mix in which no layer is widened. It has no predicted latency.
+  Mix narrowest() const { return {&given_.options.scheme, {}}; }
   /// Returns the mix with all layers in fp16, if the space has one. Embedding tables keep the base scheme.
   std::optional<Mix> in_fp16(const quant::Scheme& base) const;
   /// Returns that model if it meets the target too, and may beat the `milliseconds` of the compiled outcome.

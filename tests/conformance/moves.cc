@@ -93,6 +93,16 @@ std::vector<Family> move_families() {
   const Knob dtype = {"dtype", "float32 int32 bool", "fp16"};
   return {
       {"move", {{"op", "reshape transpose slice stride flip tile cat"}, dtype, shape, axis, values_knob()}, moves, 28},
+      {"five_axes",
+       {{"order", "1x3x0x2x4 2x0x3x4x1 3x1x2x0x4 4x3x2x1x0 1x0x2x4x3 2x4x1x3x0"},
+        {"shape", "3x5x6x7x32 1x50x1x4x12 2x2x9x2x3 8x8x8x8x8 1x33x3x4x9"},
+        values_knob()},
+       [](Draft& draft) -> Vars { return {transpose(draft.input(draft.shape()), draft.shape("order"))}; },
+       12},
+      {"turned_image",
+       {{"shape", "1x3x64x64 1x2x65x97 1x4x128x70 1x3x224x224"}, values_knob()},
+       [](Draft& draft) -> Vars { return {transpose(draft.input(draft.shape()), {0, 3, 2, 1})}; },
+       4},
       {"index",
        {{"op", "gather gather_elements scatter"},
         dtype,

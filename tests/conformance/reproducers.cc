@@ -59,7 +59,7 @@ std::string_view text_of(passes::Fault fault) {
     case kNineRowDepthwise: return "conv size=31x33 inputs=32 groups=depthwise kernel=9 stride=2";
     case kOneTapDepthwise: return "conv precision=16 size=3x3 inputs=512 groups=depthwise kernel=1";
     case kLongKernel: return "conv precision=16 size=20x20 inputs=32 groups=depthwise kernel=9 weights=16";
-    case kDilatedDepthwise: return "conv size=16x8 inputs=2 groups=depthwise multiplier=8 padding=0x2 dilation=2";
+    case kDepthwiseMultiplier: return "conv size=16x8 inputs=2 groups=depthwise multiplier=8 padding=0x2 dilation=2";
     case kTransposedConv: return "conv precision=16 op=transposed inputs=8 groups=2";
     case kAddAfterTransposedConv: return "conv precision=16 op=transposed bias=input";
     case kUnevenAveragePool: return "pool op=average size=7x9 stride=2 rounding=ceil";

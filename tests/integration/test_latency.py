@@ -86,6 +86,15 @@ def test_a_group_norm_costs_little_beside_its_convolution(save, stock, tmp_path)
     assert decibels > 35 and with_norm < 1.5 * estimate_and_sqnr(nn.ReLU())[0]
 
 
+@pytest.mark.parametrize("channels", [8, 40])
+def test_a_channel_multiplier_costs_little_at_8_bits(save, stock, tmp_path, channels):
+    depthwise = nn.Conv2d(channels, 2 * channels, 3, stride=2, padding=1, groups=channels)
+    case = save(nn.Sequential(nn.Conv2d(3, channels, 1), depthwise, nn.ReLU()), (randn(1, 3, 32, 32),))
+    result = hexcast("compile", "-a", case.quantize("8a8w"), "-m", "SA8255", *UNCHECKED, "-o", tmp_path)
+    assert result["estimate"]["microseconds"] < 200
+    assert sqnr(case.expected(), stock.run(result["pte"], case.samples)) > 30
+
+
 @pytest.mark.slow
 def test_a_model_of_the_frontier_runs_and_its_recipe_repeats_it(case, tmp_path, stock):
     model = build(case, tmp_path, "--frontier")["frontier"][1]

@@ -67,6 +67,30 @@ TEST_F(Forms, QueriesKeysAndValuesGetALayerEach) {
   }
 }
 
+TEST_F(Forms, AFusedLayerOfAnyWidthIsSplitBeforeATranspose) {
+  const Var all = reshape(project(input({1, kTokens, kWidth}), 3 * 48), {1, kTokens, 3, 4, 12});
+  const Var by_part = transpose(all, {2, 0, 3, 4, 1});
+  const Graph graph = at_16_bits({select(by_part, 0, 0) * select(by_part, 0, 1) + select(by_part, 0, 2)});
+  EXPECT_EQ(count_after(graph, passes::split_linears(graph), "slice"), 0);
+}
+
+TEST_F(Forms, EachOrderOfFiveAxesBecomesFastTransposes) {
+  for (const Shape& shape : {Shape{2, 3, 4, 5, 6}, Shape{1, 3, 1, 5, 6}}) {
+    Ints order = sequence(0, 5);
+    while (std::ranges::next_permutation(order).found) {
+      Builder builder;
+      const Graph graph = builder.finish({transpose(builder.input("x", {DType::F32, shape}), order)});
+      const Graph split = passes::split_slow_transposes(graph);
+      const Tensors sample = {random_.tensor(shape)};
+      EXPECT_EQ(run_reference(split, sample)[0].to_vector<float>(), run_reference(graph, sample)[0].to_vector<float>());
+      for (const Node& node : split.nodes) {
+        const auto* op = node.as<Transpose>();
+        EXPECT_TRUE(op == nullptr || op->order.size() < 5 || op->order[0] == 0 || op->order == (Ints{2, 0, 3, 1, 4}));
+      }
+    }
+  }
+}
+
 TEST_F(Forms, TheGroupNormOfAnImageIsOneOpWithItsGainAndBias) {
   const Conv pointwise = {.stride = {1, 1}, .padding = {0, 0}, .dilation = {1, 1}};
   const auto standardized = [&](Var x, int64_t groups, double epsilon) {

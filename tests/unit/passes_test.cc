@@ -92,5 +92,11 @@ TEST_F(Passes, AResidualBlockTransposesOnlyAtItsEnds) {
   EXPECT_THAT(after(passes::lay_out, {y}), ElementsAre("transpose", "conv", "relu", "conv", "add", "transpose"));
 }
 
+TEST_F(Passes, AResidualSumReusesTheTransposeOfItsBranch) {
+  const Var rows = swap_axes(x_, 1, 3);
+  const Var y = builder_.add(Softmax{}, {rows + builder_.add(Softmax{}, {rows})});
+  EXPECT_THAT(after(passes::lay_out, {y}), ElementsAre("transpose", "softmax", "add", "softmax"));
+}
+
 }  // namespace
 }  // namespace hexcast::test

@@ -55,6 +55,7 @@ ir::Graph with_cheap_layouts(const ir::Graph& graph, const qnn::Chip& chip) {
       {"resample_by_matmuls", [=](const ir::Graph& each) { return resample_by_matmuls(each, bits); }}};
   std::ranges::copy(layout_passes(), std::back_inserter(list));
   list.push_back({"lower_ranks", lower_ranks});
+  list.push_back({"split_slow_transposes", split_slow_transposes});
   list.push_back({"remove_no_ops", remove_no_ops});
   return run_passes(graph, list);
 }

@@ -62,6 +62,20 @@ bool is_faster_as_matrix(const Lowering& lowering, const Transpose& op, const No
          std::ranges::all_of(lowering.uses().readers(node.outputs[0]), takes_each_pixel);
 }
 
+/// Whether the transpose makes an image of few channels channels-last, and swaps its rows and columns too. In one step,
+/// that takes up to 15 times as long.
+bool is_turned_image(const Transpose& op, const Type& x) {
+  constexpr int64_t kMostChannels = 4;
+  constexpr int64_t kShortestSide = 64;
+  return op.order == Ints{0, 3, 2, 1} && x.dtype == DType::F32 && x.shape[0] == 1 && x.shape[1] <= kMostChannels &&
+         std::min(x.shape[2], x.shape[3]) >= kShortestSide;
+}
+
+Operand channels_last_as_matrix(const Operand& x) {
+  const Shape& shape = x.type.shape;
+  return with_shape(transposed(with_shape(x, {shape[1], shape[2] * shape[3]}), {1, 0}), permuted(shape, {0, 2, 3, 1}));
+}
+
 }  // namespace
 
 void lower_transpose(Lowering& lowering, const Transpose& op, const Node& node) {
@@ -72,10 +86,10 @@ void lower_transpose(Lowering& lowering, const Transpose& op, const Node& node) 
     return store(with_shape(as_space_to_depth(x), y.shape), node.outputs[0]);
   if (keeps_encoding && is_depth_to_space(op, x.type))
     return store(with_shape(as_depth_to_space(x), y.shape), node.outputs[0]);
-  if (keeps_encoding && is_faster_as_matrix(lowering, op, node)) {
-    const Operand planes = with_shape(x, {x.type.shape[1], x.type.shape[2] * x.type.shape[3]});
-    return store(with_shape(transposed(planes, {1, 0}), y.shape), node.outputs[0]);
-  }
+  if (keeps_encoding && is_faster_as_matrix(lowering, op, node))
+    return store(channels_last_as_matrix(x), node.outputs[0]);
+  if (keeps_encoding && is_turned_image(op, x.type))
+    return store(channels_last_as_matrix(transposed(x, {0, 1, 3, 2})), node.outputs[0]);
   lowering.add("Transpose", {x.id}, {lowering.tensor(node.outputs[0])}, {list_parameter("perm", op.order)});
 }
 

@@ -22,6 +22,8 @@ Ints large_axes(const Ints& axes, const Shape& shape) {
   return kept;
 }
 
+bool moves_data(Var x, const Ints& moves) { return !std::ranges::is_sorted(large_axes(moves, x.shape())); }
+
 /// Returns the axis order of a reshape's result if no data moves; empty if it merges axes that lie apart in memory.
 std::optional<Ints> order_after_reshape(const Shape& from, const Ints& order, const Shape& to) {
   const Ints sources = large_axes(sequence(0, std::ssize(from)), from);
@@ -109,9 +111,8 @@ class LayoutChooser {
     const Ints moves = permuted(inverse(source.order), order);
     const auto key = std::pair(source.var.id(), moves);
     if (const auto known = transposes_.find(key); known != transposes_.end()) return known->second;
-    const bool moves_data = !std::ranges::is_sorted(large_axes(moves, source.var.shape()));
-    const Var result =
-        moves_data ? transpose(source.var, moves) : merged_reshape(source.var, permuted(source.var.shape(), moves));
+    const Var result = moves_data(source.var, moves) ? transpose(source.var, moves)
+                                                     : merged_reshape(source.var, permuted(source.var.shape(), moves));
     return transposes_.emplace(key, result).first->second;
   }
 
@@ -131,12 +132,24 @@ class LayoutChooser {
     }
   }
 
-  /// Returns the axis order of the largest input.
-  /// In a tie a transposed input wins, as a spatial op is then likely near.
+  /// Whether the value lies in this order, or has been transposed to it for an earlier reader.
+  bool is_at_hand(ValueId id, const Ints& order) const {
+    const Placed& source = *placed_[id];
+    const Ints moves = permuted(inverse(source.order), order);
+    return !moves_data(source.var, moves) || transposes_.contains({source.var.id(), moves});
+  }
+
+  /// Returns the axis order of the largest input. In a tie, an order wins that needs no new transpose, as that of a
+  /// residual block. After that a transposed input wins, as a spatial op is then likely near.
   Ints leading_order(const Node& node) const {
     const auto weight = [&](ValueId id) {
+      const Ints& order = placed_[id]->order;
+      const auto is_ready = [&](ValueId other) {
+        return graph_.is_constant(other) ||
+               (graph_.type(other).rank() == std::ssize(order) && is_at_hand(other, order));
+      };
       return std::tuple(!graph_.is_constant(id), element_count(graph_.type(id).shape),
-                        placed_[id]->order != plain_order(id));
+                        std::ranges::all_of(node.inputs, is_ready), order != plain_order(id));
     };
     return placed_[std::ranges::max(node.inputs, {}, weight)]->order;
   }

@@ -12,6 +12,12 @@ constexpr int64_t kMostAxes = 4;
 
 int64_t most_transposed_axes(Var x) { return is_float(x.dtype()) ? kMostAxes + 1 : kMostAxes; }
 
+/// Qualcomm's compiler has rules for five axes only if the first one stays, and for the split of a fused QKV layer.
+/// With any other order, the NPU takes a hundred times as long in fp16, and thousands of times as long at 8 bits.
+bool is_fast_order(const Ints& order) {
+  return std::ssize(order) <= kMostAxes || order[0] == 0 || order == Ints{2, 0, 3, 1, 4};
+}
+
 /// Reshapes x to [outer, size, inner] around an axis.
 Var around(Var x, int64_t axis) { return reshape(x, AxisView(x.shape(), axis).shape()); }
 
@@ -48,7 +54,7 @@ Var transpose_in_steps(Var x, const Ints& order) {
   Shape shape;
   for (const int64_t run : stored) shape.push_back(element_count(permuted(x.shape(), permuted(large, runs[run]))));
   const Ints moves = inverse(stored);
-  if (std::ssize(runs) <= most_transposed_axes(x)) return transpose(reshape(x, shape), moves);
+  if (std::ssize(runs) <= most_transposed_axes(x) && is_fast_order(moves)) return transpose(reshape(x, shape), moves);
 
   // One transpose brings the last axis into place, behind all others. The next step then has one axis fewer to move.
   size_t last = moves.size() - 1;
@@ -173,6 +179,15 @@ Graph lower_ranks(const Graph& graph) {
       results[i] = reshape(results[i], shape);
     }
     return results;
+  });
+}
+
+Graph split_slow_transposes(const Graph& graph) {
+  return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
+    const auto* op = node.as<Transpose>();
+    const Type& result = graph.type(node.outputs[0]);
+    if (op == nullptr || is_fast_order(op->order) || inputs[0].encoding() != result.encoding) return {};
+    return reshape(transpose_in_steps(inputs[0], op->order), result.shape);
   });
 }
 

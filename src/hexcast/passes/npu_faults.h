@@ -60,7 +60,7 @@ enum class Fault : uint8_t {
   kNineRowDepthwise,
   kOneTapDepthwise,
   kLongKernel,
-  kDilatedDepthwise,
+  kDepthwiseMultiplier,
   kTransposedConv,
   kAddAfterTransposedConv,
   kUnevenAveragePool,

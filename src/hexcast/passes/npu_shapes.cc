@@ -21,6 +21,15 @@ std::optional<Var> as_image(Var x) {
   return reshape(x, {1, kHeight, x.size(-2) / kHeight, x.size(-1)});
 }
 
+/// In fp16, a GELU of one long line can take 15 times as long as that of an image, as after a convolution.
+std::optional<Var> as_float_image(Var x) {
+  constexpr int64_t kWidth = 8;
+  constexpr int64_t kFewestRows = 256;
+  const bool is_sequence = x.rank() >= 2 && element_count(x.shape(), 0, x.rank() - 2) == 1;
+  if (!is_sequence || x.size(-2) < kFewestRows || x.size(-2) % kWidth != 0) return std::nullopt;
+  return reshape(x, {1, x.size(-2) / kWidth, kWidth, x.size(-1)});
+}
+
 /// Returns the weights [output size, input size] of a resize along one axis, if 8 bits hold them exactly.
 std::optional<Var> blend_weights(Builder& builder, const Resize& op, int64_t input_size, int64_t output_size) {
   constexpr float kStep = 1.0F / 64;
@@ -91,6 +100,7 @@ Graph defer_row_factors(const Graph& graph) {
 }
 
 Graph find_channel_shuffles(const Graph& graph) {
+  const Uses uses(graph);
   return rewrite(graph, [&](const Node& node, const Vars& inputs) -> Replacement {
     const Var swapped = inputs[0];
     if (node.as<Reshape>() == nullptr || !is_rearrangement(graph, node) || !is_rearrangement(swapped) ||
@@ -99,8 +109,11 @@ Graph find_channel_shuffles(const Graph& graph) {
     const Var grouped = swapped.operand(0);
     const Var image = before_reshapes(grouped);
     const Shape shape = {grouped.size(0), grouped.size(1) * grouped.size(2), grouped.size(3), grouped.size(4)};
+    const Node* reader = uses.sole_reader(node.outputs[0]);
+    const bool is_convolved =
+        reader != nullptr && reader->as<Conv>() != nullptr && reader->inputs[0] == node.outputs[0];
     if (image.shape() != shape || graph.type(node.outputs[0]).shape != shape || shape[2] * shape[3] == 1 ||
-        !is_image(image))
+        !(is_image(image) || is_convolved))
       return {};
     return image.builder().add(ChannelShuffle{grouped.size(1)}, {image});
   });
@@ -159,7 +172,8 @@ Graph merge_batches(const Graph& graph) {
 Graph stack_rows(const Graph& graph) {
   return rewrite(graph, [&](const Node& node, Vars inputs) -> Replacement {
     if (node.as<LayerNorm>() == nullptr && !is_gelu(node)) return {};
-    const std::optional<Var> image = as_image(inputs[0]);
+    const std::optional<Var> image =
+        is_gelu(node) && !inputs[0].encoding() ? as_float_image(inputs[0]) : as_image(inputs[0]);
     if (!image) return {};
     inputs[0] = *image;
     return computed_as(graph, node, node.op, inputs);

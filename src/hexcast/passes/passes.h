@@ -94,6 +94,8 @@ ir::Graph find_group_norms(const ir::Graph& graph, int gain_bits);
 ir::Graph find_channel_shuffles(const ir::Graph& graph);
 /// Computes a weighted sum of gathered taps as a matmul, if weights of `weight_bits` are as fine as its activations.
 ir::Graph resample_by_matmuls(const ir::Graph& graph, int weight_bits);
+/// Replaces a transpose of five axes by transposes of fewer, unless the NPU is fast with its order.
+ir::Graph split_slow_transposes(const ir::Graph& graph);
 /// Multiplies the rows of attention's result by their factors only once its heads are joined.
 ir::Graph defer_row_factors(const ir::Graph& graph);
 /// Merges the two batch axes of batched matmuls and softmaxes into one.

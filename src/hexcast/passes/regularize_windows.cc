@@ -121,15 +121,33 @@ Var as_plain_convolution(const Conv& op, Vars inputs) {
 }
 
 /// The NPU refuses a depthwise convolution that has both stride and dilation. A strided one is wrong if it skips
-/// inputs, multiplies channels, or has few channels and an unusual kernel.
+/// inputs, or has few channels and an unusual kernel.
 bool is_unsafe_depthwise(const Conv& op, Var weights, Workarounds workarounds) {
   if (op.groups == 1 || weights.size(1) != 1 || weights.rank() != 4 || op.stride == Ints{1, 1}) return false;
   const Ints kernel = {weights.size(2), weights.size(3)};
   const bool has_unusual_kernel = std::ranges::any_of(kernel, [](int64_t taps) { return taps == 2 || taps > 7; });
   if (op.groups <= 4 && has_unusual_kernel && workarounds.avoid(Fault::kNarrowDepthwise)) return true;
-  const bool skips = skips_inputs(op.stride, kernel);
-  const bool multiplies_channels = weights.size(0) > op.groups;
-  return op.dilation != Ints{1, 1} || ((skips || multiplies_channels) && workarounds.avoid(Fault::kDepthwiseStride));
+  return op.dilation != Ints{1, 1} || (skips_inputs(op.stride, kernel) && workarounds.avoid(Fault::kDepthwiseStride));
+}
+
+/// A depthwise convolution with a channel multiplier becomes a dense one if it has few channels. Otherwise each input
+/// channel is repeated, so that one output reads it.
+void drop_channel_multiplier(Conv& op, Var& x, Var& weights) {
+  constexpr int64_t kMostDenseChannels = 16;
+  const int64_t channels = op.groups;
+  const int64_t multiplier = weights.size(0) / channels;
+  if (channels <= kMostDenseChannels && weights.is_constant()) {
+    std::vector<float> is_read(weights.size(0) * channels);
+    for (int64_t output = 0; output < weights.size(0); ++output) is_read[output * channels + output / multiplier] = 1;
+    const Tensor mask = Tensor::of({weights.size(0), channels, 1, 1}, is_read);
+    weights = rearranged(weights, [&](Var taps) { return taps * x.builder().constant(mask); });
+    op.groups = 1;
+    return;
+  }
+  const Var copies = concat_encoded(Vars(multiplier, x), 1);
+  x = reshape(swap_axes(reshape(copies, {x.size(0), multiplier, channels, x.size(2), x.size(3)}), 1, 2),
+              copies.shape());
+  op.groups = weights.size(0);
 }
 
 bool has_unsafe_padding(const Conv& op, Var x, Var weights, Workarounds workarounds) {
@@ -150,13 +168,14 @@ bool adds_run_time_bias(const Graph& graph, const Node& reader) {
 
 Replacement convolve(const Conv& given, Vars inputs, const Type& result, bool must_be_plain, Workarounds workarounds) {
   Conv op = given;
-  // The NPU refuses dilation in transposed and 3-D convolutions,
-  // and gets it wrong in a depthwise convolution that multiplies channels.
-  const bool multiplies_channels = op.groups > 1 && inputs[1].size(1) == 1 && inputs[1].size(0) > op.groups;
+  const bool multiplies_channels =
+      !op.transposed && result.rank() == 4 && op.groups > 1 && inputs[1].size(1) == 1 && inputs[1].size(0) > op.groups;
+  if (multiplies_channels && workarounds.avoid(Fault::kDepthwiseMultiplier))
+    drop_channel_multiplier(op, inputs[0], inputs[1]);
   const bool has_fixed_weights = inputs[1].is_constant();
   if (!op.transposed) drop_taps_in_padding(op, inputs[0], inputs[1], result.shape);
-  if (op.transposed || result.rank() == 5 || (multiplies_channels && workarounds.avoid(Fault::kDilatedDepthwise)))
-    undilate(op, inputs[1]);
+  // The NPU refuses dilation in transposed and 3-D convolutions.
+  if (op.transposed || result.rank() == 5) undilate(op, inputs[1]);
   const bool is_safe = (op.transposed && has_fixed_weights && is_safe_transposed(op, inputs[1])) ||
                        !workarounds.avoid(Fault::kTransposedConv);
   if (op.transposed && (must_be_plain || !is_safe)) return as_plain_convolution(op, inputs);

@@ -41,17 +41,19 @@ Var channels_of(Var constant, Part part) {
   return constant.builder().add_value(value);
 }
 
-std::optional<Var> computed_apart(Var x, Part part) {
-  // The NPU computes this many channels at once.
+std::optional<Var> computed_apart(Var x, Part part, bool is_transposed = false) {
+  // The NPU computes this many channels at once. A transpose of all parts together costs more than unused channels.
   constexpr int64_t kChannelGroup = 32;
   if (x.made_by<MatMul>() != nullptr) {
-    if (part.axis != x.rank() - 1 || part.size % kChannelGroup != 0) return std::nullopt;
+    const bool is_cheap = part.size % kChannelGroup == 0 || (is_transposed && part.size > kChannelGroup);
+    if (part.axis != x.rank() - 1 || !is_cheap) return std::nullopt;
     Vars operands = x.operands();
     for (size_t i = 1; i < operands.size(); ++i) operands[i] = channels_of(operands[i], part);
     return repeat_with(x, operands);
   }
   const std::optional<Part> inner = part_of_input(x, part);
-  const std::optional<Var> input = inner ? computed_apart(x.operand(0), *inner) : std::nullopt;
+  is_transposed = is_transposed || x.made_by<Transpose>() != nullptr;
+  const std::optional<Var> input = inner ? computed_apart(x.operand(0), *inner, is_transposed) : std::nullopt;
   return input ? std::optional(rearranged_part(x, part, *input)) : std::nullopt;
 }
 

@@ -160,6 +160,15 @@ Vars grid_samples(Draft& draft) {
   return {draft.builder.add(op, {x, draft.input(grid)})};
 }
 
+/// Narrows the family of all convolutions to the depthwise ones with a channel multiplier.
+Family with_channel_multiplier(Family family) {
+  const std::vector<Knob> narrowed = {{"op", "conv"},          {"inputs", "32 2 16 17 48"}, {"groups", "depthwise"},
+                                      {"multiplier", "2 3 8"}, {"kernel", "3 1 2 5 7"},     {"padding", "0 1 3"},
+                                      {"dilation", "1 2"},     {"output_padding", "none"}};
+  for (const Knob& knob : narrowed) *std::ranges::find(family.knobs, knob.name, &Knob::name) = knob;
+  return {"depthwise_multiplier", family.knobs, family.build, 24};
+}
+
 }  // namespace
 
 std::vector<Family> product_families() {
@@ -175,7 +184,7 @@ std::vector<Family> product_families() {
   const Knob bias = {"bias", "none int32 float input"};
   const Knob channel = {"channel", "plain tiny zero uniform"};
   const Knob weights = {"weights", "8 4 blocks 16 2 per_tensor float"};
-  return {
+  std::vector<Family> families = {
       {"conv",
        {{"op", "conv transposed"},
         size,
@@ -197,27 +206,6 @@ std::vector<Family> product_families() {
         among_knob()},
        convolutions,
        72},
-      {"depthwise_multiplier",
-       {{"op", "conv"},
-        size,
-        batch,
-        {"inputs", "32 2 16 17 48"},
-        outputs,
-        {"groups", "depthwise"},
-        {"multiplier", "2 3 8"},
-        {"kernel", "3 1 2 5 7"},
-        stride,
-        {"padding", "0 1 3"},
-        {"dilation", "1 2"},
-        {"output_padding", "none"},
-        operand,
-        bias,
-        weights,
-        channel,
-        values_knob(),
-        among_knob()},
-       convolutions,
-       24},
       {"stem",
        {{"size", "96x96 96x100 112x128 100x130 66x75 134x136 160x224 240x236"},
         batch,
@@ -290,6 +278,8 @@ std::vector<Family> product_families() {
        grid_samples,
        18},
   };
+  families.push_back(with_channel_multiplier(families.front()));
+  return families;
 }
 
 }  // namespace hexcast::conformance

@@ -148,6 +148,9 @@ void drop_channel_multiplier(Conv& op, Var& x, Var& weights) {
   x = reshape(swap_axes(reshape(copies, {x.size(0), multiplier, channels, x.size(2), x.size(3)}), 1, 2),
               copies.shape());
   op.groups = weights.size(0);
+  // At 16 bits, a larger stride can fail to compile after the repeated channels. The caller slices the result instead.
+  constexpr int64_t kLargestStride = 3;
+  if (std::ranges::max(op.stride) > kLargestStride) op.stride = {1, 1};
 }
 
 bool has_unsafe_padding(const Conv& op, Var x, Var weights, Workarounds workarounds) {

@@ -148,6 +148,12 @@ void drop_channel_multiplier(Conv& op, Var& x, Var& weights) {
   x = reshape(swap_axes(reshape(copies, {x.size(0), multiplier, channels, x.size(2), x.size(3)}), 1, 2),
               copies.shape());
   op.groups = weights.size(0);
+  // A single tap that is given at run time can fail to compile, so it gets a zero tap on each side.
+  if (!weights.is_constant() && weights.size(2) * weights.size(3) == 1) {
+    weights = pad(weights, {{0, 0, 0, 1}, {0, 0, 0, 1}});
+    op.dilation = {1, 1};
+    ++op.padding[1];
+  }
   // At 16 bits, a larger stride can fail to compile after the repeated channels. The caller slices the result instead.
   constexpr int64_t kLargestStride = 3;
   if (std::ranges::max(op.stride) > kLargestStride) op.stride = {1, 1};

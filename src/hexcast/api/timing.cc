@@ -63,7 +63,7 @@ analysis::Timing timing_of(const compiler::CompiledMethod& method, const std::ve
     timing.nodes.push_back(std::move(timed));
   }
   for (const analysis::Layer& layer : layers) {
-    // A search does not estimate the noise of fp16, and no figure is better than a false "exact".
+    // A search does not estimate the noise of fp16. Such a layer gets no figure, as it would otherwise show as exact.
     if (!layer.effect && !layer.weight_effect && !layer.activation_effect) continue;
     const std::string op = layer.op == "input" ? std::string(ir::Requantize::name()) : layer.op;
     timing.noises.push_back({layer.tensor, layer.module, op, noise_share_of(layer)});

@@ -63,7 +63,7 @@ bool is_faster_as_matrix(const Lowering& lowering, const Transpose& op, const No
 }
 
 /// Whether the transpose makes an image of few channels channels-last, and swaps its rows and columns too. In one step,
-/// that takes up to 15 times as long.
+/// the compiler's estimate is up to 15 times higher.
 bool is_turned_image(const Transpose& op, const Type& x) {
   constexpr int64_t kMostChannels = 4;
   constexpr int64_t kShortestSide = 64;

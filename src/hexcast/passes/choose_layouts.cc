@@ -133,7 +133,7 @@ class LayoutChooser {
   }
 
   /// Whether the value lies in this order, or has been transposed to it for an earlier reader.
-  bool is_at_hand(ValueId id, const Ints& order) const {
+  bool needs_no_transpose(ValueId id, const Ints& order) const {
     const Placed& source = *placed_[id];
     const Ints moves = permuted(inverse(source.order), order);
     return !moves_data(source.var, moves) || transposes_.contains({source.var.id(), moves});
@@ -146,7 +146,7 @@ class LayoutChooser {
       const Ints& order = placed_[id]->order;
       const auto is_ready = [&](ValueId other) {
         return graph_.is_constant(other) ||
-               (graph_.type(other).rank() == std::ssize(order) && is_at_hand(other, order));
+               (graph_.type(other).rank() == std::ssize(order) && needs_no_transpose(other, order));
       };
       return std::tuple(!graph_.is_constant(id), element_count(graph_.type(id).shape),
                         std::ranges::all_of(node.inputs, is_ready), order != plain_order(id));

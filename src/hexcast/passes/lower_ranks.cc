@@ -13,7 +13,7 @@ constexpr int64_t kMostAxes = 4;
 int64_t most_transposed_axes(Var x) { return is_float(x.dtype()) ? kMostAxes + 1 : kMostAxes; }
 
 /// Qualcomm's compiler has rules for five axes only if the first one stays, and for the split of a fused QKV layer.
-/// With any other order, the NPU takes a hundred times as long in fp16, and thousands of times as long at 8 bits.
+/// With any other order, its estimate can be a hundred times higher in fp16, and thousands of times higher at 8 bits.
 bool is_fast_order(const Ints& order) {
   return std::ssize(order) <= kMostAxes || order[0] == 0 || order == Ints{2, 0, 3, 1, 4};
 }
